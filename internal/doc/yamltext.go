@@ -1,0 +1,193 @@
+package doc
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// This file looks at YAML as text, for what the parser's nodes do not tell.
+
+func checkCharacters(file *source.File) *Error {
+	for i, r := range file.Text {
+		if r < ' ' && r != '\t' && r != '\n' || r >= 0x7f && r < 0xa0 && r != 0x85 || r == 0xfffe || r == 0xffff {
+			return &Error{Pos: file.Cursor().Pos(i), Message: fmt.Sprintf("YAML cannot hold the control character %U", r), Fix: "remove it, or write it as an escape in double quotes"}
+		}
+	}
+	return nil
+}
+
+// checkNodeEstimate refuses a file of millions of tiny values before the
+// parser spends a gigabyte on it. It parses growing prefixes, each closed so
+// that it is valid, and stops at the first that is past the limit by itself.
+func checkNodeEstimate(file *source.File) *Error {
+	for size := 4 * MaxNodes; size < len(file.Text); size *= 2 {
+		prefix := file.Text[:size]
+		if separators(prefix) < MaxNodes {
+			continue
+		}
+		cut := max(strings.LastIndexAny(prefix, ",\n"), 0)
+		var top yaml.Node
+		if yaml.Unmarshal([]byte(prefix[:cut]+closers(prefix[:cut])), &top) == nil && countNodes(&top) > MaxNodes {
+			return tooMany(source.Pos{File: file})
+		}
+	}
+	return nil
+}
+
+func separators(text string) int {
+	count := 0
+	for _, separator := range []string{",", "\n", ":", "[", "- "} {
+		count += strings.Count(text, separator)
+	}
+	return count
+}
+
+// closers guesses the brackets that text leaves open. A wrong guess only costs the shortcut.
+func closers(text string) string {
+	var open []byte
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '[' || c == '{':
+			open = append(open, c+2) // "]" and "}" follow their openers at a distance of two
+		case len(open) > 0 && c == open[len(open)-1]:
+			open = open[:len(open)-1]
+		}
+	}
+	var closing strings.Builder
+	for i := len(open) - 1; i >= 0; i-- {
+		closing.WriteByte(open[i])
+	}
+	return closing.String()
+}
+
+func countNodes(n *yaml.Node) int {
+	count := 1
+	for _, child := range n.Content {
+		count += countNodes(child)
+	}
+	return count
+}
+
+func tabError(pos source.Pos) *Error {
+	return &Error{Pos: pos, Message: "Gym's YAML parser refuses a tab outside quotes, block text and comments", Fix: "replace the tab with spaces"}
+}
+
+// checkTabs finds the tabs that PyYAML refuses and Go's parser lets through.
+func checkTabs(file *source.File, top *yaml.Node) *Error {
+	text := file.Text
+	if !strings.Contains(text, "\t") {
+		return nil
+	}
+	cursor := file.Cursor()
+	done, tab := 0, -1
+	scanTo := func(end int) {
+		for ; tab < 0 && done < end; done++ {
+			if text[done] == '\t' {
+				tab = done
+			} else if text[done] == '#' && (done == 0 || text[done-1] == ' ' || text[done-1] == '\n' || text[:done] == source.BOM) {
+				done = LineEnd(text, done)
+			}
+		}
+	}
+	var visit func(n *yaml.Node)
+	visit = func(n *yaml.Node) {
+		if style := styleOf(n); style == Quoted || style == BlockText {
+			start := SkipProperties(text, cursor.Offset(n.Line, n.Column))
+			if style == BlockText {
+				scanTo(LineEnd(text, start))
+			} else {
+				scanTo(start)
+			}
+			done = max(done, ScalarEnd(text, start, style, n.Value))
+		}
+		for _, child := range n.Content {
+			visit(child)
+		}
+	}
+	visit(top)
+	if scanTo(len(text)); tab >= 0 {
+		return tabError(cursor.Pos(tab))
+	}
+	return nil
+}
+
+// LineEnd returns the offset of the end of the line that holds offset.
+func LineEnd(text string, offset int) int {
+	if i := strings.IndexByte(text[offset:], '\n'); i >= 0 {
+		return offset + i
+	}
+	return len(text)
+}
+
+// SkipProperties moves from the start of a node past its anchor and tag.
+func SkipProperties(text string, offset int) int {
+	for offset < len(text) && (text[offset] == '&' || text[offset] == '!') {
+		for offset < len(text) && !isBlank(text[offset]) {
+			offset++
+		}
+		offset = SkipBlanks(text, offset)
+	}
+	return offset
+}
+
+// SkipBlanks moves past white space and comments.
+func SkipBlanks(text string, offset int) int {
+	for offset < len(text) && (isBlank(text[offset]) || text[offset] == '#') {
+		if text[offset] == '#' {
+			offset = LineEnd(text, offset)
+		} else {
+			offset++
+		}
+	}
+	return offset
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' || c == '\n' }
+
+// ScalarEnd returns the offset just past the scalar that starts at start and reads as value.
+func ScalarEnd(text string, start int, style Style, value string) int {
+	if start >= len(text) {
+		return len(text)
+	}
+	if style == Quoted {
+		return quotedEnd(text, start)
+	}
+	if style == BlockText {
+		start = LineEnd(text, start)
+	}
+	// Folding changes only white space, so the value's other bytes mark its extent.
+	end := start
+	for i := range len(value) {
+		if !isBlank(value[i]) {
+			for end < len(text) && isBlank(text[end]) {
+				end++
+			}
+			end = min(end+1, len(text))
+		}
+	}
+	if style != BlockText {
+		return end
+	}
+	// Trailing lines that hold only a tab are still the block's text.
+	for range strings.Count(value[len(strings.TrimRight(value, " \t\n")):], "\t") {
+		end += strings.IndexByte(text[end:], '\t') + 1
+	}
+	return LineEnd(text, end)
+}
+
+func quotedEnd(text string, start int) int {
+	quote := text[start]
+	for i := start + 1; i < len(text); i++ {
+		switch {
+		case quote == '"' && text[i] == '\\', quote == '\'' && strings.HasPrefix(text[i:], "''"):
+			i++
+		case text[i] == quote:
+			return i + 1
+		}
+	}
+	return len(text)
+}

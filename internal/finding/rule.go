@@ -1,0 +1,124 @@
+package finding
+
+import (
+	"slices"
+	"strings"
+)
+
+// Rule is one kind of fault. Its ID never changes once released.
+type Rule struct {
+	ID       string
+	Severity Severity
+	Owner    Owner
+	// AtSeed marks what Gym finds only when an episode starts. Such rules are
+	// judged with the server's variables, and --ignore can lower them to warnings.
+	AtSeed bool
+	// Why says what is refused and what would happen otherwise.
+	Why string
+	// Repair says what `gym dataset fix` does about it, if anything.
+	Repair string
+	// Bad breaks the rule and Good does not. A test runs both.
+	Bad, Good Example
+}
+
+// Family is a group of related rules.
+type Family struct {
+	Title string
+	Rules []*Rule
+}
+
+// Catalogue returns every rule, in the order of the documentation.
+func Catalogue() []Family {
+	return []Family{
+		taskRules(), composeRules(), variableRules(), serviceRules(), networkRules(),
+		volumeRules(), imageRules(), buildRules(), deploymentRules(),
+	}
+}
+
+// Rules returns every rule.
+func Rules() []*Rule {
+	var all []*Rule
+	for _, family := range Catalogue() {
+		all = append(all, family.Rules...)
+	}
+	return all
+}
+
+// Lookup returns the rule with the given id, or nil.
+func Lookup(id string) *Rule {
+	all := Rules()
+	if i := slices.IndexFunc(all, func(rule *Rule) bool { return rule.ID == id }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// Example is what differs from a plain, valid task on a complete deployment.
+type Example []Part
+
+// Part is a file of an example, by its path from the task, or one of the parts named below.
+type Part struct{ Name, Text string }
+
+// The parts of an example that are not files of the task.
+const (
+	PartConfig   = "deployment.yaml" // layered over the deployment
+	PartOverlay  = "overlay.yaml"    // the one entry of compose_overlay.files
+	PartTemplate = "prompt.j2"       // compose_overlay.prompt_template
+	PartCommand  = "command"         // replaces `gym dataset validate`
+	PartGiven    = "given"           // circumstances that no file can show
+)
+
+func file(name string, lines ...string) Example {
+	return Example{{name, strings.Join(lines, "\n") + "\n"}}
+}
+
+func (e Example) and(more Example) Example { return slices.Concat(e, more) }
+
+func indent(prefix string, lines []string) []string {
+	indented := make([]string, len(lines))
+	for i, line := range lines {
+		indented[i] = prefix + line
+	}
+	return indented
+}
+
+func composeFile(lines ...string) Example { return file("environment/docker-compose.yaml", lines...) }
+
+func services(lines ...string) Example {
+	return composeFile(append([]string{"services:"}, indent("  ", lines)...)...)
+}
+
+func serviceOf(image string, lines ...string) Example {
+	return services(append([]string{"api:", "  image: " + image}, indent("  ", lines)...)...)
+}
+
+func api(lines ...string) Example { return serviceOf("acme/api:1", lines...) }
+
+// top adds top-level lines to an example's last file.
+func (e Example) top(lines ...string) Example {
+	longer := slices.Clone(e)
+	longer[len(longer)-1].Text += strings.Join(lines, "\n") + "\n"
+	return longer
+}
+
+func environment(lines ...string) Example {
+	return file("task.toml", append([]string{"[environment]", `docker_image = "acme/task:1"`}, lines...)...)
+}
+
+func dockerfile(lines ...string) Example {
+	return file("task.toml", "[environment]").and(file("environment/Dockerfile", lines...))
+}
+
+func deployment(lines ...string) Example { return file(PartConfig, lines...) }
+
+func opensandbox(lines ...string) Example {
+	return deployment(append([]string{"sandbox:", "  opensandbox:"}, indent("    ", lines)...)...)
+}
+
+func harbor(lines ...string) Example {
+	return deployment(append([]string{"harbor_environment_server:", "  environment_servers:", "    harbor:"}, indent("      ", lines)...)...)
+}
+
+func command(line string) Example { return Example{{PartCommand, line}} }
+
+func given(text string) Example { return Example{{PartGiven, text}} }

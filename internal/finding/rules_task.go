@@ -1,0 +1,122 @@
+package finding
+
+func taskRules() Family {
+	return Family{"Tasks and datasets", []*Rule{
+		TaskTOML, TaskUnknownKey, TaskFiles, TaskNoTestScript, TaskNoImage, TaskNetwork, TaskPlatform, TaskVerifier,
+		TaskData, TaskLink, TaskUnreadable, TaskTemplate, FileLFSPointer, FileCRLFScript, InputLimit,
+		DatasetConfig, DatasetDigest, DatasetPython,
+	}}
+}
+
+// Rules on a task's own files and on its dataset.
+var (
+	TaskTOML = &Rule{
+		ID: "task-toml", Severity: Error, Owner: Task,
+		Why:  "task.toml, and its override in dataset.toml, must be TOML 1.0 with the types and values that Gym's loader accepts.",
+		Bad:  environment("cpus = 0.5"),
+		Good: environment("cpus = 1"),
+	}
+	TaskUnknownKey = &Rule{
+		ID: "task-unknown-key", Severity: Warning, Owner: Task,
+		Why:  "Gym ignores a key that it does not know, so a misspelt setting has no effect. [task] and [metadata] take any key.",
+		Bad:  environment("ram_mb = 2048"),
+		Good: environment("memory_mb = 2048"),
+	}
+	TaskFiles = &Rule{
+		ID: "task-files", Severity: Error, Owner: Task,
+		Why:  "A task needs instruction.md and tests/. With steps, each step needs its folder, its instruction.md and a test.sh.",
+		Bad:  environment("[[steps]]", `name = "draft"`),
+		Good: environment("[[steps]]", `name = "draft"`).and(file("steps/draft/instruction.md", "Write a draft.")),
+	}
+	TaskNoTestScript = &Rule{
+		ID: "task-no-test-script", Severity: Warning, Owner: Task,
+		Why:  "With neither test.sh nor verifier.py in tests/, the task loads, but nothing can grade an episode.",
+		Bad:  given("tests/ holds no test.sh.").and(file("tests/answers.json", "{}")),
+		Good: file("tests/test.sh", "echo 1 > /logs/verifier/reward.txt"),
+	}
+	TaskNoImage = &Rule{
+		ID: "task-no-image", Severity: Error, Owner: Task,
+		Why:  "Without docker_image or environment/Dockerfile every episode fails, even if the Compose file gives main an image.",
+		Bad:  file("task.toml", "[environment]", "cpus = 1"),
+		Good: environment("cpus = 1"),
+	}
+	TaskNetwork = &Rule{
+		ID: "task-network", Severity: Error, Owner: Task,
+		Why:  "Gym can restrict the network of a separate verifier on OpenSandbox, and of nothing else. It refuses a task whose restriction it cannot enforce.",
+		Bad:  environment("allow_internet = false"),
+		Good: environment("[verifier]", `environment_mode = "separate"`, `network_mode = "no-network"`),
+	}
+	TaskPlatform = &Rule{
+		ID: "task-platform", Severity: Error, Owner: Task,
+		Why:  "Gym has no Windows sandboxes and no TPUs.",
+		Bad:  environment(`os = "windows"`),
+		Good: environment(`os = "linux"`),
+	}
+	TaskVerifier = &Rule{
+		ID: "task-verifier", Severity: Error, Owner: Task,
+		Why:  "A separate verifier is one sandbox, from its own docker_image or from tests/Dockerfile. [verifier.environment] inherits nothing from [environment].",
+		Bad:  environment("[verifier.environment]", "cpus = 1"),
+		Good: environment("[verifier.environment]", `docker_image = "acme/api:1"`),
+	}
+	TaskData = &Rule{
+		ID: "task-data", Severity: Error, Owner: Task,
+		Why:  `task_data.json must be a JSON object, and keys that start with "_ng_" are Gym's own.`,
+		Bad:  file("task_data.json", `["hard"]`),
+		Good: file("task_data.json", `{"difficulty": "hard"}`),
+	}
+	TaskLink = &Rule{
+		ID: "task-link", Severity: Error, Owner: Task,
+		Why:  "Gym hashes a task before it loads it. The task folder may not be a link, and a link in it must lead to a file in the same task.",
+		Bad:  given("tests/common.sh is a link to ../../common.sh."),
+		Good: file("tests/common.sh", "set -eu"),
+	}
+	TaskUnreadable = &Rule{
+		ID: "task-unreadable", Severity: Error, Owner: Task,
+		Why:  "Files that Gym reads must be regular, readable and, where it reads them as text, UTF-8.",
+		Bad:  given("instruction.md is saved as UTF-16."),
+		Good: file("instruction.md", "Find the café's opening hours."),
+	}
+	TaskTemplate = &Rule{
+		ID: "task-template", Severity: Unchecked, Owner: Task,
+		Why:  "A target task with a tasks.jsonl is a template. Gym renders one task for each row, and only those can be checked.",
+		Bad:  file("tasks.jsonl", `{"city": "Oslo"}`).and(command("gym dataset validate my-dataset/my-task")),
+		Good: command("gym dataset validate my-dataset/my-task"),
+	}
+	FileLFSPointer = &Rule{
+		ID: "file-lfs-pointer", Severity: Warning, Owner: Task,
+		Why:  "The dataset was cloned without Git LFS, so the task would run with a pointer in the place of its data.",
+		Bad:  file("environment/stock.csv", "version https://git-lfs.github.com/spec/v1", "oid sha256:5a5a", "size 73400320"),
+		Good: file("environment/stock.csv", "nails,40"),
+	}
+	FileCRLFScript = &Rule{
+		ID: "file-crlf-script", Severity: Warning, Owner: Task,
+		Why:  "Scripts reach the sandbox byte for byte, and a shell takes the CR of a Windows line end for part of the command.",
+		Bad:  given("tests/test.sh is saved with CRLF line ends."),
+		Good: file("tests/test.sh", "#!/bin/sh", "exit 0"),
+	}
+	InputLimit = &Rule{
+		ID: "input-limit", Severity: Error, Owner: Task,
+		Why:  "A parsed file may have 4 MiB, 100 levels, 100,000 values and 16 MiB once expanded, and a group 1,000 services. These limits are ours: they keep one task from exhausting a run.",
+		Bad:  given("The Compose file is larger than 4 MiB."),
+		Good: api(),
+	}
+	DatasetConfig = &Rule{
+		ID: "dataset-config", Severity: Error, Owner: Task,
+		Why:  "An unknown key or bad value under [gym] in dataset.toml stops every task. An unknown license or domain only warns, as Gym's lists grow.",
+		Bad:  file("../dataset.toml", "[gym.defaults]", "timeout_factor = 2"),
+		Good: file("../dataset.toml", "[gym.defaults]", "timeout_multiplier = 2"),
+	}
+	DatasetDigest = &Rule{
+		ID: "dataset-digest", Severity: Warning, Owner: Task,
+		Why: "The task is not what dataset.toml or manifest.toml published. It is an error if the manifest says that the dataset was fetched, or cannot be read: Gym then refuses the whole dataset.",
+		Bad: file("../dataset.toml", "[[tasks]]", `name = "acme/my-task"`,
+			`digest = "sha256:0000000000000000000000000000000000000000000000000000000000000000"`),
+		Good: given("The digest is the one that `gym task digest` prints."),
+	}
+	DatasetPython = &Rule{
+		ID: "dataset-python", Severity: Warning, Owner: Task,
+		Why:  "Gym validates each task_data.json with the dataset's task_data.py, and stops on a failure. We run no Python, so that check is not made.",
+		Bad:  file("../task_data.py", "class TaskData: ..."),
+		Good: given("The dataset has no task_data.py."),
+	}
+)

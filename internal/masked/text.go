@@ -1,0 +1,184 @@
+// Package masked provides text that remembers which of its parts came from a
+// variable. Formatting a Text prints ${NAME} in place of each hidden part, so a
+// message cannot leak a value by accident: reading one takes an explicit .Value.
+package masked
+
+import (
+	"slices"
+	"strings"
+)
+
+// Text is a string with the origin of its parts.
+type Text struct {
+	Value string
+	spans []span // by start; a hidden span precedes the spans it encloses
+}
+
+type span struct {
+	start, end     int
+	name           string
+	hidden, secret bool
+}
+
+// Plain returns text that may be shown as it is.
+func Plain(value string) Text { return Text{Value: value} }
+
+// Tracked returns text that may be shown, and for which Uses(name) holds.
+func Tracked(name, value string) Text {
+	return Text{value, []span{{end: len(value), name: name}}}
+}
+
+// Hidden returns text that prints as ${name}.
+func Hidden(name, value string) Text { return Plain(value).HideAs(name) }
+
+// Secret returns hidden text that is also listed by Secrets.
+func Secret(name, value string) Text {
+	return Text{value, []span{{end: len(value), name: name, hidden: true, secret: true}}}
+}
+
+// LooksSecret reports whether a variable's name suggests a credential.
+func LooksSecret(name string) bool {
+	upper := strings.ToUpper(name)
+	return slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"},
+		func(word string) bool { return strings.Contains(upper, word) })
+}
+
+// HideAs hides all of t behind ${name}, and keeps what it draws on.
+func (t Text) HideAs(name string) Text {
+	spans := []span{{end: len(t.Value), name: name, hidden: true}}
+	for _, inner := range t.spans {
+		// One span per origin, or variables that double each other would double these too.
+		origin := span{end: len(t.Value), name: inner.name, secret: inner.secret}
+		if (inner.secret || !inner.hidden) && !slices.Contains(spans, origin) {
+			spans = append(spans, origin)
+		}
+	}
+	return Text{t.Value, spans}
+}
+
+// String returns the text with its hidden parts masked.
+func (t Text) String() string {
+	if !t.HasHidden() {
+		return t.Value
+	}
+	var shown strings.Builder
+	done := 0
+	for _, s := range t.spans {
+		if s.hidden && s.start >= done && s.end > s.start {
+			shown.WriteString(t.Value[done:s.start] + "${" + s.name + "}")
+			done = s.end
+		}
+	}
+	return shown.String() + t.Value[done:]
+}
+
+// HasHidden reports whether String differs from Value.
+func (t Text) HasHidden() bool {
+	return slices.ContainsFunc(t.spans, func(s span) bool { return s.hidden && s.end > s.start })
+}
+
+// Derive returns value, which was computed from t, masked as t is.
+func (t Text) Derive(value string) Text {
+	for _, s := range t.spans {
+		if s.hidden && s.end > s.start {
+			return Hidden(s.name, value)
+		}
+	}
+	return Plain(value)
+}
+
+// HiddenParts calls yield with the name and value of each hidden part.
+func (t Text) HiddenParts(yield func(name, value string) bool) {
+	for _, s := range t.spans {
+		if s.hidden && s.end > s.start && !yield(s.name, t.Value[s.start:s.end]) {
+			return
+		}
+	}
+}
+
+// Secrets names the secret variables that t draws on.
+func (t Text) Secrets() []string {
+	var names []string
+	for _, s := range t.spans {
+		if s.secret && !slices.Contains(names, s.name) {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
+// Uses reports whether t draws on the tracked variable.
+func (t Text) Uses(name string) bool {
+	return slices.ContainsFunc(t.spans, func(s span) bool { return s.name == name })
+}
+
+// Slice returns t.Value[from:to] with its origins.
+func (t Text) Slice(from, to int) Text {
+	part := Text{Value: t.Value[from:to]}
+	for _, s := range t.spans {
+		if s.start <= to && s.end >= from {
+			s.start, s.end = max(s.start, from)-from, min(s.end, to)-from
+			part.spans = append(part.spans, s)
+		}
+	}
+	return part
+}
+
+// Cut is strings.Cut.
+func (t Text) Cut(separator string) (before, after Text, found bool) {
+	i := strings.Index(t.Value, separator)
+	if i < 0 {
+		return t, Text{}, false
+	}
+	return t.Slice(0, i), t.Slice(i+len(separator), len(t.Value)), true
+}
+
+// SplitN is strings.SplitN for a positive n.
+func (t Text) SplitN(separator string, n int) []Text {
+	var parts []Text
+	for more := true; more && len(parts) < n-1; {
+		var part Text
+		if part, t, more = t.Cut(separator); !more {
+			return append(parts, part)
+		}
+		parts = append(parts, part)
+	}
+	return append(parts, t)
+}
+
+// Trim is strings.Trim.
+func (t Text) Trim(cutset string) Text {
+	from := len(t.Value) - len(strings.TrimLeft(t.Value, cutset))
+	return t.Slice(from, from+len(strings.TrimRight(t.Value[from:], cutset)))
+}
+
+// Builder joins texts.
+type Builder struct {
+	value strings.Builder
+	spans []span
+}
+
+// Len returns the number of bytes written.
+func (b *Builder) Len() int { return b.value.Len() }
+
+// WriteString appends plain text.
+func (b *Builder) WriteString(s string) { b.value.WriteString(s) }
+
+// Write appends t with its origins.
+func (b *Builder) Write(t Text) {
+	for _, s := range t.spans {
+		s.start, s.end = s.start+b.Len(), s.end+b.Len()
+		b.spans = append(b.spans, s)
+	}
+	b.value.WriteString(t.Value)
+}
+
+// Consult notes that t decided what is written, without writing it.
+func (b *Builder) Consult(t Text) {
+	for _, name := range t.Secrets() {
+		b.Write(Secret(name, ""))
+	}
+}
+
+// Text returns what was written.
+func (b *Builder) Text() Text { return Text{b.value.String(), b.spans} }
