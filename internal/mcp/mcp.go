@@ -1,0 +1,85 @@
+// Package mcp reads the tool servers that a task or an overlay gives the agent.
+package mcp
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// StreamableHTTP is the transport that "http" also names.
+const StreamableHTTP = "streamable-http"
+
+// Keys lists the keys of an entry.
+func Keys() []string { return []string{"name", "transport", "url", "command", "args"} }
+
+// Server is an entry of mcp_servers.
+type Server struct {
+	Name, Transport    string
+	URL, Command, Args *doc.Node
+}
+
+// Read decodes an entry, and tells refuse of each fault without showing a value.
+func Read(entry *doc.Node, refuse func(pos source.Pos, problem, fix string)) Server {
+	var pos source.Pos
+	if entry != nil {
+		pos = entry.Pos
+	}
+	if !entry.Is(doc.Map) {
+		refuse(pos, "an entry is "+entry.Type(), "give it name, transport, and url or command")
+		return Server{}
+	}
+	for _, key := range []string{"name", "transport", "url", "command"} {
+		if value := entry.Get(key); !value.IsNull() && !value.Is(doc.String) {
+			refuse(value.Pos, key+" is "+value.Type(), "write it as quoted text")
+		}
+	}
+	server := Server{entry.Get("name").Value(), cmp.Or(entry.Get("transport").Value(), "sse"), entry.Get("url"), entry.Get("command"), entry.Get("args")}
+	if args := server.Args; !args.IsNull() && (!args.Is(doc.List) || slices.ContainsFunc(args.Items, func(arg *doc.Node) bool { return !arg.Is(doc.String) })) {
+		refuse(args.Pos, "args is not a list of text", `write args as ["--flag", "value"]`)
+	}
+	if entry.Get("name").IsNull() {
+		refuse(pos, "an entry has no name", "add a name")
+	}
+	needed := "url"
+	switch server.Transport {
+	case "stdio":
+		needed = "command"
+	case "http":
+		server.Transport = StreamableHTTP
+	case "sse", StreamableHTTP:
+	default:
+		refuse(entry.Get("transport").Pos, "the transport of "+doc.Quote(server.Name)+" is unknown", "write sse, streamable-http or stdio")
+		return server
+	}
+	if !entry.Get(needed).Truthy() {
+		refuse(pos, doc.Quote(server.Name)+" has no "+needed+", which the transport "+server.Transport+" needs", "add "+needed)
+	}
+	return server
+}
+
+// Merge returns the servers by name: a later one takes the place of an earlier one.
+func Merge(lists ...[]Server) []Server {
+	var merged []Server
+	for _, server := range slices.Concat(lists...) {
+		if i := slices.IndexFunc(merged, func(s Server) bool { return s.Name == server.Name }); i >= 0 {
+			merged[i] = server
+		} else {
+			merged = append(merged, server)
+		}
+	}
+	return merged
+}
+
+// Node returns the server as a plan shows it.
+func (s Server) Node() *doc.Node {
+	node := doc.NewMap(doc.Entry("name", doc.NewText(s.Name)), doc.Entry("transport", doc.NewText(s.Transport)))
+	for _, pair := range []doc.Pair{doc.Entry("url", s.URL), doc.Entry("command", s.Command), doc.Entry("args", s.Args)} {
+		if pair.Value.Truthy() {
+			node.Pairs = append(node.Pairs, pair)
+		}
+	}
+	return node
+}
