@@ -12,8 +12,8 @@ type Platform struct{ OS, Arch, Variant string }
 
 // ParsePlatform reads os/arch[/variant], and normalizes spellings such as x86_64.
 func ParsePlatform(text string) (Platform, error) {
-	parts := strings.Split(strings.TrimSpace(text), "/")
-	if len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") {
+	parts := strings.Split(text, "/")
+	if len(parts) < 2 || len(parts) > 3 || slices.ContainsFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" }) {
 		return Platform{}, errors.New("not of the form os/arch[/variant]")
 	}
 	parts = append(parts, "")

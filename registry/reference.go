@@ -37,11 +37,14 @@ func ParseReference(text string) (Reference, error) {
 	name, ref.Digest, _ = strings.Cut(text, "@")
 	ref.Host, name = splitHost(name)
 	ref.Repository, ref.Tag, _ = strings.Cut(name, ":")
-	if _, err := grammar.Parse(text); err != nil || ref.Repository != strings.ToLower(ref.Repository) {
-		return Reference{}, diagnose(text, ref)
-	}
 	if ref.Host == hubHost && !strings.Contains(ref.Repository, "/") {
 		ref.Repository = "library/" + ref.Repository
+	}
+	_, written := grammar.Parse(text)
+	// The grammar takes any first segment for a host, and knows nothing of library/.
+	_, asked := grammar.Parse(ref.Host + "/" + ref.Repository)
+	if written != nil || asked != nil {
+		return Reference{}, diagnose(text, ref)
 	}
 	return ref, nil
 }
@@ -49,13 +52,16 @@ func ParseReference(text string) (Reference, error) {
 func splitHost(name string) (host, rest string) {
 	first, rest, more := strings.Cut(name, "/")
 	switch {
-	case !more || !strings.ContainsAny(first, ".:") && first != "localhost":
+	case !more || !isHost(first):
 		return hubHost, name
 	case first == "docker.io":
 		return hubHost, rest
 	}
 	return first, rest
 }
+
+// isHost reports whether Gym takes a name's first segment for a registry.
+func isHost(segment string) bool { return strings.ContainsAny(segment, ".:") || segment == "localhost" }
 
 var tagPattern = regexp.MustCompile(`^\w[\w.-]*$`)
 
@@ -81,12 +87,16 @@ func diagnose(text string, ref Reference) error {
 	return errors.New("its repository is not a valid name")
 }
 
-// Name returns the repository as pinned names spell it: without Docker Hub's host.
+// Name returns the repository as pinned names spell it: without Docker Hub's
+// host, unless the rest would then name another registry.
 func (r Reference) Name() string {
-	if r.Host == hubHost {
-		return r.Repository
+	if r.Host != hubHost {
+		return r.Host + "/" + r.Repository
 	}
-	return r.Host + "/" + r.Repository
+	if first, _, _ := strings.Cut(r.Repository, "/"); isHost(first) {
+		return "docker.io/" + r.Repository
+	}
+	return r.Repository
 }
 
 // identifier is what to ask the registry for.
