@@ -1,10 +1,13 @@
 package registry
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"path/filepath"
 	"reflect"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/record"
 )
@@ -32,9 +35,41 @@ func ReadRecord(root string) (Record, error) {
 	return images, nil
 }
 
+// decodeExactly fills the struct that into points to, from only those members
+// of raw that are spelled as its fields are. Gym ignores an "IMAGE" beside the
+// "image", and json.Unmarshal would let it win.
+func decodeExactly(raw []byte, into any) error {
+	var members record.Object
+	if err := json.Unmarshal(raw, &members); err != nil {
+		return err
+	}
+	for field, value := range reflect.ValueOf(into).Elem().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		member, present := members[cmp.Or(name, field.Name)]
+		if !present {
+			continue
+		}
+		decode := json.Unmarshal
+		if value.Kind() == reflect.Struct {
+			decode = decodeExactly
+		}
+		if err := decode(member, value.Addr().Interface()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sameEntry reports whether two images are recorded alike, however their raw parts are indented.
+func sameEntry(a, b Image) bool {
+	first, firstErr := record.Compact(a)
+	second, secondErr := record.Compact(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
 func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
 	var image Image
-	if json.Unmarshal(raw, &image) != nil {
+	if decodeExactly(raw, &image) != nil {
 		return Image{}, false
 	}
 	named, keyErr := ParseReference(key)
@@ -66,7 +101,7 @@ func UpdateRecord(ctx context.Context, root string, update Update) error {
 		}{{update.Add, false}, {update.Replace, true}} {
 			for key, image := range batch.images {
 				old, ok := decodeEntry(key, entries[key])
-				if ok && (reflect.DeepEqual(old, image) || !batch.replace && old.Current(Platform{OS: image.OS, Arch: image.Architecture})) {
+				if ok && (!batch.replace && old.Current(Platform{OS: image.OS, Arch: image.Architecture}) || sameEntry(old, image)) {
 					continue
 				}
 				entry := entries.Child(key)
