@@ -1,8 +1,11 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 
@@ -20,7 +23,7 @@ func AuthKey(auth map[string]Credential, ref Reference) (key string, found bool)
 		prefix := hubHost + "/" + candidate
 		if first == "docker.io" {
 			prefix = hubHost + "/" + rest
-		} else if strings.ContainsAny(first, ".:") || first == "localhost" {
+		} else if isHost(first) {
 			prefix = first + "/" + rest
 		}
 		if strings.HasPrefix(ref.Host+"/"+ref.Repository, prefix) && (len(prefix) > longest || len(prefix) == longest && candidate < key) {
@@ -32,7 +35,7 @@ func AuthKey(auth map[string]Credential, ref Reference) (key string, found bool)
 
 // dockerLogin returns Docker's login for a host, or nil. A broken config or a
 // missing helper is no login: public images must still be readable.
-func dockerLogin(ctx context.Context, host string) authn.Authenticator {
+func dockerLogin(host string) authn.Authenticator {
 	if host == hubHost {
 		host = name.DefaultRegistry
 	}
@@ -40,23 +43,11 @@ func dockerLogin(ctx context.Context, host string) authn.Authenticator {
 	if err != nil {
 		return nil
 	}
-	// A helper may wait for a passphrase, and the library cannot interrupt it.
-	found := make(chan authn.Authenticator, 1)
-	go func() {
-		login, err := authn.DefaultKeychain.Resolve(target)
-		if err != nil || login == authn.Anonymous {
-			login = nil
-		}
-		found <- login
-	}()
-	ctx, cancel := context.WithTimeout(ctx, maxTimeout)
-	defer cancel()
-	select {
-	case login := <-found:
-		return login
-	case <-ctx.Done():
+	login, err := authn.DefaultKeychain.Resolve(target)
+	if err != nil || login == authn.Anonymous {
 		return nil
 	}
+	return login
 }
 
 // replay answers any request with a response that is already at hand.
@@ -78,8 +69,9 @@ func (h *host) learnChallenge(ctx context.Context, header http.Header) *transpor
 	return challenge
 }
 
-// authorize returns the Authorization header that answers challenge.
-func (s *session) authorize(ctx context.Context, challenge *transport.Challenge) (string, error) {
+// authorize returns the Authorization header that answers challenge. An empty
+// scope is the usual one for reading the repository.
+func (s *session) authorize(ctx context.Context, challenge *transport.Challenge, scope string) (string, error) {
 	login, err := authn.Authorization(ctx, s.login)
 	switch {
 	case err != nil:
@@ -99,7 +91,8 @@ func (s *session) authorize(ctx context.Context, challenge *transport.Challenge)
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.host.timeout)
 	defer cancel()
-	token, err := transport.Exchange(ctx, target, s.login, s.host, []string{"repository:" + s.repository + ":pull"}, challenge)
+	scopes := strings.Fields(cmp.Or(scope, "repository:"+s.repository+":pull"))
+	token, err := transport.Exchange(ctx, target, s.login, s.host, scopes, challenge)
 	if err != nil {
 		return "", tokenFailure(err)
 	}
@@ -119,7 +112,8 @@ func tokenFailure(err error) *failure {
 		}
 		return fail(ErrUnreachable, "its token service answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	// The answer broke off in its body.
+	if _, broken := errors.AsType[*net.OpError](err); broken || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) {
 		return networkFailure(err)
 	}
 	// The library's message may quote the body, and so a token.

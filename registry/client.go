@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 )
@@ -34,11 +35,11 @@ type Options struct {
 	Mirrors map[string]string
 	// Jobs is the number of images read from one host at once; it shrinks on a 429. Default: 16.
 	Jobs int
-	// Wait bounds the time that one image spends on retries. Default: a minute.
+	// Wait bounds the time that one image spends on retries. Default: a minute; negative: none.
 	Wait time.Duration
 	// Transport carries the requests. Default: one that honours the proxy variables.
 	Transport http.RoundTripper
-	// Waiting, if set, is told when a registry makes the client wait.
+	// Waiting, if set, is told when a registry makes the client wait. Several hosts may call it at once.
 	Waiting func(message string)
 }
 
@@ -64,6 +65,13 @@ func NewClient(options Options) (*Client, error) {
 		mirror, err := url.Parse(to)
 		if err != nil || mirror.Scheme != "http" && mirror.Scheme != "https" || mirror.Host == "" || mirror.User != nil || mirror.Path != "" && mirror.Path != "/" {
 			return nil, fmt.Errorf("the mirror of %q must be https://HOST[:PORT] or http://HOST[:PORT], with no path or login", from)
+		}
+		// Such a key would match no image, and the original would be read without a word.
+		if from == "" || strings.Contains(from, "/") {
+			return nil, fmt.Errorf(`the mirrored registry %q must be a HOST[:PORT], or "*"`, from)
+		}
+		if other := c.mirrors[foldHub(from)]; other != nil && !sameOrigin(other, mirror) {
+			return nil, errors.New("two mirrors are given for Docker Hub, under different names")
 		}
 		c.mirrors[foldHub(from)] = mirror
 	}
@@ -121,22 +129,23 @@ func (c *Client) Digest(ctx context.Context, ref Reference) (string, Access, err
 func (c *Client) read(ctx context.Context, ref Reference, attempt func(*session) error) (Access, error) {
 	h := c.hostOf(ref)
 	s := newSession(h, ref.Repository, c.options.Auth)
-	var access Access
+	// cause is the failure that brought in Docker's login, while that is in use.
+	var cause *failure
 	err := h.throttle.run(ctx, func() error {
 		err := attempt(s)
 		if f, ok := errors.AsType[*failure](err); ok && (errors.Is(f, ErrDenied) || f.throttled) && c.options.DockerLogin && s.useDockerLogin(ctx) {
-			access.OnlyDockerLogin = !f.throttled
-			err = attempt(s)
-			if f.throttled && errors.Is(err, ErrDenied) {
-				// A stale login must not turn a rate limit into a verdict on the image.
-				s.useOwnLogin()
-				return f
-			}
+			cause, err = f, attempt(s)
+		}
+		if cause != nil && cause.throttled && errors.Is(err, ErrDenied) {
+			// A stale login must not turn a rate limit into a verdict on the image.
+			s.use(s.own)
+			cause, err = nil, cause
 		}
 		return err
 	})
 	if ctx.Err() != nil && err != nil {
 		return Access{}, ctx.Err()
 	}
-	return access, err
+	accepted := !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnreachable)
+	return Access{OnlyDockerLogin: cause != nil && !cause.throttled && accepted}, err
 }

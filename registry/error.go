@@ -58,7 +58,8 @@ func statusFailure(status int, header http.Header) *failure {
 
 // parseRetryAfter reads either form of the header: seconds, or a date.
 func parseRetryAfter(value string) time.Duration {
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+	// Out of range, seconds is the largest that fits, which outlasts any wait.
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
 		return time.Duration(seconds) * time.Second
 	}
 	if date, err := http.ParseTime(value); err == nil {
@@ -74,13 +75,14 @@ func networkFailure(err error) *failure {
 	f := &failure{kind: ErrUnreachable, message: "the connection failed", transient: true, silent: true}
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	certificate, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	notTLS, isNotTLS := errors.AsType[tls.RecordHeaderError](err)
 	netErr, isNet := errors.AsType[net.Error](err)
 	switch {
 	case isDNS:
 		f.message, f.transient = "the host name "+dns.Name+" does not resolve", !dns.IsNotFound
 	case isCertificate:
 		f.message, f.transient = "its certificate is not trusted: "+certificate.Err.Error(), false
-	case errors.Is(err, http.ErrSchemeMismatch):
+	case isNotTLS && string(notTLS.RecordHeader[:]) == "HTTP/":
 		f.message, f.transient = "it speaks plain HTTP, and Gym needs HTTPS", false
 	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
 		f.message = "the request timed out"

@@ -22,23 +22,46 @@ type host struct {
 	throttle  *throttle
 	challenge atomic.Pointer[transport.Challenge]
 
-	findLogin   sync.Once
+	findLogin sync.Once
+	// loginKnown is closed once dockerLogin is set, or is no longer worth waiting for.
+	loginKnown  chan struct{}
 	dockerLogin authn.Authenticator
 }
 
 func newHost(base *url.URL, options Options) *host {
 	return &host{
-		base:      &url.URL{Scheme: base.Scheme, Host: base.Host},
-		transport: options.Transport,
-		timeout:   min(max(options.Wait, minTimeout), maxTimeout),
-		throttle:  newThrottle(base.Host, options),
+		base:       &url.URL{Scheme: base.Scheme, Host: base.Host},
+		transport:  options.Transport,
+		timeout:    min(max(options.Wait, minTimeout), maxTimeout),
+		throttle:   newThrottle(base.Host, options),
+		loginKnown: make(chan struct{}),
 	}
 }
 
+// login returns Docker's login for the host, or nil. The one look-up outlives
+// a caller that is cancelled, since other images share it.
 func (h *host) login(ctx context.Context) authn.Authenticator {
-	h.findLogin.Do(func() { h.dockerLogin = dockerLogin(ctx, h.base.Host) })
-	return h.dockerLogin
+	h.findLogin.Do(func() {
+		// A helper may wait for a passphrase, and the library cannot interrupt it.
+		found := make(chan authn.Authenticator, 1)
+		go func() { found <- dockerLogin(h.base.Host) }()
+		go func() {
+			defer close(h.loginKnown)
+			select {
+			case h.dockerLogin = <-found:
+			case <-time.After(maxTimeout):
+			}
+		}()
+	})
+	select {
+	case <-h.loginKnown:
+		return h.dockerLogin
+	case <-ctx.Done():
+		return nil
+	}
 }
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
 // RoundTrip carries every request made for the host, token requests included.
 // It keeps credentials from following a redirect elsewhere, and turns what is
@@ -54,7 +77,7 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("User-Agent", "gym-prepare")
 	// net/http would pass the header on to another port, or to a subdomain.
-	if request.URL.Host != first.URL.Host || request.URL.Scheme != first.URL.Scheme {
+	if !sameOrigin(request.URL, first.URL) {
 		if request.Method == http.MethodPost {
 			return nil, fail(ErrUnreachable, "its token service redirects a login to another host")
 		}

@@ -39,6 +39,8 @@ type descriptor struct {
 
 func (m manifest) isIndex() bool { return m.MediaType.IsIndex() || m.Manifests != nil }
 
+func isDigest(identifier string) bool { return strings.Contains(identifier, ":") }
+
 func verify(body []byte, want string) error {
 	if parsed, err := digest.Parse(want); err != nil || parsed.Algorithm().FromBytes(body) != parsed {
 		return fail(ErrUnreachable, "the registry sent a body that does not match its digest")
@@ -79,7 +81,7 @@ func (s *session) manifest(ctx context.Context, identifier string) (manifest, er
 		return m, fail(ErrNotFound, "it has only a schema 1 manifest, which Gym cannot read")
 	}
 	m.digest = cmp.Or(reply.header.Get(digestHeader), digest.FromBytes(reply.body).String())
-	if strings.Contains(identifier, ":") {
+	if isDigest(identifier) {
 		m.digest = identifier
 	}
 	if err := verify(reply.body, m.digest); err != nil {
@@ -97,7 +99,7 @@ func (s *session) digest(ctx context.Context, identifier string) (string, error)
 	}
 	switch named := reply.header.Get(digestHeader); reply.status {
 	case http.StatusOK:
-		if digest.Digest(named).Validate() == nil {
+		if digest.Digest(named).Validate() == nil && (named == identifier || !isDigest(identifier)) {
 			return named, nil
 		}
 	case http.StatusMethodNotAllowed, http.StatusNotImplemented, http.StatusBadRequest:

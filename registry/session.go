@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 
@@ -16,6 +17,8 @@ type session struct {
 	login, own       authn.Authenticator
 	triedDockerLogin bool
 	authorization    string
+	// guessed is set once the host's known challenge was answered for this login.
+	guessed bool
 	// manifests are kept so that a retry spends no pull quota twice.
 	manifests map[string]manifest
 }
@@ -25,11 +28,13 @@ func newSession(h *host, repository string, auth map[string]Credential) *session
 	if key, found := AuthKey(auth, Reference{Host: h.base.Host, Repository: repository}); found {
 		s.own = &authn.Basic{Username: auth[key].Username, Password: auth[key].Password}
 	}
-	s.useOwnLogin()
+	s.use(s.own)
 	return s
 }
 
-func (s *session) useOwnLogin() { s.login, s.authorization = s.own, "" }
+func (s *session) use(login authn.Authenticator) {
+	s.login, s.authorization, s.guessed = login, "", false
+}
 
 // useDockerLogin switches to Docker's login, if there is one that was not tried.
 func (s *session) useDockerLogin(ctx context.Context) bool {
@@ -39,7 +44,7 @@ func (s *session) useDockerLogin(ctx context.Context) bool {
 	s.triedDockerLogin = true
 	login := s.host.login(ctx)
 	if login != nil {
-		s.login, s.authorization = login, ""
+		s.use(login)
 	}
 	return login != nil
 }
@@ -48,17 +53,20 @@ type answer struct {
 	status int
 	header http.Header
 	body   []byte
-	// redirected is set if another host gave the answer.
+	// redirected is set if another host, port or scheme gave the answer.
 	redirected bool
 }
 
 // request asks for a path of the repository. It logs in first if the host is
 // known to want that, and once more on a 401, since tokens expire.
 func (s *session) request(ctx context.Context, method, path string, limit int64) (reply answer, err error) {
-	if challenge := s.host.challenge.Load(); challenge != nil && s.authorization == "" {
-		if s.authorization, err = s.authorize(ctx, challenge); err != nil {
+	if challenge := s.host.challenge.Load(); challenge != nil && s.authorization == "" && !s.guessed {
+		// The challenge was another repository's, so a refusal is no verdict: this one may be open.
+		s.authorization, err = s.authorize(ctx, challenge, "")
+		if f, ok := errors.AsType[*failure](err); ok && f.transient {
 			return answer{}, err
 		}
+		s.guessed = true
 	}
 	for renewed := false; ; {
 		reply, err = s.send(ctx, method, path, limit)
@@ -69,7 +77,7 @@ func (s *session) request(ctx context.Context, method, path string, limit int64)
 		if challenge == nil {
 			return reply, nil
 		}
-		if s.authorization, err = s.authorize(ctx, challenge); err != nil || s.authorization == previous {
+		if s.authorization, err = s.authorize(ctx, challenge, challenge.Parameters["scope"]); err != nil || s.authorization == previous {
 			return reply, err
 		}
 		renewed = previous != ""
@@ -101,5 +109,5 @@ func (s *session) send(ctx context.Context, method, path string, limit int64) (a
 	if response.StatusCode == http.StatusOK && int64(len(body)) > limit {
 		return answer{}, fail(ErrUnreachable, "its answer is larger than the limit of %d MiB", limit>>20)
 	}
-	return answer{response.StatusCode, response.Header, body, response.Request.URL.Host != request.URL.Host}, nil
+	return answer{response.StatusCode, response.Header, body, !sameOrigin(response.Request.URL, request.URL)}, nil
 }
