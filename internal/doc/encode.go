@@ -12,6 +12,8 @@ import (
 
 var (
 	plainWord = regexp.MustCompile(`^[A-Za-z_/][A-Za-z0-9_./-]*$`)
+	// bareExponent matches a JSON number that YAML 1.1 would take for text.
+	bareExponent = regexp.MustCompile(`^(-?[0-9]+)(e[-+][0-9]+)$`)
 	// unprintable matches what JSON leaves bare but YAML or a terminal would act on.
 	unprintable = regexp.MustCompile(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{feff}\x{fffe}\x{ffff}]`)
 )
@@ -89,7 +91,11 @@ func JSONToYAML(document []byte) ([]byte, error) {
 	var restyle func(n *yaml.Node)
 	restyle = func(n *yaml.Node) {
 		// The encoder would leave "no" and "22:22" bare, which YAML 1.1 misreads.
-		if n.Kind != yaml.ScalarNode || readsAsText(n.Value) && !unprintable.MatchString(n.Value) {
+		// It would also start block text with a tab, which it cannot read back.
+		switch {
+		case n.Kind == yaml.ScalarNode && n.Style == 0:
+			n.Value = bareExponent.ReplaceAllString(n.Value, "${1}.0${2}")
+		case n.Kind != yaml.ScalarNode || readsAsText(n.Value) && !unprintable.MatchString(n.Value) && !strings.ContainsAny(n.Value, "\t\u2028\u2029"):
 			n.Style = 0
 		}
 		for _, child := range n.Content {

@@ -65,17 +65,17 @@ func resolveNumeric(raw string) (Kind, string, error) {
 		return kind, text, nil
 	case yamlDate.MatchString(raw):
 		_, err := time.Parse(time.DateOnly, raw)
-		return Date, raw, badDate(err)
+		return Date, raw, badDate(raw, err)
 	}
 	if match := yamlTime.FindStringSubmatch(raw); match != nil {
 		text, err := pythonTime(match)
-		return Date, text, badDate(err)
+		return Date, text, badDate(raw, err)
 	}
 	return String, raw, nil
 }
 
-func badDate(err error) error {
-	if err != nil {
+func badDate(raw string, err error) error {
+	if err != nil || strings.HasPrefix(raw, "0000") { // Python has no year 0
 		return errors.New("an unquoted value looks like a date but is not a valid one")
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -101,18 +102,20 @@ func (b *tomlBuilder) raw(n *unstable.Node) string {
 
 func (b *tomlBuilder) key(n *unstable.Node) (string, source.Pos) {
 	pos := b.cursor.Pos(int(n.Raw.Offset))
-	return b.str(n, pos), pos
+	return b.str(n), pos
 }
 
 var newerEscape = regexp.MustCompile(`(^|[^\\])(\\\\)*\\[ex]`)
 
-func (b *tomlBuilder) str(n *unstable.Node, pos source.Pos) string {
+func (b *tomlBuilder) str(n *unstable.Node) string {
 	raw := b.raw(n)
 	if raw == string(n.Data) {
 		return raw
 	}
-	if raw[0] == '"' && strings.Contains(raw, `\`) && newerEscape.MatchString(raw) {
-		b.refuseNewer(pos, `the escape \e or \x`, `write it as \u001B`)
+	if raw[0] == '"' && strings.Contains(raw, `\`) {
+		if match := newerEscape.FindStringIndex(raw); match != nil {
+			b.refuseNewer(b.cursor.Pos(int(n.Raw.Offset)+match[1]-len(`\e`)), `the escape \e or \x`, `write it as \u001B`)
+		}
 	}
 	return string(n.Data)
 }
@@ -240,13 +243,16 @@ func (b *tomlBuilder) scalar(n *unstable.Node, node *Node) {
 	text, valid := b.raw(n), true
 	switch n.Kind {
 	case unstable.String:
-		text = b.str(n, node.Pos)
+		text = b.str(n)
 	case unstable.Bool:
 		node.Kind = Bool
 	case unstable.Integer:
 		node.Kind, valid = Int, IsDigits(text) && text[0] != '0' || tomlInt.MatchString(text)
 		if value, err := strconv.ParseInt(text, 0, 64); err == nil {
 			text = strconv.FormatInt(value, 10)
+		} else if valid = valid && len(text) <= maxDigits; valid {
+			value, _ := new(big.Int).SetString(text, 0) // it has the form of an integer
+			text = value.String()
 		}
 	case unstable.Float:
 		node.Kind, valid = Float, tomlFloat.MatchString(text)
@@ -273,6 +279,9 @@ func (b *tomlBuilder) validTime(text string, pos source.Pos) bool {
 		}
 		if len(text) == dateLength {
 			return true
+		}
+		if !strings.Contains("Tt ", text[dateLength:dateLength+1]) {
+			return false
 		}
 		clock = text[dateLength+1:]
 	}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -40,7 +40,7 @@ func ParseYAML(file *source.File, mergeTags bool) (*YAML, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkTabs(file, top); err != nil {
+	if err := checkText(file, top); err != nil {
 		return nil, err
 	}
 	c := converter{parsed: parsed, mergeTags: mergeTags}
@@ -62,26 +62,40 @@ func decodeYAML(file *source.File) (*yaml.Node, *Error) {
 	switch err := decoder.Decode(&second); {
 	case err == nil:
 		return nil, &Error{
-			Pos:     source.Pos{File: file, Line: second.Line, Column: 1},
+			Pos:     newPlaces(file).pos(second.Line, 1),
 			Message: "a second YAML document starts here", Fix: `remove the "---" line: Gym reads exactly one document`,
 		}
 	case !errors.Is(err, io.EOF):
 		return nil, syntaxError(file, err)
 	}
+	newPlaces(file).correct(first.Content[0])
 	return first.Content[0], nil
 }
 
-// The library keeps its error types to itself, so positions are read from the text.
-var yamlMark = regexp.MustCompile(`line (\d+)(?:, column (\d+))?: `)
+// markOf returns the place and the problem of one of the library's errors. It
+// keeps their types to itself, and their text has the wrong line or none.
+func markOf(err error) (line, column int, problem string) {
+	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
+		value := reflect.Indirect(reflect.ValueOf(cause))
+		if value.Kind() != reflect.Struct || !value.FieldByName("Mark").IsValid() {
+			continue
+		}
+		mark, problem := value.FieldByName("Mark"), value.FieldByName("Message").String()
+		line, column = int(mark.FieldByName("Line").Int()), int(mark.FieldByName("Column").Int())
+		switch {
+		case strings.Contains(problem, "unknown anchor"): // has a node's place, which counts from 1
+			return line, column, problem
+		case value.Type().Name() == "ParserError": // unlike the scanner, counts lines from 0
+			line++
+		}
+		return line, column + 1, problem
+	}
+	return 0, 0, strings.TrimPrefix(err.Error(), "yaml: ")
+}
 
 func syntaxError(file *source.File, err error) *Error {
-	pos, problem := source.Pos{File: file}, strings.TrimPrefix(err.Error(), "yaml: ")
-	if marks := yamlMark.FindAllStringSubmatch(problem, -1); marks != nil {
-		last := marks[len(marks)-1]
-		pos.Line, _ = strconv.Atoi(last[1])
-		pos.Column, _ = strconv.Atoi(cmp.Or(last[2], "1"))
-		problem = problem[strings.LastIndex(problem, last[0])+len(last[0]):]
-	}
+	line, column, problem := markOf(err)
+	pos := newPlaces(file).pos(line, column)
 	switch {
 	case strings.Contains(problem, "exceeded max depth"):
 		return tooDeep(pos)
@@ -205,8 +219,8 @@ func (c *converter) scalar(n *yaml.Node, node *Node, inFlow bool) {
 	if node.Style != Plain {
 		return
 	}
-	if inFlow && (strings.Contains(n.Value, "?") || strings.HasPrefix(n.Value, ":")) {
-		c.refuse(n, `Gym's parser refuses an unquoted "?" or leading ":" between brackets or braces`, "quote the value")
+	if inFlow && (strings.Contains(n.Value, "?") || strings.HasPrefix(n.Value, ":") || strings.HasSuffix(n.Value, ":")) {
+		c.refuse(n, `between brackets or braces, Gym's parser takes an unquoted "?", or a ":" at either end of a value, for syntax`, "quote the value")
 	}
 	// A tag decides the type instead; PyYAML keeps a scalar under a custom tag as text.
 	if n.Style&yaml.TaggedStyle == 0 {
@@ -255,7 +269,7 @@ func (c *converter) pairs(n *yaml.Node, depth int) []Pair {
 	own := make([]Pair, 0, len(n.Content)/2)
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		keyNode, valueNode := n.Content[i], n.Content[i+1]
-		if keyNode.Value == "<<" && keyNode.Style == 0 {
+		if keyNode.Kind == yaml.ScalarNode && keyNode.Value == "<<" && keyNode.Style == 0 {
 			merged = append(merged, c.mergeSources(valueNode, c.convert(valueNode, depth-1, inFlow))...)
 			continue
 		}

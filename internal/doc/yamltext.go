@@ -2,7 +2,9 @@ package doc
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -76,12 +78,62 @@ func tabError(pos source.Pos) *Error {
 	return &Error{Pos: pos, Message: "Gym's YAML parser refuses a tab outside quotes, block text and comments", Fix: "replace the tab with spaces"}
 }
 
-// checkTabs finds the tabs that PyYAML refuses and Go's parser lets through.
-func checkTabs(file *source.File, top *yaml.Node) *Error {
+// places maps the library's lines and columns to the file's. The library also
+// ends a line at NEL, LS and PS, which editors do not, and may point past the end.
+type places struct {
+	file   *source.File
+	starts []source.Pos // of the library's lines; nil if they are the file's
+	end    source.Pos
+}
+
+func newPlaces(file *source.File) places {
+	const otherBreaks = "\u0085\u2028\u2029"
+	cursor, p := file.Cursor(), places{file: file}
+	if strings.ContainsAny(file.Text, otherBreaks) {
+		p.starts = append(p.starts, cursor.Pos(0))
+		for i, r := range file.Text {
+			if r == '\n' || strings.ContainsRune(otherBreaks, r) {
+				p.starts = append(p.starts, cursor.Pos(i+utf8.RuneLen(r)))
+			}
+		}
+	}
+	p.end = cursor.Pos(len(file.Text))
+	return p
+}
+
+func (p places) pos(line, column int) source.Pos {
+	switch {
+	case line < 1:
+		return source.Pos{File: p.file}
+	case line <= len(p.starts):
+		return source.Pos{File: p.file, Line: p.starts[line-1].Line, Column: p.starts[line-1].Column + column - 1}
+	case line > p.end.Line:
+		return p.end
+	}
+	return source.Pos{File: p.file, Line: line, Column: column}
+}
+
+// correct gives n and everything below it their places in the file.
+func (p places) correct(n *yaml.Node) {
+	pos := p.pos(n.Line, n.Column)
+	n.Line, n.Column = pos.Line, pos.Column
+	for _, child := range n.Content {
+		p.correct(child)
+	}
+}
+
+var (
+	escapedApostrophe = regexp.MustCompile(`^"(?s:[^\\]|\\[^'])*\\'`)
+	headerComment     = regexp.MustCompile(`^[|>][-+0-9]*#`)
+)
+
+// checkText finds what PyYAML refuses and Go's parser lets through: tabs, \' and "|#".
+func checkText(file *source.File, top *yaml.Node) *Error {
 	text := file.Text
-	if !strings.Contains(text, "\t") {
+	if !strings.ContainsAny(text, "\t|>") && !strings.Contains(text, `\'`) {
 		return nil
 	}
+	var refused *Error
 	cursor := file.Cursor()
 	done, tab := 0, -1
 	scanTo := func(end int) {
@@ -102,7 +154,11 @@ func checkTabs(file *source.File, top *yaml.Node) *Error {
 			} else {
 				scanTo(start)
 			}
-			done = max(done, ScalarEnd(text, start, style, n.Value))
+			end := ScalarEnd(text, start, style, n.Value)
+			done = max(done, end)
+			if refused == nil {
+				refused = checkScalar(text[start:end], cursor, start)
+			}
 		}
 		for _, child := range n.Content {
 			visit(child)
@@ -111,6 +167,19 @@ func checkTabs(file *source.File, top *yaml.Node) *Error {
 	visit(top)
 	if scanTo(len(text)); tab >= 0 {
 		return tabError(cursor.Pos(tab))
+	}
+	return refused
+}
+
+// checkScalar looks at a quoted or block scalar as it is written at start.
+func checkScalar(written string, cursor *source.Cursor, start int) *Error {
+	if match := headerComment.FindString(written); match != "" {
+		return &Error{Pos: cursor.Pos(start + len(match) - 1), Message: `Gym's YAML parser needs a space between "|" or ">" and a comment`, Fix: `add a space before "#"`}
+	}
+	if strings.Contains(written, `\'`) {
+		if match := escapedApostrophe.FindString(written); match != "" {
+			return &Error{Pos: cursor.Pos(start + len(match) - 2), Message: `Gym's YAML parser refuses the escape \' in double quotes`, Fix: "remove the backslash, or double it to keep it"}
+		}
 	}
 	return nil
 }

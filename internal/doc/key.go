@@ -1,0 +1,17 @@
+package doc
+
+import (
+	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// KeyedBy returns a pair whose key was a value, as in a list of NAME=value, and so may have hidden parts.
+func KeyedBy(key masked.Text, pos source.Pos, value *Node) Pair {
+	return Pair{Key: key.Value, Pos: pos, Value: value}
+}
+
+// KeyText returns the key with its origins.
+func (p Pair) KeyText() masked.Text { return masked.Plain(p.Key) }
+
+// Name returns the key as a message may show it.
+func (p Pair) Name() string { return p.KeyText().String() }
