@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -108,12 +109,18 @@ func (f *Folder) covered(content *Content) []located {
 	return all
 }
 
+// dangles catches what Resolve takes as written and the system does not: "absent/../a" and "file/".
+func (f *Folder) dangles(link string) bool {
+	_, err := os.Stat(f.Abs(link))
+	return err != nil
+}
+
 // hashable returns the entry whose bytes stand for a covered path.
 func (f *Folder) hashable(each located) (located, error) {
 	switch {
 	case each.listErr != nil:
 		return each, source.Cause(each.listErr)
-	case each.kind == File && !utf8.ValidString(each.path) && !Ignored(each.path):
+	case (each.kind == File || each.kind == Link) && !utf8.ValidString(each.path) && !Ignored(each.path):
 		return each, errors.New("has a name that is not UTF-8")
 	case each.kind != Link:
 		return each, nil
@@ -121,7 +128,7 @@ func (f *Folder) hashable(each located) (located, error) {
 	switch target := f.Resolve(each.path); {
 	case target.Outside:
 		return each, errors.New("is a link that leaves the task")
-	case target.Kind == Missing:
+	case target.Kind == Missing || f.dangles(each.path):
 		return each, errors.New("is a link that leads nowhere")
 	case target.Kind == Dir:
 		return each, errors.New("is a link to a folder")
