@@ -67,7 +67,11 @@ func canonicalObject(out, raw []byte) (appended, rest []byte) {
 		member, afterKey := canonicalString(nil, raw)
 		key := string(member[1 : len(member)-1])
 		if strings.Contains(key, `\`) {
+			written := key
 			_ = json.Unmarshal(member, &key) // valid, and decoded only to sort by
+			if strings.ContainsRune(key, utf8.RuneError) {
+				key += "\x00" + written // unpaired surrogates all decode alike, and must not replace each other
+			}
 		}
 		members[key], raw = canonical(append(member, ':'), afterKey[1:])
 	}
