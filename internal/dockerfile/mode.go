@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/source"
 )
@@ -54,6 +55,11 @@ func Read(file *source.File) *File {
 	f := &File{Mode: Pull}
 	start := source.Pos{File: file, Line: 1, Column: 1}
 	lines, escapes := logicalLines(file)
+	for _, each := range lines {
+		if each.name == "ENV" {
+			file.KeepPrivate(each.pos.Line)
+		}
+	}
 	switch {
 	case strings.HasPrefix(file.Text, source.BOM):
 		return needsBuild(start, "starts with a BOM (byte-order mark), which hides its first line from Gym")
@@ -68,8 +74,7 @@ func Read(file *source.File) *File {
 	if len(from) == 0 || strings.HasPrefix(from[0], "--") || strings.Contains(from[0], "$") || len(from) > 1 && (len(from) != 3 || !strings.EqualFold(from[1], "AS")) {
 		return needsBuild(lines[0].pos, "has a FROM with a flag, a variable or more than an image")
 	}
-	f.Base, f.BasePos = from[0], lines[0].pos
-	f.BasePos.Column = max(strings.Index(file.Line(f.BasePos.Line), f.Base), 0) + 1
+	f.Base, f.BasePos = from[0], wordPos(file, lines[0].pos.Line, from[0])
 	for _, each := range lines[1:] {
 		if why := f.add(each); why != "" {
 			return needsBuild(each.pos, why)
@@ -86,6 +91,19 @@ func Read(file *source.File) *File {
 }
 
 func needsBuild(pos source.Pos, why string) *File { return &File{Mode: Build, Why: why, WhyPos: pos} }
+
+// wordPos returns the place of an instruction's argument, or the line's start if it is on a later line.
+func wordPos(file *source.File, line int, word string) source.Pos {
+	// Separators become blanks, so that "app" is not found in "--chown=app".
+	text := separators.Replace(file.Line(line)) + " "
+	before, _, found := strings.Cut(text, " "+word+" ")
+	if !found {
+		return source.Pos{File: file, Line: line, Column: 1}
+	}
+	return source.Pos{File: file, Line: line, Column: utf8.RuneCountInString(strings.TrimPrefix(before, source.BOM)) + 2}
+}
+
+var separators = strings.NewReplacer("\t", " ", `"`, " ", `\`, " ")
 
 var escapeDirective = regexp.MustCompile(`(?i)^#\s*escape\s*=`)
 
@@ -142,7 +160,6 @@ func (f *File) add(each line) (why string) {
 		}
 		f.settings = append(f.settings, setting{line: each, value: each.arguments})
 	case "ENV":
-		each.pos.File.KeepPrivate(each.pos.Line)
 		if !f.addEnv(each) {
 			return "has an ENV that is not KEY=value or KEY value"
 		}

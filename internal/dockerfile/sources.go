@@ -96,7 +96,7 @@ func readStages(file *source.File, instructions []*parser.Node) []stage {
 		}
 		for _, word := range words[:len(words)-1] {
 			if isLiteral(word) {
-				pos := source.Pos{File: file, Line: instruction.StartLine, Column: max(strings.Index(file.Line(instruction.StartLine), word), 0) + 1}
+				pos := wordPos(file, instruction.StartLine, word)
 				current.sources = append(current.sources, Source{name, word, path.Join(".", path.Clean("/"+word)), pos})
 			}
 		}
