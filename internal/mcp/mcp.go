@@ -2,7 +2,6 @@
 package mcp
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/doc"
@@ -36,12 +35,17 @@ func Read(entry *doc.Node, refuse func(pos source.Pos, problem, fix string)) Ser
 			refuse(value.Pos, key+" is "+value.Type(), "write it as quoted text")
 		}
 	}
-	server := Server{entry.Get("name").Value(), cmp.Or(entry.Get("transport").Value(), "sse"), entry.Get("url"), entry.Get("command"), entry.Get("args")}
+	server := Server{entry.Get("name").Value(), "sse", entry.Get("url"), entry.Get("command"), entry.Get("args")}
 	if args := server.Args; !args.IsNull() && (!args.Is(doc.List) || slices.ContainsFunc(args.Items, func(arg *doc.Node) bool { return !arg.Is(doc.String) })) {
 		refuse(args.Pos, "args is not a list of text", `write args as ["--flag", "value"]`)
 	}
 	if entry.Get("name").IsNull() {
 		refuse(pos, "an entry has no name", "add a name")
+	}
+	if transport := entry.Get("transport"); transport.Is(doc.String) {
+		server.Transport = transport.Value()
+	} else if !transport.IsNull() {
+		return server // refused above, so what it needs is not known
 	}
 	needed := "url"
 	switch server.Transport {
