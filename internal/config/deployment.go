@@ -161,6 +161,7 @@ func (d *Deployment) readImages(images setting, skipCredentials bool) {
 		d.Auth[pair.Key] = registry.Credential{Username: username.Value(), Password: password.Value()}
 	}
 	for _, rule := range images.at("rewrites").items() {
+		rule = rule.mapping()
 		d.Rewrites = append(d.Rewrites, Rewrite{rule.at("from").text(), rule.at("to").text()})
 	}
 }

@@ -83,8 +83,10 @@ func (d *Deployment) readOverlay(harbor setting) {
 	}
 	file := func(s setting) string {
 		path, _ := harbor.tree.env.ExpandHome(s.Value())
-		if info, err := os.Stat(path); s.Node != nil && (err != nil || !info.Mode().IsRegular()) {
-			refuse(s.Pos, " names "+s.String()+", which is not a file", "give the absolute path of an existing file")
+		if info, err := os.Stat(path); s.Node == nil {
+			refuse(block.Pos, ".files has an entry that is still ???", "give the absolute path of an existing file")
+		} else if err != nil || !info.Mode().IsRegular() {
+			refuse(cmp.Or(s.Pos, block.Pos), " names "+s.String()+", which is not a file", "give the absolute path of an existing file")
 		}
 		return path
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/source"
 )
 
-var overrideKey = regexp.MustCompile(`^\+{1,2}([^.=\s]+(\.[^.=\s]+)*)=`)
+var overrideKey = regexp.MustCompile(`^\+{1,2}([^+.=\s][^.=\s]*(\.[^.=\s]+)*)=`)
 
 // IsOverride reports whether a command-line word has the form +a.b=value.
 func IsOverride(word string) bool { return overrideKey.MatchString(word) }

@@ -33,6 +33,8 @@ func homeOf(key, block string) (home string, known bool) {
 		return provider + ".operations", true
 	case "environment_servers":
 		return "harbor_environment_server", true
+	case "harbor":
+		return "harbor_environment_server.environment_servers", true
 	case "compose_overlay", "compose_variables", "gpu_sandbox_provider", "sandbox_provider_options":
 		return HarborPath, true
 	}
@@ -64,7 +66,7 @@ func (s setting) where() string {
 // isOwnTopLevelKey reports whether a top-level key may be the user's own: a
 // common word, or something that another setting refers to.
 func (t *tree) isOwnTopLevelKey(key string) bool {
-	return slices.Contains([]string{"images", "operations", "connection", "auth", "rewrites", "host_path"}, key) ||
+	return slices.Contains([]string{"images", "operations", "connection", "auth", "rewrites", "host_path", "harbor"}, key) ||
 		t.root.Any(func(n *doc.Node) bool {
 			return strings.Contains(n.Value(), "${"+key+"}") || strings.Contains(n.Value(), "${"+key+".")
 		})

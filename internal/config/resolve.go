@@ -103,8 +103,10 @@ func (s setting) interpolate(text string) (setting, error) {
 			s.Node = doc.NewString(out.Text())
 			return s, nil
 		}
-		if literal, escaped := strings.CutSuffix(before, `\`); escaped {
-			out.WriteString(literal + "${")
+		// Backslashes before ${ escape each other, and an odd one escapes the ${.
+		backslashes := len(before) - len(strings.TrimRight(before, `\`))
+		if before = before[:len(before)-(backslashes+1)/2]; backslashes%2 == 1 {
+			out.WriteString(before + "${")
 			text = after
 			continue
 		}
@@ -119,8 +121,10 @@ func (s setting) interpolate(text string) (setting, error) {
 		if !value.IsScalar() || out.Len() > doc.MaxBytes {
 			return s, errors.New("it joins text with something that is not text, or grows past 16 MiB")
 		}
-		out.WriteString(before)
-		out.Write(value.Text)
+		// Empty text is left out: its origins could double without the length telling.
+		if out.WriteString(before); value.Value() != "" {
+			out.Write(value.Text)
+		}
 	}
 }
 
@@ -169,7 +173,7 @@ func (s setting) reference(body string) (setting, error) {
 	switch name := subject.Value(); resolver {
 	case "oc.env":
 		if value, set := s.tree.env[name]; set {
-			s.Node = doc.NewString(masked.Hidden(name, value))
+			s.Node = doc.NewString(masked.Hidden(subject.String(), value))
 			return s, nil
 		}
 		if comma < 0 {
