@@ -140,10 +140,17 @@ func (d *Dataset) readOverrides(tasks table) error {
 		}
 		override := tasks.child(fmt.Sprintf("%q", pair.Key), pair.Value)
 		override.only("environment", "verifier", "artifacts")
-		override.table("environment")
-		override.table("verifier")
-		override.list("artifacts")
-		d.overrides[pair.Key] = override.Node
+		// Only the sound parts apply, or the task would report the others a second time.
+		sound := &doc.Node{Kind: doc.Map, Pos: pair.Pos}
+		for _, key := range []string{"environment", "verifier"} {
+			if override.table(key).Node != nil {
+				sound = sound.With(override.Pair(key))
+			}
+		}
+		if len(override.list("artifacts")) > 0 {
+			sound = sound.With(override.Pair("artifacts"))
+		}
+		d.overrides[pair.Key] = sound
 	}
 	return nil
 }

@@ -72,17 +72,20 @@ type pythonJSON struct {
 	inString, escaped bool
 	stringLength      int
 	sinceEscape       int
+	// err is kept, since the decoder drops an error that comes with data.
+	err error
 }
 
 func (p *pythonJSON) Read(buffer []byte) (n int, err error) {
 	const keptLength, escapeLength = 256, len(`u0000`)
-	for n+utf8.UTFMax <= len(buffer) {
+	for p.err == nil && n+utf8.UTFMax <= len(buffer) {
 		r, size, err := p.from.ReadRune()
 		switch {
 		case err != nil:
 			return n, err
 		case r == 0 || r == utf8.RuneError && size == 1:
-			return n, source.ErrNotText
+			p.err = source.ErrNotText
+			continue
 		case p.escaped:
 			p.escaped = false
 		case r == '"':
@@ -91,13 +94,14 @@ func (p *pythonJSON) Read(buffer []byte) (n int, err error) {
 			p.escaped, p.sinceEscape = true, 0
 		case p.inString && r >= ' ' && p.stringLength > keptLength && p.sinceEscape > escapeLength:
 			continue
-		case !p.inString && (r == 'N' && p.skip("aN") || r == 'I' && p.skip("nfinity")):
-			r = '0'
+		case !p.inString && (r == 'N' && p.skip("aN") || r == 'I' && p.skip("nfinity") || r == '-' && p.skip("Infinity")):
+			n += copy(buffer[n:], " 0 ") // set apart, or "-NaN" would become a number too
+			continue
 		}
 		p.stringLength, p.sinceEscape = p.stringLength+1, p.sinceEscape+1
 		n += utf8.EncodeRune(buffer[n:], r)
 	}
-	return n, nil
+	return n, p.err
 }
 
 func (p *pythonJSON) skip(word string) bool {
