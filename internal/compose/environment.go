@@ -1,0 +1,242 @@
+package compose
+
+import (
+	"path"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// Assignments returns a list of NAME=value as a mapping, in which a bare name
+// is null. Any other node comes back as it is.
+func Assignments(n *doc.Node) *doc.Node {
+	return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
+		name, value, assigned := item.Text.Cut("=")
+		if !assigned {
+			return name, &doc.Node{Kind: doc.Null, Pos: item.Pos}
+		}
+		return name, &doc.Node{Kind: doc.String, Pos: item.Pos, Text: value}
+	})
+}
+
+func listAsMap(n *doc.Node, split func(item *doc.Node) (masked.Text, *doc.Node)) *doc.Node {
+	if !n.Is(doc.List) {
+		return n
+	}
+	var entries doc.Keyed
+	for _, item := range n.Items {
+		if item.IsScalar() {
+			key, value := split(item)
+			value.Tag = item.Tag
+			entries.Set(doc.KeyedBy(key, item.Pos, value))
+		}
+	}
+	return &doc.Node{Kind: doc.Map, Tag: n.Tag, Pos: n.Pos, Pairs: entries.Pairs}
+}
+
+// filled gives a bare name its variable's value. It stays null if that is unset.
+func (r *resolver) filled(pair doc.Pair) doc.Pair {
+	// A name that is itself a hidden value would be shown as the name of what it finds.
+	if pair.Value.IsNull() && pair.Value.Tag != doc.Reset && !pair.KeyText().HasHidden() {
+		switch value := r.Variable(pair.Key, pair.Pos); {
+		case value.Unknown:
+			pair.Value = &doc.Node{Pos: pair.Pos}
+		case value.Set:
+			pair.Value = &doc.Node{Kind: doc.String, Pos: pair.Pos, Text: value.Text}
+		}
+	}
+	return pair
+}
+
+// fillBareNames settles an overlay's bare names while its own order of variables holds.
+func (r *resolver) fillBareNames(_ string, service *doc.Node) *doc.Node {
+	pair := service.Pair("environment")
+	if !pair.Value.Is(doc.List, doc.Map) {
+		return service
+	}
+	environment := Assignments(pair.Value).Without()
+	for i, entry := range environment.Pairs {
+		environment.Pairs[i] = r.filled(entry)
+	}
+	pair.Value = environment
+	return service.With(pair)
+}
+
+// listEnvFiles gives env_file one spelling, a list of {path, required}, and
+// refuses a task's path that leaves environment/.
+func (r *resolver) listEnvFiles(name string, service *doc.Node) *doc.Node {
+	pair := service.Pair("env_file")
+	if pair.Value.IsNull() || pair.Value.Tag == doc.Reset {
+		return service
+	}
+	written := []*doc.Node{pair.Value}
+	if pair.Value.Is(doc.List) {
+		written = pair.Value.Items
+	}
+	list := &doc.Node{Kind: doc.List, Tag: pair.Value.Tag, Pos: pair.Value.Pos}
+	for _, entry := range written {
+		if !entry.Is(doc.Map) {
+			entry = &doc.Node{Kind: doc.Map, Pos: entry.Pos, Pairs: []doc.Pair{doc.Entry("path", entry)}}
+		}
+		switch file := entry.Get("path"); {
+		case file.Is(doc.Unknown):
+		case !file.Is(doc.String) || file.Value() == "":
+			r.Findings.Add(finding.EnvShape, entry.Pos, "service %q has an env_file entry without a path", name).For(name).
+				Fix("write a path, or {path: FILE, required: false}")
+		case !entry.Get("format").IsNull():
+			r.Findings.Add(finding.EnvShape, entry.Pair("format").Pos, "service %q sets an env_file's format, which Gym refuses", name).For(name).
+				Fix("remove format: Gym never interpolates an env_file")
+		case r.mayRead(name, file):
+			list.Items = append(list.Items, entry)
+		}
+	}
+	pair.Value = list
+	return service.With(pair)
+}
+
+// InTask returns a path of a Compose file as the task's folder resolves it.
+func InTask(written string) string {
+	if path.IsAbs(written) {
+		return written
+	}
+	return Dir + "/" + written
+}
+
+func (r *resolver) mayRead(service string, file *doc.Node) bool {
+	target := r.task.Folder.Resolve(InTask(file.Value()))
+	_, inside := folder.Rel(Dir, target.Path)
+	var problem string
+	switch {
+	case target.Outside && len(target.Links) > 0:
+		problem = "leaves the task by a symlink"
+	case file.Pos.File.Deployment:
+		return true
+	case target.IsLink:
+		problem = "is a symlink"
+	case !inside:
+		problem = "is outside environment/"
+	case folder.Ignored(target.Path):
+		problem = "has a name that the task's digest skips"
+	default:
+		return true
+	}
+	r.ExplainedLinks = append(r.ExplainedLinks, target.Links...)
+	r.Findings.Add(finding.EnvFileOutside, file.Pos, "the env file %q of service %q %s", file, service, problem).For(service).
+		Fix("keep it as a regular file under environment/, with a name such as app.env")
+	return false
+}
+
+// inlineEnvironment folds env_file into environment, which becomes a mapping of text.
+func (r *resolver) inlineEnvironment(name string, service *doc.Node) *doc.Node {
+	written, files := service.Pair("environment"), service.Pair("env_file")
+	if written.Value == nil && files.Value == nil {
+		return service
+	}
+	var environment doc.Keyed
+	for _, entry := range files.Value.Elements() {
+		for _, each := range r.readEnvFile(name, entry) {
+			environment.Set(doc.Pair{Key: each.key, Pos: each.pos, Value: &doc.Node{Kind: doc.String, Pos: each.pos, Text: masked.Hidden(each.key, each.value)}})
+		}
+	}
+	if written.Value.IsScalar() {
+		r.Findings.Add(finding.EnvShape, written.Value.Pos, "the environment of service %q is %s", name, written.Value.Type()).For(name).
+			Fix("write a mapping of NAME: value, or a list of NAME=value")
+	}
+	for _, pair := range Assignments(written.Value).Entries() {
+		pair = r.filled(pair)
+		pair.Value = AsText(pair.Value)
+		environment.Set(pair)
+	}
+	if written.Value == nil {
+		written = doc.Pair{Key: "environment", Pos: files.Pos}
+	}
+	written.Value = &doc.Node{Kind: doc.Map, Pos: written.Pos, Pairs: environment.Present()}
+	if files.Value != nil {
+		service = service.Without("env_file")
+	}
+	return service.With(written)
+}
+
+// AsText returns an environment value as the sandbox gets it, or nil for null.
+func AsText(value *doc.Node) *doc.Node {
+	switch {
+	case value.IsNull():
+		return nil
+	case value.Is(doc.String, doc.Unknown):
+		return value
+	case value.IsScalar():
+		return &doc.Node{Kind: doc.String, Pos: value.Pos, Text: value.Text}
+	}
+	return &doc.Node{Kind: doc.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(false)))}
+}
+
+func (r *resolver) readEnvFile(service string, entry *doc.Node) []envEntry {
+	file, required := entry.Get("path"), entry.Get("required")
+	if !file.Is(doc.String) {
+		return nil
+	}
+	target := r.task.Folder.Resolve(InTask(file.Value()))
+	parsed, read := r.envFiles[target.Path]
+	if !read {
+		parsed = r.parseEnvFile(target, file)
+		if r.envFiles == nil {
+			r.envFiles = map[string]*envFile{}
+		}
+		r.envFiles[target.Path] = parsed
+	}
+	if parsed == nil {
+		if required == nil || required.Truthy() {
+			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q is missing, or is not a regular file", file, service).For(service).
+				Fix("add it under environment/, or write {path: FILE, required: false}")
+		}
+		return nil
+	}
+	// Each service gets its own copy, so a shared file counts again.
+	before := r.inlined
+	if r.inlined += len(parsed.entries); r.inlined > doc.MaxNodes {
+		if before <= doc.MaxNodes {
+			r.Findings.Add(finding.InputLimit, file.Pos, "the env files give more than the limit of 100,000 values").Fix("move bulk data to a file of its own")
+		}
+		return nil
+	}
+	return parsed.entries
+}
+
+// envFile is a parsed env_file. Its text is nil if it cannot be read.
+type envFile struct {
+	text    *source.File
+	entries []envEntry
+}
+
+// parseEnvFile returns nil if there is no such file.
+func (r *resolver) parseEnvFile(target folder.Target, written *doc.Node) *envFile {
+	var text *source.File
+	var err error
+	name := r.task.Name(target.Path)
+	switch {
+	case target.Outside: // only an overlay's path gets here
+		name = written.Text.Derive(target.Path).String()
+		if text, err = source.Read(target.Path, name); folder.IsMissing(err) {
+			return nil
+		} else if err == nil {
+			text.Deployment = true
+		}
+	case target.Kind != folder.File:
+		return nil
+	default:
+		text, err = r.task.Folder.Text(target.Path, name)
+	}
+	if err != nil {
+		r.Findings.AddReadError(finding.EnvFileSyntax, name, err)
+		return &envFile{}
+	}
+	before := len(r.Findings)
+	parsed := &envFile{text, parseEnv(text, &r.Findings)}
+	if len(r.Findings) == before && !written.Pos.File.Deployment {
+		r.compareWithCompose(parsed)
+	}
+	return parsed
+}

@@ -1,0 +1,112 @@
+// Package compose turns a task's Compose file into the document that Gym
+// plans from: interpolated, merged with the job's overlay, env files inlined.
+package compose
+
+import (
+	"errors"
+	"path"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/task"
+)
+
+const (
+	// Main is the agent's service.
+	Main = "main"
+	// Dir is the folder of the Compose file, where its relative paths start.
+	Dir = "environment"
+	// FileName is the one name that both Gym and Harbor read.
+	FileName = "docker-compose.yaml"
+)
+
+// FallbackNames lists the names that Gym tries after FileName, in order.
+func FallbackNames() []string { return []string{"docker-compose.yml", "compose.yaml", "compose.yml"} }
+
+// File is a parsed Compose file.
+type File struct {
+	// YAML is nil if the file cannot be read, which is reported.
+	*doc.YAML
+	// Path leads to it from the task.
+	Path string
+}
+
+// Load parses the task's Compose file. It returns nil if the task has none.
+func Load(t *task.Task) *File {
+	for _, name := range append([]string{FileName}, FallbackNames()...) {
+		rel := Dir + "/" + name
+		switch target := t.Folder.Resolve(rel); {
+		case target.Kind == folder.Missing && target.IsLink:
+			return &File{Path: rel} // hashing reports the link
+		case target.Kind != folder.Missing && target.Kind != folder.Dir:
+			return Parse(t.Text(rel, finding.ComposeInvalid), rel, &t.Findings)
+		}
+	}
+	return nil
+}
+
+// Parse reads text, which may be nil, as the Compose file at rel.
+func Parse(text *source.File, rel string, findings *finding.List) *File {
+	file := &File{Path: rel}
+	if text == nil {
+		return file
+	}
+	parsed, err := doc.ParseYAML(text, false)
+	switch {
+	case err != nil:
+		findings.AddParseError(finding.ComposeInvalid, err)
+	case parsed.Root.IsNull():
+		findings.Add(finding.ComposeInvalid, source.Pos{File: text}, "the file is empty, so it has no services").Fix("add services, or delete the file")
+	case !parsed.Root.Is(doc.Map):
+		findings.Add(finding.ComposeInvalid, parsed.Root.Pos, "the file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
+	default:
+		file.YAML = parsed
+		allowQuotes(parsed)
+	}
+	return file
+}
+
+// Buildable reports whether Gym looks for build sections in the file.
+func (f *File) Buildable() bool { return f != nil && f.YAML != nil && path.Base(f.Path) == FileName }
+
+func allowQuotes(parsed *doc.YAML) {
+	parsed.File.AllowQuotes()
+	parsed.Root.KeepPrivate("environment", "args")
+	// The earlier of two equal keys is gone from the tree, and may hold anything.
+	for _, pair := range parsed.Repeated {
+		parsed.File.KeepPrivate(pair.Pos.Line)
+	}
+}
+
+// Overlay is a file of compose_overlay, parsed once for all tasks.
+type Overlay struct {
+	// root is nil for an empty file, and for one with findings.
+	root     *doc.Node
+	findings finding.List
+}
+
+// LoadOverlay parses the overlay file at name. Its faults become findings of every task.
+func LoadOverlay(name string) *Overlay {
+	overlay := &Overlay{}
+	text, err := source.Read(name, name)
+	if err != nil {
+		reported := overlay.findings.AddReadError(finding.OverlayFile, name, err)
+		reported.Pos.File.Deployment = errors.Is(err, source.ErrTooLarge)
+		return overlay
+	}
+	text.Deployment = true
+	parsed, parseErr := doc.ParseYAML(text, true)
+	switch {
+	case parseErr != nil:
+		overlay.findings.AddParseError(finding.OverlayFile, parseErr)
+	case parsed.Root.IsNull():
+	case !parsed.Root.Is(doc.Map):
+		overlay.findings.Add(finding.OverlayFile, parsed.Root.Pos, "the overlay file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
+	default:
+		allowQuotes(parsed)
+		overlay.root = withoutExtensions(parsed.Root)
+	}
+	return overlay
+}

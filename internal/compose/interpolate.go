@@ -1,0 +1,306 @@
+package compose
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// Interpolator substitutes a task's variables as one view sees them.
+//
+// It does not use compose-go's template package, which balances braces where
+// Gym does not, logs unset names globally, and cannot say where a value came from.
+type Interpolator struct {
+	Findings finding.List
+	// UsesServer is set once a name of compose_variables is looked up.
+	UsesServer bool
+	// KeepEscapes doubles literal dollars, as in the text that Gym hashes for a build.
+	KeepEscapes bool
+	// Doubtful holds the places of values that lack a variable here, which the server may have.
+	Doubtful map[source.Pos]bool
+
+	sources    *Sources
+	view       View
+	dotEnv     map[string]Value
+	dotEnvRead bool
+	unset      map[string]bool
+	written    int
+	path       []string
+}
+
+// NewInterpolator evaluates the task's .env in the view.
+func NewInterpolator(sources *Sources, view View) *Interpolator {
+	in := &Interpolator{sources: sources, view: view}
+	if len(sources.dotEnv) > 0 {
+		in.dotEnv = make(map[string]Value, len(sources.dotEnv))
+	}
+	for _, entry := range sources.dotEnv {
+		value := Known(masked.Plain(entry.value))
+		if entry.template != "" {
+			in.path = append(in.path[:0], entry.key)
+			value = in.text(entry.template, entry.pos)
+		}
+		value.Text = value.Text.HideAs(entry.key)
+		in.dotEnv[entry.key] = value
+	}
+	in.dotEnvRead, in.path = true, nil
+	return in
+}
+
+// Variable returns the value of a bare name written at pos.
+func (in *Interpolator) Variable(name string, pos source.Pos) Value {
+	return in.lookup(name, pos.File != nil && pos.File.Deployment)
+}
+
+// Node returns n with its text values interpolated. A value that fails is Unknown.
+// What does not change is shared with n, which is at the given key path.
+func (in *Interpolator) Node(n *doc.Node, path ...string) *doc.Node {
+	in.path = append(in.path[:0], path...)
+	return in.node(n)
+}
+
+func (in *Interpolator) node(n *doc.Node) *doc.Node {
+	switch {
+	case n == nil || n.Tag == doc.Reset:
+		return n
+	case n.Kind == doc.List || n.Kind == doc.Map:
+		return in.children(n)
+	case n.IsBase60():
+		in.refuse(finding.ComposeAmbiguous, n.Pos, "is unquoted digits and colons, which Gym reads as one base-60 number").Fix("put it in quotes")
+		return &doc.Node{Pos: n.Pos, Tag: n.Tag}
+	case n.Kind != doc.String || !strings.Contains(n.Text.Value, "$"):
+		return n
+	}
+	changed, value := *n, in.text(n.Text.Value, n.Pos)
+	if changed.Text = value.Text; value.Unknown {
+		changed.Kind = doc.Unknown
+	}
+	return &changed
+}
+
+func (in *Interpolator) children(n *doc.Node) *doc.Node {
+	result, depth := n, len(in.path)
+	own := func() *doc.Node {
+		if result == n {
+			changed := *n
+			changed.Items, changed.Pairs = slices.Clone(n.Items), slices.Clone(n.Pairs)
+			result = &changed
+		}
+		return result
+	}
+	for i, item := range n.Items {
+		in.path = append(in.path[:depth], strconv.Itoa(i))
+		if value := in.node(item); value != item {
+			own().Items[i] = value
+		}
+	}
+	for i, pair := range n.Pairs {
+		in.path = append(in.path[:depth], pair.Key)
+		if value := in.node(pair.Value); value != pair.Value {
+			own().Pairs[i].Value = value
+		}
+	}
+	in.path = in.path[:depth]
+	return result
+}
+
+// refuse reports a fault of the value being interpolated, which it names by its key path.
+func (in *Interpolator) refuse(rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	f := in.Findings.Add(rule, pos, "%s %s", strings.Join(in.path, "."), finding.Whole(finding.Sprintf(format, args...)))
+	if len(in.path) > 1 && in.path[0] == "services" {
+		f.For(in.path[1])
+	}
+	return f
+}
+
+func (in *Interpolator) text(template string, pos source.Pos) Value {
+	e := expansion{Interpolator: in, pos: pos}
+	e.expand(template, 0)
+	text := e.out.Text()
+	for _, at := range e.loneDollars {
+		if rest := text.Value[at+1:]; !e.failed && (strings.HasPrefix(rest, "{") || nameAt(rest) != "") {
+			e.syntax("holds a new reference once its variables are put in")
+		}
+	}
+	if e.doubtful {
+		if in.Doubtful == nil {
+			in.Doubtful = map[source.Pos]bool{}
+		}
+		in.Doubtful[pos] = true
+	}
+	if e.failed {
+		return Value{Unknown: true}
+	}
+	return Known(text)
+}
+
+// expansion is the interpolation of one value.
+type expansion struct {
+	*Interpolator
+	pos              source.Pos
+	out              masked.Builder
+	loneDollars      []int
+	failed, doubtful bool
+}
+
+func nameAt(text string) string {
+	end := 0
+	for ; end < len(text); end++ {
+		if c := text[end]; c != '_' && (c|0x20 < 'a' || c|0x20 > 'z') && (end == 0 || c < '0' || c > '9') {
+			break
+		}
+	}
+	return text[:end]
+}
+
+func (e *expansion) expand(template string, depth int) {
+	if depth > doc.MaxDepth {
+		e.failed = true
+		e.refuse(finding.InputLimit, e.pos, "nests variables deeper than the limit of %d", doc.MaxDepth).Fix("use fewer levels of defaults")
+		return
+	}
+	for more := true; more; {
+		var literal string
+		literal, template, more = strings.Cut(template, "$")
+		e.out.WriteString(literal)
+		switch name := nameAt(template); {
+		case !more:
+		case name != "":
+			e.reference(name, "", "", depth)
+			template = template[len(name):]
+		case strings.HasPrefix(template, "$"):
+			e.write(masked.Plain("$"))
+			template = template[1:]
+		case strings.HasPrefix(template, "{"):
+			template, more = e.braced(template[1:], depth)
+		default:
+			e.loneDollars = append(e.loneDollars, e.out.Len())
+			e.out.WriteString("$")
+		}
+	}
+}
+
+// braced expands the reference that starts text, after its "${", and returns what follows it.
+func (e *expansion) braced(text string, depth int) (rest string, ok bool) {
+	end := closingBrace(text)
+	if end < 0 {
+		e.syntax("has a ${ that is never closed")
+		return "", false
+	}
+	name := nameAt(text[:end])
+	tail := text[len(name):end]
+	operator := tail[:min(len(tail), 1)]
+	if operator == ":" {
+		operator = tail[:min(len(tail), 2)]
+	}
+	switch {
+	case name == "":
+		e.syntax("has a ${...} that does not start with a variable's name")
+	case operator != "" && !strings.ContainsAny(operator[len(operator)-1:], "-?+"):
+		e.syntax("applies an operator to %s that is not one of :- - :? ? :+ +", name)
+	default:
+		e.reference(name, operator, tail[len(operator):], depth)
+		return text[end+1:], true
+	}
+	return "", false
+}
+
+// closingBrace counts nested references but not bare braces, as Gym does.
+func closingBrace(text string) int {
+	for i, open := 0, 1; i < len(text); i++ {
+		switch {
+		case strings.HasPrefix(text[i:], "$$"):
+			i++
+		case strings.HasPrefix(text[i:], "${"):
+			open++
+		case text[i] == '}':
+			if open--; open == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+func (e *expansion) syntax(format string, args ...any) {
+	e.failed = true
+	e.refuse(finding.VariableSyntax, e.pos, format, args...).Fix("write ${NAME} or ${NAME:-default}; for a dollar that the sandbox's shell should see, write $$")
+}
+
+func (e *expansion) reference(name, operator, argument string, depth int) {
+	value := e.Variable(name, e.pos)
+	e.doubtful = e.doubtful || value.Doubtful
+	present := value.Set && (value.Text.Value != "" || !strings.HasPrefix(operator, ":") || value.Doubtful)
+	switch operator = strings.TrimPrefix(operator, ":"); {
+	case value.Unknown:
+		e.failed = true
+	case operator == "+" && present, operator == "-" && !present:
+		e.out.Consult(value.Text)
+		e.expand(argument, depth+1)
+	case operator == "+":
+		e.out.Consult(value.Text)
+	case present:
+		e.write(value.Text)
+	case operator == "?":
+		e.failed = true
+		e.refuse(finding.VariableRequired, e.pos, "requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
+			Fix("%s", e.howToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
+	default:
+		e.doubtful = true
+		e.reportUnset(name)
+	}
+}
+
+func (e *expansion) write(text masked.Text) {
+	if e.written > doc.MaxBytes {
+		e.failed = true
+		return
+	}
+	if e.written += len(text.Value); e.written > doc.MaxBytes {
+		e.failed = true
+		e.Findings.AddParseError(finding.InputLimit, doc.TooLarge(e.pos))
+		return
+	}
+	if !e.KeepEscapes {
+		e.out.Write(text)
+		return
+	}
+	for i, part := range text.SplitN("$", len(text.Value)+1) {
+		if i > 0 {
+			e.out.WriteString("$$")
+		}
+		e.out.Write(part)
+	}
+}
+
+func (e *expansion) howToSet(name, usually string) string {
+	if _, withheld := e.sources.process.Env[name]; withheld && !e.sources.process.get(name).Set {
+		return "add --env-allow " + name
+	}
+	return usually
+}
+
+func (e *expansion) reportUnset(name string) {
+	// An empty value in .env does not stop the server, so it cannot stand for one that does.
+	key := name + strconv.FormatBool(e.view.Final && e.dotEnvRead)
+	if _, supplied := e.view.Server[name]; supplied || e.unset[key] {
+		return
+	}
+	if e.unset == nil {
+		e.unset = map[string]bool{}
+	}
+	e.unset[key] = true
+	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
+	if !e.dotEnvRead {
+		outcome = ".env reads it as empty"
+	} else if e.view.Final {
+		rule, outcome = finding.VariableUnsetAtSeed, "the server will refuse the episode"
+	}
+	e.Findings.Add(rule, e.pos, "the variable %s is not set, so %s", name, outcome).
+		Fix("%s", e.howToSet(name, finding.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
+}

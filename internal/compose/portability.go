@@ -1,0 +1,200 @@
+package compose
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/dotenv"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// portability finds where Docker Compose, and so Harbor, would reject a task's
+// file or read it differently from Gym.
+type portability struct {
+	schema *Schema
+	// refused holds the places of errors. A field with one gets no warning besides.
+	refused  map[source.Pos]bool
+	findings finding.List
+	service  string
+}
+
+// Portability compares the two readings of the task's own file, apart from the fields that have errors.
+func (d *Document) Portability(file *File, schema *Schema, errors finding.List) finding.List {
+	if d.Own == nil || d.Root == nil {
+		return nil
+	}
+	p := portability{schema: schema, refused: map[source.Pos]bool{}}
+	for pos := range d.Doubtful {
+		p.refused[pos] = true
+	}
+	for _, f := range errors {
+		if f.Severity == finding.Error && f.Rule.Owner == finding.Task {
+			p.refused[f.Pos] = true
+		}
+	}
+	for _, pair := range file.Repeated {
+		p.warn(pair.Pos, "the key %q is written twice: Gym takes the last, and Docker Compose rejects the file", pair.Key).Fix("keep one")
+	}
+	for _, pair := range file.Retyped {
+		p.warn(pair.Pos, "Gym reads the unquoted key %s as %s", pair.Value.Raw, pair.Key).Fix("put the key in quotes")
+	}
+	for _, section := range []string{"services", "networks", "volumes"} {
+		for _, entry := range d.Own.Get(section).Entries() {
+			if p.service = ""; section == "services" {
+				p.service = entry.Key
+				p.compareLimits(entry.Value)
+			}
+			for _, field := range entry.Value.Entries() {
+				p.checkField(section, entry.Key, field)
+			}
+		}
+	}
+	return p.findings
+}
+
+func (p *portability) warn(pos source.Pos, format string, args ...any) *finding.Finding {
+	return p.findings.Add(finding.ComposePortability, pos, format, args...).For(p.service)
+}
+
+func (p *portability) isRefused(field doc.Pair) bool {
+	return p.refused[field.Pos] || field.Value.Any(func(n *doc.Node) bool {
+		return n.Kind == doc.Unknown || p.refused[n.Pos] || slices.ContainsFunc(n.Pairs, func(pair doc.Pair) bool { return p.refused[pair.Pos] })
+	})
+}
+
+func (p *portability) checkField(section, owner string, field doc.Pair) {
+	if p.isRefused(field) {
+		return
+	}
+	name := func() string { return section + "." + owner + "." + field.Key }
+	hidden := false
+	field.Value.Walk(func(n *doc.Node) {
+		hidden = hidden || n.Text.HasHidden()
+		p.checkValue(name, field.Key, n)
+	})
+	if section != "services" {
+		p.checkRetyped(name, field)
+	}
+	// The schema's message may quote a value.
+	if hidden && !isFreeText(field.Key) {
+		return
+	}
+	if fault := p.schema.fault(section, field.Key, field.Value); fault != "" {
+		p.warn(faultPos(field, fault), "Docker Compose would reject the file: %s.%s.%s", section, owner, fault).Fix("%s", schemaFix(fault))
+	}
+}
+
+// faultPos follows the key path that starts a schema's message, as far as it can.
+func faultPos(field doc.Pair, fault string) source.Pos {
+	path, _, _ := strings.Cut(fault, " ")
+	node := field.Value
+	for _, key := range strings.Split(path, ".")[1:] {
+		if i, err := strconv.Atoi(key); err == nil && i < len(node.Items) {
+			node = node.Items[i]
+		} else if next := node.Get(key); next != nil {
+			node = next
+		}
+	}
+	return node.Pos
+}
+
+func schemaFix(fault string) string {
+	switch {
+	case strings.HasPrefix(fault, "restart "):
+		return `write restart: "no", or another policy as text`
+	case strings.HasPrefix(fault, "healthcheck.") && strings.HasSuffix(fault, "must be a string"):
+		return "give the duration a unit, as in 30s"
+	case strings.HasSuffix(fault, "must be a string"):
+		return "write it as quoted text"
+	case strings.Contains(fault, "'condition'"):
+		return "add condition: service_started"
+	case strings.Contains(fault, "'type'"):
+		return "add type: volume"
+	case strings.Contains(fault, "'gpus'"):
+		return "write devices: [{capabilities: [gpu], count: N}]"
+	}
+	return "spell it as the Compose specification does; docker compose config shows when it is right"
+}
+
+var (
+	bracesInDefault = regexp.MustCompile(`\$\{\w+:?[-+?][^{}$]*\{[^}]*\}[^}]*\}`)
+	driveLetter     = regexp.MustCompile(`^[A-Za-z]:/`)
+)
+
+func (p *portability) checkValue(name func() string, field string, n *doc.Node) {
+	switch {
+	case isWordBoolean(n) && (field == "environment" || field == "labels" || field == "build" || field == "post_start"):
+		p.warn(n.Pos, "%s has an unquoted yes, no, on or off, which Gym reads as true or false and Docker Compose as text", name()).Fix("put it in quotes")
+	case isNewerNumber(n):
+		p.warn(n.Pos, "%s has an unquoted value that Gym reads as text and Docker Compose as a number", name()).Fix("put it in quotes")
+	case strings.Contains(n.Raw, "${") && bracesInDefault.MatchString(n.Raw):
+		p.warn(n.Pos, "%s has braces inside ${...}: Gym ends the reference at the first }, and Docker Compose at the matching one", name()).
+			Fix("move the default to .env")
+	case field == "volumes" && n.Is(doc.String) && driveLetter.MatchString(n.Value()):
+		p.warn(n.Pos, "%s mounts a volume with a one-letter name, which Docker Compose reads as a Windows drive", name()).Fix("give the volume a longer name")
+	case field == "deploy" && n.Get("capabilities") != nil && n.Get("count") == nil && n.Get("device_ids") == nil:
+		p.warn(n.Pos, "%s reserves a device without a count: Gym takes 1 GPU, and Docker Compose all", name()).Fix("add count: 1")
+	case field == "volumes" || field == "depends_on" || field == "env_file":
+		for _, pair := range n.Pairs {
+			p.checkRetyped(name, pair)
+		}
+	}
+}
+
+func (p *portability) checkRetyped(name func() string, pair doc.Pair) {
+	if slices.Contains([]string{"external", "read_only", "required", "nocopy"}, pair.Key) && pair.Value.Is(doc.String) &&
+		slices.Contains([]string{"false", "n", "no", "off"}, strings.ToLower(pair.Value.Value())) {
+		p.warn(pair.Value.Pos, "in %s, %s is text, which Gym takes for true and Docker Compose for false", name(), pair.Key).Fix("write an unquoted true or false, with no variable")
+	}
+}
+
+func (p *portability) compareLimits(service *doc.Node) {
+	limits := service.Get("deploy", "resources", "limits")
+	for _, keys := range [][2]string{{"cpus", "cpus"}, {"mem_limit", "memory"}} {
+		short, long := service.Get(keys[0]), limits.Get(keys[1])
+		read := func(n *doc.Node) (float64, bool) { return doc.ParseNumber(n.Value()) }
+		if keys[1] == "memory" {
+			read = func(n *doc.Node) (float64, bool) {
+				bytes, ok := ParseSize(n)
+				return float64(bytes), ok
+			}
+		}
+		if short == nil || long == nil {
+			continue
+		}
+		first, firstOK := read(short)
+		if second, ok := read(long); ok && firstOK && first != second {
+			p.warn(short.Pos, "service %q sets %s and another deploy.resources.limits.%s: Gym takes the latter, and Docker Compose rejects the file", p.service, keys[0], keys[1]).
+				Fix("remove %s", keys[0])
+		}
+	}
+}
+
+// maxCompared bounds the env files given to compose-go, whose parser is not made for hostile input.
+const maxCompared = 64 << 10
+
+// compareWithCompose warns if Docker Compose would get other values from an env_file.
+func (r *resolver) compareWithCompose(file *envFile) {
+	if len(file.text.Text) > maxCompared {
+		return
+	}
+	// Every name is set, so that the library neither logs one nor expands one value into another.
+	theirs, err := dotenv.ParseWithLookup(strings.NewReader(file.text.Text), func(string) (string, bool) { return "\x00", true })
+	if err != nil { // its text quotes the file
+		r.Findings.Add(finding.ComposePortability, source.Pos{File: file.text}, "Docker Compose would reject this env file").Fix("put values that hold $ or quotes in single quotes")
+		return
+	}
+	seen := map[string]bool{}
+	for _, entry := range slices.Backward(file.entries) {
+		if !seen[entry.key] && theirs[entry.key] != entry.value {
+			r.Findings.Add(finding.ComposePortability, entry.pos, "Gym takes the value of %s literally, and Docker Compose would expand or unescape it", entry.key).
+				Fix("put it in single quotes, or move it to environment if it should be interpolated")
+		}
+		seen[entry.key] = true
+	}
+}

@@ -1,0 +1,121 @@
+package compose
+
+import (
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/task"
+)
+
+// maxServices bounds a group, whose rules compare services in pairs.
+const maxServices = 1000
+
+// Document is a task's Compose file, ready to be planned.
+type Document struct {
+	*Interpolator
+	// Root has a mapping of services. It is nil if there is nothing sound to go on with.
+	Root *doc.Node
+	// Own is the task's file alone, interpolated.
+	Own *doc.Node
+	// ExplainedLinks are the links that a finding already covers.
+	ExplainedLinks []string
+}
+
+type resolver struct {
+	Document
+	task     *task.Task
+	envFiles map[string]*envFile
+	inlined  int
+	// sidecars are the task's own services that no overlay has replaced.
+	sidecars map[string]bool
+	unsound  bool
+}
+
+// Resolve interpolates the task's file, which may be nil, merges the overlays
+// into it in order, and inlines env files.
+func Resolve(t *task.Task, file *File, overlays []*Overlay, in *Interpolator) *Document {
+	r := &resolver{Document: Document{Interpolator: in}, task: t}
+	for _, overlay := range overlays {
+		r.Findings = append(r.Findings, overlay.findings...)
+		r.unsound = r.unsound || len(overlay.findings) > 0
+	}
+	root := mainAlone(t)
+	if file != nil {
+		if file.YAML == nil {
+			return &r.Document
+		}
+		r.Own = in.Node(file.Root)
+		root = eachService(r.Own, r.listEnvFiles)
+	}
+	hadServices := root.Get("services") != nil
+	for _, overlay := range overlays {
+		if overlay.root != nil {
+			over := eachService(eachService(in.Node(overlay.root), r.listEnvFiles), r.fillBareNames)
+			r.noteCollisions(over)
+			root, hadServices = r.merge(root, over, nil), hadServices || over.Get("services") != nil
+		}
+	}
+	// A broken overlay may be the one that adds the services.
+	if services := root.Get("services"); services.Is(doc.Map) || !r.unsound {
+		r.finish(root, hadServices, overlays)
+	}
+	return &r.Document
+}
+
+// mainAlone is the document of a task that is a group only through an overlay.
+func mainAlone(t *task.Task) *doc.Node {
+	pos := t.At("task.toml")
+	node := &doc.Node{Kind: doc.Map, Pos: pos}
+	for _, key := range []string{Main, "services"} {
+		node = &doc.Node{Kind: doc.Map, Pos: pos, Pairs: []doc.Pair{{Key: key, Pos: pos, Value: node}}}
+	}
+	return node
+}
+
+func (r *resolver) finish(root *doc.Node, hadServices bool, overlays []*Overlay) {
+	switch services := root.Pair("services"); {
+	case services.Value == nil && hadServices:
+		r.Findings.Add(finding.OverlayFile, lastPos(overlays), "the overlay files leave the task with no services").Fix("do not reset services as a whole")
+	case services.Value == nil:
+		r.Findings.Add(finding.ComposeInvalid, r.Own.Pos, "the file has no services").Fix(`put the services under a top-level "services:" key`)
+	case services.Value.Is(doc.Unknown):
+	case !services.Value.Is(doc.Map):
+		r.Findings.Add(finding.ComposeInvalid, services.Pos, "services is %s, not a mapping", services.Value.Type()).Fix("indent each service under it, as NAME: {image: ...}")
+	case len(services.Value.Pairs) > maxServices:
+		r.Findings.Add(finding.InputLimit, services.Pos, "the group has more than the limit of 1,000 services").Fix("use fewer services")
+	default:
+		r.Root = eachService(root, r.inlineEnvironment)
+	}
+}
+
+func lastPos(overlays []*Overlay) source.Pos {
+	for _, overlay := range slices.Backward(overlays) {
+		if overlay.root != nil {
+			return overlay.root.Pos
+		}
+	}
+	return source.Pos{}
+}
+
+// eachService returns root with change applied to each service that is a mapping.
+func eachService(root *doc.Node, change func(name string, service *doc.Node) *doc.Node) *doc.Node {
+	services := root.Pair("services")
+	original := services.Value
+	for i, pair := range original.Entries() {
+		if !pair.Value.Is(doc.Map) {
+			continue
+		}
+		if changed := change(pair.Key, pair.Value); changed != pair.Value {
+			if services.Value == original {
+				services.Value = original.Without()
+			}
+			services.Value.Pairs[i].Value = changed
+		}
+	}
+	if services.Value == original {
+		return root
+	}
+	return root.With(services)
+}

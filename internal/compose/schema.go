@@ -1,0 +1,129 @@
+package compose
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/compose-spec/compose-go/v2/schema"
+
+	"github.com/gym-prepare/gym/internal/doc"
+)
+
+// Schema asks compose-go's schema about one field at a time, so that every
+// fault is found and has a line. Tasks are stamped from templates, so it
+// remembers its verdict on each shape. It is safe for concurrent use.
+type Schema struct {
+	mutex    sync.RWMutex
+	verdicts map[string]string
+}
+
+// Bounds on what Schema remembers.
+const maxVerdicts, maxShape = 4096, 2048
+
+// fault returns what the schema says against value as a field of an entry of
+// section, such as services, or "" if it accepts it. The text starts with a key path.
+func (s *Schema) fault(section, field string, value *doc.Node) string {
+	shape := append(make([]byte, 0, 256), `{"`+section+`":{"s":{`...)
+	shape = append(appendJSONString(shape, field), ':')
+	shape = append(appendShape(shape, value, isFreeText(field), 0), "}}}"...)
+	s.mutex.RLock()
+	verdict, known := s.verdicts[string(shape)]
+	s.mutex.RUnlock()
+	if known {
+		return verdict
+	}
+	var document map[string]any // the library's type for a document
+	if json.Unmarshal(shape, &document) == nil {
+		if err := schema.Validate(document); err != nil {
+			verdict = strings.TrimPrefix(err.Error(), section+".s.")
+		}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.verdicts == nil {
+		s.verdicts = map[string]string{}
+	}
+	if len(s.verdicts) < maxVerdicts && len(shape) < maxShape {
+		s.verdicts[string(shape)] = verdict
+	}
+	return verdict
+}
+
+// isFreeText reports whether the schema takes any text under a key. The
+// shape leaves such text out, which also keeps it out of the schema's messages.
+func isFreeText(key string) bool {
+	switch key {
+	case "image", "command", "entrypoint", "environment", "labels", "args", "test", "working_dir", "env_file", "volumes", "source", "target":
+		return true
+	}
+	return false
+}
+
+// appendShape writes n as JSON, typed as Docker Compose's YAML 1.2 parser types it.
+// Free text becomes its number, which keeps the entries of a list equal or distinct.
+func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
+	_, finite := n.Number()
+	switch {
+	case n.IsNull():
+		return append(out, "null"...)
+	case n.Kind == doc.List:
+		return appendList(out, n, free)
+	case n.Kind == doc.Map:
+		out = append(out, '{')
+		for i, pair := range n.Pairs {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			out = append(appendJSONString(out, pair.Key), ':')
+			out = appendShape(out, pair.Value, pair.Key != "type" && (free || isFreeText(pair.Key)), number)
+		}
+		return append(out, '}')
+	case finite, n.Kind == doc.Bool && !isWordBoolean(n):
+		return append(out, n.Text.Value...)
+	case free:
+		return append(strconv.AppendInt(append(out, '"'), int64(number), 10), '"')
+	case n.Kind == doc.Bool:
+		return appendJSONString(out, n.Raw)
+	}
+	return appendJSONString(out, n.Text.Value)
+}
+
+func appendList(out []byte, list *doc.Node, free bool) []byte {
+	// Past this length a repeat goes unnoticed, which costs only a warning.
+	const compared = 64
+	out = append(out, '[')
+	for i, item := range list.Items {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		number := i
+		if item.Is(doc.String) && i < compared {
+			number = slices.IndexFunc(list.Items, func(other *doc.Node) bool { return other.Is(doc.String) && other.Value() == item.Value() })
+		}
+		out = appendShape(out, item, free, number)
+	}
+	return append(out, ']')
+}
+
+func appendJSONString(out []byte, text string) []byte {
+	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
+		return append(out, doc.Quote(text)...)
+	}
+	return append(append(append(out, '"'), text...), '"')
+}
+
+// isWordBoolean reports whether n is an unquoted yes, no, on or off, which YAML 1.2 keeps as text.
+func isWordBoolean(n *doc.Node) bool {
+	return n.Is(doc.Bool) && n.Raw != "" && !strings.EqualFold(n.Raw, n.Text.Value)
+}
+
+var newerNumber = regexp.MustCompile(`^[-+]?(0o[0-7]+|0[0-9]+|[0-9]+\.?[0-9]*[eE][-+]?[0-9]+)$`)
+
+// isNewerNumber reports whether n is unquoted text such as 1e3, which YAML 1.2 reads as a number.
+func isNewerNumber(n *doc.Node) bool {
+	return n.Is(doc.String) && n.Style == doc.Plain && n.Raw != "" && n.Raw[0] <= '9' && n.Raw[0] >= '+' && newerNumber.MatchString(n.Raw)
+}

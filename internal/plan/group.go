@@ -1,0 +1,157 @@
+// Package plan decodes a resolved Compose document into a typed group, checks
+// it as Gym does at prepare and at episode start, and gives the plan that the
+// server would run. There is one file for each family of rules.
+package plan
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/task"
+)
+
+// Input is what a document is judged against.
+type Input struct {
+	Task       *task.Task
+	Deployment *config.Deployment
+	Env        environ.Env
+	// Built lists the services that the task's own file has built.
+	Built []string
+	// RunsDockerfile is set if main runs the base image of a pull or overlay Dockerfile.
+	RunsDockerfile bool
+}
+
+// Group is the services of one episode. It does not change once decoded.
+type Group struct {
+	// Services has main, written or not.
+	Services []*Service
+	// Needs is what the deployment must provide.
+	Needs    []Need
+	Findings finding.List
+	// ExplainedLinks are the links that a finding already covers.
+	ExplainedLinks []string
+
+	Input
+	root   *doc.Node
+	byName map[string]*Service
+	// networks and volumes are the top-level declarations, normalized.
+	networks, volumes doc.Keyed
+	logShares         []logShare
+}
+
+// Service is one sandbox.
+type Service struct {
+	Name string
+	Pos  source.Pos
+	// Image is the reference as written. It is nil for a built service, for a
+	// main that runs the task's image, and where a finding says why there is none.
+	Image *doc.Node
+	Built bool
+
+	// fields are the plan's, before the image is folded in.
+	fields doc.Keyed
+	// broken is set if the service is not a mapping.
+	broken bool
+	block  *config.Block
+
+	gpus, shmSize int64
+	dependencies  []dependency
+	// peer is the service that network_mode names.
+	peer     *Service
+	networks []membership
+	ports    []int
+	mounts   []*doc.Node
+	uploads  []*doc.Node
+	logs     []*doc.Node
+}
+
+// IsMain reports whether this is the agent's service.
+func (s *Service) IsMain() bool { return s.Name == compose.Main }
+
+// Lookup returns the service of that name, or nil.
+func (g *Group) Lookup(name string) *Service { return g.byName[name] }
+
+// Decode reads root, which has a mapping of services, and runs the rules that need no image.
+func Decode(root *doc.Node, input Input) *Group {
+	written := root.Get("services").Pairs
+	if root.Get("services", compose.Main) == nil {
+		written = append([]doc.Pair{{Key: compose.Main, Pos: root.Pair("services").Pos}}, written...)
+	}
+	g := &Group{Input: input, root: root, byName: make(map[string]*Service, len(written))}
+	for _, pair := range written {
+		s := &Service{Name: pair.Key, Pos: pair.Pos}
+		g.Services, g.byName[s.Name] = append(g.Services, s), s
+	}
+	g.checkTopLevel()
+	g.declareNetworks()
+	g.declareVolumes()
+	for i, s := range g.Services {
+		g.decodeService(s, written[i].Value)
+	}
+	g.shareLogs()
+	g.checkCycles()
+	g.checkAliases()
+	g.checkSizing()
+	g.needGroups()
+	return g
+}
+
+func (g *Group) checkTopLevel() {
+	for _, pair := range g.root.Others("name", "services", "networks", "volumes") {
+		f := g.Findings.Add(finding.ComposeUnknownKey, pair.Pos, "Gym refuses the top-level key %q", pair.Key)
+		switch {
+		case pair.Key == "version":
+			f.Fix("remove it; Docker Compose ignores it too")
+		case pair.Value.Any(func(n *doc.Node) bool { return n.Aliased }):
+			f.Fix("move its anchor to the first service that uses it, and remove the key")
+		default:
+			f.Fix("remove it; only name, services, networks and volumes are read")
+		}
+	}
+	if g.Task.Settings == nil {
+		return
+	}
+	for _, named := range g.Task.Settings.Services {
+		if g.byName[named.Value()] == nil {
+			g.Findings.Add(finding.ComposeServiceMissing, named.Pos, "an artifact or collect hook names the service %q, which the group does not have", named).
+				Fix("name one of %s", g.names())
+		}
+	}
+}
+
+func (g *Group) names() string {
+	// The rest would be cut from a message anyway.
+	const listed = 40
+	names := g.Services[0].Name
+	for _, s := range g.Services[1:min(len(g.Services), listed)] {
+		names += ", " + s.Name
+	}
+	return names
+}
+
+// refuse reports a fault of a service. The message follows `service "name"`.
+func refuse(findings *finding.List, s *Service, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	return findings.Add(rule, pos, "service %q "+format, slices.Concat([]any{s.Name}, args)...).For(s.Name)
+}
+
+func (g *Group) refuse(s *Service, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	return refuse(&g.Findings, s, rule, pos, format, args...)
+}
+
+// set replaces a field of the plan, and keeps its place.
+func (s *Service) set(key string, value *doc.Node) {
+	s.fields.Set(doc.Pair{Key: key, Pos: s.field(key).Pos, Value: value})
+}
+
+// field returns a field with the place of its key. Its Value is nil if it is absent.
+func (s *Service) field(key string) doc.Pair {
+	return (&doc.Node{Pairs: s.fields.Pairs}).Pair(key)
+}
+
+var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)

@@ -1,0 +1,179 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+const sizeFix = "write whole bytes, or text with a unit such as 512m"
+
+func (g *Group) decodeSize(s *Service, field doc.Pair) *doc.Node {
+	bytes, ok := compose.ParseSize(field.Value)
+	switch {
+	case !ok:
+		g.refuse(s, finding.ServiceSize, field.Value.Pos, "has the %s %q, which is not a size", field.Key, field.Value).Fix(sizeFix)
+		return field.Value
+	case field.Key == "shm_size" && bytes < 1:
+		g.refuse(s, finding.ServiceSize, field.Value.Pos, "has a shm_size of less than one byte").Fix("write a size such as 64m, or remove it")
+	case field.Key == "shm_size":
+		s.shmSize = bytes
+		g.need(s, Need{Setting: ShmKey, Pos: field.Pos, Why: "sets shm_size"})
+	}
+	return doc.NewInt(bytes).From(field.Value)
+}
+
+func number(n *doc.Node) (float64, bool) {
+	if !n.Is(doc.Int, doc.Float, doc.String) {
+		return 0, false
+	}
+	return doc.ParseNumber(n.Value())
+}
+
+func (g *Group) checkCPUs(s *Service, cpus *doc.Node) {
+	resources := s.fields.Get("deploy").Get("resources")
+	inUse := resources.Get("limits", "cpus") == nil && resources.Get("reservations", "cpus") == nil
+	if _, ok := number(cpus); inUse && !ok && !cpus.IsNull() {
+		g.refuse(s, finding.ServiceSize, cpus.Pos, "has the cpus %q, which is not a number", cpus).Fix("write a number such as 0.5")
+	}
+}
+
+// checkSizing gives one note for all the sidecars that leave their size to the provider.
+func (g *Group) checkSizing() {
+	var unsized []*Service
+	var names []string
+	for _, s := range g.Services {
+		sized := s.fields.Get("cpus") != nil || s.fields.Get("mem_limit") != nil ||
+			s.fields.Get("deploy").Any(func(n *doc.Node) bool { return n.Is(doc.Unknown) || n.Get("cpus") != nil || n.Get("memory") != nil })
+		if !sized && !s.IsMain() && !s.broken {
+			unsized, names = append(unsized, s), append(names, s.Name)
+		}
+	}
+	if len(unsized) > 0 {
+		g.Findings.Add(finding.DeployUnsized, unsized[0].Pos, "neither CPU nor memory is set for %s, so the provider's default applies", strings.Join(names, ", ")).
+			For(unsized[0].Name).Fix("set cpus and mem_limit")
+	}
+}
+
+// level checks that a part of deploy is a mapping with only the known keys.
+func (g *Group) level(s *Service, n *doc.Node, path string, known ...string) {
+	if !n.Is(doc.Map, doc.Unknown) && (!n.IsNull() || path == "deploy") {
+		g.refuse(s, finding.DeployUnknownKey, n.Pos, "has %s as %s, not a mapping", n.Type(), path).Fix("write a mapping with %s, or remove it", strings.Join(known, ", "))
+	}
+	for _, pair := range n.Others(known...) {
+		g.refuse(s, finding.DeployUnknownKey, pair.Pos, "sets %s.%s, which Gym refuses", path, pair.Key).Fix("remove it; %s takes only %s", path, strings.Join(known, ", "))
+	}
+}
+
+func (g *Group) decodeDeploy(s *Service, deploy *doc.Node) *doc.Node {
+	g.level(s, deploy, "deploy", "resources", "replicas", "restart_policy")
+	if replicas := deploy.Get("replicas"); replicas != nil && !replicas.Is(doc.Unknown) {
+		if count, _ := replicas.Number(); count != 1 {
+			g.refuse(s, finding.DeployReplicas, replicas.Pos, "has replicas: %s, which is not the number 1", replicas.JSON(false)).Fix("remove replicas, and write one service for each copy")
+		}
+	}
+	written := deploy.Get("resources")
+	g.level(s, written, "deploy.resources", "limits", "reservations")
+	g.level(s, written.Get("limits"), "deploy.resources.limits", "cpus", "memory")
+	g.level(s, written.Get("reservations"), "deploy.resources.reservations", "cpus", "memory", "devices", "gpus")
+	s.gpus = g.countGPUs(s, written.Get("reservations"))
+
+	decoded, resources := doc.NewMap(), doc.NewMap()
+	for _, key := range []string{"limits", "reservations"} {
+		sizes := g.decodeSizes(s, written.Get(key), key)
+		if key == "reservations" && s.gpus > 0 {
+			sizes = append(sizes, doc.Entry("gpus", doc.NewInt(s.gpus)))
+		}
+		if len(sizes) > 0 {
+			resources.Pairs = append(resources.Pairs, doc.Entry(key, doc.NewMap(sizes...)))
+		}
+	}
+	if policy := deploy.Pair("restart_policy"); policy.Value != nil {
+		decoded.Pairs = append(decoded.Pairs, policy)
+	}
+	if len(resources.Pairs) > 0 {
+		decoded.Pairs = append(decoded.Pairs, doc.Entry("resources", resources))
+	}
+	return decoded
+}
+
+func (g *Group) decodeSizes(s *Service, written *doc.Node, level string) []doc.Pair {
+	var sizes []doc.Pair
+	if cpus := written.Get("cpus"); cpus != nil {
+		count, ok := number(cpus)
+		if (!ok || count <= 0) && !cpus.Is(doc.Unknown) {
+			g.refuse(s, finding.DeploySize, cpus.Pos, "has %q as deploy.resources.%s.cpus, which is not a positive number", cpus, level).Fix("write a number such as 0.5")
+		}
+		sizes = append(sizes, doc.Entry("cpus", doc.NewFloat(count).From(cpus)))
+	}
+	if memory := written.Get("memory"); memory != nil {
+		bytes, ok := compose.ParseSize(memory)
+		if !ok && !memory.Is(doc.Unknown) {
+			g.refuse(s, finding.DeploySize, memory.Pos, "has %q as deploy.resources.%s.memory, which is not a size", memory, level).Fix(sizeFix)
+		}
+		sizes = append(sizes, doc.Entry("memory", doc.NewInt(bytes).From(memory)))
+	}
+	return sizes
+}
+
+const devicesFix = "write devices: [{driver: nvidia, capabilities: [gpu], count: N}]"
+
+func (g *Group) countGPUs(s *Service, reservations *doc.Node) (total int64) {
+	gpus, devices := reservations.Pair("gpus"), reservations.Get("devices")
+	switch count, ok := gpus.Value.Int(); {
+	case gpus.Value == nil || gpus.Value.Is(doc.Unknown):
+	case devices != nil:
+		g.refuse(s, finding.DeployGPU, gpus.Pos, "sets both gpus and devices under deploy.resources.reservations").Fix("keep devices")
+	case !ok || count < 1:
+		g.refuse(s, finding.DeployGPU, gpus.Value.Pos, "has %q as deploy.resources.reservations.gpus, which is not a positive integer", gpus.Value).Fix(devicesFix)
+	default:
+		return count
+	}
+	if !devices.IsNull() && !devices.Is(doc.List, doc.Unknown) {
+		g.refuse(s, finding.DeployGPU, devices.Pos, "has %s as deploy.resources.reservations.devices, not a list", devices.Type()).Fix(devicesFix)
+	}
+	for _, device := range devices.Elements() {
+		if !device.HasUnknown() {
+			g.checkDevice(s, device)
+			total += g.countDevice(s, device)
+		}
+	}
+	return total
+}
+
+func (g *Group) refuseDevice(s *Service, at *doc.Node, format string, args ...any) {
+	g.refuse(s, finding.DeployGPU, at.Pos, "has an entry in deploy.resources.reservations.devices "+format, args...).Fix(devicesFix)
+}
+
+func (g *Group) checkDevice(s *Service, device *doc.Node) {
+	for _, pair := range device.Others("capabilities", "driver", "count", "device_ids", "options") {
+		g.refuseDevice(s, &doc.Node{Pos: pair.Pos}, "with the unknown key %q", pair.Key)
+	}
+	if capabilities := device.Get("capabilities"); !capabilities.Is(doc.List) || !capabilities.Any(func(n *doc.Node) bool { return n.Value() == "gpu" }) {
+		g.refuseDevice(s, device, "whose capabilities do not list gpu")
+	}
+	if driver := device.Get("driver"); !driver.IsNull() && driver.Value() != "nvidia" {
+		g.refuseDevice(s, driver, "whose driver is %q, not nvidia", driver)
+	}
+	if options := device.Get("options"); options.Truthy() {
+		g.refuseDevice(s, options, "with options")
+	}
+}
+
+func (g *Group) countDevice(s *Service, device *doc.Node) int64 {
+	written, ids := device.Get("count"), device.Get("device_ids")
+	count, ok := digits(written)
+	switch {
+	case written != nil && ids != nil:
+		g.refuseDevice(s, written, "with both count and device_ids")
+	case ids != nil && len(ids.Items) == 0:
+		g.refuseDevice(s, ids, "whose device_ids is not a list of GPUs")
+	case ids != nil:
+		return int64(len(ids.Items))
+	case written != nil && (!ok || count < 1):
+		g.refuseDevice(s, written, "whose count is %q, not a positive integer", written)
+	}
+	return max(count, 1)
+}
