@@ -35,7 +35,7 @@ func parseEnv(file *source.File, findings *finding.List) []envEntry {
 		switch trimmed := strings.TrimLeft(value, " \t"); {
 		case !assigns || entry.key == "" || nameAt(entry.key) != entry.key:
 			faults++
-			findings.Add(finding.EnvFileSyntax, entry.pos, "line %d of the env file is not KEY=value", line).
+			findings.Add(finding.EnvFileSyntax, entry.pos, "a line of the env file is not KEY=value").
 				Fix("write KEY=value, with a key of letters, digits and underscores, or start the line with #")
 			text = after
 			continue
@@ -43,7 +43,7 @@ func parseEnv(file *source.File, findings *finding.List) []envEntry {
 			quoted := text[len(first)-len(trimmed):]
 			length := entry.readQuoted(quoted)
 			if length < 0 {
-				findings.Add(finding.EnvFileSyntax, entry.pos, "the quote opened on line %d of the env file is never closed", line).Fix("close the quote")
+				findings.Add(finding.EnvFileSyntax, entry.pos, "a quote in the env file is never closed").Fix("close the quote")
 				return entries
 			}
 			line += strings.Count(quoted[:length], "\n")

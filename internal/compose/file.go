@@ -3,7 +3,6 @@
 package compose
 
 import (
-	"errors"
 	"path"
 
 	"github.com/gym-prepare/gym/internal/doc"
@@ -92,8 +91,7 @@ func LoadOverlay(name string) *Overlay {
 	overlay := &Overlay{}
 	text, err := source.Read(name, name)
 	if err != nil {
-		reported := overlay.findings.AddReadError(finding.OverlayFile, name, err)
-		reported.Pos.File.Deployment = errors.Is(err, source.ErrTooLarge)
+		overlay.findings.AddReadError(finding.OverlayFile, name, err).Pos.File.Deployment = true
 		return overlay
 	}
 	text.Deployment = true

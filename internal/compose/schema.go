@@ -3,7 +3,6 @@ package compose
 import (
 	"encoding/json"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,7 +37,8 @@ func (s *Schema) fault(section, field string, value *doc.Node) string {
 	}
 	var document map[string]any // the library's type for a document
 	if json.Unmarshal(shape, &document) == nil {
-		if err := schema.Validate(document); err != nil {
+		// Docker Compose drops a list's repeats before it asks the schema.
+		if err := schema.Validate(document); err != nil && !strings.HasSuffix(err.Error(), "are equal") {
 			verdict = strings.TrimPrefix(err.Error(), section+".s.")
 		}
 	}
@@ -64,14 +64,21 @@ func isFreeText(key string) bool {
 }
 
 // appendShape writes n as JSON, typed as Docker Compose's YAML 1.2 parser types it.
-// Free text becomes its number, which keeps the entries of a list equal or distinct.
+// Free text becomes its number in its list, which keeps the entries distinct.
 func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
 	_, finite := n.Number()
 	switch {
 	case n.IsNull():
 		return append(out, "null"...)
 	case n.Kind == doc.List:
-		return appendList(out, n, free)
+		out = append(out, '[')
+		for i, item := range n.Items {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			out = appendShape(out, item, free, i)
+		}
+		return append(out, ']')
 	case n.Kind == doc.Map:
 		out = append(out, '{')
 		for i, pair := range n.Pairs {
@@ -90,23 +97,6 @@ func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
 		return appendJSONString(out, n.Raw)
 	}
 	return appendJSONString(out, n.Text.Value)
-}
-
-func appendList(out []byte, list *doc.Node, free bool) []byte {
-	// Past this length a repeat goes unnoticed, which costs only a warning.
-	const compared = 64
-	out = append(out, '[')
-	for i, item := range list.Items {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		number := i
-		if item.Is(doc.String) && i < compared {
-			number = slices.IndexFunc(list.Items, func(other *doc.Node) bool { return other.Is(doc.String) && other.Value() == item.Value() })
-		}
-		out = appendShape(out, item, free, number)
-	}
-	return append(out, ']')
 }
 
 func appendJSONString(out []byte, text string) []byte {

@@ -56,8 +56,8 @@ type Sources struct {
 
 var wholeReference = regexp.MustCompile(`^\$\{([^}:]+)(?::-(.*))?\}$`)
 
-// ReadSources resolves [environment].env, and parses .env if the task is a group.
-func ReadSources(t *task.Task, process Process, group bool) *Sources {
+// ReadSources resolves [environment].env.
+func ReadSources(t *task.Task, process Process) *Sources {
 	s := &Sources{process: process, incomplete: t.Settings == nil}
 	if t.Settings != nil && len(t.Settings.Environment.Env) > 0 {
 		s.own = map[string]Value{}
@@ -65,14 +65,19 @@ func ReadSources(t *task.Task, process Process, group bool) *Sources {
 			s.own[pair.Key] = s.ownValue(pair, &t.Findings)
 		}
 	}
-	if rel := Dir + "/.env"; group && t.Folder.IsFile(rel) {
+	return s
+}
+
+// WithDotEnv returns the sources for a Compose file in dir, with that folder's .env.
+func (s Sources) WithDotEnv(t *task.Task, dir string) *Sources {
+	if rel := dir + "/.env"; t.Folder.IsFile(rel) {
 		before := len(t.Findings)
 		if text := t.Text(rel, finding.EnvFileSyntax); text != nil {
 			s.dotEnv = parseEnv(text, &t.Findings)
 		}
 		s.incomplete = s.incomplete || len(t.Findings) > before
 	}
-	return s
+	return &s
 }
 
 func (s *Sources) ownValue(pair doc.Pair, findings *finding.List) Value {

@@ -186,6 +186,7 @@ func readFile(path string) (*doc.Node, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
+	file.Deployment = true
 	parsed, parseErr := doc.ParseYAML(file, false)
 	switch {
 	case parseErr != nil:

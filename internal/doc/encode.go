@@ -46,6 +46,9 @@ func (n *Node) writeJSON(out *bytes.Buffer, reveal bool) {
 			if i > 0 {
 				out.WriteByte(',')
 			}
+			if !reveal {
+				pair.Key = pair.Name()
+			}
 			out.WriteString(Quote(pair.Key) + ":")
 			pair.Value.writeJSON(out, reveal)
 		}

@@ -78,6 +78,8 @@ type Pair struct {
 	Key   string
 	Pos   source.Pos
 	Value *Node
+	// hiddenKey is set only for a key with hidden parts.
+	hiddenKey *masked.Text
 }
 
 // Is reports whether n is present and of one of the kinds.

@@ -137,7 +137,7 @@ func (b *tomlBuilder) child(parent *tomlTable, key string, pos source.Pos) (tabl
 		parent.open = map[string]*tomlTable{}
 	}
 	parent.open[key] = table
-	parent.set(Pair{key, pos, table.node})
+	parent.set(Pair{Key: key, Pos: pos, Value: table.node})
 	return table, true
 }
 
@@ -154,7 +154,7 @@ func (b *tomlBuilder) header(table *tomlTable, expression *unstable.Node) *tomlT
 		switch {
 		case expression.Kind == unstable.Table && !table.defined && !table.dotted:
 		case expression.Kind == unstable.ArrayTable && created:
-			parent.set(Pair{key, pos, &Node{Kind: List, Pos: pos, Items: []*Node{table.node}}})
+			parent.set(Pair{Key: key, Pos: pos, Value: &Node{Kind: List, Pos: pos, Items: []*Node{table.node}}})
 		case expression.Kind == unstable.ArrayTable && existing.Is(List):
 			table = b.newTable(pos, table.depth)
 			parent.open[key], existing.Items = table, append(existing.Items, table.node)
@@ -182,7 +182,7 @@ func (b *tomlBuilder) assign(table *tomlTable, expression *unstable.Node) int {
 		}
 		afterKey := int(keys.Node().Raw.Offset + keys.Node().Raw.Length)
 		value, _ := b.value(expression.Value(), b.skip(afterKey, " \t="), table.depth+1)
-		table.set(Pair{key, pos, value})
+		table.set(Pair{Key: key, Pos: pos, Value: value})
 	}
 	return int(expression.Raw.Offset + expression.Raw.Length)
 }

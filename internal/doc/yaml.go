@@ -273,7 +273,7 @@ func (c *converter) pairs(n *yaml.Node, depth int) []Pair {
 			merged = append(merged, c.mergeSources(valueNode, c.convert(valueNode, depth-1, inFlow))...)
 			continue
 		}
-		own = append(own, Pair{c.key(keyNode, depth, inFlow), c.pos(keyNode), c.convert(valueNode, depth, inFlow)})
+		own = append(own, Pair{Key: c.key(keyNode, depth, inFlow), Pos: c.pos(keyNode), Value: c.convert(valueNode, depth, inFlow)})
 	}
 	own = lastWins(own, func(pair Pair) { c.parsed.Repeated = append(c.parsed.Repeated, pair) })
 	if merged == nil {
@@ -299,7 +299,7 @@ func (c *converter) key(n *yaml.Node, depth int, inFlow bool) string {
 		text = map[string]string{"true": "True", "false": "False", "": "None"}[text]
 	}
 	if text != key.Raw {
-		c.parsed.Retyped = append(c.parsed.Retyped, Pair{text, key.Pos, key})
+		c.parsed.Retyped = append(c.parsed.Retyped, Pair{Key: text, Pos: key.Pos, Value: key})
 	}
 	return text
 }

@@ -204,3 +204,11 @@ func Printable(text string) string {
 	}
 	return out.String()
 }
+
+// Count returns "1 task" or "2 tasks".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -16,6 +16,8 @@ import (
 
 // Settings is what later checks need from task.toml.
 type Settings struct {
+	// Name is [task].name, under which Harbor publishes the task. Gym does not use it.
+	Name        string
 	Environment Environment
 	Steps       []Step
 	// Users are the users that the agent and the verifiers run as.
@@ -68,7 +70,7 @@ func decodeSettings(root *doc.Node, overrides *source.File, findings *finding.Li
 		"multi_step_reward_strategy", "multi_step_reward_mode", "environment", "agent", "verifier", "solution")
 	top.text("schema_version")
 	top.text("source")
-	top.table("task")
+	d.Name = top.table("task").Get("name").Value()
 	top.table("metadata")
 	top.choice("multi_step_reward_strategy", "mean", "final")
 	d.Environment = d.environment(top.table("environment"))

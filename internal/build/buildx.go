@@ -1,0 +1,113 @@
+package build
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/registry"
+)
+
+// buildx is docker's builder, which may send the work to a BuildKit farm.
+type buildx struct {
+	// command is docker buildx or the plugin alone, with the builder's name.
+	command []string
+	// engine is the docker program, if there is one.
+	engine string
+}
+
+// probeTimeout allows for a Kubernetes builder that has to start its pods.
+const probeTimeout = 2 * time.Minute
+
+// findBuildx returns a builder that answers, or says why there is none. A
+// stopped engine would otherwise fail every build, and blame the tasks.
+func findBuildx(ctx context.Context, env environ.Env, builder string) (*buildx, string) {
+	b := &buildx{engine: env.LookPath(docker)}
+	if plugin := env.LookPath("docker-buildx"); b.engine != "" {
+		b.command = []string{b.engine, "buildx"}
+	} else if plugin != "" {
+		b.command = []string{plugin}
+	} else {
+		return nil, "docker is not on PATH"
+	}
+	if builder != "" {
+		b.command = append(b.command, "--builder="+builder)
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var said bytes.Buffer
+	err := runGroup(ctx, env, "", &said, &said, b.with("inspect", "--bootstrap"))
+	for line := range strings.Lines(said.String()) {
+		if before, why, found := strings.Cut(line, ":"); found && strings.EqualFold(before, "error") {
+			return nil, finding.Sprintf("docker buildx says: %s", newRedactor(env, nil).Replace(strings.TrimSpace(why)))
+		}
+	}
+	if err != nil {
+		return nil, "docker buildx does not work"
+	}
+	return b, ""
+}
+
+func (b *buildx) with(args ...string) []string { return slices.Concat(b.command, args) }
+
+func (*buildx) name() string { return docker }
+
+func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
+	metadataFile, output := filepath.Join(w.scratch, "metadata.json"), "--load"
+	if w.push {
+		output = "--push"
+	}
+	// An attestation would turn the image into an index, and record the build's arguments.
+	command := b.with("build", "--progress=plain", "--provenance=false", "--metadata-file="+metadataFile, output)
+	for _, name := range slices.Sorted(maps.Keys(w.contextImages)) {
+		command = append(command, "--build-context="+name+"=docker-image://"+w.contextImages[name])
+	}
+	if err := w.runBuild(ctx, command...); err != nil {
+		return registry.Image{}, err
+	}
+	if !w.push {
+		inspected, err := w.inspect(ctx, b.engine, "image", "inspect", w.Name)
+		if err != nil {
+			return registry.Image{}, err
+		}
+		return w.image(describeEngineImage(inspected))
+	}
+	var pushed struct {
+		Digest string `json:"containerimage.digest"`
+	}
+	metadata, _ := os.ReadFile(metadataFile)
+	_ = json.Unmarshal(metadata, &pushed) // pin refuses an empty digest
+	named, err := w.pin(registry.Image{}, pushed.Digest)
+	if err != nil {
+		return named, err
+	}
+	image, err := b.describePushed(ctx, w, named.Pinned)
+	image.Pinned = named.Pinned
+	return image, err
+}
+
+// describePushed reads the config back through buildx, which has the login that pushed it.
+func (b *buildx) describePushed(ctx context.Context, w *work, pinned string) (registry.Image, error) {
+	raw, err := w.inspect(ctx, b.with("imagetools", "inspect", "--raw", pinned)...)
+	if err != nil {
+		return registry.Image{}, err
+	}
+	var manifest struct{ Config struct{ Digest string } }
+	_ = json.Unmarshal(raw, &manifest) // pin refuses an empty digest
+	blob, err := w.pin(registry.Image{}, manifest.Config.Digest)
+	if err != nil {
+		return blob, err
+	}
+	if raw, err = w.inspect(ctx, b.with("imagetools", "inspect", "--raw", blob.Pinned)...); err != nil {
+		return registry.Image{}, err
+	}
+	return w.image(manifest.Config.Digest, raw)
+}

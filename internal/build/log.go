@@ -1,0 +1,102 @@
+package build
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/masked"
+)
+
+const (
+	tailLines, tailWidth = 5, 240
+	// maxLine bounds what a builder that never ends a line can make us hold.
+	maxLine = 1 << 20
+	// minRedacted spares values such as "1", which would garble the log and hide nothing.
+	minRedacted = 4
+)
+
+// newRedactor replaces the hidden values, and the process's credentials, with their names.
+func newRedactor(env environ.Env, hidden []masked.Text) *strings.Replacer {
+	for name, value := range env {
+		if masked.LooksSecret(name) {
+			hidden = append(hidden, masked.Hidden(name, value))
+		}
+	}
+	var pairs [][2]string
+	for _, text := range hidden {
+		for name, value := range text.HiddenParts {
+			// The log is redacted a line at a time.
+			for line := range strings.Lines(value + "\n" + unescaped(value)) {
+				if line = strings.TrimSpace(line); len(line) >= minRedacted {
+					pairs = append(pairs, [2]string{line, "${" + name + "}"})
+				}
+			}
+		}
+	}
+	slices.SortFunc(pairs, func(a, b [2]string) int { return cmp.Or(len(b[0])-len(a[0]), cmp.Compare(a[1], b[1])) })
+	var flat []string
+	for _, pair := range pairs {
+		flat = append(flat, pair[:]...)
+	}
+	return strings.NewReplacer(flat...)
+}
+
+// buildLog redacts a builder's output into a file, and keeps its last useful lines.
+type buildLog struct {
+	file   *os.File
+	redact *strings.Replacer
+
+	mutex   sync.Mutex
+	partial []byte
+	tail    []string
+}
+
+func (l *buildLog) Write(chunk []byte) (int, error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for line := range bytes.Lines(chunk) {
+		if l.partial = append(l.partial, line...); bytes.HasSuffix(line, []byte("\n")) || len(l.partial) > maxLine {
+			l.flush()
+		}
+	}
+	return len(chunk), nil
+}
+
+var (
+	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
+	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
+	chatter    = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with )`)
+)
+
+func (l *buildLog) flush() {
+	if len(l.partial) == 0 {
+		return
+	}
+	line := l.redact.Replace(string(l.partial))
+	l.partial = l.partial[:0]
+	if l.file != nil {
+		_, _ = l.file.WriteString(line) // a lost log must not fail the build
+	}
+	line = strings.TrimSpace(decoration.ReplaceAllString(line, ""))
+	if len(line) > tailWidth {
+		line = strings.ToValidUTF8(line[:tailWidth], "") + "..."
+	}
+	if line != "" && !chatter.MatchString(line) && !slices.Contains(l.tail, line) {
+		l.tail = append(l.tail[max(len(l.tail)-tailLines+1, 0):], line)
+	}
+}
+
+// startStep forgets the tail of the steps that succeeded.
+func (l *buildLog) startStep() { l.tail = nil }
+
+func (l *buildLog) close() {
+	if l.file != nil {
+		_ = l.file.Close()
+	}
+}

@@ -1,0 +1,165 @@
+package build
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/registry"
+)
+
+const (
+	// stopDelay lets a builder clean up after SIGTERM before its group is killed.
+	stopDelay = time.Second
+	// minPushTimeout keeps a short build_timeout_sec from cutting off a large push.
+	minPushTimeout = 30 * time.Minute
+)
+
+// work is one build in progress.
+type work struct {
+	*Build
+	platform      registry.Platform
+	push          bool
+	env           environ.Env
+	contextImages map[string]string
+	scratch       string
+	logPath       string
+	log           buildLog
+}
+
+func (w *work) close() {
+	w.log.close()
+	_ = os.RemoveAll(w.scratch) // only a few small files
+}
+
+// file writes a scratch file, and returns its path.
+func (w *work) file(name, content string) (string, error) {
+	path := filepath.Join(w.scratch, name)
+	return path, os.WriteFile(path, []byte(content), 0o600)
+}
+
+// options returns the arguments that all builders share. Each value is joined
+// to its flag, and the context is absolute, so a task's text cannot become a flag.
+func (w *work) options() ([]string, error) {
+	file, err := w.dockerfile, error(nil)
+	if w.inline != "" {
+		file, err = w.file("Dockerfile", w.inline)
+	} else if strings.HasSuffix(file, ".in") { // buildah would run it through cpp, which can include any file
+		var text []byte
+		if text, err = os.ReadFile(file); err == nil {
+			file, err = w.file("Dockerfile", string(text))
+		}
+	}
+	options := []string{"--platform=" + w.platform.String()}
+	for _, arg := range w.args {
+		options = append(options, "--build-arg="+arg)
+	}
+	if w.target != "" {
+		options = append(options, "--target="+w.target)
+	}
+	return append(options, "--tag="+w.Name, "--file="+file, w.contextDir), err
+}
+
+var errTimeout = errors.New("timeout")
+
+// step runs a program with its output in the log, or on stdout if that is not nil.
+func (w *work) step(ctx context.Context, what string, timeout time.Duration, stdout io.Writer, argv ...string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	w.log.startStep()
+	if stdout == nil {
+		stdout = &w.log
+	}
+	err := runGroup(ctx, w.env, w.scratch, stdout, &w.log, argv)
+	w.log.flush()
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(context.Cause(ctx), errTimeout):
+		return fmt.Errorf("%s ran past its %w of %s", what, errTimeout, timeout)
+	}
+	return fmt.Errorf("%s ended with %w", what, err)
+}
+
+// runGroup runs argv in a process group of its own, none of which outlives it.
+func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr io.Writer, argv []string) error {
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	command.Env, command.Dir, command.Stdout, command.Stderr = env.List(), dir, stdout, stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
+	command.WaitDelay = stopDelay
+	err := command.Run()
+	if command.Process != nil {
+		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // usually there is none left
+	}
+	if errors.Is(err, exec.ErrWaitDelay) {
+		return nil // it succeeded, and only a straggler held its output open
+	}
+	return err
+}
+
+func (w *work) runBuild(ctx context.Context, argv ...string) error {
+	options, err := w.options()
+	if err != nil {
+		return err
+	}
+	return w.step(ctx, "the build", w.timeout, nil, append(argv, options...)...)
+}
+
+func (w *work) runPush(ctx context.Context, argv ...string) error {
+	return w.step(ctx, "the push", max(w.timeout, minPushTimeout), nil, argv...)
+}
+
+func (w *work) inspect(ctx context.Context, argv ...string) ([]byte, error) {
+	var out bytes.Buffer
+	err := w.step(ctx, "inspecting it", minPushTimeout, &out, argv...)
+	return out.Bytes(), err
+}
+
+// image makes the record of a built image, and refuses one for another platform.
+func (w *work) image(id string, config []byte) (registry.Image, error) {
+	image, err := registry.NewImage(w.Name, "sha256:"+strings.TrimPrefix(id, "sha256:"), config)
+	switch {
+	case err != nil || id == "":
+		return image, errors.New("the builder did not describe the image")
+	case !image.Current(w.platform):
+		return image, fmt.Errorf("the result is for %s/%s, not %s", image.OS, image.Architecture, w.platform)
+	}
+	return image, nil
+}
+
+// pin names a pushed image by its digest.
+func (w *work) pin(image registry.Image, digest string) (registry.Image, error) {
+	image.Pinned = w.Name + "@" + strings.TrimSpace(digest)
+	if _, err := registry.ParseReference(image.Pinned); err != nil {
+		return image, errors.New("the builder did not say what it pushed")
+	}
+	return image, nil
+}
+
+func (w *work) failure(err error) *finding.Finding {
+	message := finding.Sprintf("%s could not be built: %v", w.Subject(), err)
+	if len(w.log.tail) > 0 {
+		message += ": " + finding.Printable(strings.Join(w.log.tail, " | "))
+	}
+	fix := "correct what the builder reports"
+	if errors.Is(err, errTimeout) {
+		fix = "raise build_timeout_sec in task.toml, or shorten the build"
+	} else if strings.HasPrefix(err.Error(), "the push") {
+		fix = "log the builder in to builds.repository; it does not use images.auth"
+	}
+	if w.logPath != "" {
+		fix += "; the whole log is " + w.logPath
+	}
+	return finding.New(finding.BuildFailed, w.Pos, "%s", finding.Whole(message)).For(w.Service).Fix("%s", finding.Whole(fix))
+}

@@ -1,0 +1,109 @@
+// Package check takes one task through the stages that need no network: Load,
+// Check, and, once the caller has its images, Plan.
+package check
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/audit"
+	"github.com/gym-prepare/gym/internal/build"
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/prompt"
+	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/registry"
+)
+
+// Options say what to check, and against what.
+type Options struct {
+	Target string
+	// Config needs no DatasetRoot.
+	Config        config.Sources
+	Only, Exclude glob.Set
+	EnvAllow      glob.Set
+	// AtSeed takes the server's view alone.
+	AtSeed bool
+	// ServerEnv says that this process has the server's environment.
+	ServerEnv bool
+	// Evaluation makes a placeholder an error.
+	Evaluation bool
+}
+
+// Checker holds what the tasks of a run share. Its stages are safe for concurrent use.
+type Checker struct {
+	Dataset    *task.Dataset
+	Selected   []task.Entry
+	Deployment *config.Deployment
+	// Images and Builds are the two records, as they stood when the run began.
+	Images registry.Record
+	Builds *build.Record
+	// Prompt is nil if there is no prompt template.
+	Prompt *prompt.Template
+	// Findings concern the whole run.
+	Findings finding.List
+
+	options   Options
+	overlays  []*compose.Overlay
+	server    map[string]compose.Value
+	published *audit.Published
+	schema    compose.Schema
+}
+
+// Open finds the tasks, and reads the config, the overlay and the records. Its errors end the run.
+func Open(ctx context.Context, options Options) (*Checker, error) {
+	c := &Checker{options: options}
+	target, _ := options.Config.Env.ExpandHome(options.Target)
+	var err error
+	if c.Dataset, err = task.Discover(target); err != nil {
+		return nil, err
+	}
+	if options.Config.DatasetRoot = c.Dataset.Root; c.Dataset.Single {
+		options.Config.DatasetRoot += "/" + c.Dataset.Name
+	}
+	if c.Deployment, err = config.Load(options.Config); err != nil {
+		return nil, err
+	}
+	if err = c.readJob(); err != nil {
+		return nil, err
+	}
+	if c.Selected, err = c.Dataset.Select(options.Only, options.Exclude); err != nil {
+		return nil, err
+	}
+	if err = c.Dataset.ReadConfig(ctx); err != nil {
+		return nil, err
+	}
+	if c.Images, err = registry.ReadRecord(c.Dataset.Root); err != nil {
+		return nil, err
+	}
+	if c.Builds, err = build.ReadRecord(c.Dataset.Root); err != nil {
+		return nil, err
+	}
+	c.published = audit.ReadPublished(c.Dataset)
+	c.Findings = slices.Concat(c.Findings, c.Deployment.Findings, c.published.Findings)
+	return c, nil
+}
+
+// readJob reads what the deployment adds to every task.
+func (c *Checker) readJob() (err error) {
+	c.server = map[string]compose.Value{}
+	for _, name := range slices.Sorted(maps.Keys(c.Deployment.Variables)) {
+		variable := c.Deployment.Variables[name]
+		if variable.Unresolved != nil && c.options.AtSeed {
+			return variable.Unresolved
+		} else if variable.Unresolved != nil {
+			c.Findings = append(c.Findings, variable.Unresolved.WithSeverity(finding.Warning))
+		}
+		c.server[name] = compose.Value{Text: variable.Value, Set: true, Doubtful: variable.Unresolved != nil}
+	}
+	for _, name := range c.Deployment.Overlay.Files {
+		c.overlays = append(c.overlays, compose.LoadOverlay(name))
+	}
+	if name := c.Deployment.Overlay.PromptTemplate; name != "" {
+		c.Prompt, err = prompt.Load(name)
+	}
+	return err
+}
