@@ -1,0 +1,147 @@
+// Package fix repairs the faults of a Compose file that have a repair with the
+// same meaning. It edits the file's text, so that everything else stays byte for byte.
+package fix
+
+import (
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/build"
+	"github.com/gym-prepare/gym/internal/check"
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// maxTrials bounds the checks of one task, which a file with thousands of faults would otherwise repeat for each.
+const maxTrials = 200
+
+// Result is what became of one task.
+type Result struct {
+	// File leads to the Compose file from the dataset's root. Before and After are nil if nothing was repaired.
+	File          string
+	Before, After []byte
+	// Repaired lists the findings that are gone, and Remaining those of the repaired task.
+	Repaired, Remaining finding.List
+	// Rebuilt is set if the file lies in a folder that is built.
+	Rebuilt bool
+}
+
+// Repairable returns those of a task's findings that have a repair.
+func Repairable(t *check.Checked, findings finding.List) map[*finding.Finding]bool {
+	if !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) || !isEditable(t) {
+		return nil
+	}
+	repairs, repairable := findRepairs(t), map[*finding.Finding]bool{}
+	for _, f := range findings {
+		repairable[f] = repairs[placeOf(f)] != nil
+	}
+	return repairable
+}
+
+// isEditable reports whether the task has a Compose file that no link leads to.
+func isEditable(t *check.Checked) bool {
+	return t.Own() != nil && t.Folder.Kind(t.File.Path) == folder.File
+}
+
+// version is a state of the Compose file, with the task's findings in that state.
+type version struct {
+	raw      []byte
+	task     *check.Checked
+	findings finding.List
+	// counts has every finding, and also the warnings that an error hides.
+	counts map[identity]int
+}
+
+// identity is a finding less its position, which an edit moves.
+type identity struct {
+	rule             *finding.Rule
+	service, message string
+}
+
+func identify(f *finding.Finding) identity { return identity{f.Rule, f.Service, f.Message} }
+
+func examine(c *check.Checker, loaded *check.Loaded, raw []byte) *version {
+	v := &version{raw: raw, task: c.Check(loaded), counts: map[identity]int{}}
+	v.findings = c.PlanOffline(v.task).Findings
+	if isEditable(v.task) {
+		for _, f := range slices.Concat(v.findings, c.Portability(v.task)).Sorted() {
+			v.counts[identify(f)]++
+		}
+	}
+	return v
+}
+
+// Task works out a task's repairs, and writes nothing.
+func Task(c *check.Checker, loaded *check.Loaded) Result {
+	current := examine(c, loaded, nil)
+	if !isEditable(current.task) {
+		return Result{Remaining: current.findings}
+	}
+	current.raw, _ = loaded.Folder.Bytes(loaded.File.Path) // it was just parsed
+	result := Result{File: loaded.Name(loaded.File.Path), Rebuilt: slices.ContainsFunc(current.task.Builds, func(b *build.Build) bool { return b.Dir == compose.Dir })}
+	original, rejected := current.raw, map[identity]bool{}
+	// All at once is the usual case. If that fails, one at a time finds the repair at fault.
+	for trials, together := 0, true; trials < maxTrials; trials++ {
+		targets, edits := choose(current, rejected, together)
+		if len(targets) == 0 {
+			break
+		}
+		switch next := current.edited(c, edits); {
+		case next != nil && next.improves(current, targets):
+			current, result.Repaired = next, append(result.Repaired, targets...)
+			result.Before, result.After = original, next.raw
+		case together:
+			together = false
+		default:
+			rejected[identify(targets[0])] = true
+		}
+	}
+	result.Remaining = current.findings
+	return result
+}
+
+// choose returns findings whose repairs can be made together, and their edits.
+func choose(v *version, rejected map[identity]bool, together bool) (targets finding.List, edits []edit) {
+	repairs, chosen, touched := findRepairs(v.task), map[*repair]bool{}, map[source.Pos]bool{}
+	for _, f := range v.findings {
+		r := repairs[placeOf(f)]
+		switch {
+		case r == nil || rejected[identify(f)]:
+		case chosen[r]:
+			targets = append(targets, f)
+		case !touched[r.within] && (together || len(targets) == 0):
+			chosen[r], touched[r.within] = true, true
+			targets, edits = append(targets, f), append(edits, r.edits...)
+		}
+	}
+	return targets, edits
+}
+
+// edited returns the version that the edits make, or nil if they break the file.
+func (v *version) edited(c *check.Checker, edits []edit) *version {
+	raw, ok := apply(v.raw, edits)
+	if !ok {
+		return nil
+	}
+	text, _ := source.Decode(v.task.File.File.Name, raw) // Parse takes nil
+	loaded := *v.task.Loaded
+	if loaded.File = compose.Parse(text, loaded.File.Path, new(finding.List)); loaded.File.YAML == nil {
+		return nil
+	}
+	return examine(c, &loaded, raw)
+}
+
+// improves reports whether the targets are gone, and nothing new has come.
+func (v *version) improves(before *version, targets finding.List) bool {
+	removed := map[identity]int{}
+	for _, f := range targets {
+		removed[identify(f)]++
+	}
+	for key, count := range v.counts {
+		if count > before.counts[key]-removed[key] {
+			return false
+		}
+	}
+	return true
+}

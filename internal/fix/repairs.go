@@ -1,0 +1,215 @@
+package fix
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/check"
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// repair is the edits that end one or more findings.
+type repair struct {
+	edits []edit
+	// within is the mapping or value that is changed. Two repairs of one are not made together.
+	within source.Pos
+}
+
+// place is where a rule reports a fault.
+type place struct {
+	rule *finding.Rule
+	pos  source.Pos
+}
+
+func placeOf(f *finding.Finding) place { return place{f.Rule, f.Pos} }
+
+// finder offers a repair for each fault that could be there. Only those that
+// match a finding are used, so it need not repeat the rules' conditions. It
+// works on the file as written, so no variable's value can get into an edit.
+type finder struct {
+	editor
+	repairs map[place]*repair
+}
+
+func findRepairs(t *check.Checked) map[place]*repair {
+	file := t.File.YAML
+	f := finder{editor{file.File.Text, file.File.Cursor()}, map[place]*repair{}}
+	file.Root.Walk(func(n *doc.Node) {
+		if n.IsBase60() {
+			f.offer(finding.ComposeAmbiguous, n.Pos, f.replace(n, doc.Quote(n.Raw)), n.Pos)
+		}
+	})
+	f.topLevel(file.Root)
+	services := file.Root.Get("services").Entries()
+	for _, service := range services {
+		f.service(service)
+	}
+	if mode := t.Own().Get("services", compose.Main, "network_mode"); len(services) == 1 && mode.Value() == "bridge" {
+		f.offer(finding.NetworkMode, services[0].Value.Pos, f.remove(services[0], "network_mode"), mode.Pos)
+	}
+	return f.repairs
+}
+
+// offer registers edits as the repair of rule's findings at the given places.
+func (f finder) offer(rule *finding.Rule, within source.Pos, edits []edit, at ...source.Pos) {
+	r := &repair{edits, within}
+	for _, pos := range at {
+		if len(edits) > 0 {
+			f.repairs[place{rule, pos}] = r
+		}
+	}
+}
+
+func (f finder) topLevel(root *doc.Node) {
+	var keys []string
+	var places []source.Pos
+	for _, pair := range root.Pairs {
+		if (pair.Key == "version" || strings.HasPrefix(pair.Key, "x-")) && !pair.Value.Any(func(n *doc.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
+			keys, places = append(keys, pair.Key), append(places, pair.Pos)
+		}
+	}
+	// More is not a file that people wrote, and each key is compared with all.
+	if len(keys) > 0 && len(root.Pairs) < maxTrials {
+		f.offer(finding.ComposeUnknownKey, root.Pos, f.remove(doc.Pair{Value: root}, keys...), places...)
+	}
+}
+
+func (f finder) service(service doc.Pair) {
+	fields := service.Value
+	if name := fields.Pair("container_name"); name.Value.Is(doc.String) && name.Value.Raw == service.Key {
+		f.offer(finding.ServiceUnknownKey, fields.Pos, f.remove(service, "container_name"), name.Pos)
+	}
+	f.quoteItems(finding.ServiceCommand, fields.Get("command"))
+	f.quoteItems(finding.ServiceCommand, fields.Get("entrypoint"))
+	f.quoteItems(finding.HealthTest, fields.Get("healthcheck", "test"))
+	if test := fields.Get("healthcheck").Pair("test"); test.Value.Is(doc.String) {
+		f.offer(finding.HealthTest, test.Value.Pos, f.wrapInShell(test), test.Value.Pos)
+	}
+	if labels := fields.Pair("labels"); labels.Value.Is(doc.List) {
+		f.offer(finding.ServiceLabels, labels.Value.Pos, f.labelsAsMapping(labels), labels.Pos)
+	}
+	for _, port := range fields.Get("ports").Elements() {
+		f.port(port)
+	}
+	for _, field := range fields.Entries() {
+		f.spellForDocker(field)
+	}
+}
+
+func (f finder) quoteItems(rule *finding.Rule, list *doc.Node) {
+	for _, item := range list.Elements() {
+		if !item.Is(doc.String) {
+			f.offer(rule, item.Pos, f.replace(item, doc.Quote(item.Raw)), item.Pos)
+		}
+	}
+}
+
+func (f finder) wrapInShell(test doc.Pair) []edit {
+	start, end := f.offset(test.Value.Pos), f.end(test.Value)
+	switch {
+	case !f.isOwn(test.Value):
+		return nil
+	case test.Value.Style == doc.Quoted:
+		return []edit{{start, start, `["CMD-SHELL", `}, {end, end, "]"}}
+	case test.Value.Style == doc.Plain:
+		return f.replace(test.Value, `["CMD-SHELL", `+doc.Quote(test.Value.Raw)+"]")
+	}
+	// A list may stand at its key's indentation, so the block's text needs no more.
+	item := "\n" + strings.Repeat(" ", test.Pos.Column-1) + "- "
+	return []edit{{f.afterColon(test), start, item + "CMD-SHELL" + item}}
+}
+
+func (f finder) labelsAsMapping(labels doc.Pair) []edit {
+	list := labels.Value
+	if !f.isOwn(list) {
+		return nil
+	}
+	var edits []edit
+	if start, end := f.offset(list.Pos), f.end(list); list.Style == doc.Flow {
+		edits = append(edits, edit{start, start + 1, "{"}, edit{end - 1, end, "}"})
+	}
+	for _, item := range list.Items {
+		name, value, _ := strings.Cut(item.Raw, "=")
+		entry := f.replace(item, doc.Scalar(name)+": "+doc.Quote(value))
+		if entry == nil || strings.Contains(name, "$") { // keys are not interpolated
+			return nil
+		}
+		if dash := f.cursor.Offset(item.Pos.Line, list.Pos.Column); list.Style != doc.Flow {
+			if entry[0].start = dash; list.Pos.Column == labels.Pos.Column {
+				entry[0].text = "  " + entry[0].text
+			}
+		}
+		edits = append(edits, entry...)
+	}
+	return edits
+}
+
+func (f finder) port(port *doc.Node) {
+	if port.Is(doc.Map) {
+		var places []source.Pos
+		for _, key := range []string{"published", "host_ip"} {
+			if value := port.Get(key); value != nil {
+				places = append(places, value.Pos)
+			}
+		}
+		if len(places) > 0 && port.Get("target") != nil {
+			f.offer(finding.PortPublished, port.Pos, f.remove(doc.Pair{Value: port}, "published", "host_ip"), places...)
+		}
+		return
+	}
+	depth, cut := 0, -1
+	for i, c := range port.Raw {
+		if depth += strings.Count(string(c), "{") - strings.Count(string(c), "}"); c == ':' && depth == 0 {
+			cut = i
+		}
+	}
+	if cut < 0 {
+		return
+	}
+	alone := doc.Quote(port.Raw[cut+1:])
+	if strings.HasPrefix(f.text[f.offset(port.Pos):], "'") && !strings.ContainsAny(alone, `'\`) {
+		alone = "'" + port.Raw[cut+1:] + "'"
+	}
+	// Quoting 22:22 would only turn one fault into another.
+	for _, rule := range []*finding.Rule{finding.PortPublished, finding.ComposeAmbiguous} {
+		f.offer(rule, port.Pos, f.replace(port, alone), port.Pos)
+	}
+}
+
+// spellForDocker rewrites what Gym accepts and Docker Compose rejects, as Gym
+// reads it. The schema names one fault of a field, so one repair takes them all.
+func (f finder) spellForDocker(field doc.Pair) {
+	var edits []edit
+	var places []source.Pos
+	add := func(at *doc.Node, more []edit) { edits, places = append(edits, more...), append(places, at.Pos) }
+	switch value := field.Value; {
+	case field.Key == "restart" && value.Is(doc.Bool) && value.Truthy():
+		add(value, f.replace(value, "always"))
+	case field.Key == "restart" && value.Is(doc.Bool):
+		add(value, f.replace(value, `"no"`))
+	case field.Key == "user" && value.Is(doc.Int) && !value.IsBase60():
+		add(value, f.replace(value, doc.Quote(value.Value())))
+	case field.Key == "healthcheck":
+		for _, pair := range value.Pairs {
+			if slices.Contains([]string{"interval", "timeout", "start_period", "start_interval"}, pair.Key) && pair.Value.Is(doc.Int, doc.Float) {
+				add(pair.Value, f.replace(pair.Value, pair.Value.Value()+"s"))
+			}
+		}
+	case field.Key == "depends_on":
+		for _, pair := range value.Pairs {
+			if pair.Value.Is(doc.Map) && pair.Value.Get("condition") == nil {
+				add(pair.Value, f.insert(pair.Value, "condition: service_started"))
+			}
+		}
+	case field.Key == "volumes":
+		for _, mount := range value.Items {
+			if mount.Is(doc.Map) && mount.Get("type") == nil {
+				add(mount, f.insert(mount, "type: volume"))
+			}
+		}
+	}
+	f.offer(finding.ComposePortability, field.Pos, edits, places...)
+}

@@ -1,0 +1,193 @@
+package prepare
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/build"
+	"github.com/gym-prepare/gym/internal/check"
+	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/images"
+	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/registry"
+)
+
+// parked is a task that needs builds. It waits until every task is checked,
+// since the first sound task by id owns a shared build.
+type parked struct {
+	*check.Checked
+	index  int
+	found  check.Images
+	doomed bool
+}
+
+func (r *run) park(index int, t *check.Checked, found check.Images) {
+	p := &parked{Checked: t, index: index, found: found}
+	p.doomed = r.checker.Plan(t, found).Findings.Ignoring(r.ignored).Has(finding.Error)
+	t.Folder.Release()
+	t.Folder.Slow = nil // its pool ends before the task goes on
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.parked = append(r.parked, p)
+}
+
+func (p *parked) refuse(f *finding.Finding) {
+	p.found.Findings, p.doomed = append(p.found.Findings, f), true
+}
+
+// buildAll builds what the parked tasks lack, and finishes them.
+func (r *run) buildAll(ctx context.Context) error {
+	slices.SortFunc(r.parked, func(a, b *parked) int { return a.index - b.index })
+	jobs, owners := map[build.Key]*build.Job{}, map[string]*parked{}
+	for _, p := range r.parked {
+		if r.checkSharing(p, owners); r.Purpose != Audit {
+			r.checkPushed(p, jobs)
+		}
+		if !p.doomed {
+			r.claim(p, jobs, owners)
+		}
+	}
+	if err := r.saveForced(ctx, jobs); err != nil {
+		return err
+	}
+	deployment := r.checker.Deployment
+	runner := build.Runner{
+		Root: r.checker.Dataset.Root, Settings: deployment.Builds, Platform: deployment.ImagePlatform(), Env: r.env,
+		Builder: r.Builder, Jobs: r.BuildJobs, LogDir: r.BuildLogs, Log: r.Log, Progress: func(done, total int) { r.Progress("builds", done, total) },
+	}
+	for _, login := range deployment.Auth {
+		runner.Hidden = append(runner.Hidden, masked.Hidden("images.auth", login.Password))
+	}
+	if err := runner.Run(ctx, jobs); err != nil {
+		return err
+	}
+	return runPool(ctx, r.Jobs, len(r.parked), func(i int, aside func(wait func())) {
+		p := r.parked[i]
+		r.parked[i] = nil
+		r.guard(p.index, func() {
+			r.collect(ctx, p, jobs, aside)
+			r.finish(p.index, p.Checked, p.found)
+		})
+	})
+}
+
+// checkSharing refuses a task whose folder has an earlier task's digest, but would build another image.
+func (r *run) checkSharing(p *parked, owners map[string]*parked) {
+	for _, b := range p.Builds {
+		owner := owners[b.Context]
+		if owner != nil && !slices.ContainsFunc(owner.Builds, func(other *build.Build) bool { return other.Tree == b.Tree }) {
+			p.refuse(finding.New(finding.BuildInvalid, p.At(b.Dir), "%s/ would share the build of the task %q, but differs from it in file modes, links or skipped names", b.Dir, owner.ID).
+				Fix("make the two folders alike, or change a file's content in one"))
+		}
+	}
+}
+
+// checkPushed refuses images that would exist only on this machine, for a provider that pulls.
+func (r *run) checkPushed(p *parked, jobs map[build.Key]*build.Job) {
+	if r.checker.Deployment.Builds.Repository != "" || !r.checker.NeedsPush(p.Checked) {
+		return
+	}
+	const fix = "set builds.repository to a registry that the cluster can pull from"
+	for _, b := range p.Builds {
+		if result := r.jobFor(b, jobs).Result; result == nil || !result.Pushed {
+			p.refuse(finding.New(finding.BuildUnpushed, b.Pos, "%s must be built, as %s, and OpenSandbox cannot start an image that is not pushed", b.Subject(), b.Why).For(b.Service).Fix(fix))
+		}
+	}
+	if len(p.Builds) == 0 { // they are all unsound, and will meet this next
+		p.refuse(finding.New(finding.BuildUnpushed, p.At("."), "the task needs a build, and OpenSandbox cannot start an image that is not pushed").Fix(fix))
+	}
+}
+
+func (r *run) claim(p *parked, jobs map[build.Key]*build.Job, owners map[string]*parked) {
+	for _, b := range p.Builds {
+		job := r.jobFor(b, jobs)
+		if jobs[b.Key] = job; owners[b.Context] == nil {
+			owners[b.Context] = p
+		}
+		if job.Users.Tasks = append(job.Users.Tasks, p.ID); p.Forced && b.IsMain() {
+			job.Users.Forced = append(job.Users.Forced, p.ID)
+		}
+	}
+}
+
+// jobFor returns the job that an earlier task claimed, or a new one, settled if it needs no builder.
+func (r *run) jobFor(b *build.Build, jobs map[build.Key]*build.Job) *build.Job {
+	if job := jobs[b.Key]; job != nil {
+		return job
+	}
+	job, settings := &build.Job{Build: b}, r.checker.Deployment.Builds
+	job.Result = r.checker.Builds.Reusable(b, r.checker.Images, r.checker.Deployment.Platform, settings.Repository)
+	switch {
+	case job.Result != nil:
+	case r.AtSeed:
+		job.Failure = finding.New(finding.ImageRecord, b.Pos, "%s has no current build on record", b.Subject()).For(b.Service).Fix("run `gym dataset validate` with the server's config")
+	case !r.records():
+		job.Failure = build.Needed(b, "this command never builds", "run `gym dataset validate`")
+	case r.Offline || r.NoBuild || !settings.Enabled:
+		job.Failure = build.Needed(b, "builds are off", "validate without --no-build, --offline or builds.enabled: false")
+	case config.IsPlaceholder(settings.Repository):
+		job.Failure = build.Needed(b, "builds.repository is still a placeholder", "set it to a registry that the cluster can pull from")
+	}
+	return job
+}
+
+// saveForced notes forced tasks on the builds that they reuse, as Gym's loader goes by that list.
+func (r *run) saveForced(ctx context.Context, jobs map[build.Key]*build.Job) error {
+	for job := range maps.Values(jobs) {
+		added := slices.ContainsFunc(job.Users.Forced, func(id string) bool { return !slices.Contains(r.checker.Builds.Forced(id), job.Context) })
+		if added && job.Result != nil && r.records() {
+			if err := build.SaveForced(ctx, r.checker.Dataset.Root, job.Context, job.Users.Forced, r.Log); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// collect gives a task its built images, and the reasons for those that it lacks.
+func (r *run) collect(ctx context.Context, p *parked, jobs map[build.Key]*build.Job, aside func(wait func())) {
+	p.found.Built = map[*build.Build]*registry.Image{}
+	unpushed := slices.ContainsFunc(p.found.Findings, func(f *finding.Finding) bool { return f.Rule == finding.BuildUnpushed })
+	for _, b := range p.Builds {
+		job := r.jobFor(b, jobs)
+		switch {
+		case job.Result != nil:
+			p.found.Built[b] = &job.Result.Image
+			r.auditBuilt(ctx, p, b, job.Result, aside)
+		case !unpushed:
+			r.explainUnbuilt(p, b, job)
+		}
+	}
+}
+
+func (r *run) auditBuilt(ctx context.Context, p *parked, b *build.Build, result *build.Result, aside func(wait func())) {
+	ref, err := registry.ParseReference(result.Image.Pinned)
+	if r.Purpose != Audit || r.Offline || !result.Pushed || err != nil {
+		return
+	}
+	want := images.Want{Key: result.Image.Pinned, Ref: ref, Use: images.Built, Pos: b.Pos, Service: b.Service}
+	aside(func() {
+		_, findings := r.resolver.Start(ctx, want).Wait(want)
+		p.found.Findings = append(p.found.Findings, findings...)
+	})
+}
+
+func (r *run) explainUnbuilt(p *parked, b *build.Build, job *build.Job) {
+	failure := build.Needed(b, "the task has errors", "correct those first")
+	if job.Failure != nil {
+		failure = new(*job.Failure)
+		failure.Pos = b.Pos
+	}
+	findings := &p.found.Findings
+	*findings = append(*findings, failure)
+	if r.Purpose == Audit && r.checker.Builds.Has(b.Key) {
+		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).For(b.Service).Fix("run `gym dataset validate` to build it again")
+	} else if r.Purpose == Audit && !r.Offline {
+		findings.Add(finding.AuditRecordStale, b.Pos, "%s has no build on record", b.Subject()).For(b.Service).Fix("run `gym dataset validate`, and keep %s with the dataset", build.RecordFile)
+	}
+	if r.Purpose != Audit && config.IsPlaceholder(r.checker.Deployment.Builds.Repository) {
+		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").Fix("put your registry in its place")
+	}
+}

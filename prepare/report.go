@@ -1,0 +1,143 @@
+package prepare
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/skipped"
+)
+
+// Format is the version of a Report's JSON. Within it, fields are only ever added.
+const Format = 1
+
+// Report is the outcome of a run. It holds no times, so equal input gives an equal report.
+type Report struct {
+	Format  int     `json:"format"`
+	Dataset string  `json:"dataset"`
+	Summary Summary `json:"summary"`
+	// Findings concern the whole run.
+	Findings []Finding `json:"findings"`
+	// Tasks holds the selected tasks, by id.
+	Tasks []Task `json:"tasks"`
+	// Pins lists what Options.Refresh changed.
+	Pins []Pin `json:"pins,omitempty"`
+	// Changes is set if there is an Options.Baseline.
+	Changes *Changes `json:"changes,omitempty"`
+	// Root is the absolute path of the dataset's root, where the report's paths start.
+	Root string `json:"-"`
+}
+
+// Summary counts tasks. Found is the sum of the other three.
+type Summary struct {
+	Found     int `json:"found"`
+	Ready     int `json:"ready"`
+	Skipped   int `json:"skipped"`
+	Unchecked int `json:"unchecked"`
+}
+
+// Status is the verdict on a task.
+type Status string
+
+// The verdicts.
+const (
+	// Ready means that the task passes every check that Gym makes before its sandboxes start.
+	Ready Status = "ready"
+	// Skipped means that the task has an error.
+	Skipped Status = "skipped"
+	// Unchecked means that it has none, but that something could not be checked.
+	Unchecked Status = "unchecked"
+)
+
+// Task is the outcome for one task.
+type Task struct {
+	ID     string `json:"id"`
+	Path   string `json:"path"`
+	Status Status `json:"status"`
+	// Digest is sha256: and the content hash, or empty if the task cannot be hashed.
+	Digest string `json:"digest"`
+	// Mode is prebuilt, pull, overlay, build or none.
+	Mode string `json:"mode"`
+	// Compose is set if the task is a group of services.
+	Compose bool `json:"compose"`
+	// Images are those that the task's episodes start, pinned where Gym pins them.
+	Images   []string  `json:"images"`
+	Findings []Finding `json:"findings"`
+	// Plan is the group as the server will run it, and Extras the tool servers
+	// and first prompt. They are set only for a ready task of a Plan run.
+	Plan, Extras json.RawMessage `json:"-"`
+}
+
+// Severity says what a finding does to its task.
+type Severity string
+
+// The severities, gravest first.
+const (
+	SeverityError     Severity = "error"
+	SeverityUnchecked Severity = "unchecked"
+	SeverityWarning   Severity = "warning"
+	SeverityNote      Severity = "note"
+)
+
+// Finding is one fault, with its place and its fix. Its message and fix are each one printable line.
+type Finding struct {
+	Rule     string   `json:"rule"`
+	Severity Severity `json:"severity"`
+	// Owner is "task" or "deployment": whose files must change.
+	Owner   string `json:"owner"`
+	Service string `json:"service,omitempty"`
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Column  int    `json:"column,omitempty"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	// Repairable is set if `gym dataset fix` has a repair for it.
+	Repairable bool `json:"repairable,omitempty"`
+	// Known is set if the baseline has it too.
+	Known bool `json:"known,omitempty"`
+	// Source is the offending line, if it is safe to show.
+	Source string `json:"-"`
+}
+
+// Pin is a recorded reference that now stands for another image.
+type Pin struct {
+	Reference string `json:"reference"`
+	Old       string `json:"old"`
+	New       string `json:"new"`
+}
+
+// LeftOut returns the content of skipped.json: the reasons of each task that is not ready.
+func (r *Report) LeftOut() skipped.Reasons {
+	reasons := skipped.Reasons{}
+	for _, task := range r.Tasks {
+		var lines []string
+		for _, f := range task.Findings {
+			if f.Severity != SeverityError && f.Severity != SeverityUnchecked {
+				continue
+			}
+			where := finding.Printable(f.File)
+			if f.Line > 0 {
+				where += fmt.Sprint(":", f.Line)
+			}
+			lines = append(lines, strings.TrimPrefix(fmt.Sprintf("%s: %s; %s [%s]", where, f.Message, f.Fix, f.Rule), ": "))
+		}
+		if len(lines) > 0 {
+			reasons[task.ID] = strings.Join(lines, "\n")
+		}
+	}
+	return reasons
+}
+
+// Images returns the content of images.json: the distinct images of the ready tasks, sorted.
+func (r *Report) Images() []string {
+	images := []string{}
+	for _, task := range r.Tasks {
+		if task.Status == Ready {
+			images = append(images, task.Images...)
+		}
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
+}
