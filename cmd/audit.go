@@ -1,0 +1,50 @@
+package cmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+func (a *app) newAuditCommand() *cobra.Command {
+	f := runFlags{Options: prepare.Options{Purpose: prepare.Audit}}
+	var baseline string
+	command := &cobra.Command{
+		Use:   "audit [TARGET] [+key.path=value]...",
+		Short: "Check every task, and whether recorded images have moved or gone",
+		Long: `Make every check of validate, and ask the registries whether each recorded tag
+and pin still resolves. That takes HEAD requests only, which cost no pull quota.
+An audit builds nothing and changes nothing in the dataset.
+
+With --offline it is a static lint. Images that need a build, and with --offline
+those that have no record, leave their tasks unchecked but the exit status 0.
+With --baseline, only new findings count.
+
+` + exitCodes,
+		Example: a.named(`  gym dataset audit my-dataset --config deployment.yaml --out audit
+  gym dataset audit my-dataset --config deployment.yaml --baseline audit/report.json --format github
+  gym dataset audit my-dataset --offline`),
+		RunE: func(command *cobra.Command, words []string) error {
+			if err := f.resolve(a, command.Flags(), words); err != nil {
+				return err
+			}
+			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true}, baseline)
+			if err != nil {
+				return err
+			}
+			if f.Offline {
+				return statusOf(view, finding.BuildNeeded, finding.ImageUnreachable)
+			}
+			return statusOf(view, finding.BuildNeeded)
+		},
+	}
+	f.bindDeployment(command)
+	f.bindSelection(command)
+	f.bindChecks(command)
+	f.bindReport(command, "write the report in every format to this `folder`")
+	command.Flags().StringVar(&baseline, "baseline", "", "an earlier report.json `file`; its findings do not count")
+	accept(command, "no-build")
+	return command
+}

@@ -1,0 +1,94 @@
+package cmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+// taskDigests is an entry of `task digest --format json`.
+type taskDigests struct {
+	Path   string `json:"path"`
+	Digest string `json:"digest"`
+	// Context and Inputs are of environment/, if there is one. Inputs is for a build with no settings of its own.
+	Context string `json:"context_digest,omitempty"`
+	Inputs  string `json:"inputs_digest,omitempty"`
+}
+
+func (a *app) newDigestCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "digest TASK...",
+		Short: "Print the content hash of tasks",
+		Long: `Print each task's content hash, which manifest.toml publishes, and its path.
+--format json adds the context and inputs digests of environment/, the latter
+for a build of its Dockerfile with no arguments.
+
+The exit status is 1 if a task cannot be hashed, and 2 if a path is not a task.`,
+		Example: a.named(`  gym task digest my-dataset/*/
+  gym task digest my-dataset/shop --format json`),
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, paths []string) error {
+			if f.format != "text" && f.format != "json" {
+				return fmt.Errorf("--format takes text or json here, not %q", f.format)
+			}
+			return a.printDigests(command.Context(), &f, paths)
+		},
+	}
+	bindOwnFormat(command, &f.format, "text", "json")
+	return command
+}
+
+func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) error {
+	all, worst := []taskDigests{}, exitStatus(0)
+	for _, path := range paths {
+		digests, status, err := a.digestsOf(ctx, path, f.format == "json")
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			a.sayError(fmt.Errorf("%s: %w", path, err))
+			worst = max(worst, status)
+		case f.format == "json":
+			all = append(all, digests)
+		default:
+			if err := a.print(digests.Digest + "  " + finding.Printable(path) + "\n"); err != nil {
+				return err
+			}
+		}
+	}
+	if f.format == "json" {
+		encoded, _ := json.MarshalIndent(all, "", "  ") // strings always encode
+		if err := a.print(string(encoded) + "\n"); err != nil {
+			return err
+		}
+	}
+	return worst
+}
+
+func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
+	digests, environment := taskDigests{Path: path}, filepath.Join(path, compose.Dir)
+	if _, err := os.Stat(filepath.Join(path, "task.toml")); err != nil {
+		return digests, exitFatal, errors.New("not a task: it has no task.toml")
+	}
+	hash, err := digest.Content(ctx, path)
+	if digests.Digest = "sha256:" + hash; err != nil || !all {
+		return digests, exitSkipped, err
+	}
+	if info, err := os.Lstat(environment); err != nil || !info.IsDir() {
+		return digests, 0, nil //nolint:nilerr // a task needs no environment/
+	}
+	if digests.Context, err = digest.Context(ctx, environment); err == nil {
+		digests.Inputs, err = digest.Inputs(ctx, environment, map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
+	}
+	return digests, exitSkipped, err
+}

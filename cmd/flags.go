@@ -1,0 +1,192 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/gym-prepare/gym/internal/check"
+	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// runFlags holds the flags of the commands that check tasks. Each command binds the groups that it has.
+type runFlags struct {
+	prepare.Options
+	out, format, at, shard string
+	mirrors                []string
+	verbose, strict        bool
+}
+
+// bindDeployment adds the flags that say what the tasks are checked against.
+func (f *runFlags) bindDeployment(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
+	flags.StringArrayVar(&f.Configs, "config", nil, "Gym config `file`; repeatable, later ones win")
+	flags.StringArrayVar(&f.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every finding, notes and config layers")
+	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "let tasks read only the process variables that match `glob`; repeatable")
+	complete(command, "sandbox", config.Providers()...)
+}
+
+func (f *runFlags) bindSelection(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringArrayVar(&f.OnlyTasks, "only-tasks", nil, "take only the tasks whose id matches one of these comma-separated `globs`")
+	flags.StringArrayVar(&f.ExcludeTasks, "exclude-tasks", nil, "leave out the tasks whose id matches one of these comma-separated `globs`")
+	flags.IntVar(&f.Jobs, "jobs", 0, "tasks checked at once (default: the CPUs)")
+}
+
+func (f *runFlags) bindChecks(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
+	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence a `rule`'s warnings, or make a warning of an error that Gym finds only at episode start; repeatable")
+	flags.StringVar(&f.at, "at", "prepare", "whose check to make: prepare, or seed for the server's at episode start (offline, no record written)")
+	flags.BoolVar(&f.Offline, "offline", false, "ask no registry and build nothing; use the records")
+	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
+	flags.StringArrayVar(&f.mirrors, "registry-mirror", nil, "read a registry elsewhere, as `HOST=URL` or *=URL; repeatable")
+	flags.IntVar(&f.RegistryJobs, "registry-jobs", 16, "images read from one registry at once")
+	flags.DurationVar(&f.RegistryWait, "registry-wait", time.Minute, "how long one image may spend on retries")
+	complete(command, "at", "prepare", "seed")
+	complete(command, "ignore", ruleIDs()...)
+}
+
+func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
+	var formats []string
+	for _, format := range report.Formats() {
+		formats = append(formats, format.Name)
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.format, "format", formats[0], "format of standard output: "+strings.Join(formats, ", "))
+	flags.StringVar(&f.out, "out", "", outUsage)
+	flags.StringVar(&f.shard, "shard", "", "take only part `I/N` of the tasks; those that share a build stay together")
+	complete(command, "format", formats...)
+}
+
+func (f *runFlags) bindBuilds(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.Refresh, "refresh", false, "follow tags that have moved since they were recorded")
+	flags.IntVar(&f.BuildJobs, "build-jobs", 2, "images built at once")
+	flags.StringVar(&f.Builder, "builder", "", "send builds to the docker buildx builder of this `name`")
+}
+
+func complete(command *cobra.Command, flag string, values ...string) {
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // it was just defined
+}
+
+func ruleIDs() (ids []string) {
+	for _, rule := range finding.Rules() {
+		ids = append(ids, rule.ID)
+	}
+	return ids
+}
+
+// resolve completes the options from the settings, the flags' text, and the words that are not flags.
+func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
+	if err := a.applySettings(flags); err != nil {
+		return err
+	}
+	for _, word := range words {
+		switch {
+		case config.IsOverride(word):
+			f.Overrides = append(f.Overrides, word)
+		case f.Target == "" && word != "":
+			f.Target = word
+		default:
+			shown, _, _ := strings.Cut(word, "=")
+			return fmt.Errorf("%q is neither the one target nor an override; write an override as +key.path=value", shown)
+		}
+	}
+	if f.Target == "" {
+		f.Target = "."
+	}
+	if f.AtSeed = f.at == "seed"; !f.AtSeed && f.at != "prepare" && f.at != "" {
+		return fmt.Errorf("--at takes prepare or seed, not %q", f.at)
+	}
+	if f.RegistryWait == 0 {
+		f.RegistryWait = -1 // to the library, zero means the default
+	}
+	f.Env, f.DockerLogin, f.Log, f.Progress = a.Env, true, a.console.say, a.console.progress
+	if f.verbose {
+		f.Debug = a.console.say
+	}
+	return errors.Join(f.parseShard(), f.parseMirrors())
+}
+
+func (f *runFlags) parseShard() error {
+	if f.shard == "" {
+		return nil
+	}
+	index, total, _ := strings.Cut(f.shard, "/")
+	f.Shard, _ = strconv.Atoi(index)
+	if f.Shards, _ = strconv.Atoi(total); f.Shard < 1 || f.Shard > f.Shards {
+		return fmt.Errorf("--shard takes I/N with I from 1 to N, such as 2/8, not %q", f.shard)
+	}
+	return nil
+}
+
+func (f *runFlags) parseMirrors() error {
+	f.Mirrors = map[string]string{}
+	for _, mirror := range f.mirrors {
+		from, to, found := strings.Cut(mirror, "=")
+		if !found || from == "" {
+			return errors.New("--registry-mirror takes HOST=URL or *=URL, such as docker.io=https://mirror.example")
+		}
+		f.Mirrors[from] = to
+	}
+	return nil
+}
+
+func findFormat(name string) (report.Format, error) {
+	formats := report.Formats()
+	i := slices.IndexFunc(formats, func(format report.Format) bool { return format.Name == name })
+	if i < 0 {
+		return report.Format{}, fmt.Errorf("--format takes text, json, junit, sarif, github or markdown, not %q", name)
+	}
+	return formats[i], nil
+}
+
+// accept hides flags that make no difference to a command. They are taken, so that one set of flags serves every command.
+func accept(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		command.Flags().Lookup(name).Hidden = true
+	}
+}
+
+// bindStatic adds the flags of a command that reads the dataset and asks no registry.
+func (f *runFlags) bindStatic(command *cobra.Command) {
+	f.bindDeployment(command)
+	f.bindSelection(command)
+	f.bindChecks(command)
+	accept(command, "strict", "ignore", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
+}
+
+// openStatic opens the dataset for such a command.
+func (f *runFlags) openStatic(a *app, command *cobra.Command, words []string) (*check.Checker, error) {
+	if err := f.resolve(a, command.Flags(), words); err != nil {
+		return nil, err
+	}
+	if f.Jobs <= 0 {
+		f.Jobs = runtime.GOMAXPROCS(0)
+	}
+	return check.Open(command.Context(), check.Options{
+		Target: f.Target, Only: glob.Split(f.OnlyTasks), Exclude: glob.Split(f.ExcludeTasks), EnvAllow: glob.Split(f.EnvAllow),
+		Config: config.Sources{Sandbox: f.Sandbox, Files: f.Configs, SearchDirs: f.SearchDirs, Overrides: f.Overrides, Env: a.env, SkipCredentials: true},
+	})
+}
+
+// bindOwnFormat adds a --format whose choices are not those of a report, and which no setting changes.
+func bindOwnFormat(command *cobra.Command, format *string, choices ...string) {
+	command.Flags().StringVar(format, "format", choices[0], "format of standard output: "+strings.Join(choices, ", "))
+	_ = command.Flags().SetAnnotation("format", flagOnly, []string{}) // it was just defined
+	complete(command, "format", choices...)
+}

@@ -1,0 +1,44 @@
+package cmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/check"
+	"github.com/gym-prepare/gym/internal/requirements"
+)
+
+func (a *app) newRequirementsCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "requirements [TARGET] [+key.path=value]...",
+		Short: "Print the smallest deployment config that the dataset needs",
+		Long: `Print the smallest --config file with which the dataset's tasks can start on
+OpenSandbox. Each setting says how many tasks need it, and names one. Values
+that only you know are placeholders. Comments list the process variables that
+tasks read, and the registries that they use.
+
+It asks no registry. Pass --config if yours has an overlay or a GPU block, which
+change what is needed.`,
+		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml`),
+		RunE: func(command *cobra.Command, words []string) error {
+			checker, err := f.openStatic(a, command, words)
+			if err != nil {
+				return err
+			}
+			needs := requirements.New()
+			crashes, err := checker.Each(command.Context(), f.Jobs, func(_ int, loaded *check.Loaded) {
+				t := checker.Check(loaded)
+				needs.Add(t, checker.PlanOffline(t))
+			})
+			if err != nil {
+				return err
+			}
+			for _, crash := range crashes {
+				a.sayError(crash)
+			}
+			return a.print(needs.YAML(checker.Dataset.Name))
+		},
+	}
+	f.bindStatic(command)
+	return command
+}

@@ -1,0 +1,145 @@
+// Package cmd is the command line. It turns flags into options and a report into output, and holds no rules.
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+// Process is what the program takes from the operating system.
+type Process struct {
+	// Args starts with the program's name. Env holds NAME=value.
+	Args, Env      []string
+	Stdout, Stderr io.Writer
+	// Exec replaces the process, as syscall.Exec does.
+	Exec func(program string, args, env []string) error
+	// Version is shown by --version. Default: the module's version.
+	Version string
+}
+
+// exitStatus ends a command that has already said what there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+const (
+	exitSkipped     exitStatus = 1
+	exitFatal       exitStatus = 2
+	exitUnchecked   exitStatus = 3
+	exitInterrupted exitStatus = 130
+)
+
+const exitCodes = `Exit status:
+  0    every selected task is ready
+  1    a task is skipped; with --strict, also a warning
+  2    usage, config or another fatal error
+  3    no task is skipped, but some could not be checked
+  130  interrupted; finished fetches and builds are recorded`
+
+// app is what every command shares.
+type app struct {
+	Process
+	// name is what the user typed, so that hints work when we are installed under another.
+	name    string
+	env     environ.Env
+	console *console
+}
+
+// Run runs the command line, and returns its exit status.
+func Run(ctx context.Context, process Process) int {
+	a := &app{Process: process, name: filepath.Base(process.Args[0]), env: environ.Parse(process.Env)}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		a.Version = cmp.Or(a.Version, info.Main.Version)
+	}
+	a.Version, a.console = cmp.Or(a.Version, "(devel)"), newConsole(a.Stderr, a.env)
+	root := a.newRootCommand()
+	root.SetArgs(process.Args[1:])
+	err := root.ExecuteContext(ctx)
+	a.console.endProgress()
+	status, settled := errors.AsType[exitStatus](err)
+	switch {
+	case err == nil || settled:
+		return int(status)
+	case ctx.Err() != nil:
+		a.console.say(a.name + ": interrupted")
+		return int(exitInterrupted)
+	}
+	a.sayError(err)
+	return int(exitFatal)
+}
+
+func (a *app) sayError(err error) {
+	// A path in the message may hold a line break. Only cobra's suggestions are meant to.
+	text := a.named(err.Error())
+	if !strings.HasPrefix(text, "unknown command") {
+		text = finding.Printable(text)
+	}
+	a.console.say(a.name + ": " + strings.TrimSpace(text))
+}
+
+// named spells the commands in a text with the program's name.
+func (a *app) named(text string) string {
+	if a.name == "gym" {
+		return text
+	}
+	return strings.NewReplacer("`gym ", "`"+a.name+" ", "  gym ", "  "+a.name+" ", "$ gym ", "$ "+a.name+" ").Replace(text)
+}
+
+func (a *app) newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   a.name,
+		Short: "Prepare and validate Harbor task datasets for NVIDIA NeMo Gym",
+		Long: `Prepare and validate Harbor task datasets for NVIDIA NeMo Gym.
+
+A task that is ready passes every check that Gym makes before its sandboxes
+start. Every other task gets all its reasons, with file, line and fix.
+This program starts no sandbox and runs no solution.
+
+` + exitCodes,
+		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml
+  gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
+  gym dataset fix my-dataset --write`),
+		Version:       a.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means verbose here
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
+	root.AddCommand(
+		group("dataset", "Check, prepare and repair a dataset", a.newValidateCommand(), a.newAuditCommand(), a.newRequirementsCommand(), a.newFixCommand()),
+		group("eval", "Prepare a dataset for an evaluation", a.newEvalRunCommand()),
+		group("task", "Look at one task", a.newPlanCommand(), a.newDigestCommand()),
+		a.newRulesCommand(),
+	)
+	return root
+}
+
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		// Without a Run, cobra would answer a misspelt command with help and exit 0.
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	parent.AddCommand(commands...)
+	return parent
+}
+
+func (a *app) print(text string) error {
+	_, err := io.WriteString(a.Stdout, text)
+	return err
+}

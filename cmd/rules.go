@@ -1,0 +1,30 @@
+package cmd
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/report"
+)
+
+func (a *app) newRulesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "rules [ID]",
+		Short:     "List the rules, or explain one with a bad and a good example",
+		Example:   a.named("  gym rules\n  gym rules port-published"),
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: ruleIDs(),
+		RunE: func(_ *cobra.Command, ids []string) error {
+			if len(ids) == 0 {
+				return a.print(a.named(report.RuleList()))
+			}
+			rule := finding.Lookup(ids[0])
+			if rule == nil {
+				return fmt.Errorf("there is no rule %q; `gym rules` lists them", ids[0])
+			}
+			return a.print(a.named(report.RuleText(rule)))
+		},
+	}
+}

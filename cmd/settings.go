@@ -1,0 +1,109 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+
+	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/source"
+)
+
+// settingNames lists the flags that GYM_<FLAG> and settings.yaml may set. Gym's own flags are
+// absent, as a runner would not see them there, and so are --write and --reveal.
+func settingNames() []string {
+	return []string{
+		"at", "baseline", "build-jobs", "builder", "env-allow", "format", "ignore", "jobs", "no-build", "offline", "out", "refresh",
+		"registry-jobs", "registry-mirror", "registry-wait", "runner", "shard", "strict",
+	}
+}
+
+// flagOnly is the annotation of a flag that shares a setting's name but not its meaning.
+const flagOnly = "flag-only"
+
+func (a *app) settingsFile() string {
+	switch home := a.env["HOME"]; {
+	case filepath.IsAbs(a.env["XDG_CONFIG_HOME"]):
+		return filepath.Join(a.env["XDG_CONFIG_HOME"], "gym/settings.yaml")
+	case home == "":
+		return ""
+	case runtime.GOOS == "darwin":
+		return filepath.Join(home, "Library/Application Support/gym/settings.yaml")
+	default:
+		return filepath.Join(home, ".config/gym/settings.yaml")
+	}
+}
+
+func (a *app) readSettings() (*viper.Viper, error) {
+	// The default delimiter would split a mirror's host name.
+	settings, path := viper.NewWithOptions(viper.KeyDelimiter("\x00")), a.settingsFile()
+	settings.SetConfigType("yaml")
+	if file, err := source.Read(path, path); err == nil {
+		if err := settings.ReadConfig(strings.NewReader(file.Text)); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		}
+	} else if path != "" && !folder.IsMissing(err) {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings.AllSettings())) {
+		if !slices.Contains(settingNames(), key) {
+			return nil, fmt.Errorf("%s: %q is not a setting; they are %s", path, key, strings.Join(settingNames(), ", "))
+		}
+	}
+	// Viper's own binding would read the real environment, not the one that we were given.
+	for _, name := range settingNames() {
+		if value := a.env[variableOf(name)]; value != "" {
+			settings.Set(name, value)
+		}
+	}
+	return settings, nil
+}
+
+func variableOf(setting string) string {
+	return "GYM_" + strings.ToUpper(strings.ReplaceAll(setting, "-", "_"))
+}
+
+// applySettings gives each flag that was not typed its value from the environment or the settings file.
+func (a *app) applySettings(flags *pflag.FlagSet) error {
+	settings, err := a.readSettings()
+	if err != nil {
+		return err
+	}
+	for _, name := range settingNames() {
+		flag := flags.Lookup(name)
+		if flag == nil || flag.Changed || flag.Annotations[flagOnly] != nil || !settings.IsSet(name) {
+			continue
+		}
+		values := []string{settings.GetString(name)}
+		if flag.Value.Type() == "stringArray" {
+			values = listSetting(settings, name)
+		} else if answer := strings.ToLower(values[0]); flag.Value.Type() == "bool" && slices.Contains([]string{"yes", "on", "no", "off"}, answer) {
+			values[0] = fmt.Sprint(answer == "yes" || answer == "on")
+		}
+		for _, value := range values {
+			if flag.Value.Set(value) != nil {
+				return fmt.Errorf("%s, or %s in %s, is not a valid %s", variableOf(name), name, a.settingsFile(), flag.Value.Type())
+			}
+		}
+	}
+	return nil
+}
+
+// listSetting reads a list, a mapping as KEY=value, or text with commas or blanks between the items.
+func listSetting(settings *viper.Viper, name string) (values []string) {
+	for key, value := range settings.GetStringMapString(name) {
+		values = append(values, key+"="+value)
+	}
+	for _, item := range settings.GetStringSlice(name) {
+		values = append(values, strings.FieldsFunc(item, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+	}
+	return values
+}

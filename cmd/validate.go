@@ -1,0 +1,45 @@
+package cmd
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/report"
+)
+
+const buildWarning = `This builds the images that tasks need, and so runs the dataset's RUN lines on
+this machine. For a dataset that you do not trust, pass --no-build.`
+
+func (a *app) newValidateCommand() *cobra.Command {
+	var f runFlags
+	command := &cobra.Command{
+		Use:   "validate [TARGET] [+key.path=value]...",
+		Short: "Check every task, and record the images that Gym needs",
+		Long: `Check every task of TARGET, a dataset or a single task, as Gym does at prepare
+and at episode start. Record its images beside it, where Gym finds them, and
+list the tasks that are left out in skipped.json.
+
+` + buildWarning + "\n\n" + exitCodes,
+		Example: a.named(`  gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
+  gym dataset validate my-dataset --only-tasks 'shop-*' --no-build -v
+  gym dataset validate my-dataset --config deployment.yaml --at seed`),
+		RunE: func(command *cobra.Command, words []string) error {
+			if err := f.resolve(a, command.Flags(), words); err != nil {
+				return err
+			}
+			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation"))}
+			view, err := a.prepareAndReport(command.Context(), &f, output, "")
+			if err != nil {
+				return err
+			}
+			return statusOf(view)
+		},
+	}
+	f.bindDeployment(command)
+	f.bindSelection(command)
+	f.bindChecks(command)
+	f.bindBuilds(command)
+	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
+	return command
+}

@@ -1,0 +1,100 @@
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/prepare"
+	"github.com/gym-prepare/gym/skipped"
+)
+
+const imagesFile = "images.json"
+
+// Output is an output folder.
+type Output struct {
+	Dir string
+	// AllFormats adds the other formats to report.json.
+	AllFormats bool
+}
+
+// Files returns the names of the files that Write makes.
+func (o Output) Files() []string {
+	files := []string{skipped.FileName, imagesFile}
+	for _, format := range o.formats() {
+		files = append(files, format.File)
+	}
+	return files
+}
+
+func (o Output) formats() (formats []Format) {
+	for _, format := range Formats() {
+		if o.AllFormats || format.File == JSONFile {
+			formats = append(formats, format)
+		}
+	}
+	return formats
+}
+
+// Clear removes an earlier run's files, so that none can pass for those of a run that fails. It spares keep.
+func (o Output) Clear(keep string) error {
+	kept, _ := os.Stat(keep)
+	for _, name := range o.Files() {
+		path := filepath.Join(o.Dir, name)
+		if info, err := os.Stat(path); err != nil || kept != nil && os.SameFile(info, kept) {
+			continue
+		}
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
+		}
+	}
+	return nil
+}
+
+// Write writes each file atomically.
+func (o Output) Write(v View) error {
+	if err := os.MkdirAll(o.Dir, 0o777); err != nil {
+		return fmt.Errorf("cannot make the output folder: %w; choose another with --out", err)
+	}
+	v.Colour, v.Written = false, nil
+	// Each file waits for the disk, so they are written side by side.
+	var group errgroup.Group
+	group.Go(func() error { return skipped.Write(filepath.Join(o.Dir, skipped.FileName), v.LeftOut()) })
+	group.Go(func() error { return record.WriteJSON(filepath.Join(o.Dir, imagesFile), v.Images()) })
+	for _, format := range o.formats() {
+		group.Go(func() error {
+			return record.WriteFile(filepath.Join(o.Dir, format.File), func(file *os.File) error { return format.Render(file, v) })
+		})
+	}
+	return group.Wait()
+}
+
+// ReadBaseline reads an earlier report.json.
+func ReadBaseline(path string) (*prepare.Report, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("the baseline %s %w", path, source.Cause(err))
+	}
+	file, err := source.Decode(path, raw)
+	if err != nil {
+		return nil, fmt.Errorf("the baseline %s %w; use the %s that --out writes", path, err, JSONFile)
+	}
+	var baseline prepare.Report
+	switch err := json.Unmarshal([]byte(strings.TrimPrefix(file.Text, source.BOM)), &baseline); {
+	case baseline.Format > prepare.Format:
+		return nil, fmt.Errorf("the baseline %s has format %d, and this version reads up to %d; upgrade, or make a new baseline", path, baseline.Format, prepare.Format)
+	case err != nil:
+		return nil, fmt.Errorf("the baseline %s is not a %s: %w", path, JSONFile, err)
+	case baseline.Format < 1 || baseline.Tasks == nil:
+		return nil, fmt.Errorf("the baseline %s is not a %s: it has no format or no tasks", path, JSONFile)
+	}
+	return &baseline, nil
+}

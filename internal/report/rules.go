@@ -1,0 +1,113 @@
+package report
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+// This file renders the catalogue, for `gym rules`, docs/rules.md and SARIF's help.
+
+func firstSentence(text string) string {
+	sentence, _, _ := strings.Cut(text, ". ")
+	return strings.TrimSuffix(sentence, ".") + "."
+}
+
+func ruleFacts(rule *finding.Rule) string {
+	facts := fmt.Sprintf("%s; the %s must change", rule.Severity, rule.Owner)
+	if rule.AtSeed {
+		facts += "; Gym finds it only when an episode starts"
+	}
+	return facts
+}
+
+// RuleList returns every rule on a line of its own.
+func RuleList() string {
+	var out strings.Builder
+	for _, family := range finding.Catalogue() {
+		fmt.Fprintf(&out, "%s\n", family.Title)
+		for _, rule := range family.Rules {
+			fmt.Fprintf(&out, "  %-26s %-9s %-10s %s\n", rule.ID, rule.Severity, rule.Owner, firstSentence(rule.Why))
+		}
+		out.WriteString("\n")
+	}
+	return out.String() + "`gym rules ID` shows one rule with a bad and a good example.\n"
+}
+
+// RuleText explains a rule for a terminal.
+func RuleText(rule *finding.Rule) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s (%s)\n\n%s\n", rule.ID, ruleFacts(rule), rule.Why)
+	if rule.Repair != "" {
+		fmt.Fprintf(&out, "`gym dataset fix` %s.\n", rule.Repair)
+	}
+	for i, example := range []finding.Example{rule.Bad, rule.Good} {
+		fmt.Fprintf(&out, "\n%s:\n", []string{"Bad", "Good"}[i])
+		for _, part := range example {
+			for line := range strings.Lines(partText(part)) {
+				out.WriteString("  " + line)
+			}
+		}
+	}
+	return out.String()
+}
+
+func partText(part finding.Part) string {
+	switch part.Name {
+	case finding.PartGiven:
+		return part.Text + "\n"
+	case finding.PartCommand:
+		return "$ " + part.Text + "\n"
+	}
+	return "# " + part.Name + "\n" + part.Text
+}
+
+func ruleMarkdown(rule *finding.Rule) string {
+	prose := strings.NewReplacer("<", "&lt;", "*", `\*`, "$", `\$`)
+	var out strings.Builder
+	fmt.Fprintf(&out, "*%s*\n\n%s\n", ruleFacts(rule), prose.Replace(rule.Why))
+	if rule.Repair != "" {
+		fmt.Fprintf(&out, "`gym dataset fix` %s.\n", rule.Repair)
+	}
+	for i, example := range []finding.Example{rule.Bad, rule.Good} {
+		fmt.Fprintf(&out, "\n%s:\n", []string{"Bad", "Good"}[i])
+		for _, part := range example {
+			language := map[string]string{".yaml": "yaml", ".toml": "toml"}[path.Ext(part.Name)]
+			if part.Name == finding.PartGiven {
+				out.WriteString("\n" + partText(part))
+			} else {
+				out.WriteString("\n" + codeBlock(language, partText(part)))
+			}
+		}
+	}
+	return out.String()
+}
+
+// RulesPage returns the text of docs/rules.md.
+func RulesPage() string {
+	var out strings.Builder
+	out.WriteString(`# Rules
+
+<!-- Generated from internal/finding by "make docs". -->
+
+An **error** leaves a task out. **Unchecked** means that we could not tell. A **warning** fails a run only with ` + "`--strict`" + `, and a **note** shows only with ` + "`-v`" + `.
+` + "`--ignore RULE`" + ` silences a warning or note, and turns into a warning an error that Gym finds only when an episode starts.
+
+Each example shows what differs from a plain, valid task on a complete deployment, and a test runs it.
+`)
+	for _, family := range finding.Catalogue() {
+		fmt.Fprintf(&out, "\n- **%s:**", family.Title)
+		for _, rule := range family.Rules {
+			fmt.Fprintf(&out, " [%s](#%[1]s)", rule.ID)
+		}
+	}
+	for _, family := range finding.Catalogue() {
+		fmt.Fprintf(&out, "\n\n## %s", family.Title)
+		for _, rule := range family.Rules {
+			fmt.Fprintf(&out, "\n\n### %s\n\n%s", rule.ID, strings.TrimSuffix(ruleMarkdown(rule), "\n"))
+		}
+	}
+	return out.String() + "\n"
+}

@@ -1,0 +1,128 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// maxCauses keeps the summary on one screen.
+const maxCauses = 10
+
+func (p printer) summary(causes []*cause) {
+	for _, pin := range p.Pins {
+		p.line("Moved the pin of %s\n  from %s\n  to   %s\n", finding.Printable(pin.Reference), pin.Old, pin.New)
+	}
+	if p.Changes != nil {
+		for _, line := range p.changes(maxCauses) {
+			p.line("%s", line)
+		}
+		p.line("%s\n", p.news())
+	}
+	p.line("%s", p.paint(bold, p.totals()))
+	width := 0
+	for _, c := range causes {
+		width = max(width, len(c.rule))
+	}
+	for i, c := range causes {
+		if i == maxCauses && !p.Verbose {
+			p.line("  and %s (-v lists all)", finding.Count(len(causes)-i, "more cause"))
+			break
+		}
+		p.line("  %s %-*s %11s  %s", p.severity(c.severity, fmt.Sprintf("%-9s", c.severity)), width, c.rule, c.reach(), c.remedy())
+	}
+	hints := p.hints(causes)
+	if len(hints)+len(p.Written) > 0 {
+		p.line("")
+	}
+	for _, hint := range hints {
+		p.line("%s", hint)
+	}
+	for _, written := range p.Written {
+		p.line("%s", finding.Printable(written))
+	}
+}
+
+func (c *cause) reach() string {
+	if len(c.tasks) == 0 {
+		return "the run"
+	}
+	return finding.Count(len(c.tasks), "task")
+}
+
+// remedy says whose move it is.
+func (c *cause) remedy() string {
+	switch {
+	case c.rule == finding.BuildNeeded.ID:
+		return "needs a build"
+	case c.rule == finding.ImageUnreachable.ID:
+		return "needs a registry"
+	case c.rule == finding.ImageUnresolved.ID:
+		return "change the image's name, or the deployment's logins"
+	}
+	return "change the " + c.owner
+}
+
+// changes lists what differs from the baseline, besides new findings.
+func (v View) changes(limit int) []string {
+	if v.Verbose {
+		limit = len(v.Changes.Fixed) + len(v.Changes.Removed) + len(v.Tasks)
+	}
+	var lines []string
+	for _, fixed := range v.Changes.Fixed[:min(limit, len(v.Changes.Fixed))] {
+		// A baseline is a file like any other, so its text is not trusted either.
+		lines = append(lines, finding.Sprintf("Fixed: %s: %s [%s]", fixed.Task, fixed.Message, fixed.Rule))
+	}
+	if more := len(v.Changes.Fixed) - limit; more > 0 {
+		lines = append(lines, fmt.Sprintf("Fixed: %d more", more))
+	}
+	for i, ids := range [][]string{v.Changes.Added, v.Changes.Removed, v.Changes.Changed} {
+		if len(ids) > 0 {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", []string{"Added", "Removed", "Changed"}[i], finding.Count(len(ids), "task"), names(ids, limit)))
+		}
+	}
+	return lines
+}
+
+// hints name the commands that help next.
+func (v View) hints(causes []*cause) []string {
+	var hints []string
+	if whole, partly := v.repairable(); whole > 0 {
+		hints = append(hints, fmt.Sprintf("%s can be repaired by `%s dataset fix %s`.", finding.Count(whole, "task"), v.Program, v.Arguments))
+	} else if partly > 0 {
+		hints = append(hints, fmt.Sprintf("Some findings of %s can be repaired by `%s dataset fix %s`.", finding.Count(partly, "task"), v.Program, v.Arguments))
+	}
+	if slices.ContainsFunc(causes, (*cause).lacksSetting) {
+		hints = append(hints, fmt.Sprintf("`%s dataset requirements %s` prints the settings that this dataset needs; save them, and pass the file as --config.", v.Program, v.Arguments))
+	}
+	if len(causes) > 0 {
+		hints = append(hints, fmt.Sprintf("`%s rules %s` explains a rule.", v.Program, causes[0].rule))
+	}
+	return hints
+}
+
+func (c *cause) lacksSetting() bool {
+	return c.rule == finding.VolumeUnmapped.ID || c.rule == finding.BuildUnpushed.ID ||
+		strings.HasPrefix(c.rule, "provider-") && c.rule != finding.ProviderNoGroups.ID && c.rule != finding.ProviderStoragePath.ID
+}
+
+// repairable counts the tasks whose own errors all have a repair, and those with any repair.
+func (v View) repairable() (whole, partly int) {
+	for _, task := range v.Tasks {
+		repaired, left := false, false
+		for _, f := range task.Findings {
+			own := f.Severity == prepare.SeverityError && f.Owner == string(finding.Task)
+			repaired, left = repaired || f.Repairable && !f.Known, left || own && !f.Repairable
+		}
+		if repaired && !left {
+			whole++
+		}
+		if repaired {
+			partly++
+		}
+	}
+	return whole, partly
+}
