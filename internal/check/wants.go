@@ -80,7 +80,8 @@ func reference(image *doc.Node) (registry.Reference, *finding.Finding) {
 	}
 	ref, err := registry.ParseReference(image.Value())
 	if err != nil {
-		return ref, finding.New(finding.ImageReference, image.Pos, "%q is not an image reference: %v", image, err).Fix("write [HOST/]REPOSITORY[:TAG][@DIGEST], in lower case but for the tag")
+		return ref, finding.New(finding.ImageReference, image.Pos, "%q is not an image reference: %v", image, err).
+			Fix("no registry can hold this name; write the one that the image was pushed under, as [HOST/]REPOSITORY[:TAG][@DIGEST]")
 	}
 	return ref, nil
 }

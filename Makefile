@@ -1,0 +1,66 @@
+BIN     ?= gym
+PREFIX  ?= $(HOME)/.local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# The race detector needs a C compiler, which a machine with only Go and make lacks.
+RACE    ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+MODULE   = github.com/gym-prepare/gym
+
+.PHONY: build demo test test-real test-buildx lint fuzz bench docs install dist clean
+
+build:
+	$(BUILD) -o bin/gym .
+
+demo: build
+	@go run ./internal/demo bin/gym testdata/datasets
+
+test:
+	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
+
+# Needs docker-registry, buildah, podman, busybox-static, htpasswd, jq, git and actionlint.
+test-real:
+	go test -tags real -count=1 -timeout 20m ./test/real
+
+# Needs docker-registry, busybox-static, docker-buildx, buildkitd and runc, and root.
+test-buildx:
+	go test -tags real,buildx -count=1 -timeout 20m -run Buildx ./test/real
+
+lint:
+	go vet -tags real,buildx ./...
+	golangci-lint run
+
+FUZZTIME ?= 2m
+fuzz:
+	@for package in $$(go list ./...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit 1; \
+		done; \
+	done
+
+bench: build
+	GYM_BINARY=$(CURDIR)/bin/gym go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./test/bench
+
+docs:
+	go test ./internal/report -run TestRulesPage -update
+
+install: build
+	@for other in "$$(command -v '$(BIN)')" '$(PREFIX)/bin/$(BIN)'; do \
+		if [ -e "$$other" ] && ! go version -m "$$other" 2>/dev/null | grep -q '$(MODULE)'; then \
+			echo "$$other is another program; install beside it with: make install BIN=gym-prepare" >&2; exit 1; \
+		fi; \
+	done
+	mkdir -p '$(PREFIX)/bin'
+	install -m 755 bin/gym '$(PREFIX)/bin/$(BIN)'
+
+dist:
+	rm -rf dist
+	@for target in $(TARGETS); do \
+		name=gym_$(VERSION)_$$target; echo dist/$$name.tar.gz; \
+		GOOS=$${target%_*} GOARCH=$${target#*_} $(BUILD) -o dist/$$name/gym . && \
+		cp -R README.md docs dist/$$name && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
+
+clean:
+	rm -rf bin dist
