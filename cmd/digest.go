@@ -85,7 +85,7 @@ func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests
 		return digests, exitSkipped, err
 	}
 	if info, err := os.Lstat(environment); err != nil || !info.IsDir() {
-		return digests, 0, nil //nolint:nilerr // a task needs no environment/
+		return digests, 0, nil // a task needs none
 	}
 	if digests.Context, err = digest.Context(ctx, environment); err == nil {
 		digests.Inputs, err = digest.Inputs(ctx, environment, map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})

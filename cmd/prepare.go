@@ -22,8 +22,8 @@ import (
 // defaultOut returns Gym's output folder for the target, below root. Each shard has its own.
 func (a *app) defaultOut(f *runFlags, root string) string {
 	target, _ := a.env.ExpandHome(f.Target)
-	if real, err := folder.Real(target); err == nil {
-		target = real
+	if resolved, err := folder.Real(target); err == nil {
+		target = resolved
 	}
 	out := filepath.Join(root, filepath.Base(target))
 	if f.Shards > 1 {

@@ -94,8 +94,8 @@ func (r *run) publish(findings finding.List, repairable map[*finding.Finding]boo
 // fromRoot returns a file's path from the dataset's root. The operator's files are named from the working directory.
 func (r *run) fromRoot(file *source.File) string {
 	if file.Deployment {
-		if real, err := folder.Real(file.Name); err == nil {
-			rel, _ := filepath.Rel(r.checker.Dataset.Root, real) // both are absolute
+		if path, err := folder.Real(file.Name); err == nil {
+			rel, _ := filepath.Rel(r.checker.Dataset.Root, path) // both are absolute
 			return rel
 		}
 	}

@@ -166,10 +166,10 @@ func (f *Folder) Links(rel string) []string {
 
 // Rel returns the part of a clean path below dir, and whether it is in or equal to dir.
 func Rel(dir, target string) (string, bool) {
-	switch {
-	case dir == target:
+	switch dir {
+	case target:
 		return ".", true
-	case dir == ".":
+	case ".":
 		return target, !path.IsAbs(target)
 	}
 	return strings.CutPrefix(target, strings.TrimSuffix(dir, "/")+"/")

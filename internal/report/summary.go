@@ -55,12 +55,12 @@ func (c *cause) reach() string {
 
 // remedy says whose move it is.
 func (c *cause) remedy() string {
-	switch {
-	case c.rule == finding.BuildNeeded.ID:
+	switch c.rule {
+	case finding.BuildNeeded.ID:
 		return "needs a build"
-	case c.rule == finding.ImageUnreachable.ID:
+	case finding.ImageUnreachable.ID:
 		return "needs a registry"
-	case c.rule == finding.ImageUnresolved.ID:
+	case finding.ImageUnresolved.ID:
 		return "change the image's name, or the deployment's logins"
 	}
 	return "change the " + c.owner
