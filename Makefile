@@ -42,7 +42,7 @@ bench: build
 	GYM_BINARY=$(CURDIR)/bin/gym go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./test/bench
 
 docs:
-	go test ./internal/report -run TestRulesPage -update
+	go test ./internal/report -update
 
 install: build
 	@for other in "$$(command -v '$(BIN)')" '$(PREFIX)/bin/$(BIN)'; do \

@@ -30,7 +30,7 @@ With --baseline, only new findings count.
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true}, baseline)
+			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true, Baseline: baseline})
 			if err != nil {
 				return err
 			}

@@ -86,7 +86,7 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 		f.Agent = ""
 	}
 	output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f.runFlags, cmp.Or(config.OutputRoot(f.Overrides), "results/harbor")))}
-	view, err := a.prepareAndReport(ctx, &f.runFlags, output, "")
+	view, err := a.prepareAndReport(ctx, &f.runFlags, output)
 	if err == nil {
 		err = a.gate(f, view)
 	}

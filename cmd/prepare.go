@@ -33,14 +33,14 @@ func (a *app) defaultOut(f *runFlags, root string) string {
 }
 
 // prepareAndReport runs the pipeline, fills the output folder if it has one, and prints the report.
-func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.Output, baseline string) (report.View, error) {
+func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.Output) (report.View, error) {
 	format, err := findFormat(f.format)
 	if err == nil && output.Dir != "" {
 		output.Dir, _ = a.env.ExpandHome(output.Dir)
-		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), output.Clear(baseline)
+		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), output.Clear()
 	}
-	if err == nil && baseline != "" {
-		f.Baseline, err = report.ReadBaseline(baseline)
+	if err == nil && output.Baseline != "" {
+		f.Baseline, err = report.ReadBaseline(output.Baseline)
 	}
 	if err != nil {
 		return report.View{}, err

@@ -29,7 +29,7 @@ list the tasks that are left out in skipped.json.
 				return err
 			}
 			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation"))}
-			view, err := a.prepareAndReport(command.Context(), &f, output, "")
+			view, err := a.prepareAndReport(command.Context(), &f, output)
 			if err != nil {
 				return err
 			}

@@ -60,7 +60,7 @@ func TestFaultsGetAKindAndAMessageInOurOwnWords(t *testing.T) {
 		{"manifest over the limit", holding(padded(manifest, 4<<20+1), amd64Config).ServeHTTP, registry.ErrUnreachable, "limit of 4 MiB"},
 		{"config at the limit", imageWith(padded(amd64Config, 8<<20)).ServeHTTP, nil, ""},
 		{"endless config", on("/blobs/", endless, healthy), registry.ErrUnreachable, "limit of 8 MiB"},
-		{"endless error", func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(404); endless(w, r) }, registry.ErrNotFound, "404"},
+		{"endless error", func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusNotFound); endless(w, r) }, registry.ErrNotFound, "404"},
 		{"manifest is not the header's", answering(200, manifest, "Docker-Content-Digest", otherDigest), registry.ErrUnreachable, "does not match"},
 		{"manifest is not the index's", on("/manifests/sha256:", answering(200, manifest), indexFor("linux/amd64").ServeHTTP), registry.ErrUnreachable, "does not match"},
 		{"config is not the manifest's", on("/blobs/", answering(200, amd64Config+" "), healthy), registry.ErrUnreachable, "does not match"},

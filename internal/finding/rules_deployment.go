@@ -86,7 +86,7 @@ var (
 		ID: "overlay-config", Severity: Error, Owner: Deployment,
 		Why:  "compose_overlay takes files that exist, complete mcp_servers entries and a prompt_template. Anything else stops the run.",
 		Bad:  harbor("compose_overlay:", "  mcp_servers: [{name: memory, transport: http}]"),
-		Good: harbor("compose_overlay:", `  mcp_servers: [{name: memory, transport: http, url: "http://memory:8000/mcp"}]`),
+		Good: harbor("task_mcp_grants: required", "compose_overlay:", `  mcp_servers: [{name: memory, transport: http, url: "http://memory:8000/mcp"}]`),
 	}
 	OverlayFile = &Rule{
 		ID: "overlay-file", Severity: Error, Owner: Deployment,

@@ -102,7 +102,7 @@ func read(path string) (Object, error) {
 func checkRegular(path string) error {
 	switch info, err := os.Lstat(path); {
 	case err != nil || info.Mode().IsRegular():
-		return nil // opening it will tell
+		return nil //nolint:nilerr // opening it will tell
 	case info.Mode()&fs.ModeSymlink != 0:
 		return errors.New("is a symlink")
 	}

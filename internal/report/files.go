@@ -24,6 +24,8 @@ type Output struct {
 	Dir string
 	// AllFormats adds the other formats to report.json.
 	AllFormats bool
+	// Baseline is a file that is never removed, though a new report may replace it.
+	Baseline string
 }
 
 // Files returns the names of the files that Write makes.
@@ -44,9 +46,9 @@ func (o Output) formats() (formats []Format) {
 	return formats
 }
 
-// Clear removes an earlier run's files, so that none can pass for those of a run that fails. It spares keep.
-func (o Output) Clear(keep string) error {
-	kept, _ := os.Stat(keep)
+// Clear removes an earlier run's files, so that none can pass for those of a run that fails.
+func (o Output) Clear() error {
+	kept, _ := os.Stat(o.Baseline)
 	for _, name := range o.Files() {
 		path := filepath.Join(o.Dir, name)
 		if info, err := os.Stat(path); err != nil || kept != nil && os.SameFile(info, kept) {
@@ -59,7 +61,7 @@ func (o Output) Clear(keep string) error {
 	return nil
 }
 
-// Write writes each file atomically.
+// Write writes each file atomically, and leaves none if one fails.
 func (o Output) Write(v View) error {
 	if err := os.MkdirAll(o.Dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w; choose another with --out", err)
@@ -74,7 +76,11 @@ func (o Output) Write(v View) error {
 			return record.WriteFile(filepath.Join(o.Dir, format.File), func(file *os.File) error { return format.Render(file, v) })
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err != nil {
+		_ = o.Clear() // the first error says more
+	}
+	return err
 }
 
 // ReadBaseline reads an earlier report.json.

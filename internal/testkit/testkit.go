@@ -107,10 +107,15 @@ func (s *Space) Read(name string) string {
 	return string(text)
 }
 
-// Task writes a valid task of the image acme/task:1, with files laid over it, and returns its folder.
+// PlainTask returns the files of a valid task of the image acme/task:1.
+func PlainTask() Files {
+	return Files{"task.toml": "[environment]\ndocker_image = \"acme/task:1\"\n", "instruction.md": "Do it.\n", "tests/test.sh": "exit 0\n"}
+}
+
+// Task writes a plain task, with files laid over it, and returns its folder.
 func (s *Space) Task(id string, files Files) string {
 	s.Helper()
-	all := Files{"task.toml": "[environment]\ndocker_image = \"acme/task:1\"\n", "instruction.md": "Do it.\n", "tests/test.sh": "exit 0\n"}
+	all := PlainTask()
 	maps.Copy(all, files)
 	for name, text := range all {
 		s.Write(filepath.Join("my-dataset", id, name), text)

@@ -1,0 +1,195 @@
+package report
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"flag"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/rules.md and the golden files")
+
+func golden(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want, _ := os.ReadFile(path); string(want) != got {
+		t.Errorf("%s is stale; if the change is meant, run make docs:\n%s", path, cmp.Diff(string(want), got))
+	}
+}
+
+func TestRulesPage(t *testing.T) { golden(t, "../../docs/rules.md", RulesPage()) }
+
+func viewOf(tasks ...prepare.Task) View {
+	report := &prepare.Report{Format: prepare.Format, Dataset: "set", Root: "/repo/data/set", Findings: []prepare.Finding{}, Tasks: tasks}
+	for _, task := range tasks {
+		report.Summary.Found++
+		*map[prepare.Status]*int{prepare.Ready: &report.Summary.Ready, prepare.Skipped: &report.Summary.Skipped, prepare.Unchecked: &report.Summary.Unchecked}[task.Status]++
+	}
+	return View{Report: report, WorkDir: "/repo", Program: "gym", Version: "1.0", Arguments: "data/set"}
+}
+
+func skippedTask(id, message string) prepare.Task {
+	return prepare.Task{ID: id, Path: id, Status: prepare.Skipped, Findings: []prepare.Finding{{
+		Rule: "port-published", Severity: prepare.SeverityError, Owner: "task", File: id + "/compose.yaml", Line: 4, Column: 7,
+		Message: finding.Printable(message), Fix: "write 80", Source: "名簿: x: y",
+	}}}
+}
+
+func render(t *testing.T, name string, v View) string {
+	t.Helper()
+	var out strings.Builder
+	for _, format := range Formats() {
+		if format.Name == name {
+			if err := format.Render(&out, v); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return out.String()
+}
+
+func TestEachFormat(t *testing.T) {
+	known := skippedTask("known", "an old fault")
+	known.Findings[0].Known = true
+	v := viewOf(
+		prepare.Task{ID: "fine", Status: prepare.Ready, Findings: []prepare.Finding{
+			{Rule: "variable-unset", Severity: prepare.SeverityWarning, Owner: "deployment", File: "../../overlay.yaml", Line: 2, Column: 1, Message: "100% unset", Fix: "export it"},
+			{Rule: "deploy-unsized", Severity: prepare.SeverityNote, Owner: "task", File: "fine/compose.yaml", Message: "a note", Fix: "size it"},
+		}},
+		known, skippedTask("my shop", "a new fault"),
+		prepare.Task{ID: "waiting", Status: prepare.Unchecked, Findings: []prepare.Finding{
+			{Rule: "build-needed", Severity: prepare.SeverityUnchecked, Owner: "deployment", File: "waiting/Dockerfile", Message: "it must be built", Fix: "build it"},
+		}},
+	)
+	v.Changes = &prepare.Changes{Added: []string{"my shop"}, Fixed: []prepare.Fixed{{Task: "fine", Finding: prepare.Finding{Rule: "task-toml", Message: "it was broken"}}}}
+	for _, format := range Formats() {
+		golden(t, filepath.Join("testdata", format.File), render(t, format.Name, v))
+	}
+}
+
+func TestHostileTextStaysText(t *testing.T) {
+	const hostile = "::error::x\n::error::y ##[error] <b>&|``` [link](http://a) @me \x1b[31m]]>,%0A{0}"
+	v := viewOf(skippedTask(hostile, hostile), skippedTask("z", hostile))
+	v.Root, v.Dataset, v.Tasks[0].Findings[0].Source = v.WorkDir, hostile, hostile
+	for _, format := range Formats() {
+		said := render(t, format.Name, v)
+		if strings.Contains(said, "\x1b") || regexp.MustCompile(`(?m)^\s*::error::`).MatchString(said) {
+			t.Errorf("%s lets an escape or a workflow command through:\n%s", format.Name, said)
+		}
+	}
+
+	var suites struct {
+		Suite junitSuite `xml:"testsuite"`
+	}
+	if err := xml.Unmarshal([]byte(render(t, "junit", v)), &suites); err != nil || suites.Suite.Cases[0].Name != finding.Printable(hostile) {
+		t.Errorf("junit: %v, %+v", err, suites)
+	}
+
+	var log sarifLog
+	if err := json.Unmarshal([]byte(render(t, "sarif", v)), &log); err != nil {
+		t.Fatal(err)
+	}
+	result := log.Runs[0].Results[1]
+	if uri, err := url.Parse(log.Runs[0].Results[0].Locations[0].Physical.Artifact.URI); err != nil || uri.IsAbs() || filepath.Clean(uri.Path) != filepath.Clean(hostile+"/compose.yaml") {
+		t.Errorf("sarif: the location reads as %v, %v", uri, err)
+	}
+	if strings.Contains(result.Message.Text, " [link](") || !strings.Contains(result.Message.Text, "{{0}}") {
+		t.Errorf("sarif: the message holds a link or a placeholder: %s", result.Message.Text)
+	}
+
+	lines := strings.Split(strings.TrimSpace(render(t, "github", v)), "\n")
+	if command := regexp.MustCompile(`^::error file=[^:,]+,line=4,col=7,title=port-published::`); len(lines) != 3 || !command.MatchString(lines[0]) || !strings.Contains(lines[0], ",%250A") {
+		t.Errorf("github: %q", lines)
+	}
+
+	outsideCode := regexp.MustCompile("(?s)````.*?````").ReplaceAllString(render(t, "markdown", v), "")
+	if strings.Contains(outsideCode, "<b>") || strings.Contains(outsideCode, "@me") {
+		t.Errorf("markdown: text outside code:\n%s", outsideCode)
+	}
+}
+
+func TestRepeatsFold(t *testing.T) {
+	var same, distinct []prepare.Task
+	for i := range 20_000 {
+		id := fmt.Sprintf("task-%05d", i)
+		same, distinct = append(same, skippedTask(id, "one cause")), append(distinct, skippedTask(id, id+strings.Repeat(" long", 50)))
+	}
+	said := render(t, "text", viewOf(same...))
+	if !strings.Contains(said, "in 20000 tasks: task-00000, task-00001, task-00002 and 19997 more") || strings.Count(said, "one cause") != 1 {
+		t.Errorf("one cause is not one entry:\n%s", said)
+	}
+	if said = render(t, "text", viewOf(distinct...)); strings.Count(said, "\n") > 40 || !strings.Contains(said, "19997 more like it") {
+		t.Errorf("a long run is not folded: %d lines", strings.Count(said, "\n"))
+	}
+	verbose := viewOf(same...)
+	if verbose.Verbose = true; !strings.Contains(render(t, "text", verbose), "also at data/set/task-19999/compose.yaml:4:7") {
+		t.Error("-v does not list all")
+	}
+
+	// Every rule, with a message of its own in each task, is the worst case for a job summary.
+	rules := finding.Rules()
+	for i := range distinct {
+		distinct[i].Findings[0].Rule = rules[i%len(rules)].ID
+	}
+	verbose = viewOf(distinct...)
+	if verbose.Verbose = true; len(render(t, "markdown", verbose)) >= 1<<20 {
+		t.Error("the summary is past GitHub's limit")
+	}
+}
+
+func TestColourOnlyWhenAsked(t *testing.T) {
+	v := viewOf(skippedTask("a", "x"))
+	plain := render(t, "text", v)
+	v.Colour = true
+	if coloured := render(t, "text", v); coloured == plain || regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "") != plain {
+		t.Errorf("colour changes more than colour:\n%s", coloured)
+	}
+}
+
+// testdata/format-1.json is never regenerated: every later release must read it.
+func TestReadBaseline(t *testing.T) {
+	released, err := os.ReadFile("testdata/format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct{ text, fault string }{
+		"as released":  {text: string(released)},
+		"BOM and CRLF": {text: "\uFEFF" + strings.ReplaceAll(string(released), "\n", "\r\n")},
+		"added fields": {text: strings.Replace(string(released), "{", `{"later": [1],`, 1)},
+		"UTF-16":       {"\xff\xfe{\x00", "UTF-8"},
+		"newer":        {`{"format": 2, "tasks": {}}`, "upgrade"},
+		"cut short":    {string(released[:100]), "is not a report.json"},
+		"other JSON":   {`{"a": "b"}`, "is not a report.json"},
+	} {
+		path := filepath.Join(t.TempDir(), JSONFile)
+		if err := os.WriteFile(path, []byte(c.text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		baseline, err := ReadBaseline(path)
+		switch {
+		case c.fault != "":
+			if err == nil || !strings.Contains(err.Error(), c.fault) {
+				t.Errorf("%s: got %v, want %q", name, err, c.fault)
+			}
+		case err != nil:
+			t.Errorf("%s: %v", name, err)
+		case render(t, "json", View{Report: baseline}) != string(released):
+			t.Errorf("%s: it did not open whole", name)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package prepare_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/registry"
+)
+
+const recordPath = "my-dataset/" + registry.RecordFile
+
+func record(s *testkit.Space) registry.Record {
+	s.Helper()
+	images, err := registry.ReadRecord(s.Dataset)
+	s.Must(err)
+	return images
+}
+
+func expectRules(t *testing.T, report testkit.Report, want map[string]string) {
+	t.Helper()
+	for id, rules := range want {
+		if got := report.Rules(id); got != rules || report.Task(id).ID != id {
+			t.Errorf("%s: got [%s], want [%s]: %+v", id, got, rules, report.Task(id).Findings)
+		}
+	}
+}
+
+func TestWhichImagesAreRecorded(t *testing.T) {
+	dockerfile := func(text string, more testkit.Files) testkit.Files {
+		files := testkit.Files{"task.toml": "", "environment/Dockerfile": text}
+		for name, text := range more {
+			files[name] = text
+		}
+		return files
+	}
+	for name, c := range map[string]struct {
+		files testkit.Files
+		want  string
+	}{
+		"a plain docker_image":           {nil, ""},
+		"a group":                        {testkit.Sidecar("docker.io/acme/api:1"), "acme/task:1 docker.io/acme/api:1"},
+		"a main with its own image":      {testkit.Files{testkit.Compose: "services: {main: {image: acme/api:1}}"}, "acme/api:1"},
+		"a group that is refused":        {testkit.Sidecar("acme/api:1", "privileged: true"), "acme/api:1 acme/task:1"},
+		"a base":                         {dockerfile("FROM acme/api:1\nRUN true\n", nil), "acme/api:1"},
+		"a group's base, twice":          {dockerfile("FROM acme/api:1\n", testkit.Sidecar("${MAIN_IMAGE_NAME}")), "acme/api:1 acme/api@"},
+		"a pull base under an image":     {testkit.Files{"environment/Dockerfile": "FROM acme/api:1\n"}, "acme/api:1"},
+		"an overlay base under an image": {testkit.Files{"environment/Dockerfile": "FROM acme/api:1\nRUN true\n"}, ""},
+		"a base under a broken toml":     {dockerfile("FROM acme/api:1\n", testkit.Files{"task.toml": "="}), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := testkit.New(t)
+			s.Task("t", c.files)
+			s.Validate()
+			var keys []string
+			for key := range record(s) {
+				keys = append(keys, strings.SplitAfter(key, "@")[0])
+			}
+			if slices.Sort(keys); strings.Join(keys, " ") != c.want {
+				t.Errorf("recorded %q, want %q", keys, c.want)
+			}
+			if _, err := os.Stat(filepath.Join(s.Dir, recordPath)); (err == nil) != (c.want != "") {
+				t.Errorf("the record's file: %v", err)
+			}
+		})
+	}
+}
+
+func TestEachImageIsReadOnceAndCostsOnlyItsTasks(t *testing.T) {
+	s := testkit.New(t)
+	for i := range 30 {
+		s.Task(fmt.Sprint("t", i), testkit.Sidecar([]string{"acme/api:1", "docker.io/acme/api:1"}[i%2]))
+	}
+	for id, image := range map[string]string{"absent": "acme/api:2", "arm": "acme/arm:1", "down": "down/api:1", "private": "private/api:1"} {
+		s.Task(id, testkit.Sidecar(image))
+	}
+	report := s.Validate()
+	expectRules(t, report, map[string]string{"t0": "", "t1": "", "absent": "image-unresolved", "arm": "image-platform", "down": "image-unreachable", "private": "image-unresolved"})
+	if got := s.Registry.Count("GET", "acme/api/manifests/1"); got != 1 || report.Summary.Ready != 30 || report.Summary.Unchecked != 1 {
+		t.Errorf("%d reads of the shared image; %+v", got, report.Summary)
+	}
+}
+
+func TestAnOldEntryIsFetchedAgainAtItsPin(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Sidecar("acme/api:1"))
+	s.Validate()
+	current := s.Read(recordPath)
+	s.Write(recordPath, strings.ReplaceAll(current, `"record_version": 2`, `"record_version": 1`))
+	s.Registry.Push("acme/api:1", testregistry.Image{Revision: "moved"})
+	expectRules(t, s.Validate("--at", "seed"), map[string]string{"t": "image-record image-record"})
+	expectRules(t, s.Report("dataset audit"), map[string]string{"t": "audit-record-stale audit-record-stale"})
+	if s.Validate(); s.Read(recordPath) != current {
+		t.Errorf("the pin moved:\n%s", s.Read(recordPath))
+	}
+}
+
+func TestRefreshFollowsABaseUnderBothKeys(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/api:1\n", testkit.Compose: "services: {}"})
+	s.Task("untagged", testkit.Files{testkit.Compose: "services: {}"})
+	s.Validate()
+	before := record(s)
+	moved := "acme/api@" + s.Registry.Push("acme/api:1", testregistry.Image{Revision: "moved"})
+	s.Registry.Delete("acme/task:1")
+	report := s.Validate("--refresh")
+	expectRules(t, report, map[string]string{"t": "", "untagged": "audit-tag-gone"})
+	after := record(s)
+	if len(report.Pins) != 1 || report.Pins[0].Old != before["acme/api:1"].Pinned || report.Pins[0].New != moved {
+		t.Errorf("pins %+v", report.Pins)
+	}
+	if after["acme/api:1"].Pinned != moved || after[moved].Pinned != moved || len(after) != len(before)+1 || after["acme/task:1"].Pinned != before["acme/task:1"].Pinned {
+		t.Errorf("record %+v", after)
+	}
+}
+
+func TestAuditingAThousandImagesMakesNoManifestGet(t *testing.T) {
+	s := testkit.New(t)
+	for task := range 10 {
+		compose := "services:\n"
+		for i := range 100 {
+			image := fmt.Sprintf("many/i%d-%d:1", task, i)
+			s.Registry.Push(image, testregistry.Image{Revision: image})
+			compose += fmt.Sprintf("  s%d: {image: %q, command: [run]}\n", i, image)
+		}
+		s.Task(fmt.Sprint("t", task), testkit.Files{testkit.Compose: compose})
+	}
+	s.Validate()
+	s.Registry.ResetCounts()
+	report := s.Report("dataset audit", "--strict")
+	if gets, heads := s.Registry.Count("GET", ""), s.Registry.Count("HEAD", ""); report.Status != 0 || gets != 0 || heads != 1001 {
+		t.Errorf("exit %d with %d GETs and %d HEADs", report.Status, gets, heads)
+	}
+}
+
+func TestAuditTellsAnOutageFromDrift(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("group", testkit.Sidecar("acme/api:1"))
+	s.Task("plain", nil)
+	s.Validate()
+	s.Registry.Close()
+	report := s.Report("dataset audit")
+	if expectRules(t, report, map[string]string{"group": "image-unreachable image-unreachable", "plain": "image-unreachable"}); report.Status != 3 {
+		t.Errorf("exit %d, want 3", report.Status)
+	}
+	expectRules(t, s.Validate(), map[string]string{"group": "", "plain": ""})
+}
+
+func TestNoSecretReachesARegistryOrAReport(t *testing.T) {
+	s := testkit.New(t)
+	s.Env["API_TOKEN"] = "s3cr3t"
+	toml := "[environment]\ndocker_image = \"acme/task:1\"\nenv = {TAG = \"${API_TOKEN}\"}\n"
+	s.Task("direct", testkit.Sidecar("acme/api:${API_TOKEN}"))
+	s.Task("by-toml", testkit.Files{"task.toml": toml, testkit.Compose: "services: {api: {image: 'acme/api:${TAG}'}}"})
+	s.Task("by-dotenv", testkit.Files{"environment/.env": "A=$API_TOKEN\nB=x$A\n", testkit.Compose: "services: {api: {image: 'acme/api:${B}'}}"})
+	s.Task("by-test", testkit.Sidecar("acme/api:${API_TOKEN:+1}"))
+	refused := map[string]string{"direct": "variable-secret-in-image", "by-toml": "variable-secret-in-image", "by-dotenv": "variable-secret-in-image", "by-test": "variable-secret-in-image"}
+	report := s.Validate("-v")
+	expectRules(t, report, refused)
+
+	s.Harbor(fmt.Sprintf("compose_overlay: {files: [%q]}", s.Write("overlay.yaml", "services: {api: {image: 'acme/api:${TAG:-1}'}}")))
+	overlaid := s.Validate("--only-tasks", "by-toml", "--ignore", "overlay-name-collision")
+	expectRules(t, overlaid, map[string]string{"by-toml": "variable-secret-in-image"})
+	if said := report.Stdout + report.Stderr + overlaid.Stdout + s.Read(recordPath); strings.Contains(said, "s3cr3t") || s.Registry.Count("", "s3cr3t") > 0 {
+		t.Errorf("the secret leaked:\n%s", said)
+	}
+	expectRules(t, s.Validate("--env-allow", "API_TOKEN", "--only-tasks", "by-test", "--ignore", "overlay-name-collision"), map[string]string{"by-test": ""})
+}

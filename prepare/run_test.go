@@ -1,0 +1,211 @@
+package prepare_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/prepare"
+	"github.com/gym-prepare/gym/skipped"
+)
+
+func TestRunAsALibrary(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("good", nil)
+	s.Task("group/shop", testkit.Sidecar("acme/api:1", `ports: ["8080:80"]`, "cpus: 1"))
+	report, err := prepare.Run(t.Context(), s.Options())
+	s.Must(err)
+	want := []prepare.Finding{{
+		Rule: "port-published", Severity: prepare.SeverityError, Owner: "task", Service: "api",
+		File: "group/shop/environment/docker-compose.yaml", Line: 4, Column: 13, Source: `    ports: ["8080:80"]`, Repairable: true,
+		Message: `service "api" publishes the fixed host port 8080`, Fix: `write "80" alone; other services reach it as api:80`,
+	}}
+	if diff := cmp.Diff(want, report.Tasks[1].Findings); diff != "" {
+		t.Error(diff)
+	}
+	reason := "group/shop/environment/docker-compose.yaml:4: " + want[0].Message + "; " + want[0].Fix + " [port-published]"
+	if diff := cmp.Diff(skipped.Reasons{"shop": reason}, report.LeftOut()); diff != "" || !slices.Equal(report.Images(), []string{"acme/task:1"}) {
+		t.Error(diff, report.Images())
+	}
+}
+
+func TestEveryReasonAtOnce(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Files{
+		"task.toml": "[environment]\ndocker_image = \"acme/task:1\"\nos = \"windows\"\ncpus = 0.5\n", "task_data.json": "[]",
+		testkit.Compose: "version: '3'\nservices:\n  a: {image: acme/gone:1, labels: [x=y]}\n  b: {image: acme/dns:1, volumes: [./absent:/x]}\n",
+	})
+	want := "compose-unknown-key image-unresolved port-expose service-labels task-data task-platform task-toml volume-source-missing"
+	expectRules(t, s.Validate(), map[string]string{"t": want})
+}
+
+func TestTaskUsers(t *testing.T) {
+	s := testkit.New(t)
+	image := "[environment]\ndocker_image = \"acme/task:1\"\n"
+	s.Task("agent", testkit.Files{"task.toml": image + "[agent]\nuser = \"1000:1000\"\n"})
+	s.Task("root", testkit.Files{"task.toml": image + "[agent]\nuser = \"root:0\"\n"})
+	s.Task("dockerfile", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/api:1\nUSER app:staff\n"})
+	s.Task("overruled", testkit.Files{"task.toml": "[agent]\nuser = \"app\"\n", "environment/Dockerfile": "FROM acme/api:1\nUSER app:staff\n"})
+	expectRules(t, s.Validate(), map[string]string{"agent": "service-user-group", "root": "", "dockerfile": "service-user-group", "overruled": ""})
+}
+
+func TestAnOverlayKeepsADockerfilesStartup(t *testing.T) {
+	s := testkit.New(t)
+	s.Harbor(fmt.Sprintf("compose_overlay: {files: [%q]}", s.Write("overlay.yaml", "services: {notes: {image: acme/api:1}}")))
+	s.Task("kept", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/web:1\nWORKDIR /srv\nWORKDIR app\nUSER app\nRUN true\n"})
+	s.Task("cleared", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/web:1\nENTRYPOINT []\n"})
+	options := s.Options()
+	options.Purpose = prepare.Plan
+	report, err := prepare.Run(t.Context(), options)
+	s.Must(err)
+	for i, want := range []string{
+		`"entrypoint":[],"command":["sh","-c","sleep infinity"],"expose":["80/tcp"]}`,
+		`"entrypoint":["/entry.sh"],"command":["sh","-c","sleep infinity"],"working_dir":"/srv/app","expose":["80/tcp"]}`,
+	} {
+		if plan := string(report.Tasks[i].Plan); !strings.Contains(plan, want) {
+			t.Errorf("%s: %s", report.Tasks[i].ID, plan)
+		}
+	}
+}
+
+func TestPublishedDigests(t *testing.T) {
+	const other = "0000000000000000000000000000000000000000000000000000000000000000"
+	manifest := func(source, tasks string) string {
+		return "schema_version = 1\n[dataset]\nsource = \"" + source + "\"\n" + tasks
+	}
+	for name, c := range map[string]struct {
+		files testkit.Files
+		// want is the severity and a word of the one finding, in a task or for the run.
+		want string
+	}{
+		"published":           {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:HASH\"\n"}, ""},
+		"changed":             {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:" + other + "\"\n"}, "warning: the task has changed"},
+		"covered differently": {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:" + other + "\"\n", "t/.gitignore": ""}, "warning: may be unchanged"},
+		"fetched":             {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \"HASH\"\n")}, ""},
+		"local and changed":   {testkit.Files{"manifest.toml": manifest("local", "[tasks.t]\ndigest = \""+other+"\"\n[tasks.gone]\n")}, "warning: has changed"},
+		"fetched and changed": {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \""+other+"\"\n")}, "error: has changed"},
+		"extra":               {testkit.Files{"manifest.toml": manifest("harbor-registry", "")}, "error: not part of"},
+		"half fetched":        {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\n")}, "error: did not finish"},
+		"missing":             {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \"HASH\"\n[tasks.gone]\n")}, `error: lacks the task "gone"`},
+		"unknown source":      {testkit.Files{"manifest.toml": manifest("ftp", "")}, "error: does not know"},
+		"unknown version":     {testkit.Files{"manifest.toml": "schema_version = 2\n"}, "error: schema_version"},
+		"unreadable":          {testkit.Files{"manifest.toml": "\uFEFF"}, "error: BOM"},
+		"a group folder":      {testkit.Files{"../manifest.toml": manifest("git", "")}, "error: inside a fetched dataset"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := testkit.New(t)
+			hash, err := digest.Content(t.Context(), s.Task("t", nil))
+			s.Must(err)
+			for name, text := range c.files {
+				s.Write("my-dataset/"+name, strings.ReplaceAll(text, "HASH", hash))
+			}
+			report := s.Report("dataset audit")
+			findings := append(report.Findings, report.Tasks[0].Findings...)
+			severity, words, found := strings.Cut(c.want, ": ")
+			if found != (len(findings) == 1) || found && (string(findings[0].Severity) != severity || !strings.Contains(findings[0].Message, words)) {
+				t.Errorf("got %+v, want %q", findings, c.want)
+			}
+			if gate := s.Report("eval run", "--skip-unloadable"); (report.Status == 1) != (severity == "error") || (gate.Status == 2) != (severity == "error") {
+				t.Errorf("audit exits %d, and eval run %d", report.Status, gate.Status)
+			}
+		})
+	}
+}
+
+func TestBaseline(t *testing.T) {
+	s := testkit.New(t)
+	privileged := testkit.Sidecar("acme/api:1", "privileged: true")
+	for _, id := range []string{"fixed", "moved", "removed", "unselected", "worse"} {
+		s.Task(id, privileged)
+	}
+	baseline := s.Write("baseline.json", s.Report("dataset audit", "--offline").Stdout)
+	s.Task("fixed", testkit.Sidecar("acme/api:1"))
+	s.Task("added", nil)
+	s.Task("worse", testkit.Sidecar("acme/api:1", "privileged: true", "init: true"))
+	s.Task("group/moved", testkit.Files{testkit.Compose: "# lower down\n" + privileged[testkit.Compose]})
+	s.Must(os.RemoveAll(filepath.Join(s.Dataset, "moved")))
+	s.Must(os.RemoveAll(filepath.Join(s.Dataset, "removed")))
+
+	report := s.Report("dataset audit", "--offline", "--baseline", baseline, "--exclude-tasks", "unselected")
+	var fresh []string
+	for _, task := range report.Tasks {
+		for _, f := range task.Findings {
+			if !f.Known {
+				fresh = append(fresh, task.ID+" "+f.Message)
+			}
+		}
+	}
+	got := fmt.Sprintln(report.Status, fresh, report.Changes.Added, report.Changes.Removed, report.Changes.Changed, len(report.Changes.Fixed), report.Changes.Fixed[0].Task)
+	if want := `1 [worse service "api" sets "init", which Gym refuses] [added] [removed] [fixed moved worse] 1 fixed` + "\n"; got != want {
+		t.Errorf("got  %swant %s", got, want)
+	}
+	if known := s.Report("dataset audit", "--offline", "--baseline", baseline, "--exclude-tasks", "worse"); known.Status != 0 || known.Summary.Skipped != 2 {
+		t.Errorf("known findings give exit %d with %+v", known.Status, known.Summary)
+	}
+}
+
+func TestAFileAsPeopleSaveItGivesTheSamePlan(t *testing.T) {
+	files := testkit.Files{
+		"task.toml":              "[environment]\nenv = {CITY = \"Tromsø\"}\n",
+		"environment/Dockerfile": "FROM acme/api:1\nRUN true \\\n && true\n",
+		"environment/.env":       "SHADE=\"teal\"\n",
+		"environment/mon é.env":  "STAGE=blue\nNOTE='two\nlines'\n",
+		testkit.Compose:          "services:\n  api:\n    image: acme/api:1\n    env_file: mon é.env\n    environment: [SHADE, CITY]\n    command: |\n      run\n      more\n",
+	}
+	var clean string
+	for _, saved := range []struct {
+		name string
+		save func(name, text string) string
+	}{
+		{"clean", func(_, text string) string { return text }},
+		{"CRLF", func(_, text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }},
+		{"CR", func(_, text string) string { return strings.ReplaceAll(text, "\n", "\r") }},
+		{"BOM", func(name, text string) string {
+			if name == "task.toml" || name == "environment/Dockerfile" { // there Gym itself trips over one
+				return text
+			}
+			return "\uFEFF" + text
+		}},
+	} {
+		s := testkit.New(t)
+		s.Env["LC_ALL"] = "tr_TR.UTF-8"
+		s.Configs = []string{s.Write("ma config.yaml", saved.save("", testkit.Deployment))}
+		converted := testkit.Files{}
+		for name, text := range files {
+			converted[name] = saved.save(name, text)
+		}
+		result := s.Run(s.Args("task plan", s.Task("été 2", converted), "--reveal")...)
+		if clean == "" {
+			clean = result.Stdout
+		}
+		if result.Status != 0 || result.Stdout != clean || !strings.Contains(clean, "CITY: Tromsø") {
+			t.Errorf("%s: exit %d\n%s%s", saved.name, result.Status, result.Stdout, result.Stderr)
+		}
+	}
+}
+
+func TestPipesAreNeverOpened(t *testing.T) {
+	s := testkit.New(t)
+	want := map[string]string{}
+	for name, rule := range map[string]string{
+		"instruction.md": "task-unreadable", testkit.Compose: "compose-invalid", "environment/Dockerfile": "task-unreadable",
+		"environment/api.env": "env-file-missing", "environment/.env": "", "environment/data": "volume-source-missing", "tests/data": "",
+	} {
+		id := strings.ReplaceAll(name, "/", "-")
+		files := testkit.Sidecar("acme/api:1", "env_file: api.env", "volumes: [./data:/data]")
+		files["environment/api.env"], files["environment/data"], files[name] = "", "", ""
+		path := filepath.Join(s.Task(id, files), name)
+		s.Must(os.Remove(path))
+		s.Must(syscall.Mkfifo(path, 0o644))
+		want[id] = rule
+	}
+	expectRules(t, s.Validate(), want)
+}
