@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/gym-prepare/gym/internal/testkit"
@@ -62,7 +63,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 func changeRegistry(ts *testscript.TestScript, _ bool, args []string) {
 	switch registry := ts.Value(registryKey{}).(*testregistry.Registry); args[0] {
 	case "push":
-		registry.Push(args[1], testregistry.Image{Revision: "pushed again"})
+		registry.Push(args[1], testregistry.Image{Config: v1.Config{Cmd: []string{"newer"}}})
 	case "delete":
 		registry.Delete(args[1])
 	case "reset":

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -51,44 +50,58 @@ func groups(b *testing.B, tasks, images int) *testkit.Space {
 	return s
 }
 
-// run returns the peak memory, in MiB, of a command that must succeed.
-func run(s *testkit.Space, argv ...string) float64 {
-	s.Helper()
+func command(s *testkit.Space, argv ...string) *exec.Cmd {
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Dir, command.Env = s.Dir, append(s.Environ(), "PATH="+os.Getenv("PATH"))
-	if said, err := command.CombinedOutput(); err != nil {
-		s.Fatalf("%v: %.2000s", err, said)
-	}
-	peak := float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	if runtime.GOOS == "darwin" { // which counts bytes
-		peak /= 1024
-	}
-	return peak
+	command.Dir, command.Env, command.Stderr = s.Dir, append(s.Environ(), "PATH="+os.Getenv("PATH")), os.Stderr
+	return command
 }
 
-func validate(s *testkit.Space) float64 {
-	s.Helper()
+func validate(s *testkit.Space) *exec.Cmd {
 	binary := os.Getenv("GYM_BINARY")
 	if binary == "" {
 		s.Fatal("GYM_BINARY is not set; run make bench")
 	}
-	return run(s, append([]string{binary}, s.Args("dataset validate", s.Dataset)...)...)
+	return command(s, append([]string{binary}, s.Args("dataset validate", s.Dataset)...)...)
 }
 
-// warm measures runs over a complete record.
-func warm(b *testing.B, s *testkit.Space) {
-	validate(s)
-	peak := 0.0
-	for b.Loop() {
-		peak = max(peak, validate(s))
+// watch calls look every millisecond while a command runs, and once after.
+func watch(s *testkit.Space, command *exec.Cmd, look func()) {
+	s.Must(command.Start())
+	done := make(chan error)
+	go func() { done <- command.Wait() }()
+	for ; ; look() {
+		select {
+		case err := <-done:
+			s.Must(err)
+			look()
+			return
+		case <-time.After(time.Millisecond):
+		}
 	}
-	b.ReportMetric(peak, "MiB")
+}
+
+// warm measures runs over a complete record, and on Linux the peak memory of one more.
+func warm(b *testing.B, s *testkit.Space) {
+	s.Must(validate(s).Run())
+	for b.Loop() {
+		s.Must(validate(s).Run())
+	}
+	// A child's rusage would start from our own memory.
+	watched, kibibytes := validate(s), 0.0
+	watch(s, watched, func() {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", watched.Process.Pid))
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		_, _ = fmt.Sscan(peak, &kibibytes)
+	})
+	if kibibytes > 0 {
+		b.ReportMetric(kibibytes/1024, "MiB")
+	}
 }
 
 // against reports how many times longer a shell command takes than one of our runs.
-func against(b *testing.B, s *testkit.Space, unit, command string) {
+func against(b *testing.B, s *testkit.Space, unit, line string) {
 	start := time.Now()
-	run(s, "sh", "-c", command)
+	s.Must(command(s, "sh", "-c", line).Run())
 	b.ReportMetric(time.Since(start).Seconds()/(b.Elapsed().Seconds()/float64(b.N)), unit)
 }
 
@@ -131,33 +144,17 @@ func BenchmarkColdImages(b *testing.B) {
 			record, writes := filepath.Join(s.Dataset, registry.RecordFile), 0
 			for b.Loop() {
 				_ = os.Remove(record) // there is none at first
-				writes += countWrites(record, func() { validate(s) })
+				sizes := map[int64]bool{}
+				watch(s, validate(s), func() {
+					if info, err := os.Stat(record); err == nil {
+						sizes[info.Size()] = true
+					}
+				})
+				writes += len(sizes)
 			}
 			b.ReportMetric(float64(writes)/float64(b.N), "record-writes")
 		})
 	}
-}
-
-// countWrites counts the versions of a file that appear during work.
-func countWrites(path string, work func()) int {
-	done, sizes := make(chan struct{}), make(chan map[int64]bool)
-	go func() {
-		seen := map[int64]bool{}
-		for running := true; running; {
-			select {
-			case <-done:
-				running = false
-			case <-time.After(2 * time.Millisecond):
-			}
-			if info, err := os.Stat(path); err == nil {
-				seen[info.Size()] = true
-			}
-		}
-		sizes <- seen
-	}()
-	work()
-	close(done)
-	return len(<-sizes)
 }
 
 func BenchmarkFiveGigabyteFile(b *testing.B) {

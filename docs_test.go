@@ -1,0 +1,86 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testkit"
+)
+
+func pages(t *testing.T) map[string]string {
+	paths, _ := filepath.Glob("docs/*.md")
+	texts := map[string]string{}
+	for _, path := range append(paths, "README.md") {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[path] = string(text)
+	}
+	return texts
+}
+
+func codeBlocks(page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+func TestTheReadmeShowsRealOutput(t *testing.T) {
+	script, err := os.ReadFile("testdata/script/validate.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	command, shown, _ := strings.Cut(strings.TrimPrefix(codeBlocks(pages(t)["README.md"], "console")[0], "$ "), "\n")
+	for _, excerpt := range append(strings.Split(shown, "...\n"), command) {
+		if !strings.Contains(string(script), excerpt) {
+			t.Errorf("the script that checks the demo's report does not have:\n%s", excerpt)
+		}
+	}
+}
+
+func TestDocsNameWhatExists(t *testing.T) {
+	s, families := testkit.New(t), map[string]bool{}
+	for _, rule := range finding.Rules() {
+		families[strings.Split(rule.ID, "-")[0]] = true
+	}
+	for path, page := range pages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+		for _, id := range regexp.MustCompile("`(([a-z]+)(-[a-z]+)+)`").FindAllStringSubmatch(page, -1) {
+			if families[id[2]] && finding.Lookup(id[1]) == nil {
+				t.Errorf("%s: there is no rule %s", path, id[1])
+			}
+		}
+		for _, line := range regexp.MustCompile("gym(?:-prepare)? ((?:dataset|task|eval) [a-z]+)([^`\n]*)").FindAllStringSubmatch(page, -1) {
+			help := s.Run(append(strings.Fields(line[1]), "--help")...).Stdout
+			for _, word := range append(regexp.MustCompile(`--[a-z-]+`).FindAllString(line[2], -1), "gym "+line[1]) {
+				if !strings.Contains(help, word+" ") {
+					t.Errorf("%s: the help of %s does not have %s", path, line[1], word)
+				}
+			}
+		}
+	}
+}
+
+func TestTheOperatorsExamplesLoad(t *testing.T) {
+	blocks := codeBlocks(pages(t)["docs/operating.md"], "yaml")
+	s := testkit.New(t)
+	s.Configs = []string{s.Write("deployment.yaml", blocks[0])}
+	s.Write("config/gym/settings.yaml", strings.ReplaceAll(blocks[1], "https://mirror.example", s.Registry.URL()))
+	s.Env["XDG_CONFIG_HOME"], s.Env["REGISTRY_PASSWORD"] = filepath.Join(s.Dir, "config"), "example"
+	files := testkit.Sidecar("acme/api:1", "shm_size: 1g", "cap_add: [NET_ADMIN]", "environment: {MODEL: $JUDGE_MODEL}", "volumes: ['corpus:/corpus']")
+	files[testkit.Compose] += "volumes: {corpus: {external: true}}\n"
+	s.Task("t", files)
+	if report := s.Validate("--strict"); report.Status != 0 {
+		t.Error(report.Stdout)
+	}
+}
