@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	statements "github.com/nikolalohinski/gonja/v2/builtins/control_structures"
 	"github.com/nikolalohinski/gonja/v2/exec"
 	"github.com/nikolalohinski/gonja/v2/loaders"
 	"github.com/nikolalohinski/gonja/v2/nodes"
@@ -35,37 +36,53 @@ func (l *limited) Write(chunk []byte) (int, error) {
 	return l.to.Write(chunk)
 }
 
-// bounded makes macros count their depth. One that calls itself for ever would
-// otherwise overflow the stack, which no recover can catch.
-func bounded(parse parser.ControlStructureParser) parser.ControlStructureParser {
-	depth := 0
+// maxSteps is how often the bodies of loops, macros and blocks may run in one rendering.
+const maxSteps = 100_000
+
+// effort counts the work of one rendering. A body that calls itself for ever
+// would otherwise overflow the stack, which no recover can catch.
+type effort struct{ depth, steps int }
+
+// bound makes a statement count the runs of its body.
+func (e *effort) bound(parse parser.ControlStructureParser) parser.ControlStructureParser {
 	return func(body, args *parser.Parser) (nodes.ControlStructure, error) {
 		name := args.Current().Val
-		macro, err := parse(body, args)
+		parsed, err := parse(body, args)
 		if err != nil {
 			return nil, err
 		}
-		return boundedMacro{macro.(exec.ControlStructure), name, &depth}, nil
-	}
-}
-
-type boundedMacro struct {
-	exec.ControlStructure
-	name  string
-	depth *int
-}
-
-func (m boundedMacro) Execute(r *exec.Renderer, tag *nodes.ControlStructureBlock) error {
-	if err := m.ControlStructure.Execute(r, tag); err != nil {
-		return err
-	}
-	defined, _ := r.Environment.Context.Get(m.name)
-	r.Environment.Context.Set(m.name, exec.Macro(func(arguments *exec.VarArgs) *exec.Value {
-		defer func() { *m.depth-- }()
-		if *m.depth++; *m.depth > doc.MaxDepth {
-			panic("a macro calls itself without end")
+		switch statement := parsed.(type) {
+		case *statements.MacroControlStructure:
+			e.count(statement.Wrapper)
+		case *statements.ForControlStructure:
+			e.count(statement.BodyWrapper)
+		case *statements.CallControlStructure:
+			e.count(statement.Body)
+		case *statements.BlockControlStructure:
+			e.count(body.Template.Blocks[name])
 		}
-		return defined.(exec.Macro)(arguments)
-	}))
-	return nil
+		return parsed, nil
+	}
+}
+
+func (e *effort) count(body *nodes.Wrapper) {
+	body.Nodes = []nodes.Node{&nodes.ControlStructureBlock{Location: body.Location, ControlStructure: countedBody{*body, e}}}
+}
+
+type countedBody struct {
+	nodes.Wrapper
+	effort *effort
+}
+
+// Execute panics past a limit, since the library drops the errors of some bodies.
+func (b countedBody) Execute(r *exec.Renderer, _ *nodes.ControlStructureBlock) error {
+	defer func() { b.effort.depth-- }()
+	b.effort.steps++
+	if b.effort.depth++; b.effort.depth > doc.MaxDepth {
+		panic("a macro, loop or block calls itself without end")
+	}
+	if b.effort.steps > maxSteps {
+		panic("its loops and macros run past the limit of 100,000 steps")
+	}
+	return nodes.Walk(r, &b.Wrapper)
 }

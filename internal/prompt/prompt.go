@@ -25,8 +25,9 @@ const variable = "instruction"
 type Template struct {
 	file     *source.File
 	compiled *exec.Template
-	// mutex guards the macros' count of their depth.
-	mutex sync.Mutex
+	// mutex guards effort.
+	mutex  sync.Mutex
+	effort effort
 }
 
 // Load compiles the template at path and renders it once. Its error is a *finding.Finding.
@@ -62,10 +63,9 @@ func (t *Template) compile() (err error) {
 	statements := map[string]parser.ControlStructureParser{}
 	for _, name := range []string{"autoescape", "block", "call", "filter", "for", "if", "macro", "raw", "set", "with"} {
 		if statement, ok := builtins.ControlStructures.Get(name); ok {
-			statements[name] = statement
+			statements[name] = t.effort.bound(statement)
 		}
 	}
-	statements["macro"] = bounded(statements["macro"])
 	t.compiled, err = exec.NewTemplate("prompt", settings(), oneText(t.file.Text), &exec.Environment{
 		Context: exec.EmptyContext().Update(builtins.GlobalFunctions), Filters: builtins.Filters, Tests: builtins.Tests,
 		Methods: builtins.Methods, ControlStructures: exec.NewControlStructureSet(statements),
@@ -96,6 +96,7 @@ func usesInstruction(text string) bool {
 func (t *Template) Render(instruction string) (string, *finding.Finding) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	t.effort = effort{}
 	var out strings.Builder
 	if err := t.execute(&limited{&out, len(instruction) + maxGrowth}, instruction); err != nil {
 		return "", t.explain(err, "does not render")
@@ -105,7 +106,8 @@ func (t *Template) Render(instruction string) (string, *finding.Finding) {
 
 func (t *Template) execute(out io.Writer, instruction string) (err error) {
 	defer recoverAs(&err)
-	return t.compiled.Execute(out, exec.NewContext(map[string]any{variable: instruction}))
+	// The library knows Jinja's none only as None.
+	return t.compiled.Execute(out, exec.NewContext(map[string]any{variable: instruction, "none": nil}))
 }
 
 // The library reports these only as text.
@@ -132,6 +134,6 @@ func (t *Template) explain(err error, what string) *finding.Finding {
 	if word := unknownWord.FindStringSubmatch(err.Error()); word != nil {
 		text = word[2] + " is not available"
 	}
-	return finding.New(finding.OverlayTemplate, pos, "the prompt template %s: %s", what, text[strings.LastIndex(text, ": ")+1:]).
+	return finding.New(finding.OverlayTemplate, pos, "the prompt template %s: %s", what, strings.TrimSpace(text[strings.LastIndex(text, ": ")+1:])).
 		Fix("correct it; a template may use Jinja's own filters and statements, and no other file")
 }
