@@ -151,13 +151,20 @@ func (n *Needs) YAML(dataset string) string {
 	return out.String()
 }
 
+// maxSimpleKey is under the 1,024 characters that YAML allows a key without "?".
+const maxSimpleKey = 1000
+
 func (s *setting) write(out *strings.Builder, indent string) {
 	for _, key := range slices.Sorted(maps.Keys(s.below)) {
+		spelt := doc.Scalar(key)
+		if len(spelt) > maxSimpleKey {
+			spelt = "? " + spelt + "\n" + indent
+		}
 		if node := s.below[key]; node.below != nil {
-			fmt.Fprintf(out, "%s%s:\n", indent, doc.Scalar(key))
+			fmt.Fprintf(out, "%s%s:\n", indent, spelt)
 			node.write(out, indent+"  ")
 		} else {
-			fmt.Fprintf(out, "%s%s: %s  # %s\n", indent, doc.Scalar(key), node.value, strings.TrimPrefix(node.hint+"; "+node.String(), "; "))
+			fmt.Fprintf(out, "%s%s: %s  # %s\n", indent, spelt, node.value, strings.TrimPrefix(node.hint+"; "+node.String(), "; "))
 		}
 	}
 }
