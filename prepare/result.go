@@ -82,7 +82,7 @@ func (r *run) publish(findings finding.List, repairable map[*finding.Finding]boo
 	for i, f := range findings {
 		published[i] = Finding{
 			Rule: f.Rule.ID, Severity: Severity(f.Severity), Owner: string(f.Owner()), Service: f.Service,
-			Line: f.Pos.Line, Column: f.Pos.Column, Message: f.Message, Fix: f.Remedy, Repairable: repairable[f],
+			Line: f.Pos.Line, Column: f.Pos.Column, Message: f.Message, Fix: f.Remedy + f.Pos.InvisibleCause(), Repairable: repairable[f],
 		}
 		if file := f.Pos.File; file != nil {
 			published[i].File, published[i].Source = r.fromRoot(file), file.Quote(f.Pos.Line)

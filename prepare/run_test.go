@@ -209,3 +209,20 @@ func TestPipesAreNeverOpened(t *testing.T) {
 	}
 	expectRules(t, s.Validate(), want)
 }
+
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("yaml", testkit.Files{testkit.Compose: "services:\n  api:\n    image:\u00a0acme/api:1\n    cpus: 1\n"})
+	s.Task("yaml-that-parses", testkit.Files{testkit.Compose: "services:\n  api:\n    image:\u00a0acme/api:1\n"})
+	s.Task("toml", testkit.Files{"task.toml": "\n[environment]\ndocker_image\u00a0= \"acme/task:1\"\n"})
+	report := s.Validate()
+	for _, task := range report.Tasks {
+		if reason := report.LeftOut()[task.ID]; !strings.Contains(reason, "line 3 has a no-break space") {
+			t.Errorf("%s: %s", task.ID, reason)
+		}
+	}
+	s.Config("builds:\n  enabled:\u00a0false\n")
+	if result := s.Run(s.Args("dataset validate", s.Dataset, "--out", s.Out)...); !strings.Contains(result.Stderr, "line 2 has a no-break space") {
+		t.Errorf("config: %s", result.Stderr)
+	}
+}

@@ -13,7 +13,7 @@ import (
 // This file reads settings by type. No message here shows a value: a config holds credentials.
 
 func (s setting) refuse(format string, args ...any) {
-	s.tree.fail(fmt.Errorf("%s: %s %s", s.Pos, s.name(), fmt.Sprintf(format, args...)))
+	s.tree.fail(fmt.Errorf("%s: %s %s%s", s.Pos, s.name(), fmt.Sprintf(format, args...), s.Pos.InvisibleCause()))
 }
 
 func (t *tree) fail(err error) { t.err = cmp.Or(t.err, err) }

@@ -155,3 +155,20 @@ func (f *File) lineStarts() []int {
 	})
 	return f.starts
 }
+
+// misplacedSpace is a no-break space in a line's indentation or beside a separator, as text pasted from a web page has.
+var misplacedSpace = regexp.MustCompile(`^[ -]*\x{a0}|[:=]\x{a0}|\x{a0}=`)
+
+// InvisibleCause returns a remark to add to a fault at p if its line, or one
+// next to it, has a character that looks right and is not. Otherwise it returns "".
+func (p Pos) InvisibleCause() string {
+	if p.File == nil {
+		return ""
+	}
+	for line := p.Line - 1; p.Line > 0 && line <= p.Line+1; line++ {
+		if text := p.File.Line(line); len(text) <= maxQuote && strings.Contains(text, "\u00a0") && misplacedSpace.MatchString(text) {
+			return fmt.Sprintf("; line %d has a no-break space, which must be a plain one", line)
+		}
+	}
+	return ""
+}

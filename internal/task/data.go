@@ -46,7 +46,7 @@ func checkData(content io.Reader) error {
 		case errors.Is(err, io.EOF) && started && depth == 0:
 			return nil
 		case err != nil, started && depth == 0:
-			return errors.New("is not valid JSON")
+			return errors.New("is not valid JSON, which has no comments, no trailing commas and one top-level value")
 		case !started && token != json.Delim('{'):
 			return errors.New("is not a JSON object")
 		}
