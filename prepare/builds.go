@@ -25,12 +25,16 @@ type parked struct {
 
 func (r *run) park(index int, t *check.Checked, found check.Images) {
 	p := &parked{Checked: t, index: index, found: found}
-	p.doomed = r.checker.Plan(t, found).Findings.Ignoring(r.ignored).Has(finding.Error)
+	p.doomed = r.hasError(p)
 	t.Folder.Release()
 	t.Folder.Slow = nil // its pool ends before the task goes on
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.parked = append(r.parked, p)
+}
+
+func (r *run) hasError(p *parked) bool {
+	return r.checker.Plan(p.Checked, p.found).Findings.Ignoring(r.ignored).Has(finding.Error)
 }
 
 func (p *parked) refuse(f *finding.Finding) {
@@ -118,7 +122,11 @@ func (r *run) jobFor(b *build.Build, jobs map[build.Key]*build.Job) *build.Job {
 		return job
 	}
 	job, settings := &build.Job{Build: b}, r.checker.Deployment.Builds
-	job.Result = r.checker.Builds.Reusable(b, r.checker.Images, r.checker.Deployment.Platform, settings.Repository)
+	if r.AtSeed { // the server compares no inputs: it may lack prepare's variables, or its file modes
+		job.Result = r.checker.Builds.Find(b.Key, r.checker.Images, r.checker.Deployment.Platform, settings.Repository)
+	} else {
+		job.Result = r.checker.Builds.Reusable(b, r.checker.Images, r.checker.Deployment.Platform, settings.Repository)
+	}
 	switch {
 	case job.Result != nil:
 	case r.AtSeed:
@@ -149,16 +157,22 @@ func (r *run) saveForced(ctx context.Context, jobs map[build.Key]*build.Job) err
 // collect gives a task its built images, and the reasons for those that it lacks.
 func (r *run) collect(ctx context.Context, p *parked, jobs map[build.Key]*build.Job, aside func(wait func())) {
 	p.found.Built = map[*build.Build]*registry.Image{}
-	unpushed := slices.ContainsFunc(p.found.Findings, func(f *finding.Finding) bool { return f.Rule == finding.BuildUnpushed })
+	var unbuilt []*build.Build
 	for _, b := range p.Builds {
-		job := r.jobFor(b, jobs)
-		switch {
-		case job.Result != nil:
-			p.found.Built[b] = &job.Result.Image
-			r.auditBuilt(ctx, p, b, job.Result, aside)
-		case !unpushed:
-			r.explainUnbuilt(p, b, job)
+		if result := r.jobFor(b, jobs).Result; result != nil {
+			p.found.Built[b] = &result.Image
+			r.auditBuilt(ctx, p, b, result, aside)
+		} else {
+			unbuilt = append(unbuilt, b)
 		}
+	}
+	if len(unbuilt) == 0 || slices.ContainsFunc(p.found.Findings, func(f *finding.Finding) bool { return f.Rule == finding.BuildUnpushed }) {
+		return
+	}
+	// An error may have come from the unpinned name of an image that is now known.
+	p.doomed = p.doomed && r.hasError(p)
+	for _, b := range unbuilt {
+		r.explainUnbuilt(p, b, r.jobFor(b, jobs))
 	}
 }
 
@@ -175,13 +189,17 @@ func (r *run) auditBuilt(ctx context.Context, p *parked, b *build.Build, result 
 }
 
 func (r *run) explainUnbuilt(p *parked, b *build.Build, job *build.Job) {
-	failure := build.Needed(b, "the task has errors", "correct those first")
-	if job.Failure != nil {
-		failure = new(*job.Failure)
-		failure.Pos = b.Pos
-	}
 	findings := &p.found.Findings
-	*findings = append(*findings, failure)
+	switch {
+	case slices.ContainsFunc(p.Builds, func(other *build.Build) bool { return other.Key == job.BlockedBy }):
+		// That build's finding is the one fault.
+	case job.Failure != nil:
+		failure := *job.Failure
+		failure.Pos = b.Pos
+		*findings = append(*findings, &failure)
+	case !p.doomed: // else its errors say enough
+		*findings = append(*findings, build.Needed(b, "the task has errors until its images are pinned", "let no check depend on the form of ${MAIN_IMAGE_NAME}"))
+	}
 	if r.Purpose == Audit && r.checker.Builds.Has(b.Key) {
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).For(b.Service).Fix("run `gym dataset validate` to build it again")
 	} else if r.Purpose == Audit && !r.Offline {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,32 +30,45 @@ const probeTimeout = 2 * time.Minute
 
 // findBuildx returns a builder that answers, or says why there is none. A
 // stopped engine would otherwise fail every build, and blame the tasks.
-func findBuildx(ctx context.Context, env environ.Env, builder string) (*buildx, string) {
-	b := &buildx{engine: env.LookPath(docker)}
-	if plugin := env.LookPath("docker-buildx"); b.engine != "" {
-		b.command = []string{b.engine, "buildx"}
-	} else if plugin != "" {
-		b.command = []string{plugin}
-	} else {
-		return nil, "docker is not on PATH"
-	}
-	if builder != "" {
-		b.command = append(b.command, "--builder="+builder)
-	}
+func findBuildx(ctx context.Context, env environ.Env, builder string, push bool) (*buildx, string) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	works := func(argv ...string) bool { return argv[0] != "" && runGroup(ctx, env, "", nil, nil, argv) == nil }
+	b := &buildx{engine: env.LookPath(docker)}
+	switch plugin := env.LookPath("docker-buildx"); {
+	case works(b.engine, "buildx", "version"):
+		b.command = []string{b.engine, "buildx"}
+	case plugin != "":
+		b.command = []string{plugin}
+	case b.engine != "":
+		return nil, "docker has no buildx plugin"
+	default:
+		return nil, "docker is not on PATH"
+	}
+	if !push && !works(b.engine, "version") {
+		return nil, "no Docker engine answers, which an image needs that is not pushed"
+	}
+	subject := "the current buildx builder"
+	if builder != "" {
+		b.command, subject = append(b.command, "--builder="+builder), finding.Sprintf("the buildx builder %q", builder)
+	}
 	var said bytes.Buffer
 	err := runGroup(ctx, env, "", &said, &said, b.with("inspect", "--bootstrap"))
-	for line := range strings.Lines(said.String()) {
-		if before, why, found := strings.Cut(line, ":"); found && strings.EqualFold(before, "error") {
-			return nil, finding.Sprintf("docker buildx says: %s", newRedactor(env, nil).Replace(strings.TrimSpace(why)))
-		}
+	// A farm still builds while one of its nodes runs.
+	complaint := buildxError.FindStringSubmatch(said.String())
+	switch {
+	case err == nil && (complaint == nil || runningNode.Match(said.Bytes())):
+		return b, ""
+	case complaint == nil:
+		return nil, subject + " does not answer"
 	}
-	if err != nil {
-		return nil, "docker buildx does not work"
-	}
-	return b, ""
+	return nil, finding.Sprintf("%s does not answer (%s)", subject, newRedactor(env, nil).Replace(strings.TrimSpace(complaint[1])))
 }
+
+var (
+	buildxError = regexp.MustCompile(`(?im)^error:(.*)`)
+	runningNode = regexp.MustCompile(`(?m)^Status:\s+running`)
+)
 
 func (b *buildx) with(args ...string) []string { return slices.Concat(b.command, args) }
 
@@ -70,6 +84,9 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	for _, name := range slices.Sorted(maps.Keys(w.contextImages)) {
 		command = append(command, "--build-context="+name+"=docker-image://"+w.contextImages[name])
 	}
+	// buildx would run git in the task's folder, under whatever .git/config the dataset ships.
+	w.env = maps.Clone(w.env)
+	w.env["BUILDX_GIT_INFO"], w.env["BUILDX_GIT_LABELS"] = "false", "false"
 	if err := w.runBuild(ctx, command...); err != nil {
 		return registry.Image{}, err
 	}

@@ -36,6 +36,10 @@ func (c containers) build(ctx context.Context, w *work) (registry.Image, error) 
 	if err := w.runBuild(ctx, build...); err != nil {
 		return registry.Image{}, err
 	}
+	if c.tool == buildah {
+		// vfs keeps a full copy of each image, pushed or not, which would fill the disk over a large dataset.
+		defer runGroup(ctx, w.env, w.scratch, nil, nil, command("rmi", w.Name)) //nolint:errcheck // it only frees space
+	}
 	inspected, err := w.inspect(ctx, inspect...)
 	if err != nil {
 		return registry.Image{}, err
@@ -47,10 +51,6 @@ func (c containers) build(ctx context.Context, w *work) (registry.Image, error) 
 	digestFile := filepath.Join(w.scratch, "digest")
 	if err := w.runPush(ctx, command("push", "--digestfile="+digestFile, w.Name, "docker://"+w.Name)...); err != nil {
 		return image, err
-	}
-	if c.tool == buildah {
-		// vfs keeps a full copy of each image, which would fill the disk over a large dataset.
-		_, _ = w.inspect(ctx, command("rmi", w.Name)...)
 	}
 	digest, _ := os.ReadFile(digestFile) // pin refuses an empty one
 	return w.pin(image, string(digest))

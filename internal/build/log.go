@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/masked"
@@ -21,22 +23,31 @@ const (
 	minRedacted = 4
 )
 
+var loginInURL = regexp.MustCompile(`://([^/@:]*:[^/]+)@`)
+
 // newRedactor replaces the hidden values, and the process's credentials, with their names.
 func newRedactor(env environ.Env, hidden []masked.Text) *strings.Replacer {
-	for name, value := range env {
-		if masked.LooksSecret(name) {
-			hidden = append(hidden, masked.Hidden(name, value))
+	var pairs [][2]string
+	hide := func(name, value string) {
+		// The log is redacted a line at a time.
+		for line := range strings.Lines(value) {
+			if line = strings.TrimSpace(line); len(line) >= minRedacted {
+				pairs = append(pairs, [2]string{line, "${" + name + "}"})
+			}
 		}
 	}
-	var pairs [][2]string
+	for name, value := range env {
+		if masked.LooksSecret(name) {
+			hide(name, value)
+		} else if login := loginInURL.FindStringSubmatch(value); login != nil { // builders pass proxies on to RUN lines
+			hide(name, login[1])
+		}
+	}
 	for _, text := range hidden {
 		for name, value := range text.HiddenParts {
-			// The log is redacted a line at a time.
-			for line := range strings.Lines(value + "\n" + unescaped(value)) {
-				if line = strings.TrimSpace(line); len(line) >= minRedacted {
-					pairs = append(pairs, [2]string{line, "${" + name + "}"})
-				}
-			}
+			hide(name, value)
+			// Interpolation for a build cuts a value at each dollar, into parts that may be too short to hide.
+			hide(name, env[name])
 		}
 	}
 	slices.SortFunc(pairs, func(a, b [2]string) int { return cmp.Or(len(b[0])-len(a[0]), cmp.Compare(a[1], b[1])) })
@@ -45,6 +56,15 @@ func newRedactor(env environ.Env, hidden []masked.Text) *strings.Replacer {
 		flat = append(flat, pair[:]...)
 	}
 	return strings.NewReplacer(flat...)
+}
+
+// createLog replaces what is at path rather than write through it, as OUT may lie in the dataset and hold its links.
+func createLog(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	_ = os.Remove(path) // opening it will tell
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o666)
 }
 
 // buildLog redacts a builder's output into a file, and keeps its last useful lines.
@@ -71,7 +91,7 @@ func (l *buildLog) Write(chunk []byte) (int, error) {
 var (
 	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
 	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
-	chatter    = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with )`)
+	chatter    = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with )`)
 )
 
 func (l *buildLog) flush() {

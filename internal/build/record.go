@@ -54,7 +54,7 @@ func servicesOf(entry record.Object) map[string]recorded {
 	services := map[string]recorded{}
 	for name, raw := range written {
 		service := withFields(recorded{Pushed: top.Pushed, Tool: top.Tool}, written.Child(name))
-		if service.Image != "" || json.Unmarshal(raw, &service.Image) == nil {
+		if _ = json.Unmarshal(raw, &service.Image); service.Image != "" { // a service may be a bare string
 			services[name] = service
 		}
 	}
@@ -86,14 +86,22 @@ type Result struct {
 // Has reports whether a build is on record, reusable or not.
 func (r *Record) Has(key Key) bool { return r.images[key].Image != "" }
 
-// Reusable returns the recorded image if Gym would reuse it, else nil.
-func (r *Record) Reusable(b *Build, images registry.Record, platform registry.Platform, repository string) *Result {
-	built, known := r.images[b.Key]
+// Find returns the recorded image that Gym's server would start, else nil.
+func (r *Record) Find(key Key, images registry.Record, platform registry.Platform, repository string) *Result {
+	built, known := r.images[key]
 	image := images[built.Image]
-	if !known || !built.Pushed && repository != "" || !image.Current(platform) || image.InputsDigest != b.Inputs {
+	if !known || !built.Pushed && repository != "" || !image.Current(platform) {
 		return nil
 	}
 	return &Result{image, built.Pushed}
+}
+
+// Reusable returns the recorded image if Gym's prepare would reuse it, else nil.
+func (r *Record) Reusable(b *Build, images registry.Record, platform registry.Platform, repository string) *Result {
+	if result := r.Find(b.Key, images, platform, repository); result != nil && result.Image.InputsDigest == b.Inputs {
+		return result
+	}
+	return nil
 }
 
 // Users names the tasks that share a build, and those of them that are forced to.

@@ -52,6 +52,8 @@ type Job struct {
 	Result *Result
 	// Failure is set if there is no Result. It has no position: each task gives it its own.
 	Failure *finding.Finding
+	// BlockedBy is the build that this one draws on, if that has no Result.
+	BlockedBy Key
 
 	done chan struct{}
 }
@@ -103,6 +105,7 @@ func (j *Job) await(jobs map[Key]*Job) map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(j.contexts)) {
 		other := jobs[Key{j.Context, j.contexts[name]}]
 		if <-other.done; other.Result == nil {
+			j.BlockedBy = other.Key
 			j.Failure = Needed(j.Build, finding.Sprintf("it draws on %q, which was not built", other.Service), "build that first")
 			return nil
 		}
@@ -148,13 +151,16 @@ func (r *Runner) newWork(b *Build, contexts map[string]string) (*work, error) {
 	w.log.redact = newRedactor(r.Env, slices.Concat(b.hidden, r.Hidden))
 	var err error
 	if r.LogDir != "" {
-		w.logPath = filepath.Join(r.LogDir, path.Base(b.Name)+".log")
-		if err = os.MkdirAll(r.LogDir, 0o777); err == nil {
-			w.log.file, err = os.Create(w.logPath)
-		}
+		w.logPath = filepath.Join(r.LogDir, fmt.Sprintf("%.250s.log", path.Base(b.Name)))
+		w.log.file, err = createLog(w.logPath)
+	}
+	var temp string
+	if err == nil {
+		// Builders run in the scratch folder, where a relative path would mean another.
+		temp, err = filepath.Abs(cmp.Or(r.Env["TMPDIR"], os.TempDir()))
 	}
 	if err == nil {
-		w.scratch, err = os.MkdirTemp(r.Env["TMPDIR"], "gym-build-")
+		w.scratch, err = os.MkdirTemp(temp, "gym-build-")
 	}
 	if err != nil {
 		w.close()

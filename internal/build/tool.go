@@ -38,10 +38,12 @@ func (r *Runner) findTool(ctx context.Context, b *Build) (tool, *finding.Finding
 	if asked != "" && asked != docker {
 		return nil, Needed(b, asked+" is not on PATH", "install "+asked+", or change builds.tool")
 	}
-	r.probe.Do(func() { r.buildx, r.buildxAbsent = findBuildx(ctx, r.Env, r.Builder) })
+	r.probe.Do(func() { r.buildx, r.buildxAbsent = findBuildx(ctx, r.Env, r.Builder, !local) })
 	switch {
 	case r.buildx != nil:
 		return r.buildx, nil
+	case r.Builder != "":
+		return nil, Needed(b, r.buildxAbsent, "check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to")
 	case onlyDocker:
 		return nil, Needed(b, "only docker can do that here, and "+r.buildxAbsent, "make docker buildx work here, or use buildah or podman with builds.repository")
 	}

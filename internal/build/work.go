@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
@@ -18,12 +16,8 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-const (
-	// stopDelay lets a builder clean up after SIGTERM before its group is killed.
-	stopDelay = time.Second
-	// minPushTimeout keeps a short build_timeout_sec from cutting off a large push.
-	minPushTimeout = 30 * time.Minute
-)
+// minPushTimeout keeps a short build_timeout_sec from cutting off a large push.
+const minPushTimeout = 30 * time.Minute
 
 // work is one build in progress.
 type work struct {
@@ -51,15 +45,7 @@ func (w *work) file(name, content string) (string, error) {
 // options returns the arguments that all builders share. Each value is joined
 // to its flag, and the context is absolute, so a task's text cannot become a flag.
 func (w *work) options() ([]string, error) {
-	file, err := w.dockerfile, error(nil)
-	if w.inline != "" {
-		file, err = w.file("Dockerfile", w.inline)
-	} else if strings.HasSuffix(file, ".in") { // buildah would run it through cpp, which can include any file
-		var text []byte
-		if text, err = os.ReadFile(file); err == nil {
-			file, err = w.file("Dockerfile", string(text))
-		}
-	}
+	file, err := w.dockerfilePath()
 	options := []string{"--platform=" + w.platform.String()}
 	for _, arg := range w.args {
 		options = append(options, "--build-arg="+arg)
@@ -68,6 +54,32 @@ func (w *work) options() ([]string, error) {
 		options = append(options, "--target="+w.target)
 	}
 	return append(options, "--tag="+w.Name, "--file="+file, w.contextDir), err
+}
+
+// dockerfilePath returns the Dockerfile, or a copy if a builder would read more into its name: buildah
+// and podman split it as CSV into paths and URLs, and run a .in file through cpp, which can include any file.
+func (w *work) dockerfilePath() (string, error) {
+	if w.inline != "" {
+		return w.file("Dockerfile", w.inline)
+	}
+	if !strings.HasSuffix(w.dockerfile, ".in") && !strings.ContainsAny(w.dockerfile, ",\"\r\n") {
+		return w.dockerfile, nil
+	}
+	// A Dockerfile's own ignore file lies beside it.
+	if info, err := os.Lstat(w.dockerfile + ".dockerignore"); err == nil && info.Mode().IsRegular() {
+		if _, err := w.copy(w.dockerfile+".dockerignore", "Dockerfile.dockerignore"); err != nil {
+			return "", err
+		}
+	}
+	return w.copy(w.dockerfile, "Dockerfile")
+}
+
+func (w *work) copy(path, name string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	return w.file(name, string(text))
 }
 
 var errTimeout = errors.New("timeout")
@@ -89,23 +101,6 @@ func (w *work) step(ctx context.Context, what string, timeout time.Duration, std
 		return fmt.Errorf("%s ran past its %w of %s", what, errTimeout, timeout)
 	}
 	return fmt.Errorf("%s ended with %w", what, err)
-}
-
-// runGroup runs argv in a process group of its own, none of which outlives it.
-func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr io.Writer, argv []string) error {
-	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Env, command.Dir, command.Stdout, command.Stderr = env.List(), dir, stdout, stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
-	command.WaitDelay = stopDelay
-	err := command.Run()
-	if command.Process != nil {
-		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // usually there is none left
-	}
-	if errors.Is(err, exec.ErrWaitDelay) {
-		return nil // it succeeded, and only a straggler held its output open
-	}
-	return err
 }
 
 func (w *work) runBuild(ctx context.Context, argv ...string) error {
@@ -153,10 +148,11 @@ func (w *work) failure(err error) *finding.Finding {
 		message += ": " + finding.Printable(strings.Join(w.log.tail, " | "))
 	}
 	fix := "correct what the builder reports"
-	if errors.Is(err, errTimeout) {
+	// buildx pushes as part of its build.
+	if strings.HasPrefix(err.Error(), "the push") || strings.Contains(message, "failed to push ") {
+		fix = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
+	} else if errors.Is(err, errTimeout) {
 		fix = "raise build_timeout_sec in task.toml, or shorten the build"
-	} else if strings.HasPrefix(err.Error(), "the push") {
-		fix = "log the builder in to builds.repository; it does not use images.auth"
 	}
 	if w.logPath != "" {
 		fix += "; the whole log is " + w.logPath
