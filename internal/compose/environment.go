@@ -1,7 +1,9 @@
 package compose
 
 import (
+	"errors"
 	"path"
+	"syscall"
 
 	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -42,7 +44,7 @@ func (r *resolver) filled(pair doc.Pair) doc.Pair {
 	// A name that is itself a hidden value would be shown as the name of what it finds.
 	if pair.Value.IsNull() && pair.Value.Tag != doc.Reset && !pair.KeyText().HasHidden() {
 		switch value := r.Variable(pair.Key, pair.Pos); {
-		case value.Unknown:
+		case value.Unknown, !r.spend(len(value.Text.Value), pair.Pos):
 			pair.Value = &doc.Node{Pos: pair.Pos}
 		case value.Set:
 			pair.Value = &doc.Node{Kind: doc.String, Pos: pair.Pos, Text: value.Text}
@@ -202,6 +204,9 @@ func (r *resolver) readEnvFile(service string, entry *doc.Node) []envEntry {
 		}
 		return nil
 	}
+	if !r.spend(parsed.bytes, file.Pos) {
+		return nil
+	}
 	return parsed.entries
 }
 
@@ -209,6 +214,7 @@ func (r *resolver) readEnvFile(service string, entry *doc.Node) []envEntry {
 type envFile struct {
 	text    *source.File
 	entries []envEntry
+	bytes   int
 }
 
 // parseEnvFile returns nil if there is no such file.
@@ -219,7 +225,7 @@ func (r *resolver) parseEnvFile(target folder.Target, written *doc.Node) *envFil
 	switch {
 	case target.Outside: // only an overlay's path gets here
 		name = written.Text.Derive(target.Path).String()
-		if text, err = source.Read(target.Path, name); folder.IsMissing(err) {
+		if text, err = source.Read(target.Path, name); folder.IsMissing(err) || errors.Is(err, source.ErrNotRegular) || errors.Is(err, syscall.ENOTDIR) {
 			return nil
 		} else if err == nil {
 			text.Deployment = true
@@ -234,7 +240,10 @@ func (r *resolver) parseEnvFile(target folder.Target, written *doc.Node) *envFil
 		return &envFile{}
 	}
 	before := len(r.Findings)
-	parsed := &envFile{text, parseEnv(text, &r.Findings)}
+	parsed := &envFile{text: text, entries: parseEnv(text, &r.Findings)}
+	for _, entry := range parsed.entries {
+		parsed.bytes += len(entry.key) + len(entry.value)
+	}
 	if len(r.Findings) == before && !written.Pos.File.Deployment {
 		r.compareWithCompose(parsed)
 	}

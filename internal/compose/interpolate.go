@@ -29,6 +29,8 @@ type Interpolator struct {
 	dotEnv     map[string]Value
 	dotEnvRead bool
 	unset      map[string]bool
+	unsetCount int
+	refused    map[fault]bool
 	written    int
 	path       []string
 }
@@ -48,7 +50,7 @@ func NewInterpolator(sources *Sources, view View) *Interpolator {
 		value.Text = value.Text.HideAs(entry.key)
 		in.dotEnv[entry.key] = value
 	}
-	in.dotEnvRead, in.path = true, nil
+	in.dotEnvRead, in.path, in.unsetCount = true, nil, 0
 	return in
 }
 
@@ -109,13 +111,54 @@ func (in *Interpolator) children(n *doc.Node) *doc.Node {
 	return result
 }
 
+// maxFaults bounds the findings of each kind, as one value can hold a million references.
+const maxFaults = 1000
+
+// fault is what is wrong with a value, under whichever key path an alias repeats it.
+type fault struct {
+	pos  source.Pos
+	what string
+}
+
 // refuse reports a fault of the value being interpolated, which it names by its key path.
 func (in *Interpolator) refuse(rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
-	f := in.Findings.Add(rule, pos, "%s %s", strings.Join(in.path, "."), finding.Whole(finding.Sprintf(format, args...)))
+	found := fault{pos, finding.Sprintf(format, args...)}
+	if in.refused[found] || len(in.refused) == maxFaults {
+		return &finding.Finding{}
+	}
+	if in.refused == nil {
+		in.refused = map[fault]bool{}
+	}
+	in.refused[found] = true
+	f := in.Findings.Add(rule, pos, "%s %s", keyPath(in.path...), finding.Whole(found.what))
 	if len(in.path) > 1 && in.path[0] == "services" {
 		f.For(in.path[1])
 	}
 	return f
+}
+
+// keyPath joins keys for a message. A key can be megabytes long, and lead to thousands of faults.
+func keyPath(keys ...string) string {
+	const enough = 400
+	var joined []byte
+	for i, key := range keys {
+		if i > 0 {
+			joined = append(joined, '.')
+		}
+		joined = append(joined, key[:min(len(key), max(enough-len(joined), 0))]...)
+	}
+	return string(joined)
+}
+
+// spend counts bytes that a variable or an env file puts in, and reports whether they are within the limit.
+func (in *Interpolator) spend(bytes int, pos source.Pos) bool {
+	if in.written > doc.MaxBytes {
+		return false
+	}
+	if in.written += bytes; in.written > doc.MaxBytes {
+		in.Findings.AddParseError(finding.InputLimit, doc.TooLarge(pos))
+	}
+	return in.written <= doc.MaxBytes
 }
 
 func (in *Interpolator) text(template string, pos source.Pos) Value {
@@ -247,7 +290,9 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 	case present:
 		e.write(value.Text)
 	case operator == "?":
-		e.failed = true
+		if e.failed = true; !e.dotEnvRead {
+			argument = "" // it is part of an env file's line
+		}
 		e.refuse(finding.VariableRequired, e.pos, "requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
 			Fix("%s", e.howToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
 	default:
@@ -257,13 +302,8 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 }
 
 func (e *expansion) write(text masked.Text) {
-	if e.written > doc.MaxBytes {
+	if !e.spend(len(text.Value), e.pos) {
 		e.failed = true
-		return
-	}
-	if e.written += len(text.Value); e.written > doc.MaxBytes {
-		e.failed = true
-		e.Findings.AddParseError(finding.InputLimit, doc.TooLarge(e.pos))
 		return
 	}
 	if !e.KeepEscapes {
@@ -288,13 +328,14 @@ func (e *expansion) howToSet(name, usually string) string {
 func (e *expansion) reportUnset(name string) {
 	// An empty value in .env does not stop the server, so it cannot stand for one that does.
 	key := name + strconv.FormatBool(e.view.Final && e.dotEnvRead)
-	if _, supplied := e.view.Server[name]; supplied || e.unset[key] {
+	if _, supplied := e.view.Server[name]; supplied || e.unset[key] || e.unsetCount == maxFaults {
 		return
 	}
 	if e.unset == nil {
 		e.unset = map[string]bool{}
 	}
 	e.unset[key] = true
+	e.unsetCount++
 	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
 	if !e.dotEnvRead {
 		outcome = ".env reads it as empty"

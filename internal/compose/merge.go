@@ -9,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/internal/source"
 )
 
 // The merge works on our own nodes, not through compose-go's override package,
@@ -54,14 +55,14 @@ func (r *resolver) merge(under, over *doc.Node, at []string) *doc.Node {
 		return under
 	}
 	if asMap := keyedSpelling(field); asMap != nil && !under.Is(doc.Unknown) && !over.Is(doc.Unknown) {
-		under, over = asMap(under), asMap(over)
 		for _, side := range []*doc.Node{under, over} {
-			if !side.Is(doc.Map) {
-				r.Findings.Add(finding.OverlayFile, side.Pos, "%s is %s, so the overlay cannot be merged by key", strings.Join(at, "."), side.Type()).For(at[1]).
-					Fix("write it as a mapping or a list")
-				return &doc.Node{Pos: side.Pos}
+			if odd, verb := unkeyed(side); odd != nil {
+				r.Findings.Add(finding.OverlayFile, odd.Pos, "%s %s %s, so the overlay cannot be merged by key", keyPath(at...), verb, odd.Type()).For(at[1]).
+					Fix("write it as a mapping, or as a list of text")
+				return &doc.Node{Pos: odd.Pos}
 			}
 		}
+		under, over = asMap(under), asMap(over)
 	}
 	switch {
 	case under.Is(doc.Map) && over.Is(doc.Map):
@@ -72,14 +73,30 @@ func (r *resolver) merge(under, over *doc.Node, at []string) *doc.Node {
 	return settled(over)
 }
 
+// unkeyed returns what keeps a field from being read by key, or nil, and whether the field is or holds it.
+func unkeyed(field *doc.Node) (odd *doc.Node, verb string) {
+	if !field.Is(doc.List, doc.Map) {
+		return field, "is"
+	}
+	for _, item := range field.Items {
+		if item.Is(doc.List, doc.Map) {
+			return item, "holds"
+		}
+	}
+	return nil, ""
+}
+
 func (r *resolver) mergeMaps(under, over *doc.Node, at []string) *doc.Node {
-	entries := doc.Keyed{Pairs: slices.Clone(under.Pairs)}
+	entries, places := doc.Keyed{Pairs: slices.Clone(under.Pairs)}, make(map[string]source.Pos, len(under.Pairs))
+	for _, pair := range under.Pairs {
+		places[pair.Key] = pair.Pos
+	}
 	for _, pair := range over.Pairs {
 		earlier := entries.Get(pair.Key)
 		pair.Value = r.merge(earlier, pair.Value, append(slices.Clip(at), pair.Key))
 		// The key's place is that of whoever wrote the value that stands.
 		if earlier != nil && pair.Value != nil && pair.Value.Pos == earlier.Pos && earlier.Pos.Line > 0 {
-			pair.Pos = under.Pair(pair.Key).Pos
+			pair.Pos = places[pair.Key]
 		}
 		entries.Set(pair)
 	}

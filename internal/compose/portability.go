@@ -71,30 +71,22 @@ func (p *portability) checkField(section, owner string, field doc.Pair) {
 	if p.isRefused(field) {
 		return
 	}
-	name := func() string { return section + "." + owner + "." + field.Key }
-	hidden := false
-	field.Value.Walk(func(n *doc.Node) {
-		hidden = hidden || n.Text.HasHidden()
-		p.checkValue(name, field.Key, n)
-	})
+	name := func() string { return keyPath(section, owner, field.Key) }
+	field.Value.Walk(func(n *doc.Node) { p.checkValue(name, field.Key, n) })
 	if section != "services" {
 		p.checkRetyped(name, field)
 	}
-	// The schema's message may quote a value.
-	if hidden && !isFreeText(field.Key) {
-		return
-	}
-	if fault := p.schema.fault(section, field.Key, field.Value); fault != "" {
-		p.warn(faultPos(field, fault), "Docker Compose would reject the file: %s.%s.%s", section, owner, fault).Fix("%s", schemaFix(fault))
+	for _, fault := range p.schema.violations(section, field.Key, field.Value) {
+		p.warn(faultPos(field, fault.path), "Docker Compose would reject the file: %s %s", keyPath(append([]string{section, owner}, fault.path...)...), fault.what).
+			Fix("%s", schemaFix(keyPath(fault.path...)+" "+fault.what))
 	}
 }
 
-// faultPos follows the key path that starts a schema's message, as far as it can.
-func faultPos(field doc.Pair, fault string) source.Pos {
-	path, _, _ := strings.Cut(fault, " ")
+// faultPos follows a key path that starts at the field, as far as it can.
+func faultPos(field doc.Pair, path []string) source.Pos {
 	node := field.Value
-	for _, key := range strings.Split(path, ".")[1:] {
-		if i, err := strconv.Atoi(key); err == nil && i < len(node.Items) {
+	for _, key := range path[min(1, len(path)):] {
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(node.Items) {
 			node = node.Items[i]
 		} else if next := node.Get(key); next != nil {
 			node = next

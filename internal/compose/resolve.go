@@ -99,12 +99,12 @@ func lastPos(overlays []*Overlay) source.Pos {
 	return source.Pos{}
 }
 
-// eachService returns root with change applied to each service that is a mapping.
+// eachService returns root with change applied to each service that is a mapping, and that no !reset deletes.
 func eachService(root *doc.Node, change func(name string, service *doc.Node) *doc.Node) *doc.Node {
 	services := root.Pair("services")
 	original := services.Value
 	for i, pair := range original.Entries() {
-		if !pair.Value.Is(doc.Map) {
+		if !pair.Value.Is(doc.Map) || pair.Value.Tag == doc.Reset || original.Tag == doc.Reset {
 			continue
 		}
 		if changed := change(pair.Key, pair.Value); changed != pair.Value {

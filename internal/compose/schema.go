@@ -8,24 +8,27 @@ import (
 	"sync"
 
 	"github.com/compose-spec/compose-go/v2/schema"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/gym-prepare/gym/internal/doc"
 )
 
-// Schema asks compose-go's schema about one field at a time, so that every
-// fault is found and has a line. Tasks are stamped from templates, so it
-// remembers its verdict on each shape. It is safe for concurrent use.
+// Schema asks compose-go's schema about one field at a time. Tasks are stamped from
+// templates, so it remembers its verdict on each shape. It is safe for concurrent use.
+//
+// It does not call schema.Validate, which names one fault, and not the same one each time.
 type Schema struct {
+	compile  sync.Once
+	compiled *jsonschema.Schema
 	mutex    sync.RWMutex
-	verdicts map[string]string
+	verdicts map[string][]violation
 }
 
 // Bounds on what Schema remembers.
 const maxVerdicts, maxShape = 4096, 2048
 
-// fault returns what the schema says against value as a field of an entry of
-// section, such as services, or "" if it accepts it. The text starts with a key path.
-func (s *Schema) fault(section, field string, value *doc.Node) string {
+// violations returns what the schema says against value as a field of an entry of section, such as services.
+func (s *Schema) violations(section, field string, value *doc.Node) []violation {
 	shape := append(make([]byte, 0, 256), `{"`+section+`":{"s":{`...)
 	shape = append(appendJSONString(shape, field), ':')
 	shape = append(appendShape(shape, value, isFreeText(field), 0), "}}}"...)
@@ -35,17 +38,15 @@ func (s *Schema) fault(section, field string, value *doc.Node) string {
 	if known {
 		return verdict
 	}
-	var document map[string]any // the library's type for a document
+	var document any
 	if json.Unmarshal(shape, &document) == nil {
-		// Docker Compose drops a list's repeats before it asks the schema.
-		if err := schema.Validate(document); err != nil && !strings.HasSuffix(err.Error(), "are equal") {
-			verdict = strings.TrimPrefix(err.Error(), section+".s.")
-		}
+		s.compile.Do(func() { s.compiled = compileSchema() })
+		verdict = violationsOf(s.compiled.Validate(document))
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.verdicts == nil {
-		s.verdicts = map[string]string{}
+		s.verdicts = map[string][]violation{}
 	}
 	if len(s.verdicts) < maxVerdicts && len(shape) < maxShape {
 		s.verdicts[string(shape)] = verdict
@@ -53,8 +54,17 @@ func (s *Schema) fault(section, field string, value *doc.Node) string {
 	return verdict
 }
 
+func compileSchema() *jsonschema.Schema {
+	const name = "compose-spec.json"
+	compiler := jsonschema.NewCompiler()
+	// The text is embedded in compose-go, and MustCompile fails if it was not added.
+	parsed, _ := jsonschema.UnmarshalJSON(strings.NewReader(schema.Schema))
+	_ = compiler.AddResource(name, parsed)
+	return compiler.MustCompile(name)
+}
+
 // isFreeText reports whether the schema takes any text under a key. The
-// shape leaves such text out, which also keeps it out of the schema's messages.
+// shape leaves such text out, so that more fields share one verdict.
 func isFreeText(key string) bool {
 	switch key {
 	case "image", "command", "entrypoint", "environment", "labels", "args", "test", "working_dir", "env_file", "volumes", "source", "target":

@@ -54,7 +54,7 @@ type Sources struct {
 	incomplete bool
 }
 
-var wholeReference = regexp.MustCompile(`^\$\{([^}:]+)(?::-(.*))?\}$`)
+var wholeReference = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?\}$`)
 
 // ReadSources resolves [environment].env.
 func ReadSources(t *task.Task, process Process) *Sources {
@@ -70,6 +70,7 @@ func ReadSources(t *task.Task, process Process) *Sources {
 
 // WithDotEnv returns the sources for a Compose file in dir, with that folder's .env.
 func (s Sources) WithDotEnv(t *task.Task, dir string) *Sources {
+	s.Asked = slices.Clip(s.Asked) // the copy adds names of its own
 	if rel := dir + "/.env"; t.Folder.IsFile(rel) {
 		before := len(t.Findings)
 		if text := t.Text(rel, finding.EnvFileSyntax); text != nil {

@@ -1,0 +1,92 @@
+package compose
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+)
+
+// violation is one fault that the schema finds in a field. It quotes no value.
+type violation struct {
+	// path leads to it from the service, network or volume.
+	path []string
+	what string
+}
+
+// maxViolations is as many as one field is told.
+const maxViolations = 20
+
+// violationsOf lists the faults in the schema's tree of errors, in an order that does not vary.
+func violationsOf(err error) []violation {
+	top, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return nil
+	}
+	all := collect(top, nil)
+	slices.SortFunc(all, func(a, b violation) int { return cmp.Or(slices.Compare(a.path, b.path), cmp.Compare(a.what, b.what)) })
+	return slices.Clone(all[:min(len(all), maxViolations)])
+}
+
+func collect(err *jsonschema.ValidationError, all []violation) []violation {
+	add := func(format string, args ...any) []violation {
+		return append(all, violation{err.InstanceLocation[min(2, len(err.InstanceLocation)):], fmt.Sprintf(format, args...)})
+	}
+	switch fault := err.ErrorKind.(type) {
+	case *kind.UniqueItems: // Docker Compose drops a list's repeats before it asks the schema
+		return all
+	case *kind.FalseSchema: // follows any other fault of a service's field; Gym refuses unknown fields itself
+		return all
+	case *kind.Type:
+		return add("must be %s", typeNames(fault.Want))
+	case *kind.Required:
+		return add("lacks '%s'", strings.Join(fault.Missing, "', '"))
+	case *kind.AdditionalProperties:
+		return add("may not have '%s'", slices.Min(fault.Properties))
+	case *kind.OneOf, *kind.AnyOf:
+		// The form that was meant is the one of the right type.
+		var wanted []string
+		for _, cause := range err.Causes {
+			types := typesWanted(cause, len(err.InstanceLocation))
+			if wanted = append(wanted, types...); types == nil {
+				return collect(cause, all)
+			}
+		}
+		if wanted != nil {
+			return add("must be %s", typeNames(wanted))
+		}
+	}
+	if len(err.Causes) == 0 {
+		return add("has a value that it does not allow")
+	}
+	for _, cause := range err.Causes {
+		all = collect(cause, all)
+	}
+	return all
+}
+
+// typesWanted returns the types that err asks for, if all that it says is that the value at depth has another.
+func typesWanted(err *jsonschema.ValidationError, depth int) (wanted []string) {
+	if fault, ok := err.ErrorKind.(*kind.Type); ok && len(err.InstanceLocation) == depth {
+		return fault.Want
+	}
+	for _, cause := range err.Causes {
+		types := typesWanted(cause, depth)
+		if wanted = append(wanted, types...); types == nil {
+			return nil
+		}
+	}
+	return wanted
+}
+
+func typeNames(types []string) string {
+	var names []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(types))) {
+		names = append(names, cmp.Or(map[string]string{"array": "a list", "object": "a mapping", "integer": "an integer", "null": "null"}[name], "a "+name))
+	}
+	return strings.Join(names, " or ")
+}
