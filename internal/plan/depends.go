@@ -35,7 +35,7 @@ func (g *Group) decodeDependencies(s *Service, written *doc.Node) *doc.Node {
 		if target := g.byName[pair.Key]; target != nil {
 			s.dependencies = append(s.dependencies, dependency{target, pair.Pos, healthy})
 		} else {
-			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("name one of %s", g.names())
+			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("name one of %s", g.names)
 		}
 	}
 	return decoded

@@ -32,6 +32,11 @@ type planned struct {
 	nonRoot bool
 	// resolved lists the environment keys whose URL gets a peer's address.
 	resolved []*doc.Node
+	// listens has the ports that it declares, as written. It may lack some unless listensOnly is set.
+	listens     map[int]*doc.Node
+	listensOnly bool
+	// neverHealthy is set if it is sure to have no health check.
+	neverHealthy bool
 }
 
 // Fold plans the group. Startup is set for a Dockerfile task that only an overlay makes a group.
@@ -50,6 +55,8 @@ func (g *Group) Fold(imageOf func(*Service) *registry.Image, startup *dockerfile
 		if each.image != nil {
 			p.fold(each)
 		}
+		health := each.fields.Get("healthcheck")
+		each.neverHealthy = (health != nil || each.image != nil) && hasNoCheck(health)
 	}
 	for _, s := range g.Services {
 		each := p.services[s]
@@ -87,8 +94,9 @@ func (s *planned) layBase(startup *dockerfile.Startup) {
 	s.putDefault("command", textList("sh", "-c", "sleep infinity"))
 	if startup != nil {
 		s.putDefault("entrypoint", textList(startup.Entrypoint...))
-		if startup.WorkingDir != "" {
-			s.putDefault("working_dir", doc.NewText(startup.WorkingDir))
+		// In an overlay, null keeps the earlier value.
+		if startup.WorkingDir != "" && s.fields.Get("working_dir").IsNull() {
+			s.put("working_dir", doc.NewText(startup.WorkingDir))
 		}
 	}
 }
@@ -190,9 +198,7 @@ func (p *Plan) checkProcess(s *planned) {
 
 func (p *Plan) checkHealthyDependencies(s *planned) {
 	for _, edge := range s.dependencies {
-		target := p.services[edge.target]
-		health := target.fields.Get("healthcheck")
-		if edge.healthy != nil && (health != nil || target.image != nil) && hasNoCheck(health) {
+		if target := p.services[edge.target]; edge.healthy != nil && target.neverHealthy {
 			p.refuse(s, finding.DependsNoHealthcheck, edge.healthy.Pos, "waits for %q to be healthy, which has no health check", target.Name).
 				Fix("give %s a healthcheck with a test, or wait for service_started", target.Name)
 		}
@@ -200,18 +206,19 @@ func (p *Plan) checkHealthyDependencies(s *planned) {
 }
 
 // listening returns the ports that a service declares, and whether those are sure to be all.
-func (s *planned) listening() (ports map[int]bool, complete bool) {
-	expose, published := s.fields.Get("expose"), s.fields.Get("ports")
-	ports, complete = map[int]bool{}, s.image != nil && expose.Is(doc.List) && !published.HasUnknown() && len(published.Elements()) == len(s.ports)
-	for _, port := range s.ports {
-		ports[port] = true
+func (s *planned) listening() (ports map[int]*doc.Node, complete bool) {
+	if s.listens != nil { // every service of a group may share this one's network
+		return s.listens, s.listensOnly
 	}
-	for _, entry := range expose.Elements() {
+	expose, published := s.fields.Get("expose"), s.fields.Get("ports")
+	ports, complete = map[int]*doc.Node{}, s.image != nil && expose.Is(doc.List) && !published.HasUnknown() && len(published.Elements()) == len(s.ports)
+	for _, entry := range slices.Concat(s.ports, expose.Elements()) {
 		port, ok := exposedPort(entry)
 		if complete = complete && ok; ok {
-			ports[port] = true
+			ports[port] = entry
 		}
 	}
+	s.listens, s.listensOnly = ports, complete
 	return ports, complete
 }
 
@@ -227,8 +234,8 @@ func (p *Plan) checkRelay(s *planned) {
 	}
 	own, _ := s.listening()
 	for _, port := range slices.Sorted(maps.Keys(own)) {
-		if relayed[port] {
-			p.refuse(s, finding.PortForwardCollision, pos, "exposes the port %d, which the relay to %q binds first", port, s.peer.Name).Fix("have one of the two listen on another port")
+		if relayed[port] != nil {
+			p.refuse(s, finding.PortForwardCollision, pos, "exposes the port %s, which the relay to %q binds first", doc.NewInt(int64(port)).From(own[port]), s.peer.Name).Fix("have one of the two listen on another port")
 			return
 		}
 	}

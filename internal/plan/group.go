@@ -6,6 +6,7 @@ package plan
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/config"
@@ -42,7 +43,14 @@ type Group struct {
 	byName map[string]*Service
 	// networks and volumes are the top-level declarations, normalized.
 	networks, volumes doc.Keyed
-	logShares         []logShare
+	// oddNetworks and oddVolumes are set if the top-level key is no mapping, so that any name may be meant.
+	oddNetworks, oddVolumes bool
+	// external has the volumes that are mounted, and links the bind sources that were searched.
+	external  map[string]bool
+	links     map[string][]string
+	logShares []logShare
+	// names lists the services for a message.
+	names string
 }
 
 // Service is one sandbox.
@@ -65,10 +73,12 @@ type Service struct {
 	// peer is the service that network_mode names.
 	peer     *Service
 	networks []membership
-	ports    []int
-	mounts   []*doc.Node
-	uploads  []*doc.Node
-	logs     []*doc.Node
+	// adrift is set if a fault leaves it open which networks the service is on.
+	adrift  bool
+	ports   []*doc.Node
+	mounts  []*doc.Node
+	uploads []*doc.Node
+	logs    []*doc.Node
 }
 
 // IsMain reports whether this is the agent's service.
@@ -88,6 +98,7 @@ func Decode(root *doc.Node, input Input) *Group {
 		s := &Service{Name: pair.Key, Pos: pair.Pos}
 		g.Services, g.byName[s.Name] = append(g.Services, s), s
 	}
+	g.names = listNames(g.Services)
 	g.checkTopLevel()
 	g.declareNetworks()
 	g.declareVolumes()
@@ -120,19 +131,19 @@ func (g *Group) checkTopLevel() {
 	for _, named := range g.Task.Settings.Services {
 		if g.byName[named.Value()] == nil {
 			g.Findings.Add(finding.ComposeServiceMissing, named.Pos, "an artifact or collect hook names the service %q, which the group does not have", named).
-				Fix("name one of %s", g.names())
+				Fix("name one of %s", g.names)
 		}
 	}
 }
 
-func (g *Group) names() string {
+func listNames(services []*Service) string {
 	// The rest would be cut from a message anyway.
 	const listed = 40
-	names := g.Services[0].Name
-	for _, s := range g.Services[1:min(len(g.Services), listed)] {
-		names += ", " + s.Name
+	var names []string
+	for _, s := range services[:min(len(services), listed)] {
+		names = append(names, s.Name)
 	}
-	return names
+	return strings.Join(names, ", ")
 }
 
 // refuse reports a fault of a service. The message follows `service "name"`.

@@ -28,7 +28,7 @@ const extraHostFix = `write extra_hosts: ["name:192.0.2.8"], with one IP address
 
 func (g *Group) decodeExtraHosts(s *Service, written *doc.Node) *doc.Node {
 	hosts := compose.Hosts(written)
-	if !hosts.Is(doc.Map, doc.Null) || written.Is(doc.List) && written.Any(func(n *doc.Node) bool { return n != written && !n.Is(doc.String, doc.Unknown) }) {
+	if !hosts.Is(doc.Map) || written.Is(doc.List) && written.Any(func(n *doc.Node) bool { return n != written && !n.Is(doc.String, doc.Unknown) }) {
 		g.refuse(s, finding.NetworkExtraHosts, written.Pos, "has extra_hosts that are neither a mapping nor a list of text").Fix(extraHostFix)
 		return nil
 	}

@@ -6,6 +6,8 @@ import (
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/task"
 )
 
 // decodeImage settles where a service's image comes from, and consumes its build section.
@@ -38,15 +40,23 @@ func (g *Group) decodeImage(s *Service) {
 	}
 }
 
+// knowsTaskImage reports whether task.toml was read well enough to say where main's image comes from.
+func (g *Group) knowsTaskImage() bool {
+	return g.Task.Settings != nil && !g.Task.Settings.Environment.ImageRefused
+}
+
 // checkUnbuiltMain lets a build section stand if it only restates the task's Dockerfile.
 func (g *Group) checkUnbuiltMain(s *Service, build doc.Pair) {
 	if build.Value == nil || build.Value.HasUnknown() {
 		return
 	}
 	if !g.RunsDockerfile {
-		// A task with no image at all, or no settings, has a finding of its own.
-		if settings := g.Task.Settings; settings != nil && settings.Environment.Image != nil {
+		switch {
+		case !g.knowsTaskImage():
+		case g.Task.Settings.Environment.Image != nil:
 			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but the task runs its docker_image").Fix("remove build, or remove docker_image to build environment/Dockerfile")
+		case g.Task.Folder.Kind(task.DockerfilePath) == folder.Missing:
+			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but Gym builds main only from %s", task.DockerfilePath).Fix("remove build, and put the Dockerfile there")
 		}
 		return
 	}
@@ -54,12 +64,12 @@ func (g *Group) checkUnbuiltMain(s *Service, build doc.Pair) {
 	if !section.Is(doc.Map) {
 		section = doc.NewMap(doc.Pair{Key: "context", Pos: build.Pos, Value: section})
 	}
+	restated := map[string][]string{
+		"context":    {"", ".", "./", g.Task.Folder.Abs(compose.Dir)},
+		"dockerfile": {"", "Dockerfile", "./Dockerfile"},
+	}
 	for _, pair := range section.Pairs {
-		restated := map[string][]string{
-			"context":    {"", ".", "./", g.Task.Folder.Abs(compose.Dir)},
-			"dockerfile": {"", "Dockerfile", "./Dockerfile"},
-		}
-		if pair.Key != "pull" && !slices.Contains(restated[pair.Key], pair.Value.Value()) {
+		if pair.Key != "pull" && (pair.Value.Is(doc.List, doc.Map) || !slices.Contains(restated[pair.Key], pair.Value.Value())) {
 			g.refuse(s, finding.ImageMainBuild, pair.Pos, "sets build.%s, but its Dockerfile needs no build, so that would have no effect", pair.Key).
 				Fix("remove it, and leave main to environment/Dockerfile")
 		}

@@ -92,17 +92,19 @@ func (g *Group) readShortMount(s *Service, entry *doc.Node) (mount, bool) {
 	if len(parts) < 3 {
 		return m, true
 	}
-	for _, option := range parts[2].SplitN(",", len(parts[2].Value)+1) {
-		switch strings.TrimSpace(option.Value) {
+	start := 0
+	for option := range strings.SplitSeq(parts[2].Value, ",") {
+		switch strings.TrimSpace(option) {
 		case "ro":
 			m.readOnly = true
 		case "nocopy":
 			m.noCopy = true
 		case "", "rw", "z", "Z", "cached", "delegated", "consistent":
 		default:
-			g.refuse(s, finding.VolumeOption, entry.Pos, "has the mount option %q, which Gym cannot apply", option).Fix(mountFix)
+			g.refuse(s, finding.VolumeOption, entry.Pos, "has the mount option %q, which Gym cannot apply", parts[2].Slice(start, start+len(option))).Fix(mountFix)
 			return m, true
 		}
+		start += len(option) + 1
 	}
 	return m, true
 }

@@ -65,7 +65,7 @@ func (g *Group) need(s *Service, need Need) {
 }
 
 func (g *Group) needProbes(s *Service, capabilities *doc.Node) {
-	if !capabilities.Is(doc.List, doc.Null) {
+	if !capabilities.Is(doc.List, doc.Null) && s.block.Provider == config.OpenSandbox {
 		g.refuse(s, finding.ProviderCapabilityProbe, capabilities.Pos, "has a cap_add that is %s, so no entry of capability_probes can match", capabilities.Type()).Fix("write cap_add: [NAME]")
 	}
 	for _, capability := range capabilities.Items {

@@ -19,7 +19,7 @@ type membership struct {
 
 func (g *Group) declareNetworks() {
 	declared := g.root.Get("networks")
-	if !declared.IsNull() && !declared.Is(doc.Map, doc.Unknown) {
+	if g.oddNetworks = !declared.IsNull() && !declared.Is(doc.Map); g.oddNetworks && !declared.Is(doc.Unknown) {
 		g.Findings.Add(finding.NetworkOption, declared.Pos, "the top-level networks is %s, not a mapping", declared.Type()).Fix("write networks: {NAME: {}}")
 	}
 	for _, network := range declared.Entries() {
@@ -43,23 +43,24 @@ func (g *Group) declareNetworks() {
 
 func (g *Group) decodeNetworks(s *Service, written *doc.Node) *doc.Node {
 	if !written.Is(doc.List, doc.Map, doc.Null) {
+		s.adrift = true
 		g.refuse(s, finding.NetworkOption, written.Pos, "has networks that are %s", written.Type()).Fix("write a list of network names")
 	}
 	joined := slices.Clone(written.Pairs)
 	for _, item := range written.Items {
 		if item.Is(doc.String) {
 			joined = append(joined, doc.KeyedBy(item.Text, item.Pos, nil))
-		} else if !item.Is(doc.Unknown) {
+		} else if s.adrift = true; !item.Is(doc.Unknown) {
 			g.refuse(s, finding.NetworkOption, item.Pos, "has %s in its networks list", item.Type()).Fix("list names alone, or write a mapping of NAME: {aliases: [...]}")
 		}
 	}
 	if len(joined) == 0 {
 		joined = []doc.Pair{{Key: defaultNetwork}}
 	}
-	declared := g.root.Get("networks")
 	var decoded doc.Keyed
 	for _, pair := range joined {
-		if pair.Key != defaultNetwork && g.networks.Get(pair.Key) == nil && (declared.IsNull() || declared.Is(doc.Map)) {
+		if pair.Key != defaultNetwork && g.networks.Get(pair.Key) == nil && !g.oddNetworks {
+			s.adrift = true
 			g.refuse(s, finding.NetworkUndeclared, pair.Pos, "joins the network %q, which is not declared", pair.Name()).Fix("add %s: {} under the top-level networks", pair.Name())
 		}
 		aliases := g.decodeAliases(s, pair)
@@ -101,10 +102,12 @@ func (g *Group) decodeNetworkMode(s *Service, mode *doc.Node) {
 	name, isService := strings.CutPrefix(mode.Value(), "service:")
 	switch peer := g.byName[name]; {
 	case !isService:
+		s.adrift = true
 		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, and Gym knows only service:NAME", mode).Fix("remove network_mode; services reach each other by name")
 		return
 	case peer == nil || peer == s:
-		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names())
+		s.adrift = true
+		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names)
 		return
 	default:
 		s.peer, s.dependencies = peer, append(s.dependencies, dependency{target: peer, pos: mode.Pos})
@@ -123,18 +126,20 @@ type topology struct {
 	index   map[*Service]int
 	members map[string]*big.Int
 	visible map[*Service]*big.Int
+	// ends has the service at the end of each one's network_mode chain.
+	ends map[*Service]*Service
 }
 
 func (g *Group) topology() topology {
-	t := topology{map[*Service]int{}, map[string]*big.Int{}, map[*Service]*big.Int{}}
+	t := topology{map[*Service]int{}, map[string]*big.Int{}, map[*Service]*big.Int{}, map[*Service]*Service{}}
 	// A service with network_mode is on the networks at the end of its chain.
-	sharing, ends := map[*Service]*big.Int{}, map[*Service]*Service{}
+	sharing := map[*Service]*big.Int{}
 	for i, s := range g.Services {
 		end := s
 		for steps := 0; end.peer != nil && steps < len(g.Services); steps++ {
 			end = end.peer
 		}
-		t.index[s], ends[s] = i, end
+		t.index[s], t.ends[s] = i, end
 		add(sharing, end, new(big.Int).SetBit(new(big.Int), i, 1))
 	}
 	for end, services := range sharing {
@@ -147,7 +152,7 @@ func (g *Group) topology() topology {
 			add(t.visible, end, t.members[on.network])
 		}
 	}
-	for s, end := range ends {
+	for s, end := range t.ends {
 		t.visible[s] = t.visible[end]
 	}
 	return t
@@ -168,6 +173,12 @@ func (s *Service) memberships() []membership {
 }
 
 func (t topology) sees(s, other *Service) bool { return t.visible[s].Bit(t.index[other]) == 1 }
+
+// apart reports whether two services are sure to share no network.
+func (t topology) apart(s, other *Service) bool {
+	isSure := func(end *Service) bool { return !end.adrift && !end.broken && end.peer == nil }
+	return isSure(t.ends[s]) && isSure(t.ends[other]) && !t.sees(s, other)
+}
 
 func (g *Group) checkAliases() {
 	if !slices.ContainsFunc(g.Services, func(s *Service) bool { return len(s.networks) > 0 }) {

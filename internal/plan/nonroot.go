@@ -25,7 +25,7 @@ func (p *Plan) adaptNonRoot(s *planned) {
 	for _, pair := range s.fields.Get("environment").Entries() {
 		if peer := p.group.byName[urlHost(pair.Value.Value())]; peer != nil {
 			s.resolved = append(s.resolved, doc.NewString(pair.KeyText()))
-			if !p.topology().sees(s.Service, peer) {
+			if p.topology().apart(s.Service, peer) {
 				p.refuse(s, finding.NetworkURLUnreachable, pair.Pos, "has a URL of %q in %s, but shares no network with it", peer.Name, pair.Name()).Fix("put both on one network")
 			}
 		} else if peer := p.mentionedPeer(s, pair); peer != nil {

@@ -55,12 +55,13 @@ func (g *Group) decodePort(s *Service, entry *doc.Node) *doc.Node {
 	for _, pair := range entry.Others("target", "published", "host_ip", "protocol", "mode") {
 		g.refuse(s, finding.PortInvalid, pair.Pos, "sets %q on a port, which Gym refuses", pair.Key).Fix("keep only target")
 	}
+	transport := g.decodeTransport(s, port)
 	target, ok := portNumber(port.Target)
 	if !ok {
 		g.refuse(s, finding.PortInvalid, entry.Pos, "has the container port %q, which is not one port from 1 to 65535", port.Target).Fix("list each port on its own")
 		return entry
 	}
-	s.ports = append(s.ports, target)
+	s.ports = append(s.ports, port.Target)
 	decoded := doc.NewMap(doc.Entry("target", doc.NewInt(int64(target)).From(port.Target)))
 	const alone = "write %q alone; other services reach it as %s:%[1]s"
 	if published := port.Published; published.Truthy() && published.Value() != "0" {
@@ -70,17 +71,23 @@ func (g *Group) decodePort(s *Service, entry *doc.Node) *doc.Node {
 	} else if published.Value() != "" {
 		decoded.Pairs = append(decoded.Pairs, doc.Entry("published", published))
 	}
+	decoded.Pairs = append(decoded.Pairs, transport...)
+	return decoded
+}
+
+// decodeTransport returns a port's protocol and mode, where they are written.
+func (g *Group) decodeTransport(s *Service, port compose.Port) (pairs []doc.Pair) {
 	if protocol := port.Protocol; !protocol.IsNull() {
 		if !strings.EqualFold(protocol.Value(), "tcp") {
 			g.refuse(s, finding.PortProtocol, protocol.Pos, "has a port with the protocol %q, and only TCP is carried", protocol).Fix("use TCP, or remove the port")
 		}
-		decoded.Pairs = append(decoded.Pairs, doc.Entry("protocol", doc.NewText("tcp")))
+		pairs = append(pairs, doc.Entry("protocol", doc.NewText("tcp").From(protocol)))
 	}
 	if mode := port.Mode; !mode.IsNull() {
 		if mode.Value() != "ingress" {
 			g.refuse(s, finding.PortProtocol, mode.Pos, "has a port in the mode %q, not ingress", mode).Fix("remove mode")
 		}
-		decoded.Pairs = append(decoded.Pairs, doc.Entry("mode", mode))
+		pairs = append(pairs, doc.Entry("mode", mode))
 	}
-	return decoded
+	return pairs
 }

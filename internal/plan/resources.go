@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
@@ -45,7 +46,7 @@ func (g *Group) checkSizing() {
 	var unsized []*Service
 	var names []string
 	for _, s := range g.Services {
-		sized := s.fields.Get("cpus") != nil || s.fields.Get("mem_limit") != nil ||
+		sized := !s.fields.Get("cpus").IsNull() || s.fields.Get("mem_limit") != nil ||
 			s.fields.Get("deploy").Any(func(n *doc.Node) bool { return n.Is(doc.Unknown) || n.Get("cpus") != nil || n.Get("memory") != nil })
 		if !sized && !s.IsMain() && !s.broken {
 			unsized, names = append(unsized, s), append(names, s.Name)
@@ -71,7 +72,7 @@ func (g *Group) decodeDeploy(s *Service, deploy *doc.Node) *doc.Node {
 	g.level(s, deploy, "deploy", "resources", "replicas", "restart_policy")
 	if replicas := deploy.Get("replicas"); replicas != nil && !replicas.Is(doc.Unknown) {
 		if count, _ := replicas.Number(); count != 1 {
-			g.refuse(s, finding.DeployReplicas, replicas.Pos, "has replicas: %s, which is not the number 1", replicas.JSON(false)).Fix("remove replicas, and write one service for each copy")
+			g.refuse(s, finding.DeployReplicas, replicas.Pos, "has replicas: %s, which is not the number 1", string(replicas.JSON(false))).Fix("remove replicas, and write one service for each copy")
 		}
 	}
 	written := deploy.Get("resources")
@@ -84,7 +85,13 @@ func (g *Group) decodeDeploy(s *Service, deploy *doc.Node) *doc.Node {
 	for _, key := range []string{"limits", "reservations"} {
 		sizes := g.decodeSizes(s, written.Get(key), key)
 		if key == "reservations" && s.gpus > 0 {
-			sizes = append(sizes, doc.Entry("gpus", doc.NewInt(s.gpus)))
+			gpus := doc.NewInt(s.gpus)
+			for _, device := range written.Get(key, "devices").Elements() {
+				if count := device.Get("count"); count != nil && count.Text.HasHidden() {
+					gpus.From(count)
+				}
+			}
+			sizes = append(sizes, doc.Entry("gpus", gpus))
 		}
 		if len(sizes) > 0 {
 			resources.Pairs = append(resources.Pairs, doc.Entry(key, doc.NewMap(sizes...)))
@@ -151,7 +158,7 @@ func (g *Group) checkDevice(s *Service, device *doc.Node) {
 	for _, pair := range device.Others("capabilities", "driver", "count", "device_ids", "options") {
 		g.refuseDevice(s, &doc.Node{Pos: pair.Pos}, "with the unknown key %q", pair.Key)
 	}
-	if capabilities := device.Get("capabilities"); !capabilities.Is(doc.List) || !capabilities.Any(func(n *doc.Node) bool { return n.Value() == "gpu" }) {
+	if capabilities := device.Get("capabilities"); !slices.ContainsFunc(capabilities.Elements(), func(n *doc.Node) bool { return n.Value() == "gpu" }) {
 		g.refuseDevice(s, device, "whose capabilities do not list gpu")
 	}
 	if driver := device.Get("driver"); !driver.IsNull() && driver.Value() != "nvidia" {

@@ -45,6 +45,8 @@ func (g *Group) decodeService(s *Service, written *doc.Node) {
 	for i, pair := range s.fields.Pairs {
 		if pair.Value != nil && !pair.Value.Is(doc.Unknown) {
 			s.fields.Pairs[i].Value = g.decodeField(s, pair)
+		} else if pair.Key == "networks" || pair.Key == "network_mode" {
+			s.adrift = true
 		}
 	}
 }
@@ -170,7 +172,7 @@ func (g *Group) decodePullPolicy(s *Service, value *doc.Node) *doc.Node {
 		return doc.NewText(policy).From(value)
 	case pullsIfMissing.MatchString(policy):
 		return doc.NewText("missing")
-	case policy == "build" && (s.Built || s.IsMain() && g.RunsDockerfile):
+	case policy == "build" && (s.Built || s.IsMain() && (g.RunsDockerfile || !g.knowsTaskImage())):
 		return nil
 	case policy == "build":
 		g.refuse(s, finding.ServicePullPolicy, value.Pos, "has pull_policy: build, but is not built").Fix("remove pull_policy")
@@ -194,12 +196,12 @@ func (g *Group) decodePlatform(s *Service, value *doc.Node) *doc.Node {
 }
 
 func (g *Group) decodeHooks(s *Service, hooks *doc.Node) *doc.Node {
-	if !hooks.Is(doc.List) && !hooks.IsNull() {
+	if !hooks.Is(doc.List) {
 		g.refuse(s, finding.ServiceHook, hooks.Pos, "has a post_start that is %s, not a list", hooks.Type()).Fix("write post_start: [{command: ...}]")
 	}
 	decoded := doc.NewList()
 	for i, hook := range hooks.Elements() {
-		if !hook.HasUnknown() {
+		if !hook.Is(doc.Unknown) {
 			decoded.Items = append(decoded.Items, g.decodeHook(s, i, hook))
 		}
 	}
@@ -208,7 +210,7 @@ func (g *Group) decodeHooks(s *Service, hooks *doc.Node) *doc.Node {
 
 func (g *Group) decodeHook(s *Service, index int, hook *doc.Node) *doc.Node {
 	command, user, environment := hook.Get("command"), hook.Get("user"), hook.Pair("environment")
-	if len(command.Elements()) == 0 && (!command.Is(doc.String) || strings.TrimSpace(command.Value()) == "") {
+	if len(command.Elements()) == 0 && !command.Is(doc.Unknown) && (!command.Is(doc.String) || strings.TrimSpace(command.Value()) == "") {
 		g.refuse(s, finding.ServiceHook, hook.Pos, "has no command in post_start[%d]", index).Fix("write the hook as {command: ...}")
 	}
 	for _, pair := range hook.Others("command", "user", "working_dir", "environment") {

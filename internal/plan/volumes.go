@@ -11,7 +11,8 @@ import (
 
 func (g *Group) declareVolumes() {
 	declared := g.root.Get("volumes")
-	if !declared.IsNull() && !declared.Is(doc.Map, doc.Unknown) {
+	g.external, g.links = map[string]bool{}, map[string][]string{}
+	if g.oddVolumes = !declared.IsNull() && !declared.Is(doc.Map); g.oddVolumes && !declared.Is(doc.Unknown) {
 		g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "the top-level volumes is %s, not a mapping", declared.Type()).Fix("write volumes: {NAME: {}}")
 	}
 	for _, volume := range declared.Entries() {
@@ -33,20 +34,22 @@ func (g *Group) refuseVolumeKey(volume string, option doc.Pair) {
 func (g *Group) planVolume(s *Service, m mount) {
 	declaration := g.volumes.Get(m.source.Value)
 	if declaration == nil {
-		if all := g.root.Get("volumes"); all.IsNull() || all.Is(doc.Map) {
+		if !g.oddVolumes {
 			g.refuse(s, finding.VolumeDeclaration, m.pos, "mounts the volume %q, which is not declared", m.source).
 				Fix("add %s: {} under the top-level volumes, or write ./%[1]s for a path in the task", m.source)
 		}
 		return
 	}
-	// One is enough to say, and a declaration may be mounted many times.
-	if others := declaration.Others("name", "external", "driver"); len(others) > 0 {
-		g.refuseVolumeKey(m.source.String(), others[0])
+	if _, mounted := g.external[m.source.Value]; !mounted {
+		g.external[m.source.Value] = declaration.Get("external").Truthy()
+		for _, option := range declaration.Others("name", "external", "driver") {
+			g.refuseVolumeKey(m.source.String(), option)
+		}
+		if !validName.MatchString(m.source.Value) {
+			g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
+		}
 	}
-	if !validName.MatchString(m.source.Value) {
-		g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
-	}
-	if s.mounts = append(s.mounts, m.node()); declaration.Get("external").Truthy() {
+	if s.mounts = append(s.mounts, m.node()); g.external[m.source.Value] {
 		g.need(s, Need{Setting: VolumeSource, Key: m.source, Pos: m.pos, Why: "mounts the external volume"})
 	} else {
 		g.need(s, Need{Setting: Storage, Key: m.source, Pos: m.pos, Why: "mounts the volume"})
@@ -81,7 +84,7 @@ func (g *Group) planBind(s *Service, m mount) {
 func (g *Group) mayUpload(s *Service, m mount, target folder.Target) bool {
 	refuseLinks := func(links []string, how, link string) bool {
 		g.ExplainedLinks = append(g.ExplainedLinks, links...)
-		g.refuse(s, finding.VolumeSourceLink, m.pos, "binds %q, which %s %s", m.source, how, link).Fix("replace the link with a copy of what it leads to")
+		g.refuse(s, finding.VolumeSourceLink, m.pos, "binds %q, which %s %s", m.source, how, m.source.Derive(link)).Fix("replace the link with a copy of what it leads to")
 		return false
 	}
 	switch {
@@ -98,8 +101,13 @@ func (g *Group) mayUpload(s *Service, m mount, target folder.Target) bool {
 		g.refuse(s, finding.VolumeSourceUncovered, m.pos, "binds %q, which the task's digest does not cover", m.source).Fix("move it under environment/, with a name that is not an editor's or a cache's")
 		return false
 	}
-	if links := g.Task.Folder.Links(target.Path); len(links) > 0 {
-		return refuseLinks(links, "holds the link", strings.Join(links[:min(len(links), 3)], ", "))
+	links, searched := g.links[target.Path]
+	if !searched {
+		links = g.Task.Folder.Links(target.Path)
+		g.links[target.Path], g.ExplainedLinks = links, append(g.ExplainedLinks, links...)
+	}
+	if len(links) > 0 {
+		return refuseLinks(nil, "holds the link", strings.Join(links[:min(len(links), 3)], ", "))
 	}
 	return true
 }
