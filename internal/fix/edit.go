@@ -2,6 +2,7 @@ package fix
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -51,11 +52,29 @@ func apply(raw []byte, edits []edit) ([]byte, bool) {
 
 // editor finds nodes in the text. Its methods return no edits for what they cannot change safely.
 type editor struct {
-	text   string
-	cursor *source.Cursor
+	text    string
+	cursor  *source.Cursor
+	offsets map[source.Pos]int
 }
 
-func (e editor) offset(pos source.Pos) int { return e.cursor.Offset(pos.Line, pos.Column) }
+// newEditor finds every node and key in one pass, as a cursor that goes back reads its line again.
+func newEditor(file *doc.YAML) editor {
+	e := editor{file.File.Text, file.File.Cursor(), map[source.Pos]int{}}
+	var places []source.Pos
+	file.Root.Walk(func(n *doc.Node) {
+		places = append(places, n.Pos)
+		for _, pair := range n.Pairs {
+			places = append(places, pair.Pos)
+		}
+	})
+	slices.SortFunc(places, func(a, b source.Pos) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	for _, pos := range places {
+		e.offsets[pos] = e.cursor.Offset(pos.Line, pos.Column)
+	}
+	return e
+}
+
+func (e editor) offset(pos source.Pos) int { return e.offsets[pos] }
 
 // isOwn reports whether n stands where it is used, with no anchor or tag. An alias may give it a second meaning elsewhere.
 func (e editor) isOwn(n *doc.Node) bool {
@@ -112,8 +131,11 @@ func (e editor) insert(mapping *doc.Node, entry string) []edit {
 
 // remove deletes keys from a mapping, which is the value of holder if that is a pair.
 func (e editor) remove(holder doc.Pair, keys ...string) []edit {
-	mapping, previous := holder.Value, -1
-	for _, pair := range mapping.Pairs {
+	mapping, previous, lastKept := holder.Value, -1, -1
+	for i, pair := range mapping.Pairs {
+		if !slices.Contains(keys, pair.Key) {
+			lastKept = i
+		}
 		// A merged key stands in another mapping, and the order then tells nothing.
 		at := e.offset(pair.Pos)
 		if merged := at < e.offset(mapping.Pos) || at <= previous; merged && (mapping.Style == doc.Flow || slices.Contains(keys, pair.Key)) {
@@ -125,8 +147,7 @@ func (e editor) remove(holder doc.Pair, keys ...string) []edit {
 		return nil
 	}
 	var edits []edit
-	emptied := len(mapping.Others(keys...)) == 0
-	if emptied && mapping.Style != doc.Flow {
+	if lastKept < 0 && mapping.Style != doc.Flow {
 		if holder.Pos.File == nil || mapping.Anchored {
 			return nil
 		}
@@ -137,10 +158,9 @@ func (e editor) remove(holder doc.Pair, keys ...string) []edit {
 	for i, pair := range mapping.Pairs {
 		removed := slices.Contains(keys, pair.Key)
 		leading = leading && removed
-		keptAfter := len((&doc.Node{Pairs: mapping.Pairs[i+1:]}).Others(keys...)) > 0
 		switch start := e.offset(pair.Pos); {
 		case !removed:
-		case leading || mapping.Style == doc.Flow && keptAfter:
+		case leading || mapping.Style == doc.Flow && i < lastKept:
 			edits = append(edits, edit{start, e.offset(mapping.Pairs[i+1].Pos), ""})
 		case mapping.Style == doc.Flow && i > 0:
 			edits = append(edits, edit{e.end(mapping.Pairs[i-1].Value), e.end(pair.Value), ""})

@@ -14,7 +14,8 @@ import (
 )
 
 // maxTrials bounds the checks of one task, which a file with thousands of faults would otherwise repeat for each.
-const maxTrials = 200
+// A large file gets fewer, as many as fit in maxTrialBytes.
+const minTrials, maxTrials, maxTrialBytes = 4, 200, 4 << 20
 
 // Result is what became of one task.
 type Result struct {
@@ -81,14 +82,15 @@ func Task(c *check.Checker, loaded *check.Loaded) Result {
 	current.raw, _ = loaded.Folder.Bytes(loaded.File.Path) // it was just parsed
 	result := Result{File: loaded.Name(loaded.File.Path), Rebuilt: slices.ContainsFunc(current.task.Builds, func(b *build.Build) bool { return b.Dir == compose.Dir })}
 	original, rejected := current.raw, map[identity]bool{}
+	allowed := min(max(maxTrialBytes/(len(original)+1), minTrials), maxTrials)
 	// All at once is the usual case. If that fails, one at a time finds the repair at fault.
-	for trials, together := 0, true; trials < maxTrials; trials++ {
+	for trials, together := 0, true; trials < allowed; trials++ {
 		targets, edits := choose(current, rejected, together)
 		if len(targets) == 0 {
 			break
 		}
 		switch next := current.edited(c, edits); {
-		case next != nil && next.improves(current, targets):
+		case next != nil && next.improves(current, targets) && keepsTheRest(current.task.File.Root, next.task.File.Root, targets):
 			current, result.Repaired = next, append(result.Repaired, targets...)
 			result.Before, result.After = original, next.raw
 		case together:

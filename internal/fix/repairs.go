@@ -36,7 +36,7 @@ type finder struct {
 
 func findRepairs(t *check.Checked) map[place]*repair {
 	file := t.File.YAML
-	f := finder{editor{file.File.Text, file.File.Cursor()}, map[place]*repair{}}
+	f := finder{newEditor(file), map[place]*repair{}}
 	file.Root.Walk(func(n *doc.Node) {
 		if n.IsBase60() {
 			f.offer(finding.ComposeAmbiguous, n.Pos, f.replace(n, doc.Quote(n.Raw)), n.Pos)
@@ -67,7 +67,7 @@ func (f finder) topLevel(root *doc.Node) {
 	var keys []string
 	var places []source.Pos
 	for _, pair := range root.Pairs {
-		if (pair.Key == "version" || strings.HasPrefix(pair.Key, "x-")) && !pair.Value.Any(func(n *doc.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
+		if isUnread(pair.Key) && !pair.Value.Any(func(n *doc.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
 			keys, places = append(keys, pair.Key), append(places, pair.Pos)
 		}
 	}
@@ -180,7 +180,7 @@ func (f finder) port(port *doc.Node) {
 }
 
 // spellForDocker rewrites what Gym accepts and Docker Compose rejects, as Gym
-// reads it. The schema names one fault of a field, so one repair takes them all.
+// reads it. One repair takes all the faults of a field.
 func (f finder) spellForDocker(field doc.Pair) {
 	var edits []edit
 	var places []source.Pos

@@ -1,0 +1,67 @@
+package fix
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+// fieldRules returns the rules whose repairs may change a field of a service.
+func fieldRules(key string) []*finding.Rule {
+	switch key {
+	case "container_name":
+		return []*finding.Rule{finding.ServiceUnknownKey}
+	case "network_mode":
+		return []*finding.Rule{finding.NetworkMode}
+	case "command", "entrypoint":
+		return []*finding.Rule{finding.ServiceCommand}
+	case "labels":
+		return []*finding.Rule{finding.ServiceLabels}
+	case "ports":
+		return []*finding.Rule{finding.PortPublished, finding.ComposeAmbiguous}
+	case "healthcheck":
+		return []*finding.Rule{finding.HealthTest, finding.ComposePortability}
+	case "restart", "user", "depends_on", "volumes":
+		return []*finding.Rule{finding.ComposePortability}
+	}
+	return nil
+}
+
+func isUnread(topLevelKey string) bool {
+	return topLevelKey == "version" || strings.HasPrefix(topLevelKey, "x-")
+}
+
+// keepsTheRest reports whether only the fields of the targets have changed. No finding
+// would tell if an alias gave the edited text a second use, or if an edit took too much.
+func keepsTheRest(before, after *doc.Node, targets finding.List) bool {
+	repaired := make(map[place]bool, len(targets))
+	for _, f := range targets {
+		repaired[placeOf(f)] = true
+	}
+	isRepaired := func(field doc.Pair) bool {
+		return slices.ContainsFunc(fieldRules(field.Key), func(rule *finding.Rule) bool {
+			return repaired[place{rule, field.Pos}] || field.Value.Any(func(n *doc.Node) bool { return repaired[place{rule, n.Pos}] })
+		})
+	}
+	sameService := func(old, now doc.Pair) bool {
+		var changed []string
+		for _, field := range old.Value.Pairs {
+			if isRepaired(field) {
+				changed = append(changed, field.Key)
+			}
+		}
+		return old.Key == now.Key && same(old.Value.Without(changed...), now.Value.Without(changed...))
+	}
+	read := func(root *doc.Node) *doc.Node {
+		return doc.NewMap(slices.DeleteFunc(root.Others("services"), func(pair doc.Pair) bool { return isUnread(pair.Key) })...)
+	}
+	return same(read(before), read(after)) && slices.EqualFunc(before.Get("services").Entries(), after.Get("services").Entries(), sameService)
+}
+
+// same reports whether two values read alike, but for quotes around a base-60 number.
+func same(old, now *doc.Node) bool {
+	return old.Raw == now.Raw && (old.Kind == now.Kind || old.IsBase60()) && slices.EqualFunc(old.Items, now.Items, same) &&
+		slices.EqualFunc(old.Pairs, now.Pairs, func(a, b doc.Pair) bool { return a.Key == b.Key && same(a.Value, b.Value) })
+}

@@ -1,0 +1,60 @@
+package fix_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/fix"
+	"github.com/gym-prepare/gym/internal/testkit"
+)
+
+const faulty, repaired = "version: '3'\nservices: {}\n", "services: {}\n"
+
+func TestWriteKeepsModesAndFollowsNoLink(t *testing.T) {
+	s := testkit.New(t)
+	plain := filepath.Join(s.Task("plain", testkit.Files{testkit.Compose: faulty}), testkit.Compose)
+	s.Must(os.Chmod(plain, 0o750))
+	s.Must(os.Symlink("real.yaml", filepath.Join(s.Task("file", testkit.Files{"environment/real.yaml": faulty}), testkit.Compose)))
+	s.Must(os.Symlink("tests", filepath.Join(s.Task("folder", testkit.Files{"tests/docker-compose.yaml": faulty}), "environment")))
+	s.Must(os.Symlink(s.Task("../elsewhere", testkit.Files{testkit.Compose: faulty}), filepath.Join(s.Dataset, "task")))
+
+	if result := s.Run("dataset", "fix", s.Dataset, "--write"); result.Status != 0 || !strings.Contains(result.Stderr, "Repaired 1 task:") {
+		t.Errorf("got %+v", result)
+	}
+	if info, err := os.Stat(plain); err != nil || info.Mode() != 0o750 || s.Read("my-dataset/plain/"+testkit.Compose) != repaired {
+		t.Errorf("the file is not repaired, or has lost its mode: %v, %v", info, err)
+	}
+	for _, id := range []string{"file", "folder", "task"} {
+		if s.Read("my-dataset/"+id+"/"+testkit.Compose) != faulty {
+			t.Errorf("the linked %s was repaired", id)
+		}
+	}
+}
+
+func TestWriteLeavesAFileThatChanged(t *testing.T) {
+	b := newBench(t)
+	_, result := b.fix(t, faulty)
+	b.fix(t, faulty+"# new\n")
+	if err := result.Write(b.path); err == nil {
+		t.Error("the newer file was overwritten")
+	}
+}
+
+func TestDiff(t *testing.T) {
+	result := fix.Result{Before: []byte("a\r\n\x1bb"), After: []byte("\x1bb")}
+	const hunk = "@@ -1,2 +1 @@\n-a\r\n \x1bb\n\\ No newline at end of file\n"
+	for name, header := range map[string]string{
+		"t/f":   "--- a/t/f\n+++ b/t/f\n",
+		"t u/f": "--- a/t u/f\t\n+++ b/t u/f\t\n",
+		"é\"\n": `--- "a/\303\251\042\012"` + "\n" + `+++ "b/\303\251\042\012"` + "\n",
+	} {
+		if got := result.Diff(name, false); got != header+hunk {
+			t.Errorf("got %q, want %q", got, header+hunk)
+		}
+	}
+	if got := result.Diff("f", true); strings.ContainsAny(got, "\x1b\r") {
+		t.Errorf("a terminal gets %q", got)
+	}
+}
