@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/audit"
 	"github.com/gym-prepare/gym/internal/build"
@@ -51,6 +52,8 @@ type Checker struct {
 	server    map[string]compose.Value
 	published *audit.Published
 	schema    compose.Schema
+	// references maps the valid names seen so far to their registry.Reference. Docker's grammar is slow, and tasks share names.
+	references sync.Map
 }
 
 // Open finds the tasks, and reads the config, the overlay and the records. Its errors end the run.

@@ -163,7 +163,7 @@ func (p *planner) imageOf(s *plan.Service, server *view) *registry.Image {
 	if image, asked := p.found.Recorded[key]; asked {
 		return image
 	}
-	if _, refusal := reference(s.Image); refusal != nil {
+	if _, refusal := p.reference(s.Image); refusal != nil {
 		p.Planned.Findings = withNew(p.Planned.Findings, finding.List{refusal.For(s.Name)})
 		return nil
 	}

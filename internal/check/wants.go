@@ -53,7 +53,7 @@ func (c *Checker) listWants(t *Checked) {
 }
 
 func (c *Checker) want(t *Checked, image *doc.Node, use images.Use, service string) {
-	ref, refusal := reference(image)
+	ref, refusal := c.reference(image)
 	if refusal != nil {
 		t.Findings = append(t.Findings, refusal.For(service))
 		return
@@ -70,7 +70,7 @@ func (c *Checker) want(t *Checked, image *doc.Node, use images.Use, service stri
 }
 
 // reference parses an image's name, or says why no registry may be asked for it.
-func reference(image *doc.Node) (registry.Reference, *finding.Finding) {
+func (c *Checker) reference(image *doc.Node) (registry.Reference, *finding.Finding) {
 	for _, name := range image.Text.Secrets() {
 		// An overlay may name any variable itself, but a task must not slip one into it.
 		if !image.Pos.File.Deployment || !strings.Contains(image.Raw, name) {
@@ -78,11 +78,17 @@ func reference(image *doc.Node) (registry.Reference, *finding.Finding) {
 				Fix("remove it; if it is no secret, pass --env-allow %s", name)
 		}
 	}
-	ref, err := registry.ParseReference(image.Value())
+	if known, ok := c.references.Load(image.Value()); ok {
+		return known.(registry.Reference), nil
+	}
+	// The copy lets the file that holds the name be freed.
+	text := strings.Clone(image.Value())
+	ref, err := registry.ParseReference(text)
 	if err != nil {
 		return ref, finding.New(finding.ImageReference, image.Pos, "%q is not an image reference: %v", image, err).
 			Fix("no registry can hold this name; write the one that the image was pushed under, as [HOST/]REPOSITORY[:TAG][@DIGEST]")
 	}
+	c.references.Store(text, ref)
 	return ref, nil
 }
 

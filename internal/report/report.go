@@ -3,7 +3,6 @@ package report
 
 import (
 	"bufio"
-	"encoding/json"
 	"io"
 	"path/filepath"
 	"strings"
@@ -53,15 +52,6 @@ func (f Format) Render(to io.Writer, v View) error {
 	}
 	return buffered.Flush()
 }
-
-func newEncoder(out io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder
-}
-
-func renderJSON(out *bufio.Writer, v View) error { return newEncoder(out).Encode(v.Report) }
 
 // path returns a file of the report as seen from the working directory.
 func (v View) path(file string) string {

@@ -81,7 +81,7 @@ func renderSARIF(out *bufio.Writer, v View) error {
 		run.Results = append(run.Results, v.sarifResult(f.Finding, indexes[f.Rule]))
 	}
 	run.Tool.Driver = driver
-	return newEncoder(out).Encode(sarifLog{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", []sarifRun{run}})
+	return newEncoder(out, "").Encode(sarifLog{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", []sarifRun{run}})
 }
 
 func newSARIFRule(rule *finding.Rule) sarifRule {
