@@ -1,0 +1,139 @@
+//go:build real
+
+package real_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/testkit"
+)
+
+func TestBuildah(t *testing.T) {
+	testBuilder(t, func(t *testing.T, required *login) *site { return newSite(t, "buildah", required) })
+}
+
+// podman's inspect shows neither SHELL nor ONBUILD, to us or to Gym.
+func TestPodman(t *testing.T) {
+	testBuilder(t, func(t *testing.T, required *login) *site { return newSite(t, "podman", required) }, "Shell", "OnBuild")
+}
+
+// testBuilder holds a builder to what all must do. It need not record the config keys in unseen.
+func testBuilder(t *testing.T, open func(*testing.T, *login) *site, unseen ...string) {
+	t.Run("records", func(t *testing.T) { testRecords(open(t, nil), unseen) })
+	t.Run("login", func(t *testing.T) { testLogin(open(t, &login{"builder", "open-sesame"}), unseen) })
+	t.Run("failures", func(t *testing.T) { testFailures(open(t, nil)) })
+	t.Run("interrupt", func(t *testing.T) { testInterrupt(open(t, nil)) })
+}
+
+// writeFullTask writes a task with three builds and one pulled image.
+func (s *site) writeFullTask(id string) {
+	s.push(s.host+"/acme/db:1", "db")
+	s.shellTask(id, `SHELL ["/bin/sh", "-c"]`, `RUN test -z "$API_TOKEN" && echo ran >/proof`, "ENV A=b", "WORKDIR /app", "ONBUILD RUN true",
+		"HEALTHCHECK --interval=5s --timeout=1500ms --start-period=1s --retries=4 CMD test -f /proof", `ENTRYPOINT ["/bin/sh"]`, `CMD ["-c", "true"]`)
+	for name, text := range (testkit.Files{
+		"task.toml":                  "[verifier]\nenvironment_mode = \"separate\"\n",
+		"tests/Dockerfile":           "FROM scratch\nCOPY test.sh /tests/\n",
+		"environment/api/f":          "1",
+		"environment/api/Dockerfile": "FROM " + s.host + "/acme/db:1 AS wanted\nARG LIST\nENV LIST=$LIST\nCOPY f /f\nUSER 1000\nFROM scratch\nCOPY absent /\n",
+		testkit.Compose: `services:
+  main: {depends_on: {api: {condition: service_healthy}}}
+  api: {build: {context: api, target: wanted, args: {LIST: "a,b=--c"}}}
+  db: {image: "` + s.host + `/acme/db:1"}
+`,
+	}) {
+		s.Write(filepath.Join("my-dataset", id, name), text)
+	}
+}
+
+func testRecords(s *site, unseen []string) {
+	s.Env["API_TOKEN"] = "not-for-builds"
+	// buildah and podman split a Dockerfile's path at commas.
+	s.writeFullTask("a,b")
+	s.writeFullTask("same")
+	first := s.gym(0, "dataset validate")
+	if builds := strings.Count(first.Stderr, "building "); builds != 3 {
+		s.Errorf("%d builds, want 3:\n%s", builds, first.Stderr)
+	}
+	s.expectRecordsAsServed(4, unseen...)
+	s.expectText(s.Read("my-dataset/compose-images.json"), `"Timeout": 1500000000`, `"test -f /proof"`, `"LIST=a,b=--c"`, `"User": "1000"`)
+
+	path := s.Env["PATH"]
+	s.Env["PATH"] = ""
+	if second := s.gym(0, "dataset validate"); second.Stdout != first.Stdout {
+		s.Errorf("with no builder, the second run says:\n%s", second.Stdout)
+	}
+	s.Env["PATH"] = path
+	s.Write("my-dataset/same/tests/test.sh", "exit 1\n")
+	if third := s.gym(0, "dataset validate"); strings.Count(third.Stderr, "building ") != 1 {
+		s.Errorf("want only the verifier built again:\n%s", third.Stderr)
+	}
+	s.expectRecordsAsServed(5, unseen...)
+}
+
+func testLogin(s *site, unseen []string) {
+	s.Task("small", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM scratch\nCOPY Dockerfile /\n"})
+	s.Config(fmt.Sprintf("sandbox: {opensandbox: {images: {auth: {%q: {username: %s, password: %s}}}}}\n", s.host+"/", s.login.user, s.login.password))
+	refused := s.gym(1, "dataset validate")
+	s.expectRules(refused, map[string]string{"small": "build-failed"})
+	s.expectText(fault(refused, "small").Fix, "logged in", "images.auth")
+
+	// The one file serves buildah and podman, and the other buildx.
+	s.Write("builder-login.json", s.login.dockerConfig(s.host))
+	s.Write(".docker/config.json", s.login.dockerConfig(s.host))
+	s.writeFullTask("full")
+	s.expectRules(s.gym(0, "dataset validate"), nil)
+	s.expectRecordsAsServed(5, unseen...)
+	s.expectRules(s.gym(0, "dataset audit"), nil)
+}
+
+// sleeper returns a RUN line that does not end, and a function that says whether it runs.
+func (s *site) sleeper() (line string, running func() bool) {
+	seconds := fmt.Sprint(1000, s.host[strings.LastIndexByte(s.host, ':')+1:])
+	return "RUN sleep " + seconds + " & wait", func() bool {
+		paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+		for _, path := range paths {
+			if args, _ := os.ReadFile(path); strings.HasSuffix(string(args), "sleep\x00"+seconds+"\x00") {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func testFailures(s *site) {
+	line, running := s.sleeper()
+	s.shellTask("good", "RUN true")
+	s.shellTask("bad", "RUN for i in 1 2 3 4 5 6 7; do echo line $i; done; exit 3")
+	s.shellTask("slow", line)
+	s.Write("my-dataset/slow/task.toml", "[environment]\nbuild_timeout_sec = 4\n")
+	report := s.gym(1, "dataset validate", "--out", s.Out)
+	s.expectRules(report, map[string]string{"bad": "build-failed", "slow": "build-failed"})
+	bad := fault(report, "bad")
+	s.expectText(bad.Message, "line 5 | line 6 | line 7 | ")
+	_, log, _ := strings.Cut(bad.Fix, s.Dir)
+	s.expectText(s.Read(log), "line 1\n")
+	s.expectText(fault(report, "slow").Message, "ran past its timeout of 4s")
+	eventually(s, "the slow RUN line has ended", func() bool { return !running() })
+	s.expectRecordsAsServed(1)
+}
+
+func testInterrupt(s *site) {
+	line, running := s.sleeper()
+	s.shellTask("quick")
+	s.shellTask("stuck", line)
+	process, wait := s.start("dataset validate")
+	eventually(s, "one build is recorded and the other runs", func() bool {
+		_, err := os.Stat(filepath.Join(s.Dataset, "built-images.json"))
+		return err == nil && running()
+	})
+	s.Must(process.Signal(os.Interrupt))
+	if report := wait(); report.Status != 130 {
+		s.Errorf("exit %d, want 130: %s", report.Status, report.Stderr)
+	}
+	eventually(s, "the RUN line has ended", func() bool { return !running() })
+	s.expectRules(s.gym(3, "dataset validate", "--no-build"), map[string]string{"stuck": "build-needed"})
+}
