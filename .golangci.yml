@@ -68,8 +68,6 @@ linters:
     rules:
       - linters: [forbidigo]
         path: (^main\.go|^internal/demo/|_test\.go$)
-      - linters: [errcheck]
-        text: (Fix|For|WithSeverity|AddReadError)`
       # Messages are sentences about named things, such as Gym.
       - linters: [staticcheck]
         text: ST1005

@@ -37,7 +37,7 @@ The exit status is 0 even if faults remain, and 2 if a file cannot be written.`,
 				return err
 			}
 			for _, crash := range crashes {
-				a.sayError(crash)
+				a.sayError(crash.Fatal())
 			}
 			return a.deliverRepairs(&f, checker.Dataset.Root, results, write)
 		},

@@ -34,7 +34,7 @@ change what is needed.`,
 				return err
 			}
 			for _, crash := range crashes {
-				a.sayError(crash)
+				a.sayError(crash.Fatal())
 			}
 			return a.print(needs.YAML(checker.Dataset.Name))
 		},

@@ -98,7 +98,7 @@ func (c *Checker) planBuilds(t *Checked) *build.Planner {
 		in.KeepEscapes = true
 		return in
 	}
-	environment.Variables = func(name string) *compose.Interpolator { return variables(t.Sources, t.infrastructure(name)) }
+	environment.Variables = func(name string) *compose.Interpolator { return variables(t.sources, t.infrastructure(name)) }
 	verifier.Variables = func(name string) *compose.Interpolator {
 		return variables(t.verifierSources, &infrastructure{task: t.Loaded, dir: build.VerifierDir, environment: t.Verifier.Built, mainImage: name})
 	}

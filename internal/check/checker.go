@@ -91,12 +91,12 @@ func Open(ctx context.Context, options Options) (*Checker, error) {
 }
 
 // readJob reads what the deployment adds to every task.
-func (c *Checker) readJob() (err error) {
+func (c *Checker) readJob() error {
 	c.server = map[string]compose.Value{}
 	for _, name := range slices.Sorted(maps.Keys(c.Deployment.Variables)) {
 		variable := c.Deployment.Variables[name]
 		if variable.Unresolved != nil && c.options.AtSeed {
-			return variable.Unresolved
+			return variable.Unresolved.Fatal()
 		} else if variable.Unresolved != nil {
 			c.Findings = append(c.Findings, variable.Unresolved.WithSeverity(finding.Warning))
 		}
@@ -106,7 +106,10 @@ func (c *Checker) readJob() (err error) {
 		c.overlays = append(c.overlays, compose.LoadOverlay(name))
 	}
 	if name := c.Deployment.Overlay.PromptTemplate; name != "" {
-		c.Prompt, err = prompt.Load(name)
+		var failure *finding.Finding
+		if c.Prompt, failure = prompt.Load(name); failure != nil {
+			return failure.Fatal()
+		}
 	}
-	return err
+	return nil
 }

@@ -31,10 +31,9 @@ type Loaded struct {
 	Group bool
 	Mode  Mode
 	// Forced is set if the task is built although it has a docker_image.
-	Forced  bool
-	Sources *compose.Sources
+	Forced bool
 
-	verifierSources *compose.Sources
+	sources, verifierSources *compose.Sources
 }
 
 // Load is the first stage. It runs the reading of each large file through slow, if that is set.
@@ -45,12 +44,12 @@ func (c *Checker) Load(ctx context.Context, entry task.Entry, slow func(read fun
 	}
 	t.File = compose.Load(t.Task)
 	t.Group = t.File != nil || len(c.overlays) > 0
-	t.Sources = compose.ReadSources(t.Task, compose.Process{Env: c.options.Config.Env, Allow: c.options.EnvAllow})
-	if t.verifierSources = t.Sources; t.Verifier.Compose != nil {
-		t.verifierSources = t.Sources.WithDotEnv(t.Task, build.VerifierDir)
+	t.sources = compose.ReadSources(t.Task, compose.Process{Env: c.options.Config.Env, Allow: c.options.EnvAllow})
+	if t.verifierSources = t.sources; t.Verifier.Compose != nil {
+		t.verifierSources = t.sources.WithDotEnv(t.Task, build.VerifierDir)
 	}
 	if t.Group {
-		t.Sources = t.Sources.WithDotEnv(t.Task, compose.Dir)
+		t.sources = t.sources.WithDotEnv(t.Task, compose.Dir)
 	}
 	switch declared := t.declaredImage() != nil; {
 	case declared && t.Dockerfile != nil && c.isForced(t):
@@ -66,6 +65,14 @@ func (c *Checker) Load(ctx context.Context, entry task.Entry, slow func(read fun
 func (c *Checker) isForced(t *Loaded) bool {
 	earlier := c.Builds.Forced(t.ID)
 	return c.Deployment.Builds.Force || len(earlier) > 0 && slices.Contains(earlier, t.context(compose.Dir))
+}
+
+// Asked returns the names that the stages so far have sought in the process environment.
+func (t *Loaded) Asked() []string {
+	if t.sources == nil {
+		return nil
+	}
+	return slices.Concat(t.sources.Asked, t.verifierSources.Asked)
 }
 
 // declaredImage returns docker_image, or nil.

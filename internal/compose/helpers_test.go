@@ -124,7 +124,7 @@ func run(t *testing.T, examples map[string]example) {
 				t.Errorf("main is %.300s, want %s", got, e.main)
 			}
 			for _, f := range d.Findings {
-				if strings.Contains(f.Error(), secret) || f.Remedy == "" {
+				if strings.Contains(f.Line(), secret) || f.Remedy == "" {
 					t.Errorf("shows a value, or has no fix: %v", f)
 				}
 			}

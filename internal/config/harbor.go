@@ -31,7 +31,7 @@ func (d *Deployment) readVariables(block setting) {
 	d.Variables = map[string]Variable{}
 	malformed := func(pos source.Pos, what string) {
 		block.tree.fail(finding.New(finding.VariableSource, pos, "%s must have exactly one of value, env and model_server", what).
-			Fix("write NAME: {value: text}, NAME: {env: VARIABLE} or NAME: {model_server: name}"))
+			Fix("write NAME: {value: text}, NAME: {env: VARIABLE} or NAME: {model_server: name}").Fatal())
 	}
 	if !block.IsNull() && !block.Is(doc.Map) {
 		malformed(block.Pos, "each entry of compose_variables")
@@ -73,7 +73,7 @@ func (d *Deployment) readVariables(block setting) {
 func (d *Deployment) readOverlay(harbor setting) {
 	block := harbor.at("compose_overlay")
 	refuse := func(pos source.Pos, problem, fix string) {
-		harbor.tree.fail(finding.New(finding.OverlayConfig, pos, "compose_overlay%s", problem).Fix("%s", fix))
+		harbor.tree.fail(finding.New(finding.OverlayConfig, pos, "compose_overlay%s", problem).Fix("%s", fix).Fatal())
 	}
 	shaped := func(s setting, kind doc.Kind, want string) setting {
 		if !s.IsNull() && s.Kind != kind {

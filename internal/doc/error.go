@@ -15,7 +15,9 @@ type Error struct {
 	Limit bool
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s: %s; %s%s", e.Pos, e.Message, e.Fix, e.Pos.InvisibleCause()) }
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s; %s%s", e.Pos, e.Message, e.Fix, e.Pos.InvisibleCause())
+}
 
 func tooDeep(pos source.Pos) *Error {
 	return &Error{pos, fmt.Sprintf("values nest deeper than the limit of %d levels", MaxDepth), "flatten the file", true}

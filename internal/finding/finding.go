@@ -59,7 +59,7 @@ func (f *Finding) WithSeverity(severity Severity) *Finding {
 
 // For names the service that the finding is about.
 func (f *Finding) For(service string) *Finding {
-	f.Service = service
+	f.Service = clip(service)
 	return f
 }
 
@@ -71,10 +71,13 @@ func (f *Finding) Owner() Owner {
 	return f.Rule.Owner
 }
 
-// Error lets a finding that concerns the whole run end it.
-func (f *Finding) Error() string {
-	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s [%s]", Printable(f.Pos.String()), f.Message, f.Remedy, f.Rule.ID), ": ")
+// Line returns the finding as file:line: message; fix [rule].
+func (f *Finding) Line() string {
+	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s%s [%s]", Printable(f.Pos.String()), f.Message, f.Remedy, f.Pos.InvisibleCause(), f.Rule.ID), ": ")
 }
+
+// Fatal returns the error with which a finding that concerns the whole run ends it.
+func (f *Finding) Fatal() error { return errors.New(f.Line()) }
 
 // New returns a finding of rule at pos.
 func New(rule *Rule, pos source.Pos, format string, args ...any) *Finding {

@@ -114,6 +114,6 @@ func listRemaining(out *strings.Builder, findings finding.List, verbose bool) {
 			fmt.Fprintf(out, "  ... and %d more [%s] (-v lists all)\n", len(findings)-i, f.Rule.ID)
 			return
 		}
-		fmt.Fprintf(out, "  - %s\n", f.Error())
+		fmt.Fprintf(out, "  - %s\n", f.Line())
 	}
 }

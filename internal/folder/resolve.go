@@ -44,7 +44,7 @@ func (f *Folder) Resolve(name string) Target {
 		current = "/"
 	}
 	for pending := strings.Split(name, "/"); len(pending) > 0; {
-		next := path.Join(current, pending[0])
+		next := step(current, pending[0])
 		pending = pending[1:]
 		rel, inside := Rel(f.Path, next)
 		if !inside || f.Kind(rel) != Link {
@@ -73,6 +73,17 @@ func (f *Folder) Resolve(name string) Target {
 	}
 	target.Path, target.Kind = rel, f.Kind(rel)
 	return target
+}
+
+// step is path.Join for a clean directory and one name, which it need not scan again.
+func step(dir, name string) string {
+	switch name {
+	case "", ".":
+		return dir
+	case "..":
+		return dir[:max(strings.LastIndexByte(dir, '/'), 1)]
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + name
 }
 
 // Real returns the absolute path with its links resolved, as Open needs it.

@@ -38,11 +38,11 @@ func FuzzPlan(f *testing.F) {
 		}
 		planned := benches[overlaid].plan(file.Text)
 		for _, f := range planned.Findings {
-			if f.Remedy == "" || f.Pos.File == nil || f.Pos.File.Name == compose.FileName && f.Pos.Line > strings.Count(file.Text, "\n")+1 || !mayShow && strings.Contains(f.Error(), secret) {
+			if f.Remedy == "" || f.Pos.File == nil || f.Pos.File.Name == compose.FileName && f.Pos.Line > strings.Count(file.Text, "\n")+1 || !mayShow && strings.Contains(f.Line(), secret) {
 				t.Errorf("has no fix or no place, or shows a value: %v", f)
 			}
 		}
-		if again := benches[overlaid].plan(file.Text); !slices.EqualFunc(planned.Findings, again.Findings, func(a, b *finding.Finding) bool { return a.Error() == b.Error() }) {
+		if again := benches[overlaid].plan(file.Text); !slices.EqualFunc(planned.Findings, again.Findings, func(a, b *finding.Finding) bool { return a.Line() == b.Line() }) {
 			t.Errorf("findings %v, and then %v", planned.Findings, again.Findings)
 		}
 		if planned.Findings.Has(finding.Error) {

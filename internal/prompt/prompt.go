@@ -30,8 +30,8 @@ type Template struct {
 	effort effort
 }
 
-// Load compiles the template at path and renders it once. Its error is a *finding.Finding.
-func Load(path string) (*Template, error) {
+// Load compiles the template at path and renders it once. If that fails, it says why.
+func Load(path string) (*Template, *finding.Finding) {
 	file, err := source.Read(path, path)
 	if err != nil {
 		return nil, new(finding.List).AddReadError(finding.OverlayTemplate, path, err)

@@ -1,7 +1,6 @@
 package prompt
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
-func load(t *testing.T, text string) (*Template, error) {
+func load(t *testing.T, text string) (*Template, *finding.Finding) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "prompt.j2")
 	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
@@ -39,9 +38,9 @@ func TestRender(t *testing.T) {
 		"{% macro m() %}[{{ caller() }}]{% endmacro %}{% call m() %}{{ instruction }}{% endcall %}":        "[" + instruction + "]",
 		"{% for x in [[[]]] recursive %}({{ loop(x) }}){% endfor %}{{ instruction }}":                      "(())" + instruction,
 	} {
-		template, err := load(t, text)
-		if err != nil {
-			t.Errorf("%q: %v", text, err)
+		template, failure := load(t, text)
+		if failure != nil {
+			t.Errorf("%q: %v", text, failure)
 		} else if got, failure := template.Render(instruction); got != want || failure != nil {
 			t.Errorf("%q gives %q, %v; want %q", text, got, failure, want)
 		}
@@ -76,18 +75,17 @@ func TestRefusals(t *testing.T) {
 		{slot + `{% for i in range(20) %}{{ "x" * 1000000 }}{% endfor %}`, invalid, -1, "16 MiB"},
 		{slot + "\xff", invalid, 0, "UTF-8"},
 	} {
-		_, err := load(t, c.text)
-		f, ok := errors.AsType[*finding.Finding](err)
-		if !ok || f.Rule != c.rule || c.line >= 0 && f.Pos.Line != c.line || !strings.Contains(f.Message, c.says) {
-			t.Errorf("%q: got %v; want %s on line %d, saying %q", c.text, err, c.rule.ID, c.line, c.says)
+		_, f := load(t, c.text)
+		if f == nil || f.Rule != c.rule || c.line >= 0 && f.Pos.Line != c.line || !strings.Contains(f.Message, c.says) {
+			t.Errorf("%q: got %v; want %s on line %d, saying %q", c.text, f, c.rule.ID, c.line, c.says)
 		}
 	}
 }
 
 func TestFaultThatOnlySomeInstructionsMeet(t *testing.T) {
-	template, err := load(t, `{% if "!" in instruction %}{{ who }}{% endif %}`)
-	if err != nil {
-		t.Fatal(err)
+	template, failure := load(t, `{% if "!" in instruction %}{{ who }}{% endif %}`)
+	if failure != nil {
+		t.Fatal(failure)
 	}
 	if _, failure := template.Render("Now!"); failure == nil || failure.Rule != finding.OverlayTemplateVariable {
 		t.Errorf("got %v", failure)
@@ -95,9 +93,9 @@ func TestFaultThatOnlySomeInstructionsMeet(t *testing.T) {
 }
 
 func TestRenderingsShareNothing(t *testing.T) {
-	template, err := load(t, "{% set seen = instruction %}{% for i in range(3) %}{% endfor %}{{ seen }}")
-	if err != nil {
-		t.Fatal(err)
+	template, failure := load(t, "{% set seen = instruction %}{% for i in range(3) %}{% endfor %}{{ seen }}")
+	if failure != nil {
+		t.Fatal(failure)
 	}
 	template.effort.steps = maxSteps
 	var group sync.WaitGroup

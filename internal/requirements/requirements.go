@@ -96,10 +96,8 @@ func (n *Needs) Add(t *check.Checked, planned *check.Planned) {
 	for _, want := range t.Wants {
 		note(n.registries, strings.Replace(want.Ref.Host, "registry-1.docker.io", "docker.io", 1), t.ID)
 	}
-	if t.Sources != nil {
-		for _, name := range t.Sources.Asked {
-			note(n.variables, name, t.ID)
-		}
+	for _, name := range t.Asked() {
+		note(n.variables, name, t.ID)
 	}
 }
 

@@ -122,7 +122,7 @@ func readCatalogueKeys(gym table) error {
 	}
 	switch split := gym.choice("type", "train", "validation", "benchmark", "example"); split.Value() {
 	case "example":
-		return finding.New(finding.DatasetConfig, split.Pos, `Gym does not prepare a dataset of type "example"`).Fix(`write "benchmark", "validation" or "train"`)
+		return finding.New(finding.DatasetConfig, split.Pos, `Gym does not prepare a dataset of type "example"`).Fix(`write "benchmark", "validation" or "train"`).Fatal()
 	case "train", "validation":
 		if gym.Get("license") == nil {
 			gym.refuse(split.Pos, "type", "%q needs a license", split).Fix(`add license, or write type = "benchmark"`)
@@ -136,7 +136,7 @@ func (d *Dataset) readOverrides(tasks table) error {
 	for _, pair := range tasks.Entries() {
 		if !d.Single && !d.Has(pair.Key) {
 			return finding.New(finding.DatasetConfig, pair.Pos, "[gym.tasks] overrides %q, which is not a task of the dataset", pair.Key).
-				Fix("use the name of the task's folder, or remove the override")
+				Fix("use the name of the task's folder, or remove the override").Fatal()
 		}
 		override := tasks.child(fmt.Sprintf("%q", pair.Key), pair.Value)
 		override.only("environment", "verifier", "artifacts")

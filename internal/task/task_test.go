@@ -83,7 +83,7 @@ func expect(t *testing.T, task *Task, want string, input any) {
 	var got []string
 	for _, f := range task.Findings.Sorted() {
 		got = append(got, f.Rule.ID+" "+strings.TrimPrefix(f.Pos.String(), "t/"))
-		if f.Remedy == "" || strings.Contains(f.Error(), "%!") {
+		if f.Remedy == "" || strings.Contains(f.Line(), "%!") {
 			t.Errorf("badly worded: %v", f)
 		}
 	}
