@@ -22,7 +22,7 @@ test:
 test-real:
 	go test -tags real -count=1 -timeout 20m ./test/real
 
-# Needs docker-registry, busybox-static, docker-buildx, buildkitd and runc, and root.
+# Needs docker-registry, busybox-static, the docker client, docker-buildx, buildkitd and runc, and root.
 test-buildx:
 	go test -tags real,buildx -count=1 -timeout 20m -run Buildx ./test/real
 

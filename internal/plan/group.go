@@ -84,9 +84,6 @@ type Service struct {
 // IsMain reports whether this is the agent's service.
 func (s *Service) IsMain() bool { return s.Name == compose.Main }
 
-// Lookup returns the service of that name, or nil.
-func (g *Group) Lookup(name string) *Service { return g.byName[name] }
-
 // Decode reads root, which has a mapping of services, and runs the rules that need no image.
 func Decode(root *doc.Node, input Input) *Group {
 	written := root.Get("services").Pairs
