@@ -85,7 +85,7 @@ func (c *console) clear() {
 		c.delayed.Stop()
 	}
 	if c.bar != nil {
-		_ = c.bar.Clear()
+		_, _ = io.WriteString(c.out, "\r\x1b[K") // the bar's own Clear would leave the echo of a Ctrl-C
 	}
 	c.stage, c.done, c.bar = "", 0, nil
 }

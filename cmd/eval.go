@@ -139,7 +139,7 @@ func (a *app) gate(f *evalFlags, view report.View) error {
 			case each.Severity == prepare.SeverityError && (each.Rule == finding.DatasetDigest.ID || task.ID == ""):
 				return errors.New("leaving tasks out does not help: Gym refuses this dataset as a whole")
 			case task.Status == prepare.Unchecked && each.Rule == finding.ImageUnreachable.ID:
-				a.sayError(errors.New("an image could not be read, and an outage must not change which tasks are evaluated; run again, or name the task in --exclude-tasks"))
+				a.sayError(errors.New("an image has no record and was not read, and that must not change which tasks are evaluated; run again with its registry in reach, or name the task in --exclude-tasks"))
 				return exitUnchecked
 			}
 			warned = warned || task.Status == prepare.Ready && view.Fails(each)

@@ -15,7 +15,6 @@ import (
 	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/config"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -179,7 +178,7 @@ func (f *runFlags) openStatic(a *app, command *cobra.Command, words []string) (*
 		f.Jobs = runtime.GOMAXPROCS(0)
 	}
 	return check.Open(command.Context(), check.Options{
-		Target: f.Target, Only: glob.Split(f.OnlyTasks), Exclude: glob.Split(f.ExcludeTasks), EnvAllow: glob.Split(f.EnvAllow),
+		Target: f.Target, Only: f.OnlyTasks, Exclude: f.ExcludeTasks, EnvAllow: f.EnvAllow,
 		Config: config.Sources{Sandbox: f.Sandbox, Files: f.Configs, SearchDirs: f.SearchDirs, Overrides: f.Overrides, Env: a.env, SkipCredentials: true},
 	})
 }

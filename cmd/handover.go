@@ -27,24 +27,25 @@ type commandLine struct {
 
 func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 	var line commandLine
-	// After a flag that we do not know, a word may be its value.
-	targetMayFollow := true
+	// The words that follow a flag that we do not know may be its values.
+	afterUnknown := false
 	for len(args) > 0 {
 		word, taken := args[0], args[:1]
 		name, _, joined := strings.Cut(word, "=")
 		flag := lookupFlag(flags, name)
+		joined = joined || flag != nil && !strings.HasPrefix(word, "--") && len(word) > len("-a")
 		takesValue := flag != nil && flag.NoOptDefVal == "" || slices.Contains([]string{"--limit", "--concurrency", "--output", "-o", "--model-type"}, name)
 		if takesValue && !joined {
 			taken = args[:min(2, len(args))]
 		}
 		switch {
 		case flag != nil:
-			line.ours = append(line.ours, taken...)
+			line.ours, afterUnknown = append(line.ours, taken...), false
 		case config.IsOverride(word):
-			line.words = append(line.words, word)
+			line.words, afterUnknown = append(line.words, word), false
 		case strings.HasPrefix(word, "-"):
-			targetMayFollow = targetMayFollow && (takesValue || joined)
-		case targetMayFollow && !line.hasTarget:
+			afterUnknown = !takesValue && !joined
+		case !afterUnknown: // the target, or a mistake that must not reach Gym unchecked
 			line.words, line.hasTarget = append(line.words, word), true
 		}
 		if flag == nil || !slices.Contains(append(settingNames(), "only-tasks", "exclude-tasks"), flag.Name) {
@@ -59,8 +60,12 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 	if name, long := strings.CutPrefix(word, "--"); long {
 		return flags.Lookup(name)
 	}
-	if len(word) == 2 && word[0] == '-' {
-		return flags.ShorthandLookup(word[1:])
+	if len(word) < 2 || word[0] != '-' {
+		return nil
+	}
+	// A letter that takes a value may have it attached, as in -aoracle.
+	if flag := flags.ShorthandLookup(word[1:2]); len(word) == 2 || flag != nil && flag.NoOptDefVal == "" {
+		return flag
 	}
 	return nil
 }
@@ -114,8 +119,13 @@ func fitsCommandLine(words []string) bool {
 	return total < maxLine
 }
 
-// secretName matches a setting that holds a credential, but not one such as max_tokens or metadata_key.
-var secretName = regexp.MustCompile(`(?i)(api.?key|access.?key|token|secret|password|credentials?)\b|\.auth\b`)
+var (
+	// secretName matches a setting that may hold a credential.
+	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|bearer`)
+	// harmless matches what such a setting holds when it is none: a count, a switch or a reference.
+	harmless   = regexp.MustCompile(`^(\d{1,6}|true|false|null|\$\{[\w.:]+\})$`)
+	loginInURL = regexp.MustCompile(`://[^/@\s]+@`)
+)
 
 // shownCommand returns arguments as a user can paste them, less the values that may be credentials.
 func shownCommand(args []string) string {
@@ -123,13 +133,18 @@ func shownCommand(args []string) string {
 	for i, word := range args {
 		key, value, joined := strings.Cut(word, "=")
 		isSetting := config.IsOverride(word) || strings.HasPrefix(word, "-")
+		// The keys of a mapping are in its value.
+		names := key
+		if strings.ContainsAny(value, "{[") {
+			names = word
+		}
 		switch previous := args[max(i-1, 0)]; {
-		case isSetting && joined && !strings.HasPrefix(value, "${") && (secretName.MatchString(word) || strings.Contains(value, "://") && strings.Contains(value, "@")):
+		case isSetting && joined && secretName.MatchString(names) && !harmless.MatchString(value):
 			word = key + "=<hidden>"
-		case !isSetting && strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=") && secretName.MatchString(previous):
+		case !isSetting && strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=") && secretName.MatchString(previous) && !harmless.MatchString(word):
 			word = "<hidden>"
 		}
-		shown[i] = finding.Printable(shellWord(word))
+		shown[i] = finding.Printable(shellWord(loginInURL.ReplaceAllString(word, "://<hidden>@")))
 	}
 	return strings.Join(shown, " ")
 }

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -35,9 +36,9 @@ func (a *app) defaultOut(f *runFlags, root string) string {
 // prepareAndReport runs the pipeline, fills the output folder if it has one, and prints the report.
 func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.Output) (report.View, error) {
 	format, err := findFormat(f.format)
-	if err == nil && output.Dir != "" {
+	if output.Dir != "" {
 		output.Dir, _ = a.env.ExpandHome(output.Dir)
-		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), output.Clear()
+		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), cmp.Or(output.Clear(), err)
 	}
 	if err == nil && output.Baseline != "" {
 		f.Baseline, err = report.ReadBaseline(output.Baseline)

@@ -32,8 +32,9 @@ func identify(task Task, f Finding) identity {
 	return identity{f.Rule, strings.TrimPrefix(f.File, task.Path), f.Service, f.Message, f.Severity}
 }
 
-// compare marks the known findings, and fills in Changes. A task that exists but was not selected is not removed.
-func (r *Report) compare(baseline *Report, exists func(id string) bool) {
+// compare marks the known findings, and fills in Changes. A task that exists but
+// was not selected is not removed, and a finding of a rule that did not run is not fixed.
+func (r *Report) compare(baseline *Report, exists func(id string) bool, ran func(rule string) bool) {
 	r.Changes = &Changes{[]string{}, []string{}, []string{}, []Fixed{}}
 	r.compareFindings(Task{Findings: baseline.Findings}, Task{Findings: r.Findings})
 	before := make(map[string]Task, len(baseline.Tasks))
@@ -51,6 +52,17 @@ func (r *Report) compare(baseline *Report, exists func(id string) bool) {
 		}
 		r.compareFindings(old, task)
 	}
+	r.Changes.Fixed = slices.DeleteFunc(r.Changes.Fixed, func(fixed Fixed) bool { return !ran(fixed.Rule) })
+}
+
+// ran reports whether this run could have found a fault of the rule.
+func (r *run) ran(id string) bool {
+	rule := finding.Lookup(id)
+	needsRegistry := []*finding.Rule{
+		finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
+		finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageAuthMissing,
+	}
+	return !slices.Contains(r.ignored, rule) && (!r.Offline || !slices.Contains(needsRegistry, rule)) && (r.records() || rule != finding.BuildFailed)
 }
 
 func (r *Report) compareFindings(old, now Task) {

@@ -145,7 +145,7 @@ func TestAuditTellsAnOutageFromDrift(t *testing.T) {
 	s.Validate()
 	s.Registry.Close()
 	report := s.Report("dataset audit")
-	if expectRules(t, report, map[string]string{"group": "image-unreachable image-unreachable", "plain": "image-unreachable"}); report.Status != 3 {
+	if expectRules(t, report, map[string]string{"group": "image-unreachable image-unreachable", "plain": "image-unverified"}); report.Status != 3 {
 		t.Errorf("exit %d, want 3", report.Status)
 	}
 	expectRules(t, s.Validate(), map[string]string{"group": "", "plain": ""})
@@ -170,4 +170,32 @@ func TestNoSecretReachesARegistryOrAReport(t *testing.T) {
 		t.Errorf("the secret leaked:\n%s", said)
 	}
 	expectRules(t, s.Validate("--env-allow", "API_TOKEN", "--only-tasks", "by-test", "--ignore", "overlay-name-collision"), map[string]string{"by-test": ""})
+}
+
+func TestAnEntryOfAnotherShapeKeepsItsPin(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Files{testkit.Compose: "services: {}"})
+	pin := s.Validate().Tasks[0].Images[1] // after the name as written
+	old := `{"acme/task:1": {"image": "` + pin + `", "record_version": "1"}}`
+	s.Write(recordPath, old)
+	s.Registry.Push("acme/task:1", testregistry.Image{Revision: "moved"})
+	if s.Validate(); record(s)["acme/task:1"].Pinned != pin {
+		t.Errorf("the pin moved:\n%s", s.Read(recordPath))
+	}
+	s.Write(recordPath, old)
+	s.Registry.Delete(pin)
+	expectRules(t, s.Report("dataset audit"), map[string]string{"t": "audit-image-gone audit-record-stale"})
+	if fix := s.Validate().Tasks[0].Findings[0].Fix; !strings.Contains(fix, "--refresh") {
+		t.Errorf("the fix is %q", fix)
+	}
+	expectRules(t, s.Validate("--refresh"), map[string]string{"t": ""})
+}
+
+func TestAPlaceholderLoginIsReported(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", nil)
+	for password, want := range map[string]string{"CHANGE-ME": "config-placeholder", "<password>": "config-placeholder", "a<b>c": ""} {
+		s.Config(fmt.Sprintf("sandbox: {opensandbox: {images: {auth: {acme/: {username: robot, password: %q}}}}}", password))
+		expectRules(t, s.Validate(), map[string]string{"t": want})
+	}
 }

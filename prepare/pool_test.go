@@ -60,7 +60,7 @@ func TestThePoolStopsWithItsContext(t *testing.T) {
 }
 
 func TestAPanicCostsItsTaskAlone(t *testing.T) {
-	r := &run{checker: &check.Checker{Selected: []task.Entry{{ID: "a", Path: "a"}, {ID: "b", Path: "b"}}}, tasks: make([]Task, 2)}
+	r := &run{checker: &check.Checker{Dataset: &task.Dataset{}, Selected: []task.Entry{{ID: "a", Path: "a"}, {ID: "b", Path: "b"}}}, tasks: make([]Task, 2)}
 	err := runPool(t.Context(), 1, 2, func(i int, aside func(func())) {
 		r.guard(i, func() {
 			if i == 0 {

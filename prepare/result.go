@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/compose"
@@ -82,13 +83,19 @@ func (r *run) publish(findings finding.List, repairable map[*finding.Finding]boo
 	for i, f := range findings {
 		published[i] = Finding{
 			Rule: f.Rule.ID, Severity: Severity(f.Severity), Owner: string(f.Owner()), Service: f.Service,
-			Line: f.Pos.Line, Column: f.Pos.Column, Message: f.Message, Fix: f.Remedy + f.Pos.InvisibleCause(), Repairable: repairable[f],
+			Line: f.Pos.Line, Column: f.Pos.Column, Message: r.portable(f.Message), Fix: r.portable(f.Remedy) + f.Pos.InvisibleCause(), Repairable: repairable[f],
 		}
 		if file := f.Pos.File; file != nil {
 			published[i].File, published[i].Source = r.fromRoot(file), file.Quote(f.Pos.Line)
 		}
 	}
 	return published
+}
+
+// portable takes the dataset's own place out of a text, where ${CONTEXT_DIR} put
+// it. A checkout elsewhere then gives the same report.
+func (r *run) portable(text string) string {
+	return strings.ReplaceAll(text, `"`+r.checker.Dataset.Root+"/", `"`)
 }
 
 // fromRoot returns a file's path from the dataset's root. The operator's files are named from the working directory.
@@ -127,7 +134,7 @@ func (r *run) report() *Report {
 	}
 	slices.SortFunc(report.Pins, func(a, b Pin) int { return cmp.Compare(a.Reference, b.Reference) })
 	if report.Pins = slices.Compact(report.Pins); r.Baseline != nil {
-		report.compare(r.Baseline, r.checker.Dataset.Has)
+		report.compare(r.Baseline, r.checker.Dataset.Has, r.ran)
 	}
 	return report
 }

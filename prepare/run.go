@@ -16,7 +16,6 @@ import (
 	"github.com/gym-prepare/gym/internal/config"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/images"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -76,7 +75,7 @@ func start(ctx context.Context, options Options) (*run, error) {
 		return nil, err
 	}
 	r.checker, err = check.Open(ctx, check.Options{
-		Target: cmp.Or(r.Target, "."), Only: glob.Split(r.OnlyTasks), Exclude: glob.Split(r.ExcludeTasks), EnvAllow: glob.Split(r.EnvAllow),
+		Target: cmp.Or(r.Target, "."), Only: r.OnlyTasks, Exclude: r.ExcludeTasks, EnvAllow: r.EnvAllow,
 		Config: config.Sources{Sandbox: r.Sandbox, Files: r.Configs, SearchDirs: r.SearchDirs, Overrides: r.Overrides, Env: r.env, SkipCredentials: r.Offline},
 		AtSeed: r.AtSeed, ServerEnv: r.ServerEnv, Evaluation: r.Purpose == Evaluate,
 	})

@@ -226,3 +226,15 @@ func TestANoBreakSpaceIsNamed(t *testing.T) {
 		t.Errorf("config: %s", result.Stderr)
 	}
 }
+
+func TestACheckoutElsewhereGivesTheSameReport(t *testing.T) {
+	var reports []string
+	for range 2 {
+		s := testkit.New(t)
+		s.Task("t", testkit.Files{testkit.Compose: "services:\n  api:\n    build: ${CONTEXT_DIR}/a\n    env_file: ${CONTEXT_DIR}/b\n    volumes: ['${CONTEXT_DIR}/c:/c']\n"})
+		reports = append(reports, s.Report("dataset audit").Stdout)
+	}
+	if diff := cmp.Diff(reports[0], reports[1]); diff != "" || !strings.Contains(reports[0], `\"t/environment/c\"`) {
+		t.Error(diff, reports[0])
+	}
+}

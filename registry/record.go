@@ -19,7 +19,7 @@ const RecordFile = "compose-images.json"
 type Record map[string]Image
 
 // ReadRecord returns the record of the dataset at root, which is empty if it
-// has none. It leaves out entries that it cannot read, and those whose pin is
+// has none. It leaves out the entries that have no pin, and those whose pin is
 // not of the image that their key names, since a dataset may ship its record.
 func ReadRecord(root string) (Record, error) {
 	entries, err := record.Read(filepath.Join(root, RecordFile))
@@ -70,7 +70,12 @@ func sameEntry(a, b Image) bool {
 func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
 	var image Image
 	if decodeExactly(raw, &image) != nil {
-		return Image{}, false
+		// An entry of another shape is not current, but its pin still holds.
+		var old struct {
+			Pinned string `json:"image"`
+		}
+		_ = decodeExactly(raw, &old) // with no pin it is left out below
+		image = Image{Pinned: old.Pinned}
 	}
 	named, keyErr := ParseReference(key)
 	pinned, pinErr := ParseReference(image.Pinned)

@@ -76,7 +76,7 @@ func TestReadRecordLeavesOutPinsOfAnotherImage(t *testing.T) {
 		// Go's decoder ignores the case of a field's name, and Gym's does not.
 		{"another repository behind a decoy", "redis:7", entry("acme/redis@"+someDigest, `, "IMAGE": "`+redis+`"`), false},
 		{"key is no reference", "not a reference", entry(redis, ""), false},
-		{"field of the wrong type", "redis:7", entry(redis, `, "config": {"Env": 1}`), false},
+		{"field of the wrong type, for its pin", "redis:7", entry(redis, `, "config": {"Env": 1}`), true},
 		{"null", "redis:7", "null", false},
 		{"string", "redis:7", `"` + redis + `"`, false},
 	} {

@@ -23,9 +23,9 @@ import (
 type Options struct {
 	Target string
 	// Config needs no DatasetRoot.
-	Config        config.Sources
-	Only, Exclude glob.Set
-	EnvAllow      glob.Set
+	Config config.Sources
+	// Only, Exclude and EnvAllow are as typed: globs, perhaps joined by commas.
+	Only, Exclude, EnvAllow []string
 	// AtSeed takes the server's view alone.
 	AtSeed bool
 	// ServerEnv says that this process has the server's environment.
@@ -48,6 +48,7 @@ type Checker struct {
 	Findings finding.List
 
 	options   Options
+	process   compose.Process
 	overlays  []*compose.Overlay
 	server    map[string]compose.Value
 	published *audit.Published
@@ -58,22 +59,23 @@ type Checker struct {
 
 // Open finds the tasks, and reads the config, the overlay and the records. Its errors end the run.
 func Open(ctx context.Context, options Options) (*Checker, error) {
-	c := &Checker{options: options}
+	c := &Checker{options: options, process: compose.Process{Env: options.Config.Env, Allow: glob.Split(options.EnvAllow)}}
+	if len(options.EnvAllow) > 0 && len(c.process.Allow) == 0 {
+		c.process.Allow = glob.Set{""} // a blank flag allows nothing, not everything
+	}
 	target, _ := options.Config.Env.ExpandHome(options.Target)
 	var err error
 	if c.Dataset, err = task.Discover(target); err != nil {
 		return nil, err
 	}
-	if options.Config.DatasetRoot = c.Dataset.Root; c.Dataset.Single {
-		options.Config.DatasetRoot += "/" + c.Dataset.Name
-	}
+	options.Config.DatasetRoot = c.Dataset.Root
 	if c.Deployment, err = config.Load(options.Config); err != nil {
 		return nil, err
 	}
 	if err = c.readJob(); err != nil {
 		return nil, err
 	}
-	if c.Selected, err = c.Dataset.Select(options.Only, options.Exclude); err != nil {
+	if c.Selected, err = c.Dataset.Select(glob.Split(options.Only), glob.Split(options.Exclude)); err != nil {
 		return nil, err
 	}
 	if err = c.Dataset.ReadConfig(ctx); err != nil {
@@ -95,7 +97,7 @@ func (c *Checker) readJob() error {
 	c.server = map[string]compose.Value{}
 	for _, name := range slices.Sorted(maps.Keys(c.Deployment.Variables)) {
 		variable := c.Deployment.Variables[name]
-		if variable.Unresolved != nil && c.options.AtSeed {
+		if variable.Unresolved != nil && (c.options.AtSeed || c.options.ServerEnv) {
 			return variable.Unresolved.Fatal()
 		} else if variable.Unresolved != nil {
 			c.Findings = append(c.Findings, variable.Unresolved.WithSeverity(finding.Warning))

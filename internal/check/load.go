@@ -44,7 +44,7 @@ func (c *Checker) Load(ctx context.Context, entry task.Entry, slow func(read fun
 	}
 	t.File = compose.Load(t.Task)
 	t.Group = t.File != nil || len(c.overlays) > 0
-	t.sources = compose.ReadSources(t.Task, compose.Process{Env: c.options.Config.Env, Allow: c.options.EnvAllow})
+	t.sources = compose.ReadSources(t.Task, c.process)
 	if t.verifierSources = t.sources; t.Verifier.Compose != nil {
 		t.verifierSources = t.sources.WithDotEnv(t.Task, build.VerifierDir)
 	}

@@ -84,7 +84,7 @@ type view struct {
 
 func (c *Checker) view(t *Loaded, built []string, mainImage string, atSeed bool) *view {
 	v := &view{infrastructure: t.infrastructure(mainImage), atSeed: atSeed}
-	variables := compose.View{Infrastructure: v.lookup, Server: c.server, AtSeed: atSeed, Final: c.options.AtSeed || c.options.ServerEnv}
+	variables := compose.View{Infrastructure: v.lookup, Server: c.server, AtSeed: atSeed, Final: c.options.AtSeed || c.options.ServerEnv, Unbound: c.options.ServerEnv}
 	v.document = compose.Resolve(t.Task, t.File, c.overlays, compose.NewInterpolator(t.sources, variables))
 	v.findings = v.document.Findings
 	if v.document.Root != nil {

@@ -65,7 +65,7 @@ func (c *Checker) want(t *Checked, image *doc.Node, use images.Use, service stri
 	want := images.Want{Key: image.Value(), Ref: ref, Use: use, Pos: image.Pos, Service: service}
 	t.Wants = append(slices.DeleteFunc(t.Wants, func(other images.Want) bool { return other.Key == want.Key }), want)
 	if len(c.Deployment.Auth) > 0 {
-		c.checkAuthKey(t, want)
+		c.checkLogin(t, want)
 	}
 }
 
@@ -92,9 +92,16 @@ func (c *Checker) reference(image *doc.Node) (registry.Reference, *finding.Findi
 	return ref, nil
 }
 
-// checkAuthKey warns of a login that prepare would use and the provider would not.
-func (c *Checker) checkAuthKey(t *Checked, want images.Want) {
+// checkLogin warns of a login that is a placeholder, or that prepare would use and the provider would not.
+func (c *Checker) checkLogin(t *Checked, want images.Want) {
 	key, found := registry.AuthKey(c.Deployment.Auth, want.Ref)
+	// A real password may hold angle brackets, so only the whole of one counts.
+	isPlaceholder := func(text string) bool {
+		return config.IsPlaceholder(text) && (text[0] == '<' || !strings.Contains(text, "<"))
+	}
+	if login := c.Deployment.Auth[key]; found && (isPlaceholder(login.Username) || isPlaceholder(login.Password)) {
+		t.Findings.Add(finding.ConfigPlaceholder, want.Pos, "the login under %q in images.auth still holds a placeholder", key).For(want.Service).Fix("put the real login in its place")
+	}
 	pulled := want.Key
 	if want.Use != images.Plain {
 		pulled = want.Ref.Name() + "@"

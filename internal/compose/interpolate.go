@@ -319,7 +319,7 @@ func (e *expansion) write(text masked.Text) {
 }
 
 func (e *expansion) howToSet(name, usually string) string {
-	if _, withheld := e.sources.process.Env[name]; withheld && !e.sources.process.get(name).Set {
+	if e.sources.process.withholds(name) {
 		return "add --env-allow " + name
 	}
 	return usually
@@ -339,7 +339,7 @@ func (e *expansion) reportUnset(name string) {
 	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
 	if !e.dotEnvRead {
 		outcome = ".env reads it as empty"
-	} else if e.view.Final {
+	} else if e.view.Final && (!e.view.Unbound || !e.sources.process.withholds(name)) {
 		rule, outcome = finding.VariableUnsetAtSeed, "the server will refuse the episode"
 	}
 	e.Findings.Add(rule, e.pos, "the variable %s is not set, so %s", name, outcome).

@@ -31,6 +31,12 @@ type Process struct {
 	Allow glob.Set
 }
 
+// withholds reports whether the process has a variable that tasks may not see.
+func (p Process) withholds(name string) bool {
+	_, set := p.Env[name]
+	return set && !p.get(name).Set
+}
+
 func (p Process) get(name string) Value {
 	text, set := p.Env[name]
 	switch {
@@ -96,7 +102,7 @@ func (s *Sources) ownValue(pair doc.Pair, findings *finding.List) Value {
 	}
 	f := findings.Add(finding.VariableTaskEnv, pair.Value.Pos, "environment.env.%s needs the variable %s, which is not set", pair.Key, name).
 		Fix("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", name)
-	if _, withheld := s.process.Env[name]; withheld {
+	if s.process.withholds(name) {
 		f.Fix("add --env-allow %s", name)
 	}
 	return Value{Unknown: true}
@@ -121,6 +127,8 @@ type View struct {
 	AtSeed bool
 	// Final says that this environment is the server's, so that an unset variable is an error.
 	Final bool
+	// Unbound says that the server also has the variables that --env-allow withholds.
+	Unbound bool
 }
 
 // lookup finds a variable. In an overlay file compose_variables outrank the task.

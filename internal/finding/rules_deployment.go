@@ -74,7 +74,7 @@ var (
 	}
 	VariableSource = &Rule{
 		ID: "variable-source", Severity: Error, Owner: Deployment, AtSeed: true,
-		Why:  "A compose_variables entry has exactly one of value, env and model_server; otherwise the run stops. An unset env only warns, except with --at seed.",
+		Why:  "A compose_variables entry has exactly one of value, env and model_server; otherwise the run stops. An unset env only warns, except with --at seed or --runner.",
 		Bad:  harbor("compose_variables: {JUDGE_MODEL: small}"),
 		Good: harbor("compose_variables: {JUDGE_MODEL: {value: small}}"),
 	}

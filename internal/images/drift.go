@@ -35,11 +35,15 @@ func (q *inquiry) checkPin(ctx context.Context, pin registry.Reference) bool {
 		q.refuse(err)
 		return err == nil
 	}
+	q.reportImageGone(pin)
+	return false
+}
+
+func (q *inquiry) reportImageGone(pin registry.Reference) {
 	f := q.report(finding.AuditImageGone, "the recorded image %s no longer exists", pin).Fix("push it again, or name another and run `gym dataset validate --refresh`")
 	if q.Use == Built {
 		f.Fix("delete its entry in built-images.json, and run `gym dataset validate` to build it again")
 	}
-	return false
 }
 
 func (q *inquiry) reportTagGone(recorded registry.Image) {

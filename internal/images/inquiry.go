@@ -54,7 +54,7 @@ func (q *inquiry) run(ctx context.Context) {
 
 func (q *inquiry) verify(ctx context.Context) {
 	_, err := q.head(ctx, q.Ref)
-	if errors.Is(err, registry.ErrNotFound) || q.Audit && errors.Is(err, registry.ErrUnreachable) {
+	if errors.Is(err, registry.ErrNotFound) {
 		q.refuse(err)
 	} else if err != nil {
 		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.Key, err).Fix("check that it exists; if it is private, add its login to images.auth")
@@ -87,12 +87,16 @@ func (q *inquiry) fetchAndKeep(ctx context.Context, old registry.Image) {
 	if pin, err := registry.ParseReference(old.Pinned); err == nil && !q.Refresh {
 		ref = pin
 	}
-	image, err := q.fetch(ctx, ref)
-	if err != nil {
+	switch image, err := q.fetch(ctx, ref); {
+	case err == nil:
+		q.keep(image, old)
+	case ref.String() == q.Ref.String() || !errors.Is(err, registry.ErrNotFound):
 		q.refuse(err)
-		return
+	case q.Audit:
+		q.reportImageGone(ref)
+	default:
+		q.report(finding.ImageUnresolved, "the image %q has an old record whose pin, %s, cannot be pulled: %v", q.Key, ref, err).Fix("follow the tag with --refresh")
 	}
-	q.keep(image, old)
 }
 
 func (q *inquiry) keep(image, old registry.Image) {

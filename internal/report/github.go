@@ -26,6 +26,6 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		}
 		p.line("::%s %stitle=%s::%s", []string{"error", "warning", "warning", "notice"}[gravity(f.Severity)], place, f.Rule, data.Replace(f.Message+"\nfix: "+f.Fix))
 	}
-	p.line("%s", v.totals())
+	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
 	return nil
 }

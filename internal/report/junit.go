@@ -38,7 +38,7 @@ type junitVerdict struct {
 
 // renderJUnit gives a test case for each task. One that is not ready for a known or unchecked reason is skipped.
 func renderJUnit(out *bufio.Writer, v View) error {
-	suite := junitSuite{Name: finding.Printable(v.Dataset), Output: v.lines(v.Findings)}
+	suite := junitSuite{Name: finding.Printable(v.Dataset), Output: v.lines(v.Findings) + v.pins(len(v.Pins))}
 	tasks := v.Tasks
 	if slices.ContainsFunc(v.Findings, v.Fails) {
 		tasks = append(slices.Clip(tasks), prepare.Task{ID: "(the dataset)", Findings: v.Findings})

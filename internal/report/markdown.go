@@ -44,6 +44,9 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 			p.line("%s", codeBlock("text", strings.Join(lines, "\n")))
 		}
 	}
+	if len(v.Pins) > 0 {
+		p.line("%s", codeBlock("text", v.pins(markdownChanges)))
+	}
 	if len(causes) > 0 {
 		p.line("| Severity | Rule | In | Whose move |\n| --- | --- | --- | --- |")
 	}

@@ -76,6 +76,7 @@ func TestEachFormat(t *testing.T) {
 			{Rule: "build-needed", Severity: prepare.SeverityUnchecked, Owner: "deployment", File: "waiting/Dockerfile", Message: "it must be built", Fix: "build it"},
 		}},
 	)
+	v.Pins = []prepare.Pin{{Reference: "redis:7", Old: "library/redis@sha256:aa", New: "library/redis@sha256:bb"}}
 	v.Changes = &prepare.Changes{Added: []string{"my shop"}, Fixed: []prepare.Fixed{{Task: "fine", Finding: prepare.Finding{Rule: "task-toml", Message: "it was broken"}}}}
 	for _, format := range Formats() {
 		golden(t, filepath.Join("testdata", format.File), render(t, format.Name, v))

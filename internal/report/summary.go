@@ -13,8 +13,8 @@ import (
 const maxCauses = 10
 
 func (p printer) summary(causes []*cause) {
-	for _, pin := range p.Pins {
-		p.line("Moved the pin of %s\n  from %s\n  to   %s\n", finding.Printable(pin.Reference), pin.Old, pin.New)
+	if len(p.Pins) > 0 {
+		p.line("%s", p.pins(len(p.Pins)))
 	}
 	if p.Changes != nil {
 		for _, line := range p.changes(maxCauses) {
@@ -44,6 +44,18 @@ func (p printer) summary(causes []*cause) {
 	for _, written := range p.Written {
 		p.line("%s", finding.Printable(written))
 	}
+}
+
+// pins lists the first of the pins that a refresh moved.
+func (v View) pins(limit int) string {
+	var text strings.Builder
+	for _, pin := range v.Pins[:min(limit, len(v.Pins))] {
+		fmt.Fprintf(&text, "Moved the pin of %s\n  from %s\n  to   %s\n", finding.Printable(pin.Reference), pin.Old, pin.New)
+	}
+	if len(v.Pins) > limit {
+		fmt.Fprintf(&text, "and %d more\n", len(v.Pins)-limit)
+	}
+	return text.String()
 }
 
 func (c *cause) reach() string {

@@ -140,7 +140,7 @@ func (n *Needs) YAML(dataset string) string {
 	case settings.Len() == 0:
 		out.WriteString("# It needs no setting.\n{}\n")
 	case strings.Contains(settings.String(), placeholder):
-		out.WriteString("# Only you know the values marked " + placeholder + ". They validate with a warning, and stop an evaluation.\n")
+		out.WriteString("# Only you know the values marked " + placeholder + ". They validate with a warning, and keep their tasks out of an evaluation.\n")
 	}
 	out.WriteString(settings.String())
 	list(&out, "Keys that come from a variable, and that you must add under their real text:", n.hidden)

@@ -53,7 +53,7 @@ func TestOutput(t *testing.T) {
 	needyTasks(s)
 	s.Task("built", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM ghcr.io/acme/task:1\nCOPY . /x\n"})
 	want := `# What my-dataset needs of a deployment. Pass this file as --config.
-# Only you know the values marked CHANGE-ME. They validate with a warning, and stop an evaluation.
+# Only you know the values marked CHANGE-ME. They validate with a warning, and keep their tasks out of an evaluation.
 builds:
   repository: CHANGE-ME  # where built images are pushed, such as registry.example/team; 1 task: built
 sandbox:

@@ -15,5 +15,6 @@
       <skipped message="it must be built"></skipped>
       <system-out>data/set/waiting/Dockerfile: unchecked: it must be built; build it [build-needed]&#xA;</system-out>
     </testcase>
+    <system-out>Moved the pin of redis:7&#xA;  from library/redis@sha256:aa&#xA;  to   library/redis@sha256:bb&#xA;</system-out>
   </testsuite>
 </testsuites>
