@@ -13,7 +13,12 @@ import (
 // version is set by the Makefile.
 var version string
 
+// ballast is never touched, so it takes no memory. It makes the collector wait
+// for that much garbage, where a small heap would be collected every few dozen tasks.
+var ballast []byte
+
 func main() {
+	ballast = make([]byte, 32<<20)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.
 	if !signal.Ignored(syscall.SIGHUP) {
