@@ -190,3 +190,22 @@ func BenchmarkOneLargeTask(b *testing.B) {
 		}
 	}
 }
+
+// The builder is a stand-in that costs no CPU, so this measures our scheduling alone. test/real has the same with buildah.
+func BenchmarkEightBuilds(b *testing.B) {
+	for _, jobs := range []string{"1", "4"} {
+		b.Run(jobs+"-at-once", func(b *testing.B) {
+			s := testkit.New(b)
+			s.FakeBuilder()
+			for i := range 8 {
+				s.Task(fmt.Sprint("t", i), testkit.Files{"task.toml": "", "environment/Dockerfile": fmt.Sprintf("FROM scratch\nEXPOSE %d\nRUN sleep 2\n", i+1)})
+			}
+			for b.Loop() {
+				_ = os.Remove(filepath.Join(s.Dataset, "built-images.json")) // there is none at first
+				if report := s.Validate("--build-jobs", jobs); report.Status != 0 {
+					b.Fatal(report.Stdout)
+				}
+			}
+		})
+	}
+}
