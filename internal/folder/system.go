@@ -33,6 +33,7 @@ func openRegular(path string) (*descriptor, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
+	keepAccessTime(fd)
 	return &descriptor{fd, stat.Size}, nil
 }
 
@@ -67,6 +68,7 @@ func readDir(path string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	keepAccessTime(fd)
 	dir := os.NewFile(uintptr(fd), path)
 	defer dir.Close()
 	listing, err := dir.ReadDir(-1)
