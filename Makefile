@@ -30,6 +30,8 @@ lint:
 	go vet -tags real,buildx ./...
 	golangci-lint run
 
+# A bare "context deadline exceeded" as the time runs out is a race in Go 1.26, not a finding.
+# A count, such as FUZZTIME=500000x, avoids it.
 FUZZTIME ?= 2m
 fuzz:
 	@for package in $$(go list ./...); do \
