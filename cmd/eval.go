@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
@@ -85,7 +85,7 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 	if waived := strings.ToLower(a.env["NEMO_GYM_ALLOW_UNSUPPORTED_PAIRING"]); f.anyAgent || !slices.Contains([]string{"", "0", "false", "no", "off"}, waived) {
 		f.Agent = ""
 	}
-	output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f.runFlags, cmp.Or(config.OutputRoot(f.Overrides), "results/harbor")))}
+	output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f.runFlags, cmp.Or(deployment.OutputRoot(f.Overrides), "results/harbor")))}
 	view, err := a.prepareAndReport(ctx, &f.runFlags, output)
 	if err == nil {
 		err = a.gate(f, view)

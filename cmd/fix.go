@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/fix"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 func (a *app) newFixCommand() *cobra.Command {
@@ -32,7 +32,7 @@ The exit status is 0 even if faults remain, and 2 if a file cannot be written.`,
 				return err
 			}
 			results := make([]fix.Result, len(checker.Selected))
-			crashes, err := checker.Each(command.Context(), f.Jobs, func(i int, t *check.Loaded) { results[i] = fix.Task(checker, t) })
+			crashes, err := checker.Each(command.Context(), f.Jobs, func(i int, t *pipeline.Loaded) { results[i] = fix.Task(checker, t) })
 			if err != nil {
 				return err
 			}

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -35,7 +35,7 @@ func (f *runFlags) bindDeployment(command *cobra.Command) {
 	flags.StringArrayVar(&f.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every finding, notes and config layers")
 	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "let tasks read only the process variables that match `glob`; repeatable")
-	complete(command, "sandbox", config.Providers()...)
+	complete(command, "sandbox", deployment.Providers()...)
 }
 
 func (f *runFlags) bindSelection(command *cobra.Command) {
@@ -96,7 +96,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	}
 	for _, word := range words {
 		switch {
-		case config.IsOverride(word):
+		case deployment.IsOverride(word):
 			f.Overrides = append(f.Overrides, word)
 		case f.Target == "" && word != "":
 			f.Target = word
@@ -170,16 +170,16 @@ func (f *runFlags) bindStatic(command *cobra.Command) {
 }
 
 // openStatic opens the dataset for such a command.
-func (f *runFlags) openStatic(a *app, command *cobra.Command, words []string) (*check.Checker, error) {
+func (f *runFlags) openStatic(a *app, command *cobra.Command, words []string) (*pipeline.Checker, error) {
 	if err := f.resolve(a, command.Flags(), words); err != nil {
 		return nil, err
 	}
 	if f.Jobs <= 0 {
 		f.Jobs = runtime.GOMAXPROCS(0)
 	}
-	return check.Open(command.Context(), check.Options{
+	return pipeline.Open(command.Context(), pipeline.Options{
 		Target: f.Target, Only: f.OnlyTasks, Exclude: f.ExcludeTasks, EnvAllow: f.EnvAllow,
-		Config: config.Sources{Sandbox: f.Sandbox, Files: f.Configs, SearchDirs: f.SearchDirs, Overrides: f.Overrides, Env: a.env, SkipCredentials: true},
+		Config: deployment.Sources{Sandbox: f.Sandbox, Files: f.Configs, SearchDirs: f.SearchDirs, Overrides: f.Overrides, Env: a.env, SkipCredentials: true},
 	})
 }
 

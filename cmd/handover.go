@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/prepare"
@@ -41,7 +41,7 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 		switch {
 		case flag != nil:
 			line.ours, afterUnknown = append(line.ours, taken...), false
-		case config.IsOverride(word):
+		case deployment.IsOverride(word):
 			line.words, afterUnknown = append(line.words, word), false
 		case strings.HasPrefix(word, "-"):
 			afterUnknown = !takesValue && !joined
@@ -132,7 +132,7 @@ func shownCommand(args []string) string {
 	shown := make([]string, len(args))
 	for i, word := range args {
 		key, value, joined := strings.Cut(word, "=")
-		isSetting := config.IsOverride(word) || strings.HasPrefix(word, "-")
+		isSetting := deployment.IsOverride(word) || strings.HasPrefix(word, "-")
 		// The keys of a mapping are in its value.
 		names := key
 		if strings.ContainsAny(value, "{[") {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -88,7 +88,7 @@ func (a *app) printPlan(f *runFlags, view report.View, extras bool) error {
 		}
 		return a.print(indented.String() + "\n")
 	}
-	yaml, err := doc.JSONToYAML(document)
+	yaml, err := syntax.JSONToYAML(document)
 	if err != nil {
 		return err
 	}

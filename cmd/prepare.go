@@ -10,12 +10,12 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/build"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
-	"github.com/gym-prepare/gym/registry"
 )
 
 // This file holds what validate, audit and eval run share: one run, its files and its exit status.
@@ -23,7 +23,7 @@ import (
 // defaultOut returns Gym's output folder for the target, below root. Each shard has its own.
 func (a *app) defaultOut(f *runFlags, root string) string {
 	target, _ := a.env.ExpandHome(f.Target)
-	if resolved, err := folder.Real(target); err == nil {
+	if resolved, err := taskfs.Real(target); err == nil {
 		target = resolved
 	}
 	out := filepath.Join(root, filepath.Base(target))
@@ -82,7 +82,7 @@ func (a *app) run(ctx context.Context, f *runFlags, stream io.Writer) (report.Vi
 }
 
 func (a *app) view(f *runFlags, stream io.Writer) report.View {
-	workDir, _ := folder.Real(".") // without it, paths are shown whole
+	workDir, _ := taskfs.Real(".") // without it, paths are shown whole
 	return report.View{
 		WorkDir: workDir, Program: a.name, Version: a.Version, Arguments: finding.Printable(shellWord(f.Target)),
 		Verbose: f.verbose, Strict: f.strict, Colour: a.env["NO_COLOR"] == "" && isTerminal(stream, a.env),
@@ -91,7 +91,7 @@ func (a *app) view(f *runFlags, stream io.Writer) report.View {
 
 func recordsAt(view report.View) []string {
 	var paths []string
-	for _, name := range []string{registry.RecordFile, build.RecordFile} {
+	for _, name := range []string{remote.RecordFile, build.RecordFile} {
 		if _, err := os.Stat(filepath.Join(view.Root, name)); err == nil {
 			paths = append(paths, view.Place(prepare.Finding{File: name}))
 		}

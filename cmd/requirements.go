@@ -3,8 +3,8 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/requirements"
+	"github.com/gym-prepare/gym/internal/deployment/requirements"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 func (a *app) newRequirementsCommand() *cobra.Command {
@@ -26,7 +26,7 @@ change what is needed.`,
 				return err
 			}
 			needs := requirements.New()
-			crashes, err := checker.Each(command.Context(), f.Jobs, func(_ int, loaded *check.Loaded) {
+			crashes, err := checker.Each(command.Context(), f.Jobs, func(_ int, loaded *pipeline.Loaded) {
 				t := checker.Check(loaded)
 				needs.Add(t, checker.PlanOffline(t))
 			})

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
-	"github.com/gym-prepare/gym/internal/folder"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // settingNames lists the flags that GYM_<FLAG> and settings.yaml may set. Gym's own flags are
@@ -50,7 +50,7 @@ func (a *app) readSettings() (*viper.Viper, error) {
 		if err := settings.ReadConfig(strings.NewReader(file.Text)); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 		}
-	} else if path != "" && !folder.IsMissing(err) {
+	} else if path != "" && !taskfs.IsMissing(err) {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings.AllSettings())) {

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gym-prepare/gym/internal/folder"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 )
 
 // Content returns the content hash of the task in dir: the digest that
@@ -51,7 +51,7 @@ func Inputs(ctx context.Context, dir string, settings map[string]string) (string
 	return inputs.Digest(settings), nil
 }
 
-func open(ctx context.Context, dir string) (*folder.Folder, error) {
-	path, err := folder.Real(dir)
-	return folder.Open(ctx, path), err
+func open(ctx context.Context, dir string) (*taskfs.Folder, error) {
+	path, err := taskfs.Real(dir)
+	return taskfs.Open(ctx, path), err
 }

@@ -5,25 +5,25 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/build"
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/images"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/registry"
+	"github.com/gym-prepare/gym/internal/image"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // parked is a task that needs builds. It waits until every task is checked,
 // since the first sound task by id owns a shared build.
 type parked struct {
-	*check.Checked
+	*pipeline.Checked
 	index  int
-	found  check.Images
+	found  pipeline.Images
 	doomed bool
 }
 
-func (r *run) park(index int, t *check.Checked, found check.Images) {
+func (r *run) park(index int, t *pipeline.Checked, found pipeline.Images) {
 	p := &parked{Checked: t, index: index, found: found}
 	p.doomed = r.hasError(p)
 	t.Folder.Release()
@@ -135,7 +135,7 @@ func (r *run) jobFor(b *build.Build, jobs map[build.Key]*build.Job) *build.Job {
 		job.Failure = build.Needed(b, "this command never builds", "run `gym dataset validate`")
 	case r.Offline || r.NoBuild || !settings.Enabled:
 		job.Failure = build.Needed(b, "builds are off", "validate without --no-build, --offline or builds.enabled: false")
-	case config.IsPlaceholder(settings.Repository):
+	case deployment.IsPlaceholder(settings.Repository):
 		job.Failure = build.Needed(b, "builds.repository is still a placeholder", "set it to a registry that the cluster can pull from")
 	}
 	return job
@@ -156,7 +156,7 @@ func (r *run) saveForced(ctx context.Context, jobs map[build.Key]*build.Job) err
 
 // collect gives a task its built images, and the reasons for those that it lacks.
 func (r *run) collect(ctx context.Context, p *parked, jobs map[build.Key]*build.Job, aside func(wait func())) {
-	p.found.Built = map[*build.Build]*registry.Image{}
+	p.found.Built = map[*build.Build]*remote.Image{}
 	var unbuilt []*build.Build
 	for _, b := range p.Builds {
 		if result := r.jobFor(b, jobs).Result; result != nil {
@@ -177,11 +177,11 @@ func (r *run) collect(ctx context.Context, p *parked, jobs map[build.Key]*build.
 }
 
 func (r *run) auditBuilt(ctx context.Context, p *parked, b *build.Build, result *build.Result, aside func(wait func())) {
-	ref, err := registry.ParseReference(result.Image.Pinned)
+	ref, err := remote.ParseReference(result.Image.Pinned)
 	if r.Purpose != Audit || r.Offline || !result.Pushed || err != nil {
 		return
 	}
-	want := images.Want{Key: result.Image.Pinned, Ref: ref, Use: images.Built, Pos: b.Pos, Service: b.Service}
+	want := image.Want{Key: result.Image.Pinned, Ref: ref, Use: image.Built, Pos: b.Pos, Service: b.Service}
 	aside(func() {
 		_, findings := r.resolver.Start(ctx, want).Wait(want)
 		p.found.Findings = append(p.found.Findings, findings...)
@@ -205,7 +205,7 @@ func (r *run) explainUnbuilt(p *parked, b *build.Build, job *build.Job) {
 	} else if r.Purpose == Audit && !r.Offline {
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s has no build on record", b.Subject()).For(b.Service).Fix("run `gym dataset validate`, and keep %s with the dataset", build.RecordFile)
 	}
-	if r.Purpose != Audit && config.IsPlaceholder(r.checker.Deployment.Builds.Repository) {
+	if r.Purpose != Audit && deployment.IsPlaceholder(r.checker.Deployment.Builds.Repository) {
 		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").Fix("put your registry in its place")
 	}
 }

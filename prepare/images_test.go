@@ -8,16 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/testkit"
 	"github.com/gym-prepare/gym/internal/testregistry"
-	"github.com/gym-prepare/gym/registry"
 )
 
-const recordPath = "my-dataset/" + registry.RecordFile
+const recordPath = "my-dataset/" + remote.RecordFile
 
-func record(s *testkit.Space) registry.Record {
+func record(s *testkit.Space) remote.Record {
 	s.Helper()
-	images, err := registry.ReadRecord(s.Dataset)
+	images, err := remote.ReadRecord(s.Dataset)
 	s.Must(err)
 	return images
 }

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 // gauge remembers the most that it held at once.
@@ -60,7 +60,7 @@ func TestThePoolStopsWithItsContext(t *testing.T) {
 }
 
 func TestAPanicCostsItsTaskAlone(t *testing.T) {
-	r := &run{checker: &check.Checker{Dataset: &task.Dataset{}, Selected: []task.Entry{{ID: "a", Path: "a"}, {ID: "b", Path: "b"}}}, tasks: make([]Task, 2)}
+	r := &run{checker: &pipeline.Checker{Dataset: &dataset.Dataset{}, Selected: []dataset.Entry{{ID: "a", Path: "a"}, {ID: "b", Path: "b"}}}, tasks: make([]Task, 2)}
 	err := runPool(t.Context(), 1, 2, func(i int, aside func(func())) {
 		r.guard(i, func() {
 			if i == 0 {

@@ -6,27 +6,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/compose/group"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/fix"
-	"github.com/gym-prepare/gym/internal/folder"
 	"github.com/gym-prepare/gym/internal/mcp"
-	"github.com/gym-prepare/gym/internal/plan"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // guard gives a task that crashes a result that says so.
 func (r *run) guard(index int, work func()) {
 	entry := r.checker.Selected[index]
-	if crash := check.Guard(entry, work); crash != nil {
-		r.tasks[index] = Task{ID: entry.ID, Path: entry.Path, Status: Skipped, Mode: string(check.None), Images: []string{}, Findings: r.publish(finding.List{crash}, nil)}
+	if crash := pipeline.Guard(entry, work); crash != nil {
+		r.tasks[index] = Task{ID: entry.ID, Path: entry.Path, Status: Skipped, Mode: string(pipeline.None), Images: []string{}, Findings: r.publish(finding.List{crash}, nil)}
 	}
 }
 
 // finish runs the last stage, and keeps the task's result.
-func (r *run) finish(index int, t *check.Checked, found check.Images) {
+func (r *run) finish(index int, t *pipeline.Checked, found pipeline.Images) {
 	planned := r.checker.Plan(t, found)
 	findings := planned.Findings.Ignoring(r.ignored)
 	result := Task{ID: t.ID, Path: t.Path, Status: Ready, Mode: string(t.Mode), Compose: t.Group, Images: append([]string{}, planned.Pulls...)}
@@ -41,23 +41,23 @@ func (r *run) finish(index int, t *check.Checked, found check.Images) {
 	} else if findings.Has(finding.Unchecked) {
 		result.Status = Unchecked
 	}
-	if slices.ContainsFunc(planned.Needs, func(need plan.Need) bool { return need.Block.Provider == "" }) {
+	if slices.ContainsFunc(planned.Needs, func(need group.Need) bool { return need.Block.Provider == "" }) {
 		r.unjudged.Store(true)
 	}
 	result.Findings = r.publish(findings, fix.Repairable(t, findings))
 	r.tasks[index] = result
 }
 
-func planOf(planned *check.Planned) *doc.Node {
+func planOf(planned *pipeline.Planned) *syntax.Node {
 	if planned.Plan != nil {
 		return planned.Plan.Node()
 	}
 	// A task that is not a group is one sandbox of its image.
-	return doc.NewMap(doc.Entry("services", doc.NewMap(doc.Entry(compose.Main, doc.NewMap(doc.Entry("image", doc.NewText(planned.MainImage)))))))
+	return syntax.NewMap(syntax.Entry("services", syntax.NewMap(syntax.Entry(compose.Main, syntax.NewMap(syntax.Entry("image", syntax.NewText(planned.MainImage)))))))
 }
 
-func (r *run) extras(t *check.Checked, findings *finding.List) *doc.Node {
-	servers := doc.NewList()
+func (r *run) extras(t *pipeline.Checked, findings *finding.List) *syntax.Node {
+	servers := syntax.NewList()
 	for _, server := range mcp.Merge(t.Settings.Environment.MCPServers, r.checker.Deployment.Overlay.MCPServers) {
 		servers.Items = append(servers.Items, server.Node())
 	}
@@ -65,7 +65,7 @@ func (r *run) extras(t *check.Checked, findings *finding.List) *doc.Node {
 	if err != nil {
 		// Gym has no limit on an instruction, so the task is still ready.
 		findings.AddReadError(finding.TaskUnreadable, t.Name(t.InstructionPath()), err).WithSeverity(finding.Warning)
-		return doc.NewMap(doc.Entry("mcp_servers", servers))
+		return syntax.NewMap(syntax.Entry("mcp_servers", servers))
 	}
 	prompt := instruction.Text
 	if r.checker.Prompt != nil {
@@ -74,7 +74,7 @@ func (r *run) extras(t *check.Checked, findings *finding.List) *doc.Node {
 			*findings = append(*findings, failure)
 		}
 	}
-	return doc.NewMap(doc.Entry("mcp_servers", servers), doc.Entry("prompt", doc.NewText(prompt)))
+	return syntax.NewMap(syntax.Entry("mcp_servers", servers), syntax.Entry("prompt", syntax.NewText(prompt)))
 }
 
 // publish copies findings out of the files that they point into, which can then be freed.
@@ -101,7 +101,7 @@ func (r *run) portable(text string) string {
 // fromRoot returns a file's path from the dataset's root. The operator's files are named from the working directory.
 func (r *run) fromRoot(file *source.File) string {
 	if file.Deployment {
-		if path, err := folder.Real(file.Name); err == nil {
+		if path, err := taskfs.Real(file.Name); err == nil {
 			rel, _ := filepath.Rel(r.checker.Dataset.Root, path) // both are absolute
 			return rel
 		}

@@ -12,12 +12,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/images"
-	"github.com/gym-prepare/gym/registry"
+	"github.com/gym-prepare/gym/internal/image"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 // run is one pass over a dataset. A task goes through four stages: Load and
@@ -26,8 +26,8 @@ type run struct {
 	Options
 	env      environ.Env
 	ignored  []*finding.Rule
-	checker  *check.Checker
-	resolver *images.Resolver
+	checker  *pipeline.Checker
+	resolver *image.Resolver
 	// tasks is by the index in checker.Selected.
 	tasks []Task
 	done  atomic.Int64
@@ -48,7 +48,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	group, working := errgroup.WithContext(ctx)
 	finished := make(chan struct{})
 	if r.records() {
-		r.resolver.Saver = images.NewSaver(r.checker.Dataset.Root, r.Log)
+		r.resolver.Saver = image.NewSaver(r.checker.Dataset.Root, r.Log)
 		group.Go(func() error { return r.resolver.Saver.Run(working, finished) })
 	}
 	group.Go(func() error {
@@ -74,9 +74,9 @@ func start(ctx context.Context, options Options) (*run, error) {
 	if r.ignored, err = r.ignoredRules(); err != nil {
 		return nil, err
 	}
-	r.checker, err = check.Open(ctx, check.Options{
+	r.checker, err = pipeline.Open(ctx, pipeline.Options{
 		Target: cmp.Or(r.Target, "."), Only: r.OnlyTasks, Exclude: r.ExcludeTasks, EnvAllow: r.EnvAllow,
-		Config: config.Sources{Sandbox: r.Sandbox, Files: r.Configs, SearchDirs: r.SearchDirs, Overrides: r.Overrides, Env: r.env, SkipCredentials: r.Offline},
+		Config: deployment.Sources{Sandbox: r.Sandbox, Files: r.Configs, SearchDirs: r.SearchDirs, Overrides: r.Overrides, Env: r.env, SkipCredentials: r.Offline},
 		AtSeed: r.AtSeed, ServerEnv: r.ServerEnv, Evaluation: r.Purpose == Evaluate,
 	})
 	if err != nil {
@@ -92,13 +92,13 @@ func start(ctx context.Context, options Options) (*run, error) {
 	if tool := deployment.Builds.Tool; r.Builder != "" && tool != "" && tool != "docker" {
 		return nil, fmt.Errorf("--builder names a docker buildx builder, but builds.tool is %s", tool)
 	}
-	client, err := registry.NewClient(registry.Options{
+	client, err := remote.NewClient(remote.Options{
 		Auth: deployment.Auth, DockerLogin: r.DockerLogin, Mirrors: r.Mirrors, Jobs: r.RegistryJobs, Wait: r.RegistryWait, Transport: r.Transport, Waiting: r.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	r.resolver = &images.Resolver{
+	r.resolver = &image.Resolver{
 		Client: client, Record: r.checker.Images, Platform: deployment.ImagePlatform(),
 		Offline: r.Offline, AtSeed: r.AtSeed, Refresh: r.Refresh, Audit: r.Purpose == Audit,
 	}
@@ -132,8 +132,8 @@ func (r *run) checkAll(ctx context.Context) error {
 
 func (r *run) checkTask(ctx context.Context, index int, aside func(wait func())) {
 	t := r.checker.Check(r.checker.Load(ctx, r.checker.Selected[index], aside))
-	found := check.Images{Recorded: make(map[string]*registry.Image, len(t.Wants))}
-	lookups := make([]*images.Lookup, len(t.Wants))
+	found := pipeline.Images{Recorded: make(map[string]*remote.Image, len(t.Wants))}
+	lookups := make([]*image.Lookup, len(t.Wants))
 	for i, want := range t.Wants {
 		lookups[i] = r.resolver.Start(ctx, want)
 	}
@@ -142,9 +142,9 @@ func (r *run) checkTask(ctx context.Context, index int, aside func(wait func()))
 			t.Folder.Release()
 			aside(func() { lookups[i].Wait(want) })
 		}
-		image, findings := lookups[i].Wait(want)
-		if found.Findings = append(found.Findings, findings...); want.Use != images.Plain {
-			found.Recorded[want.Key] = image
+		recorded, findings := lookups[i].Wait(want)
+		if found.Findings = append(found.Findings, findings...); want.Use != image.Plain {
+			found.Recorded[want.Key] = recorded
 		}
 	}
 	if t.NeedsBuilds {

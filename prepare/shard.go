@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 // keepShard narrows the selection to one shard. Every shard works the whole
@@ -13,10 +13,10 @@ import (
 func (r *run) keepShard(ctx context.Context) error {
 	contexts := make([][]string, len(r.checker.Selected))
 	// A task that crashes here has no context, and its own shard reports it.
-	if _, err := r.checker.Each(ctx, r.Jobs, func(i int, t *check.Loaded) { contexts[i] = t.Contexts() }); err != nil {
+	if _, err := r.checker.Each(ctx, r.Jobs, func(i int, t *pipeline.Loaded) { contexts[i] = t.Contexts() }); err != nil {
 		return err
 	}
-	var kept []task.Entry
+	var kept []dataset.Entry
 	for i, shard := range split(contexts, r.Shards) {
 		if shard == r.Shard-1 {
 			kept = append(kept, r.checker.Selected[i])

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // envEntry is a KEY=value of an env file.

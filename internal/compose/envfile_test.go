@@ -8,7 +8,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 func TestEnvFileGrammar(t *testing.T) {

@@ -5,58 +5,58 @@ import (
 	"path"
 	"syscall"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/folder"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Assignments returns a list of NAME=value as a mapping, in which a bare name
 // is null. Any other node comes back as it is.
-func Assignments(n *doc.Node) *doc.Node {
-	return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
+func Assignments(n *syntax.Node) *syntax.Node {
+	return listAsMap(n, func(item *syntax.Node) (masked.Text, *syntax.Node) {
 		name, value, assigned := item.Text.Cut("=")
 		if !assigned {
-			return name, &doc.Node{Kind: doc.Null, Pos: item.Pos}
+			return name, &syntax.Node{Kind: syntax.Null, Pos: item.Pos}
 		}
-		return name, &doc.Node{Kind: doc.String, Pos: item.Pos, Text: value}
+		return name, &syntax.Node{Kind: syntax.String, Pos: item.Pos, Text: value}
 	})
 }
 
-func listAsMap(n *doc.Node, split func(item *doc.Node) (masked.Text, *doc.Node)) *doc.Node {
-	if !n.Is(doc.List) {
+func listAsMap(n *syntax.Node, split func(item *syntax.Node) (masked.Text, *syntax.Node)) *syntax.Node {
+	if !n.Is(syntax.List) {
 		return n
 	}
-	var entries doc.Keyed
+	var entries syntax.Keyed
 	for _, item := range n.Items {
 		if item.IsScalar() {
 			key, value := split(item)
 			value.Tag = item.Tag
-			entries.Set(doc.KeyedBy(key, item.Pos, value))
+			entries.Set(syntax.KeyedBy(key, item.Pos, value))
 		}
 	}
-	return &doc.Node{Kind: doc.Map, Tag: n.Tag, Pos: n.Pos, Pairs: entries.Pairs}
+	return &syntax.Node{Kind: syntax.Map, Tag: n.Tag, Pos: n.Pos, Pairs: entries.Pairs}
 }
 
 // filled gives a bare name its variable's value. It stays null if that is unset.
-func (r *resolver) filled(pair doc.Pair) doc.Pair {
+func (r *resolver) filled(pair syntax.Pair) syntax.Pair {
 	// A name that is itself a hidden value would be shown as the name of what it finds.
-	if pair.Value.IsNull() && pair.Value.Tag != doc.Reset && !pair.KeyText().HasHidden() {
+	if pair.Value.IsNull() && pair.Value.Tag != syntax.Reset && !pair.KeyText().HasHidden() {
 		switch value := r.Variable(pair.Key, pair.Pos); {
 		case value.Unknown, !r.spend(len(value.Text.Value), pair.Pos):
-			pair.Value = &doc.Node{Pos: pair.Pos}
+			pair.Value = &syntax.Node{Pos: pair.Pos}
 		case value.Set:
-			pair.Value = &doc.Node{Kind: doc.String, Pos: pair.Pos, Text: value.Text}
+			pair.Value = &syntax.Node{Kind: syntax.String, Pos: pair.Pos, Text: value.Text}
 		}
 	}
 	return pair
 }
 
 // fillBareNames settles an overlay's bare names while its own order of variables holds.
-func (r *resolver) fillBareNames(_ string, service *doc.Node) *doc.Node {
+func (r *resolver) fillBareNames(_ string, service *syntax.Node) *syntax.Node {
 	pair := service.Pair("environment")
-	if !pair.Value.Is(doc.List, doc.Map) {
+	if !pair.Value.Is(syntax.List, syntax.Map) {
 		return service
 	}
 	environment := Assignments(pair.Value).Without()
@@ -69,23 +69,23 @@ func (r *resolver) fillBareNames(_ string, service *doc.Node) *doc.Node {
 
 // listEnvFiles gives env_file one spelling, a list of {path, required}, and
 // refuses a task's path that leaves environment/.
-func (r *resolver) listEnvFiles(name string, service *doc.Node) *doc.Node {
+func (r *resolver) listEnvFiles(name string, service *syntax.Node) *syntax.Node {
 	pair := service.Pair("env_file")
-	if pair.Value.IsNull() || pair.Value.Tag == doc.Reset {
+	if pair.Value.IsNull() || pair.Value.Tag == syntax.Reset {
 		return service
 	}
-	written := []*doc.Node{pair.Value}
-	if pair.Value.Is(doc.List) {
+	written := []*syntax.Node{pair.Value}
+	if pair.Value.Is(syntax.List) {
 		written = pair.Value.Items
 	}
-	list := &doc.Node{Kind: doc.List, Tag: pair.Value.Tag, Pos: pair.Value.Pos}
+	list := &syntax.Node{Kind: syntax.List, Tag: pair.Value.Tag, Pos: pair.Value.Pos}
 	for _, entry := range written {
-		if !entry.Is(doc.Map) {
-			entry = &doc.Node{Kind: doc.Map, Pos: entry.Pos, Pairs: []doc.Pair{doc.Entry("path", entry)}}
+		if !entry.Is(syntax.Map) {
+			entry = &syntax.Node{Kind: syntax.Map, Pos: entry.Pos, Pairs: []syntax.Pair{syntax.Entry("path", entry)}}
 		}
 		switch file := entry.Get("path"); {
-		case file.Is(doc.Unknown):
-		case !file.Is(doc.String) || file.Value() == "":
+		case file.Is(syntax.Unknown):
+		case !file.Is(syntax.String) || file.Value() == "":
 			r.Findings.Add(finding.EnvShape, entry.Pos, "service %q has an env_file entry without a path", name).For(name).
 				Fix("write a path, or {path: FILE, required: false}")
 		case !entry.Get("format").IsNull():
@@ -107,9 +107,9 @@ func InTask(written string) string {
 	return Dir + "/" + written
 }
 
-func (r *resolver) mayRead(service string, file *doc.Node) bool {
+func (r *resolver) mayRead(service string, file *syntax.Node) bool {
 	target := r.task.Folder.Resolve(InTask(file.Value()))
-	_, inside := folder.Rel(Dir, target.Path)
+	_, inside := taskfs.Rel(Dir, target.Path)
 	var problem string
 	switch {
 	case target.Outside && len(target.Links) > 0:
@@ -120,7 +120,7 @@ func (r *resolver) mayRead(service string, file *doc.Node) bool {
 		problem = "is a symlink"
 	case !inside:
 		problem = "is outside environment/"
-	case folder.Ignored(target.Path):
+	case taskfs.Ignored(target.Path):
 		problem = "has a name that the task's digest skips"
 	default:
 		return true
@@ -132,15 +132,15 @@ func (r *resolver) mayRead(service string, file *doc.Node) bool {
 }
 
 // inlineEnvironment folds env_file into environment, which becomes a mapping of text.
-func (r *resolver) inlineEnvironment(name string, service *doc.Node) *doc.Node {
+func (r *resolver) inlineEnvironment(name string, service *syntax.Node) *syntax.Node {
 	written, files := service.Pair("environment"), service.Pair("env_file")
 	if written.Value == nil && files.Value == nil {
 		return service
 	}
-	var environment doc.Keyed
+	var environment syntax.Keyed
 	for _, entry := range files.Value.Elements() {
 		for _, each := range r.readEnvFile(name, entry) {
-			environment.Set(doc.Pair{Key: each.key, Pos: each.pos, Value: &doc.Node{Kind: doc.String, Pos: each.pos, Text: masked.Hidden(each.key, each.value)}})
+			environment.Set(syntax.Pair{Key: each.key, Pos: each.pos, Value: &syntax.Node{Kind: syntax.String, Pos: each.pos, Text: masked.Hidden(each.key, each.value)}})
 		}
 	}
 	if written.Value.IsScalar() {
@@ -153,9 +153,9 @@ func (r *resolver) inlineEnvironment(name string, service *doc.Node) *doc.Node {
 		environment.Set(pair)
 	}
 	if written.Value == nil {
-		written = doc.Pair{Key: "environment", Pos: files.Pos}
+		written = syntax.Pair{Key: "environment", Pos: files.Pos}
 	}
-	written.Value = &doc.Node{Kind: doc.Map, Pos: written.Pos, Pairs: environment.Present()}
+	written.Value = &syntax.Node{Kind: syntax.Map, Pos: written.Pos, Pairs: environment.Present()}
 	if files.Value != nil {
 		service = service.Without("env_file")
 	}
@@ -163,21 +163,21 @@ func (r *resolver) inlineEnvironment(name string, service *doc.Node) *doc.Node {
 }
 
 // AsText returns an environment value as the sandbox gets it, or nil for null.
-func AsText(value *doc.Node) *doc.Node {
+func AsText(value *syntax.Node) *syntax.Node {
 	switch {
 	case value.IsNull():
 		return nil
-	case value.Is(doc.String, doc.Unknown):
+	case value.Is(syntax.String, syntax.Unknown):
 		return value
 	case value.IsScalar():
-		return &doc.Node{Kind: doc.String, Pos: value.Pos, Text: value.Text}
+		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: value.Text}
 	}
-	return &doc.Node{Kind: doc.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(false)))}
+	return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(false)))}
 }
 
-func (r *resolver) readEnvFile(service string, entry *doc.Node) []envEntry {
+func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	file, required := entry.Get("path"), entry.Get("required")
-	if !file.Is(doc.String) {
+	if !file.Is(syntax.String) {
 		return nil
 	}
 	target := r.task.Folder.Resolve(InTask(file.Value()))
@@ -198,8 +198,8 @@ func (r *resolver) readEnvFile(service string, entry *doc.Node) []envEntry {
 	}
 	// Each service gets its own copy, so a shared file counts again.
 	before := r.inlined
-	if r.inlined += len(parsed.entries); r.inlined > doc.MaxNodes {
-		if before <= doc.MaxNodes {
+	if r.inlined += len(parsed.entries); r.inlined > syntax.MaxNodes {
+		if before <= syntax.MaxNodes {
 			r.Findings.Add(finding.InputLimit, file.Pos, "the env files give more than the limit of 100,000 values").Fix("move bulk data to a file of its own")
 		}
 		return nil
@@ -218,19 +218,19 @@ type envFile struct {
 }
 
 // parseEnvFile returns nil if there is no such file.
-func (r *resolver) parseEnvFile(target folder.Target, written *doc.Node) *envFile {
+func (r *resolver) parseEnvFile(target taskfs.Target, written *syntax.Node) *envFile {
 	var text *source.File
 	var err error
 	name := r.task.Name(target.Path)
 	switch {
 	case target.Outside: // only an overlay's path gets here
 		name = written.Text.Derive(target.Path).String()
-		if text, err = source.Read(target.Path, name); folder.IsMissing(err) || errors.Is(err, source.ErrNotRegular) || errors.Is(err, syscall.ENOTDIR) {
+		if text, err = source.Read(target.Path, name); taskfs.IsMissing(err) || errors.Is(err, source.ErrNotRegular) || errors.Is(err, syscall.ENOTDIR) {
 			return nil
 		} else if err == nil {
 			text.Deployment = true
 		}
-	case target.Kind != folder.File:
+	case target.Kind != taskfs.File:
 		return nil
 	default:
 		text, err = r.task.Folder.Text(target.Path, name)

@@ -5,11 +5,11 @@ package compose
 import (
 	"path"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/folder"
-	"github.com/gym-prepare/gym/internal/source"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 const (
@@ -27,19 +27,19 @@ func FallbackNames() []string { return []string{"docker-compose.yml", "compose.y
 // File is a parsed Compose file.
 type File struct {
 	// YAML is nil if the file cannot be read, which is reported.
-	*doc.YAML
+	*syntax.YAML
 	// Path leads to it from the task.
 	Path string
 }
 
 // Load parses the task's Compose file. It returns nil if the task has none.
-func Load(t *task.Task) *File {
+func Load(t *dataset.Task) *File {
 	for _, name := range append([]string{FileName}, FallbackNames()...) {
 		rel := Dir + "/" + name
 		switch target := t.Folder.Resolve(rel); {
-		case target.Kind == folder.Missing && target.IsLink:
+		case target.Kind == taskfs.Missing && target.IsLink:
 			return &File{Path: rel} // hashing reports the link
-		case target.Kind != folder.Missing && target.Kind != folder.Dir:
+		case target.Kind != taskfs.Missing && target.Kind != taskfs.Dir:
 			return Parse(t.Text(rel, finding.ComposeInvalid), rel, &t.Findings)
 		}
 	}
@@ -52,13 +52,13 @@ func Parse(text *source.File, rel string, findings *finding.List) *File {
 	if text == nil {
 		return file
 	}
-	parsed, err := doc.ParseYAML(text, false)
+	parsed, err := syntax.ParseYAML(text, false)
 	switch {
 	case err != nil:
 		findings.AddParseError(finding.ComposeInvalid, err)
 	case parsed.Root.IsNull():
 		findings.Add(finding.ComposeInvalid, source.Pos{File: text}, "the file is empty, so it has no services").Fix("add services, or delete the file")
-	case !parsed.Root.Is(doc.Map):
+	case !parsed.Root.Is(syntax.Map):
 		findings.Add(finding.ComposeInvalid, parsed.Root.Pos, "the file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
 	default:
 		file.YAML = parsed
@@ -70,7 +70,7 @@ func Parse(text *source.File, rel string, findings *finding.List) *File {
 // Buildable reports whether Gym looks for build sections in the file.
 func (f *File) Buildable() bool { return f != nil && f.YAML != nil && path.Base(f.Path) == FileName }
 
-func allowQuotes(parsed *doc.YAML) {
+func allowQuotes(parsed *syntax.YAML) {
 	parsed.File.AllowQuotes()
 	parsed.Root.KeepPrivate("environment", "args")
 	// The earlier of two equal keys is gone from the tree, and may hold anything.
@@ -82,7 +82,7 @@ func allowQuotes(parsed *doc.YAML) {
 // Overlay is a file of compose_overlay, parsed once for all tasks.
 type Overlay struct {
 	// root is nil for an empty file, and for one with findings.
-	root     *doc.Node
+	root     *syntax.Node
 	findings finding.List
 }
 
@@ -95,12 +95,12 @@ func LoadOverlay(name string) *Overlay {
 		return overlay
 	}
 	text.Deployment = true
-	parsed, parseErr := doc.ParseYAML(text, true)
+	parsed, parseErr := syntax.ParseYAML(text, true)
 	switch {
 	case parseErr != nil:
 		overlay.findings.AddParseError(finding.OverlayFile, parseErr)
 	case parsed.Root.IsNull():
-	case !parsed.Root.Is(doc.Map):
+	case !parsed.Root.Is(syntax.Map):
 		overlay.findings.Add(finding.OverlayFile, parsed.Root.Pos, "the overlay file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
 	default:
 		allowQuotes(parsed)

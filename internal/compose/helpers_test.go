@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/source"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 type texts = map[string]string
@@ -34,7 +34,7 @@ func must(tb testing.TB, err error) {
 	}
 }
 
-func (s scene) task(tb testing.TB) *task.Task {
+func (s scene) task(tb testing.TB) *dataset.Task {
 	tb.Helper()
 	dir := filepath.Join(tb.TempDir(), "t")
 	files := texts{"task.toml": "[environment]\ndocker_image = 'acme/task:1'\nenv = {" + s.taskEnv + "}\n", "instruction.md": "Do it.", "tests/test.sh": ""}
@@ -48,7 +48,7 @@ func (s scene) task(tb testing.TB) *task.Task {
 			must(tb, os.WriteFile(path, []byte(text), 0o644))
 		}
 	}
-	dataset, err := task.Discover(dir)
+	dataset, err := dataset.Discover(dir)
 	must(tb, err)
 	entries, err := dataset.Select(nil, nil)
 	must(tb, err)
@@ -67,7 +67,7 @@ func (s scene) interpolator(sources *Sources) *Interpolator {
 }
 
 // resolveIn returns the document with all its findings. The overlays are written to dir.
-func (s scene) resolveIn(tb testing.TB, t *task.Task, dir string) (*Document, *File) {
+func (s scene) resolveIn(tb testing.TB, t *dataset.Task, dir string) (*Document, *File) {
 	tb.Helper()
 	t.Findings = nil
 	var file *File
@@ -101,7 +101,7 @@ func places(findings finding.List) string {
 }
 
 // flat returns a node as JSON without its quotes, with hidden values revealed.
-func flat(n *doc.Node) string { return strings.ReplaceAll(string(n.JSON(true)), `"`, "") }
+func flat(n *syntax.Node) string { return strings.ReplaceAll(string(n.JSON(true)), `"`, "") }
 
 // example is a scene with its findings, and its service main unless that is "".
 type example struct {

@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Interpolator substitutes a task's variables as one view sees them.
@@ -61,33 +61,33 @@ func (in *Interpolator) Variable(name string, pos source.Pos) Value {
 
 // Node returns n with its text values interpolated. A value that fails is Unknown.
 // What does not change is shared with n, which is at the given key path.
-func (in *Interpolator) Node(n *doc.Node, path ...string) *doc.Node {
+func (in *Interpolator) Node(n *syntax.Node, path ...string) *syntax.Node {
 	in.path = append(in.path[:0], path...)
 	return in.node(n)
 }
 
-func (in *Interpolator) node(n *doc.Node) *doc.Node {
+func (in *Interpolator) node(n *syntax.Node) *syntax.Node {
 	switch {
-	case n == nil || n.Tag == doc.Reset:
+	case n == nil || n.Tag == syntax.Reset:
 		return n
-	case n.Kind == doc.List || n.Kind == doc.Map:
+	case n.Kind == syntax.List || n.Kind == syntax.Map:
 		return in.children(n)
 	case n.IsBase60():
 		in.refuse(finding.ComposeAmbiguous, n.Pos, "is unquoted digits and colons, which Gym reads as one base-60 number").Fix("put it in quotes")
-		return &doc.Node{Pos: n.Pos, Tag: n.Tag}
-	case n.Kind != doc.String || !strings.Contains(n.Text.Value, "$"):
+		return &syntax.Node{Pos: n.Pos, Tag: n.Tag}
+	case n.Kind != syntax.String || !strings.Contains(n.Text.Value, "$"):
 		return n
 	}
 	changed, value := *n, in.text(n.Text.Value, n.Pos)
 	if changed.Text = value.Text; value.Unknown {
-		changed.Kind = doc.Unknown
+		changed.Kind = syntax.Unknown
 	}
 	return &changed
 }
 
-func (in *Interpolator) children(n *doc.Node) *doc.Node {
+func (in *Interpolator) children(n *syntax.Node) *syntax.Node {
 	result, depth := n, len(in.path)
-	own := func() *doc.Node {
+	own := func() *syntax.Node {
 		if result == n {
 			changed := *n
 			changed.Items, changed.Pairs = slices.Clone(n.Items), slices.Clone(n.Pairs)
@@ -152,13 +152,13 @@ func keyPath(keys ...string) string {
 
 // spend counts bytes that a variable or an env file puts in, and reports whether they are within the limit.
 func (in *Interpolator) spend(bytes int, pos source.Pos) bool {
-	if in.written > doc.MaxBytes {
+	if in.written > syntax.MaxBytes {
 		return false
 	}
-	if in.written += bytes; in.written > doc.MaxBytes {
-		in.Findings.AddParseError(finding.InputLimit, doc.TooLarge(pos))
+	if in.written += bytes; in.written > syntax.MaxBytes {
+		in.Findings.AddParseError(finding.InputLimit, syntax.TooLarge(pos))
 	}
-	return in.written <= doc.MaxBytes
+	return in.written <= syntax.MaxBytes
 }
 
 func (in *Interpolator) text(template string, pos source.Pos) Value {
@@ -202,9 +202,9 @@ func nameAt(text string) string {
 }
 
 func (e *expansion) expand(template string, depth int) {
-	if depth > doc.MaxDepth {
+	if depth > syntax.MaxDepth {
 		e.failed = true
-		e.refuse(finding.InputLimit, e.pos, "nests variables deeper than the limit of %d", doc.MaxDepth).Fix("use fewer levels of defaults")
+		e.refuse(finding.InputLimit, e.pos, "nests variables deeper than the limit of %d", syntax.MaxDepth).Fix("use fewer levels of defaults")
 		return
 	}
 	for more := true; more; {

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // expandWith interpolates one value against a process environment.
@@ -108,7 +108,7 @@ func FuzzInterpolate(f *testing.F) {
 			return
 		}
 		got, findings := expandWith(env, template)
-		if got.Unknown != findings.Has(finding.Error) || len(got.Text.Value) > doc.MaxBytes+len(template) {
+		if got.Unknown != findings.Has(finding.Error) || len(got.Text.Value) > syntax.MaxBytes+len(template) {
 			t.Errorf("got %+v with findings %q", got, places(findings))
 		}
 		if strings.Contains(got.Text.String(), "\x00") || strings.Count(got.Text.Value, "\x00") != strings.Count(got.Text.Value, value) {

@@ -6,22 +6,22 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // The merge works on our own nodes, not through compose-go's override package,
 // so that a finding can point at the file and line that wrote a value.
 
-func withoutExtensions(root *doc.Node) *doc.Node {
+func withoutExtensions(root *syntax.Node) *syntax.Node {
 	kept := root.Without()
-	kept.Pairs = slices.DeleteFunc(kept.Pairs, func(pair doc.Pair) bool { return strings.HasPrefix(pair.Key, "x-") })
+	kept.Pairs = slices.DeleteFunc(kept.Pairs, func(pair syntax.Pair) bool { return strings.HasPrefix(pair.Key, "x-") })
 	return kept
 }
 
-func (r *resolver) noteCollisions(over *doc.Node) {
+func (r *resolver) noteCollisions(over *syntax.Node) {
 	if r.sidecars == nil {
 		r.sidecars = map[string]bool{}
 		for _, pair := range r.Own.Get("services").Entries() {
@@ -43,7 +43,7 @@ func (r *resolver) noteCollisions(over *doc.Node) {
 }
 
 // merge lays over on under, both at the key path at. It returns nil to delete the key.
-func (r *resolver) merge(under, over *doc.Node, at []string) *doc.Node {
+func (r *resolver) merge(under, over *syntax.Node, at []string) *syntax.Node {
 	field := ""
 	if len(at) > 2 && at[0] == "services" {
 		field = strings.Join(at[2:], " ")
@@ -54,40 +54,40 @@ func (r *resolver) merge(under, over *doc.Node, at []string) *doc.Node {
 	case over.IsNull() && !strings.HasPrefix(field, "environment "):
 		return under
 	}
-	if asMap := keyedSpelling(field); asMap != nil && !under.Is(doc.Unknown) && !over.Is(doc.Unknown) {
-		for _, side := range []*doc.Node{under, over} {
+	if asMap := keyedSpelling(field); asMap != nil && !under.Is(syntax.Unknown) && !over.Is(syntax.Unknown) {
+		for _, side := range []*syntax.Node{under, over} {
 			if odd, verb := unkeyed(side); odd != nil {
 				r.Findings.Add(finding.OverlayFile, odd.Pos, "%s %s %s, so the overlay cannot be merged by key", keyPath(at...), verb, odd.Type()).For(at[1]).
 					Fix("write it as a mapping, or as a list of text")
-				return &doc.Node{Pos: odd.Pos}
+				return &syntax.Node{Pos: odd.Pos}
 			}
 		}
 		under, over = asMap(under), asMap(over)
 	}
 	switch {
-	case under.Is(doc.Map) && over.Is(doc.Map):
+	case under.Is(syntax.Map) && over.Is(syntax.Map):
 		return r.mergeMaps(under, over, at)
-	case under.Is(doc.List) && over.Is(doc.List):
+	case under.Is(syntax.List) && over.Is(syntax.List):
 		return r.mergeLists(under, settled(over), field)
 	}
 	return settled(over)
 }
 
 // unkeyed returns what keeps a field from being read by key, or nil, and whether the field is or holds it.
-func unkeyed(field *doc.Node) (odd *doc.Node, verb string) {
-	if !field.Is(doc.List, doc.Map) {
+func unkeyed(field *syntax.Node) (odd *syntax.Node, verb string) {
+	if !field.Is(syntax.List, syntax.Map) {
 		return field, "is"
 	}
 	for _, item := range field.Items {
-		if item.Is(doc.List, doc.Map) {
+		if item.Is(syntax.List, syntax.Map) {
 			return item, "holds"
 		}
 	}
 	return nil, ""
 }
 
-func (r *resolver) mergeMaps(under, over *doc.Node, at []string) *doc.Node {
-	entries, places := doc.Keyed{Pairs: slices.Clone(under.Pairs)}, make(map[string]source.Pos, len(under.Pairs))
+func (r *resolver) mergeMaps(under, over *syntax.Node, at []string) *syntax.Node {
+	entries, places := syntax.Keyed{Pairs: slices.Clone(under.Pairs)}, make(map[string]source.Pos, len(under.Pairs))
 	for _, pair := range under.Pairs {
 		places[pair.Key] = pair.Pos
 	}
@@ -100,11 +100,11 @@ func (r *resolver) mergeMaps(under, over *doc.Node, at []string) *doc.Node {
 		}
 		entries.Set(pair)
 	}
-	return &doc.Node{Kind: doc.Map, Pos: under.Pos, Pairs: entries.Present()}
+	return &syntax.Node{Kind: syntax.Map, Pos: under.Pos, Pairs: entries.Present()}
 }
 
-func (r *resolver) mergeLists(under, over *doc.Node, field string) *doc.Node {
-	merged := &doc.Node{Kind: doc.List, Pos: under.Pos}
+func (r *resolver) mergeLists(under, over *syntax.Node, field string) *syntax.Node {
+	merged := &syntax.Node{Kind: syntax.List, Pos: under.Pos}
 	places := map[string]int{}
 	for _, item := range slices.Concat(under.Items, over.Items) {
 		key := r.itemKey(field, item)
@@ -118,7 +118,7 @@ func (r *resolver) mergeLists(under, over *doc.Node, field string) *doc.Node {
 }
 
 // itemKey returns what makes two entries of a list the same one, or "" if they only append.
-func (r *resolver) itemKey(field string, item *doc.Node) string {
+func (r *resolver) itemKey(field string, item *syntax.Node) string {
 	switch field {
 	case "expose", "cap_add":
 		return item.Value()
@@ -139,11 +139,11 @@ func (r *resolver) itemKey(field string, item *doc.Node) string {
 }
 
 // settled returns an overlay's value without its merge tags, and without what they delete.
-func settled(n *doc.Node) *doc.Node {
-	if n.Tag == doc.Reset {
+func settled(n *syntax.Node) *syntax.Node {
+	if n.Tag == syntax.Reset {
 		return nil
 	}
-	if !n.Any(func(each *doc.Node) bool { return each.Tag != 0 }) {
+	if !n.Any(func(each *syntax.Node) bool { return each.Tag != 0 }) {
 		return n
 	}
 	plain := *n
@@ -162,13 +162,13 @@ func settled(n *doc.Node) *doc.Node {
 }
 
 // keyedSpelling returns how a field's list form becomes a mapping, or nil if it has no such form.
-func keyedSpelling(field string) func(*doc.Node) *doc.Node {
+func keyedSpelling(field string) func(*syntax.Node) *syntax.Node {
 	switch field {
 	case "environment":
 		return Assignments
 	case "labels":
-		return func(n *doc.Node) *doc.Node {
-			return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
+		return func(n *syntax.Node) *syntax.Node {
+			return listAsMap(n, func(item *syntax.Node) (masked.Text, *syntax.Node) {
 				name, value, _ := item.Text.Cut("=")
 				return name, textAt(item, value)
 			})
@@ -178,15 +178,15 @@ func keyedSpelling(field string) func(*doc.Node) *doc.Node {
 	case "depends_on":
 		return Dependencies
 	case "networks":
-		return func(n *doc.Node) *doc.Node {
-			return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
-				return item.Text, &doc.Node{Kind: doc.Null, Pos: item.Pos}
+		return func(n *syntax.Node) *syntax.Node {
+			return listAsMap(n, func(item *syntax.Node) (masked.Text, *syntax.Node) {
+				return item.Text, &syntax.Node{Kind: syntax.Null, Pos: item.Pos}
 			})
 		}
 	}
 	return nil
 }
 
-func textAt(origin *doc.Node, text masked.Text) *doc.Node {
-	return &doc.Node{Kind: doc.String, Pos: origin.Pos, Text: text}
+func textAt(origin *syntax.Node, text masked.Text) *syntax.Node {
+	return &syntax.Node{Kind: syntax.String, Pos: origin.Pos, Text: text}
 }

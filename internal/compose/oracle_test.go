@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // property runs the same cases each time, unless -rapid.seed asks for others.
@@ -70,7 +70,7 @@ func TestInterpolationAgreesWithComposeGo(t *testing.T) {
 	env := environ.Env{"A": "a", "EMPTY": "", "REF": "${A}$$"}
 	property(t, func(t *rapid.T) {
 		text := template(t, 0)
-		theirs, err := dockerMain(env, mainWith("working_dir: "+doc.Quote("/"+text)))
+		theirs, err := dockerMain(env, mainWith("working_dir: "+syntax.Quote("/"+text)))
 		switch ours, findings := expandWith(env, "/"+text); {
 		case err != nil && strings.Contains(err.Error(), "required variable"):
 			if !ours.Unknown {

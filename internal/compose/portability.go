@@ -8,9 +8,9 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // portability finds where Docker Compose, and so Harbor, would reject a task's
@@ -61,18 +61,18 @@ func (p *portability) warn(pos source.Pos, format string, args ...any) *finding.
 	return p.findings.Add(finding.ComposePortability, pos, format, args...).For(p.service)
 }
 
-func (p *portability) isRefused(field doc.Pair) bool {
-	return p.refused[field.Pos] || field.Value.Any(func(n *doc.Node) bool {
-		return n.Kind == doc.Unknown || p.refused[n.Pos] || slices.ContainsFunc(n.Pairs, func(pair doc.Pair) bool { return p.refused[pair.Pos] })
+func (p *portability) isRefused(field syntax.Pair) bool {
+	return p.refused[field.Pos] || field.Value.Any(func(n *syntax.Node) bool {
+		return n.Kind == syntax.Unknown || p.refused[n.Pos] || slices.ContainsFunc(n.Pairs, func(pair syntax.Pair) bool { return p.refused[pair.Pos] })
 	})
 }
 
-func (p *portability) checkField(section, owner string, field doc.Pair) {
+func (p *portability) checkField(section, owner string, field syntax.Pair) {
 	if p.isRefused(field) {
 		return
 	}
 	name := func() string { return keyPath(section, owner, field.Key) }
-	field.Value.Walk(func(n *doc.Node) { p.checkValue(name, field.Key, n) })
+	field.Value.Walk(func(n *syntax.Node) { p.checkValue(name, field.Key, n) })
 	if section != "services" {
 		p.checkRetyped(name, field)
 	}
@@ -83,7 +83,7 @@ func (p *portability) checkField(section, owner string, field doc.Pair) {
 }
 
 // faultPos follows a key path that starts at the field, as far as it can.
-func faultPos(field doc.Pair, path []string) source.Pos {
+func faultPos(field syntax.Pair, path []string) source.Pos {
 	node := field.Value
 	for _, key := range path[min(1, len(path)):] {
 		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(node.Items) {
@@ -118,7 +118,7 @@ var (
 	driveLetter     = regexp.MustCompile(`^[A-Za-z]:/`)
 )
 
-func (p *portability) checkValue(name func() string, field string, n *doc.Node) {
+func (p *portability) checkValue(name func() string, field string, n *syntax.Node) {
 	switch {
 	case isWordBoolean(n) && (field == "environment" || field == "labels" || field == "build" || field == "post_start"):
 		p.warn(n.Pos, "%s has an unquoted yes, no, on or off, which Gym reads as true or false and Docker Compose as text", name()).Fix("put it in quotes")
@@ -127,7 +127,7 @@ func (p *portability) checkValue(name func() string, field string, n *doc.Node) 
 	case strings.Contains(n.Raw, "${") && bracesInDefault.MatchString(n.Raw):
 		p.warn(n.Pos, "%s has braces inside ${...}: Gym ends the reference at the first }, and Docker Compose at the matching one", name()).
 			Fix("move the default to .env")
-	case field == "volumes" && n.Is(doc.String) && driveLetter.MatchString(n.Value()):
+	case field == "volumes" && n.Is(syntax.String) && driveLetter.MatchString(n.Value()):
 		p.warn(n.Pos, "%s mounts a volume with a one-letter name, which Docker Compose reads as a Windows drive", name()).Fix("give the volume a longer name")
 	case field == "deploy" && n.Get("capabilities") != nil && n.Get("count") == nil && n.Get("device_ids") == nil:
 		p.warn(n.Pos, "%s reserves a device without a count: Gym takes 1 GPU, and Docker Compose all", name()).Fix("add count: 1")
@@ -138,20 +138,20 @@ func (p *portability) checkValue(name func() string, field string, n *doc.Node) 
 	}
 }
 
-func (p *portability) checkRetyped(name func() string, pair doc.Pair) {
-	if slices.Contains([]string{"external", "read_only", "required", "nocopy"}, pair.Key) && pair.Value.Is(doc.String) &&
+func (p *portability) checkRetyped(name func() string, pair syntax.Pair) {
+	if slices.Contains([]string{"external", "read_only", "required", "nocopy"}, pair.Key) && pair.Value.Is(syntax.String) &&
 		slices.Contains([]string{"false", "n", "no", "off"}, strings.ToLower(pair.Value.Value())) {
 		p.warn(pair.Value.Pos, "in %s, %s is text, which Gym takes for true and Docker Compose for false", name(), pair.Key).Fix("write an unquoted true or false, with no variable")
 	}
 }
 
-func (p *portability) compareLimits(service *doc.Node) {
+func (p *portability) compareLimits(service *syntax.Node) {
 	limits := service.Get("deploy", "resources", "limits")
 	for _, keys := range [][2]string{{"cpus", "cpus"}, {"mem_limit", "memory"}} {
 		short, long := service.Get(keys[0]), limits.Get(keys[1])
-		read := func(n *doc.Node) (float64, bool) { return doc.ParseNumber(n.Value()) }
+		read := func(n *syntax.Node) (float64, bool) { return syntax.ParseNumber(n.Value()) }
 		if keys[1] == "memory" {
-			read = func(n *doc.Node) (float64, bool) {
+			read = func(n *syntax.Node) (float64, bool) {
 				bytes, ok := ParseSize(n)
 				return float64(bytes), ok
 			}

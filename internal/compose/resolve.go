@@ -3,10 +3,10 @@ package compose
 import (
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // maxServices bounds a group, whose rules compare services in pairs.
@@ -16,16 +16,16 @@ const maxServices = 1000
 type Document struct {
 	*Interpolator
 	// Root has a mapping of services. It is nil if there is nothing sound to go on with.
-	Root *doc.Node
+	Root *syntax.Node
 	// Own is the task's file alone, interpolated.
-	Own *doc.Node
+	Own *syntax.Node
 	// ExplainedLinks are the links that a finding already covers.
 	ExplainedLinks []string
 }
 
 type resolver struct {
 	Document
-	task     *task.Task
+	task     *dataset.Task
 	envFiles map[string]*envFile
 	inlined  int
 	// sidecars are the task's own services that no overlay has replaced.
@@ -35,7 +35,7 @@ type resolver struct {
 
 // Resolve interpolates the task's file, which may be nil, merges the overlays
 // into it in order, and inlines env files.
-func Resolve(t *task.Task, file *File, overlays []*Overlay, in *Interpolator) *Document {
+func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator) *Document {
 	r := &resolver{Document: Document{Interpolator: in}, task: t}
 	for _, overlay := range overlays {
 		r.Findings = append(r.Findings, overlay.findings...)
@@ -58,30 +58,30 @@ func Resolve(t *task.Task, file *File, overlays []*Overlay, in *Interpolator) *D
 		}
 	}
 	// A broken overlay may be the one that adds the services.
-	if services := root.Get("services"); services.Is(doc.Map) || !r.unsound {
+	if services := root.Get("services"); services.Is(syntax.Map) || !r.unsound {
 		r.finish(root, hadServices, overlays)
 	}
 	return &r.Document
 }
 
 // mainAlone is the document of a task that is a group only through an overlay.
-func mainAlone(t *task.Task) *doc.Node {
+func mainAlone(t *dataset.Task) *syntax.Node {
 	pos := t.At("task.toml")
-	node := &doc.Node{Kind: doc.Map, Pos: pos}
+	node := &syntax.Node{Kind: syntax.Map, Pos: pos}
 	for _, key := range []string{Main, "services"} {
-		node = &doc.Node{Kind: doc.Map, Pos: pos, Pairs: []doc.Pair{{Key: key, Pos: pos, Value: node}}}
+		node = &syntax.Node{Kind: syntax.Map, Pos: pos, Pairs: []syntax.Pair{{Key: key, Pos: pos, Value: node}}}
 	}
 	return node
 }
 
-func (r *resolver) finish(root *doc.Node, hadServices bool, overlays []*Overlay) {
+func (r *resolver) finish(root *syntax.Node, hadServices bool, overlays []*Overlay) {
 	switch services := root.Pair("services"); {
 	case services.Value == nil && hadServices:
 		r.Findings.Add(finding.OverlayFile, lastPos(overlays), "the overlay files leave the task with no services").Fix("do not reset services as a whole")
 	case services.Value == nil:
 		r.Findings.Add(finding.ComposeInvalid, r.Own.Pos, "the file has no services").Fix(`put the services under a top-level "services:" key`)
-	case services.Value.Is(doc.Unknown):
-	case !services.Value.Is(doc.Map):
+	case services.Value.Is(syntax.Unknown):
+	case !services.Value.Is(syntax.Map):
 		r.Findings.Add(finding.ComposeInvalid, services.Pos, "services is %s, not a mapping", services.Value.Type()).Fix("indent each service under it, as NAME: {image: ...}")
 	case len(services.Value.Pairs) > maxServices:
 		r.Findings.Add(finding.InputLimit, services.Pos, "the group has more than the limit of 1,000 services").Fix("use fewer services")
@@ -100,11 +100,11 @@ func lastPos(overlays []*Overlay) source.Pos {
 }
 
 // eachService returns root with change applied to each service that is a mapping, and that no !reset deletes.
-func eachService(root *doc.Node, change func(name string, service *doc.Node) *doc.Node) *doc.Node {
+func eachService(root *syntax.Node, change func(name string, service *syntax.Node) *syntax.Node) *syntax.Node {
 	services := root.Pair("services")
 	original := services.Value
 	for i, pair := range original.Entries() {
-		if !pair.Value.Is(doc.Map) || pair.Value.Tag == doc.Reset || original.Tag == doc.Reset {
+		if !pair.Value.Is(syntax.Map) || pair.Value.Tag == syntax.Reset || original.Tag == syntax.Reset {
 			continue
 		}
 		if changed := change(pair.Key, pair.Value); changed != pair.Value {

@@ -10,7 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/schema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // Schema asks compose-go's schema about one field at a time. Tasks are stamped from
@@ -28,7 +28,7 @@ type Schema struct {
 const maxVerdicts, maxShape = 4096, 2048
 
 // violations returns what the schema says against value as a field of an entry of section, such as services.
-func (s *Schema) violations(section, field string, value *doc.Node) []violation {
+func (s *Schema) violations(section, field string, value *syntax.Node) []violation {
 	shape := append(make([]byte, 0, 256), `{"`+section+`":{"s":{`...)
 	shape = append(appendJSONString(shape, field), ':')
 	shape = append(appendShape(shape, value, isFreeText(field), 0), "}}}"...)
@@ -75,12 +75,12 @@ func isFreeText(key string) bool {
 
 // appendShape writes n as JSON, typed as Docker Compose's YAML 1.2 parser types it.
 // Free text becomes its number in its list, which keeps the entries distinct.
-func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
+func appendShape(out []byte, n *syntax.Node, free bool, number int) []byte {
 	_, finite := n.Number()
 	switch {
 	case n.IsNull():
 		return append(out, "null"...)
-	case n.Kind == doc.List:
+	case n.Kind == syntax.List:
 		out = append(out, '[')
 		for i, item := range n.Items {
 			if i > 0 {
@@ -89,7 +89,7 @@ func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
 			out = appendShape(out, item, free, i)
 		}
 		return append(out, ']')
-	case n.Kind == doc.Map:
+	case n.Kind == syntax.Map:
 		out = append(out, '{')
 		for i, pair := range n.Pairs {
 			if i > 0 {
@@ -99,11 +99,11 @@ func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
 			out = appendShape(out, pair.Value, pair.Key != "type" && (free || isFreeText(pair.Key)), number)
 		}
 		return append(out, '}')
-	case finite, n.Kind == doc.Bool && !isWordBoolean(n):
+	case finite, n.Kind == syntax.Bool && !isWordBoolean(n):
 		return append(out, n.Text.Value...)
 	case free:
 		return append(strconv.AppendInt(append(out, '"'), int64(number), 10), '"')
-	case n.Kind == doc.Bool:
+	case n.Kind == syntax.Bool:
 		return appendJSONString(out, n.Raw)
 	}
 	return appendJSONString(out, n.Text.Value)
@@ -111,19 +111,19 @@ func appendShape(out []byte, n *doc.Node, free bool, number int) []byte {
 
 func appendJSONString(out []byte, text string) []byte {
 	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
-		return append(out, doc.Quote(text)...)
+		return append(out, syntax.Quote(text)...)
 	}
 	return append(append(append(out, '"'), text...), '"')
 }
 
 // isWordBoolean reports whether n is an unquoted yes, no, on or off, which YAML 1.2 keeps as text.
-func isWordBoolean(n *doc.Node) bool {
-	return n.Is(doc.Bool) && n.Raw != "" && !strings.EqualFold(n.Raw, n.Text.Value)
+func isWordBoolean(n *syntax.Node) bool {
+	return n.Is(syntax.Bool) && n.Raw != "" && !strings.EqualFold(n.Raw, n.Text.Value)
 }
 
 var newerNumber = regexp.MustCompile(`^[-+]?(0o[0-7]+|0[0-9]+|[0-9]+\.?[0-9]*[eE][-+]?[0-9]+)$`)
 
 // isNewerNumber reports whether n is unquoted text such as 1e3, which YAML 1.2 reads as a number.
-func isNewerNumber(n *doc.Node) bool {
-	return n.Is(doc.String) && n.Style == doc.Plain && n.Raw != "" && n.Raw[0] <= '9' && n.Raw[0] >= '+' && newerNumber.MatchString(n.Raw)
+func isNewerNumber(n *syntax.Node) bool {
+	return n.Is(syntax.String) && n.Style == syntax.Plain && n.Raw != "" && n.Raw[0] <= '9' && n.Raw[0] >= '+' && newerNumber.MatchString(n.Raw)
 }

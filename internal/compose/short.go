@@ -5,24 +5,24 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/masked"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // This file expands Compose's short spellings, which both the merge and the plan read.
 
 // Dependencies returns a depends_on list as a mapping. Any other node comes back as it is.
-func Dependencies(n *doc.Node) *doc.Node {
-	return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
-		entry := doc.NewMap(doc.Pair{Key: "condition", Pos: item.Pos, Value: doc.NewText("service_started")})
+func Dependencies(n *syntax.Node) *syntax.Node {
+	return listAsMap(n, func(item *syntax.Node) (masked.Text, *syntax.Node) {
+		entry := syntax.NewMap(syntax.Pair{Key: "condition", Pos: item.Pos, Value: syntax.NewText("service_started")})
 		entry.Pos = item.Pos
 		return item.Text, entry
 	})
 }
 
 // Hosts returns an extra_hosts list as a mapping. Any other node comes back as it is.
-func Hosts(n *doc.Node) *doc.Node {
-	return listAsMap(n, func(item *doc.Node) (masked.Text, *doc.Node) {
+func Hosts(n *syntax.Node) *syntax.Node {
+	return listAsMap(n, func(item *syntax.Node) (masked.Text, *syntax.Node) {
 		host, address, found := item.Text.Cut("=")
 		if !found {
 			host, address, _ = item.Text.Cut(":")
@@ -32,11 +32,11 @@ func Hosts(n *doc.Node) *doc.Node {
 }
 
 // Port is an entry of ports in long form. A part that is not written is nil.
-type Port struct{ HostIP, Published, Target, Protocol, Mode *doc.Node }
+type Port struct{ HostIP, Published, Target, Protocol, Mode *syntax.Node }
 
 // SplitPort reads either form of an entry, and reports false if it has neither.
-func SplitPort(entry *doc.Node) (Port, bool) {
-	if entry.Is(doc.Map) {
+func SplitPort(entry *syntax.Node) (Port, bool) {
+	if entry.Is(syntax.Map) {
 		return Port{entry.Get("host_ip"), entry.Get("published"), entry.Get("target"), entry.Get("protocol"), entry.Get("mode")}, true
 	}
 	var port Port
@@ -48,7 +48,7 @@ func SplitPort(entry *doc.Node) (Port, bool) {
 		port.HostIP, text = textAt(entry, text.Slice(0, end+1)), text.Slice(end+2, len(text.Value))
 	}
 	parts := text.SplitN(":", 4)
-	sound := entry.Is(doc.String, doc.Int) && len(parts) < 4
+	sound := entry.Is(syntax.String, syntax.Int) && len(parts) < 4
 	for i, part := range parts {
 		// In IP::PORT the empty part is Docker's way to name an address alone.
 		sound = sound && (part.Value != "" || i == len(parts)-2 && (len(parts) == 3 || port.HostIP != nil))
@@ -66,15 +66,15 @@ func SplitPort(entry *doc.Node) (Port, bool) {
 var size = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?$`)
 
 // ParseSize reads whole bytes, or text such as 1.5GiB.
-func ParseSize(n *doc.Node) (bytes int64, ok bool) {
-	if bytes, ok = n.Int(); ok || !n.Is(doc.String) {
+func ParseSize(n *syntax.Node) (bytes int64, ok bool) {
+	if bytes, ok = n.Int(); ok || !n.Is(syntax.String) {
 		return bytes, ok && bytes >= 0
 	}
 	match := size.FindStringSubmatch(strings.TrimSpace(n.Value()))
 	if match == nil {
 		return 0, false
 	}
-	number, ok := doc.ParseNumber(match[1])
+	number, ok := syntax.ParseNumber(match[1])
 	if match[2] != "" {
 		number = math.Ldexp(number, 10*(1+strings.Index("kmgt", strings.ToLower(match[2]))))
 	}

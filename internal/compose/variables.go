@@ -4,12 +4,12 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/task"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // Value is what a variable holds. The zero value is an unset variable.
@@ -63,7 +63,7 @@ type Sources struct {
 var wholeReference = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?\}$`)
 
 // ReadSources resolves [environment].env.
-func ReadSources(t *task.Task, process Process) *Sources {
+func ReadSources(t *dataset.Task, process Process) *Sources {
 	s := &Sources{process: process, incomplete: t.Settings == nil}
 	if t.Settings != nil && len(t.Settings.Environment.Env) > 0 {
 		s.own = map[string]Value{}
@@ -75,7 +75,7 @@ func ReadSources(t *task.Task, process Process) *Sources {
 }
 
 // WithDotEnv returns the sources for a Compose file in dir, with that folder's .env.
-func (s Sources) WithDotEnv(t *task.Task, dir string) *Sources {
+func (s Sources) WithDotEnv(t *dataset.Task, dir string) *Sources {
 	s.Asked = slices.Clip(s.Asked) // the copy adds names of its own
 	if rel := dir + "/.env"; t.Folder.IsFile(rel) {
 		before := len(t.Findings)
@@ -87,7 +87,7 @@ func (s Sources) WithDotEnv(t *task.Task, dir string) *Sources {
 	return &s
 }
 
-func (s *Sources) ownValue(pair doc.Pair, findings *finding.List) Value {
+func (s *Sources) ownValue(pair syntax.Pair, findings *finding.List) Value {
 	text := pair.Value.Value()
 	match := wholeReference.FindStringSubmatchIndex(text)
 	if match == nil {

@@ -11,8 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Severity says what a finding does to its task.
@@ -95,7 +95,7 @@ func (l *List) Add(rule *Rule, pos source.Pos, format string, args ...any) *Find
 }
 
 // AddParseError reports a document that does not parse under rule, or under InputLimit.
-func (l *List) AddParseError(rule *Rule, err *doc.Error) {
+func (l *List) AddParseError(rule *Rule, err *syntax.Error) {
 	if err.Limit {
 		rule = InputLimit
 	}

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/masked"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 func TestSprintfGivesOnePrintableLine(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // fieldRules returns the rules whose repairs may change a field of a service.
@@ -35,17 +35,17 @@ func isUnread(topLevelKey string) bool {
 
 // keepsTheRest reports whether only the fields of the targets have changed. No finding
 // would tell if an alias gave the edited text a second use, or if an edit took too much.
-func keepsTheRest(before, after *doc.Node, targets finding.List) bool {
+func keepsTheRest(before, after *syntax.Node, targets finding.List) bool {
 	repaired := make(map[place]bool, len(targets))
 	for _, f := range targets {
 		repaired[placeOf(f)] = true
 	}
-	isRepaired := func(field doc.Pair) bool {
+	isRepaired := func(field syntax.Pair) bool {
 		return slices.ContainsFunc(fieldRules(field.Key), func(rule *finding.Rule) bool {
-			return repaired[place{rule, field.Pos}] || field.Value.Any(func(n *doc.Node) bool { return repaired[place{rule, n.Pos}] })
+			return repaired[place{rule, field.Pos}] || field.Value.Any(func(n *syntax.Node) bool { return repaired[place{rule, n.Pos}] })
 		})
 	}
-	sameService := func(old, now doc.Pair) bool {
+	sameService := func(old, now syntax.Pair) bool {
 		var changed []string
 		for _, field := range old.Value.Pairs {
 			if isRepaired(field) {
@@ -54,14 +54,14 @@ func keepsTheRest(before, after *doc.Node, targets finding.List) bool {
 		}
 		return old.Key == now.Key && same(old.Value.Without(changed...), now.Value.Without(changed...))
 	}
-	read := func(root *doc.Node) *doc.Node {
-		return doc.NewMap(slices.DeleteFunc(root.Others("services"), func(pair doc.Pair) bool { return isUnread(pair.Key) })...)
+	read := func(root *syntax.Node) *syntax.Node {
+		return syntax.NewMap(slices.DeleteFunc(root.Others("services"), func(pair syntax.Pair) bool { return isUnread(pair.Key) })...)
 	}
 	return same(read(before), read(after)) && slices.EqualFunc(before.Get("services").Entries(), after.Get("services").Entries(), sameService)
 }
 
 // same reports whether two values read alike, but for quotes around a base-60 number.
-func same(old, now *doc.Node) bool {
+func same(old, now *syntax.Node) bool {
 	return old.Raw == now.Raw && (old.Kind == now.Kind || old.IsBase60()) && slices.EqualFunc(old.Items, now.Items, same) &&
-		slices.EqualFunc(old.Pairs, now.Pairs, func(a, b doc.Pair) bool { return a.Key == b.Key && same(a.Value, b.Value) })
+		slices.EqualFunc(old.Pairs, now.Pairs, func(a, b syntax.Pair) bool { return a.Key == b.Key && same(a.Value, b.Value) })
 }

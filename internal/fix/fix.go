@@ -5,12 +5,12 @@ package fix
 import (
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/build"
-	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/folder"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // maxTrials bounds the checks of one task, which a file with thousands of faults would otherwise repeat for each.
@@ -29,7 +29,7 @@ type Result struct {
 }
 
 // Repairable returns those of a task's findings that have a repair.
-func Repairable(t *check.Checked, findings finding.List) map[*finding.Finding]bool {
+func Repairable(t *pipeline.Checked, findings finding.List) map[*finding.Finding]bool {
 	if !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) || !isEditable(t) {
 		return nil
 	}
@@ -41,14 +41,14 @@ func Repairable(t *check.Checked, findings finding.List) map[*finding.Finding]bo
 }
 
 // isEditable reports whether the task has a Compose file that no link leads to.
-func isEditable(t *check.Checked) bool {
-	return t.Own() != nil && t.Folder.Kind(t.File.Path) == folder.File
+func isEditable(t *pipeline.Checked) bool {
+	return t.Own() != nil && t.Folder.Kind(t.File.Path) == taskfs.File
 }
 
 // version is a state of the Compose file, with the task's findings in that state.
 type version struct {
 	raw      []byte
-	task     *check.Checked
+	task     *pipeline.Checked
 	findings finding.List
 	// counts has every finding, and also the warnings that an error hides.
 	counts map[identity]int
@@ -62,7 +62,7 @@ type identity struct {
 
 func identify(f *finding.Finding) identity { return identity{f.Rule, f.Service, f.Message} }
 
-func examine(c *check.Checker, loaded *check.Loaded, raw []byte) *version {
+func examine(c *pipeline.Checker, loaded *pipeline.Loaded, raw []byte) *version {
 	v := &version{raw: raw, task: c.Check(loaded), counts: map[identity]int{}}
 	v.findings = c.PlanOffline(v.task).Findings
 	if isEditable(v.task) {
@@ -74,7 +74,7 @@ func examine(c *check.Checker, loaded *check.Loaded, raw []byte) *version {
 }
 
 // Task works out a task's repairs, and writes nothing.
-func Task(c *check.Checker, loaded *check.Loaded) Result {
+func Task(c *pipeline.Checker, loaded *pipeline.Loaded) Result {
 	current := examine(c, loaded, nil)
 	if !isEditable(current.task) {
 		return Result{Remaining: current.findings}
@@ -121,7 +121,7 @@ func choose(v *version, rejected map[identity]bool, together bool) (targets find
 }
 
 // edited returns the version that the edits make, or nil if they break the file.
-func (v *version) edited(c *check.Checker, edits []edit) *version {
+func (v *version) edited(c *pipeline.Checker, edits []edit) *version {
 	raw, ok := apply(v.raw, edits)
 	if !ok {
 		return nil

@@ -5,17 +5,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-func parse(t *testing.T, text string) *doc.Node {
+func parse(t *testing.T, text string) *syntax.Node {
 	t.Helper()
 	file, err := source.Decode("", []byte(text))
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
-	parsed, parseErr := doc.ParseYAML(file, false)
+	parsed, parseErr := syntax.ParseYAML(file, false)
 	if parseErr != nil {
 		t.Fatalf("%q: %v", text, parseErr)
 	}
@@ -23,9 +23,9 @@ func parse(t *testing.T, text string) *doc.Node {
 }
 
 // meaning lists, as text, what no repair may change.
-func meaning(root *doc.Node) (all []string) {
-	add := func(n *doc.Node) {
-		n.Walk(func(each *doc.Node) {
+func meaning(root *syntax.Node) (all []string) {
+	add := func(n *syntax.Node) {
+		n.Walk(func(each *syntax.Node) {
 			all = append(all, each.Raw)
 			for _, pair := range each.Pairs {
 				all = append(all, pair.Key)

@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/check"
-	"github.com/gym-prepare/gym/internal/config"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/fix"
+	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/testkit"
 )
 
@@ -17,7 +17,7 @@ const secret = "walrus"
 
 // bench is a task whose Compose file the tests replace.
 type bench struct {
-	checker *check.Checker
+	checker *pipeline.Checker
 	path    string
 }
 
@@ -26,7 +26,7 @@ func newBench(tb testing.TB) bench {
 	s := testkit.New(tb)
 	dir := s.Task("t", testkit.Sidecar("acme/api:1"))
 	env := environ.Env{"WORD": secret, "PORT": "4321", "PAIR": "4321:80"}
-	checker, err := check.Open(tb.Context(), check.Options{Target: s.Dataset, Config: config.Sources{Sandbox: s.Sandbox, Files: s.Configs, Env: env}})
+	checker, err := pipeline.Open(tb.Context(), pipeline.Options{Target: s.Dataset, Config: deployment.Sources{Sandbox: s.Sandbox, Files: s.Configs, Env: env}})
 	s.Must(err)
 	return bench{checker, filepath.Join(dir, testkit.Compose)}
 }

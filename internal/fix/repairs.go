@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/check"
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/doc"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // repair is the edits that end one or more findings.
@@ -34,12 +34,12 @@ type finder struct {
 	repairs map[place]*repair
 }
 
-func findRepairs(t *check.Checked) map[place]*repair {
+func findRepairs(t *pipeline.Checked) map[place]*repair {
 	file := t.File.YAML
 	f := finder{newEditor(file), map[place]*repair{}}
-	file.Root.Walk(func(n *doc.Node) {
+	file.Root.Walk(func(n *syntax.Node) {
 		if n.IsBase60() {
-			f.offer(finding.ComposeAmbiguous, n.Pos, f.replace(n, doc.Quote(n.Raw)), n.Pos)
+			f.offer(finding.ComposeAmbiguous, n.Pos, f.replace(n, syntax.Quote(n.Raw)), n.Pos)
 		}
 	})
 	f.topLevel(file.Root)
@@ -63,32 +63,32 @@ func (f finder) offer(rule *finding.Rule, within source.Pos, edits []edit, at ..
 	}
 }
 
-func (f finder) topLevel(root *doc.Node) {
+func (f finder) topLevel(root *syntax.Node) {
 	var keys []string
 	var places []source.Pos
 	for _, pair := range root.Pairs {
-		if isUnread(pair.Key) && !pair.Value.Any(func(n *doc.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
+		if isUnread(pair.Key) && !pair.Value.Any(func(n *syntax.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
 			keys, places = append(keys, pair.Key), append(places, pair.Pos)
 		}
 	}
 	// More is not a file that people wrote, and each key is compared with all.
 	if len(keys) > 0 && len(root.Pairs) < maxTrials {
-		f.offer(finding.ComposeUnknownKey, root.Pos, f.remove(doc.Pair{Value: root}, keys...), places...)
+		f.offer(finding.ComposeUnknownKey, root.Pos, f.remove(syntax.Pair{Value: root}, keys...), places...)
 	}
 }
 
-func (f finder) service(service doc.Pair) {
+func (f finder) service(service syntax.Pair) {
 	fields := service.Value
-	if name := fields.Pair("container_name"); name.Value.Is(doc.String) && name.Value.Raw == service.Key {
+	if name := fields.Pair("container_name"); name.Value.Is(syntax.String) && name.Value.Raw == service.Key {
 		f.offer(finding.ServiceUnknownKey, fields.Pos, f.remove(service, "container_name"), name.Pos)
 	}
 	f.quoteItems(finding.ServiceCommand, fields.Get("command"))
 	f.quoteItems(finding.ServiceCommand, fields.Get("entrypoint"))
 	f.quoteItems(finding.HealthTest, fields.Get("healthcheck", "test"))
-	if test := fields.Get("healthcheck").Pair("test"); test.Value.Is(doc.String) {
+	if test := fields.Get("healthcheck").Pair("test"); test.Value.Is(syntax.String) {
 		f.offer(finding.HealthTest, test.Value.Pos, f.wrapInShell(test), test.Value.Pos)
 	}
-	if labels := fields.Pair("labels"); labels.Value.Is(doc.List) {
+	if labels := fields.Pair("labels"); labels.Value.Is(syntax.List) {
 		f.offer(finding.ServiceLabels, labels.Value.Pos, f.labelsAsMapping(labels), labels.Pos)
 	}
 	for _, port := range fields.Get("ports").Elements() {
@@ -99,45 +99,45 @@ func (f finder) service(service doc.Pair) {
 	}
 }
 
-func (f finder) quoteItems(rule *finding.Rule, list *doc.Node) {
+func (f finder) quoteItems(rule *finding.Rule, list *syntax.Node) {
 	for _, item := range list.Elements() {
-		if !item.Is(doc.String) {
-			f.offer(rule, item.Pos, f.replace(item, doc.Quote(item.Raw)), item.Pos)
+		if !item.Is(syntax.String) {
+			f.offer(rule, item.Pos, f.replace(item, syntax.Quote(item.Raw)), item.Pos)
 		}
 	}
 }
 
-func (f finder) wrapInShell(test doc.Pair) []edit {
+func (f finder) wrapInShell(test syntax.Pair) []edit {
 	start, end := f.offset(test.Value.Pos), f.end(test.Value)
 	switch {
 	case !f.isOwn(test.Value):
 		return nil
-	case test.Value.Style == doc.Quoted:
+	case test.Value.Style == syntax.Quoted:
 		return []edit{{start, start, `["CMD-SHELL", `}, {end, end, "]"}}
-	case test.Value.Style == doc.Plain:
-		return f.replace(test.Value, `["CMD-SHELL", `+doc.Quote(test.Value.Raw)+"]")
+	case test.Value.Style == syntax.Plain:
+		return f.replace(test.Value, `["CMD-SHELL", `+syntax.Quote(test.Value.Raw)+"]")
 	}
 	// A list may stand at its key's indentation, so the block's text needs no more.
 	item := "\n" + strings.Repeat(" ", test.Pos.Column-1) + "- "
 	return []edit{{f.afterColon(test), start, item + "CMD-SHELL" + item}}
 }
 
-func (f finder) labelsAsMapping(labels doc.Pair) []edit {
+func (f finder) labelsAsMapping(labels syntax.Pair) []edit {
 	list := labels.Value
 	if !f.isOwn(list) {
 		return nil
 	}
 	var edits []edit
-	if start, end := f.offset(list.Pos), f.end(list); list.Style == doc.Flow {
+	if start, end := f.offset(list.Pos), f.end(list); list.Style == syntax.Flow {
 		edits = append(edits, edit{start, start + 1, "{"}, edit{end - 1, end, "}"})
 	}
 	for _, item := range list.Items {
 		name, value, _ := strings.Cut(item.Raw, "=")
-		entry := f.replace(item, doc.Scalar(name)+": "+doc.Quote(value))
+		entry := f.replace(item, syntax.Scalar(name)+": "+syntax.Quote(value))
 		if entry == nil || strings.Contains(name, "$") { // keys are not interpolated
 			return nil
 		}
-		if dash := f.cursor.Offset(item.Pos.Line, list.Pos.Column); list.Style != doc.Flow {
+		if dash := f.cursor.Offset(item.Pos.Line, list.Pos.Column); list.Style != syntax.Flow {
 			if entry[0].start = dash; list.Pos.Column == labels.Pos.Column {
 				entry[0].text = "  " + entry[0].text
 			}
@@ -147,8 +147,8 @@ func (f finder) labelsAsMapping(labels doc.Pair) []edit {
 	return edits
 }
 
-func (f finder) port(port *doc.Node) {
-	if port.Is(doc.Map) {
+func (f finder) port(port *syntax.Node) {
+	if port.Is(syntax.Map) {
 		var places []source.Pos
 		for _, key := range []string{"published", "host_ip"} {
 			if value := port.Get(key); value != nil {
@@ -156,7 +156,7 @@ func (f finder) port(port *doc.Node) {
 			}
 		}
 		if len(places) > 0 && port.Get("target") != nil {
-			f.offer(finding.PortPublished, port.Pos, f.remove(doc.Pair{Value: port}, "published", "host_ip"), places...)
+			f.offer(finding.PortPublished, port.Pos, f.remove(syntax.Pair{Value: port}, "published", "host_ip"), places...)
 		}
 		return
 	}
@@ -169,7 +169,7 @@ func (f finder) port(port *doc.Node) {
 	if cut < 0 {
 		return
 	}
-	alone := doc.Quote(port.Raw[cut+1:])
+	alone := syntax.Quote(port.Raw[cut+1:])
 	if strings.HasPrefix(f.text[f.offset(port.Pos):], "'") && !strings.ContainsAny(alone, `'\`) {
 		alone = "'" + port.Raw[cut+1:] + "'"
 	}
@@ -181,32 +181,32 @@ func (f finder) port(port *doc.Node) {
 
 // spellForDocker rewrites what Gym accepts and Docker Compose rejects, as Gym
 // reads it. One repair takes all the faults of a field.
-func (f finder) spellForDocker(field doc.Pair) {
+func (f finder) spellForDocker(field syntax.Pair) {
 	var edits []edit
 	var places []source.Pos
-	add := func(at *doc.Node, more []edit) { edits, places = append(edits, more...), append(places, at.Pos) }
+	add := func(at *syntax.Node, more []edit) { edits, places = append(edits, more...), append(places, at.Pos) }
 	switch value := field.Value; {
-	case field.Key == "restart" && value.Is(doc.Bool) && value.Truthy():
+	case field.Key == "restart" && value.Is(syntax.Bool) && value.Truthy():
 		add(value, f.replace(value, "always"))
-	case field.Key == "restart" && value.Is(doc.Bool):
+	case field.Key == "restart" && value.Is(syntax.Bool):
 		add(value, f.replace(value, `"no"`))
-	case field.Key == "user" && value.Is(doc.Int) && !value.IsBase60():
-		add(value, f.replace(value, doc.Quote(value.Value())))
+	case field.Key == "user" && value.Is(syntax.Int) && !value.IsBase60():
+		add(value, f.replace(value, syntax.Quote(value.Value())))
 	case field.Key == "healthcheck":
 		for _, pair := range value.Pairs {
-			if slices.Contains([]string{"interval", "timeout", "start_period", "start_interval"}, pair.Key) && pair.Value.Is(doc.Int, doc.Float) {
+			if slices.Contains([]string{"interval", "timeout", "start_period", "start_interval"}, pair.Key) && pair.Value.Is(syntax.Int, syntax.Float) {
 				add(pair.Value, f.replace(pair.Value, pair.Value.Value()+"s"))
 			}
 		}
 	case field.Key == "depends_on":
 		for _, pair := range value.Pairs {
-			if pair.Value.Is(doc.Map) && pair.Value.Get("condition") == nil {
+			if pair.Value.Is(syntax.Map) && pair.Value.Get("condition") == nil {
 				add(pair.Value, f.insert(pair.Value, "condition: service_started"))
 			}
 		}
 	case field.Key == "volumes":
 		for _, mount := range value.Items {
-			if mount.Is(doc.Map) && mount.Get("type") == nil {
+			if mount.Is(syntax.Map) && mount.Get("type") == nil {
 				add(mount, f.insert(mount, "type: volume"))
 			}
 		}

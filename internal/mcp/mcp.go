@@ -4,8 +4,8 @@ package mcp
 import (
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // StreamableHTTP is the transport that "http" also names.
@@ -17,32 +17,32 @@ func Keys() []string { return []string{"name", "transport", "url", "command", "a
 // Server is an entry of mcp_servers.
 type Server struct {
 	Name, Transport    string
-	URL, Command, Args *doc.Node
+	URL, Command, Args *syntax.Node
 }
 
 // Read decodes an entry, and tells refuse of each fault without showing a value.
-func Read(entry *doc.Node, refuse func(pos source.Pos, problem, fix string)) Server {
+func Read(entry *syntax.Node, refuse func(pos source.Pos, problem, fix string)) Server {
 	var pos source.Pos
 	if entry != nil {
 		pos = entry.Pos
 	}
-	if !entry.Is(doc.Map) {
+	if !entry.Is(syntax.Map) {
 		refuse(pos, "an entry is "+entry.Type(), "give it name, transport, and url or command")
 		return Server{}
 	}
 	for _, key := range []string{"name", "transport", "url", "command"} {
-		if value := entry.Get(key); !value.IsNull() && !value.Is(doc.String) {
+		if value := entry.Get(key); !value.IsNull() && !value.Is(syntax.String) {
 			refuse(value.Pos, key+" is "+value.Type(), "write it as quoted text")
 		}
 	}
 	server := Server{entry.Get("name").Value(), "sse", entry.Get("url"), entry.Get("command"), entry.Get("args")}
-	if args := server.Args; !args.IsNull() && (!args.Is(doc.List) || slices.ContainsFunc(args.Items, func(arg *doc.Node) bool { return !arg.Is(doc.String) })) {
+	if args := server.Args; !args.IsNull() && (!args.Is(syntax.List) || slices.ContainsFunc(args.Items, func(arg *syntax.Node) bool { return !arg.Is(syntax.String) })) {
 		refuse(args.Pos, "args is not a list of text", `write args as ["--flag", "value"]`)
 	}
 	if entry.Get("name").IsNull() {
 		refuse(pos, "an entry has no name", "add a name")
 	}
-	if transport := entry.Get("transport"); transport.Is(doc.String) {
+	if transport := entry.Get("transport"); transport.Is(syntax.String) {
 		server.Transport = transport.Value()
 	} else if !transport.IsNull() {
 		return server // refused above, so what it needs is not known
@@ -55,11 +55,11 @@ func Read(entry *doc.Node, refuse func(pos source.Pos, problem, fix string)) Ser
 		server.Transport = StreamableHTTP
 	case "sse", StreamableHTTP:
 	default:
-		refuse(entry.Get("transport").Pos, "the transport of "+doc.Quote(server.Name)+" is unknown", "write sse, streamable-http or stdio")
+		refuse(entry.Get("transport").Pos, "the transport of "+syntax.Quote(server.Name)+" is unknown", "write sse, streamable-http or stdio")
 		return server
 	}
 	if !entry.Get(needed).Truthy() {
-		refuse(pos, doc.Quote(server.Name)+" has no "+needed+", which the transport "+server.Transport+" needs", "add "+needed)
+		refuse(pos, syntax.Quote(server.Name)+" has no "+needed+", which the transport "+server.Transport+" needs", "add "+needed)
 	}
 	return server
 }
@@ -78,9 +78,9 @@ func Merge(lists ...[]Server) []Server {
 }
 
 // Node returns the server as a plan shows it.
-func (s Server) Node() *doc.Node {
-	node := doc.NewMap(doc.Entry("name", doc.NewText(s.Name)), doc.Entry("transport", doc.NewText(s.Transport)))
-	for _, pair := range []doc.Pair{doc.Entry("url", s.URL), doc.Entry("command", s.Command), doc.Entry("args", s.Args)} {
+func (s Server) Node() *syntax.Node {
+	node := syntax.NewMap(syntax.Entry("name", syntax.NewText(s.Name)), syntax.Entry("transport", syntax.NewText(s.Transport)))
+	for _, pair := range []syntax.Pair{syntax.Entry("url", s.URL), syntax.Entry("command", s.Command), syntax.Entry("args", s.Args)} {
 		if pair.Value.Truthy() {
 			node.Pairs = append(node.Pairs, pair)
 		}

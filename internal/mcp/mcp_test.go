@@ -4,13 +4,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 func read(t *testing.T, text string) (server Server, problems string) {
 	t.Helper()
-	parsed, err := doc.ParseYAML(&source.File{Text: text}, false)
+	parsed, err := syntax.ParseYAML(&source.File{Text: text}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/nikolalohinski/gonja/v2/nodes"
 	"github.com/nikolalohinski/gonja/v2/parser"
 
-	"github.com/gym-prepare/gym/internal/doc"
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // maxGrowth is how much a template may add to an instruction.
-const maxGrowth = doc.MaxBytes
+const maxGrowth = syntax.MaxBytes
 
 // oneText is a loader that has one template, and no disk.
 type oneText string
@@ -78,7 +78,7 @@ type countedBody struct {
 func (b countedBody) Execute(r *exec.Renderer, _ *nodes.ControlStructureBlock) error {
 	defer func() { b.effort.depth-- }()
 	b.effort.steps++
-	if b.effort.depth++; b.effort.depth > doc.MaxDepth {
+	if b.effort.depth++; b.effort.depth > syntax.MaxDepth {
 		panic("a macro, loop or block calls itself without end")
 	}
 	if b.effort.steps > maxSteps {

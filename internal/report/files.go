@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/record"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/skipped"
 )

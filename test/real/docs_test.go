@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/doc"
-	"github.com/gym-prepare/gym/internal/source"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/testkit"
 	"github.com/gym-prepare/gym/internal/testregistry"
 )
@@ -21,9 +21,9 @@ func TestTheJobsOfTheCIPage(t *testing.T) {
 	s := testkit.New(t)
 	page, err := os.ReadFile("../../docs/ci.md")
 	s.Must(err)
-	var jobs []*doc.YAML
+	var jobs []*syntax.YAML
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		job, err := doc.ParseYAML(&source.File{Name: "ci.md", Text: block[1]}, false)
+		job, err := syntax.ParseYAML(&source.File{Name: "ci.md", Text: block[1]}, false)
 		if err != nil {
 			t.Fatal(err)
 		}

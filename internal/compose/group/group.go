@@ -1,0 +1,165 @@
+// Package group decodes a resolved Compose document into a typed group, checks
+// it as Gym does at prepare and at episode start, and gives the plan that the
+// server would run. There is one file for each family of rules.
+package group
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Input is what a document is judged against.
+type Input struct {
+	Task       *dataset.Task
+	Deployment *deployment.Deployment
+	Env        environ.Env
+	// Built lists the services that the task's own file has built.
+	Built []string
+	// RunsDockerfile is set if main runs the base image of a pull or overlay Dockerfile.
+	RunsDockerfile bool
+}
+
+// Group is the services of one episode. It does not change once decoded.
+type Group struct {
+	// Services has main, written or not.
+	Services []*Service
+	// Needs is what the deployment must provide.
+	Needs    []Need
+	Findings finding.List
+	// ExplainedLinks are the links that a finding already covers.
+	ExplainedLinks []string
+
+	Input
+	root   *syntax.Node
+	byName map[string]*Service
+	// networks and volumes are the top-level declarations, normalized.
+	networks, volumes syntax.Keyed
+	// oddNetworks and oddVolumes are set if the top-level key is no mapping, so that any name may be meant.
+	oddNetworks, oddVolumes bool
+	// external has the volumes that are mounted, and links the bind sources that were searched.
+	external  map[string]bool
+	links     map[string][]string
+	logShares []logShare
+	// names lists the services for a message.
+	names string
+}
+
+// Service is one sandbox.
+type Service struct {
+	Name string
+	Pos  source.Pos
+	// Image is the reference as written. It is nil for a built service, for a
+	// main that runs the task's image, and where a finding says why there is none.
+	Image *syntax.Node
+	Built bool
+
+	// fields are the plan's, before the image is folded in.
+	fields syntax.Keyed
+	// broken is set if the service is not a mapping.
+	broken bool
+	block  *deployment.Block
+
+	gpus, shmSize int64
+	dependencies  []dependency
+	// peer is the service that network_mode names.
+	peer     *Service
+	networks []membership
+	// adrift is set if a fault leaves it open which networks the service is on.
+	adrift  bool
+	ports   []*syntax.Node
+	mounts  []*syntax.Node
+	uploads []*syntax.Node
+	logs    []*syntax.Node
+}
+
+// IsMain reports whether this is the agent's service.
+func (s *Service) IsMain() bool { return s.Name == compose.Main }
+
+// Decode reads root, which has a mapping of services, and runs the rules that need no image.
+func Decode(root *syntax.Node, input Input) *Group {
+	written := root.Get("services").Pairs
+	if root.Get("services", compose.Main) == nil {
+		written = append([]syntax.Pair{{Key: compose.Main, Pos: root.Pair("services").Pos}}, written...)
+	}
+	g := &Group{Input: input, root: root, byName: make(map[string]*Service, len(written))}
+	for _, pair := range written {
+		s := &Service{Name: pair.Key, Pos: pair.Pos}
+		g.Services, g.byName[s.Name] = append(g.Services, s), s
+	}
+	g.names = listNames(g.Services)
+	g.checkTopLevel()
+	g.declareNetworks()
+	g.declareVolumes()
+	for i, s := range g.Services {
+		g.decodeService(s, written[i].Value)
+	}
+	g.shareLogs()
+	g.checkCycles()
+	g.checkAliases()
+	g.checkSizing()
+	g.needGroups()
+	return g
+}
+
+func (g *Group) checkTopLevel() {
+	for _, pair := range g.root.Others("name", "services", "networks", "volumes") {
+		f := g.Findings.Add(finding.ComposeUnknownKey, pair.Pos, "Gym refuses the top-level key %q", pair.Key)
+		switch {
+		case pair.Key == "version":
+			f.Fix("remove it; Docker Compose ignores it too")
+		case pair.Value.Any(func(n *syntax.Node) bool { return n.Aliased }):
+			f.Fix("move its anchor to the first service that uses it, and remove the key")
+		default:
+			f.Fix("remove it; only name, services, networks and volumes are read")
+		}
+	}
+	if g.Task.Settings == nil {
+		return
+	}
+	for _, named := range g.Task.Settings.Services {
+		if g.byName[named.Value()] == nil {
+			g.Findings.Add(finding.ComposeServiceMissing, named.Pos, "an artifact or collect hook names the service %q, which the group does not have", named).
+				Fix("name one of %s", g.names)
+		}
+	}
+}
+
+func listNames(services []*Service) string {
+	// The rest would be cut from a message anyway.
+	const listed = 40
+	var names []string
+	for _, s := range services[:min(len(services), listed)] {
+		names = append(names, s.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// refuse reports a fault of a service. The message follows `service "name"`.
+func refuse(findings *finding.List, s *Service, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	return findings.Add(rule, pos, "service %q "+format, slices.Concat([]any{s.Name}, args)...).For(s.Name)
+}
+
+func (g *Group) refuse(s *Service, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	return refuse(&g.Findings, s, rule, pos, format, args...)
+}
+
+// set replaces a field of the plan, and keeps its place.
+func (s *Service) set(key string, value *syntax.Node) {
+	s.fields.Set(syntax.Pair{Key: key, Pos: s.field(key).Pos, Value: value})
+}
+
+// field returns a field with the place of its key. Its Value is nil if it is absent.
+func (s *Service) field(key string) syntax.Pair {
+	return (&syntax.Node{Pairs: s.fields.Pairs}).Pair(key)
+}
+
+var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)

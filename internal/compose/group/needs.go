@@ -1,0 +1,161 @@
+package group
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Setting is a key of a sandbox block, by its path below the provider.
+type Setting string
+
+// The settings that a group can need.
+const (
+	Networking     Setting = "networking.enabled"
+	Loopback       Setting = "networking.loopback_forwarding"
+	BackgroundExec Setting = "operations.background_exec"
+	ShmKey         Setting = "runtime_requirements.shm_size_metadata_key"
+	Probe          Setting = "runtime_requirements.capability_probes"
+	Storage        Setting = "shared_storage.host_path"
+	// VolumeSource stands beside the provider, not below it. It needs Storage too.
+	VolumeSource Setting = "volume_sources"
+)
+
+// Need is one use of a setting. Both the provider rules and `dataset requirements` follow from these.
+type Need struct {
+	Setting Setting
+	Block   *deployment.Block
+	// Key is the capability or source that needs it, if there is one.
+	Key     masked.Text
+	Service string
+	Pos     source.Pos
+	// Why follows the service's name, and precedes Key.
+	Why string
+}
+
+// Path returns the setting's full key.
+func (n Need) Path() string {
+	if n.Setting == VolumeSource {
+		return n.Block.Name + "." + string(n.Setting)
+	}
+	return n.Block.Name + "." + deployment.OpenSandbox + "." + string(n.Setting)
+}
+
+func (g *Group) taskBlock() *deployment.Block {
+	return TaskBlock(g.Task.Settings != nil && g.Task.Settings.Environment.GPUs != 0, g.Deployment)
+}
+
+// TaskBlock returns the block that serves a task's own sandbox.
+func TaskBlock(declaresGPUs bool, deployment *deployment.Deployment) *deployment.Block {
+	if declaresGPUs {
+		return cmp.Or(deployment.GPU, deployment.Sandbox)
+	}
+	return deployment.Sandbox
+}
+
+func (g *Group) need(s *Service, need Need) {
+	need.Service, need.Block = s.Name, s.block
+	g.Needs = append(g.Needs, need)
+}
+
+func (g *Group) needProbes(s *Service, capabilities *syntax.Node) {
+	if !capabilities.Is(syntax.List, syntax.Null) && s.block.Provider == deployment.OpenSandbox {
+		g.refuse(s, finding.ProviderCapabilityProbe, capabilities.Pos, "has a cap_add that is %s, so no entry of capability_probes can match", capabilities.Type()).Fix("write cap_add: [NAME]")
+	}
+	for _, capability := range capabilities.Items {
+		if !capability.Is(syntax.Unknown) {
+			g.need(s, Need{Setting: Probe, Key: capability.Text, Pos: capability.Pos, Why: "adds the capability"})
+		}
+	}
+}
+
+func (g *Group) needGroups() {
+	own := g.taskBlock()
+	g.Needs = append(g.Needs, Need{Setting: Networking, Block: own, Pos: g.root.Pair("services").Pos})
+	for _, s := range g.Services {
+		if s.block != own {
+			g.Needs = append(g.Needs, Need{Setting: Networking, Block: s.block, Pos: s.Pos})
+			return
+		}
+	}
+}
+
+// Unmet reports the needs that the deployment does not meet, or meets with a placeholder.
+func Unmet(needs []Need) finding.List {
+	var c needChecker
+	for _, c.Need = range needs {
+		switch {
+		case c.Setting == VolumeSource:
+			c.checkSource()
+		case c.Block.Provider == deployment.OpenSandbox:
+			c.checkProvider()
+		case c.Block.Provider != "" && c.Setting == Networking:
+			c.findings.Add(finding.ProviderNoGroups, c.Pos, "the task is a group of services, which the %s provider of the %s block cannot start", c.Block.Provider, c.Block.Name).
+				Fix("run it with --sandbox opensandbox")
+		}
+	}
+	return c.findings
+}
+
+type needChecker struct {
+	Need
+	findings finding.List
+}
+
+func (c *needChecker) refuse(rule *finding.Rule, format string, args ...any) *finding.Finding {
+	subject := "the task is a group of services"
+	if c.Key.Value != "" {
+		subject = finding.Sprintf("service %q %s %q", c.Service, c.Why, c.Key)
+	} else if c.Why != "" {
+		subject = finding.Sprintf("service %q %s", c.Service, c.Why)
+	}
+	return c.findings.Add(rule, c.Pos, "%s, but %s", finding.Whole(subject), finding.Whole(finding.Sprintf(format, args...))).For(c.Service)
+}
+
+// holds reports whether a setting has a real value, and warns of a placeholder.
+func (c *needChecker) holds(value string) bool {
+	if deployment.IsPlaceholder(value) {
+		c.refuse(finding.ConfigPlaceholder, "%s still holds a placeholder", c.Path()).Fix("put your cluster's value in its place")
+	}
+	return value != "" && !deployment.IsPlaceholder(value)
+}
+
+func (c *needChecker) checkProvider() {
+	switch block := c.Block; {
+	case c.Setting == Networking && !block.Networking:
+		c.refuse(finding.ProviderNetworking, "%s is not true", c.Path()).Fix("set %s: true in a --config file", c.Path())
+	case c.Setting == Loopback && !block.LoopbackForwarding, c.Setting == BackgroundExec && !block.BackgroundExec:
+		c.refuse(finding.ProviderLoopback, "%s is not true", c.Path()).Fix("set %s: true in a --config file", c.Path())
+	case c.Setting == ShmKey && !c.holds(block.ShmKey) && block.ShmKey == "":
+		c.refuse(finding.ProviderShmKey, "%s is not set", c.Path()).Fix("set it to the label by which your cluster sizes /dev/shm")
+	case c.Setting == Probe && !c.holds(block.Probes[c.Key.Value]) && block.Probes[c.Key.Value] == "":
+		c.refuse(finding.ProviderCapabilityProbe, "%s has no command for it", c.Path()).Fix("add %s there, with a command that succeeds only if the sandbox has it", c.Key)
+	case c.Setting == Storage && block.HostPath == "":
+		c.refuse(finding.ProviderSharedStorage, "%s is not set", c.Path()).Fix("set it to a folder that every node of the cluster mounts")
+	case c.Setting == Storage && c.holds(block.HostPath) && !path.IsAbs(block.HostPath):
+		c.refuse(finding.ProviderStoragePath, "%s is not an absolute path", c.Path()).Fix("write the folder's full path on the nodes")
+	}
+}
+
+func (c *needChecker) checkSource() {
+	mapped := c.Block.VolumeSources[c.Key.Value]
+	if mapped == "" {
+		c.refuse(finding.VolumeUnmapped, "%s does not map it", c.Path()).
+			Fix("add %q there, with a path below shared_storage.host_path; or ship the data under environment/", c.Key)
+		return
+	}
+	if c.Block.Provider != deployment.OpenSandbox {
+		return
+	}
+	if c.holds(mapped) && (path.IsAbs(mapped) || path.Clean(mapped) == "." || climbs(mapped) || strings.ContainsAny(mapped, "\\\x00")) {
+		c.refuse(finding.ProviderStoragePath, "its entry in %s is not a path below the storage root", c.Path()).Fix(`write a relative path with no ".." or backslash`)
+	}
+	c.Setting = Storage
+	c.checkProvider()
+}

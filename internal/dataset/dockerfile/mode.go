@@ -1,0 +1,262 @@
+// Package dockerfile tells how Gym would run a task's Dockerfile, and what a
+// build of one needs from its context.
+package dockerfile
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Mode is how Gym gets a task's image from its Dockerfile.
+type Mode string
+
+// The modes.
+const (
+	Pull    Mode = "pull"    // run the base image
+	Overlay Mode = "overlay" // run the base image, then the RUN lines at episode start
+	Build   Mode = "build"
+)
+
+// File is a Dockerfile as Gym's own reader sees it. That reader is simpler
+// than Docker's, and it alone decides the mode.
+type File struct {
+	Mode Mode
+	// Why says what calls for a build, and WhyPos where.
+	Why    string
+	WhyPos source.Pos
+	// Base is the FROM image, if Gym records it.
+	Base    string
+	BasePos source.Pos
+
+	clearsEntrypoint bool
+	// settings are the ENV, WORKDIR and USER lines, in order.
+	settings []setting
+}
+
+type setting struct {
+	line
+	key, value string // key is set for ENV alone; value is not yet expanded
+}
+
+// line is an instruction with its continuations joined.
+type line struct {
+	name, arguments string
+	pos             source.Pos
+}
+
+// Read classifies a Dockerfile.
+func Read(file *source.File) *File {
+	file.AllowQuotes()
+	f := &File{Mode: Pull}
+	start := source.Pos{File: file, Line: 1, Column: 1}
+	lines, escapes := logicalLines(file)
+	for _, each := range lines {
+		if each.name == "ENV" {
+			file.KeepPrivate(each.pos.Line)
+		}
+	}
+	switch {
+	case strings.HasPrefix(file.Text, source.BOM):
+		return needsBuild(start, "starts with a BOM (byte-order mark), which hides its first line from Gym")
+	case escapes:
+		return needsBuild(start, "has an escape directive")
+	case len(lines) == 0:
+		return needsBuild(start, "has no FROM")
+	case lines[0].name != "FROM":
+		return needsBuild(lines[0].pos, "does not start with FROM")
+	}
+	from := strings.Fields(lines[0].arguments)
+	if len(from) == 0 || strings.HasPrefix(from[0], "--") || strings.Contains(from[0], "$") || len(from) > 1 && (len(from) != 3 || !strings.EqualFold(from[1], "AS")) {
+		return needsBuild(lines[0].pos, "has a FROM with a flag, a variable or more than an image")
+	}
+	f.Base, f.BasePos = from[0], wordPos(file, lines[0].pos.Line, from[0])
+	for _, each := range lines[1:] {
+		if why := f.add(each); why != "" {
+			return needsBuild(each.pos, why)
+		}
+	}
+	// Gym meets an expansion only after it has recorded the base, so Base stays.
+	for _, each := range f.settings {
+		if !expandsSimply(each.value) {
+			f.Mode, f.Why, f.WhyPos = Build, "has a ${...} that Gym cannot expand", each.pos
+			break
+		}
+	}
+	return f
+}
+
+func needsBuild(pos source.Pos, why string) *File { return &File{Mode: Build, Why: why, WhyPos: pos} }
+
+// wordPos returns the place of an instruction's argument, or the line's start if it is on a later line.
+func wordPos(file *source.File, line int, word string) source.Pos {
+	// Separators become blanks, so that "app" is not found in "--chown=app".
+	text := separators.Replace(file.Line(line)) + " "
+	before, _, found := strings.Cut(text, " "+word+" ")
+	if !found {
+		return source.Pos{File: file, Line: line, Column: 1}
+	}
+	return source.Pos{File: file, Line: line, Column: utf8.RuneCountInString(strings.TrimPrefix(before, source.BOM)) + 2}
+}
+
+var separators = strings.NewReplacer("\t", " ", `"`, " ", `\`, " ")
+
+var escapeDirective = regexp.MustCompile(`(?i)^#\s*escape\s*=`)
+
+func logicalLines(file *source.File) (lines []line, escapes bool) {
+	var joined strings.Builder
+	var start source.Pos
+	flush := func() {
+		if text := strings.TrimSpace(joined.String()); text != "" {
+			name, arguments := cutWord(text)
+			lines = append(lines, line{strings.ToUpper(name), arguments, start})
+		}
+		joined.Reset()
+		start.Line = 0
+	}
+	number := 0
+	for text := range strings.SplitSeq(file.Text, "\n") {
+		number++
+		trimmed := strings.TrimSpace(text)
+		if trimmed == "" || trimmed[0] == '#' {
+			escapes = escapes || len(lines) == 0 && start.Line == 0 && trimmed != "" && escapeDirective.MatchString(trimmed)
+			continue
+		}
+		if start.Line == 0 {
+			start = source.Pos{File: file, Line: number, Column: strings.Index(text, trimmed) + 1}
+		}
+		piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
+		if joined.WriteString(piece); !continued {
+			flush()
+		}
+	}
+	flush()
+	return lines, escapes
+}
+
+func cutWord(text string) (word, rest string) {
+	if i := strings.IndexAny(text, " \t"); i >= 0 {
+		return text[:i], strings.TrimSpace(text[i:])
+	}
+	return text, ""
+}
+
+// add takes in an instruction after FROM, or says why it calls for a build.
+func (f *File) add(each line) (why string) {
+	switch each.name {
+	case "LABEL":
+	case "ENTRYPOINT", "CMD":
+		if list, ok := jsonList(each.arguments); !ok || len(list) > 0 {
+			return "has " + each.name
+		}
+		f.clearsEntrypoint = f.clearsEntrypoint || each.name == "ENTRYPOINT"
+	case "WORKDIR", "USER":
+		if each.arguments == "" {
+			return "has an empty " + each.name
+		}
+		f.settings = append(f.settings, setting{line: each, value: each.arguments})
+	case "ENV":
+		if !f.addEnv(each) {
+			return "has an ENV that is not KEY=value or KEY value"
+		}
+	case "RUN":
+		if f.Mode = Overlay; !runsInSandbox(each.arguments) {
+			return "has a RUN with a flag, a heredoc or no command"
+		}
+	case "FROM":
+		return "has several stages"
+	case "COPY", "ADD", "ARG", "EXPOSE", "HEALTHCHECK", "VOLUME", "SHELL", "STOPSIGNAL", "ONBUILD", "MAINTAINER":
+		return "has " + each.name
+	default:
+		return "has an instruction that Gym does not know"
+	}
+	return ""
+}
+
+func (f *File) addEnv(each line) bool {
+	words := shellWords(each.arguments)
+	if len(words) == 0 || !strings.Contains(words[0], "=") {
+		key, value := cutWord(each.arguments)
+		f.settings = append(f.settings, setting{each, key, value})
+		return value != ""
+	}
+	for _, word := range words {
+		key, value, found := strings.Cut(word, "=")
+		if !found || key == "" {
+			return false
+		}
+		f.settings = append(f.settings, setting{each, key, value})
+	}
+	return true
+}
+
+func jsonList(text string) (list []json.RawMessage, ok bool) {
+	ok = strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &list) == nil
+	return list, ok
+}
+
+var heredoc = regexp.MustCompile(`^<<-?(\w+|"[^"]+"|'[^']+')$`)
+
+func runsInSandbox(arguments string) bool {
+	if list, ok := jsonList(arguments); ok {
+		return len(list) > 0 && !slices.ContainsFunc(list, func(item json.RawMessage) bool { return item[0] != '"' })
+	}
+	return arguments != "" && !strings.HasPrefix(arguments, "--") &&
+		(!strings.Contains(arguments, "<<") || !slices.ContainsFunc(shellWords(arguments), heredoc.MatchString))
+}
+
+// scanWords calls visit for each byte that no backslash escapes, with the quote that it is inside.
+func scanWords(text string, visit func(i int, quote byte)) {
+	var quote byte
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && quote != '\'':
+			i++
+		case c == quote:
+			quote = 0
+		case quote == 0 && (c == '"' || c == '\''):
+			quote = c
+		default:
+			visit(i, quote)
+		}
+	}
+}
+
+// shellWords splits on unquoted blanks, and keeps quotes and escapes in the words.
+func shellWords(text string) []string {
+	var words []string
+	start := 0
+	scanWords(text+" ", func(i int, quote byte) {
+		if quote == 0 && (i == len(text) || text[i] == ' ' || text[i] == '\t') {
+			if i > start {
+				words = append(words, text[start:i])
+			}
+			start = i + 1
+		}
+	})
+	if start < len(text) {
+		words = append(words, text[start:])
+	}
+	return words
+}
+
+var simpleExpansion = regexp.MustCompile(`^\$\{[A-Za-z_][A-Za-z0-9_]*(\}|:?[-+])`)
+
+// expandsSimply reports whether each ${...} in a word is closed, named, and at most has a default or an alternative.
+func expandsSimply(word string) bool {
+	simple, open := true, 0
+	scanWords(word, func(i int, quote byte) {
+		switch {
+		case quote != '\'' && strings.HasPrefix(word[i:], "${"):
+			simple = simple && simpleExpansion.MatchString(word[i:])
+			open++
+		case word[i] == '}' && open > 0:
+			open--
+		}
+	})
+	return simple && open == 0
+}

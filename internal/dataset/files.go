@@ -1,0 +1,92 @@
+package dataset
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"io"
+	"unicode/utf8"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// InstructionPath returns the instruction of the task's first turn.
+func (t *Task) InstructionPath() string {
+	if len(t.Settings.Steps) > 0 {
+		return "steps/" + t.Settings.Steps[0].Name.Value() + "/instruction.md"
+	}
+	return "instruction.md"
+}
+
+func (t *Task) checkFiles(d *Dataset) {
+	if len(t.Settings.Steps) > 0 {
+		for _, step := range t.Settings.Steps {
+			if step.Name != nil {
+				t.checkStep(step)
+			}
+		}
+		return
+	}
+	if !t.checkInstruction("instruction.md") {
+		t.Findings.Add(finding.TaskFiles, t.At("instruction.md"), "the task has no instruction.md").Fix("add instruction.md, with what the agent is to do")
+	}
+	hasTests, hasScript := t.has("tests", taskfs.Dir), t.has("tests/test.sh", taskfs.File)
+	pythonGrades := !hasTests && d.hasVerifier || !hasScript && t.has("tests/verifier.py", taskfs.File)
+	switch key := cmp.Or(t.Settings.verifier.rewardKey, d.rewardKey); {
+	case pythonGrades && key != nil && key.Value() != "reward":
+		t.Findings.Add(finding.TaskFiles, key.Pos, "reward_key is %q, but a verifier.py grades this task, and gives only %q", key, "reward").
+			Fix("remove reward_key, or grade with tests/test.sh")
+	case pythonGrades || hasScript:
+	case hasTests:
+		t.Findings.Add(finding.TaskNoTestScript, t.At("tests"), "tests/ holds neither test.sh nor verifier.py").Fix("add tests/test.sh, which writes /logs/verifier/reward.txt")
+	default:
+		t.Findings.Add(finding.TaskFiles, t.At("tests"), "the task has no tests/ folder").Fix("add tests/test.sh, or a verifier.py at the dataset's root")
+	}
+}
+
+func (t *Task) checkStep(step Step) {
+	dir := "steps/" + step.Name.Value()
+	if !t.has(dir, taskfs.Dir) {
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no folder %s/", step.Name, dir).Fix("add %s/instruction.md", dir)
+	} else if !t.checkInstruction(dir + "/instruction.md") {
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no instruction.md", step.Name).Fix("add %s/instruction.md", dir)
+	}
+	if !t.has(dir+"/tests/test.sh", taskfs.File) && !t.has("tests/test.sh", taskfs.File) {
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no test.sh", step.Name).Fix("add %s/tests/test.sh, or tests/test.sh for all steps", dir)
+	}
+}
+
+// checkInstruction reports an instruction that is not text, and returns false if there is none.
+func (t *Task) checkInstruction(rel string) bool {
+	if kind := t.Folder.Resolve(rel).Kind; kind == taskfs.Missing || kind == taskfs.Dir {
+		return t.has(rel, taskfs.File)
+	}
+	if verdict, err := t.Folder.Stream(rel, checkText); cmp.Or(err, verdict) != nil {
+		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(rel), cmp.Or(err, verdict))
+	}
+	return true
+}
+
+// checkText reads UTF-8 of any length.
+func checkText(content io.Reader) error {
+	buffered := bufio.NewReader(content)
+	for {
+		chunk, err := buffered.Peek(buffered.Size())
+		// Leave a character that the chunk's end cuts for the next round.
+		for cut := 1; err == nil && cut < utf8.UTFMax; cut++ {
+			if utf8.RuneStart(chunk[len(chunk)-cut]) {
+				chunk = chunk[:len(chunk)-cut]
+				break
+			}
+		}
+		if !utf8.Valid(chunk) || bytes.IndexByte(chunk, 0) >= 0 {
+			return source.ErrNotText
+		}
+		if err != nil {
+			return nil //nolint:nilerr // the folder reports a failed read
+		}
+		_, _ = buffered.Discard(len(chunk)) // they were just peeked
+	}
+}

@@ -1,0 +1,65 @@
+package dataset
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+)
+
+// restriction returns the value that restricts a table's network, if any, and its key.
+func (t table) restriction() (*syntax.Node, string) {
+	mode, hosts := t.choice("network_mode", "public", "no-network", "allowlist"), t.texts("allowed_hosts")
+	switch {
+	case mode != nil && mode.Raw == "allow_internet" && mode.Value() != "public":
+		return mode, mode.Raw
+	case mode != nil && mode.Value() != "public":
+		return mode, "network_mode"
+	case len(hosts) > 0:
+		return t.Get("allowed_hosts"), "allowed_hosts"
+	}
+	return nil, ""
+}
+
+func (t table) refuseRestriction() {
+	if value, key := t.restriction(); value != nil {
+		t.findings.Add(finding.TaskNetwork, value.Pos, "%s restricts the network, which Gym can do only for a separate verifier", t.name(key)).
+			Fix(`if the task stays fair with the internet, write network_mode = "public" with no allowed_hosts, here or in dataset.toml`)
+	}
+}
+
+var hostName = regexp.MustCompile(`^(\*\.)?([A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.?$`)
+
+// verifierRestriction checks the one restriction that Gym can enforce, and returns it.
+func (t table) verifierRestriction() *syntax.Node {
+	value, _ := t.restriction()
+	hosts := t.Get("allowed_hosts")
+	if len(hosts.Elements()) > 0 && t.Get("network_mode").Value() != "allowlist" {
+		t.findings.Add(finding.TaskNetwork, hosts.Pos, "verifier.allowed_hosts has no effect in this network_mode").Fix(`write network_mode = "allowlist"`)
+	}
+	for _, host := range hosts.Elements() {
+		if _, err := netip.ParseAddr(host.Value()); host.Is(syntax.String) && err != nil && !hostName.MatchString(strings.TrimSpace(host.Value())) {
+			t.findings.Add(finding.TaskNetwork, host.Pos, "verifier.allowed_hosts holds %q, which is not a host", host).
+				Fix("write a host name, *. and a host name, or an IP address, with no scheme, port or range")
+		}
+	}
+	return value
+}
+
+// checkRestriction requires that a restricted verifier never share the agent's sandbox.
+func (t *Task) checkRestriction() {
+	own := t.Settings.verifier
+	if own.restriction == nil {
+		return
+	}
+	shared := slices.ContainsFunc(t.Settings.Steps, func(step Step) bool { return step.verifier.mode != "separate" })
+	if shared || len(t.Settings.Steps) == 0 && own.mode != "separate" {
+		t.Findings.Add(finding.TaskNetwork, own.restriction.Pos, "[verifier] restricts the network, but runs in the agent's sandbox").
+			Fix(`set environment_mode = "separate" for the verifier and every step, or remove the restriction`)
+		return
+	}
+	t.Verifier.Restriction = own.restriction
+}

@@ -1,0 +1,152 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// DockerfilePath is where a task keeps its Dockerfile.
+const DockerfilePath = "environment/Dockerfile"
+
+// Task is a loaded task.
+type Task struct {
+	Entry
+	// Folder is nil if nothing in the task can be looked at.
+	Folder *taskfs.Folder
+	// Settings is nil if task.toml does not parse.
+	Settings *Settings
+	// Dockerfile is nil if there is none, or it cannot be read.
+	Dockerfile *dockerfile.File
+	Verifier   Verifier
+	Findings   finding.List
+}
+
+// Load reads one task. Whatever is wrong with it becomes a finding.
+func (d *Dataset) Load(ctx context.Context, entry Entry, slow func(read func())) *Task {
+	t := &Task{Entry: entry, Findings: slices.Clone(d.findings)}
+	switch {
+	case entry.link:
+		t.Findings.Add(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").Fix("replace the link with a copy of the folder")
+		return t
+	case entry.closed != nil:
+		t.Findings.Add(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(entry.closed)).Fix("let this user read it, or move it out of the dataset")
+		return t
+	}
+	t.Folder = taskfs.Open(ctx, d.Folder.Abs(entry.Path))
+	t.Folder.Slow = slow
+	if d.Single && t.Folder.IsFile("tasks.jsonl") {
+		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"), "this is a template, from which Gym renders one task for each row").
+			Fix("let NeMo Gym render it, then validate results/harbor/%s/rendered", entry.ID)
+		t.Folder = nil
+		return t
+	}
+	t.loadSettings(d)
+	if file := t.Text(DockerfilePath, finding.TaskUnreadable); file != nil {
+		t.Dockerfile = dockerfile.Read(file)
+	}
+	t.checkData()
+	if t.Settings != nil {
+		t.checkImage()
+		t.checkFiles(d)
+		t.checkVerifiers()
+		t.checkRestriction()
+	}
+	return t
+}
+
+// Name returns a path in the task as findings show it.
+func (t *Task) Name(rel string) string {
+	if rel == "." {
+		return t.Path
+	}
+	return t.Path + "/" + rel
+}
+
+// At returns the position of a whole file of the task.
+func (t *Task) At(rel string) source.Pos { return source.In(t.Name(rel)) }
+
+// Text reads a file of the task. It returns nil for one that is absent, or
+// unreadable and reported under rule. A bad link is left for Hash to report.
+func (t *Task) Text(rel string, rule *finding.Rule) *source.File {
+	if t.Folder.Resolve(rel).Kind == taskfs.Missing {
+		return nil
+	}
+	file, err := t.Folder.Text(rel, t.Name(rel))
+	if err != nil {
+		t.Findings.AddReadError(rule, t.Name(rel), err)
+	}
+	return file
+}
+
+func (t *Task) loadSettings(d *Dataset) {
+	if _, err := t.Folder.Bytes("task.toml"); errors.Is(err, taskfs.ErrBadLink) {
+		return
+	} else if err != nil {
+		t.Findings.AddReadError(finding.TaskUnreadable, t.Name("task.toml"), err)
+		return
+	}
+	root := ReadTOML(t.Folder, "task.toml", t.Name("task.toml"), finding.TaskTOML, &t.Findings)
+	if root == nil {
+		return
+	}
+	var own finding.List
+	t.Settings = decodeSettings(root, nil, &own)
+	if override := d.overrides[t.ID]; override != nil {
+		// Gym types task.toml before the override, but judges what it asks for only after.
+		own = slices.DeleteFunc(own, func(f *finding.Finding) bool { return f.Rule != finding.TaskTOML })
+		t.Settings = decodeSettings(overridden(root, override, &own), override.Pos.File, &own)
+	}
+	t.Findings = append(t.Findings, own...)
+	t.Settings.Environment.scale(d.resourceMultiplier)
+	if own := t.Settings.verifier.environment; own != nil {
+		own.scale(d.resourceMultiplier)
+	}
+}
+
+// has reports whether rel is of the kind, or is behind a bad link, which Hash reports.
+func (t *Task) has(rel string, kind taskfs.Kind) bool {
+	target := t.Folder.Resolve(rel)
+	return target.Kind == kind || target.Kind == taskfs.Missing && len(target.Links) > 0
+}
+
+func (t *Task) checkImage() {
+	environment := t.Settings.Environment
+	if environment.Image == nil && !environment.ImageRefused && t.Folder.Kind(DockerfilePath) == taskfs.Missing && t.Folder.Kind("environment") != taskfs.Link {
+		t.Findings.Add(finding.TaskNoImage, t.At("task.toml"), "the task has neither a docker_image nor an environment/Dockerfile").
+			Fix("set docker_image under [environment], or add environment/Dockerfile under exactly that name")
+	}
+}
+
+// Hash returns the task's content hash, or "" if it has none, and reports what
+// hashing shows. It is silent on the explained paths, which another rule covers.
+func (t *Task) Hash(explained []string) (string, finding.List) {
+	var findings finding.List
+	content := t.Folder.Content()
+	for _, problem := range content.Problems {
+		pos := t.At(problem.Path)
+		reported := func(f *finding.Finding) bool { return f.Severity == finding.Error && f.Pos.String() == pos.String() }
+		switch {
+		case slices.Contains(explained, problem.Path) || slices.ContainsFunc(t.Findings, reported):
+		case problem.Link:
+			findings.Add(finding.TaskLink, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).Fix("replace the link with a copy of what it should lead to")
+		default:
+			findings.Add(finding.TaskUnreadable, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).Fix("let this user read it under a UTF-8 name, or remove it")
+		}
+	}
+	for _, rel := range content.LFSPointers {
+		findings.Add(finding.FileLFSPointer, t.At(rel), "%s is a Git LFS pointer, not the data", rel).Fix("run git lfs pull")
+	}
+	for _, rel := range content.CRLFScripts {
+		if _, built := taskfs.Rel("environment", rel); !built {
+			findings.Add(finding.FileCRLFScript, t.At(rel), "%s has CRLF line ends, which a shell cannot run", rel).
+				Fix(`save it with LF line ends, and put "*.sh text eol=lf" in .gitattributes`)
+		}
+	}
+	return content.Hash, findings
+}

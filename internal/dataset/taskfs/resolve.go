@@ -1,0 +1,96 @@
+package taskfs
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Target is where a path leads once its links are followed.
+type Target struct {
+	// Path is clean: relative to the folder, or absolute if Outside.
+	Path string
+	// Kind is Missing if Outside, since nothing outside is looked at.
+	Kind    Kind
+	Outside bool
+	// Links lists the links that were followed, AbsoluteLink the first with an absolute target.
+	Links        []string
+	AbsoluteLink string
+	// IsLink is set if the path's own last part is a link.
+	IsLink bool
+}
+
+// maxLinks is where Linux gives up on a chain of links.
+const maxLinks = 40
+
+// maxPath is longer than any path that the system accepts.
+const maxPath = 4096
+
+// Resolve follows a path, relative to the folder or absolute. Parts of it
+// that lie outside the folder are taken as written.
+func (f *Folder) Resolve(name string) Target {
+	if len(name) > maxPath {
+		return Target{Path: name}
+	}
+	if name == path.Clean(name) && !path.IsAbs(name) {
+		if kind := f.Kind(name); kind != Missing && kind != Link {
+			return Target{Path: name, Kind: kind}
+		}
+	}
+	var target Target
+	current := f.Path
+	if path.IsAbs(name) {
+		current = "/"
+	}
+	for pending := strings.Split(name, "/"); len(pending) > 0; {
+		next := step(current, pending[0])
+		pending = pending[1:]
+		rel, inside := Rel(f.Path, next)
+		if !inside || f.Kind(rel) != Link {
+			current = next
+			continue
+		}
+		target.IsLink = target.IsLink || len(pending) == 0
+		target.Links = append(target.Links, rel)
+		text, err := os.Readlink(next)
+		if err != nil || len(target.Links) > maxLinks {
+			target.Path = rel
+			return target
+		}
+		if path.IsAbs(text) {
+			current = "/"
+			if target.AbsoluteLink == "" {
+				target.AbsoluteLink = rel
+			}
+		}
+		pending = append(strings.Split(text, "/"), pending...)
+	}
+	rel, inside := Rel(f.Path, current)
+	if !inside {
+		target.Path, target.Outside = current, true
+		return target
+	}
+	target.Path, target.Kind = rel, f.Kind(rel)
+	return target
+}
+
+// step is path.Join for a clean directory and one name, which it need not scan again.
+func step(dir, name string) string {
+	switch name {
+	case "", ".":
+		return dir
+	case "..":
+		return dir[:max(strings.LastIndexByte(dir, '/'), 1)]
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + name
+}
+
+// Real returns the absolute path with its links resolved, as Open needs it.
+func Real(name string) (string, error) {
+	abs, err := filepath.Abs(name)
+	if err == nil {
+		abs, err = filepath.EvalSymlinks(abs)
+	}
+	return abs, err
+}

@@ -1,0 +1,111 @@
+package dataset
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Verifier is what a task's separate verifiers need. It is zero if all are shared.
+type Verifier struct {
+	// Images are the docker_image values that they run.
+	Images []*syntax.Node
+	// Built is the environment of a verifier that is built from tests/, or nil.
+	Built *Environment
+	// Compose is the root of tests/docker-compose.yaml if the verifier is built and has one.
+	Compose *syntax.Node
+	// Restriction is a valid restriction of the verifier's network, or nil.
+	Restriction *syntax.Node
+}
+
+func (t *Task) checkVerifiers() {
+	composeFiles := map[string]*syntax.Node{}
+	check := func(v verifier, label, dir string) {
+		if v.mode != "separate" {
+			return
+		}
+		if _, read := composeFiles[dir]; !read {
+			composeFiles[dir] = t.readVerifierCompose(dir)
+		}
+		environment := cmp.Or(v.environment, t.Settings.verifier.environment, &t.Settings.Environment)
+		t.checkVerifierCompose(composeFiles[dir], environment.Image != nil)
+		switch {
+		case environment.ImageRefused:
+		case environment.Image != nil:
+			t.Verifier.Images = append(t.Verifier.Images, environment.Image)
+		case dir != "tests":
+			t.Findings.Add(finding.TaskVerifier, v.pos, "%s would be built from %s/, which Gym refuses", label, dir).
+				Fix("give it a docker_image, or move its tests to the task's tests/")
+		case !t.has("tests/Dockerfile", taskfs.File):
+			t.Findings.Add(finding.TaskVerifier, v.pos, "%s has no docker_image, and there is no tests/Dockerfile", label).
+				Fix("set docker_image under [verifier.environment], which inherits nothing, or add tests/Dockerfile")
+		case t.Verifier.Built == nil:
+			t.Verifier.Built, t.Verifier.Compose = environment, composeFiles[dir]
+		}
+	}
+	check(t.Settings.verifier, "the separate verifier", "tests")
+	for _, step := range t.Settings.Steps {
+		dir := "steps/" + step.Name.Value() + "/tests"
+		if step.Name == nil || !t.Folder.IsDir(dir) {
+			dir = "tests"
+		}
+		// A step that only follows the task would repeat the task's finding.
+		if dir != "tests" || step.verifier.environment != nil || t.Settings.verifier.mode != "separate" {
+			check(step.verifier, "the separate verifier of step "+syntax.Quote(step.Name.Value()), dir)
+		}
+	}
+}
+
+func (t *Task) readVerifierCompose(dir string) *syntax.Node {
+	file := t.Text(dir+"/docker-compose.yaml", finding.TaskVerifier)
+	if file == nil {
+		return nil
+	}
+	parsed, err := syntax.ParseYAML(file, false)
+	if err != nil {
+		t.Findings.AddParseError(finding.TaskVerifier, err)
+		return nil
+	}
+	file.AllowQuotes()
+	parsed.Root.KeepPrivate("environment")
+	return parsed.Root
+}
+
+// checkVerifierCompose lets a verifier's Compose file say how to build main, and nothing else.
+func (t *Task) checkVerifierCompose(root *syntax.Node, prebuilt bool) {
+	refuse := func(pos source.Pos, format string, args ...any) {
+		t.Findings.Add(finding.TaskVerifier, pos, "the verifier's Compose file "+format, args...).
+			Fix("a separate verifier is one sandbox: keep only services.main, with image, build and pull_policy if it is built, else with pull_policy alone")
+	}
+	services, main := root.Get("services"), root.Get("services", "main")
+	if root != nil && !root.Is(syntax.Map) {
+		refuse(root.Pos, "is not a mapping")
+	}
+	for _, level := range []*syntax.Node{services, main} {
+		if !level.IsNull() && !level.Is(syntax.Map) {
+			refuse(level.Pos, "has %s where a mapping belongs", level.Type())
+		}
+	}
+	for _, pair := range root.Others("services", "name", "version") {
+		if !strings.HasPrefix(pair.Key, "x-") {
+			refuse(pair.Pos, "has the top-level key %q", pair.Key)
+		}
+	}
+	for _, pair := range services.Others("main") {
+		refuse(pair.Pos, "has the service %q", pair.Key)
+	}
+	allowed := []string{"pull_policy", "image", "build"}
+	if prebuilt {
+		allowed = allowed[:1]
+		if policy := main.Get("pull_policy"); strings.EqualFold(strings.TrimSpace(policy.Value()), "build") {
+			refuse(policy.Pos, "asks for a build, but the verifier has a docker_image")
+		}
+	}
+	for _, pair := range main.Others(allowed...) {
+		refuse(pair.Pos, "gives main the key %q", pair.Key)
+	}
+}

@@ -1,0 +1,221 @@
+// Package deployment reads NeMo Gym's layered configuration, and gives the
+// settings that a prepare depends on as one typed Deployment.
+//
+// It does not use viper, which lower-cases keys and splits them on dots: here
+// keys are image prefixes, paths and variable names.
+package deployment
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// OpenSandbox is the one provider that starts groups.
+const OpenSandbox = "opensandbox"
+
+// Providers lists the names that --sandbox accepts.
+func Providers() []string {
+	return []string{"apptainer", "daytona", "docker", "e2b", "ecs_fargate", "enroot", OpenSandbox}
+}
+
+// Sources says where the configuration comes from.
+type Sources struct {
+	Sandbox    string
+	Files      []string
+	SearchDirs []string
+	Overrides  []string
+	Env        environ.Env
+	// DatasetRoot is untrusted: an env.yaml below it is not read unasked.
+	DatasetRoot string
+	// SkipCredentials leaves images.auth unresolved, for a run that asks no registry.
+	SkipCredentials bool
+}
+
+// layers collects the configuration, lowest priority first.
+type layers struct {
+	Sources
+	merged *syntax.Node
+	names  []string
+	listed map[string]bool
+}
+
+func loadLayers(sources Sources) (*layers, error) {
+	l := &layers{Sources: sources, merged: syntax.NewMap(), listed: map[string]bool{}}
+	overrides, err := parseOverrides(sources.Overrides)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.addProvider(); err != nil {
+		return nil, err
+	}
+	envFile, envRoot, err := l.readEnvFile()
+	if err != nil {
+		return nil, err
+	}
+	// Gym turns --sandbox and --config into config_paths, which replaces that of env.yaml.
+	files := slices.Concat(sources.Files, pathsOf(overrides))
+	if len(files) == 0 && sources.Sandbox == "" {
+		files = pathsOf(envRoot)
+	}
+	if err := l.addFiles(files, source.Pos{}); err != nil {
+		return nil, err
+	}
+	if envRoot != nil {
+		l.add(envFile, envRoot)
+	}
+	for _, override := range sources.Overrides {
+		key, _, _ := strings.Cut(override, "=")
+		l.names = append(l.names, key+"=...")
+	}
+	l.merged = merge(l.merged, overrides)
+	return l, nil
+}
+
+func pathsOf(root *syntax.Node) []string {
+	var paths []string
+	for _, item := range root.Get("config_paths").Elements() {
+		paths = append(paths, item.Value())
+	}
+	return paths
+}
+
+func (l *layers) add(name string, root *syntax.Node) {
+	l.merged, l.names = merge(l.merged, root), append(l.names, name)
+}
+
+// addProvider stands in for the file that Gym ships for --sandbox, as far as prepare reads it.
+func (l *layers) addProvider() error {
+	if l.Sandbox == "" {
+		return nil
+	}
+	if !slices.Contains(Providers(), l.Sandbox) {
+		return fmt.Errorf("--sandbox %q is not one of %s; a newer provider can be named in a --config file instead, as sandbox: {NAME: {}}",
+			l.Sandbox, strings.Join(Providers(), ", "))
+	}
+	settings := syntax.NewMap()
+	if l.Sandbox == OpenSandbox {
+		settings = syntax.NewMap(syntax.Entry("operations", syntax.NewMap(syntax.Entry("background_exec", syntax.NewBool(true)))))
+	}
+	l.add("--sandbox "+l.Sandbox, syntax.NewMap(syntax.Entry("sandbox", syntax.NewMap(syntax.Entry(l.Sandbox, settings)))))
+	return nil
+}
+
+// locate returns the first hit for a path among Gym's search roots.
+func (l *layers) locate(name string) (string, bool) {
+	name, _ = l.Env.ExpandHome(name)
+	roots := []string{""}
+	if !filepath.IsAbs(name) {
+		roots = slices.Concat(l.SearchDirs, filepath.SplitList(l.Env["NEMO_GYM_EXTRA_ROOTS"]), roots)
+	}
+	for _, root := range roots {
+		root, _ = l.Env.ExpandHome(root)
+		if _, err := os.Stat(filepath.Join(root, name)); err == nil {
+			return filepath.Join(root, name), true
+		}
+	}
+	return name, false
+}
+
+func identity(path string) string {
+	resolved, _ := taskfs.Real(path) // the file was just seen, and reading it reports any trouble
+	return resolved
+}
+
+func (l *layers) readEnvFile() (string, *syntax.Node, error) {
+	path, found := l.locate("env.yaml")
+	if !found {
+		return "", nil, nil
+	}
+	_, inDataset := taskfs.Rel(l.DatasetRoot, identity(filepath.Dir(path)))
+	named := slices.ContainsFunc(l.Files, func(file string) bool {
+		located, _ := l.locate(file)
+		return identity(located) == identity(path)
+	})
+	if l.DatasetRoot != "" && inDataset && !named {
+		return "", nil, fmt.Errorf("%s lies inside the dataset, and would outrank your --config files and read your environment; "+
+			"if you trust it, name it with --config %[1]s, else run from another folder", path)
+	}
+	root, err := readFile(path)
+	return path, root, err
+}
+
+// addFiles adds files in order, each above those that it lists itself.
+func (l *layers) addFiles(names []string, listedAt source.Pos) error {
+	var paths []string
+	for _, name := range names {
+		path, found := l.locate(name)
+		if !found {
+			missing := fmt.Sprintf("config file %s does not exist in --search-dir, NEMO_GYM_EXTRA_ROOTS or the working directory", name)
+			return errors.New(strings.TrimPrefix(listedAt.String()+": "+missing, ": "))
+		}
+		if id := identity(path); !l.listed[id] || listedAt.File == nil {
+			l.listed[id], paths = true, append(paths, path)
+		}
+	}
+	for _, path := range paths {
+		root, err := readFile(path)
+		if err != nil {
+			return err
+		}
+		if included := root.Get("config_paths"); !included.IsNull() {
+			if !included.Is(syntax.List) {
+				return fmt.Errorf("%s: config_paths must be a list of files", included.Pos)
+			}
+			if err := l.addFiles(pathsOf(root), included.Pos); err != nil {
+				return err
+			}
+		}
+		l.add(path, root)
+	}
+	return nil
+}
+
+func readFile(path string) (*syntax.Node, error) {
+	file, err := source.Read(path, path)
+	if errors.Is(err, source.ErrNotText) {
+		return nil, fmt.Errorf("%s %w; save it as UTF-8", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	file.Deployment = true
+	parsed, parseErr := syntax.ParseYAML(file, false)
+	switch {
+	case parseErr != nil:
+		return nil, parseErr
+	case len(parsed.Repeated) > 0:
+		return nil, fmt.Errorf("%s: the key %q is written twice, which Gym refuses; merge the two", parsed.Repeated[0].Pos, parsed.Repeated[0].Key)
+	case parsed.Root.IsNull():
+		return syntax.NewMap(), nil
+	case !parsed.Root.Is(syntax.Map):
+		return nil, fmt.Errorf("%s: a config file must be a mapping, not %s", parsed.Root.Pos, parsed.Root.Type())
+	}
+	return parsed.Root, nil
+}
+
+// missingValue is OmegaConf's mark for a value that another layer must give.
+const missingValue = "???"
+
+// merge lays over on under: mappings deeply, anything else whole.
+func merge(under, over *syntax.Node) *syntax.Node {
+	if under != nil && over.Value() == missingValue {
+		return under
+	}
+	if !under.Is(syntax.Map) || !over.Is(syntax.Map) {
+		return over
+	}
+	entries := syntax.Keyed{Pairs: slices.Clone(under.Pairs)}
+	for _, pair := range over.Pairs {
+		pair.Value = merge(entries.Get(pair.Key), pair.Value)
+		entries.Set(pair)
+	}
+	return &syntax.Node{Kind: syntax.Map, Pos: over.Pos, Pairs: entries.Pairs}
+}

@@ -1,0 +1,73 @@
+package deployment
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/syntax"
+)
+
+// HarborPath is the block of Gym's Harbor environment server.
+const HarborPath = "harbor_environment_server.environment_servers.harbor"
+
+// homeOf returns the mapping in which Gym reads key, for a sandbox block of the given name.
+func homeOf(key, block string) (home string, known bool) {
+	provider := block + "." + OpenSandbox
+	switch key {
+	case "sandbox", "builds", "harbor_environment_server":
+		return "", true
+	case OpenSandbox, "volume_sources":
+		return block, true
+	case "networking", "runtime_requirements", "shared_storage", "images", "operations", "connection":
+		return provider, true
+	case "loopback_forwarding":
+		return provider + ".networking", true
+	case "shm_size_metadata_key", "capability_probes":
+		return provider + ".runtime_requirements", true
+	case "host_path":
+		return provider + ".shared_storage", true
+	case "auth", "rewrites":
+		return provider + ".images", true
+	case "background_exec":
+		return provider + ".operations", true
+	case "environment_servers":
+		return "harbor_environment_server", true
+	case "harbor":
+		return "harbor_environment_server.environment_servers", true
+	case "compose_overlay", "compose_variables", "gpu_sandbox_provider", "sandbox_provider_options":
+		return HarborPath, true
+	}
+	return "", false
+}
+
+// checkPlacement refuses a key that we know in a mapping where Gym would not
+// read it. Such a key does nothing, or makes the provider unknown and so turns checks off.
+func (s setting) checkPlacement(block string) {
+	for _, pair := range s.Entries() {
+		key, rest, dotted := strings.Cut(pair.Key, ".")
+		home, known := homeOf(key, block)
+		if !known || home == s.name() && !dotted || len(s.path) == 0 && !dotted && s.tree.isOwnTopLevelKey(key) {
+			continue
+		}
+		right := strings.Split(strings.Trim(home+"."+key+"."+rest, "."), ".")
+		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s: ...%s", pair.Pos, pair.Key, s.where(),
+			strings.Join(right, ": {"), strings.Repeat("}", len(right)-1)))
+	}
+}
+
+func (s setting) where() string {
+	if len(s.path) == 0 {
+		return "at the top level"
+	}
+	return "under " + s.name()
+}
+
+// isOwnTopLevelKey reports whether a top-level key may be the user's own: a
+// common word, or something that another setting refers to.
+func (t *tree) isOwnTopLevelKey(key string) bool {
+	return slices.Contains([]string{"images", "operations", "connection", "auth", "rewrites", "host_path", "harbor"}, key) ||
+		t.root.Any(func(n *syntax.Node) bool {
+			return strings.Contains(n.Value(), "${"+key+"}") || strings.Contains(n.Value(), "${"+key+".")
+		})
+}

@@ -1,0 +1,209 @@
+// Package build works out which images a task needs built, checks those
+// builds before any runs, drives the builders, and keeps built-images.json.
+package build
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Verifier is the service name under which a separate verifier is built.
+const Verifier = "verifier"
+
+// VerifierDir is the folder that a separate verifier is built from.
+const VerifierDir = "tests"
+
+// Key identifies a build, which all tasks with that context share.
+type Key struct{ Context, Service string }
+
+// Build is one image to build.
+type Build struct {
+	Key
+	// Name has the repository, if there is one, and no tag.
+	Name string
+	// Dir is the hashed folder: environment, or tests for a verifier.
+	Dir string
+	// Why says what calls for the build, and Pos where.
+	Why string
+	Pos source.Pos
+	// Inputs is the inputs digest. Tree is the same without settings.
+	Inputs, Tree string
+
+	timeout time.Duration
+	section
+}
+
+// IsMain reports whether this is the task's own image.
+func (b *Build) IsMain() bool { return b.Service == compose.Main }
+
+// Subject names the image in a message.
+func (b *Build) Subject() string {
+	switch {
+	case b.Dir == VerifierDir:
+		return "the verifier's image"
+	case b.IsMain():
+		return "the task's image"
+	}
+	return finding.Sprintf("the image of service %q", b.Service)
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9._-]`)
+
+// Name returns the name that Gym gives a service's image.
+func Name(repository string, key Key) string {
+	name := "hb__" + key.Context
+	if key.Service != compose.Main {
+		name += "-" + notInName.ReplaceAllString(strings.ToLower(key.Service), "-")
+	}
+	return strings.TrimPrefix(repository+"/"+name, "/")
+}
+
+// Request says what to plan for one folder of a task.
+type Request struct {
+	Task *dataset.Task
+	Dir  string
+	// Services is the raw services mapping of the folder's docker-compose.yaml, or nil.
+	Services *syntax.Node
+	// MainWhy is set if the folder's own Dockerfile is built, and says why.
+	MainWhy string
+	MainPos source.Pos
+	// Variables returns the variables of a build in which main has that name.
+	Variables      func(mainName string) *compose.Interpolator
+	TimeoutSeconds float64
+}
+
+// Built lists the services that Gym builds, by their names in the Compose file.
+func (r Request) Built() []string {
+	var names []string
+	if r.MainWhy != "" {
+		names = append(names, compose.Main)
+	}
+	for _, pair := range r.Services.Entries() {
+		if r.Dir == compose.Dir && pair.Key != compose.Main && !pair.Value.Get("build").IsNull() {
+			names = append(names, pair.Key)
+		}
+	}
+	return names
+}
+
+// Planner checks builds without running any.
+type Planner struct {
+	Repository, Tool string
+	// ComposeEnvFiles is set if the process has COMPOSE_ENV_FILES.
+	ComposeEnvFiles bool
+
+	// Builds holds the sound builds.
+	Builds   []*Build
+	Findings finding.List
+	// Explained are the unreadable paths that a finding already covers.
+	Explained []string
+}
+
+// Add plans the builds of one folder.
+func (p *Planner) Add(r Request) {
+	services := r.Built()
+	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // a link, which hashing reports
+		return
+	}
+	digest, err := r.Task.Folder.Context(r.Dir)
+	var inputs taskfs.Inputs
+	if err == nil {
+		inputs, err = r.Task.Folder.Inputs(r.Dir)
+	}
+	if err != nil {
+		p.refuseUnreadable(r, err)
+		return
+	}
+	p.checkFolder(r)
+	own := Key{digest, compose.Main}
+	if r.Dir == VerifierDir {
+		own.Service = Verifier
+	}
+	variables := r.Variables(Name(p.Repository, own))
+	sound, names := map[string]*Build{}, map[string]string{}
+	for _, service := range services {
+		b := &Build{Key: own, Dir: r.Dir, Why: r.MainWhy, Pos: r.MainPos, Tree: inputs.Digest(nil)}
+		b.timeout = time.Duration(min(r.TimeoutSeconds, math.MaxInt32) * float64(time.Second))
+		if service != compose.Main {
+			b.Service, b.Why, b.Pos = service, "it has a build section", r.Services.Get(service).Pair("build").Pos
+		}
+		b.Name = Name(p.Repository, b.Key)
+		reader := sectionReader{Request: r, build: b, service: service, variables: variables, tool: p.Tool}
+		if other, clash := names[b.Name]; clash {
+			reader.refuse(finding.BuildInvalid, b.Pos, "would get the same image name as %q", other).Fix("rename one of the two services")
+		}
+		if names[b.Name] = service; reader.read() {
+			sound[service] = b
+		}
+		p.Findings = append(p.Findings, reader.findings...)
+	}
+	p.Findings = append(p.Findings, variables.Findings...)
+	for _, service := range slices.Sorted(maps.Keys(sound)) {
+		if p.digestInputs(sound, service, services, inputs, nil) {
+			p.Builds = append(p.Builds, sound[service])
+		}
+	}
+}
+
+func (p *Planner) refuseUnreadable(r Request, err error) {
+	name := r.Dir
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		name = pathErr.Path
+	}
+	p.Explained = append(p.Explained, name)
+	p.Findings.Add(finding.TaskUnreadable, r.Task.At(name), "%s %v, so its folder cannot be built", name, source.Cause(err)).Fix("let this user read it, or remove it")
+}
+
+func (p *Planner) checkFolder(r Request) {
+	for _, name := range compose.FallbackNames() {
+		if rel := path.Join(r.Dir, name); r.Task.Folder.Kind(rel) != taskfs.Missing {
+			p.Findings.Add(finding.ComposeFileName, r.Task.At(rel), "Gym refuses to build a folder that holds %s", name).
+				WithSeverity(finding.Error).Fix("rename it to %s, or remove it", compose.FileName)
+		}
+	}
+	if p.ComposeEnvFiles {
+		p.Findings.Add(finding.BuildInvalid, r.Task.At(r.Dir), "Gym refuses to build while COMPOSE_ENV_FILES is set").Fix("unset COMPOSE_ENV_FILES, and use %s/.env", r.Dir)
+	}
+}
+
+// digestInputs sets a build's inputs digest, after those of the builds that it
+// draws on. It reports false if one of them is unsound.
+func (p *Planner) digestInputs(sound map[string]*Build, service string, built []string, inputs taskfs.Inputs, waiting []string) bool {
+	b := sound[service]
+	if b == nil || b.Inputs != "" {
+		return b != nil
+	}
+	if slices.Contains(waiting, service) {
+		p.Findings.Add(finding.BuildInvalid, b.Pos, "builds wait for each other through additional_contexts: %s -> %s", strings.Join(waiting, " -> "), service).
+			For(service).Fix("remove one of these contexts")
+		return false
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.contexts)) {
+		other := b.contexts[name]
+		switch {
+		case !slices.Contains(built, other):
+			b.onlyCompose = finding.Sprintf("it draws on %q, which is not built itself", other)
+		case p.digestInputs(sound, other, built, inputs, append(waiting, service)):
+			b.settings["dep:"+other] = sound[other].Inputs
+		default:
+			delete(sound, service)
+			return false
+		}
+	}
+	b.Inputs, b.settings = inputs.Digest(b.settings), nil
+	return true
+}

@@ -1,0 +1,124 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/record"
+)
+
+// RecordFile is the record's name in a dataset's root.
+const RecordFile = "compose-images.json"
+
+// Record holds images by their reference as a task wrote it.
+type Record map[string]Image
+
+// ReadRecord returns the record of the dataset at root, which is empty if it
+// has none. It leaves out the entries that have no pin, and those whose pin is
+// not of the image that their key names, since a dataset may ship its record.
+func ReadRecord(root string) (Record, error) {
+	entries, err := record.Read(filepath.Join(root, RecordFile))
+	if err != nil {
+		return nil, err
+	}
+	images := make(Record, len(entries))
+	for key, raw := range entries {
+		if image, ok := decodeEntry(key, raw); ok {
+			images[key] = image
+		}
+	}
+	return images, nil
+}
+
+// decodeExactly fills the struct that into points to, from only those members
+// of raw that are spelled as its fields are. Gym ignores an "IMAGE" beside the
+// "image", and json.Unmarshal would let it win.
+func decodeExactly(raw []byte, into any) error {
+	var members record.Object
+	if err := json.Unmarshal(raw, &members); err != nil {
+		return err
+	}
+	for field, value := range reflect.ValueOf(into).Elem().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		member, present := members[cmp.Or(name, field.Name)]
+		if !present {
+			continue
+		}
+		decode := json.Unmarshal
+		if value.Kind() == reflect.Struct {
+			decode = decodeExactly
+		}
+		if err := decode(member, value.Addr().Interface()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sameEntry reports whether two images are recorded alike, however their raw parts are indented.
+func sameEntry(a, b Image) bool {
+	first, firstErr := record.Compact(a)
+	second, secondErr := record.Compact(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
+	var image Image
+	if decodeExactly(raw, &image) != nil {
+		// An entry of another shape is not current, but its pin still holds.
+		var old struct {
+			Pinned string `json:"image"`
+		}
+		_ = decodeExactly(raw, &old) // with no pin it is left out below
+		image = Image{Pinned: old.Pinned}
+	}
+	named, keyErr := ParseReference(key)
+	pinned, pinErr := ParseReference(image.Pinned)
+	// An image that was built and not pushed has no digest to pin.
+	local := image.Pinned == key && image.InputsDigest != ""
+	return image, local || keyErr == nil && pinErr == nil && pinned.Digest != "" &&
+		pinned.Name() == named.Name() && (named.Digest == "" || named.Digest == pinned.Digest)
+}
+
+// Update is a change to a record.
+type Update struct {
+	// Add holds images that give way to a current entry of the same key, such
+	// as one that another process recorded meanwhile.
+	Add Record
+	// Replace holds images that are recorded in any case.
+	Replace Record
+	// Waiting, if set, is told when another process holds the record's lock.
+	Waiting func(message string)
+}
+
+// UpdateRecord merges update into the record at root, under Gym's lock and
+// atomically. Entries and fields that it does not know are kept.
+func UpdateRecord(ctx context.Context, root string, update Update) error {
+	return record.Update(ctx, filepath.Join(root, RecordFile), update.Waiting, func(entries record.Object) (changed bool, err error) {
+		for _, batch := range []struct {
+			images  Record
+			replace bool
+		}{{update.Add, false}, {update.Replace, true}} {
+			for key, image := range batch.images {
+				old, ok := decodeEntry(key, entries[key])
+				if ok && (!batch.replace && old.Current(Platform{OS: image.OS, Arch: image.Architecture}) || sameEntry(old, image)) {
+					continue
+				}
+				entry := entries.Child(key)
+				if err := entry.Overlay(image, "inputs_digest"); err != nil {
+					return false, err
+				}
+				if err := entries.Set(key, entry); err != nil {
+					return false, err
+				}
+				changed = true
+			}
+		}
+		return changed, nil
+	})
+}
