@@ -1,0 +1,105 @@
+// Package episode describes what Gym does in one episode of a task: which
+// sandboxes it starts, what it runs in them, and how it gets a reward.
+//
+// An Episode is plain data. The pipeline builds one for every task whose
+// task.toml can be read, and the lint, inspect and trial stages read it. Each
+// part knows the place in a file that it came from. A part that cannot be
+// worked out is marked Unknown, and rules pass over it.
+//
+// Paths of the task's own files are relative to the task's folder.
+package episode
+
+import (
+	"time"
+
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Main is the name of the agent's sandbox.
+const Main = "main"
+
+// The folders that Gym fills or reads in a sandbox.
+const (
+	TestsDir        = "/tests"
+	SolutionDir     = "/solution"
+	LogsDir         = "/logs"
+	AgentLogsDir    = "/logs/agent"
+	VerifierLogsDir = "/logs/verifier"
+	ArtifactsDir    = "/logs/artifacts"
+)
+
+// Episode is one run of a task, from its first sandbox to its reward.
+type Episode struct {
+	// TaskID is the name of the task's folder.
+	TaskID string
+	// Pos is the task's task.toml.
+	Pos source.Pos
+
+	// Grouped is set if Gym starts the sandboxes as a Compose group. Otherwise there is only main.
+	Grouped bool
+	// Sandboxes holds main and its sidecars, in the order of the Compose file. It always has main.
+	Sandboxes []*Sandbox
+	// GroupUnknown is set if the Compose file is too broken to say which
+	// services it has. Sandboxes then holds main alone, without the file's settings.
+	GroupUnknown bool
+
+	// RunLines are the RUN lines of a Dockerfile in overlay mode, which Gym
+	// replays in main before any service starts. They share RunTimeout.
+	RunLines   []RunLine
+	RunTimeout time.Duration
+
+	// Workdir is where the solution and a shared verifier run: [environment].workdir,
+	// else the Dockerfile's. If it is empty, Gym asks main with pwd.
+	Workdir Text
+	// UploadsEnvironment is set if Gym copies environment/ into the workdir, as
+	// it does for a docker_image with neither a Dockerfile nor a Compose file.
+	UploadsEnvironment bool
+	// HealthCheck is [environment.healthcheck], or nil. It runs in main once all has started.
+	HealthCheck *HealthCheck
+	// ToolServers are the MCP servers of the task and of the job's overlay.
+	ToolServers []ToolServer
+	// SkillsDir is [environment].skills_dir.
+	SkillsDir Text
+
+	// Steps holds the task's [[steps]]. A task without any has one step, whose Name is empty.
+	Steps []Step
+	// FinalStepDecides is set if the reward is the last step's. Otherwise it is the mean of the steps that ran.
+	FinalStepDecides bool
+}
+
+// Sandbox returns the sandbox of that name, or nil.
+func (e *Episode) Sandbox(name string) *Sandbox {
+	for _, sandbox := range e.Sandboxes {
+		if sandbox.Name == name {
+			return sandbox
+		}
+	}
+	return nil
+}
+
+// Main returns the agent's sandbox.
+func (e *Episode) Main() *Sandbox { return e.Sandbox(Main) }
+
+// RunLine is a Dockerfile's RUN line, with the settings that apply at its place in the file.
+type RunLine struct {
+	// Command has a Script for the shell form, and only Argv for the JSON form.
+	Command Command
+	// Env holds the file's ENV values so far, expanded. They lie over the base image's.
+	Env []Variable
+	// Unset names the variables that only later ENV lines set. Main is created
+	// with them, so they must be taken out of this line's environment.
+	Unset []string
+	// Workdir and User are the Dockerfile's, else the base image's. Empty means / and root.
+	Workdir Text
+	User    Text
+}
+
+// ToolServer is an MCP server that the agent is given.
+type ToolServer struct {
+	Name string
+	// Transport is sse, streamable-http or stdio.
+	Transport string
+	// URL is set for the first two transports, and Command for stdio.
+	URL     Text
+	Command Command
+}

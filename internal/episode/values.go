@@ -1,0 +1,71 @@
+package episode
+
+import (
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Text is a value, and where it was written. Formatting it masks the parts
+// that came from the process environment; Value is the real text.
+type Text struct {
+	masked.Text
+	// Pos has no File if the value is a default or comes from an image.
+	Pos source.Pos
+	// Unknown is set if the value is faulty, or depends on something that is not known here.
+	Unknown bool
+}
+
+// Plain returns text that hides nothing and has no place in a file.
+func Plain(value string) Text { return Text{Text: masked.Plain(value)} }
+
+// IsRoot reports whether a user, as a name or a uid with or without a group,
+// is root. The empty user is root, as in an image's config.
+func IsRoot(user string) bool {
+	name, _, _ := strings.Cut(user, ":")
+	return name == "" || name == "root" || name == "0"
+}
+
+// Variable is an entry of an environment.
+type Variable struct {
+	Name  string
+	Value Text
+	// Lacks names the process variable that the value should come from, if that is not set. Value is then Unknown.
+	Lacks string
+}
+
+// Lookup returns the last variable of that name.
+func Lookup(env []Variable, name string) (Variable, bool) {
+	for i := len(env) - 1; i >= 0; i-- {
+		if env[i].Name == name {
+			return env[i], true
+		}
+	}
+	return Variable{}, false
+}
+
+// Command is a process to start. The zero value is no command.
+type Command struct {
+	// Argv is the program and its arguments. For a command that was written as
+	// shell text, it is the shell, its flags and that text.
+	Argv []Text
+	// Script is the shell text of a command that was written as such, else empty.
+	Script Text
+	// Pos is where the command was written, or where its image was named.
+	Pos source.Pos
+	// Unknown is set if Argv is not the whole command: a part is faulty, or comes from an image whose config is not known.
+	Unknown bool
+}
+
+// HealthCheck is a command that is repeated until it passes once. All defaults are filled in.
+type HealthCheck struct {
+	Command Command
+	// Timeout bounds one attempt. Retries failures after StartPeriod fail the episode.
+	Interval      time.Duration
+	Timeout       time.Duration
+	StartPeriod   time.Duration
+	StartInterval time.Duration
+	Retries       int
+}
