@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -48,10 +49,11 @@ func (d *Deployment) readVariables(block setting) {
 			variable.Unresolved = finding.New(finding.VariableSource, pair.Pos, "compose_variables.%s has no value here: %s", pair.Key, why).
 				Fix("export the variable where the server runs")
 		}
-		switch value, err := entry.try(sources[0].Key); {
-		case err != nil:
-			_, why, _ := strings.Cut(err.Error(), "does not resolve: ")
-			unresolved(why)
+		value, err := entry.try(sources[0].Key)
+		failure, failed := errors.AsType[*unresolvedError](err)
+		switch {
+		case failed:
+			unresolved(failure.cause.Error())
 		case sources[0].Key == "model_server":
 			variable.Value = masked.Plain("http://model-server.invalid/v1")
 		case !value.IsScalar():

@@ -11,6 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // tree resolves OmegaConf interpolations lazily: real configs hold blocks for
@@ -32,6 +33,17 @@ type setting struct {
 	path []string
 	// home is where the value is written, which a reference makes differ from path.
 	home []string
+}
+
+// unresolvedError is a setting whose interpolation fails.
+type unresolvedError struct {
+	pos   source.Pos
+	name  string
+	cause error
+}
+
+func (e *unresolvedError) Error() string {
+	return fmt.Sprintf("%s: %s does not resolve: %v", e.pos, e.name, e.cause)
 }
 
 func (t *tree) top() setting { return setting{Node: t.root, tree: t} }
@@ -56,7 +68,7 @@ func (s setting) try(keys ...string) (setting, error) {
 		if err != nil {
 			next.Node = nil
 			if s.tree.depth == 0 {
-				err = fmt.Errorf("%s: %s does not resolve: %w", raw.Pos, next.name(), err)
+				err = &unresolvedError{pos: raw.Pos, name: next.name(), cause: err}
 			}
 			return next, err
 		}

@@ -40,9 +40,10 @@ func (o Object) Child(key string) Object {
 	return child
 }
 
-// Overlay replaces the known fields of o with those of value, a struct, and keeps the rest.
-func (o Object) Overlay(value any, known ...string) error {
-	for _, key := range known {
+// SetFields stores each field of value, a struct, and keeps the other members of o.
+// The members named in optional are removed if value leaves them out.
+func (o Object) SetFields(value any, optional ...string) error {
+	for _, key := range optional {
 		delete(o, key)
 	}
 	raw, err := json.Marshal(value)

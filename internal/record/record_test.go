@@ -52,7 +52,7 @@ func TestUpdateKeepsUnknownEntriesAndFields(t *testing.T) {
 	must(t, os.Chmod(path, 0o640))
 	must(t, Update(t.Context(), path, nil, func(entries Object) (bool, error) {
 		entry := entries.Child("a")
-		must(t, entry.Overlay(map[string]string{"image": "new"}, "image", "stale"))
+		must(t, entry.SetFields(map[string]string{"image": "new"}, "image", "stale"))
 		return len(entries.Child("z")) == 0, entries.Set("a", entry)
 	}))
 	if want := "{\n  \"a\": {\n    \"image\": \"new\",\n    \"later\": 9007199254740993\n  },\n  \"z\": 1.0\n}\n"; content(path) != want {

@@ -118,7 +118,7 @@ func save(ctx context.Context, root string, key Key, tool string, result Result,
 		services[key.Service] = recorded{result.Image.Pinned, result.Pushed, tool}
 		for name, service := range services {
 			fields := written.Child(name)
-			if err := fields.Overlay(service); err != nil {
+			if err := fields.SetFields(service); err != nil {
 				return err
 			}
 			if err := written.Set(name, fields); err != nil {
@@ -130,7 +130,7 @@ func save(ctx context.Context, root string, key Key, tool string, result Result,
 			top = services[slices.Min(slices.Collect(maps.Keys(services)))]
 			top.Image = ""
 		}
-		if err := entry.Overlay(top, "image"); err != nil {
+		if err := entry.SetFields(top, "image"); err != nil {
 			return err
 		}
 		if err := entry.Set("services", written); err != nil {

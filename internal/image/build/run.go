@@ -8,11 +8,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -77,7 +75,8 @@ func (r *Runner) Run(ctx context.Context, jobs map[Key]*Job) error {
 		return cmp.Or(cmp.Compare(a.Users.Tasks[0], b.Users.Tasks[0]), cmp.Compare(a.Name, b.Name))
 	})
 	group, ctx := errgroup.WithContext(ctx)
-	slots, finished := openSlots(min(r.Jobs, len(pending))), atomic.Int64{}
+	slots := semaphore.NewWeighted(int64(r.Jobs))
+	var finished atomic.Int64
 	r.Progress(0, len(pending))
 	for _, job := range pending {
 		group.Go(func() error {
@@ -95,19 +94,6 @@ func (r *Runner) Run(ctx context.Context, jobs map[Key]*Job) error {
 		})
 	}
 	return group.Wait()
-}
-
-// rampUp is the time over which the slots open.
-const rampUp = time.Second
-
-// openSlots opens the slots beyond the CPUs one by one. Builders that start together
-// copy their contexts together, then commit and push together, and the CPUs idle between.
-func openSlots(count int) *semaphore.Weighted {
-	slots := semaphore.NewWeighted(int64(count))
-	for i := runtime.GOMAXPROCS(0); i < count && slots.TryAcquire(1); i++ {
-		time.AfterFunc(rampUp*time.Duration(i)/time.Duration(count), func() { slots.Release(1) })
-	}
-	return slots
 }
 
 // await waits for the builds that the job draws on, and returns their images by context name.

@@ -29,6 +29,8 @@ type work struct {
 	scratch       string
 	logPath       string
 	log           buildLog
+	// pushing is set once a separate push has begun.
+	pushing bool
 }
 
 func (w *work) close() {
@@ -112,6 +114,7 @@ func (w *work) runBuild(ctx context.Context, argv ...string) error {
 }
 
 func (w *work) runPush(ctx context.Context, argv ...string) error {
+	w.pushing = true
 	return w.step(ctx, "the push", max(w.timeout, minPushTimeout), nil, argv...)
 }
 
@@ -149,7 +152,7 @@ func (w *work) failure(err error) *finding.Finding {
 	}
 	fix := "correct what the builder reports"
 	// buildx pushes as part of its build.
-	if strings.HasPrefix(err.Error(), "the push") || strings.Contains(message, "failed to push ") {
+	if w.pushing || strings.Contains(strings.Join(w.log.tail, "\n"), "failed to push ") {
 		fix = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
 	} else if errors.Is(err, errTimeout) {
 		fix = "raise build_timeout_sec in task.toml, or shorten the build"

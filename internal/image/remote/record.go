@@ -110,7 +110,7 @@ func UpdateRecord(ctx context.Context, root string, update Update) error {
 					continue
 				}
 				entry := entries.Child(key)
-				if err := entry.Overlay(image, "inputs_digest"); err != nil {
+				if err := entry.SetFields(image, "inputs_digest"); err != nil {
 					return false, err
 				}
 				if err := entries.Set(key, entry); err != nil {
