@@ -106,12 +106,32 @@ type Access struct {
 // Fetch returns the record entry for ref on platform. Every manifest and the
 // config are verified against their digests.
 func (c *Client) Fetch(ctx context.Context, ref Reference, platform Platform) (Image, Access, error) {
-	var image Image
+	contents, access, err := c.Contents(ctx, ref, platform)
+	// Gym records the triggers only of an image that it built.
+	contents.Image.Config.OnBuild = nil
+	return contents.Image, access, err
+}
+
+// Contents is what an image consists of on one platform.
+type Contents struct {
+	// Image is the parsed config, with the pin (repository@digest) and the config's digest.
+	Image Image
+	// Digest is that of the pin: the index's for a multi-platform tag.
+	Digest string
+	// RawConfig is the config blob as the registry holds it.
+	RawConfig []byte
+	// Layers are in the order in which they are applied, the lowest first.
+	Layers []Layer
+}
+
+// Contents reads the manifests and the config of ref on platform, and verifies them against their digests.
+func (c *Client) Contents(ctx context.Context, ref Reference, platform Platform) (Contents, Access, error) {
+	var contents Contents
 	access, err := c.read(ctx, ref, func(s *session) (err error) {
-		image, err = s.image(ctx, ref, platform.normalized())
+		contents, err = s.contents(ctx, ref, platform.normalized())
 		return err
 	})
-	return image, access, err
+	return contents, access, err
 }
 
 // Digest returns the digest that ref names now. It sends a HEAD, which costs

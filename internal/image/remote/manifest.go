@@ -28,6 +28,7 @@ type manifest struct {
 	MediaType     types.MediaType `json:"mediaType"`
 	Manifests     []descriptor    `json:"manifests"`
 	Config        descriptor      `json:"config"`
+	Layers        []Layer         `json:"layers"`
 	digest        string
 }
 
@@ -110,39 +111,38 @@ func (s *session) digest(ctx context.Context, identifier string) (string, error)
 	return m.digest, err
 }
 
-func (s *session) image(ctx context.Context, ref Reference, platform Platform) (Image, error) {
+func (s *session) contents(ctx context.Context, ref Reference, platform Platform) (Contents, error) {
 	named, err := s.manifest(ctx, ref.identifier())
 	if err != nil {
-		return Image{}, err
+		return Contents{}, err
 	}
 	chosen := named
 	if named.isIndex() {
 		if chosen, err = s.child(ctx, named, platform); err != nil {
-			return Image{}, err
+			return Contents{}, err
 		}
 	}
 	if digest.Digest(chosen.Config.Digest).Validate() != nil {
-		return Image{}, fail(ErrUnreachable, "its manifest names no valid config")
+		return Contents{}, fail(ErrUnreachable, "its manifest names no valid config")
 	}
 	blob, err := s.get(ctx, "blobs/"+chosen.Config.Digest, maxConfig)
 	if errors.Is(err, ErrNotFound) {
-		return Image{}, fail(ErrNotFound, "the registry has its manifest, but not its config")
+		return Contents{}, fail(ErrNotFound, "the registry has its manifest, but not its config")
 	}
 	if err == nil {
 		err = verify(blob.body, chosen.Config.Digest)
 	}
 	if err != nil {
-		return Image{}, err
+		return Contents{}, err
 	}
 	image, err := NewImage(ref.Name()+"@"+named.digest, chosen.Config.Digest, blob.body)
 	if err != nil || image.OS == "" || image.Architecture == "" {
-		return Image{}, fail(ErrNotFound, "it is not a container image")
+		return Contents{}, fail(ErrNotFound, "it is not a container image")
 	}
 	if actual := (Platform{OS: image.OS, Arch: image.Architecture}).normalized(); actual.OS != platform.OS || actual.Arch != platform.Arch {
-		return Image{}, fail(ErrPlatform, "it is for %s, not %s", actual, platform)
+		return Contents{}, fail(ErrPlatform, "it is for %s, not %s", actual, platform)
 	}
-	image.Config.OnBuild = nil
-	return image, nil
+	return Contents{Image: image, Digest: named.digest, RawConfig: blob.body, Layers: chosen.Layers}, nil
 }
 
 // child returns the first manifest of an index that is for platform.

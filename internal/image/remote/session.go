@@ -53,13 +53,19 @@ type answer struct {
 	status int
 	header http.Header
 	body   []byte
+	// stream is the unread body of a layer, which the receiver must close.
+	stream io.ReadCloser
 	// redirected is set if another host, port or scheme gave the answer.
 	redirected bool
 }
 
-// request asks for a path of the repository. It logs in first if the host is
-// known to want that, and once more on a 401, since tokens expire.
-func (s *session) request(ctx context.Context, method, path string, limit int64) (reply answer, err error) {
+// request asks for a path of the repository, and reads up to limit bytes of the answer.
+func (s *session) request(ctx context.Context, method, path string, limit int64) (answer, error) {
+	return s.loggedIn(ctx, func() (answer, error) { return s.send(ctx, method, path, limit) })
+}
+
+// loggedIn calls send. It logs in first if the host is known to want that, and once more on a 401, since tokens expire.
+func (s *session) loggedIn(ctx context.Context, send func() (answer, error)) (reply answer, err error) {
 	if challenge := s.host.challenge.Load(); challenge != nil && s.authorization == "" && !s.guessed {
 		// The challenge was another repository's, so a refusal is no verdict: this one may be open.
 		s.authorization, err = s.authorize(ctx, challenge, "")
@@ -69,7 +75,7 @@ func (s *session) request(ctx context.Context, method, path string, limit int64)
 		s.guessed = true
 	}
 	for renewed := false; ; {
-		reply, err = s.send(ctx, method, path, limit)
+		reply, err = send()
 		if err != nil || reply.status != http.StatusUnauthorized || reply.redirected || renewed {
 			return reply, err
 		}
@@ -87,11 +93,28 @@ func (s *session) request(ctx context.Context, method, path string, limit int64)
 func (s *session) send(ctx context.Context, method, path string, limit int64) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.host.timeout)
 	defer cancel()
+	reply, err := s.open(ctx, method, path, http.Header{"Accept": {acceptedManifests}})
+	if err != nil {
+		return answer{}, err
+	}
+	defer reply.stream.Close()
+	reply.body, err = io.ReadAll(io.LimitReader(reply.stream, limit+1))
+	if reply.status == http.StatusOK && err != nil {
+		return answer{}, networkFailure(err)
+	}
+	if reply.status == http.StatusOK && int64(len(reply.body)) > limit {
+		return answer{}, fail(ErrUnreachable, "its answer is larger than the limit of %d MiB", limit>>20)
+	}
+	return reply, nil
+}
+
+// open sends one request, and leaves the answer's body unread.
+func (s *session) open(ctx context.Context, method, path string, header http.Header) (answer, error) {
 	request, err := http.NewRequestWithContext(ctx, method, s.host.base.String()+"/v2/"+s.repository+"/"+path, nil)
 	if err != nil {
 		return answer{}, fail(ErrUnreachable, "its address is not valid")
 	}
-	request.Header.Set("Accept", acceptedManifests)
+	request.Header = header
 	if s.authorization != "" {
 		request.Header.Set("Authorization", s.authorization)
 	}
@@ -101,13 +124,6 @@ func (s *session) send(ctx context.Context, method, path string, limit int64) (a
 	if err != nil {
 		return answer{}, networkFailure(err)
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
-	if response.StatusCode == http.StatusOK && err != nil {
-		return answer{}, networkFailure(err)
-	}
-	if response.StatusCode == http.StatusOK && int64(len(body)) > limit {
-		return answer{}, fail(ErrUnreachable, "its answer is larger than the limit of %d MiB", limit>>20)
-	}
-	return answer{response.StatusCode, response.Header, body, !sameOrigin(response.Request.URL, request.URL)}, nil
+	redirected := !sameOrigin(response.Request.URL, request.URL)
+	return answer{status: response.StatusCode, header: response.Header, stream: response.Body, redirected: redirected}, nil
 }
