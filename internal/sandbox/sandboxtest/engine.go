@@ -50,10 +50,12 @@ func StartEngine(tb testing.TB, env ...string) *Engine {
 
 // configure writes podman's settings, and returns the environment that names them.
 func (e *Engine) configure() []string {
-	// The default limits are higher than a CI container may set. A pool of
+	// The default limits are higher than a CI container may set, and crun refuses hybrid cgroups. A pool of
 	// its own keeps this engine's networks apart from those of another test.
 	containers := fmt.Sprintf(`[containers]
 default_ulimits = ["nofile=20000:20000", "nproc=4096:4096"]
+[engine]
+runtime = "runc"
 [network]
 network_config_dir = "%s/networks"
 default_subnet_pools = [{base = "10.%d.0.0/16", size = 24}]
