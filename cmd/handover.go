@@ -18,8 +18,10 @@ import (
 
 // commandLine is the arguments of eval run, sorted by who reads them.
 type commandLine struct {
-	// ours are the flags that we know, and words the target and the overrides.
-	ours, words []string
+	// ours are the flags that we know, with their values.
+	ours []string
+	// words are the target and the overrides.
+	words []string
 	// gyms is the whole line in order, less our own flags and the selection.
 	gyms      []string
 	hasTarget bool
@@ -30,30 +32,48 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 	// The words that follow a flag that we do not know may be its values.
 	afterUnknown := false
 	for len(args) > 0 {
-		word, taken := args[0], args[:1]
-		name, _, joined := strings.Cut(word, "=")
+		word := args[0]
+		name, _, hasValue := strings.Cut(word, "=")
 		flag := lookupFlag(flags, name)
-		joined = joined || flag != nil && !strings.HasPrefix(word, "--") && len(word) > len("-a")
-		takesValue := flag != nil && flag.NoOptDefVal == "" || slices.Contains([]string{"--limit", "--concurrency", "--output", "-o", "--model-type"}, name)
-		if takesValue && !joined {
+		if flag != nil && !strings.HasPrefix(word, "--") && len(word) > len("-a") {
+			hasValue = true // it is attached to the letter, as in -aoracle
+		}
+		takesValue := flag != nil && flag.NoOptDefVal == "" || gymFlagTakesValue(name)
+		taken := args[:1]
+		if takesValue && !hasValue {
 			taken = args[:min(2, len(args))]
 		}
+		args = args[len(taken):]
+
 		switch {
 		case flag != nil:
-			line.ours, afterUnknown = append(line.ours, taken...), false
+			line.ours = append(line.ours, taken...)
+			afterUnknown = false
 		case deployment.IsOverride(word):
-			line.words, afterUnknown = append(line.words, word), false
+			line.words = append(line.words, word)
+			afterUnknown = false
 		case strings.HasPrefix(word, "-"):
-			afterUnknown = !takesValue && !joined
+			afterUnknown = !takesValue && !hasValue
 		case !afterUnknown: // the target, or a mistake that must not reach Gym unchecked
-			line.words, line.hasTarget = append(line.words, word), true
+			line.words = append(line.words, word)
+			line.hasTarget = true
 		}
-		if flag == nil || !slices.Contains(append(settingNames(), "only-tasks", "exclude-tasks"), flag.Name) {
+		if flag == nil || isPassedOn(flag) {
 			line.gyms = append(line.gyms, taken...)
 		}
-		args = args[len(taken):]
 	}
 	return line
+}
+
+// gymFlagTakesValue reports whether a flag that only Gym reads is known to take exactly one value.
+func gymFlagTakesValue(name string) bool {
+	return slices.Contains([]string{"--limit", "--concurrency", "--output", "-o", "--model-type"}, name)
+}
+
+// isPassedOn reports whether Gym gets one of our flags as it was typed.
+// It does not know our settings, and its selection is written anew.
+func isPassedOn(flag *pflag.Flag) bool {
+	return !slices.Contains(settingNames(), flag.Name) && flag.Name != "only-tasks" && flag.Name != "exclude-tasks"
 }
 
 func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
@@ -64,7 +84,8 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 		return nil
 	}
 	// A letter that takes a value may have it attached, as in -aoracle.
-	if flag := flags.ShorthandLookup(word[1:2]); len(word) == 2 || flag != nil && flag.NoOptDefVal == "" {
+	flag := flags.ShorthandLookup(word[1:2])
+	if len(word) == 2 || flag != nil && flag.NoOptDefVal == "" {
 		return flag
 	}
 	return nil
@@ -73,38 +94,56 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 // forGym returns the arguments with which Gym runs exactly the ready tasks.
 // Gym does not read skipped.json, and would run those that only we refuse.
 func (l commandLine) forGym(f *runFlags, tasks []prepare.Task, env []string) ([]string, error) {
-	only, exclude := glob.Split(f.OnlyTasks), glob.Split(f.ExcludeTasks)
-	if f.Shards > 1 { // Gym knows no shards
+	selection, err := selectionFlags(f, tasks)
+	if err != nil {
+		return nil, err
+	}
+	command := []string{"eval", "run"}
+	if !l.hasTarget {
+		command = append(command, ".")
+	}
+	// What follows "--" is no longer read as flags, so the selection goes before it.
+	end := slices.Index(l.gyms, "--")
+	if end < 0 {
+		end = len(l.gyms)
+	}
+	args := slices.Concat(command, l.gyms[:end], selection, l.gyms[end:])
+	if !fitsCommandLine(slices.Concat(args, env)) {
+		return nil, errors.New("the list of tasks is too long for a command line; " +
+			"select fewer with --only-tasks or --shard, or move the tasks that are left out")
+	}
+	return args, nil
+}
+
+// selectionFlags returns the --only-tasks and --exclude-tasks that select the ready tasks.
+func selectionFlags(f *runFlags, tasks []prepare.Task) ([]string, error) {
+	only := glob.Split(f.OnlyTasks)
+	exclude := glob.Split(f.ExcludeTasks)
+	// Gym knows no shards, so it must be told each task of this one.
+	nameEach := f.Shards > 1
+	if nameEach {
 		only = nil
 	}
 	for _, task := range tasks {
-		list := &exclude
-		if task.Status == prepare.Ready {
-			list = &only
-		}
-		if task.Status == prepare.Ready && f.Shards <= 1 {
-			continue
-		}
-		if strings.Contains(task.ID, ",") {
+		ready := task.Status == prepare.Ready
+		switch {
+		case ready && !nameEach:
+		case strings.Contains(task.ID, ","):
 			return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder", task.ID)
-		}
-		*list = append(*list, glob.Escape(task.ID))
-	}
-	args := []string{"eval", "run"}
-	if !l.hasTarget {
-		args = append(args, ".")
-	}
-	end := slices.Index(append(slices.Clip(l.gyms), "--"), "--")
-	args = append(args, l.gyms[:end]...)
-	for i, list := range []glob.Set{only, exclude} {
-		if len(list) > 0 {
-			args = append(args, []string{"--only-tasks", "--exclude-tasks"}[i], strings.Join(list, ","))
+		case ready:
+			only = append(only, glob.Escape(task.ID))
+		default:
+			exclude = append(exclude, glob.Escape(task.ID))
 		}
 	}
-	if args = append(args, l.gyms[end:]...); !fitsCommandLine(slices.Concat(args, env)) {
-		return nil, errors.New("the list of tasks is too long for a command line; select fewer with --only-tasks or --shard, or move the tasks that are left out")
+	var flags []string
+	if len(only) > 0 {
+		flags = append(flags, "--only-tasks", strings.Join(only, ","))
 	}
-	return args, nil
+	if len(exclude) > 0 {
+		flags = append(flags, "--exclude-tasks", strings.Join(exclude, ","))
+	}
+	return flags, nil
 }
 
 func fitsCommandLine(words []string) bool {
@@ -112,7 +151,8 @@ func fitsCommandLine(words []string) bool {
 	const maxWord, maxLine = 128 << 10, 1 << 20
 	total := 0
 	for _, word := range words {
-		if total += len(word) + 1; len(word) >= maxWord && runtime.GOOS == "linux" {
+		total += len(word) + 1
+		if len(word) >= maxWord && runtime.GOOS == "linux" {
 			return false
 		}
 	}
@@ -130,21 +170,30 @@ var (
 // shownCommand returns arguments as a user can paste them, less the values that may be credentials.
 func shownCommand(args []string) string {
 	shown := make([]string, len(args))
+	previous := ""
 	for i, word := range args {
-		key, value, joined := strings.Cut(word, "=")
-		isSetting := deployment.IsOverride(word) || strings.HasPrefix(word, "-")
-		// The keys of a mapping are in its value.
-		names := key
-		if strings.ContainsAny(value, "{[") {
-			names = word
-		}
-		switch previous := args[max(i-1, 0)]; {
-		case isSetting && joined && secretName.MatchString(names) && !harmless.MatchString(value):
-			word = key + "=<hidden>"
-		case !isSetting && strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=") && secretName.MatchString(previous) && !harmless.MatchString(word):
-			word = "<hidden>"
-		}
-		shown[i] = finding.Printable(shellWord(loginInURL.ReplaceAllString(word, "://<hidden>@")))
+		shown[i] = finding.Printable(shellWord(withoutSecret(previous, word)))
+		previous = word
 	}
 	return strings.Join(shown, " ")
+}
+
+// withoutSecret hides what may be a credential in a word, which may be the value of the word before it.
+func withoutSecret(previous, word string) string {
+	if deployment.IsOverride(word) || strings.HasPrefix(word, "-") {
+		key, value, hasValue := strings.Cut(word, "=")
+		names := key
+		if strings.ContainsAny(value, "{[") { // the keys of a mapping are in its value
+			names = word
+		}
+		if hasValue && secretName.MatchString(names) && !harmless.MatchString(value) {
+			word = key + "=<hidden>"
+		}
+	} else {
+		isValue := strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=")
+		if isValue && secretName.MatchString(previous) && !harmless.MatchString(word) {
+			word = "<hidden>"
+		}
+	}
+	return loginInURL.ReplaceAllString(word, "://<hidden>@")
 }

@@ -62,7 +62,9 @@ func Run(ctx context.Context, process Process) int {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		a.Version = cmp.Or(a.Version, info.Main.Version)
 	}
-	a.Version, a.console = cmp.Or(a.Version, "(devel)"), newConsole(a.Stderr, a.env)
+	a.Version = cmp.Or(a.Version, "(devel)")
+	a.console = newConsole(a.Stderr, a.env)
+
 	root := a.newRootCommand()
 	root.SetArgs(process.Args[1:])
 	err := root.ExecuteContext(ctx)

@@ -10,59 +10,67 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
+// This file folds a report's findings, so that a fault which a thousand tasks share is read once.
+
 const (
 	// maxEntries is about what a person reads before running again with a filter.
 	maxEntries = 30
-	maxNames   = 3
+	// maxNames is how many tasks are named as examples of a longer list.
+	maxNames = 3
 )
+
+// kind is what the findings of a cause have in common.
+type kind struct {
+	rule     string
+	owner    string
+	severity prepare.Severity
+}
 
 // cause is all the findings of one rule, severity and owner.
 type cause struct {
-	rule, owner string
-	severity    prepare.Severity
+	kind
 	// tasks are sorted and distinct.
 	tasks []string
-	// entries are by how many tasks share them.
+	// entries are ordered by how many tasks share them.
 	entries []*entry
 }
 
-// entry is the findings of a cause that say the same.
+// entry is the findings of a cause that have the same message.
 type entry struct {
 	places []located
 	tasks  []string
 }
 
-// appendTask relies on findings coming task by task.
-func appendTask(tasks []string, id string) []string {
-	if id == "" || len(tasks) > 0 && tasks[len(tasks)-1] == id {
-		return tasks
+// causes folds the findings that match, gravest and commonest first.
+func (v View) causes(match func(prepare.Finding) bool) []*cause {
+	type wording struct {
+		cause   *cause
+		message string
 	}
-	return append(tasks, id)
-}
-
-func gravity(severity prepare.Severity) int {
-	return slices.Index([]prepare.Severity{prepare.SeverityError, prepare.SeverityUnchecked, prepare.SeverityWarning, prepare.SeverityNote}, severity)
-}
-
-// causes folds the findings that are shown, gravest and commonest first.
-func (v View) causes() []*cause {
 	var causes []*cause
-	byRule, byMessage := map[[3]string]*cause{}, map[[4]string]*entry{}
-	for task, f := range v.All {
-		if !v.shows(f) {
+	byKind := map[kind]*cause{}
+	byWording := map[wording]*entry{}
+	for f := range v.located {
+		if !match(*f.Finding) {
 			continue
 		}
-		c := byRule[[3]string{f.Rule, f.Owner, string(f.Severity)}]
+		key := kind{rule: f.Rule, owner: f.Owner, severity: f.Severity}
+		c := byKind[key]
 		if c == nil {
-			c = &cause{rule: f.Rule, owner: f.Owner, severity: f.Severity}
-			byRule[[3]string{f.Rule, f.Owner, string(f.Severity)}], causes = c, append(causes, c)
+			c = &cause{kind: key}
+			byKind[key] = c
+			causes = append(causes, c)
 		}
-		e := byMessage[[4]string{f.Rule, f.Owner, string(f.Severity), f.Message}]
+		c.tasks = appendTask(c.tasks, f.task)
+
+		e := byWording[wording{c, f.Message}]
 		if e == nil {
 			e = &entry{}
-			byMessage[[4]string{f.Rule, f.Owner, string(f.Severity), f.Message}], c.entries = e, append(c.entries, e)
+			byWording[wording{c, f.Message}] = e
+			c.entries = append(c.entries, e)
 		}
-		c.tasks, e.tasks, e.places = appendTask(c.tasks, task), appendTask(e.tasks, task), append(e.places, located{task, f})
+		e.tasks = appendTask(e.tasks, f.task)
+		e.places = append(e.places, f)
 	}
 	for _, c := range causes {
 		slices.SortStableFunc(c.entries, func(a, b *entry) int { return len(b.tasks) - len(a.tasks) })
@@ -71,6 +79,27 @@ func (v View) causes() []*cause {
 		return cmp.Or(gravity(a.severity)-gravity(b.severity), len(b.tasks)-len(a.tasks))
 	})
 	return causes
+}
+
+// appendTask adds a task's id unless it is already the last. That is enough, since findings come task by task.
+func appendTask(tasks []string, id string) []string {
+	if id == "" || len(tasks) > 0 && tasks[len(tasks)-1] == id {
+		return tasks
+	}
+	return append(tasks, id)
+}
+
+// gravity ranks the severities, from 0 for an error.
+func gravity(severity prepare.Severity) int {
+	switch severity {
+	case prepare.SeverityError:
+		return 0
+	case prepare.SeverityUnchecked:
+		return 1
+	case prepare.SeverityWarning:
+		return 2
+	}
+	return 3
 }
 
 // entriesPerCause returns how many entries each cause may show within a budget for all.
@@ -85,7 +114,7 @@ func entriesPerCause(causes []*cause, budget int) int {
 	return max(min(budget/len(causes), maxNames), 1)
 }
 
-// names lists the first few of ids.
+// names lists the first few of ids, and counts the rest.
 func names(ids []string, limit int) string {
 	listed := finding.Printable(strings.Join(ids[:min(len(ids), limit)], ", "))
 	if len(ids) > limit {
@@ -94,21 +123,7 @@ func names(ids []string, limit int) string {
 	return listed
 }
 
-// totals is the one line that sums a report up.
-func (v View) totals() string {
-	s := v.Summary
-	return fmt.Sprintf("%s: %d ready, %d skipped, %d unchecked", finding.Count(s.Found, "task"), s.Ready, s.Skipped, s.Unchecked)
-}
-
-// news sums up the comparison with a baseline.
-func (v View) news() string {
-	fresh, known := 0, 0
-	for _, f := range v.All {
-		if f.Severity != prepare.SeverityNote && f.Known {
-			known++
-		} else if f.Severity != prepare.SeverityNote {
-			fresh++
-		}
-	}
-	return fmt.Sprintf("Since the baseline: %s, %d fixed, %d known", finding.Count(fresh, "new finding"), len(v.Changes.Fixed), known)
+// inTasks returns a phrase such as "in 5 tasks: a, b, c and 2 more".
+func inTasks(ids []string, limit int) string {
+	return "in " + finding.Count(len(ids), "task") + ": " + names(ids, limit)
 }

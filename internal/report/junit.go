@@ -10,6 +10,11 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	Suite   junitSuite
+}
+
 type junitSuite struct {
 	XMLName  xml.Name    `xml:"testsuite"`
 	Name     string      `xml:"name,attr"`
@@ -36,42 +41,64 @@ type junitVerdict struct {
 	Text    string `xml:",chardata"`
 }
 
-// renderJUnit gives a test case for each task. One that is not ready for a known or unchecked reason is skipped.
+// renderJUnit gives a test case for each task.
 func renderJUnit(out *bufio.Writer, v View) error {
-	suite := junitSuite{Name: finding.Printable(v.Dataset), Output: v.lines(v.Findings) + v.pins(len(v.Pins))}
-	tasks := v.Tasks
+	suite := junitSuite{
+		Name:   finding.Printable(v.Dataset),
+		Output: v.lines(v.Findings) + v.pins(len(v.Pins)),
+	}
+	for _, task := range v.Tasks {
+		suite.add(v.junitCase(task))
+	}
 	if slices.ContainsFunc(v.Findings, v.Fails) {
-		tasks = append(slices.Clip(tasks), prepare.Task{ID: "(the dataset)", Findings: v.Findings})
+		suite.add(v.junitCase(prepare.Task{ID: "(the dataset)", Findings: v.Findings}))
 	}
-	for _, task := range tasks {
-		each := junitCase{Name: finding.Printable(task.ID), Class: suite.Name}
-		if i := slices.IndexFunc(task.Findings, v.Fails); i >= 0 {
-			each.Failure = &junitVerdict{task.Findings[i].Message, task.Findings[i].Rule, v.lines(task.Findings)}
-			suite.Failures++
-		} else if each.Output = v.lines(task.Findings); task.Status != prepare.Ready {
-			gravest := slices.MinFunc(task.Findings, func(a, b prepare.Finding) int { return gravity(a.Severity) - gravity(b.Severity) })
-			each.Skipped = &junitVerdict{Message: gravest.Message}
-			suite.Skipped++
-		}
-		suite.Cases = append(suite.Cases, each)
-	}
-	suite.Tests = len(suite.Cases)
-	_, _ = out.WriteString(xml.Header)
+
+	_, _ = out.WriteString(xml.Header) // errors stay with the buffer until it is flushed
 	encoder := xml.NewEncoder(out)
 	encoder.Indent("", "  ")
-	if err := encoder.Encode(struct {
-		XMLName xml.Name `xml:"testsuites"`
-		Suite   junitSuite
-	}{Suite: suite}); err != nil {
+	if err := encoder.Encode(junitSuites{Suite: suite}); err != nil {
 		return err
 	}
 	return out.WriteByte('\n')
 }
 
+func (s *junitSuite) add(each junitCase) {
+	s.Cases = append(s.Cases, each)
+	s.Tests++
+	if each.Failure != nil {
+		s.Failures++
+	}
+	if each.Skipped != nil {
+		s.Skipped++
+	}
+}
+
+// junitCase fails a task that fails the run. A task that is not ready for a known or unchecked reason is skipped.
+func (v View) junitCase(task prepare.Task) junitCase {
+	each := junitCase{Name: finding.Printable(task.ID), Class: finding.Printable(v.Dataset)}
+	lines := v.lines(task.Findings)
+	failing := slices.IndexFunc(task.Findings, v.Fails)
+	if failing >= 0 {
+		first := task.Findings[failing]
+		each.Failure = &junitVerdict{Message: first.Message, Type: first.Rule, Text: lines}
+		return each
+	}
+	each.Output = lines
+	if task.Status != prepare.Ready {
+		gravest := slices.MinFunc(task.Findings, func(a, b prepare.Finding) int {
+			return gravity(a.Severity) - gravity(b.Severity)
+		})
+		each.Skipped = &junitVerdict{Message: gravest.Message}
+	}
+	return each
+}
+
+// lines returns the findings as plain text, one to a line.
 func (v View) lines(findings []prepare.Finding) string {
 	var lines strings.Builder
 	for _, f := range findings {
-		if v.Verbose || f.Severity != prepare.SeverityNote {
+		if v.lists(f) {
 			lines.WriteString(v.Line(f) + "\n")
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 const (
 	// maxSummary leaves room below GitHub's 1 MiB for a job's other steps.
-	maxSummary      = 768 << 10
+	maxSummary = 768 << 10
+	// markdownEntries is how many entries of each cause are shown, and markdownChanges how many changes of each kind.
 	markdownEntries = 10
 	markdownChanges = 50
 )
@@ -19,7 +20,9 @@ const (
 func fence(text string, length int) string {
 	run := 0
 	for i := range len(text) {
-		if run++; text[i] != '`' {
+		if text[i] == '`' {
+			run++
+		} else {
 			run = 0
 		}
 		length = max(length, run+1)
@@ -33,14 +36,21 @@ func codeBlock(language, text string) string {
 	return marks + language + "\n" + strings.TrimRight(text, "\n") + "\n" + marks + "\n"
 }
 
+// renderMarkdown writes a job summary: the totals, a table of causes, and each cause's first entries.
 func renderMarkdown(out *bufio.Writer, v View) error {
-	causes := v.causes()
-	v.Verbose, v.Colour = false, false
-	p, name := printer{v, out}, finding.Printable(v.Dataset)
-	p.line("## %s %s %[1]s: %[3]s\n", fence(name, 1), name, v.totals())
+	causes := v.causes(v.shows)
+	// -v may add causes, but the entries stay folded, or the summary would outgrow its limit.
+	v.Verbose = false
+	v.Colour = false
+	p := printer{v, out}
+
+	name := finding.Printable(v.Dataset)
+	marks := fence(name, 1)
+	p.line("## %s %s %s: %s\n", marks, name, marks, v.totals())
 	if v.Changes != nil {
 		p.line("%s.\n", v.news())
-		if lines := v.changes(markdownChanges); len(lines) > 0 {
+		lines := v.changes(markdownChanges)
+		if len(lines) > 0 {
 			p.line("%s", codeBlock("text", strings.Join(lines, "\n")))
 		}
 	}
@@ -53,19 +63,26 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	for _, c := range causes {
 		p.line("| %s | `%s` | %s | %s |", c.severity, c.rule, c.reach(), c.remedy())
 	}
+	p.markdownDetails(causes)
+	return nil
+}
+
+// markdownDetails gives each cause a section that unfolds. Those of errors start open.
+func (p printer) markdownDetails(causes []*cause) {
 	size := 0
 	for _, c := range causes {
 		var text strings.Builder
-		printer{v, &text}.cause(c, markdownEntries)
-		if size += text.Len(); size > maxSummary {
+		printer{p.View, &text}.cause(c, markdownEntries)
+		size += text.Len()
+		if size > maxSummary {
 			p.line("\nThe rest is in %s.", JSONFile)
-			break
+			return
 		}
 		open := ""
 		if c.severity == prepare.SeverityError {
 			open = " open"
 		}
-		p.line("\n<details%s><summary><code>%s</code> in %s</summary>\n\n%s\n</details>", open, c.rule, c.reach(), codeBlock("text", text.String()))
+		p.line("\n<details%s><summary><code>%s</code> in %s</summary>\n", open, c.rule, c.reach())
+		p.line("%s\n</details>", codeBlock("text", text.String()))
 	}
-	return nil
 }

@@ -17,10 +17,14 @@ type View struct {
 	WorkDir string
 	// Program is the name that the user ran, and Version its version.
 	Program, Version string
-	// Arguments are the target and the config flags, for commands that a hint suggests.
+	// Arguments is the target as a shell word, for commands that a hint suggests.
 	Arguments string
 	// Verbose shows notes and known findings, and folds nothing away.
-	Verbose, Strict, Colour bool
+	Verbose bool
+	// Strict makes a warning fail the run.
+	Strict bool
+	// Colour allows terminal styles.
+	Colour bool
 	// Written lists the files to point the reader to.
 	Written []string
 }
@@ -39,8 +43,12 @@ const JSONFile = "report.json"
 // Formats lists the formats, the default first.
 func Formats() []Format {
 	return []Format{
-		{"text", "report.txt", renderText}, {"json", JSONFile, renderJSON}, {"junit", "junit.xml", renderJUnit},
-		{"sarif", "report.sarif", renderSARIF}, {"github", "annotations.txt", renderGitHub}, {"markdown", "summary.md", renderMarkdown},
+		{"text", "report.txt", renderText},
+		{"json", JSONFile, renderJSON},
+		{"junit", "junit.xml", renderJUnit},
+		{"sarif", "report.sarif", renderSARIF},
+		{"github", "annotations.txt", renderGitHub},
+		{"markdown", "summary.md", renderMarkdown},
 	}
 }
 
@@ -69,9 +77,14 @@ func (v View) Relative(path string) string {
 	return path
 }
 
-// shows reports whether a finding is put before people.
+// lists reports whether a finding belongs in a list of all that is wrong. Notes do only on request.
+func (v View) lists(f prepare.Finding) bool {
+	return v.Verbose || f.Severity != prepare.SeverityNote
+}
+
+// shows reports whether a finding is put before people, who need not read what the baseline already has.
 func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || f.Severity != prepare.SeverityNote && !f.Known
+	return v.Verbose || v.lists(f) && !f.Known
 }
 
 // Fails reports whether a finding makes the run fail.
@@ -81,14 +94,23 @@ func (v View) Fails(f prepare.Finding) bool {
 
 // All yields every finding with its task's id, which is empty for those of the whole run.
 func (v View) All(yield func(task string, f prepare.Finding) bool) {
-	for _, f := range v.Findings {
-		if !yield("", f) {
+	for f := range v.located {
+		if !yield(f.task, *f.Finding) {
+			return
+		}
+	}
+}
+
+// located yields the findings of the whole run, and then those of each task.
+func (v View) located(yield func(located) bool) {
+	for i := range v.Findings {
+		if !yield(located{"", &v.Findings[i]}) {
 			return
 		}
 	}
 	for _, task := range v.Tasks {
-		for _, f := range task.Findings {
-			if !yield(task.ID, f) {
+		for i := range task.Findings {
+			if !yield(located{task.ID, &task.Findings[i]}) {
 				return
 			}
 		}
@@ -96,11 +118,13 @@ func (v View) All(yield func(task string, f prepare.Finding) bool) {
 }
 
 // distinct returns the findings that match, with those that many tasks share, as in an overlay, once.
-func (v View) distinct(match func(prepare.Finding) bool) (found []located) {
+func (v View) distinct(match func(prepare.Finding) bool) []located {
+	var found []located
 	seen := map[prepare.Finding]bool{}
-	for task, f := range v.All {
-		if match(f) && !seen[f] {
-			seen[f], found = true, append(found, located{task, f})
+	for f := range v.located {
+		if match(*f.Finding) && !seen[*f.Finding] {
+			seen[*f.Finding] = true
+			found = append(found, f)
 		}
 	}
 	return found
@@ -109,5 +133,5 @@ func (v View) distinct(match func(prepare.Finding) bool) (found []located) {
 // located is a finding with its task.
 type located struct {
 	task string
-	prepare.Finding
+	*prepare.Finding
 }

@@ -43,15 +43,24 @@ func RuleText(rule *finding.Rule) string {
 	if rule.Repair != "" {
 		fmt.Fprintf(&out, "`gym dataset fix` %s.\n", rule.Repair)
 	}
-	for i, example := range []finding.Example{rule.Bad, rule.Good} {
-		fmt.Fprintf(&out, "\n%s:\n", []string{"Bad", "Good"}[i])
-		for _, part := range example {
+	for _, example := range examples(rule) {
+		fmt.Fprintf(&out, "\n%s:\n", example.title)
+		for _, part := range example.parts {
 			for line := range strings.Lines(partText(part)) {
 				out.WriteString("  " + line)
 			}
 		}
 	}
 	return out.String()
+}
+
+type titledExample struct {
+	title string
+	parts finding.Example
+}
+
+func examples(rule *finding.Rule) []titledExample {
+	return []titledExample{{"Bad", rule.Bad}, {"Good", rule.Good}}
 }
 
 func partText(part finding.Part) string {
@@ -71,9 +80,9 @@ func ruleMarkdown(rule *finding.Rule) string {
 	if rule.Repair != "" {
 		fmt.Fprintf(&out, "`gym dataset fix` %s.\n", rule.Repair)
 	}
-	for i, example := range []finding.Example{rule.Bad, rule.Good} {
-		fmt.Fprintf(&out, "\n%s:\n", []string{"Bad", "Good"}[i])
-		for _, part := range example {
+	for _, example := range examples(rule) {
+		fmt.Fprintf(&out, "\n%s:\n", example.title)
+		for _, part := range example.parts {
 			language := map[string]string{".yaml": "yaml", ".toml": "toml"}[path.Ext(part.Name)]
 			if part.Name == finding.PartGiven {
 				out.WriteString("\n" + partText(part))

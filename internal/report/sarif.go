@@ -78,7 +78,7 @@ func renderSARIF(out *bufio.Writer, v View) error {
 		if _, listed := indexes[f.Rule]; !listed {
 			indexes[f.Rule], driver.Rules = len(driver.Rules), append(driver.Rules, newSARIFRule(finding.Lookup(f.Rule)))
 		}
-		run.Results = append(run.Results, v.sarifResult(f.Finding, indexes[f.Rule]))
+		run.Results = append(run.Results, v.sarifResult(*f.Finding, indexes[f.Rule]))
 	}
 	run.Tool.Driver = driver
 	return newEncoder(out, "").Encode(sarifLog{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", []sarifRun{run}})

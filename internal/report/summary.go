@@ -88,14 +88,18 @@ func (v View) changes(limit int) []string {
 		// A baseline is a file like any other, so its text is not trusted either.
 		lines = append(lines, finding.Sprintf("Fixed: %s: %s [%s]", fixed.Task, fixed.Message, fixed.Rule))
 	}
-	if more := len(v.Changes.Fixed) - limit; more > 0 {
+	more := len(v.Changes.Fixed) - limit
+	if more > 0 {
 		lines = append(lines, fmt.Sprintf("Fixed: %d more", more))
 	}
-	for i, ids := range [][]string{v.Changes.Added, v.Changes.Removed, v.Changes.Changed} {
+	listTasks := func(verb string, ids []string) {
 		if len(ids) > 0 {
-			lines = append(lines, fmt.Sprintf("%s %s: %s", []string{"Added", "Removed", "Changed"}[i], finding.Count(len(ids), "task"), names(ids, limit)))
+			lines = append(lines, fmt.Sprintf("%s %s: %s", verb, finding.Count(len(ids), "task"), names(ids, limit)))
 		}
 	}
+	listTasks("Added", v.Changes.Added)
+	listTasks("Removed", v.Changes.Removed)
+	listTasks("Changed", v.Changes.Changed)
 	return lines
 }
 
@@ -124,17 +128,39 @@ func (c *cause) lacksSetting() bool {
 // repairable counts the tasks whose own errors all have a repair, and those with any repair.
 func (v View) repairable() (whole, partly int) {
 	for _, task := range v.Tasks {
-		repaired, left := false, false
-		for _, f := range task.Findings {
-			own := f.Severity == prepare.SeverityError && f.Owner == string(finding.Task)
-			repaired, left = repaired || f.Repairable && !f.Known, left || own && !f.Repairable
+		hasRepair := slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.Repairable && !f.Known })
+		if !hasRepair {
+			continue
 		}
-		if repaired && !left {
+		partly++
+		needsPerson := slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
+			return f.Severity == prepare.SeverityError && f.Owner == string(finding.Task) && !f.Repairable
+		})
+		if !needsPerson {
 			whole++
-		}
-		if repaired {
-			partly++
 		}
 	}
 	return whole, partly
+}
+
+// totals is the one line that sums a report up.
+func (v View) totals() string {
+	s := v.Summary
+	return fmt.Sprintf("%s: %d ready, %d skipped, %d unchecked", finding.Count(s.Found, "task"), s.Ready, s.Skipped, s.Unchecked)
+}
+
+// news sums up the comparison with a baseline.
+func (v View) news() string {
+	var fresh, known int
+	for f := range v.located {
+		switch {
+		case f.Severity == prepare.SeverityNote:
+		case f.Known:
+			known++
+		default:
+			fresh++
+		}
+	}
+	return fmt.Sprintf("Since the baseline: %s, %d fixed, %d known",
+		finding.Count(fresh, "new finding"), len(v.Changes.Fixed), known)
 }

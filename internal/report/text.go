@@ -40,12 +40,22 @@ func (p printer) paint(style, text string) string {
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
+// severity paints text in the colour of a severity.
 func (p printer) severity(severity prepare.Severity, text string) string {
-	return p.paint([]string{red, cyan, yellow, faint}[gravity(severity)], text)
+	switch severity {
+	case prepare.SeverityError:
+		return p.paint(red, text)
+	case prepare.SeverityUnchecked:
+		return p.paint(cyan, text)
+	case prepare.SeverityWarning:
+		return p.paint(yellow, text)
+	}
+	return p.paint(faint, text)
 }
 
 func renderText(out *bufio.Writer, v View) error {
-	p, causes := printer{v, out}, v.causes()
+	p := printer{v, out}
+	causes := v.causes(v.shows)
 	limit := entriesPerCause(causes, maxEntries)
 	if v.Verbose || len(v.Tasks) == 1 {
 		limit = math.MaxInt
@@ -57,19 +67,23 @@ func renderText(out *bufio.Writer, v View) error {
 	return nil
 }
 
+// cause prints up to limit of a cause's entries, and sums up the rest in a line.
 func (p printer) cause(c *cause, limit int) {
 	shown := min(limit, len(c.entries))
 	for _, e := range c.entries[:shown] {
 		p.entry(e)
 	}
-	var others []string
-	for _, e := range c.entries[shown:] {
-		others = append(others, e.tasks...)
+	rest := c.entries[shown:]
+	if len(rest) == 0 {
+		return
 	}
-	slices.Sort(others)
-	if others = slices.Compact(others); shown < len(c.entries) {
-		p.line("%s\n", p.paint(faint, fmt.Sprintf("... and %d more like it [%s] in %s: %s (-v lists all)", len(c.entries)-shown, c.rule, finding.Count(len(others), "task"), names(others, maxNames))))
+	var tasks []string
+	for _, e := range rest {
+		tasks = append(tasks, e.tasks...)
 	}
+	slices.Sort(tasks)
+	where := inTasks(slices.Compact(tasks), maxNames)
+	p.line("%s\n", p.paint(faint, fmt.Sprintf("... and %d more like it [%s] %s (-v lists all)", len(rest), c.rule, where)))
 }
 
 // Place returns file:line:column as a terminal can open it.
@@ -78,14 +92,15 @@ func (v View) Place(f prepare.Finding) string {
 		return v.Program
 	}
 	path := v.path(f.File)
-	if strings.HasPrefix(path, "../../") {
+	if strings.HasPrefix(path, "../../") { // far from here, the absolute path is easier to read
 		path = filepath.Join(v.WorkDir, path)
 	}
 	// A CI runner takes a line that starts with "::" for a command.
 	if strings.HasPrefix(strings.TrimSpace(path), "::") {
 		path = "./" + path
 	}
-	if path = finding.Printable(path); f.Line == 0 {
+	path = finding.Printable(path)
+	if f.Line == 0 {
 		return path
 	}
 	return fmt.Sprintf("%s:%d:%d", path, f.Line, max(f.Column, 1))
@@ -96,35 +111,58 @@ func (v View) Line(f prepare.Finding) string {
 	return fmt.Sprintf("%s: %s: %s; %s [%s]", v.Place(f), f.Severity, f.Message, f.Fix, f.Rule)
 }
 
+// entry prints the first finding of an entry in full, and says where else it occurs.
 func (p printer) entry(e *entry) {
-	first := e.places[0]
-	p.line("%s: %s: %s %s", p.paint(bold, p.Place(first.Finding)), p.severity(first.Severity, string(first.Severity)), first.Message, p.paint(faint, "["+first.Rule+"]"))
+	first := *e.places[0].Finding
+	place := p.paint(bold, p.Place(first))
+	severity := p.severity(first.Severity, string(first.Severity))
+	p.line("%s: %s: %s %s", place, severity, first.Message, p.paint(faint, "["+first.Rule+"]"))
 	if first.Source != "" {
-		p.quote(first.Finding)
+		p.quote(first)
 	}
 	p.line("  %s %s", p.paint(green, "fix:"), first.Fix)
-	listed := map[string]bool{p.Place(first.Finding): true}
-	for _, other := range e.places[1:] {
-		// One task's repeats are all named, so that its author needs no second run.
-		if place := p.Place(other.Finding); !listed[place] && (p.Verbose || other.task == first.task && len(listed) < maxEntries) {
-			listed[place] = true
-			p.line("  also at %s", place)
-		}
+
+	places := p.otherPlaces(e)
+	for _, other := range places {
+		p.line("  also at %s", other)
 	}
+	// A file outside the task, such as an overlay, does not tell the reader which task is meant.
+	fileNamesTask := strings.Contains("/"+first.File+"/", "/"+e.places[0].task+"/")
 	switch {
 	case len(e.tasks) > 1 && !p.Verbose:
-		p.line("  in %s: %s", finding.Count(len(e.tasks), "task"), names(e.tasks, maxNames))
-	case len(e.tasks) > len(listed), len(e.tasks) == 1 && len(p.Tasks) > 1 && !strings.Contains("/"+first.File+"/", "/"+first.task+"/"):
-		p.line("  in %s: %s", finding.Count(len(e.tasks), "task"), names(e.tasks, len(e.tasks)))
+		p.line("  %s", inTasks(e.tasks, maxNames))
+	case len(e.tasks) > 1+len(places), len(e.tasks) == 1 && len(p.Tasks) > 1 && !fileNamesTask:
+		p.line("  %s", inTasks(e.tasks, len(e.tasks)))
 	}
 	p.line("")
+}
+
+// otherPlaces returns the places of an entry after its first. Without -v it keeps
+// to the first task, whose author then needs no second run to find them all.
+func (p printer) otherPlaces(e *entry) []string {
+	var places []string
+	first := e.places[0]
+	listed := map[string]bool{p.Place(*first.Finding): true}
+	for _, other := range e.places[1:] {
+		if !p.Verbose && (other.task != first.task || len(listed) == maxEntries) {
+			break
+		}
+		place := p.Place(*other.Finding)
+		if !listed[place] {
+			listed[place] = true
+			places = append(places, place)
+		}
+	}
+	return places
 }
 
 // quote shows the offending line, with a caret under its column.
 func (p printer) quote(f prepare.Finding) {
 	shown := func(text string) string { return finding.Printable(strings.ReplaceAll(text, "\t", " ")) }
-	runes, number := []rune(f.Source), fmt.Sprint(f.Line)
-	indent := uniseg.StringWidth(shown(string(runes[:min(max(f.Column-1, 0), len(runes))])))
+	runes := []rune(f.Source)
+	beforeCaret := string(runes[:min(max(f.Column-1, 0), len(runes))])
+	indent := strings.Repeat(" ", uniseg.StringWidth(shown(beforeCaret)))
+	number := fmt.Sprint(f.Line)
 	p.line("  %s %s", p.paint(faint, number+" |"), shown(f.Source))
-	p.line("  %s %s%s", p.paint(faint, strings.Repeat(" ", len(number))+" |"), strings.Repeat(" ", indent), p.severity(f.Severity, "^"))
+	p.line("  %s %s%s", p.paint(faint, strings.Repeat(" ", len(number))+" |"), indent, p.severity(f.Severity, "^"))
 }
