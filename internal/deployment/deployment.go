@@ -28,6 +28,11 @@ type Deployment struct {
 	Overlay   Overlay
 	// Findings are warnings about the configuration.
 	Findings finding.List
+	// SecretNames lists the variables that the Harbor server's secrets setting gives to verifiers.
+	SecretNames []string
+
+	// config is the merged configuration, from which Cluster reads the settings that only a trial needs.
+	config *layers
 }
 
 // Builds is the builds block.
@@ -80,6 +85,8 @@ func Load(sources Sources) (*Deployment, error) {
 	d.readBuilds(top.at("builds").mapping(), sources.Env["NEMO_GYM_BUILD_REPOSITORY"])
 	d.readVariables(harbor.at("compose_variables"))
 	d.readOverlay(harbor)
+	d.readSecretNames(harbor)
+	d.config = l
 	return d, t.err
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -60,7 +61,7 @@ sandbox:
 		Auth:     map[string]remote.Credential{"reg.example:5005/": {Username: "$oauthtoken", Password: "007"}},
 		Rewrites: []Rewrite{{"a/", "b/"}}, Variables: map[string]Variable{},
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Deployment{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

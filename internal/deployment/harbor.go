@@ -72,6 +72,14 @@ func (d *Deployment) readVariables(block setting) {
 	}
 }
 
+// readSecretNames reads only the keys. The values need to resolve only where the server runs.
+func (d *Deployment) readSecretNames(harbor setting) {
+	secrets, _ := harbor.try("secrets") // likewise for the mapping as a whole
+	for _, pair := range secrets.Entries() {
+		d.SecretNames = append(d.SecretNames, pair.Key)
+	}
+}
+
 func (d *Deployment) readOverlay(harbor setting) {
 	block := harbor.at("compose_overlay")
 	refuse := func(pos source.Pos, problem, fix string) {

@@ -24,6 +24,13 @@ func TestComposeVariables(t *testing.T) {
 	}
 }
 
+func TestSecretsAreNamedButNotResolved(t *testing.T) {
+	d := mustLoad(t, inHarbor(`secrets: {JUDGE_KEY: "${oc.env:ABSENT}", OTHER: a}`), Sources{})
+	if !slices.Equal(d.SecretNames, []string{"JUDGE_KEY", "OTHER"}) {
+		t.Errorf("got %v", d.SecretNames)
+	}
+}
+
 func TestOverlay(t *testing.T) {
 	overlay := "compose_overlay: {files: [~/overlay.yaml], prompt_template: c.yaml, mcp_servers: [{name: a, transport: http, url: '${oc.env:URL}'}]}"
 	for grants, warns := range map[string]bool{"": true, ", task_mcp_grants: required": false} {

@@ -3,6 +3,7 @@ package build
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -31,7 +33,9 @@ type Runner struct {
 	Env      environ.Env
 	// Builder names a buildx builder, or is empty.
 	Builder string
-	Jobs    int
+	// Engine, if set, takes the builds of a run that has no repository.
+	Engine Engine
+	Jobs   int
 	// LogDir gets a log for each build, unless it is empty.
 	LogDir string
 	// Hidden holds further values that no log may show.
@@ -90,7 +94,12 @@ func (r *Runner) Run(ctx context.Context, jobs map[Key]*Job) error {
 				return err
 			}
 			defer slots.Release(1)
-			return r.run(ctx, job, contexts)
+			err := guard.Run(func() error { return r.run(ctx, job, contexts) })
+			if crash, ok := errors.AsType[*guard.Crash](err); ok {
+				job.Failure = Needed(job.Build, crash.Error(), "report this as a bug")
+				return nil
+			}
+			return err
 		})
 	}
 	return group.Wait()
@@ -138,6 +147,10 @@ func (r *Runner) run(ctx context.Context, job *Job, contexts map[string]string) 
 	}
 	image.InputsDigest = job.Inputs
 	result := Result{image, work.push}
+	if _, local := tool.(engineTool); local {
+		job.Result = &result
+		return nil
+	}
 	saving, cancel := record.WithGrace(ctx)
 	defer cancel()
 	if err := save(saving, r.Root, job.Key, tool.name(), result, job.Users, r.Log); err != nil {

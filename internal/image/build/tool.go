@@ -26,6 +26,9 @@ type tool interface {
 // findTool picks a builder as Gym does, or says why there is none.
 func (r *Runner) findTool(ctx context.Context, b *Build) (tool, *finding.Finding) {
 	asked, local := r.Settings.Tool, r.Settings.Repository == ""
+	if r.Engine != nil && local && len(b.contexts) == 0 {
+		return engineTool{r.Engine}, nil
+	}
 	if asked != "" && asked != docker && local {
 		return nil, Needed(b, asked+" can only push its images, and builds.repository is not set", "set builds.repository")
 	}

@@ -146,6 +146,9 @@ func (w *work) pin(image remote.Image, digest string) (remote.Image, error) {
 }
 
 func (w *work) failure(err error) *finding.Finding {
+	if errors.Is(err, ErrEngineUnavailable) {
+		return Needed(w.Build, err.Error(), "check the engine, and run again")
+	}
 	message := finding.Sprintf("%s could not be built: %v", w.Subject(), err)
 	if len(w.log.tail) > 0 {
 		message += ": " + finding.Printable(strings.Join(w.log.tail, " | "))

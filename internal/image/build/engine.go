@@ -1,0 +1,61 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/gym-prepare/gym/internal/image/remote"
+)
+
+// Engine builds images into a local container engine, for a trial on that engine.
+// Such an image is neither pushed nor recorded, as no cluster could start it.
+type Engine interface {
+	// Build returns the image's ID and its config blob: {os, architecture, config}.
+	// An error that wraps ErrEngineUnavailable is not the task's fault. Any other is.
+	Build(ctx context.Context, request EngineRequest) (id string, config []byte, err error)
+}
+
+// ErrEngineUnavailable marks a failure of the engine, its disk or a registry.
+var ErrEngineUnavailable = errors.New("the engine could not build")
+
+// EngineRequest is one build for an Engine.
+type EngineRequest struct {
+	Name string
+	// ContextDir and DockerfilePath are absolute. DockerfilePath is empty if Inline holds the Dockerfile's text.
+	ContextDir     string
+	DockerfilePath string
+	Inline         string
+	// Args are NAME=value.
+	Args     []string
+	Target   string
+	Platform remote.Platform
+	// Log takes the build's output, and redacts it.
+	Log io.Writer
+}
+
+// engineTool drives an Engine as the other builders are driven.
+type engineTool struct{ engine Engine }
+
+func (engineTool) name() string { return "the local engine" }
+
+func (e engineTool) build(ctx context.Context, w *work) (remote.Image, error) {
+	request := EngineRequest{
+		Name: w.Name, ContextDir: w.contextDir, Inline: w.inline,
+		Args: w.args, Target: w.target, Platform: w.platform, Log: &w.log,
+	}
+	if w.inline == "" {
+		request.DockerfilePath = w.dockerfile
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
+	id, config, err := e.engine.Build(ctx, request)
+	w.log.flush()
+	if err != nil {
+		return remote.Image{}, err
+	}
+	image, err := w.image(id, config)
+	// The engine starts an image by its ID, with no pull.
+	image.Pinned = image.ConfigDigest
+	return image, err
+}
