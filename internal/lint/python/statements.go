@@ -1,0 +1,187 @@
+package python
+
+import (
+	"bytes"
+	"strings"
+)
+
+// maxRequired bounds the variables noted in one file, as each costs a search of it.
+const maxRequired = 50
+
+// guards are the conditions under which a statement runs.
+type guards struct{ conditional, inFunction bool }
+
+// block is the body of a compound statement.
+type block struct {
+	// indent is that of the statement that opened the block.
+	indent int
+	guards guards
+}
+
+// statements reads the file one logical line at a time.
+func (s *scanner) statements() {
+	for s.at < len(s.text) {
+		start := s.at
+		s.skipBlanks()
+		if c := s.peek(); c == '\n' || c == '#' {
+			s.skipComment()
+			s.at++
+			continue
+		}
+		indent := s.at - start
+		for len(s.blocks) > 0 && s.blocks[len(s.blocks)-1].indent >= indent {
+			s.blocks = s.blocks[:len(s.blocks)-1]
+		}
+		s.guards = guards{}
+		if len(s.blocks) > 0 {
+			s.guards = s.blocks[len(s.blocks)-1].guards
+		}
+		s.logicalLine(indent)
+	}
+}
+
+func (s *scanner) logicalLine(indent int) {
+	for atStatement := true; ; {
+		opens := false
+		if atStatement {
+			opens = s.statementStart(indent)
+		}
+		switch c := s.code(); c {
+		case 0, '\n':
+			return
+		case ';':
+			atStatement = true
+		case ':':
+			atStatement = opens
+		default:
+			s.fail(s.at-1, "%q closes nothing", c)
+			return
+		}
+	}
+}
+
+// statementStart reads an import, or notes the block that a statement opens and returns true.
+func (s *scanner) statementStart(indent int) bool {
+	s.skipBlanks()
+	start := s.at
+	switch string(s.name()) {
+	case "import":
+		s.importedModules()
+		return false
+	case "from":
+		s.importedModule()
+		return false
+	case "def", "async":
+		s.guards.inFunction = true
+	case "if":
+		s.skipBlanks()
+		s.guards.conditional = s.guards.conditional || !bytes.HasPrefix(s.text[s.at:], []byte("__name__"))
+	case "elif", "else", "try", "except", "finally", "with", "for", "while", "match", "case":
+		s.guards.conditional = true
+	case "class":
+	default:
+		s.at = start
+		return false
+	}
+	s.blocks = append(s.blocks, block{indent: indent, guards: s.guards})
+	return true
+}
+
+func (s *scanner) skipBlanks() {
+	for s.at < len(s.text) {
+		switch c := s.text[s.at]; {
+		case c == ' ' || c == '\t' || c == '\f':
+			s.at++
+		case c == '\\' && bytes.HasPrefix(s.text[s.at:], []byte("\\\n")):
+			s.at += 2
+		default:
+			return
+		}
+	}
+}
+
+// name moves past a name and returns it. Dots count as part of it.
+func (s *scanner) name() []byte {
+	start := s.at
+	for s.at < len(s.text) && (isNamePart(s.text[s.at]) || s.text[s.at] == '.') {
+		s.at++
+	}
+	return s.text[start:s.at]
+}
+
+// importedModules reads the list in "import a.b as c, d".
+func (s *scanner) importedModules() {
+	for {
+		s.importedModule()
+		s.skipBlanks()
+		if string(s.name()) == "as" {
+			s.skipBlanks()
+			s.name()
+			s.skipBlanks()
+		}
+		if s.peek() != ',' {
+			return
+		}
+		s.at++
+	}
+}
+
+func (s *scanner) importedModule() {
+	s.skipBlanks()
+	start := s.at
+	if module := s.name(); len(module) > 0 {
+		s.file.Imports = append(s.file.Imports, Import{
+			Module:     string(module),
+			Pos:        s.position(start),
+			Guarded:    s.guards.conditional || s.skips,
+			InFunction: s.guards.inFunction,
+		})
+	}
+}
+
+// noteCall looks at the name before the parenthesis at open.
+func (s *scanner) noteCall(open int) {
+	if open == 0 || s.text[open-1] != 'p' {
+		return
+	}
+	before := s.text[:open]
+	if bytes.HasSuffix(before, []byte("importorskip")) || !s.guards.inFunction && bytes.HasSuffix(before, []byte(".skip")) {
+		s.skips = true
+	}
+}
+
+// noteSubscript notes os.environ["NAME"], once the scanner has passed the brackets that start at open.
+func (s *scanner) noteSubscript(open int) {
+	const environ = "environ"
+	if open == 0 || s.text[open-1] != 'n' || !bytes.HasSuffix(s.text[:open], []byte(environ)) || s.stopped() {
+		return
+	}
+	key := s.text[open+1 : s.at-1]
+	name := bytes.Trim(key, `"'`)
+	if len(name) != len(key)-2 || bytes.ContainsFunc(name, func(r rune) bool { return !isNamePart(byte(r)) }) {
+		return
+	}
+	end := s.at
+	s.skipBlanks()
+	isAssigned := s.peek() == '=' && !bytes.HasPrefix(s.text[s.at:], []byte("=="))
+	s.at = end
+	if isAssigned || s.guards.conditional || len(s.lookups) >= maxRequired {
+		return
+	}
+	if s.lookups == nil {
+		s.lookups = map[string]int{}
+	}
+	s.lookups[string(name)]++
+	if s.lookups[string(name)] == 1 {
+		s.file.Requires = append(s.file.Requires, Variable{Name: string(name), Pos: s.position(open + 1)})
+	}
+}
+
+// isOptional reports whether the file also names a variable in another way, such as to test or set it.
+func (s *scanner) isOptional(name string) bool {
+	mentions := 0
+	for _, form := range []string{`"NAME"`, `'NAME'`, `(NAME=`} {
+		mentions += bytes.Count(s.text, []byte(strings.Replace(form, "NAME", name, 1)))
+	}
+	return mentions > s.lookups[name]
+}

@@ -1,0 +1,250 @@
+package script
+
+import (
+	"cmp"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// condition walks code whose status is tested, and returns the scope of the code that depends on it.
+func (w *walker) condition(s scope, body func(scope)) scope {
+	outerTests := w.tests
+	w.tests = 0
+	w.lost = nil
+	tested := s
+	tested.guards |= Tested
+	tested.output = nil
+	body(tested)
+
+	s.guards |= w.tests
+	s.lost = cmp.Or(w.lost, s.lost)
+	w.tests |= outerTests
+	w.unchecked = Pos{}
+	return s
+}
+
+// branch walks code that may not run. Whatever it changes is unknown afterwards.
+func (w *walker) branch(statements []*syntax.Stmt, s scope) {
+	s.decisive = false
+	w.maybe(statements, s)
+}
+
+func (w *walker) maybe(statements []*syntax.Stmt, s scope) {
+	before := w.options
+	dir := w.dir
+	mark := w.variables.mark()
+	s.guards |= Conditional
+	w.list(statements, s)
+	w.variables.forgetSince(mark)
+	w.options.errexit = w.options.errexit && before.errexit
+	w.options.pipefail = w.options.pipefail && before.pipefail
+	if w.dir != dir {
+		w.dir = Hole
+	}
+	w.unchecked = Pos{}
+}
+
+func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
+	s.decisive = false
+	for ; clause != nil; clause = clause.Else {
+		if len(clause.Cond) > 0 {
+			s = w.condition(s, func(s scope) { w.list(clause.Cond, s) })
+		}
+		w.branch(clause.Then, s)
+		s.guards |= Conditional
+	}
+}
+
+func (w *walker) forClause(clause *syntax.ForClause, s scope) {
+	s.sharedOutput = true
+	if loop, ok := clause.Loop.(*syntax.WordIter); ok {
+		// A loop over a pattern or a listing runs only for the files that there are.
+		for _, item := range w.expandAll(loop.Items, s) {
+			if item.Unsure {
+				s.guards |= AfterFileTest
+			}
+		}
+		w.variables.set(loop.Name.Value, unknown)
+	} else {
+		w.search(clause.Loop, s)
+	}
+	w.branch(clause.Do, s)
+}
+
+func (w *walker) binary(command *syntax.BinaryCmd, s scope) {
+	switch command.Op {
+	case syntax.AndStmt:
+		w.and(command, s)
+	case syntax.OrStmt:
+		w.or(command, s)
+	default:
+		w.pipe(command, s)
+	}
+}
+
+func (w *walker) and(command *syntax.BinaryCmd, s scope) {
+	s.sharedOutput = true
+	right := w.condition(s, func(s scope) { w.statement(command.X, s) })
+	if commandName(command.Y) != "cd" && commandName(command.X) != "cd" {
+		w.maybe([]*syntax.Stmt{command.Y}, right)
+		return
+	}
+	// Authors join cd with && out of habit, and expect it to work.
+	w.statement(command.Y, right)
+}
+
+func (w *walker) or(command *syntax.BinaryCmd, s scope) {
+	left := s
+	switch ending(command.Y) {
+	case exitsWithFailure:
+		left.decisive = s.decisive || s.isSureToRun()
+	case fails:
+	default:
+		left.decisive = false
+		left.guards |= Fallback
+	}
+	right := w.condition(left, func(s scope) { w.statement(command.X, s) })
+	right.guards = right.guards&^Fallback | s.guards
+	w.branch([]*syntax.Stmt{command.Y}, right)
+}
+
+func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
+	stops := w.stopsOnFailure(s)
+	s.decisive = s.decisive || stops && s.isSureToRun()
+	left := s
+	left.output = nil
+	left.decisive = w.options.pipefail && s.decisive
+	calls := len(w.calls)
+	w.subshell(left, func(s scope) { w.statement(command.X, s) })
+
+	s.lost = cmp.Or(w.lost, s.lost)
+	if len(w.calls) > calls {
+		s.piped = len(w.calls)
+	}
+	w.subshell(s, func(s scope) { w.statement(command.Y, s) })
+	// Without pipefail the status is the last command's, and a tee or a tail does not fail.
+	canFail := w.options.pipefail || !passesTextOn(commandName(command.Y))
+	w.noteStatus(command.Pos(), stops && canFail)
+}
+
+func passesTextOn(program string) bool {
+	switch program {
+	case "tee", "cat", "head", "tail", "sed", "awk", "sort", "uniq", "tr", "cut", "wc", "":
+		return true
+	}
+	return false
+}
+
+type outcome int
+
+const (
+	goesOn outcome = iota
+	fails
+	exitsWithFailure
+)
+
+// ending tells how the right side of a || ends.
+func ending(statement *syntax.Stmt) outcome {
+	inSubshell := false
+	switch group := statement.Cmd.(type) {
+	case *syntax.Block:
+		statement = lastOf(group.Stmts, statement)
+	case *syntax.Subshell:
+		statement = lastOf(group.Stmts, statement)
+		inSubshell = true
+	}
+	switch commandName(statement) {
+	case "false":
+		return fails
+	case "exit":
+		args := statement.Cmd.(*syntax.CallExpr).Args
+		switch {
+		case len(args) < 2 || literal(args[1]) == "" || literal(args[1]) == "0":
+			return goesOn
+		case inSubshell:
+			return fails
+		}
+		return exitsWithFailure
+	}
+	return goesOn
+}
+
+func lastOf(statements []*syntax.Stmt, otherwise *syntax.Stmt) *syntax.Stmt {
+	if len(statements) == 0 {
+		return otherwise
+	}
+	return statements[len(statements)-1]
+}
+
+// function is a function of the script.
+type function struct {
+	name string
+	body *syntax.Stmt
+	// pinned is the walker's when the function was defined.
+	pinned  Pos
+	called  bool
+	running bool
+}
+
+func (w *walker) define(declaration *syntax.FuncDecl) {
+	if declaration.Name == nil || declaration.Body == nil {
+		return
+	}
+	if w.functions == nil {
+		w.functions = map[string]*function{}
+	}
+	defined := &function{name: declaration.Name.Value, body: declaration.Body, pinned: w.pinned}
+	w.functions[defined.name] = defined
+	w.defined = append(w.defined, defined)
+}
+
+// callFunction walks a function's body in the place of its call.
+func (w *walker) callFunction(f *function, args []Word, s scope) {
+	if f.running {
+		return
+	}
+	f.called = true
+	f.running = true
+	pinned := w.pinned
+	w.pinned = f.pinned
+	s.args = append([]Word{}, args...)
+	locals := len(w.variables.locals)
+	w.statement(f.body, s)
+	w.variables.dropLocals(locals)
+	w.pinned = pinned
+	f.running = false
+}
+
+// walkDeferred walks the code that the script does not call by name: its traps, and its other functions.
+func (w *walker) walkDeferred() {
+	w.options = options{}
+	w.dir = Hole
+	w.afterExit = 0
+	for _, trap := range w.traps {
+		w.runText(trap, scope{guards: Conditional | Trapped})
+	}
+	for _, each := range w.defined {
+		if !each.called {
+			// Nothing is known of when it runs, if ever.
+			s := scope{guards: Conditional | AfterFileTest | AfterProbe}
+			w.callFunction(each, []Word{{Text: Hole, Unsure: true}}, s)
+		}
+	}
+}
+
+// runText walks a word that the script runs as code, and reports whether it could.
+func (w *walker) runText(code Word, s scope) bool {
+	w.work += 20 * len(code.Text)
+	if code.HasHole() || w.exhausted() {
+		return false
+	}
+	statements, err := parse(code.Text, false)
+	if err != nil {
+		return false
+	}
+	pinned := w.pinned
+	w.pinned = cmp.Or(pinned, code.Pos)
+	w.list(statements, s)
+	w.pinned = pinned
+	return true
+}

@@ -1,0 +1,128 @@
+package script
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+const (
+	// maxSize bounds a script, whose tree can take a hundred times its size.
+	maxSize = 1 << 20
+	// maxFrames bounds the parser's recursion, for which it has no limit of its own.
+	maxFrames = 10_000
+)
+
+var errTooDeep = errors.New("the script is nested too deeply")
+
+// Analyze parses a script and walks it.
+func Analyze(src Source) *Script {
+	if len(src.Text) > maxSize || strings.Contains(src.Text, Hole) {
+		return &Script{Opaque: true}
+	}
+	// A shell takes any bytes, as in a comment saved as Latin-1, and the parser only UTF-8.
+	text := strings.ToValidUTF8(strings.TrimPrefix(src.Text, source.BOM), "_")
+	statements, err := parse(text, src.POSIX)
+	if err != nil {
+		return &Script{Opaque: true, Error: syntaxError(text, err)}
+	}
+	return walk(statements, src.Path)
+}
+
+// parse returns the statements that a shell would get to.
+func parse(text string, posix bool) ([]*syntax.Stmt, error) {
+	if posix {
+		// In many images sh is bash, so what only bash takes is no sure fault.
+		if statements, err := parseAs(syntax.LangPOSIX, text); err == nil {
+			return statements, nil
+		}
+	}
+	return parseAs(syntax.LangBash, text)
+}
+
+var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
+
+func parseAs(dialect syntax.LangVariant, text string) ([]*syntax.Stmt, error) {
+	parser := parsers.Get().(*syntax.Parser)
+	syntax.Variant(dialect)(parser)
+	file, err := parser.Parse(&shallowReader{Reader: *strings.NewReader(text)}, "")
+	parsers.Put(parser)
+	if err == nil {
+		return file.Stmts, nil
+	}
+	// A shell parses as it goes, so it never sees what follows an exit, such as an archive.
+	if fault, ok := errors.AsType[syntax.ParseError](err); ok {
+		last := slices.IndexFunc(file.Stmts, func(s *syntax.Stmt) bool { return commandName(s) == "exit" })
+		if last >= 0 && file.Stmts[last].End().Line() < fault.Pos.Line() {
+			return file.Stmts[:last+1], nil
+		}
+	}
+	return nil, err
+}
+
+// shallowReader fails once its caller has recursed too far. A stack overflow
+// cannot be recovered from, and the parser comes back for more every kilobyte.
+type shallowReader struct{ strings.Reader }
+
+func (r *shallowReader) Read(buffer []byte) (int, error) {
+	var frame [1]uintptr
+	isFirstOrLast := r.Len() == int(r.Size()) || r.Len() == 0
+	if !isFirstOrLast && runtime.Callers(maxFrames, frame[:]) > 0 {
+		return 0, errTooDeep
+	}
+	return r.Reader.Read(buffer)
+}
+
+// syntaxError returns nil for an error that a shell may not share.
+func syntaxError(text string, err error) *SyntaxError {
+	fault, ok := errors.AsType[syntax.ParseError](err)
+	if !ok || parserIsStricter(text, int(fault.Pos.Offset())) {
+		return nil
+	}
+	return &SyntaxError{Pos: position(fault.Pos), Message: fault.Text}
+}
+
+// parserIsStricter reports whether an offset is in, or at the start of,
+// arithmetic or an array's index. Bash reads those only when it gets to them,
+// and then also takes "((" for two subshells and any text for a key.
+func parserIsStricter(text string, offset int) bool {
+	offset = min(offset, len(text))
+	line := text[strings.LastIndexByte(text[:offset], '\n')+1 : offset]
+	if strings.Contains(line+text[offset:min(offset+3, len(text))], "((") {
+		return true
+	}
+	bracket := strings.LastIndexByte(line, '[')
+	if bracket < 0 || strings.Contains(line[bracket:], "]") {
+		return false
+	}
+	isTest := strings.HasPrefix(text[offset-len(line)+bracket:], "[ ") || strings.HasSuffix(line[:bracket], "[")
+	return !isTest
+}
+
+func position(pos syntax.Pos) Pos { return Pos{Line: int32(pos.Line()), Column: int32(pos.Col())} }
+
+// commandName returns the name of a simple command that runs in the foreground, as written, or "".
+func commandName(statement *syntax.Stmt) string {
+	call, ok := statement.Cmd.(*syntax.CallExpr)
+	if !ok || len(call.Args) == 0 || statement.Background {
+		return ""
+	}
+	return literal(call.Args[0])
+}
+
+// literal returns a word that is one piece of unquoted text, or "".
+func literal(word *syntax.Word) string {
+	if word == nil || len(word.Parts) != 1 {
+		return ""
+	}
+	if lit, ok := word.Parts[0].(*syntax.Lit); ok {
+		return lit.Value
+	}
+	return ""
+}

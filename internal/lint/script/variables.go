@@ -1,0 +1,142 @@
+package script
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// maxValue cuts off variables that double each other. No path or reward is that long.
+const maxValue = 4096
+
+// value is what is known of a variable.
+type value struct {
+	text   string
+	unsure bool
+	// lost is the status, if any, that the value depends on.
+	lost *LostStatus
+}
+
+var unknown = value{text: Hole, unsure: true}
+
+// variables tracks those that the script sets, and those that it takes from its environment.
+type variables struct {
+	values map[string]value
+	// changes logs the names set, so that the end of a branch can forget their values.
+	changes []string
+	// locals lists the local variables of the functions being walked.
+	locals []string
+	// needed holds the variables that were read while unset, and optional those that the script can do without.
+	needed   map[string]Pos
+	optional map[string]bool
+}
+
+func (v *variables) set(name string, to value) {
+	if v.values == nil {
+		v.values = map[string]value{}
+	}
+	if len(to.text) > maxValue {
+		to.text = Hole
+		to.unsure = true
+	}
+	v.values[name] = to
+	v.changes = append(v.changes, name)
+}
+
+func (v *variables) mark() int { return len(v.changes) }
+
+func (v *variables) forgetSince(mark int) {
+	for _, name := range v.changes[mark:] {
+		v.forget(name)
+	}
+	v.changes = v.changes[:mark]
+}
+
+func (v *variables) forget(name string) {
+	forgotten := unknown
+	forgotten.lost = v.values[name].lost
+	v.values[name] = forgotten
+}
+
+func (v *variables) dropLocals(keep int) {
+	for _, name := range v.locals[keep:] {
+		v.forget(name)
+	}
+	v.locals = v.locals[:keep]
+}
+
+func (v *variables) need(name string, pos Pos) {
+	if v.needed == nil {
+		v.needed = map[string]Pos{}
+	}
+	if _, seen := v.needed[name]; !seen {
+		v.needed[name] = pos
+	}
+}
+
+func (v *variables) allowUnset(name string) {
+	if v.optional == nil {
+		v.optional = map[string]bool{}
+	}
+	v.optional[name] = true
+}
+
+func (v *variables) required() []Variable {
+	var required []Variable
+	for name, pos := range v.needed {
+		if _, isSet := v.values[name]; !isSet && !v.optional[name] {
+			required = append(required, Variable{Name: name, Pos: pos})
+		}
+	}
+	slices.SortFunc(required, func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
+	return required
+}
+
+func (v *variables) names() []string {
+	if len(v.values) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(v.values))
+}
+
+// assign walks NAME=value.
+func (w *walker) assign(assignment *syntax.Assign, s scope) {
+	if assignment.Name == nil {
+		w.expand(assignment.Value, s)
+		return
+	}
+	w.lost = nil
+	to := unknown
+	switch {
+	case assignment.Naked:
+		if _, isSet := w.variables.values[assignment.Name.Value]; isSet {
+			return
+		}
+	case assignment.Array != nil:
+		w.search(assignment.Array, s)
+	default:
+		word := w.expandQuoted(assignment.Value, s)
+		if !assignment.Append && assignment.Index == nil {
+			to = value{text: word.Text, unsure: word.Unsure}
+		}
+	}
+	to.lost = cmp.Or(w.lost, s.lost)
+	w.variables.set(assignment.Name.Value, to)
+}
+
+// declare walks export, local and their like.
+func (w *walker) declare(clause *syntax.DeclClause, s scope) {
+	isLocal := s.args != nil && clause.Variant.Value != "export" && clause.Variant.Value != "readonly"
+	for _, assignment := range clause.Args {
+		if assignment.Name == nil && literal(assignment.Value) == "" {
+			// As in export $(cat .env), which may set anything.
+			w.record(Call{Name: Word{Text: clause.Variant.Value, Pos: w.position(clause.Pos())}, Kind: Dynamic}, s)
+		}
+		w.assign(assignment, s)
+		if isLocal && assignment.Name != nil {
+			w.variables.locals = append(w.variables.locals, assignment.Name.Value)
+		}
+	}
+}
