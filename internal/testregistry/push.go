@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Image is a Linux image with no layers. Equal values have equal digests.
+// Image is a Linux image. Equal values have equal digests.
 type Image struct {
 	// Arch is amd64 by default.
 	Arch string
@@ -23,6 +23,8 @@ type Image struct {
 	// arm64 sibling. An image that is arm64 itself gets no sibling.
 	Index  bool
 	Config v1.Config
+	// Layers are stored as they are given, the lowest first. See Tar and Gzip.
+	Layers [][]byte
 	// Revision varies the digest, and nothing that Gym records of the config.
 	Revision string
 }
@@ -86,6 +88,11 @@ func (r *Registry) putImage(repository, tag string, image Image) v1.Descriptor {
 	})
 	r.call(http.MethodPost, repository+"/blobs/uploads/?digest="+config.Digest.String(), config.MediaType, blob)
 	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: []v1.Descriptor{}}
+	for _, layer := range image.Layers {
+		stored := describe(types.OCILayer, layer)
+		r.call(http.MethodPost, repository+"/blobs/uploads/?digest="+stored.Digest.String(), stored.MediaType, layer)
+		manifest.Layers = append(manifest.Layers, stored)
+	}
 	entry := r.putManifest(repository, tag, manifest.MediaType, manifest)
 	entry.Platform = &v1.Platform{OS: "linux", Architecture: image.Arch}
 	return entry
@@ -99,11 +106,13 @@ func (r *Registry) putManifest(repository, tag string, mediaType types.MediaType
 
 func encode(mediaType types.MediaType, value any) ([]byte, v1.Descriptor) {
 	body, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
+	must(err)
+	return body, describe(mediaType, body)
+}
+
+func describe(mediaType types.MediaType, body []byte) v1.Descriptor {
 	hash, size, _ := v1.SHA256(bytes.NewReader(body))
-	return body, v1.Descriptor{MediaType: mediaType, Digest: hash, Size: size}
+	return v1.Descriptor{MediaType: mediaType, Digest: hash, Size: size}
 }
 
 // call goes straight to the store: no socket, login, latency or count. A refusal is a mistake in the caller.

@@ -1,0 +1,129 @@
+package rootfs
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"io"
+	"path"
+	"strings"
+)
+
+const (
+	// headSize covers a #! line, and the program headers of an ELF file.
+	headSize = 4096
+	// maxShebang is how much of a script Linux reads to find its interpreter.
+	maxShebang = 256
+	// maxAccounts and maxPathFile bound the files that are kept whole.
+	maxAccounts = 1 << 20
+	maxPathFile = 4096
+)
+
+// examine notes in a file's entry the little of its content that an index keeps. It uses buffer as it likes.
+func examine(entry *Entry, name string, size int64, content io.Reader, buffer []byte) error {
+	if keptWhole(name, size) {
+		text, err := io.ReadAll(content)
+		entry.Format = Text
+		entry.Data = string(text)
+		return err
+	}
+	if entry.Mode&0o111 == 0 {
+		return nil
+	}
+	head := buffer[:min(size, headSize)]
+	if _, err := io.ReadFull(content, head); err != nil {
+		return err
+	}
+	if bytes.HasPrefix(head, []byte(elf.ELFMAG)) {
+		return examineELF(entry, head, size, content)
+	}
+	if line, ok := Shebang(head); ok {
+		entry.Format = Script
+		entry.Data = line
+	}
+	return nil
+}
+
+// keptWhole picks the files that say who the users are, and those that add to Python's path.
+func keptWhole(name string, size int64) bool {
+	folder, base := path.Split(name)
+	switch base {
+	case "passwd", "group", "nsswitch.conf":
+		return path.Base(folder) == "etc" && size <= maxAccounts
+	}
+	return strings.HasSuffix(base, ".pth") && strings.HasSuffix(folder, "-packages/") && size <= maxPathFile
+}
+
+// Shebang returns what follows #! on the first line of a file that starts with head. A CR at its end is kept.
+func Shebang(head []byte) (line string, ok bool) {
+	rest, ok := bytes.CutPrefix(head[:min(len(head), maxShebang)], []byte("#!"))
+	if !ok {
+		return "", false
+	}
+	if end := bytes.IndexAny(rest, "\n\x00"); end >= 0 {
+		rest = rest[:end]
+	}
+	return string(rest), true
+}
+
+// examineELF finds the machine and the loader. The standard library's parser needs to seek, which a stream cannot.
+func examineELF(entry *Entry, head []byte, size int64, rest io.Reader) error {
+	header, ok := parseELF(head)
+	if !ok {
+		return nil
+	}
+	entry.Format = ELF
+	entry.Machine = header.machine
+
+	start, length := header.loaderOffset, header.loaderLength
+	if length == 0 || length > maxPath || start > uint64(size) || start+length > uint64(size) {
+		return nil
+	}
+	// A tool such as patchelf moves the loader's name far into the file.
+	file := io.MultiReader(bytes.NewReader(head), rest)
+	if _, err := io.CopyN(io.Discard, file, int64(start)); err != nil {
+		return err
+	}
+	loader := make([]byte, length)
+	_, err := io.ReadFull(file, loader)
+	entry.Data, _, _ = strings.Cut(string(loader), "\x00")
+	return err
+}
+
+type elfHeader struct {
+	machine elf.Machine
+	// loaderLength is 0 if no program header within the file's head names a loader.
+	loaderOffset, loaderLength uint64
+}
+
+func parseELF(head []byte) (elfHeader, bool) {
+	if len(head) < binary.Size(elf.Header64{}) {
+		return elfHeader{}, false
+	}
+	var order binary.ByteOrder = binary.LittleEndian
+	if elf.Data(head[elf.EI_DATA]) == elf.ELFDATA2MSB {
+		order = binary.BigEndian
+	}
+	// The two classes have the same fields, but addresses and offsets of another width.
+	width := 8
+	word := order.Uint64
+	if elf.Class(head[elf.EI_CLASS]) == elf.ELFCLASS32 {
+		width = 4
+		word = func(field []byte) uint64 { return uint64(order.Uint32(field)) }
+	}
+	header := elfHeader{machine: elf.Machine(order.Uint16(head[18:]))}
+	tableOffset := word(head[24+width:])
+	entrySize := int(order.Uint16(head[30+3*width:]))
+	count := int(order.Uint16(head[32+3*width:]))
+
+	table := head[min(tableOffset, uint64(len(head))):]
+	for ; count > 0 && entrySize >= 5*width && len(table) >= entrySize; count-- {
+		if elf.ProgType(order.Uint32(table)) == elf.PT_INTERP {
+			header.loaderOffset = word(table[width:])
+			header.loaderLength = word(table[4*width:])
+			break
+		}
+		table = table[entrySize:]
+	}
+	return header, true
+}

@@ -1,0 +1,52 @@
+package rootfs
+
+import (
+	"container/list"
+	"sync"
+)
+
+// recentBudget is the size of the indexes that a recent holds. That of a usual image is 1 or 2 MiB.
+const recentBudget = 32 << 20
+
+// recent holds the values that were used last, so that memory does not grow
+// with the number of images. The zero value is ready, and it is safe for concurrent use.
+type recent[V any] struct {
+	mutex sync.Mutex
+	// order has the item that was used last at its front.
+	order    list.List
+	elements map[string]*list.Element
+	size     int64
+}
+
+type recentItem[V any] struct {
+	key   string
+	value V
+	size  int64
+}
+
+func (r *recent[V]) get(key string) (value V, ok bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	element, ok := r.elements[key]
+	if !ok {
+		return value, false
+	}
+	r.order.MoveToFront(element)
+	return element.Value.(recentItem[V]).value, true
+}
+
+// put adds a value under a new key. However large, it stays until the next put.
+func (r *recent[V]) put(key string, value V, size int64) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.elements == nil {
+		r.elements = map[string]*list.Element{}
+	}
+	r.elements[key] = r.order.PushFront(recentItem[V]{key, value, size})
+	r.size += size
+	for r.size > recentBudget && r.order.Len() > 1 {
+		oldest := r.order.Remove(r.order.Back()).(recentItem[V])
+		delete(r.elements, oldest.key)
+		r.size -= oldest.size
+	}
+}

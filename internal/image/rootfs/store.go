@@ -1,0 +1,262 @@
+package rootfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/gym-prepare/gym/internal/cache"
+	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/image/remote"
+)
+
+// The folders of the cache.
+const (
+	layersKind    = "layers"
+	refusalsKind  = "refusals"
+	manifestsKind = "manifests"
+	tagsKind      = "tags"
+)
+
+// maxJobs bounds the layers that are read at once, each of which takes memory and a connection.
+const maxJobs = 16
+
+// ErrNotCached means that an offline Store lacks a part of an image.
+var ErrNotCached = errors.New("it is not in the cache")
+
+// Options configure a Store.
+type Options struct {
+	// Client may be nil if Offline is set.
+	Client   *remote.Client
+	Platform remote.Platform
+	// Cache may be nil.
+	Cache *cache.Cache
+	// Offline reads the cache alone.
+	Offline bool
+	// Progress, if set, is told how many stored bytes have been downloaded, of
+	// those that are known so far to be needed. Its calls do not overlap.
+	Progress func(done, total int64)
+}
+
+// Store gets images' files for one run. It asks what a tag names once, and
+// downloads a layer only if the cache lacks it. It is safe for concurrent use.
+type Store struct {
+	options Options
+	// downloads and loads bound the layers that are on their way from a registry, and from the cache.
+	downloads, loads *semaphore.Weighted
+	progress         meter
+
+	mutex  sync.Mutex
+	images map[string]*imageState
+	layers map[string]*layerState
+
+	recentIndexes recent[*Index]
+	recentImages  recent[*Image]
+}
+
+// NewStore returns a store.
+func NewStore(options Options) *Store {
+	// A few more than the CPUs keep them busy while a download waits for the network.
+	jobs := int64(min(runtime.GOMAXPROCS(0)+2, maxJobs))
+	return &Store{
+		options:   options,
+		downloads: semaphore.NewWeighted(jobs),
+		loads:     semaphore.NewWeighted(jobs),
+		progress:  meter{report: options.Progress},
+		images:    map[string]*imageState{},
+		layers:    map[string]*layerState{},
+	}
+}
+
+// Image is an image's files and settings.
+type Image struct {
+	*Tree
+	Config remote.Config
+	// Architecture is as Go spells it, such as amd64.
+	Architecture string
+}
+
+// manifest is what the cache keeps of an image's manifest and config.
+type manifest struct {
+	Architecture string
+	Config       remote.Config
+	Layers       []remote.Layer
+}
+
+// imageState is the little that a run remembers of every image.
+type imageState struct {
+	fetch    sync.Once
+	manifest manifest
+	err      error
+	// opening keeps two tasks from merging the same image at once.
+	opening sync.Mutex
+}
+
+// Fetch brings the indexes of an image's layers into the cache, in parallel. It
+// spends its time on the network, and those who wait for it hold no index in memory.
+//
+// Its error is one of this package or of the client, the context's, or a *guard.Crash.
+func (s *Store) Fetch(ctx context.Context, ref remote.Reference) error {
+	return s.fetched(ctx, ref).err
+}
+
+func (s *Store) fetched(ctx context.Context, ref remote.Reference) *imageState {
+	state := stateOf(s, s.images, ref.String())
+	state.fetch.Do(func() {
+		state.err = guard.Run(func() (err error) {
+			state.manifest, err = s.manifest(ctx, ref)
+			if err != nil {
+				return err
+			}
+			return s.fetchLayers(ctx, ref, state.manifest.Layers)
+		})
+	})
+	return state
+}
+
+// stateOf returns the value of a key in one of the store's maps, and makes it if it is new.
+func stateOf[T any](s *Store, states map[string]*T, key string) *T {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if states[key] == nil {
+		states[key] = new(T)
+	}
+	return states[key]
+}
+
+// Open returns an image. It calls Fetch, and has the same errors.
+func (s *Store) Open(ctx context.Context, ref remote.Reference) (*Image, error) {
+	state := s.fetched(ctx, ref)
+	if state.err != nil {
+		return nil, state.err
+	}
+	state.opening.Lock()
+	defer state.opening.Unlock()
+	if image, ok := s.recentImages.get(ref.String()); ok {
+		return image, nil
+	}
+
+	var indexes []*Index
+	var used usage
+	for _, layer := range state.manifest.Layers {
+		index, err := s.index(ctx, ref, layer)
+		if err != nil {
+			return nil, err
+		}
+		indexes = append(indexes, index)
+		used.add(index.usage)
+	}
+	tree, err := merge(indexes)
+	if err != nil {
+		return nil, err
+	}
+	image := &Image{Tree: tree, Config: state.manifest.Config, Architecture: state.manifest.Architecture}
+	s.recentImages.put(ref.String(), image, used.indexBytes)
+	return image, nil
+}
+
+func (s *Store) fetchLayers(ctx context.Context, ref remote.Reference, layers []remote.Layer) error {
+	if err := checkDescriptors(layers); err != nil {
+		return err
+	}
+	usages := make([]usage, len(layers))
+	errs := make([]error, len(layers))
+	var group sync.WaitGroup
+	for i, layer := range layers {
+		group.Go(func() {
+			errs[i] = guard.Run(func() (err error) {
+				usages[i], err = s.fetchLayer(ctx, ref, layer)
+				return err
+			})
+		})
+	}
+	group.Wait()
+
+	// The lowest layer's error counts, whichever came first, so that equal runs say the same.
+	var total usage
+	for i, used := range usages {
+		if errs[i] != nil {
+			return errs[i]
+		}
+		total.add(used)
+	}
+	return total.check()
+}
+
+// checkDescriptors refuses what a manifest alone shows, before anything is downloaded.
+func checkDescriptors(layers []remote.Layer) error {
+	if len(layers) > maxLayers {
+		return tooLarge("it has more than %d layers", maxLayers)
+	}
+	var stored usage
+	for _, layer := range layers {
+		if digest.Digest(layer.Digest).Validate() != nil || layer.Size < 0 {
+			return malformed("its manifest names a layer that is not valid")
+		}
+		stored.unpacked += min(layer.Size, maxUnpacked+1)
+	}
+	return stored.check()
+}
+
+func (s *Store) manifest(ctx context.Context, ref remote.Reference) (manifest, error) {
+	pin, err := s.pin(ctx, ref)
+	if err != nil {
+		return manifest{}, err
+	}
+	key := indexVersion + " " + pin.String() + " " + s.options.Platform.String()
+	var m manifest
+	if s.getJSON(manifestsKind, key, &m) {
+		return m, nil
+	}
+	if s.options.Offline {
+		return manifest{}, ErrNotCached
+	}
+	contents, _, err := s.options.Client.Contents(ctx, pin, s.options.Platform)
+	if err != nil {
+		return manifest{}, err
+	}
+	m = manifest{Architecture: contents.Image.Architecture, Config: contents.Image.Config, Layers: contents.Layers}
+	s.putJSON(manifestsKind, key, m)
+	return m, nil
+}
+
+// pin returns ref with a digest: the one that its tag names now or, offline, named last.
+func (s *Store) pin(ctx context.Context, ref remote.Reference) (remote.Reference, error) {
+	if ref.Digest != "" {
+		return ref, nil
+	}
+	tag := ref.String()
+	last, known := s.options.Cache.Get(tagsKind, tag)
+	if s.options.Offline {
+		if !known {
+			return ref, ErrNotCached
+		}
+		ref.Digest = string(last)
+		return ref, nil
+	}
+	current, _, err := s.options.Client.Digest(ctx, ref)
+	if err != nil {
+		return ref, err
+	}
+	if current != string(last) {
+		s.options.Cache.Put(tagsKind, tag, []byte(current))
+	}
+	ref.Digest = current
+	return ref, nil
+}
+
+func (s *Store) getJSON(kind, key string, value any) bool {
+	encoded, ok := s.options.Cache.Get(kind, key)
+	return ok && json.Unmarshal(encoded, value) == nil
+}
+
+func (s *Store) putJSON(kind, key string, value any) {
+	if encoded, err := json.Marshal(value); err == nil {
+		s.options.Cache.Put(kind, key, encoded)
+	}
+}
