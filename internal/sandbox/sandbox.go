@@ -29,12 +29,21 @@ var (
 // as a GPU or an external volume. Unlike an outage, it will not pass.
 var ErrUnsupported = errors.New("not available on this provider")
 
+// ErrPull means that an image cannot be had. The provider itself still works.
+var ErrPull = errors.New("the image cannot be pulled")
+
 // Provider makes groups of sandboxes. It is safe for concurrent use.
 type Provider interface {
 	// NewGroup prepares what the sandboxes of one episode share.
 	NewGroup(ctx context.Context, spec GroupSpec) (Group, error)
 	// Close removes all that the provider made and that is still there.
 	Close(ctx context.Context) error
+}
+
+// Sized is a Provider whose sandboxes all share one machine.
+type Sized interface {
+	// Capacity returns what that machine has.
+	Capacity(ctx context.Context) (cpus int, memoryMB int64, err error)
 }
 
 // GroupSpec describes a group.
@@ -107,7 +116,8 @@ type Sandbox interface {
 	Address(ctx context.Context) (string, error)
 	// Start begins a command, and does not wait for it. It never sends one twice.
 	Start(ctx context.Context, command Command) (Process, error)
-	// Upload writes a regular file, and makes the folders above it.
+	// Upload writes a regular file, and makes the folders above it, as the image's user.
+	// The error is fs.ErrPermission if that user cannot write there.
 	Upload(ctx context.Context, path string, mode fs.FileMode, content io.Reader, size int64) error
 	// Download reads a regular file. The error is fs.ErrNotExist if there is none.
 	Download(ctx context.Context, path string) (io.ReadCloser, error)
@@ -150,7 +160,8 @@ type Result struct {
 
 // Snapshotter is a Sandbox whose files can become an image.
 type Snapshotter interface {
-	// Snapshot returns a value for Spec.Image, which holds until the provider is closed.
+	// Snapshot returns a value for Spec.Image, which holds until the provider is closed. The image
+	// keeps Spec.Env, and the sandbox runs on. The error is ErrUnsupported if a volume would be lost.
 	Snapshot(ctx context.Context) (image string, err error)
 }
 
