@@ -1,0 +1,117 @@
+package opensandbox
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
+)
+
+// execdPort is where the daemon in every sandbox listens.
+const execdPort = 44772
+
+var errDeleted = errors.New("the sandbox has been deleted")
+
+// box is one sandbox.
+type box struct {
+	server *server
+	id     string
+
+	// life ends when we begin to delete the sandbox, and deleted is set once the server has agreed.
+	life    context.Context
+	endLife context.CancelFunc
+	deleted atomic.Bool
+
+	// These are set once the sandbox has an endpoint. Transfers and streams take answers of any length.
+	url       string
+	execd     *sdk.ExecdClient
+	transfers *sdk.ExecdClient
+	streams   *http.Client
+}
+
+func newBox(s *server, id string) *box {
+	b := &box{server: s, id: id}
+	b.life, b.endLife = context.WithCancel(context.Background())
+	return b
+}
+
+// connect asks the server how to reach the sandbox's execd.
+func (b *box) connect(ctx context.Context) error {
+	connection := b.server.settings.Connection
+	endpoint, err := b.server.lifecycle.GetEndpoint(ctx, b.id, execdPort, &connection.UseServerProxy)
+	if err != nil {
+		return err
+	}
+	if endpoint.Endpoint == "" {
+		return errors.New("the server gives the sandbox no endpoint")
+	}
+	b.url = strings.TrimRight(endpoint.Endpoint, "/")
+	if !strings.Contains(b.url, "://") {
+		b.url = connection.URL.Scheme + "://" + b.url
+	}
+	route := transport{server: b.server, sendsKey: connection.UseServerProxy, headers: endpoint.Headers}
+	bounded := route
+	bounded.bounded = true
+	b.streams = newClient(&route)
+	b.transfers = sdk.NewExecdClient(b.url, "", sdk.WithHTTPClient(b.streams))
+	b.execd = sdk.NewExecdClient(b.url, "", sdk.WithHTTPClient(newClient(&bounded)))
+	return nil
+}
+
+// call makes a request about the sandbox that is safe to repeat, and repeats it while that may help.
+func (b *box) call(ctx context.Context, request func() error) error {
+	return retry(ctx, b.server.settings.Operations.Retry, ifTransient, func() error {
+		if b.life.Err() != nil {
+			return errDeleted
+		}
+		err := request()
+		if !transient(err) {
+			return err
+		}
+		if stopped := b.stopped(ctx); stopped != nil {
+			return stopped
+		}
+		return err
+	})
+}
+
+// stopped asks the server whether the sandbox has ended. It returns nil if it has not, or if the server does not say.
+func (b *box) stopped(ctx context.Context) *stoppedError {
+	ctx, cancel := context.WithTimeout(ctx, b.server.settings.Operations.PollTimeout)
+	defer cancel()
+	info, err := b.server.lifecycle.GetSandbox(ctx, b.id)
+	switch {
+	case answerOf(err).StatusCode == http.StatusNotFound:
+		return &stoppedError{sdk.SandboxStatus{State: sdk.StateTerminated, Message: "the server no longer has it"}}
+	case err == nil && (info.Status.State == sdk.StateFailed || info.Status.State == sdk.StateTerminated):
+		return &stoppedError{info.Status}
+	}
+	return nil
+}
+
+// renewUntil renews the sandbox's lease until we delete it, but never past the end of its lifetime.
+func (b *box) renewUntil(end time.Time) {
+	settings := b.server.settings
+	for sleep(b.life, settings.Create.RenewInterval) == nil {
+		expiry := time.Now().Add(settings.Create.Lease)
+		if expiry.After(end) {
+			expiry = end
+		}
+		err := b.call(b.life, func() error {
+			return within(b.life, min(settings.Connection.RequestTimeout, settings.Create.RenewInterval), func(ctx context.Context) error {
+				_, err := b.server.lifecycle.RenewExpiration(ctx, b.id, expiry)
+				return err
+			})
+		})
+		if err == nil && expiry.Equal(end) {
+			return
+		}
+		if err != nil && b.life.Err() == nil {
+			b.server.warn(b.server.explain(b.life, "renew a sandbox's lease", err).Error())
+		}
+	}
+}

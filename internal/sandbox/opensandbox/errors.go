@@ -1,0 +1,188 @@
+package opensandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+)
+
+// The codes with which execd itself refuses a request. Any other comes from the server, or from a proxy on the way.
+const (
+	codeInvalidRequest = "INVALID_REQUEST_BODY"
+	codeFileNotFound   = "FILE_NOT_FOUND"
+	codeRuntimeError   = "RUNTIME_ERROR"
+)
+
+// answerOf returns the failed answer that err holds. Its StatusCode is 0 if there was no answer.
+func answerOf(err error) *sdk.APIError {
+	if answer, ok := errors.AsType[*sdk.APIError](err); ok {
+		return answer
+	}
+	return &sdk.APIError{}
+}
+
+// neverSent reports whether a request failed before there was a connection to send it on.
+func neverSent(err error) bool {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return true
+	}
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && (failure.Op == "dial" || failure.Op == "proxyconnect")
+}
+
+// transient reports whether the same request may succeed later.
+func transient(err error) bool {
+	answer := answerOf(err)
+	switch answer.StatusCode {
+	case 0:
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		_, network := errors.AsType[net.Error](err)
+		return (network || errors.Is(err, io.ErrUnexpectedEOF)) && !untrusted && !errors.Is(err, errRedirected)
+	case http.StatusInternalServerError:
+		return answer.Response.Code != codeRuntimeError
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return false
+}
+
+// pullFailed reports whether the server could not pull an image, in the words of its Docker or Kubernetes runtime.
+func pullFailed(err error) bool {
+	words := answerOf(err).Response.Code + " " + answerOf(err).Response.Message
+	if stopped, ok := errors.AsType[*stoppedError](err); ok {
+		words = stopped.status.Reason + " " + stopped.status.Message
+	}
+	return slices.ContainsFunc([]string{"IMAGE_PULL_FAILED", "ErrImagePull", "ImagePullBackOff"}, func(mark string) bool {
+		return strings.Contains(words, mark)
+	})
+}
+
+// stoppedError says that a sandbox has ended without our asking.
+type stoppedError struct {
+	status sdk.SandboxStatus
+}
+
+func (e *stoppedError) Error() string {
+	return "the sandbox has stopped: " + cmp.Or(e.status.Message, e.status.Reason, string(e.status.State))
+}
+
+// failure is an error as callers get it: safe to print, and with no cause but
+// one of the interface's own. A timeout of ours thus never passes for theirs.
+type failure struct {
+	text string
+	kind error
+}
+
+func (f *failure) Error() string { return f.text }
+func (f *failure) Unwrap() error { return f.kind }
+
+// maxMessage bounds what is quoted of an answer, which may be a proxy's whole page.
+const maxMessage = 400
+
+// fail returns an error of a kind, which may be nil. The text may quote the server or a sandbox.
+func (s *server) fail(kind error, format string, args ...any) error {
+	text := s.redactor.Replace(fmt.Sprintf(format, args...))
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > maxMessage {
+		text = strings.ToValidUTF8(text[:maxMessage], "") + "..."
+	}
+	return &failure{text: finding.Printable(text), kind: kind}
+}
+
+// explain turns the error of a request into one for the caller. Doing is like "upload /tmp/file".
+func (s *server) explain(ctx context.Context, doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if _, explained := errors.AsType[*failure](err); explained {
+		return err
+	}
+	return s.fail(nil, "OpenSandbox at %s could not %s: %s", s.settings.Connection.Name, doing, s.describe(err))
+}
+
+// describe words an error without the addresses and request ids that differ from run to run.
+func (s *server) describe(err error) string {
+	if answer := answerOf(err); answer.StatusCode != 0 {
+		words := fmt.Sprintf("HTTP %d, %s", answer.StatusCode, cmp.Or(messageOf(answer), answer.Response.Code))
+		if answer.StatusCode == http.StatusUnauthorized {
+			return fmt.Sprintf("%s; check %s.opensandbox.connection.api_key", words, s.settings.Block)
+		}
+		return words
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return "its name does not resolve: " + lookup.Err
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return failed.Err.Error()
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "no answer came in time"
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return "the connection was closed before the answer"
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err.Error()
+	}
+	return err.Error()
+}
+
+// messageOf returns an answer's message. A request that does not fit the API's
+// schema is sent back with the complaint, environment and all, so only the complaint is kept.
+func messageOf(answer *sdk.APIError) string {
+	var invalid struct {
+		Detail []struct {
+			Place   []any  `json:"loc"`
+			Message string `json:"msg"`
+		}
+	}
+	if json.Unmarshal([]byte(answer.Response.Message), &invalid) != nil || len(invalid.Detail) == 0 {
+		return answer.Response.Message
+	}
+	return fmt.Sprint(invalid.Detail[0].Place, " ", invalid.Detail[0].Message)
+}
+
+// minSecret is the length below which a value is too common to be told from other words.
+const minSecret = 4
+
+// newRedactor replaces each secret with its name, as it is and as JSON would quote it.
+func newRedactor(secrets []masked.Text) *strings.Replacer {
+	longestFirst := slices.Clone(secrets)
+	slices.SortStableFunc(longestFirst, func(a, b masked.Text) int { return len(b.Value) - len(a.Value) })
+	var pairs []string
+	for _, secret := range longestFirst {
+		if len(secret.Value) < minSecret {
+			continue
+		}
+		quoted, _ := json.Marshal(secret.Value) // text always encodes
+		pairs = append(pairs, secret.Value, secret.String(), string(quoted[1:len(quoted)-1]), secret.String())
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// failedAnswer reads the answer to a request that we made without the SDK, into the error that the SDK would give.
+func failedAnswer(response *http.Response) error {
+	answer := &sdk.APIError{StatusCode: response.StatusCode}
+	if json.NewDecoder(response.Body).Decode(&answer.Response) != nil || answer.Response.Code == "" {
+		answer.Response.Code = http.StatusText(response.StatusCode)
+	}
+	return answer
+}

@@ -1,0 +1,137 @@
+// Package opensandbox runs sandboxes on an OpenSandbox server, with the
+// settings that Gym would use there.
+//
+// It takes the SDK's plain clients for the two APIs: the server's, which makes
+// and deletes sandboxes, and that of execd, the daemon in each sandbox. The
+// SDK's Sandbox type is left alone, since it reads the process's environment
+// and reports metrics.
+package opensandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// mainBlock is the block of the config that serves all but GPU work.
+const mainBlock = "sandbox"
+
+var errClosed = errors.New("the trial is being shut down")
+
+// Provider is a sandbox.Provider on the OpenSandbox servers of a deployment.
+type Provider struct {
+	deployment *deployment.Deployment
+	log        func(message string)
+	// id is in a label of every sandbox that this provider makes, and of no other.
+	id string
+
+	mu      sync.Mutex
+	servers map[string]*server
+	groups  map[*group]bool
+	closed  bool
+}
+
+// New returns a provider, and makes no request. An error is a fault of the
+// configuration. If log is not nil, it gets a few lines for the user.
+func New(d *deployment.Deployment, log func(message string)) (*Provider, error) {
+	if log == nil {
+		log = func(string) {}
+	}
+	p := &Provider{deployment: d, log: log, id: newID(), servers: map[string]*server{}, groups: map[*group]bool{}}
+	if _, err := p.server(mainBlock); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// newID returns random text that is valid as a label and as a file's name.
+func newID() string { return strings.ToLower(rand.Text()) }
+
+// server returns the server of a block, and reads the block's settings if it is the first to ask.
+func (p *Provider) server(block string) (*server, error) {
+	block = cmp.Or(block, mainBlock)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errClosed
+	}
+	if p.servers[block] == nil {
+		settings, err := p.deployment.Cluster(block)
+		if err != nil {
+			return nil, err
+		}
+		p.servers[block] = newServer(settings, p.id, p.log)
+	}
+	return p.servers[block], nil
+}
+
+// NewGroup implements sandbox.Provider. It makes no request: volumes are made when a sandbox first mounts one.
+func (p *Provider) NewGroup(_ context.Context, spec sandbox.GroupSpec) (sandbox.Group, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errClosed
+	}
+	g := &group{provider: p, spec: spec, storage: map[*server]*storage{}}
+	p.groups[g] = true
+	return g, nil
+}
+
+func (p *Provider) forget(g *group) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.groups, g)
+}
+
+// LacksPeerAddresses reports whether a server has given a sandbox's address in
+// a form that Gym refuses, so that the address was read inside the sandbox.
+func (p *Provider) LacksPeerAddresses() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.servers {
+		if s.lacksPeerAddresses.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+// Close implements sandbox.Provider. Its error says what may be left, and how to find it.
+func (p *Provider) Close(ctx context.Context) error {
+	p.mu.Lock()
+	p.closed = true
+	groups := slices.Collect(maps.Keys(p.groups))
+	servers := slices.Collect(maps.Values(p.servers))
+	p.mu.Unlock()
+
+	groupsErr := forEach(groups, func(g *group) error { return g.Close(ctx) })
+	serversErr := forEach(servers, func(s *server) error { return s.close(ctx) })
+	// A server tries again to delete what a group could not, so its word comes first.
+	return cmp.Or(serversErr, groupsErr)
+}
+
+// cleanupJobs bounds the deletions that one call makes at once.
+const cleanupJobs = 64
+
+// forEach works on all items, several at a time, and returns the first error once all are done.
+func forEach[T any](items []T, work func(T) error) error {
+	var jobs errgroup.Group
+	jobs.SetLimit(cleanupJobs)
+	for _, item := range items {
+		jobs.Go(func() error {
+			return guard.Run(func() error { return work(item) })
+		})
+	}
+	return jobs.Wait()
+}

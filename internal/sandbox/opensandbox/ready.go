@@ -1,0 +1,135 @@
+package opensandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// awaitReady returns once execd answers and the deployment's probe has passed.
+func (b *box) awaitReady(ctx context.Context) error {
+	operations := b.server.settings.Operations
+	for begun := time.Now(); ; {
+		err := within(ctx, operations.PollTimeout, b.ping)
+		if err == nil {
+			return within(ctx, b.server.settings.Probe.Deadline, b.probe)
+		}
+		if stopped := b.stopped(ctx); stopped != nil {
+			return stopped
+		}
+		// A sandbox that is still pending has no endpoint.
+		if !transient(err) && answerOf(err).StatusCode != http.StatusNotFound {
+			return err
+		}
+		if sleep(ctx, pollPause(operations, time.Since(begun))) != nil {
+			return fmt.Errorf("%w: %s", errProbeFailed, b.server.describe(err))
+		}
+	}
+}
+
+func (b *box) ping(ctx context.Context) error {
+	if b.execd == nil {
+		if err := b.connect(ctx); err != nil {
+			return err
+		}
+	}
+	return b.execd.Ping(ctx)
+}
+
+// endedByItself matches how the Docker runtime words the exit of a first
+// process that was not killed. A killed one has a status above 128.
+var endedByItself = regexp.MustCompile(`exited successfully|exited with code (\d\d?|12[67]|255)\b`)
+
+// cannotStart reports whether a new sandbox ended because its image cannot run its entrypoint.
+func cannotStart(err error) bool {
+	stopped, ok := errors.AsType[*stoppedError](err)
+	return ok && endedByItself.MatchString(stopped.status.Message)
+}
+
+var errProbeFailed = errors.New("the sandbox did not become ready")
+
+// probe runs the deployment's probe until it has passed often enough in a row.
+func (b *box) probe(ctx context.Context) error {
+	probe := b.server.settings.Probe
+	if probe.Command == "" {
+		return nil
+	}
+	for passed, failed := 0, 0; ; {
+		result, err := b.run(ctx, sandbox.Command{Script: probe.Command, Timeout: probe.Timeout})
+		if err == nil && result.Status == 0 && bytes.Contains(result.Output, []byte(probe.Expected)) {
+			passed++
+		} else {
+			passed = 0
+			failed++
+			if stopped := b.stopped(ctx); stopped != nil {
+				return stopped
+			}
+		}
+		switch {
+		case passed >= max(probe.Count, 1):
+			return nil
+		case failed > b.server.settings.Operations.Retry.Retries && err != nil:
+			return fmt.Errorf("%w: %s", errProbeFailed, b.server.describe(err))
+		}
+		if sleep(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
+			return fmt.Errorf("%w: probe.command did not pass within probe.deadline_s", errProbeFailed)
+		}
+	}
+}
+
+// setUp runs the deployment's setup commands.
+func (b *box) setUp(ctx context.Context) error {
+	settings := b.server.settings
+	for i, script := range settings.Setup.Commands {
+		result, err := b.runAsRoot(ctx, script, settings.Setup.Timeout)
+		if err != nil {
+			return err
+		}
+		if result.Status != 0 {
+			return b.server.fail(nil, "command %d of %s.opensandbox.setup.commands failed: %s", i+1, settings.Block, b.outcome(result))
+		}
+	}
+	return nil
+}
+
+const capabilityTimeout = time.Minute
+
+// checkCapabilities runs the deployment's probe for each capability. Labels ask for them, and a server may ignore labels.
+func (b *box) checkCapabilities(ctx context.Context, capabilities []string) error {
+	for _, capability := range capabilities {
+		probe := sandbox.Command{Script: b.server.settings.CapabilityProbes[capability], UID: new(0), Timeout: capabilityTimeout}
+		result, err := b.run(ctx, probe)
+		switch {
+		case errors.Is(err, sandbox.ErrUserRefused):
+			return b.server.fail(sandbox.ErrUnsupported, "the probe for cap_add %s runs as root, and the image's USER allows no root", capability)
+		case err != nil:
+			return err
+		case result.Status != 0:
+			return b.server.fail(sandbox.ErrUnsupported, "the cluster's probe for cap_add %s failed: %s", capability, b.outcome(result))
+		}
+	}
+	return nil
+}
+
+// maxQuote is how much of a command's output a message quotes.
+const maxQuote = 200
+
+// outcome words how a command of the deployment failed.
+func (b *box) outcome(result sandbox.Result) string {
+	how := fmt.Sprintf("status %d", result.Status)
+	if result.TimedOut {
+		how = "out of time"
+	}
+	// Secrets go first, so that the cut cannot leave half of one.
+	output := b.server.redactor.Replace(string(bytes.TrimSpace(result.Output)))
+	if output == "" {
+		return how
+	}
+	return how + ", " + output[max(len(output)-maxQuote, 0):]
+}
