@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 	"time"
@@ -117,8 +118,8 @@ func testNonRootImage(f *fixture) {
 	// Transfers have the rights of the image's user, and no more.
 	f.upload(box, "/tmp/new/file", 0o600, []byte("mine"))
 	f.expect(box, script("stat -c %u /tmp/new/file && cat /tmp/new/file && rm -r /tmp/new"), "1000\nmine")
-	if err := box.Upload(f.Context(), "/etc/planted", 0o644, strings.NewReader("x"), 1); err == nil {
-		f.Error("an upload wrote where the image's user cannot")
+	if err := box.Upload(f.Context(), "/etc/planted", 0o644, strings.NewReader("x"), 1); !errors.Is(err, fs.ErrPermission) {
+		f.Errorf("an upload to where the image's user cannot write gave %v", err)
 	}
 }
 

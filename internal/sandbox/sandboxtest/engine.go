@@ -64,10 +64,10 @@ default_subnet_pools = [{base = "10.%d.0.0/16", size = 24}]
 	registries := fmt.Sprintf(`unqualified-search-registries = ["docker.io"]
 [[registry]]
 prefix = "docker.io"
-location = %[1]q
+location = %q
 insecure = true
 [[registry]]
-location = %[1]q
+location = "127.0.0.1"
 insecure = true
 `, e.Registry.Host())
 	must(e.tb, os.WriteFile(e.dir+"/containers.conf", []byte(containers), 0o600))

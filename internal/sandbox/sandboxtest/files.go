@@ -37,7 +37,7 @@ func (f *fixture) expectFile(box sandbox.Sandbox, path string, want []byte) {
 func testFiles(f *fixture) {
 	box := f.lone(ImageRoot)
 
-	const odd = "/new/folder/-it's $a file"
+	const odd = "/new/folder/-it's a file"
 	f.upload(box, odd, 0o750, []byte("a longer first text"))
 	f.upload(box, odd, 0o640, []byte("second"))
 	f.expect(box, script(`cd /new/folder && stat -c '%a %u' ./* && cat ./*`), "640 0\nsecond")

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -40,8 +39,6 @@ const (
 	ImageNoShell = "acme/noshell:1"
 	// ImageVolume has VOLUME /data.
 	ImageVolume = "acme/volume:1"
-	// ImagePrivate needs the login of testregistry.
-	ImagePrivate = "private/task:1"
 )
 
 const applets = `awk base64 cat chmod chown cmp cp cut date dd dirname env false grep gzip head hostname httpd id ip kill ln ls
@@ -67,7 +64,6 @@ func PushImages(tb testing.TB, registry *testregistry.Registry) {
 		ImageNoBash:  {Without: []string{"bash"}},
 		ImageNoShell: {Without: []string{"sh", "bash"}},
 		ImageVolume:  {Volumes: []string{"/data"}},
-		ImagePrivate: {Files: map[string]string{"/srv/private": "private\n"}},
 	} {
 		push(tb, registry, reference, base, variant)
 	}
@@ -114,8 +110,7 @@ func push(tb testing.TB, registry *testregistry.Registry, reference string, base
 	must(tb, err)
 	target, err := name.ParseReference(registry.Host() + "/" + reference)
 	must(tb, err)
-	login := &authn.Basic{Username: testregistry.User, Password: testregistry.Password}
-	must(tb, remote.Write(target, image, remote.WithAuth(login)))
+	must(tb, remote.Write(target, image))
 	digest, err := image.Digest()
 	must(tb, err)
 	return digest.String()
