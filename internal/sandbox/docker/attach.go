@@ -1,0 +1,88 @@
+package docker
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/client"
+
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// statusPoll is how often the engine is asked for the status of a command whose output has ended.
+const statusPoll = 20 * time.Millisecond
+
+// Attach runs a command on the user's terminal, which the caller has put into raw mode.
+func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal sandbox.Terminal) (int, error) {
+	r, err := c.newRequest(given)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	hasTerminal := terminal.Sizes != nil
+	setUp := c.unsetUndeclared()
+	if hasTerminal {
+		setUp += `export TERM="${TERM:-xterm}"` + "\n"
+	}
+	id, stream, err := c.exec(ctx, client.ExecCreateOptions{
+		User: r.user,
+		TTY:  hasTerminal,
+		Cmd:  []string{"/bin/sh", "-c", setUp + r.handOver(), "sh", r.script},
+		// By default Ctrl-P, a shell's key for its history, would begin to detach.
+		DetachKeys: "ctrl-@,ctrl-@,ctrl-@",
+	})
+	if err != nil {
+		return 0, err
+	}
+	context.AfterFunc(ctx, stream.Close)
+
+	go func() {
+		// A failure here shows as the end of the output.
+		_, _ = io.Copy(stream.Conn, terminal.In)
+		_ = stream.CloseWrite()
+	}()
+	if hasTerminal {
+		go c.followWindow(ctx, id, terminal.Sizes)
+		_, err = io.Copy(terminal.Out, stream.Reader)
+	} else {
+		_, err = stdcopy.StdCopy(terminal.Out, terminal.Out, stream.Reader)
+	}
+	if ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
+	if err != nil {
+		return 0, cause(err)
+	}
+	return c.awaitStatus(ctx, id)
+}
+
+func (c *container) followWindow(ctx context.Context, execID string, sizes <-chan sandbox.WindowSize) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case size, open := <-sizes:
+			if !open {
+				return
+			}
+			// The command works with a wrong size too.
+			_, _ = c.engine.client.ExecResize(ctx, execID, client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
+		}
+	}
+}
+
+func (c *container) awaitStatus(ctx context.Context, execID string) (int, error) {
+	for {
+		state, err := c.engine.client.ExecInspect(ctx, execID, client.ExecInspectOptions{})
+		if err != nil {
+			return 0, fault("say how a command ended", err)
+		}
+		if !state.Running {
+			return state.ExitCode, nil
+		}
+		time.Sleep(statusPoll)
+	}
+}

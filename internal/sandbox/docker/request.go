@@ -1,0 +1,112 @@
+package docker
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// request is a command for a session: a task's, or one of our own.
+type request struct {
+	script string
+	// user is empty for the image's.
+	user         string
+	dir          string
+	env          []string
+	timeout      time.Duration
+	keepChildren bool
+	// plainShell runs the script with sh even if there is bash, which starts more slowly and reads BASH_ENV.
+	plainShell bool
+	// readsInput leaves the session's standard input to the command, and ends the session afterwards.
+	readsInput bool
+	// output, if set, gets all of the output, and the result none.
+	output io.Writer
+}
+
+// newRequest checks a command as the cluster does.
+func (c *container) newRequest(command sandbox.Command) (request, error) {
+	r := request{
+		script:       command.Script,
+		dir:          command.Dir,
+		env:          command.Env,
+		timeout:      command.Timeout,
+		keepChildren: command.KeepChildren,
+	}
+	if command.UID != nil && *command.UID != c.uid {
+		// OpenSandbox's daemon runs as the image's user, and only root can become another.
+		if c.uid != 0 {
+			return request{}, fmt.Errorf("%w: uid %d, in an image whose USER is %d", sandbox.ErrUserRefused, *command.UID, c.uid)
+		}
+		r.user = strconv.Itoa(*command.UID)
+	}
+	if strings.ContainsRune(command.Script+command.Dir, 0) {
+		return request{}, fmt.Errorf("a command with a NUL byte is %w", sandbox.ErrUnsupported)
+	}
+	return r, checkEnv(command.Env)
+}
+
+// root is the user for our own work that the image's user may not be able to do. An engine never refuses it.
+func (c *container) root() string {
+	if c.uid == 0 {
+		return ""
+	}
+	return "0"
+}
+
+// line is what a session is sent to run the request.
+func (r request) line(mark string) string {
+	call := fmt.Sprintf("gym_run %t %s %s", r.keepChildren, quote(r.launcher(mark)), quote(r.script))
+	if r.readsInput {
+		// Input that the command leaves unread must not be taken for further commands.
+		return call + "; exit\n"
+	}
+	return call + " </dev/null\n"
+}
+
+// launcher is the shell text that becomes the command. Its arguments are the
+// script, and the process group if that is not its own.
+func (r request) launcher(mark string) string {
+	text := "echo ${2-$$}; exec >&3 2>&3 3>&-\n"
+	if r.dir != "" {
+		text += fmt.Sprintf("[ -d %s ] || { printf '\\001%s%s\\n'; exit; }\n", quote(r.dir), mark, eventNoDir)
+	}
+	text += fmt.Sprintf("printf '\\001%s%s %%s\\n' ${2-$$}\n", mark, eventStarted)
+	return text + r.handOver()
+}
+
+var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// handOver is shell text that enters the request's folder and environment, and becomes the script in $1.
+func (r request) handOver() string {
+	text := `set -- "$1" "$(command -v bash || echo /bin/sh)"` + "\n"
+	if r.plainShell {
+		text = `set -- "$1" /bin/sh` + "\n"
+	}
+	if r.dir != "" {
+		text += "CDPATH= cd -- " + quote(r.dir) + " || exit\n"
+	}
+	// A shell cannot export a name such as a.b, and not every image has env.
+	var throughEnv string
+	for _, entry := range r.env {
+		name, _, _ := strings.Cut(entry, "=")
+		if shellName.MatchString(name) {
+			text += "export " + quote(entry) + "\n"
+		} else {
+			throughEnv += quote(entry) + " "
+		}
+	}
+	if throughEnv != "" {
+		throughEnv = "/usr/bin/env -- " + throughEnv
+	}
+	return text + "exec " + throughEnv + `"$2" -c -- "$1"`
+}
+
+// quote makes one word of any text that has no NUL, for any POSIX shell.
+func quote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
