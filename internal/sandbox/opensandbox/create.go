@@ -29,7 +29,7 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case pullFailed(err):
-		return nil, s.fail(nil, "the cluster could not pull the image: %s", s.describe(err))
+		return nil, s.fail(sandbox.ErrPull, "the cluster could not pull the image: %s", s.describe(err))
 	case cannotStart(err):
 		return nil, s.fail(sandbox.ErrCannotStart, "%v: its first process ended at once; OpenSandbox needs /bin/sh in the image",
 			sandbox.ErrCannotStart)
