@@ -18,7 +18,12 @@ import (
 // create makes a sandbox that takes commands and has had the deployment's setup.
 func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, lifetime time.Duration) (*box, error) {
 	var b *box
-	err := retry(ctx, s.settings.Create.Retry, s.createAgain, func() error {
+	var lastRetried error
+	again := func(err error, retried int) bool {
+		lastRetried = err
+		return s.createAgain(err, retried)
+	}
+	err := retry(ctx, s.settings.Create.Retry, again, func() error {
 		return within(ctx, s.settings.Create.Timeout, func(ctx context.Context) (err error) {
 			b, err = s.attempt(ctx, request, lifetime)
 			return err
@@ -26,6 +31,8 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	})
 	switch {
 	case err == nil:
+	case ctx.Err() != nil && lastRetried != nil:
+		return nil, s.fail(ctx.Err(), "OpenSandbox made no sandbox in time: %s", s.describe(lastRetried))
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case pullFailed(err):
