@@ -96,11 +96,13 @@ func terminalScript(command sandbox.Command, endOfInput string) string {
 	if endOfInput != "" {
 		lines = append(lines, `exec < <(while IFS= read -r line && [ "$line" != `+endOfInput+` ]; do printf '%s\n' "$line"; done 2>/dev/null)`)
 	}
+	run := `"$BASH" -c ` + quote(command.Script)
 	if command.UID != nil {
-		lines = append(lines, fmt.Sprintf(`[ "$UID" = %[1]d ] || exec su -s "$BASH" -c %[2]s "$(getent passwd %[1]d | cut -d: -f1)"`,
-			*command.UID, quote(command.Script)))
+		asUser := fmt.Sprintf(`su -s "$BASH" -c %s "$(getent passwd %d | cut -d: -f1)"`, quote(command.Script), *command.UID)
+		run = fmt.Sprintf(`if [ "$UID" = %d ]; then %s; else %s; fi`, *command.UID, run, asUser)
 	}
-	return strings.Join(append(lines, command.Script), "\n")
+	// execd hangs up as soon as the command ends, and drops the output that it has not sent yet.
+	return strings.Join(append(lines, run, "status=$?", "sleep 0.3 2>/dev/null", "exit $status"), "\n")
 }
 
 func (b *box) newTerminal(ctx context.Context, dir, script string) (session string, err error) {

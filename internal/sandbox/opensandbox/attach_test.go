@@ -39,7 +39,7 @@ func TestAttach(t *testing.T) {
 		case strings.HasSuffix(request.URL.Path, "/pty"):
 			var asked struct{ Cwd, Command string }
 			body, _ := io.ReadAll(request.Body)
-			if json.Unmarshal(body, &asked) != nil || asked.Cwd != "/app" || !strings.HasSuffix(asked.Command, "export 'A=b c'\nexec bash") {
+			if json.Unmarshal(body, &asked) != nil || asked.Cwd != "/app" || !strings.Contains(asked.Command, "export 'A=b c'") {
 				t.Errorf("the terminal was asked for with %s", body)
 			}
 			execd.Answer(w, http.StatusCreated, map[string]string{"session_id": "one"})

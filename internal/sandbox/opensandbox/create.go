@@ -38,8 +38,7 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	case pullFailed(err):
 		return nil, s.fail(sandbox.ErrPull, "the cluster could not pull the image: %s", s.describe(err))
 	case cannotStart(err):
-		return nil, s.fail(sandbox.ErrCannotStart, "%v: its first process ended at once; OpenSandbox needs /bin/sh in the image",
-			sandbox.ErrCannotStart)
+		return nil, s.fail(sandbox.ErrCannotStart, "%v", err)
 	default:
 		return nil, s.explain(ctx, "create a sandbox", err)
 	}

@@ -35,7 +35,8 @@ type storage struct {
 	// mu is held while the folder is made or removed.
 	mu      sync.Mutex
 	helper  *box
-	made    bool
+	tried   bool
+	failure error
 	removed bool
 }
 
@@ -83,7 +84,7 @@ func (g *group) source(ctx context.Context, s *server, spec sandbox.Spec, mount 
 	}
 	shared := g.storage[s]
 	g.mu.Unlock()
-	return shared.volume(index), shared.make(ctx, s, g.spec, spec.Lifetime)
+	return shared.volume(index), shared.ensure(ctx, s, g.spec, spec.Lifetime)
 }
 
 // volume returns the folder of the group's volume at that index. A volume's
@@ -92,28 +93,31 @@ func (st *storage) volume(index int) string {
 	return st.folder + "/volume-" + strconv.Itoa(index)
 }
 
-func (st *storage) make(ctx context.Context, s *server, group sandbox.GroupSpec, lifetime time.Duration) error {
+// ensure makes the volumes, unless that has been tried. Sandboxes that wait here share one failure, and do not each sit through it.
+func (st *storage) ensure(ctx context.Context, s *server, group sandbox.GroupSpec, lifetime time.Duration) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	switch {
-	case st.removed:
+	if st.removed {
 		return errClosed
-	case st.made:
-		return nil
-	case st.helper == nil:
-		helper, err := s.createHelper(ctx, group.Task, lifetime)
-		if err != nil {
-			return err
-		}
-		st.helper = helper
 	}
+	if !st.tried {
+		st.tried = true
+		st.failure = st.make(ctx, s, group, lifetime)
+	}
+	return st.failure
+}
+
+func (st *storage) make(ctx context.Context, s *server, group sandbox.GroupSpec, lifetime time.Duration) error {
+	helper, err := s.createHelper(ctx, group.Task, lifetime)
+	if err != nil {
+		return err
+	}
+	st.helper = helper
 	folders := make([]string, len(group.Volumes))
 	for i := range folders {
 		folders[i] = st.volume(i)
 	}
-	err := st.run(ctx, "make", fmt.Sprintf("mkdir -p %[1]s && chmod 777 %[1]s", strings.Join(folders, " ")))
-	st.made = err == nil
-	return err
+	return st.run(ctx, "make", fmt.Sprintf("mkdir -p %[1]s && chmod 777 %[1]s", strings.Join(folders, " ")))
 }
 
 func (s *server) createHelper(ctx context.Context, task string, lifetime time.Duration) (*box, error) {
