@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -16,9 +18,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 
 	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
@@ -35,7 +35,7 @@ const (
 	guestPackage = "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd/guest"
 )
 
-// Podman is a Runtime of real containers. It applies no limits but that of /dev/shm, and no network policy.
+// Podman is a Runtime of real containers. It applies no login, no network policy, and no limit but that of /dev/shm.
 type Podman struct {
 	// Storage is an empty folder, for shared_storage.host_path.
 	Storage string
@@ -130,15 +130,7 @@ func (p *Podman) pull(ctx context.Context, image Image) error {
 	if _, err := p.api.ImageInspect(ctx, image.URI); err == nil {
 		return nil
 	}
-	var options client.ImagePullOptions
-	if image.Auth != nil {
-		var err error
-		options.RegistryAuth, err = authconfig.Encode(registry.AuthConfig{Username: image.Auth.Username, Password: image.Auth.Password})
-		if err != nil {
-			return err
-		}
-	}
-	progress, err := p.api.ImagePull(ctx, image.URI, options)
+	progress, err := p.api.ImagePull(ctx, image.URI, client.ImagePullOptions{})
 	if err != nil {
 		return err
 	}
@@ -166,6 +158,7 @@ func newPodmanContainer(api *client.Client, id, socket string) *podmanContainer 
 			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
 		},
 	}
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { unreachable(w) }
 	return &podmanContainer{ReverseProxy: proxy, api: api, id: id}
 }
