@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
-	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/gym-prepare/gym/cmd"
@@ -15,9 +15,11 @@ import (
 var version string
 
 func main() {
-	// The ballast is never touched, so it takes no memory. It makes the collector wait
-	// for that much garbage, where a small heap would be collected every few dozen tasks.
-	ballast := make([]byte, 32<<20)
+	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and at
+	// Go's default the collector would run every few dozen tasks. GOGC, if it is set, decides.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -27,6 +29,5 @@ func main() {
 	// A second interrupt ends the program at once.
 	context.AfterFunc(ctx, stop)
 	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version})
-	runtime.KeepAlive(ballast)
 	os.Exit(status)
 }

@@ -27,22 +27,19 @@ The exit status is 0 even if faults remain, and 2 if a file cannot be written.`,
 		Example: a.named(`  gym dataset fix my-dataset
   gym dataset fix my-dataset --write`),
 		RunE: func(command *cobra.Command, words []string) error {
-			checker, err := f.openStatic(a, command, words)
+			tasks, err := f.openSurvey(a, command, words)
 			if err != nil {
 				return err
 			}
-			results := make([]fix.Result, len(checker.Selected))
-			crashes, err := checker.Each(command.Context(), f.Jobs, func(i int, t *pipeline.Loaded) { results[i] = fix.Task(checker, t) })
+			results := make([]fix.Result, len(tasks.Selected))
+			err = a.survey(command.Context(), tasks, func(i int, result *pipeline.Result) { results[i] = fix.Task(tasks, result.Planned) })
 			if err != nil {
 				return err
 			}
-			for _, crash := range crashes {
-				a.sayError(crash.Fatal())
-			}
-			return a.deliverRepairs(&f, checker.Dataset.Root, results, write)
+			return a.deliverRepairs(&f, tasks.Dataset.Root, results, write)
 		},
 	}
-	f.bindStatic(command)
+	f.bindSurvey(command)
 	command.Flags().BoolVar(&write, "write", false, "change the files, and print no diff")
 	return command
 }

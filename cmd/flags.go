@@ -3,7 +3,6 @@ package cmd
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -108,13 +106,17 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	if f.Target == "" {
 		f.Target = "."
 	}
-	if f.AtSeed = f.at == "seed"; !f.AtSeed && f.at != "prepare" && f.at != "" {
+	f.AtSeed = f.at == "seed"
+	if !f.AtSeed && f.at != "prepare" && f.at != "" {
 		return fmt.Errorf("--at takes prepare or seed, not %q", f.at)
 	}
 	if f.RegistryWait == 0 {
 		f.RegistryWait = -1 // to the library, zero means the default
 	}
-	f.Env, f.DockerLogin, f.Log, f.Progress = a.Env, true, a.console.say, a.console.progress
+	f.Env = a.Env
+	f.DockerLogin = true
+	f.Log = a.console.say
+	f.Progress = a.console.progress
 	if f.verbose {
 		f.Debug = a.console.say
 	}
@@ -127,7 +129,8 @@ func (f *runFlags) parseShard() error {
 	}
 	index, total, _ := strings.Cut(f.shard, "/")
 	f.Shard, _ = strconv.Atoi(index)
-	if f.Shards, _ = strconv.Atoi(total); f.Shard < 1 || f.Shard > f.Shards {
+	f.Shards, _ = strconv.Atoi(total)
+	if f.Shard < 1 || f.Shard > f.Shards {
 		return fmt.Errorf("--shard takes I/N with I from 1 to N, such as 2/8, not %q", f.shard)
 	}
 	return nil
@@ -159,28 +162,6 @@ func accept(command *cobra.Command, names ...string) {
 	for _, name := range names {
 		command.Flags().Lookup(name).Hidden = true
 	}
-}
-
-// bindStatic adds the flags of a command that reads the dataset and asks no registry.
-func (f *runFlags) bindStatic(command *cobra.Command) {
-	f.bindDeployment(command)
-	f.bindSelection(command)
-	f.bindChecks(command)
-	accept(command, "strict", "ignore", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
-}
-
-// openStatic opens the dataset for such a command.
-func (f *runFlags) openStatic(a *app, command *cobra.Command, words []string) (*pipeline.Checker, error) {
-	if err := f.resolve(a, command.Flags(), words); err != nil {
-		return nil, err
-	}
-	if f.Jobs <= 0 {
-		f.Jobs = runtime.GOMAXPROCS(0)
-	}
-	return pipeline.Open(command.Context(), pipeline.Options{
-		Target: f.Target, Only: f.OnlyTasks, Exclude: f.ExcludeTasks, EnvAllow: f.EnvAllow,
-		Config: deployment.Sources{Sandbox: f.Sandbox, Files: f.Configs, SearchDirs: f.SearchDirs, Overrides: f.Overrides, Env: a.env, SkipCredentials: true},
-	})
 }
 
 // bindOwnFormat adds a --format whose choices are not those of a report, and which no setting changes.

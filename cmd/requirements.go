@@ -21,24 +21,18 @@ It asks no registry. Pass --config if yours has an overlay or a GPU block, which
 change what is needed.`,
 		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml`),
 		RunE: func(command *cobra.Command, words []string) error {
-			checker, err := f.openStatic(a, command, words)
+			tasks, err := f.openSurvey(a, command, words)
 			if err != nil {
 				return err
 			}
 			needs := requirements.New()
-			crashes, err := checker.Each(command.Context(), f.Jobs, func(_ int, loaded *pipeline.Loaded) {
-				t := checker.Check(loaded)
-				needs.Add(t, checker.PlanOffline(t))
-			})
+			err = a.survey(command.Context(), tasks, func(_ int, result *pipeline.Result) { needs.Add(result.Planned) })
 			if err != nil {
 				return err
 			}
-			for _, crash := range crashes {
-				a.sayError(crash.Fatal())
-			}
-			return a.print(needs.YAML(checker.Dataset.Name))
+			return a.print(needs.YAML(tasks.Dataset.Name))
 		},
 	}
-	f.bindStatic(command)
+	f.bindSurvey(command)
 	return command
 }

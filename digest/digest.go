@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 )
 
@@ -18,7 +19,7 @@ func Content(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	content := task.Content()
+	content := digests.HashTask(task)
 	var problems []error
 	for _, problem := range content.Problems {
 		problems = append(problems, fmt.Errorf("%s %w", problem.Path, problem.Err))
@@ -33,7 +34,7 @@ func Context(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return built.Context(".")
+	return digests.Context(built, ".")
 }
 
 // Inputs returns the digest by which Gym decides to reuse an image built from
@@ -44,7 +45,7 @@ func Inputs(ctx context.Context, dir string, settings map[string]string) (string
 	if err != nil {
 		return "", err
 	}
-	inputs, err := built.Inputs(".")
+	inputs, err := digests.ReadInputs(built, ".")
 	if err != nil {
 		return "", err
 	}

@@ -55,16 +55,6 @@ func (r *Report) compare(baseline *Report, exists func(id string) bool, ran func
 	r.Changes.Fixed = slices.DeleteFunc(r.Changes.Fixed, func(fixed Fixed) bool { return !ran(fixed.Rule) })
 }
 
-// ran reports whether this run could have found a fault of the rule.
-func (r *run) ran(id string) bool {
-	rule := finding.Lookup(id)
-	needsRegistry := []*finding.Rule{
-		finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
-		finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageAuthMissing,
-	}
-	return !slices.Contains(r.ignored, rule) && (!r.Offline || !slices.Contains(needsRegistry, rule)) && (r.records() || rule != finding.BuildFailed)
-}
-
 func (r *Report) compareFindings(old, now Task) {
 	unmatched := map[identity]int{}
 	for _, f := range old.Findings {

@@ -3,12 +3,13 @@
 package prepare
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 // Purpose says what a run is for.
@@ -88,36 +89,52 @@ type Options struct {
 	Log, Debug func(message string)
 }
 
-// defaultBuildJobs is low because one build already uses several cores and much disk.
-const defaultBuildJobs = 2
-
-func (o *Options) check() error {
+// forPipeline returns the options as the driver takes them.
+func (o *Options) forPipeline() pipeline.Options {
+	viewpoint := pipeline.AtPrepare
 	switch {
-	case o.Jobs < 0 || o.RegistryJobs < 0 || o.BuildJobs < 0:
-		return errors.New("a number of jobs cannot be negative")
-	case (o.Shard != 0 || o.Shards != 0) && (o.Shard < 1 || o.Shard > o.Shards):
-		return fmt.Errorf("there is no shard %d of %d; shards count from 1", o.Shard, o.Shards)
-	case o.Refresh && !o.records():
-		return errors.New("--refresh writes the record, which this run does not")
-	case o.Refresh && o.Offline:
-		return errors.New("--refresh asks the registries, which --offline forbids")
+	case o.AtSeed:
+		viewpoint = pipeline.AtSeed
+	case o.ServerEnv:
+		viewpoint = pipeline.BeforeHandover
 	}
-	return nil
-}
-
-// records reports whether the run may write the dataset's records.
-func (o *Options) records() bool {
-	return (o.Purpose == Validate || o.Purpose == Evaluate) && !o.AtSeed
-}
-
-func (o *Options) ignoredRules() ([]*finding.Rule, error) {
-	var rules []*finding.Rule
-	for _, id := range o.Ignore {
-		rule := finding.Lookup(id)
-		if rule == nil {
-			return nil, fmt.Errorf("--ignore: there is no rule %q; `gym rules` lists them", id)
-		}
-		rules = append(rules, rule)
+	purposes := map[Purpose]pipeline.Purpose{
+		Validate: pipeline.Validate,
+		Evaluate: pipeline.Evaluate,
+		Audit:    pipeline.Audit,
+		Plan:     pipeline.Plan,
 	}
-	return rules, nil
+	return pipeline.Options{
+		Purpose:   purposes[o.Purpose],
+		Viewpoint: viewpoint,
+		Target:    o.Target,
+		Only:      o.OnlyTasks,
+		Exclude:   o.ExcludeTasks,
+		Shard:     o.Shard,
+		Shards:    o.Shards,
+		Config: deployment.Sources{
+			Sandbox:    o.Sandbox,
+			Files:      o.Configs,
+			SearchDirs: o.SearchDirs,
+			Overrides:  o.Overrides,
+			Env:        environ.Parse(o.Env),
+		},
+		Agent:    o.Agent,
+		EnvAllow: o.EnvAllow,
+		Ignore:   o.Ignore,
+		Offline:  o.Offline,
+		Refresh:  o.Refresh,
+		Registry: remote.Options{
+			DockerLogin: o.DockerLogin,
+			Mirrors:     o.Mirrors,
+			Jobs:        o.RegistryJobs,
+			Wait:        o.RegistryWait,
+			Transport:   o.Transport,
+		},
+		Builds:   pipeline.BuildOptions{Off: o.NoBuild, Builder: o.Builder, LogDir: o.BuildLogs, Jobs: o.BuildJobs},
+		Jobs:     o.Jobs,
+		Progress: o.Progress,
+		Log:      o.Log,
+		Debug:    o.Debug,
+	}
 }

@@ -77,14 +77,16 @@ func (e *envEntry) readQuoted(text string) int {
 	for i := 1; i < len(text); i++ {
 		c := text[i]
 		if c == quote {
-			if e.value = value.String(); quote == '"' {
+			e.value = value.String()
+			if quote == '"' {
 				e.template = template.String()
 			}
 			return i + 1
 		}
 		if c == '\\' && i+1 < len(text) && strings.IndexByte(escapes, text[i+1]) >= 0 {
 			i++
-			if c = decoded[strings.IndexByte(escapes, text[i])]; c == '$' {
+			c = decoded[strings.IndexByte(escapes, text[i])]
+			if c == '$' {
 				template.WriteByte('$')
 			}
 		}

@@ -172,7 +172,7 @@ func AsText(value *syntax.Node) *syntax.Node {
 	case value.IsScalar():
 		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: value.Text}
 	}
-	return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(false)))}
+	return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Shown(string(value.JSON(true)), string(value.JSON(false)))}
 }
 
 func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
@@ -198,7 +198,8 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	}
 	// Each service gets its own copy, so a shared file counts again.
 	before := r.inlined
-	if r.inlined += len(parsed.entries); r.inlined > syntax.MaxNodes {
+	r.inlined += len(parsed.entries)
+	if r.inlined > syntax.MaxNodes {
 		if before <= syntax.MaxNodes {
 			r.Findings.Add(finding.InputLimit, file.Pos, "the env files give more than the limit of 100,000 values").Fix("move bulk data to a file of its own")
 		}

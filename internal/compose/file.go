@@ -7,6 +7,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -14,7 +15,7 @@ import (
 
 const (
 	// Main is the agent's service.
-	Main = "main"
+	Main = episode.Main
 	// Dir is the folder of the Compose file, where its relative paths start.
 	Dir = "environment"
 	// FileName is the one name that both Gym and Harbor read.

@@ -57,7 +57,7 @@ func (s scene) task(tb testing.TB) *dataset.Task {
 }
 
 func (s scene) interpolator(sources *Sources) *Interpolator {
-	view := View{AtSeed: s.atSeed, Final: s.final, Server: map[string]Value{}, Infrastructure: func(name string) Value {
+	view := View{AsServer: s.atSeed, Server: map[string]Value{}, Infrastructure: func(name string) Value {
 		return Value{Text: masked.Plain("/tests"), Set: name == "TEST_DIR"}
 	}}
 	for name, value := range s.server {
@@ -80,7 +80,11 @@ func (s scene) resolveIn(tb testing.TB, t *dataset.Task, dir string) (*Document,
 		must(tb, os.WriteFile(path, []byte(text), 0o644))
 		overlays = append(overlays, LoadOverlay(path))
 	}
-	d := Resolve(t, file, overlays, s.interpolator(ReadSources(t, Process{Env: s.env}).WithDotEnv(t, Dir)))
+	process := Process{Env: s.env}
+	if s.final {
+		process.Unset = ServerLacksIt
+	}
+	d := Resolve(t, file, overlays, s.interpolator(ReadSources(t, process).WithDotEnv(t, Dir)))
 	d.Findings = append(d.Findings, t.Findings...)
 	return d, file
 }

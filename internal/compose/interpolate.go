@@ -19,6 +19,8 @@ type Interpolator struct {
 	Findings finding.List
 	// UsesServer is set once a name of compose_variables is looked up.
 	UsesServer bool
+	// Asked lists the names that were sought in the process environment.
+	Asked Names
 	// KeepEscapes doubles literal dollars, as in the text that Gym hashes for a build.
 	KeepEscapes bool
 	// Doubtful holds the places of values that lack a variable here, which the server may have.
@@ -79,7 +81,8 @@ func (in *Interpolator) node(n *syntax.Node) *syntax.Node {
 		return n
 	}
 	changed, value := *n, in.text(n.Text.Value, n.Pos)
-	if changed.Text = value.Text; value.Unknown {
+	changed.Text = value.Text
+	if value.Unknown {
 		changed.Kind = syntax.Unknown
 	}
 	return &changed
@@ -155,7 +158,8 @@ func (in *Interpolator) spend(bytes int, pos source.Pos) bool {
 	if in.written > syntax.MaxBytes {
 		return false
 	}
-	if in.written += bytes; in.written > syntax.MaxBytes {
+	in.written += bytes
+	if in.written > syntax.MaxBytes {
 		in.Findings.AddParseError(finding.InputLimit, syntax.TooLarge(pos))
 	}
 	return in.written <= syntax.MaxBytes
@@ -262,7 +266,8 @@ func closingBrace(text string) int {
 		case strings.HasPrefix(text[i:], "${"):
 			open++
 		case text[i] == '}':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i
 			}
 		}
@@ -279,7 +284,8 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 	value := e.Variable(name, e.pos)
 	e.doubtful = e.doubtful || value.Doubtful
 	present := value.Set && (value.Text.Value != "" || !strings.HasPrefix(operator, ":") || value.Doubtful)
-	switch operator = strings.TrimPrefix(operator, ":"); {
+	operator = strings.TrimPrefix(operator, ":")
+	switch {
 	case value.Unknown:
 		e.failed = true
 	case operator == "+" && present, operator == "-" && !present:
@@ -290,11 +296,12 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 	case present:
 		e.write(value.Text)
 	case operator == "?":
-		if e.failed = true; !e.dotEnvRead {
+		e.failed = true
+		if !e.dotEnvRead {
 			argument = "" // it is part of an env file's line
 		}
 		e.refuse(finding.VariableRequired, e.pos, "requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
-			Fix("%s", e.howToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
+			Fix("%s", e.sources.process.HowToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
 	default:
 		e.doubtful = true
 		e.reportUnset(name)
@@ -318,16 +325,9 @@ func (e *expansion) write(text masked.Text) {
 	}
 }
 
-func (e *expansion) howToSet(name, usually string) string {
-	if e.sources.process.withholds(name) {
-		return "add --env-allow " + name
-	}
-	return usually
-}
-
 func (e *expansion) reportUnset(name string) {
 	// An empty value in .env does not stop the server, so it cannot stand for one that does.
-	key := name + strconv.FormatBool(e.view.Final && e.dotEnvRead)
+	key := name + strconv.FormatBool(e.sources.process.Unset != ServerMayHaveIt && e.dotEnvRead)
 	if _, supplied := e.view.Server[name]; supplied || e.unset[key] || e.unsetCount == maxFaults {
 		return
 	}
@@ -339,9 +339,9 @@ func (e *expansion) reportUnset(name string) {
 	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
 	if !e.dotEnvRead {
 		outcome = ".env reads it as empty"
-	} else if e.view.Final && (!e.view.Unbound || !e.sources.process.withholds(name)) {
+	} else if !e.view.ForBuild && e.sources.process.ServerLacks(name) {
 		rule, outcome = finding.VariableUnsetAtSeed, "the server will refuse the episode"
 	}
 	e.Findings.Add(rule, e.pos, "the variable %s is not set, so %s", name, outcome).
-		Fix("%s", e.howToSet(name, finding.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
+		Fix("%s", e.sources.process.HowToSet(name, finding.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
 }

@@ -149,12 +149,14 @@ func settled(n *syntax.Node) *syntax.Node {
 	plain := *n
 	plain.Tag, plain.Items, plain.Pairs = 0, nil, nil
 	for _, item := range n.Items {
-		if item = settled(item); item != nil {
+		item = settled(item)
+		if item != nil {
 			plain.Items = append(plain.Items, item)
 		}
 	}
 	for _, pair := range n.Pairs {
-		if pair.Value = settled(pair.Value); pair.Value != nil {
+		pair.Value = settled(pair.Value)
+		if pair.Value != nil {
 			plain.Pairs = append(plain.Pairs, pair)
 		}
 	}

@@ -45,7 +45,8 @@ func (d *Document) Portability(file *File, schema *Schema, errors finding.List) 
 	}
 	for _, section := range []string{"services", "networks", "volumes"} {
 		for _, entry := range d.Own.Get(section).Entries() {
-			if p.service = ""; section == "services" {
+			p.service = ""
+			if section == "services" {
 				p.service = entry.Key
 				p.compareLimits(entry.Value)
 			}
@@ -78,7 +79,7 @@ func (p *portability) checkField(section, owner string, field syntax.Pair) {
 	}
 	for _, fault := range p.schema.violations(section, field.Key, field.Value) {
 		p.warn(faultPos(field, fault.path), "Docker Compose would reject the file: %s %s", keyPath(append([]string{section, owner}, fault.path...)...), fault.what).
-			Fix("%s", schemaFix(keyPath(fault.path...)+" "+fault.what))
+			Fix("%s", schemaFix(fault))
 	}
 }
 
@@ -95,19 +96,20 @@ func faultPos(field syntax.Pair, path []string) source.Pos {
 	return node.Pos
 }
 
-func schemaFix(fault string) string {
+func schemaFix(fault violation) string {
+	wantsText := slices.Equal(fault.wantedTypes, []string{"string"})
 	switch {
-	case strings.HasPrefix(fault, "restart "):
+	case slices.Equal(fault.path, []string{"restart"}):
 		return `write restart: "no", or another policy as text`
-	case strings.HasPrefix(fault, "healthcheck.") && strings.HasSuffix(fault, "must be a string"):
+	case wantsText && len(fault.path) > 1 && fault.path[0] == "healthcheck":
 		return "give the duration a unit, as in 30s"
-	case strings.HasSuffix(fault, "must be a string"):
+	case wantsText:
 		return "write it as quoted text"
-	case strings.Contains(fault, "'condition'"):
+	case slices.Contains(fault.keys, "condition"):
 		return "add condition: service_started"
-	case strings.Contains(fault, "'type'"):
+	case slices.Contains(fault.keys, "type"):
 		return "add type: volume"
-	case strings.Contains(fault, "'gpus'"):
+	case slices.Contains(fault.keys, "gpus"):
 		return "write devices: [{capabilities: [gpu], count: N}]"
 	}
 	return "spell it as the Compose specification does; docker compose config shows when it is right"

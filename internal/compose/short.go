@@ -67,7 +67,8 @@ var size = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?$`)
 
 // ParseSize reads whole bytes, or text such as 1.5GiB.
 func ParseSize(n *syntax.Node) (bytes int64, ok bool) {
-	if bytes, ok = n.Int(); ok || !n.Is(syntax.String) {
+	bytes, ok = n.Int()
+	if ok || !n.Is(syntax.String) {
 		return bytes, ok && bytes >= 0
 	}
 	match := size.FindStringSubmatch(strings.TrimSpace(n.Value()))

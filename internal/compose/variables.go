@@ -1,14 +1,9 @@
 package compose
 
 import (
-	"regexp"
-	"slices"
-
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/glob"
-	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -25,33 +20,12 @@ type Value struct {
 // Known returns the value of a variable that is set.
 func Known(text masked.Text) Value { return Value{Text: text, Set: true} }
 
-// Process is the process environment, as far as tasks may see it.
-type Process struct {
-	Env   environ.Env
-	Allow glob.Set
-}
-
-// withholds reports whether the process has a variable that tasks may not see.
-func (p Process) withholds(name string) bool {
-	_, set := p.Env[name]
-	return set && !p.get(name).Set
-}
-
-func (p Process) get(name string) Value {
-	text, set := p.Env[name]
-	switch {
-	case !set || len(p.Allow) > 0 && !p.Allow.Match(name):
-		return Value{}
-	case len(p.Allow) == 0 && masked.LooksSecret(name):
-		return Known(masked.Secret(name, text))
-	}
-	return Known(masked.Hidden(name, text))
-}
-
-// Sources holds the variables of one task that are the same in every view of it.
+// Sources holds the variables of one task that are the same in every view of it. It does not change once read.
 type Sources struct {
-	// Asked lists the names that were sought in the process environment.
-	Asked []string
+	// TaskEnv is [environment].env, resolved.
+	TaskEnv []episode.Variable
+	// Asked lists the names that TaskEnv sought in the process environment.
+	Asked Names
 
 	process Process
 	own     map[string]Value
@@ -60,23 +34,28 @@ type Sources struct {
 	incomplete bool
 }
 
-var wholeReference = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?\}$`)
-
 // ReadSources resolves [environment].env.
 func ReadSources(t *dataset.Task, process Process) *Sources {
 	s := &Sources{process: process, incomplete: t.Settings == nil}
-	if t.Settings != nil && len(t.Settings.Environment.Env) > 0 {
-		s.own = map[string]Value{}
-		for _, pair := range t.Settings.Environment.Env {
-			s.own[pair.Key] = s.ownValue(pair, &t.Findings)
+	if t.Settings == nil || len(t.Settings.Environment.Env) == 0 {
+		return s
+	}
+	s.TaskEnv = process.Resolve(t.Settings.Environment.Env, &s.Asked)
+	s.own = make(map[string]Value, len(s.TaskEnv))
+	for _, variable := range s.TaskEnv {
+		s.own[variable.Name] = Value{Text: variable.Value.Text, Set: variable.Lacks == "", Unknown: variable.Lacks != ""}
+		if variable.Lacks == "" {
+			continue
 		}
+		fix := finding.Sprintf("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", variable.Lacks)
+		t.Findings.Add(finding.VariableTaskEnv, variable.Value.Pos, "environment.env.%s needs the variable %s, which is not set", variable.Name, variable.Lacks).
+			Fix("%s", finding.Whole(process.HowToSet(variable.Lacks, fix)))
 	}
 	return s
 }
 
 // WithDotEnv returns the sources for a Compose file in dir, with that folder's .env.
 func (s Sources) WithDotEnv(t *dataset.Task, dir string) *Sources {
-	s.Asked = slices.Clip(s.Asked) // the copy adds names of its own
 	if rel := dir + "/.env"; t.Folder.IsFile(rel) {
 		before := len(t.Findings)
 		if text := t.Text(rel, finding.EnvFileSyntax); text != nil {
@@ -87,48 +66,15 @@ func (s Sources) WithDotEnv(t *dataset.Task, dir string) *Sources {
 	return &s
 }
 
-func (s *Sources) ownValue(pair syntax.Pair, findings *finding.List) Value {
-	text := pair.Value.Value()
-	match := wholeReference.FindStringSubmatchIndex(text)
-	if match == nil {
-		return Known(masked.Plain(text))
-	}
-	name := text[match[2]:match[3]]
-	if value := s.ask(name); value.Set {
-		return value
-	}
-	if match[4] >= 0 {
-		return Known(masked.Plain(text[match[4]:match[5]]))
-	}
-	f := findings.Add(finding.VariableTaskEnv, pair.Value.Pos, "environment.env.%s needs the variable %s, which is not set", pair.Key, name).
-		Fix("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", name)
-	if s.process.withholds(name) {
-		f.Fix("add --env-allow %s", name)
-	}
-	return Value{Unknown: true}
-}
-
-// maxAsked is more names than a list for people can use.
-const maxAsked = 200
-
-func (s *Sources) ask(name string) Value {
-	if len(s.Asked) < maxAsked && !slices.Contains(s.Asked, name) {
-		s.Asked = append(s.Asked, name)
-	}
-	return s.process.get(name)
-}
-
 // View says who resolves a task's variables: prepare, a build, or the server.
 type View struct {
 	// Infrastructure gives the variables that Gym itself defines.
 	Infrastructure func(name string) Value
-	// Server holds compose_variables. Their values count only if AtSeed is set.
-	Server map[string]Value
-	AtSeed bool
-	// Final says that this environment is the server's, so that an unset variable is an error.
-	Final bool
-	// Unbound says that the server also has the variables that --env-allow withholds.
-	Unbound bool
+	// Server holds compose_variables. Their values count only if AsServer is set.
+	Server   map[string]Value
+	AsServer bool
+	// ForBuild is set for a build section, which the server never resolves.
+	ForBuild bool
 }
 
 // lookup finds a variable. In an overlay file compose_variables outrank the task.
@@ -139,14 +85,15 @@ func (in *Interpolator) lookup(name string, overlay bool) Value {
 	}
 	server, supplied := in.view.Server[name]
 	in.UsesServer = in.UsesServer || supplied
-	supplied = supplied && in.view.AtSeed && in.dotEnvRead
+	supplied = supplied && in.view.AsServer && in.dotEnvRead
 	if supplied && overlay {
 		return server
 	}
 	if value, ok := in.sources.own[name]; ok {
 		return value
 	}
-	if value := in.sources.ask(name); value.Set {
+	in.Asked.add(name)
+	if value := in.sources.process.get(name); value.Set {
 		return value
 	}
 	if value, ok := in.dotEnv[name]; ok {

@@ -3,7 +3,6 @@ package compose
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +15,9 @@ type violation struct {
 	// path leads to it from the service, network or volume.
 	path []string
 	what string
+	// wantedTypes is set if the value has the wrong type, and keys if those are missing or not allowed.
+	wantedTypes []string
+	keys        []string
 }
 
 // maxViolations is as many as one field is told.
@@ -33,35 +35,35 @@ func violationsOf(err error) []violation {
 }
 
 func collect(err *jsonschema.ValidationError, all []violation) []violation {
-	add := func(format string, args ...any) []violation {
-		return append(all, violation{err.InstanceLocation[min(2, len(err.InstanceLocation)):], fmt.Sprintf(format, args...)})
-	}
+	path := err.InstanceLocation[min(2, len(err.InstanceLocation)):]
 	switch fault := err.ErrorKind.(type) {
 	case *kind.UniqueItems: // Docker Compose drops a list's repeats before it asks the schema
 		return all
 	case *kind.FalseSchema: // follows any other fault of a service's field; Gym refuses unknown fields itself
 		return all
 	case *kind.Type:
-		return add("must be %s", typeNames(fault.Want))
+		return append(all, wrongType(path, fault.Want))
 	case *kind.Required:
-		return add("lacks '%s'", strings.Join(fault.Missing, "', '"))
+		return append(all, violation{path: path, what: "lacks '" + strings.Join(fault.Missing, "', '") + "'", keys: fault.Missing})
 	case *kind.AdditionalProperties:
-		return add("may not have '%s'", slices.Min(fault.Properties))
+		key := slices.Min(fault.Properties)
+		return append(all, violation{path: path, what: "may not have '" + key + "'", keys: []string{key}})
 	case *kind.OneOf, *kind.AnyOf:
 		// The form that was meant is the one of the right type.
 		var wanted []string
 		for _, cause := range err.Causes {
 			types := typesWanted(cause, len(err.InstanceLocation))
-			if wanted = append(wanted, types...); types == nil {
+			if types == nil {
 				return collect(cause, all)
 			}
+			wanted = append(wanted, types...)
 		}
 		if wanted != nil {
-			return add("must be %s", typeNames(wanted))
+			return append(all, wrongType(path, wanted))
 		}
 	}
 	if len(err.Causes) == 0 {
-		return add("has a value that it does not allow")
+		return append(all, violation{path: path, what: "has a value that it does not allow"})
 	}
 	for _, cause := range err.Causes {
 		all = collect(cause, all)
@@ -76,17 +78,20 @@ func typesWanted(err *jsonschema.ValidationError, depth int) (wanted []string) {
 	}
 	for _, cause := range err.Causes {
 		types := typesWanted(cause, depth)
-		if wanted = append(wanted, types...); types == nil {
+		if types == nil {
 			return nil
 		}
+		wanted = append(wanted, types...)
 	}
 	return wanted
 }
 
-func typeNames(types []string) string {
+func wrongType(path, wanted []string) violation {
+	wanted = slices.Compact(slices.Sorted(slices.Values(wanted)))
+	spelt := map[string]string{"array": "a list", "object": "a mapping", "integer": "an integer", "null": "null"}
 	var names []string
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(types))) {
-		names = append(names, cmp.Or(map[string]string{"array": "a list", "object": "a mapping", "integer": "an integer", "null": "null"}[name], "a "+name))
+	for _, name := range wanted {
+		names = append(names, cmp.Or(spelt[name], "a "+name))
 	}
-	return strings.Join(names, " or ")
+	return violation{path: path, what: "must be " + strings.Join(names, " or "), wantedTypes: wanted}
 }

@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,17 +21,18 @@ type Config struct {
 	AllowedAgents []string
 
 	// findings concern every task.
-	findings           finding.List
-	overrides          map[string]*syntax.Node
-	resourceMultiplier float64
-	rewardKey          *syntax.Node
+	findings    finding.List
+	overrides   map[string]*syntax.Node
+	multipliers multipliers
+	rewardKey   *syntax.Node
 }
 
 // ReadConfig reads the files at the dataset's root. An error ends the run; a
 // broken dataset.toml is instead a finding on every task.
 func (d *Dataset) ReadConfig(ctx context.Context) error {
-	d.Folder, d.resourceMultiplier = taskfs.Open(ctx, d.Root), 1
-	d.hasVerifier = d.Folder.Kind("verifier.py") != taskfs.Missing
+	d.Folder = taskfs.Open(ctx, d.Root)
+	d.multipliers = multipliers{resources: 1, timeouts: 1, verifierTimeouts: 1}
+	d.HasVerifier = d.Folder.Kind("verifier.py") != taskfs.Missing
 	if d.Folder.Kind("task_data.py") != taskfs.Missing {
 		d.findings.Add(finding.DatasetPython, source.In("task_data.py"), "Gym checks each task_data.json with this Python, which we cannot run").
 			Fix("run NeMo Gym's own prepare once to make that check")
@@ -78,9 +78,12 @@ func (t table) only(keys ...string) {
 
 func (d *Dataset) readDefaults(t table) {
 	t.only("timeout_multiplier", "verifier_timeout_multiplier", "resource_multiplier", "num_repeats", "reward_key")
-	t.positive("timeout_multiplier", 1)
-	t.positive("verifier_timeout_multiplier", 1)
-	d.resourceMultiplier, d.rewardKey = t.positive("resource_multiplier", 1), t.nonEmpty("reward_key")
+	d.multipliers = multipliers{
+		resources:        t.positive("resource_multiplier", 1),
+		timeouts:         t.positive("timeout_multiplier", 1),
+		verifierTimeouts: t.positive("verifier_timeout_multiplier", 1),
+	}
+	d.rewardKey = t.nonEmpty("reward_key")
 	if repeats := t.Get("num_repeats"); repeats != nil {
 		if count, ok := repeats.Int(); !ok || count < 1 {
 			t.refuse(repeats.Pos, "num_repeats", "must be an integer of 1 or more").Fix("write it unquoted, such as 3")
@@ -158,30 +161,27 @@ func (d *Dataset) readOverrides(tasks table) error {
 // overridden returns a task.toml with the dataset's override laid over it.
 func overridden(root, override *syntax.Node, findings *finding.List) *syntax.Node {
 	top := table{root, "", finding.TaskTOML, findings}
-	merged := top.overlay(override.Without("artifacts"))
+	result := top.merged(override.Without("artifacts"))
 	if added := override.Pair("artifacts"); added.Value.Is(syntax.List) {
 		added.Value = syntax.NewList(slices.Concat(root.Get("artifacts").Elements(), added.Value.Items)...)
-		merged = merged.With(added)
+		result = result.With(added)
 	}
-	return merged
+	return result
 }
 
-// overlay merges environment, verifier and env tables by key, and lets other keys replace.
-func (t table) overlay(override *syntax.Node) *syntax.Node {
+// merged merges environment, verifier and env tables by key, and lets other keys replace.
+func (t table) merged(override *syntax.Node) *syntax.Node {
 	if strings.HasSuffix(t.path, "environment") {
-		override, t = table{override, t.path, t.rule, t.findings}.modernized().Node, t.modernized()
+		override = table{override, t.path, t.rule, t.findings}.modernized().Node
+		t = t.modernized()
 	}
 	entries := syntax.Keyed{Pairs: slices.Clone(t.Pairs)}
 	for _, pair := range override.Pairs {
 		under := entries.Get(pair.Key)
 		if slices.Contains([]string{"environment", "verifier", "env"}, pair.Key) && under.Is(syntax.Map) && pair.Value.Is(syntax.Map) {
-			pair.Value = t.child(pair.Key, under).overlay(pair.Value)
+			pair.Value = t.child(pair.Key, under).merged(pair.Value)
 		}
 		entries.Set(pair)
 	}
 	return &syntax.Node{Kind: syntax.Map, Pos: t.Pos, Pairs: entries.Pairs}
-}
-
-func (e *Environment) scale(multiplier float64) {
-	e.CPUs, e.MemoryMB = int64(math.Ceil(float64(e.CPUs)*multiplier)), int64(math.Ceil(float64(e.MemoryMB)*multiplier))
 }

@@ -81,8 +81,8 @@ func TestOverridesApplyBeforeScaling(t *testing.T) {
 	for _, service := range task.Settings.Services {
 		merged += service.Value() + " "
 	}
-	if merged != "A1 B2 C2 one two " || e.Image.Value() != "a" || e.CPUs != 5 || e.MemoryMB != 1536 || task.Verifier.Built.CPUs != 2 {
-		t.Errorf("got %q, %+v, %+v", merged, e, task.Verifier.Built)
+	if merged != "A1 B2 C2 one two " || e.Image.Value() != "a" || e.Size.CPUs.Value != 5 || e.Size.MemoryMB.Value != 1536 || task.Verifiers.Built.Size.CPUs.Value != 2 {
+		t.Errorf("got %q, %+v, %+v", merged, e, task.Verifiers.Built)
 	}
 }
 

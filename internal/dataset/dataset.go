@@ -43,7 +43,8 @@ type Dataset struct {
 	Folder *taskfs.Folder
 
 	Config
-	hasVerifier bool
+	// HasVerifier is set if the root has a verifier.py, which grades the tasks that have no tests/.
+	HasVerifier bool
 }
 
 // Discover finds the tasks at target. Its errors end the run.
@@ -58,8 +59,10 @@ func Discover(target string) (*Dataset, error) {
 		return nil, fmt.Errorf("%s %w", target, source.Cause(err))
 	}
 	d := &Dataset{Root: dir, Name: filepath.Base(dir)}
-	if d.Single, _ = isTask(dir); d.Single {
-		d.Root, d.Entries = filepath.Dir(dir), []Entry{{ID: d.Name, Path: d.Name}}
+	d.Single, _ = isTask(dir)
+	if d.Single {
+		d.Root = filepath.Dir(dir)
+		d.Entries = []Entry{{ID: d.Name, Path: d.Name}}
 		return d, nil
 	}
 	if err := d.walk(".", 1); err != nil {
@@ -93,7 +96,8 @@ func (d *Dataset) walk(dir string, depth int) error {
 			continue
 		}
 		var found bool
-		if found, entry.closed = isTask(d.Root + "/" + entry.Path); !found && entry.closed == nil && !entry.link && depth < maxDepth {
+		found, entry.closed = isTask(d.Root + "/" + entry.Path)
+		if !found && entry.closed == nil && !entry.link && depth < maxDepth {
 			entry.closed = d.walk(entry.Path, depth+1)
 		}
 		if found || entry.closed != nil {

@@ -12,14 +12,6 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// InstructionPath returns the instruction of the task's first turn.
-func (t *Task) InstructionPath() string {
-	if len(t.Settings.Steps) > 0 {
-		return "steps/" + t.Settings.Steps[0].Name.Value() + "/instruction.md"
-	}
-	return "instruction.md"
-}
-
 func (t *Task) checkFiles(d *Dataset) {
 	if len(t.Settings.Steps) > 0 {
 		for _, step := range t.Settings.Steps {
@@ -33,8 +25,8 @@ func (t *Task) checkFiles(d *Dataset) {
 		t.Findings.Add(finding.TaskFiles, t.At("instruction.md"), "the task has no instruction.md").Fix("add instruction.md, with what the agent is to do")
 	}
 	hasTests, hasScript := t.has("tests", taskfs.Dir), t.has("tests/test.sh", taskfs.File)
-	pythonGrades := !hasTests && d.hasVerifier || !hasScript && t.has("tests/verifier.py", taskfs.File)
-	switch key := cmp.Or(t.Settings.verifier.rewardKey, d.rewardKey); {
+	pythonGrades := !hasTests && d.HasVerifier || !hasScript && t.has("tests/verifier.py", taskfs.File)
+	switch key := t.Settings.Verifier.RewardKey; {
 	case pythonGrades && key != nil && key.Value() != "reward":
 		t.Findings.Add(finding.TaskFiles, key.Pos, "reward_key is %q, but a verifier.py grades this task, and gives only %q", key, "reward").
 			Fix("remove reward_key, or grade with tests/test.sh")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
@@ -33,8 +34,8 @@ func (t table) refuseRestriction() {
 
 var hostName = regexp.MustCompile(`^(\*\.)?([A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.?$`)
 
-// verifierRestriction checks the one restriction that Gym can enforce, and returns it.
-func (t table) verifierRestriction() *syntax.Node {
+// networkPolicy reads the one restriction that Gym can enforce: that of the task's own [verifier] table.
+func (t table) networkPolicy() *episode.NetworkPolicy {
 	value, _ := t.restriction()
 	hosts := t.Get("allowed_hosts")
 	if len(hosts.Elements()) > 0 && t.Get("network_mode").Value() != "allowlist" {
@@ -46,20 +47,27 @@ func (t table) verifierRestriction() *syntax.Node {
 				Fix("write a host name, *. and a host name, or an IP address, with no scheme, port or range")
 		}
 	}
-	return value
+	if value == nil {
+		return nil
+	}
+	return &episode.NetworkPolicy{AllowedHosts: valuesOf(hosts.Elements()), Pos: value.Pos}
 }
 
 // checkRestriction requires that a restricted verifier never share the agent's sandbox.
 func (t *Task) checkRestriction() {
-	own := t.Settings.verifier
-	if own.restriction == nil {
+	settings := t.Settings
+	policy := settings.Verifier.Network
+	if policy == nil {
 		return
 	}
-	shared := slices.ContainsFunc(t.Settings.Steps, func(step Step) bool { return step.verifier.mode != "separate" })
-	if shared || len(t.Settings.Steps) == 0 && own.mode != "separate" {
-		t.Findings.Add(finding.TaskNetwork, own.restriction.Pos, "[verifier] restricts the network, but runs in the agent's sandbox").
+	shared := !settings.Verifier.Separate
+	if len(settings.Steps) > 0 {
+		shared = slices.ContainsFunc(settings.Steps, func(step Step) bool { return !step.Verifier.Separate })
+	}
+	if shared {
+		t.Findings.Add(finding.TaskNetwork, policy.Pos, "[verifier] restricts the network, but runs in the agent's sandbox").
 			Fix(`set environment_mode = "separate" for the verifier and every step, or remove the restriction`)
 		return
 	}
-	t.Verifier.Restriction = own.restriction
+	t.Verifiers.Network = policy
 }

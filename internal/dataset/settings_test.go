@@ -3,6 +3,7 @@ package dataset
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 // withLine loads a task whose task.toml is one line.
@@ -103,7 +104,7 @@ func TestSettingsForLaterChecks(t *testing.T) {
 	task := load(t, files{"task.toml": "artifacts = [{source = '/a', service = 'db'}]\n" + image +
 		"cpus = '2'\ngpus = 1\nenv.A = 'hunter2'\n[agent]\nuser = 1000\n[verifier]\nuser = 'root'\ncollect = [{command = 'c', service = 'api'}]\n"})
 	s, e := task.Settings, task.Settings.Environment
-	if e.Image.Value() != "a" || e.CPUs != 2 || e.GPUs != 1 || e.BuildTimeout != 600 || len(e.Env) != 1 || s.AgentUser.Value() != "1000" || len(s.Users) != 2 || len(s.Services) != 2 {
+	if e.Image.Value() != "a" || e.Size.CPUs.Value != 2 || e.Size.GPUs.Value != 1 || e.BuildTimeout != 10*time.Minute || len(e.Env) != 1 || s.Agent.User.Value != "1000" || len(s.Users) != 2 || len(s.Services) != 2 {
 		t.Fatalf("got %+v", s)
 	}
 	if pos := e.Env[0].Pos; pos.File.Quote(pos.Line) != "" || pos.File.Quote(pos.Line-1) != "gpus = 1" {

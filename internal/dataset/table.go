@@ -5,7 +5,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -113,13 +115,23 @@ func laxNumber(value *syntax.Node) (float64, bool) {
 	return 0, false
 }
 
-func (t table) number(key string) (float64, bool) {
-	value := t.Get(key)
+func (t table) number(key string) (float64, bool) { return t.numberOf(key, t.Get(key)) }
+
+func (t table) numberOf(key string, value *syntax.Node) (float64, bool) {
 	number, ok := laxNumber(value)
 	if value != nil && !ok {
-		t.refuse(value.Pos, key, "must be a finite number, not %q", value).Fix("write a number such as 60, with no unit and a point for decimals")
+		t.refuse(value.Pos, key, "must be a finite number, not %q", value).
+			Fix("write a number such as 60, with no unit and a point for decimals")
 	}
 	return number, ok
+}
+
+// seconds reads a duration that may be zero or negative.
+func (t table) seconds(key string, fallback float64) time.Duration {
+	if number, ok := t.number(key); ok {
+		return episode.Seconds(number)
+	}
+	return episode.Seconds(fallback)
 }
 
 func (t table) positive(key string, fallback float64) float64 {
@@ -133,14 +145,29 @@ func (t table) positive(key string, fallback float64) float64 {
 	return number
 }
 
-func (t table) integer(key string) int64 {
+// amount reads a whole number.
+func (t table) amount(key string) episode.Amount {
 	value := t.Get(key)
-	number, ok := laxNumber(value)
-	if value != nil && (!ok || number != math.Trunc(number) || value.Is(syntax.String) && strings.ContainsAny(value.Value(), "eE")) {
-		t.refuse(value.Pos, key, "must be a whole number, not %q", value).Fix("write a whole number such as %.0f", max(math.Ceil(number), 1))
-		return 0
+	if value == nil {
+		return episode.Amount{}
 	}
-	return int64(number)
+	number, ok := laxNumber(value)
+	hasExponent := value.Is(syntax.String) && strings.ContainsAny(value.Value(), "eE")
+	if !ok || number != math.Trunc(number) || hasExponent {
+		t.refuse(value.Pos, key, "must be a whole number, not %q", value).
+			Fix("write a whole number such as %.0f", max(math.Ceil(number), 1))
+		return episode.Amount{}
+	}
+	return episode.Amount{Value: number, Pos: value.Pos}
+}
+
+func (t table) nonEmpty(key string) *syntax.Node {
+	value := t.text(key)
+	if value != nil && strings.TrimSpace(value.Value()) == "" {
+		t.refuse(value.Pos, key, "is empty").Fix("give it a value, or remove it")
+		return nil
+	}
+	return value
 }
 
 // user reads a user's name or uid.

@@ -1,10 +1,12 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -23,12 +25,15 @@ type Task struct {
 	Settings *Settings
 	// Dockerfile is nil if there is none, or it cannot be read.
 	Dockerfile *dockerfile.File
-	Verifier   Verifier
+	Verifiers  SeparateVerifiers
 	Findings   finding.List
+
+	// contexts remembers the context digests, by folder.
+	contexts map[string]string
 }
 
-// Load reads one task. Whatever is wrong with it becomes a finding.
-func (d *Dataset) Load(ctx context.Context, entry Entry, slow func(read func())) *Task {
+// Load reads one task. Whatever is wrong with it becomes a finding. The slot may be nil.
+func (d *Dataset) Load(ctx context.Context, entry Entry, slot taskfs.Slot) *Task {
 	t := &Task{Entry: entry, Findings: slices.Clone(d.findings)}
 	switch {
 	case entry.link:
@@ -39,7 +44,7 @@ func (d *Dataset) Load(ctx context.Context, entry Entry, slow func(read func()))
 		return t
 	}
 	t.Folder = taskfs.Open(ctx, d.Folder.Abs(entry.Path))
-	t.Folder.Slow = slow
+	t.Folder.Slot = slot
 	if d.Single && t.Folder.IsFile("tasks.jsonl") {
 		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"), "this is a template, from which Gym renders one task for each row").
 			Fix("let NeMo Gym render it, then validate results/harbor/%s/rendered", entry.ID)
@@ -103,10 +108,8 @@ func (t *Task) loadSettings(d *Dataset) {
 		t.Settings = decodeSettings(overridden(root, override, &own), override.Pos.File, &own)
 	}
 	t.Findings = append(t.Findings, own...)
-	t.Settings.Environment.scale(d.resourceMultiplier)
-	if own := t.Settings.verifier.environment; own != nil {
-		own.scale(d.resourceMultiplier)
-	}
+	t.Settings.Verifier.RewardKey = cmp.Or(t.Settings.Verifier.RewardKey, d.rewardKey)
+	d.multipliers.apply(t.Settings)
 }
 
 // has reports whether rel is of the kind, or is behind a bad link, which Hash reports.
@@ -123,11 +126,32 @@ func (t *Task) checkImage() {
 	}
 }
 
+// DeclaresGPUs reports whether [environment] asks for any.
+func (t *Task) DeclaresGPUs() bool {
+	return t.Settings != nil && t.Settings.Environment.Size.GPUs.Value != 0
+}
+
+// Context returns the context digest of one of the task's folders.
+func (t *Task) Context(dir string) (string, error) {
+	if digest, known := t.contexts[dir]; known {
+		return digest, nil
+	}
+	digest, err := digests.Context(t.Folder, dir)
+	if err != nil {
+		return "", err
+	}
+	if t.contexts == nil {
+		t.contexts = map[string]string{}
+	}
+	t.contexts[dir] = digest
+	return digest, nil
+}
+
 // Hash returns the task's content hash, or "" if it has none, and reports what
 // hashing shows. It is silent on the explained paths, which another rule covers.
 func (t *Task) Hash(explained []string) (string, finding.List) {
 	var findings finding.List
-	content := t.Folder.Content()
+	content := digests.HashTask(t.Folder)
 	for _, problem := range content.Problems {
 		pos := t.At(problem.Path)
 		reported := func(f *finding.Finding) bool { return f.Severity == finding.Error && f.Pos.String() == pos.String() }

@@ -1,62 +1,67 @@
 package dataset
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Verifier is what a task's separate verifiers need. It is zero if all are shared.
-type Verifier struct {
+// SeparateVerifiers is what a task's separate verifiers need. It is zero if all are shared.
+type SeparateVerifiers struct {
 	// Images are the docker_image values that they run.
 	Images []*syntax.Node
 	// Built is the environment of a verifier that is built from tests/, or nil.
 	Built *Environment
 	// Compose is the root of tests/docker-compose.yaml if the verifier is built and has one.
 	Compose *syntax.Node
-	// Restriction is a valid restriction of the verifier's network, or nil.
-	Restriction *syntax.Node
+	// Network is a valid restriction of their network, or nil.
+	Network *episode.NetworkPolicy
 }
 
 func (t *Task) checkVerifiers() {
 	composeFiles := map[string]*syntax.Node{}
-	check := func(v verifier, label, dir string) {
-		if v.mode != "separate" {
-			return
-		}
-		if _, read := composeFiles[dir]; !read {
-			composeFiles[dir] = t.readVerifierCompose(dir)
-		}
-		environment := cmp.Or(v.environment, t.Settings.verifier.environment, &t.Settings.Environment)
-		t.checkVerifierCompose(composeFiles[dir], environment.Image != nil)
-		switch {
-		case environment.ImageRefused:
-		case environment.Image != nil:
-			t.Verifier.Images = append(t.Verifier.Images, environment.Image)
-		case dir != "tests":
-			t.Findings.Add(finding.TaskVerifier, v.pos, "%s would be built from %s/, which Gym refuses", label, dir).
-				Fix("give it a docker_image, or move its tests to the task's tests/")
-		case !t.has("tests/Dockerfile", taskfs.File):
-			t.Findings.Add(finding.TaskVerifier, v.pos, "%s has no docker_image, and there is no tests/Dockerfile", label).
-				Fix("set docker_image under [verifier.environment], which inherits nothing, or add tests/Dockerfile")
-		case t.Verifier.Built == nil:
-			t.Verifier.Built, t.Verifier.Compose = environment, composeFiles[dir]
-		}
-	}
-	check(t.Settings.verifier, "the separate verifier", "tests")
+	t.checkVerifier(t.Settings.Verifier, "the separate verifier", "tests", composeFiles)
 	for _, step := range t.Settings.Steps {
 		dir := "steps/" + step.Name.Value() + "/tests"
 		if step.Name == nil || !t.Folder.IsDir(dir) {
 			dir = "tests"
 		}
 		// A step that only follows the task would repeat the task's finding.
-		if dir != "tests" || step.verifier.environment != nil || t.Settings.verifier.mode != "separate" {
-			check(step.verifier, "the separate verifier of step "+syntax.Quote(step.Name.Value()), dir)
+		if dir != "tests" || step.Verifier.Environment != nil || !t.Settings.Verifier.Separate {
+			label := "the separate verifier of step " + syntax.Quote(step.Name.Value())
+			t.checkVerifier(step.Verifier, label, dir, composeFiles)
 		}
+	}
+}
+
+// checkVerifier finds the image of a separate verifier whose tests are in dir.
+// composeFiles holds the Compose files that were already read, by folder.
+func (t *Task) checkVerifier(verifier Verifier, label, dir string, composeFiles map[string]*syntax.Node) {
+	if !verifier.Separate {
+		return
+	}
+	if _, read := composeFiles[dir]; !read {
+		composeFiles[dir] = t.readVerifierCompose(dir)
+	}
+	environment := t.Settings.EnvironmentOf(verifier)
+	t.checkVerifierCompose(composeFiles[dir], environment.Image != nil)
+	switch {
+	case environment.ImageRefused:
+	case environment.Image != nil:
+		t.Verifiers.Images = append(t.Verifiers.Images, environment.Image)
+	case dir != "tests":
+		t.Findings.Add(finding.TaskVerifier, verifier.Pos, "%s would be built from %s/, which Gym refuses", label, dir).
+			Fix("give it a docker_image, or move its tests to the task's tests/")
+	case !t.has("tests/Dockerfile", taskfs.File):
+		t.Findings.Add(finding.TaskVerifier, verifier.Pos, "%s has no docker_image, and there is no tests/Dockerfile", label).
+			Fix("set docker_image under [verifier.environment], which inherits nothing, or add tests/Dockerfile")
+	case t.Verifiers.Built == nil:
+		t.Verifiers.Built = environment
+		t.Verifiers.Compose = composeFiles[dir]
 	}
 }
 

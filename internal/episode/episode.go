@@ -47,6 +47,8 @@ type Episode struct {
 	// replays in main before any service starts. They share RunTimeout.
 	RunLines   []RunLine
 	RunTimeout time.Duration
+	// RunDirs are that Dockerfile's WORKDIR lines, whose folders Gym makes between the RUN lines.
+	RunDirs []RunDir
 
 	// Workdir is where the solution and a shared verifier run: [environment].workdir,
 	// else the Dockerfile's. If it is empty, Gym asks main with pwd.
@@ -86,12 +88,20 @@ type RunLine struct {
 	Command Command
 	// Env holds the file's ENV values so far, expanded. They lie over the base image's.
 	Env []Variable
-	// Unset names the variables that only later ENV lines set. Main is created
-	// with them, so they must be taken out of this line's environment.
+	// Unset names the variables that only later ENV lines set. Main is created with them, so they must
+	// be taken out of this line's environment. One that the base image has goes back to the image's value.
 	Unset []string
 	// Workdir and User are the Dockerfile's, else the base image's. Empty means / and root.
 	Workdir Text
 	User    Text
+}
+
+// RunDir is a folder that a WORKDIR line makes if it is missing, and gives to the user in effect there.
+type RunDir struct {
+	Path Text
+	User Text
+	// Before counts the RUN lines that come before it.
+	Before int
 }
 
 // ToolServer is an MCP server that the agent is given.

@@ -29,7 +29,7 @@ type Step struct {
 
 	Verifier Verifier
 	// MinReward maps a reward's key to the least value with which the episode
-	// goes on to the next step. A plain number has the key "reward".
+	// goes on to the next step. A plain number stands under RewardKey, or else "reward".
 	MinReward map[string]float64
 }
 

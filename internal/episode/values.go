@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -20,6 +21,25 @@ type Text struct {
 
 // Plain returns text that hides nothing and has no place in a file.
 func Plain(value string) Text { return Text{Text: masked.Plain(value)} }
+
+// TextOf returns a scalar of a document as text. An absent or null value gives empty text.
+func TextOf(n *syntax.Node) Text {
+	if n.IsNull() {
+		return Text{}
+	}
+	if !n.IsScalar() {
+		return Text{Pos: n.Pos, Unknown: true}
+	}
+	return Text{Text: n.Text, Pos: n.Pos}
+}
+
+// maxSeconds keeps a duration, and the sum of a few, from overflowing. It is about 30 years.
+const maxSeconds = 1e9
+
+// Seconds converts a number of seconds of any size.
+func Seconds(seconds float64) time.Duration {
+	return time.Duration(max(min(seconds, maxSeconds), -maxSeconds) * float64(time.Second))
+}
 
 // IsRoot reports whether a user, as a name or a uid with or without a group,
 // is root. The empty user is root, as in an image's config.
@@ -53,10 +73,33 @@ type Command struct {
 	Argv []Text
 	// Script is the shell text of a command that was written as such, else empty.
 	Script Text
+	// PrefersBash is set if Script runs with bash where the image has it, and as Argv says only where it does not.
+	PrefersBash bool
 	// Pos is where the command was written, or where its image was named.
 	Pos source.Pos
 	// Unknown is set if Argv is not the whole command: a part is faulty, or comes from an image whose config is not known.
 	Unknown bool
+}
+
+// ShellCommand returns the command in which a shell, given with its flags, runs script.
+func ShellCommand(script Text, shell ...string) Command {
+	return Command{Argv: append(Words(shell...), script), Script: script, Pos: script.Pos, Unknown: script.Unknown}
+}
+
+// DefaultShellCommand returns the command for shell text that Gym hands to the sandbox as it is.
+func DefaultShellCommand(script Text) Command {
+	command := ShellCommand(script, "/bin/sh", "-c")
+	command.PrefersBash = true
+	return command
+}
+
+// Words returns plain words as text.
+func Words(words ...string) []Text {
+	texts := make([]Text, len(words), len(words)+1)
+	for i, word := range words {
+		texts[i] = Plain(word)
+	}
+	return texts
 }
 
 // HealthCheck is a command that is repeated until it passes once. All defaults are filled in.

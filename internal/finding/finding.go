@@ -131,7 +131,7 @@ func (l List) Ignoring(rules []*Rule) List {
 		case !slices.Contains(rules, f.Rule):
 			kept = append(kept, f)
 		case f.Severity == Warning || f.Severity == Note:
-		case f.Rule.AtSeed:
+		case f.Rule.Stage != AtPrepare:
 			lowered := *f
 			kept = append(kept, lowered.WithSeverity(Warning))
 		default:

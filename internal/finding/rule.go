@@ -10,9 +10,8 @@ type Rule struct {
 	ID       string
 	Severity Severity
 	Owner    Owner
-	// AtSeed marks what Gym finds only when an episode starts. Such rules are
-	// judged with the server's variables, and --ignore can lower them to warnings.
-	AtSeed bool
+	// Stage says when the fault comes to light.
+	Stage Stage
 	// Why says what is refused and what would happen otherwise.
 	Why string
 	// Repair says what `gym dataset fix` does about it, if anything.
@@ -20,6 +19,23 @@ type Rule struct {
 	// Bad breaks the rule and Good does not. A test runs both.
 	Bad, Good Example
 }
+
+// Stage is when a rule's fault comes to light. After AtPrepare Gym would still
+// load the task, so --ignore can lower such an error to a warning.
+type Stage uint8
+
+// The stages.
+const (
+	// AtPrepare is what Gym refuses when it prepares a dataset.
+	AtPrepare Stage = iota
+	// AtSeed is what Gym refuses only when an episode starts. It is judged with the server's variables.
+	AtSeed
+	// InFiles, InImages and InTrial are what Gym starts and then cannot score,
+	// as found in the task's files, by --inspect, and by --trial.
+	InFiles
+	InImages
+	InTrial
+)
 
 // Family is a group of related rules.
 type Family struct {

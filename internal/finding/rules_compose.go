@@ -77,7 +77,7 @@ var (
 		Good: api(`environment: {MODEL: "${JUDGE_MODEL:-small}"}`),
 	}
 	VariableUnsetAtSeed = &Rule{
-		ID: "variable-unset-at-seed", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "variable-unset-at-seed", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why: "With --at seed or --runner this is the server's environment, and the server refuses an episode whose variable is unset.",
 		Bad: api(`environment: {MODEL: "${JUDGE_MODEL}"}`).and(given("The dataset was validated before.")).
 			and(command("gym dataset validate my-dataset --at seed")),

@@ -25,31 +25,31 @@ var (
 		Good: api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
 	}
 	ProviderNoGroups = &Rule{
-		ID: "provider-no-groups", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-no-groups", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "Only OpenSandbox starts a group of services. Docker's provider does not.",
 		Bad:  api().and(given("There is no --sandbox and no --config.")).and(command("gym dataset validate my-dataset --sandbox docker")),
 		Good: api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
 	}
 	ProviderNetworking = &Rule{
-		ID: "provider-networking", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-networking", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "Every group needs networking.enabled, even main alone. It is off in the file that Gym ships.",
 		Bad:  api().and(opensandbox("networking: {enabled: false}")),
 		Good: api().and(opensandbox("networking: {enabled: true}")),
 	}
 	ProviderLoopback = &Rule{
-		ID: "provider-loopback", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-loopback", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "network_mode is a relay that runs in the background. It needs networking.loopback_forwarding and operations.background_exec.",
 		Bad:  joined().and(opensandbox("networking: {loopback_forwarding: false}")),
 		Good: joined().and(opensandbox("networking: {loopback_forwarding: true}")),
 	}
 	ProviderShmKey = &Rule{
-		ID: "provider-shm-key", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-shm-key", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "shm_size reaches the cluster as a label, whose name only the deployment knows.",
 		Bad:  api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: null}")),
 		Good: api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: example.com/shm}")),
 	}
 	ProviderCapabilityProbe = &Rule{
-		ID: "provider-capability-probe", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-capability-probe", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "Gym cannot grant a capability. It runs the deployment's probe, found under the same spelling, to see that the sandbox has it.",
 		Bad:  api("cap_add: [SYS_PTRACE]"),
 		Good: api("cap_add: [SYS_PTRACE]").and(opensandbox("runtime_requirements:", `  capability_probes: {SYS_PTRACE: "strace true"}`)),
@@ -61,7 +61,7 @@ var (
 		Good: stored("/mnt/shared"),
 	}
 	ProviderStoragePath = &Rule{
-		ID: "provider-storage-path", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-storage-path", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "host_path is absolute, and each volume_sources value is a relative path that stays below it.",
 		Bad:  stored("mnt/shared"),
 		Good: stored("/mnt/shared"),
@@ -73,7 +73,7 @@ var (
 		Good: stored("/mnt/shared"),
 	}
 	VariableSource = &Rule{
-		ID: "variable-source", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "variable-source", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "A compose_variables entry has exactly one of value, env and model_server; otherwise the run stops. An unset env only warns, except with --at seed or --runner.",
 		Bad:  harbor("compose_variables: {JUDGE_MODEL: small}"),
 		Good: harbor("compose_variables: {JUDGE_MODEL: {value: small}}"),
@@ -107,13 +107,13 @@ var (
 		Good: file(PartTemplate, "Use your memory.", "{{ instruction }}"),
 	}
 	OverlayTemplateVariable = &Rule{
-		ID: "overlay-template-variable", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "overlay-template-variable", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "instruction is the template's only variable. Any other would fail every episode, so the run stops.",
 		Bad:  file(PartTemplate, "{{ persona }}", "{{ instruction }}"),
 		Good: file(PartTemplate, `{{ persona | default("") }}`, "{{ instruction }}"),
 	}
 	OverlayMCPUngranted = &Rule{
-		ID: "overlay-mcp-ungranted", Severity: Warning, Owner: Deployment, AtSeed: true,
+		ID: "overlay-mcp-ungranted", Severity: Warning, Owner: Deployment, Stage: AtSeed,
 		Why:  "A harness that starts no task tool servers can only be granted streamable HTTP ones, with task_mcp_grants: required. We cannot tell which harness will run.",
 		Bad:  harbor("compose_overlay:", "  mcp_servers: [{name: memory, transport: stdio, command: recall}]"),
 		Good: harbor("task_mcp_grants: required", "compose_overlay:", `  mcp_servers: [{name: memory, transport: http, url: "http://memory:8000/mcp"}]`),

@@ -63,7 +63,7 @@ var (
 		Good: api().and(opensandbox("images:", "  auth:", "    acme/: {username: robot, password: example}")),
 	}
 	ImageRecord = &Rule{
-		ID: "image-record", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "image-record", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "The server asks no registry. It needs a current record of each image, under the reference that it resolves, for its platform.",
 		Bad:  serviceOf("acme/api:${API_TAG:-1}").and(harbor("compose_variables: {API_TAG: {value: next}}")),
 		Good: api().and(harbor("compose_variables: {API_TAG: {value: next}}")),

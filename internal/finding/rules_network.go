@@ -30,13 +30,13 @@ var (
 		Good: api(`ports: ["7100", "7101"]`),
 	}
 	PortExpose = &Rule{
-		ID: "port-expose", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "port-expose", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Each exposed port is one TCP port. The ports that the image exposes count too.",
 		Bad:  api(`expose: ["53/udp"]`),
 		Good: api(`expose: ["53"]`),
 	}
 	PortForwardCollision = &Rule{
-		ID: "port-forward-collision", Severity: Warning, Owner: Task, AtSeed: true,
+		ID: "port-forward-collision", Severity: Warning, Owner: Task, Stage: AtSeed,
 		Why:  "With network_mode, a relay binds the target's ports on this service's loopback first, so the service cannot listen on them.",
 		Bad:  services(`main: {network_mode: "service:api", expose: ["7100"]}`, `api: {image: "acme/api:1", expose: ["7100"]}`),
 		Good: services(`main: {network_mode: "service:api", expose: ["7200"]}`, `api: {image: "acme/api:1", expose: ["7100"]}`),
@@ -54,32 +54,32 @@ var (
 		Good: api("networks: [vault]").top("networks:", "  vault: {}"),
 	}
 	NetworkAliasAmbiguous = &Rule{
-		ID: "network-alias-ambiguous", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "network-alias-ambiguous", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Names become lines of a hosts file, so each service must see one address for each name.",
 		Bad:  api("networks: {default: {aliases: [main]}}"),
 		Good: api("networks: {default: {aliases: [shop]}}"),
 	}
 	NetworkMode = &Rule{
-		ID: "network-mode", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "network-mode", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:    "The only network_mode is service:NAME, for another service of the group.",
 		Repair: "removes a network_mode that resolves to bridge on a lone main",
 		Bad:    services("main:", "  network_mode: ${NETWORK_MODE:-bridge}"),
 		Good:   services("main: {}"),
 	}
 	NetworkModeConflict = &Rule{
-		ID: "network-mode-conflict", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "network-mode-conflict", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "A service with network_mode takes its networks and ports from its target.",
 		Bad:  services(`main: {network_mode: "service:web", ports: ["7100"]}`, `web: {image: "acme/web:1"}`),
 		Good: services(`main: {network_mode: "service:web", expose: ["7100"]}`, `web: {image: "acme/web:1"}`),
 	}
 	NetworkModeNoPorts = &Rule{
-		ID: "network-mode-no-ports", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "network-mode-no-ports", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "network_mode relays the target's declared ports to this service's loopback, so the target must declare some.",
 		Bad:  services(`main: {network_mode: "service:api"}`, `api: {image: "acme/api:1"}`),
 		Good: services(`main: {network_mode: "service:api"}`, `api: {image: "acme/api:1", expose: ["7100"]}`),
 	}
 	NetworkURLUnreachable = &Rule{
-		ID: "network-url-unreachable", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "network-url-unreachable", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "A non-root sidecar's URL is rewritten to its peer's address, which it may know only on a shared network.",
 		Bad:  serviceOf("acme/nonroot:1", `environment: {AGENT: "http://main/"}`, "networks: [cellar]").top("networks:", "  cellar: {}"),
 		Good: serviceOf("acme/nonroot:1", `environment: {AGENT: "http://main/"}`, "networks: [cellar, default]").top("networks:", "  cellar: {}"),

@@ -33,33 +33,33 @@ var (
 		Good: api(`command: [sh, -c, "ulimit -c 0 && exec serve"]`),
 	}
 	ServiceName = &Rule{
-		ID: "service-name", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "service-name", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Service names, aliases and extra hosts go into hosts files, so they must be valid host names.",
 		Bad:  services(`api_: {image: "acme/api:1"}`),
 		Good: services(`api_v2: {image: "acme/api:1"}`),
 	}
 	ServiceCommand = &Rule{
-		ID: "service-command", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "service-command", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:    "Entrypoint and command together must be a non-empty list of text. Setting entrypoint drops the image's command.",
 		Repair: "quotes items that are not text",
 		Bad:    api("command: [sleep, 5]"),
 		Good:   api(`command: [sleep, "5"]`),
 	}
 	ServiceUserGroup = &Rule{
-		ID: "service-user-group", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "service-user-group", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Sandboxes switch user by name or uid, and cannot apply a group. This holds for the task's own users too.",
 		Bad:  api(`user: "1000:1000"`),
 		Good: api(`user: "1000"`),
 	}
 	ServiceLabels = &Rule{
-		ID: "service-labels", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "service-labels", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:    "Gym reads labels only as a mapping.",
 		Repair: "rewrites the list as a mapping",
 		Bad:    api("labels: [team=books]"),
 		Good:   api("labels: {team: books}"),
 	}
 	ServiceSize = &Rule{
-		ID: "service-size", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "service-size", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "mem_limit and shm_size are whole bytes, or text such as 512m or 1.5GiB. cpus is a number.",
 		Bad:  api("mem_limit: plenty"),
 		Good: api("mem_limit: 512m"),
@@ -105,31 +105,31 @@ var (
 // Rules on start order and health.
 var (
 	DependsUnknown = &Rule{
-		ID: "depends-unknown", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "depends-unknown", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "depends_on must name services of the group. main always is one.",
 		Bad:  api("depends_on: [db]"),
 		Good: api("depends_on: [main]"),
 	}
 	DependsOption = &Rule{
-		ID: "depends-option", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "depends-option", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Every dependency is required, and none restarts its dependants.",
 		Bad:  api("depends_on: {main: {condition: service_started, required: false}}"),
 		Good: api("depends_on: {main: {condition: service_started}}"),
 	}
 	DependsCondition = &Rule{
-		ID: "depends-condition", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "depends-condition", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "A dependency's condition is service_started, service_healthy or service_completed_successfully.",
 		Bad:  api("depends_on: {main: {condition: service_ready}}"),
 		Good: api("depends_on: {main: {condition: service_started}}"),
 	}
 	DependsCycle = &Rule{
-		ID: "depends-cycle", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "depends-cycle", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Services that wait for each other, through depends_on or network_mode, never start.",
 		Bad:  services("main: {depends_on: [api]}", `api: {image: "acme/api:1", depends_on: [main]}`),
 		Good: services("main: {depends_on: [api]}", `api: {image: "acme/api:1"}`),
 	}
 	DependsNoHealthcheck = &Rule{
-		ID: "depends-no-healthcheck", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "depends-no-healthcheck", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why: "service_healthy needs a health check on its target. The image's counts, unless the service writes a healthcheck block, which inherits nothing.",
 		Bad: services("main: {depends_on: {api: {condition: service_healthy}}}", `api: {image: "acme/api:1"}`),
 		Good: services("main: {depends_on: {api: {condition: service_healthy}}}",
@@ -142,14 +142,14 @@ var (
 		Good: api(`healthcheck: {test: [CMD, probe], retries: "${TRIES:-5}"}`),
 	}
 	HealthTest = &Rule{
-		ID: "health-test", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "health-test", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:    "Gym runs a health test only in list form: CMD with arguments, CMD-SHELL with one line, or NONE.",
 		Repair: "wraps a plain string in CMD-SHELL",
 		Bad:    api("healthcheck:", "  test: curl -f localhost"),
 		Good:   api("healthcheck:", "  test: [CMD-SHELL, curl -f localhost]"),
 	}
 	HealthOption = &Rule{
-		ID: "health-option", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "health-option", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  "Durations are positive and have a unit, retries is at least 1, and other keys are refused, even in a disabled check.",
 		Bad:  api(`healthcheck: {test: [CMD, probe], interval: "30"}`),
 		Good: api("healthcheck: {test: [CMD, probe], interval: 30s}"),

@@ -42,7 +42,7 @@ var (
 		Good: spool("spool:/var/spool", "spool: {}"),
 	}
 	VolumeName = &Rule{
-		ID: "volume-name", Severity: Error, Owner: Task, AtSeed: true,
+		ID: "volume-name", Severity: Error, Owner: Task, Stage: AtSeed,
 		Why:  `A volume's name becomes a folder's name: a letter or digit, then letters, digits, "_", "." and "-".`,
 		Bad:  spool("_spool:/var/spool", "_spool: {}"),
 		Good: spool("spool:/var/spool", "spool: {}"),

@@ -62,11 +62,10 @@ type identity struct {
 
 func identify(f *finding.Finding) identity { return identity{f.Rule, f.Service, f.Message} }
 
-func examine(c *pipeline.Checker, loaded *pipeline.Loaded, raw []byte) *version {
-	v := &version{raw: raw, task: c.Check(loaded), counts: map[identity]int{}}
-	v.findings = c.PlanOffline(v.task).Findings
+func examine(p *pipeline.Pipeline, planned *pipeline.Planned, raw []byte) *version {
+	v := &version{raw: raw, task: planned.Checked, findings: planned.Findings.Sorted(), counts: map[identity]int{}}
 	if isEditable(v.task) {
-		for _, f := range slices.Concat(v.findings, c.Portability(v.task)).Sorted() {
+		for _, f := range slices.Concat(v.findings, p.Portability(v.task)).Sorted() {
 			v.counts[identify(f)]++
 		}
 	}
@@ -74,8 +73,9 @@ func examine(c *pipeline.Checker, loaded *pipeline.Loaded, raw []byte) *version 
 }
 
 // Task works out a task's repairs, and writes nothing.
-func Task(c *pipeline.Checker, loaded *pipeline.Loaded) Result {
-	current := examine(c, loaded, nil)
+func Task(p *pipeline.Pipeline, planned *pipeline.Planned) Result {
+	loaded := planned.Loaded
+	current := examine(p, planned, nil)
 	if !isEditable(current.task) {
 		return Result{Remaining: current.findings}
 	}
@@ -89,7 +89,7 @@ func Task(c *pipeline.Checker, loaded *pipeline.Loaded) Result {
 		if len(targets) == 0 {
 			break
 		}
-		switch next := current.edited(c, edits); {
+		switch next := current.edited(p, edits); {
 		case next != nil && next.improves(current, targets) && keepsTheRest(current.task.File.Root, next.task.File.Root, targets):
 			current, result.Repaired = next, append(result.Repaired, targets...)
 			result.Before, result.After = original, next.raw
@@ -121,17 +121,19 @@ func choose(v *version, rejected map[identity]bool, together bool) (targets find
 }
 
 // edited returns the version that the edits make, or nil if they break the file.
-func (v *version) edited(c *pipeline.Checker, edits []edit) *version {
+func (v *version) edited(p *pipeline.Pipeline, edits []edit) *version {
 	raw, ok := apply(v.raw, edits)
 	if !ok {
 		return nil
 	}
 	text, _ := source.Decode(v.task.File.File.Name, raw) // Parse takes nil
 	loaded := *v.task.Loaded
-	if loaded.File = compose.Parse(text, loaded.File.Path, new(finding.List)); loaded.File.YAML == nil {
+	loaded.File = compose.Parse(text, loaded.File.Path, new(finding.List))
+	if loaded.File.YAML == nil {
 		return nil
 	}
-	return examine(c, &loaded, raw)
+	checked := p.Check(&loaded)
+	return examine(p, p.Plan(checked, p.RecordedImages(checked)), raw)
 }
 
 // improves reports whether the targets are gone, and nothing new has come.

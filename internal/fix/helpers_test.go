@@ -17,7 +17,7 @@ const secret = "walrus"
 
 // bench is a task whose Compose file the tests replace.
 type bench struct {
-	checker *pipeline.Checker
+	checker *pipeline.Pipeline
 	path    string
 }
 
@@ -37,7 +37,8 @@ func (b bench) fix(tb testing.TB, text string) (string, fix.Result) {
 	if err := os.WriteFile(b.path, []byte(text), 0o644); err != nil {
 		tb.Fatal(err)
 	}
-	result := fix.Task(b.checker, b.checker.Load(tb.Context(), b.checker.Selected[0], nil))
+	checked := b.checker.Check(b.checker.Load(tb.Context(), b.checker.Selected[0]))
+	result := fix.Task(b.checker, b.checker.Plan(checked, b.checker.RecordedImages(checked)))
 	if result.After == nil {
 		return text, result
 	}

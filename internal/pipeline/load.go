@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -33,27 +32,31 @@ type Loaded struct {
 	// Forced is set if the task is built although it has a docker_image.
 	Forced bool
 
-	sources, verifierSources *compose.Sources
+	// sources and verifierSources hold the variables for the Compose files in environment/ and in tests/.
+	sources         *compose.Sources
+	verifierSources *compose.Sources
 }
 
-// Load is the first stage. It runs the reading of each large file through slow, if that is set.
-func (c *Checker) Load(ctx context.Context, entry dataset.Entry, slow func(read func())) *Loaded {
-	t := &Loaded{Task: c.Dataset.Load(ctx, entry, slow), Mode: None}
+// Load is the first stage. It reads task.toml and the Dockerfile, and parses the Compose file. The caller holds a CPU slot.
+func (p *Pipeline) Load(ctx context.Context, entry dataset.Entry) *Loaded {
+	t := &Loaded{Task: p.Dataset.Load(ctx, entry, p.cpus), Mode: None}
 	if t.Folder == nil {
 		return t
 	}
 	t.File = compose.Load(t.Task)
-	t.Group = t.File != nil || len(c.overlays) > 0
-	t.sources = compose.ReadSources(t.Task, c.process)
-	if t.verifierSources = t.sources; t.Verifier.Compose != nil {
+	t.Group = t.File != nil || len(p.overlays) > 0
+	t.sources = compose.ReadSources(t.Task, p.process)
+	t.verifierSources = t.sources
+	if t.Verifiers.Compose != nil {
 		t.verifierSources = t.sources.WithDotEnv(t.Task, build.VerifierDir)
 	}
 	if t.Group {
 		t.sources = t.sources.WithDotEnv(t.Task, compose.Dir)
 	}
 	switch declared := t.declaredImage() != nil; {
-	case declared && t.Dockerfile != nil && c.isForced(t):
-		t.Mode, t.Forced = dockerfile.Build, true
+	case declared && t.Dockerfile != nil && p.isForced(t):
+		t.Mode = dockerfile.Build
+		t.Forced = true
 	case declared:
 		t.Mode = Prebuilt
 	case t.Dockerfile != nil:
@@ -62,17 +65,16 @@ func (c *Checker) Load(ctx context.Context, entry dataset.Entry, slow func(read 
 	return t
 }
 
-func (c *Checker) isForced(t *Loaded) bool {
-	earlier := c.Builds.Forced(t.ID)
-	return c.Deployment.Builds.Force || len(earlier) > 0 && slices.Contains(earlier, t.context(compose.Dir))
+func (p *Pipeline) isForced(t *Loaded) bool {
+	earlier := p.Builds.Forced(t.ID)
+	return p.Deployment.Builds.Force || len(earlier) > 0 && slices.Contains(earlier, t.context(compose.Dir))
 }
 
-// Asked returns the names that the stages so far have sought in the process environment.
-func (t *Loaded) Asked() []string {
-	if t.sources == nil {
-		return nil
-	}
-	return slices.Concat(t.sources.Asked, t.verifierSources.Asked)
+// baseImage returns the image of the Dockerfile's FROM line.
+func (t *Loaded) baseImage() *syntax.Node {
+	base := syntax.NewText(t.Dockerfile.Base)
+	base.Pos = t.Dockerfile.BasePos
+	return base
 }
 
 // declaredImage returns docker_image, or nil.
@@ -97,33 +99,39 @@ func (t *Loaded) context(dir string) string {
 	if t.Folder.Kind(dir) != taskfs.Dir {
 		return ""
 	}
-	digest, _ := t.Folder.Context(dir) // planning a build, or hashing, reports what cannot be read
+	digest, _ := t.Context(dir) // planning a build, or hashing, reports what cannot be read
 	return digest
 }
 
 // buildRequests returns what Gym would build from environment/ and from tests/. They have no Variables yet.
 func (t *Loaded) buildRequests() (environment, verifier build.Request) {
-	environment, verifier = build.Request{Task: t.Task, Dir: compose.Dir}, build.Request{Task: t.Task, Dir: build.VerifierDir}
+	environment = build.Request{Task: t.Task, Dir: compose.Dir}
 	if t.File.Buildable() {
 		environment.Services = t.File.Root.Get("services")
 	}
 	if t.Settings != nil {
-		environment.TimeoutSeconds = t.Settings.Environment.BuildTimeout
+		environment.Timeout = t.Settings.Environment.BuildTimeout
 	}
 	if t.Forced {
-		environment.MainWhy, environment.MainPos = "builds.force applies to it", t.At(dataset.DockerfilePath)
+		environment.MainWhy = "builds.force applies to it"
+		environment.MainPos = t.At(dataset.DockerfilePath)
 	} else if t.Mode == dockerfile.Build && t.imageIsKnown() {
-		environment.MainWhy, environment.MainPos = "its Dockerfile "+t.Dockerfile.Why, cmp.Or(t.Dockerfile.WhyPos, t.At(dataset.DockerfilePath))
+		environment.MainWhy = "its Dockerfile " + t.Dockerfile.Why
+		environment.MainPos = t.Dockerfile.WhyPos
 	}
-	if own := t.Verifier.Built; own != nil {
-		verifier.Services, verifier.TimeoutSeconds = t.Verifier.Compose.Get("services"), own.BuildTimeout
-		verifier.MainWhy, verifier.MainPos = "it is separate and has no docker_image", t.At(build.VerifierDir+"/Dockerfile")
+
+	verifier = build.Request{Task: t.Task, Dir: build.VerifierDir}
+	if own := t.Verifiers.Built; own != nil {
+		verifier.Services = t.Verifiers.Compose.Get("services")
+		verifier.Timeout = own.BuildTimeout
+		verifier.MainWhy = "it is separate and has no docker_image"
+		verifier.MainPos = t.At(build.VerifierDir + "/Dockerfile")
 	}
 	return environment, verifier
 }
 
-// Contexts returns the digests of the folders that the task builds from.
-func (t *Loaded) Contexts() []string {
+// contexts returns the digests of the folders that the task builds from.
+func (t *Loaded) contexts() []string {
 	if t.Folder == nil {
 		return nil
 	}

@@ -2,198 +2,207 @@ package pipeline
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/compose/group"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
-// Images is what the third stage found for a task. An image that it could not get is absent.
-type Images struct {
-	// Recorded is by reference as written, and Built by the build.
-	Recorded map[string]*remote.Image
-	Built    map[*build.Build]*remote.Image
-	Findings finding.List
-}
-
-// Planned is a task that has been through every stage.
+// Planned is a task with its images put in: what the server would run.
 type Planned struct {
-	// Findings holds those of all stages, by place.
+	*Checked
+	// Findings includes those of the earlier stages.
 	Findings finding.List
+	// Episode is nil if the task's task.toml cannot be read.
+	Episode *episode.Episode
 	// Plan is nil unless the task is a group whose document is sound.
-	Plan  *group.Plan
+	Plan *group.Plan
+	// Needs is what the deployment must provide for the group.
 	Needs []group.Need
 	// Pulls lists the images that the task's episodes start, sorted.
 	Pulls []string
-	// MainImage is the task's image, unpinned if its config is not known.
-	MainImage string
 }
 
-// Plan is the last stage. It changes nothing in t, so it can run before a build and again after.
-func (c *Checker) Plan(t *Checked, found Images) *Planned {
-	p := &planner{Checker: c, task: t, found: found, Planned: Planned{Findings: slices.Concat(t.Findings, found.Findings)}}
-	if t.Folder != nil {
-		p.run()
-	}
-	for i, f := range p.Planned.Findings {
-		if f.Rule == finding.ConfigPlaceholder && c.options.Evaluation {
-			raised := *f
-			p.Planned.Findings[i] = raised.WithSeverity(finding.Error)
-		}
-	}
-	slices.Sort(p.Pulls)
-	p.Planned.Findings, p.Pulls = p.Planned.Findings.Sorted(), slices.Compact(p.Pulls)
-	return &p.Planned
-}
-
-// PlanOffline is Plan with the images that the record already has, and no finding for the others.
-func (c *Checker) PlanOffline(t *Checked) *Planned {
-	found := Images{Recorded: map[string]*remote.Image{}}
-	for _, want := range t.Wants {
-		found.Recorded[want.Key] = c.recorded(want.Key)
-	}
-	return c.Plan(t, found)
-}
-
-func (c *Checker) recorded(key string) *remote.Image {
-	if image := c.Images[key]; image.Current(c.Deployment.Platform) {
-		return &image
-	}
-	return nil
-}
-
+// planner is the state of the Plan stage for one task.
 type planner struct {
-	*Checker
-	Planned
-	task  *Checked
-	found Images
-	// taskImage is nil if its config is not known.
+	pipeline *Pipeline
+	task     *Checked
+	found    Images
+	planned  *Planned
+
+	// taskImage is the record of the task's own image, or nil if that is not known.
 	taskImage *remote.Image
+	// taskImageName is MAIN_IMAGE_NAME as the server has it: pinned, where Gym pins it and the pin is known.
+	taskImageName string
+	// startup is the Dockerfile applied to its base, or nil if no Dockerfile is applied.
+	startup *dockerfile.Startup
+	// base is the record of that Dockerfile's base, or nil.
+	base *remote.Image
+	// serviceImages holds the image of each service of the group.
+	serviceImages map[string]episode.Image
 }
 
-func (p *planner) add(f *finding.Finding) { p.Planned.Findings = append(p.Planned.Findings, f) }
+// Plan is the fourth stage. It folds in the images' configs, and applies the rules that need them.
+func (p *Pipeline) Plan(t *Checked, found Images) *Planned {
+	planned := &Planned{Checked: t, Findings: slices.Concat(t.Findings, found.Findings)}
+	if t.Folder == nil {
+		return planned
+	}
+	pl := &planner{pipeline: p, task: t, found: found, planned: planned}
+	pl.findTaskImage()
+	pl.applyDockerfile()
+	if t.serverView != nil {
+		pl.planGroup()
+	}
+	if t.Settings != nil {
+		planned.Episode = pl.episode()
+	}
+	// The error that withheld these builds came from the unpinned name of an image that is now known.
+	if len(found.Withheld) > 0 && !p.weigh(planned.Findings).Has(finding.Error) {
+		for _, b := range found.Withheld {
+			pl.add(build.Needed(b, "the task has errors until its images are pinned", "let no check depend on the form of ${MAIN_IMAGE_NAME}"))
+		}
+	}
+	slices.Sort(planned.Pulls)
+	planned.Pulls = slices.Compact(planned.Pulls)
+	return planned
+}
 
-func (p *planner) built(dir, service string) *remote.Image {
-	for _, b := range p.task.Builds {
+func (pl *planner) add(findings ...*finding.Finding) {
+	pl.planned.Findings = append(pl.planned.Findings, findings...)
+}
+
+// built returns the image that was built for a service from one of the task's folders, or nil.
+func (pl *planner) built(dir, service string) *build.Result {
+	for _, b := range pl.task.Builds {
 		if b.Dir == dir && b.Service == service {
-			return p.found.Built[b]
+			return pl.found.Built[b]
 		}
 	}
 	return nil
 }
 
-func (p *planner) run() {
-	t := p.task
-	if p.MainImage, p.taskImage = t.mainImage, p.found.Recorded[t.mainImage]; t.Mode == dockerfile.Build {
-		p.taskImage = p.built(compose.Dir, compose.Main)
-	}
-	if p.taskImage != nil && t.Mode != Prebuilt {
-		p.MainImage = p.taskImage.Pinned
-	}
-	if t.Mode == Prebuilt {
-		p.Pulls = append(p.Pulls, t.mainImage)
-	}
-	for _, image := range t.Verifier.Images {
-		p.Pulls = append(p.Pulls, image.Value())
-	}
-	for _, image := range []*remote.Image{p.taskImage, p.built(build.VerifierDir, build.Verifier)} {
-		if image != nil {
-			p.Pulls = append(p.Pulls, image.Pinned)
-		}
-	}
-	startup := p.startup()
-	p.checkUsers(startup)
-	if t.first != nil {
-		p.planGroup(startup)
-	}
-}
-
-// startup returns how a pull or overlay Dockerfile starts, or nil if its base's config is not known.
-func (p *planner) startup() *dockerfile.Startup {
-	file := p.task.Dockerfile
-	if file == nil || p.task.Mode == dockerfile.Build || file.Mode == dockerfile.Build || p.found.Recorded[file.Base] == nil {
+func recordOf(built *build.Result) *remote.Image {
+	if built == nil {
 		return nil
 	}
-	return new(file.Startup(p.found.Recorded[file.Base].Config))
+	return &built.Image
 }
 
-func (p *planner) planGroup(startup *dockerfile.Startup) {
-	t, server := p.task, p.task.first
-	if server.group != nil {
-		p.Needs = server.group.Needs
+// findTaskImage finds the task's own image, and lists it and the verifiers' among the pulls.
+func (pl *planner) findTaskImage() {
+	t, pulls := pl.task, &pl.planned.Pulls
+	pl.taskImageName = t.unpinnedImage
+	pl.taskImage = pl.found.Recorded[t.unpinnedImage]
+	if t.Mode == dockerfile.Build {
+		pl.taskImage = recordOf(pl.built(compose.Dir, compose.Main))
 	}
-	// Most groups read the same to prepare and to the server, and are resolved once.
-	if server.document.UsesServer && !server.atSeed || server.usesMainImage && p.MainImage != t.mainImage {
-		if server = p.view(t.Loaded, t.built, p.MainImage, true); server.group != nil {
-			p.Needs = slices.Concat(p.Needs, server.group.Needs)
-		}
+	if t.Mode == Prebuilt {
+		*pulls = append(*pulls, t.unpinnedImage)
+	} else if pl.taskImage != nil {
+		pl.taskImageName = pl.taskImage.Pinned
 	}
-	p.Planned.Findings = withNew(p.Planned.Findings, server.findings)
+	if pl.taskImage != nil {
+		*pulls = append(*pulls, pl.taskImage.Pinned)
+	}
+	for _, name := range t.Verifiers.Images {
+		*pulls = append(*pulls, name.Value())
+	}
+	if verifier := pl.built(build.VerifierDir, build.Verifier); verifier != nil {
+		*pulls = append(*pulls, verifier.Image.Pinned)
+	}
+}
+
+// applyDockerfile works out how a Dockerfile that is not built starts. Beside a
+// docker_image, Gym applies one in pull mode, and passes over any other.
+func (pl *planner) applyDockerfile() {
+	t := pl.task
+	if !t.runsDockerfile() && (t.Mode != Prebuilt || t.Dockerfile == nil || t.Dockerfile.Mode != dockerfile.Pull) {
+		return
+	}
+	pl.base = pl.found.Recorded[t.Dockerfile.Base]
+	if pl.base == nil {
+		pl.startup = t.Dockerfile.Startup(nil)
+	} else {
+		pl.startup = t.Dockerfile.Startup(&pl.base.Config)
+	}
+	if t.Settings != nil && t.Settings.Agent.User.Pos.File == nil && (pl.base != nil || t.runsDockerfile()) {
+		pl.add(pl.pipeline.checkUserGroups(t.Loaded, pl.startup.User)...)
+	}
+}
+
+func (pl *planner) planGroup() {
+	t, planned := pl.task, pl.planned
+	server := t.serverView
+	imageName := t.unpinnedImage
+	if server.usesImageNameAsText(t.unpinnedImage) && pl.taskImageName != t.unpinnedImage {
+		server = pl.pipeline.withPinnedImage(t, server, pl.taskImageName)
+		imageName = pl.taskImageName
+	}
+	planned.Findings = withNew(planned.Findings, server.findings)
+	planned.Needs = t.prepareView.needs()
+	if server != t.prepareView {
+		planned.Needs = slices.Concat(planned.Needs, server.needs())
+	}
 	if server.group == nil {
 		return
 	}
-	if t.File != nil {
-		startup = nil
+	// A Dockerfile's own startup counts only in a task that is a group through the job's overlay alone.
+	var startup *dockerfile.Startup
+	if t.File == nil && pl.base != nil {
+		startup = pl.startup
 	}
-	p.Planned.Plan = server.group.Fold(func(s *group.Service) *remote.Image {
-		image := p.imageOf(s, server)
-		if image != nil {
-			p.Pulls = append(p.Pulls, image.Pinned)
+	pl.serviceImages = make(map[string]episode.Image, len(server.group.Services))
+	planned.Plan = server.group.Fold(func(s *group.Service) *remote.Image {
+		recorded := pl.imageOf(s, server, imageName)
+		if recorded != nil {
+			planned.Pulls = append(planned.Pulls, recorded.Pinned)
 		}
-		return image
+		return recorded
 	}, startup)
-	p.Planned.Findings = append(p.Planned.Findings, server.certain(p.Planned.Plan.Findings)...)
+	pl.add(server.certain(planned.Plan.Findings)...)
 }
 
-func (p *planner) imageOf(s *group.Service, server *view) *remote.Image {
+// imageOf returns the record of a service's image, or nil, and notes the image for the episode.
+func (pl *planner) imageOf(s *group.Service, server *view, taskImageName string) *remote.Image {
 	switch {
 	case s.Built:
-		return p.built(compose.Dir, s.Name)
-	case runsTaskImage(s, p.MainImage):
-		return p.taskImage
+		built := pl.built(compose.Dir, s.Name)
+		pl.serviceImages[s.Name] = builtImage(built, s.Pos)
+		return recordOf(built)
+	case runsTaskImage(s, taskImageName):
+		pl.serviceImages[s.Name] = pl.mainImage(true)
+		return pl.taskImage
 	case s.Image == nil || s.Image.Is(syntax.Unknown):
+		pl.serviceImages[s.Name] = episode.Image{Reference: episode.Text{Pos: s.Pos, Unknown: true}}
 		return nil
 	}
-	key := s.Image.Value()
-	if image, asked := p.found.Recorded[key]; asked {
-		return image
-	}
-	if _, refusal := p.reference(s.Image); refusal != nil {
-		p.Planned.Findings = withNew(p.Planned.Findings, finding.List{refusal.For(s.Name)})
-		return nil
-	}
-	image := p.recorded(key)
-	if image == nil && server.document.UsesServer && !server.document.Doubtful[s.Image.Pos] {
-		p.add(finding.New(finding.ImageRecord, s.Image.Pos, "with compose_variables, service %q runs %q, which prepare does not see and so has no record", s.Name, s.Image).
-			For(s.Name).Fix("write the image without that variable, or export the same value for prepare"))
-	}
-	return image
+	recorded := pl.namedImage(s, server)
+	pl.serviceImages[s.Name] = pl.pulledImage(s.Image, recorded)
+	return recorded
 }
 
-// checkUsers refuses a group on the task's own users, which only Docker's provider can apply.
-func (p *planner) checkUsers(startup *dockerfile.Startup) {
-	t := p.task
-	if t.Settings == nil || p.block(t.Loaded).Provider == "docker" {
-		return
+// namedImage returns the record of an image that a service names, or nil.
+func (pl *planner) namedImage(s *group.Service, server *view) *remote.Image {
+	key := s.Image.Value()
+	if recorded, asked := pl.found.Recorded[key]; asked {
+		return recorded
 	}
-	users := t.Settings.Users
-	if startup == nil && t.runsDockerfile() {
-		startup = new(t.Dockerfile.Startup(remote.Config{}))
+	// Only the server sees this name: it draws on compose_variables, or on the pinned MAIN_IMAGE_NAME.
+	if _, refusal := pl.pipeline.reference(s.Image); refusal != nil {
+		pl.planned.Findings = withNew(pl.planned.Findings, finding.List{refusal.For(s.Name)})
+		return nil
 	}
-	if startup != nil && t.Settings.AgentUser == nil && strings.Contains(startup.User, ":") {
-		final := syntax.NewText(startup.User)
-		final.Pos, users = startup.UserPos, slices.Clip(users)
-		users = append(users, final)
+	recorded := pl.pipeline.recorded(key)
+	if recorded == nil && server.document.UsesServer && !server.document.Doubtful[s.Image.Pos] {
+		pl.add(finding.New(finding.ImageRecord, s.Image.Pos,
+			"with compose_variables, service %q runs %q, which prepare does not see and so has no record", s.Name, s.Image).
+			For(s.Name).Fix("write the image without that variable, or export the same value for prepare"))
 	}
-	isRoot := func(name string) bool { return name == "root" || name == "0" }
-	for _, written := range users {
-		if user, group, hasGroup := strings.Cut(written.Value(), ":"); hasGroup && (!isRoot(user) || !isRoot(group)) {
-			p.add(finding.New(finding.ServiceUserGroup, written.Pos, "the task runs as the user %q, and a sandbox cannot apply a group", written).Fix("write the user alone: %q", user))
-		}
-	}
+	return recorded
 }

@@ -2,102 +2,106 @@ package pipeline
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/compose/group"
-	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-const mainImageName = "MAIN_IMAGE_NAME"
-
-// infrastructure gives the variables that Gym defines for a Compose file in dir.
-type infrastructure struct {
-	task        *Loaded
-	dir         string
-	environment *dataset.Environment
-	mainImage   string
-	// forBuild withholds PREBUILT_IMAGE_NAME, as Gym's builds do.
-	forBuild bool
-	// usesMainImage is set once MAIN_IMAGE_NAME is looked up.
-	usesMainImage bool
-}
-
-func (i *infrastructure) lookup(name string) compose.Value {
-	var text string
-	switch name {
-	case mainImageName:
-		i.usesMainImage = true
-		return compose.Value{Text: masked.Tracked(name, i.mainImage), Set: true, Unknown: i.mainImage == ""}
-	case "CONTEXT_DIR":
-		text = i.task.Folder.Abs(i.dir)
-	case "TEST_DIR":
-		text = "/tests"
-	case "COMPOSE_PROJECT_NAME":
-		if digest := i.task.context(i.dir); digest != "" {
-			text = "hb__" + digest
-		}
-	case "HOST_VERIFIER_LOGS_PATH", "ENV_VERIFIER_LOGS_PATH":
-		text = "/logs/verifier"
-	case "HOST_AGENT_LOGS_PATH", "ENV_AGENT_LOGS_PATH":
-		text = "/logs/agent"
-	case "HOST_ARTIFACTS_PATH", "ENV_ARTIFACTS_PATH":
-		text = "/logs/artifacts"
-	case "PREBUILT_IMAGE_NAME", "CPUS", "MEMORY":
-		text = i.declared(name)
-	}
-	return compose.Value{Text: masked.Plain(text), Set: text != ""}
-}
-
-func (i *infrastructure) declared(name string) string {
-	switch e := i.environment; {
-	case e == nil:
-	case name == "PREBUILT_IMAGE_NAME" && !i.forBuild:
-		return e.Image.Value()
-	case name == "CPUS" && e.CPUs != 0:
-		return strconv.FormatInt(e.CPUs, 10)
-	case name == "MEMORY" && e.MemoryMB != 0:
-		return strconv.FormatInt(e.MemoryMB, 10) + "M"
-	}
-	return ""
-}
-
-func (t *Loaded) infrastructure(mainImage string) *infrastructure {
-	i := &infrastructure{task: t, dir: compose.Dir, mainImage: mainImage}
-	if t.Settings != nil {
-		i.environment = &t.Settings.Environment
-	}
-	return i
-}
-
 // view is a group as prepare resolves it, or as the server will.
 type view struct {
-	*infrastructure
-	atSeed   bool
+	asServer bool
 	document *compose.Document
+	// usesImageName is set if the document draws on MAIN_IMAGE_NAME.
+	usesImageName bool
 	// group is nil if the document is not sound enough to have one.
 	group    *group.Group
 	findings finding.List
 }
 
-func (c *Checker) view(t *Loaded, built []string, mainImage string, atSeed bool) *view {
-	v := &view{infrastructure: t.infrastructure(mainImage), atSeed: atSeed}
-	variables := compose.View{Infrastructure: v.lookup, Server: c.server, AtSeed: atSeed, Final: c.options.AtSeed || c.options.ServerEnv, Unbound: c.options.ServerEnv}
-	v.document = compose.Resolve(t.Task, t.File, c.overlays, compose.NewInterpolator(t.sources, variables))
-	v.findings = v.document.Findings
-	if v.document.Root != nil {
-		v.group = group.Decode(v.document.Root, group.Input{Task: t.Task, Deployment: c.Deployment, Env: c.options.Config.Env, Built: built, RunsDockerfile: t.runsDockerfile()})
-		v.findings = slices.Concat(v.findings, v.certain(v.group.Findings), v.certain(group.Unmet(v.group.Needs)))
-	}
+func (p *Pipeline) view(t *Checked, asServer bool) *view {
+	defined := t.infrastructure(t.unpinnedImage)
+	variables := compose.NewInterpolator(t.sources, compose.View{Infrastructure: defined.lookup, Server: p.server, AsServer: asServer})
+	document := compose.Resolve(t.Task, t.File, p.overlays, variables)
+	v := &view{asServer: asServer, document: document, usesImageName: defined.usesMainImage}
+	p.decode(t, v, document.Root)
 	return v
 }
 
-// certain drops what the server may not find, because it has a variable that is unset here.
-// What Gym's prepare refuses stands: that runs in this environment.
+// decode gives a view its group and its findings. The root is nil for a document that is not sound.
+func (p *Pipeline) decode(t *Checked, v *view, root *syntax.Node) {
+	v.findings = v.document.Findings
+	if root == nil {
+		return
+	}
+	v.group = group.Decode(root, group.Input{
+		Task:           t.Task,
+		Deployment:     p.Deployment,
+		Env:            p.options.Config.Env,
+		Built:          t.builtServices,
+		RunsDockerfile: t.runsDockerfile(),
+	})
+	v.findings = slices.Concat(v.findings, v.certain(v.group.Findings), v.certain(group.Unmet(v.group.Needs)))
+}
+
+// usesImageNameAsText reports whether MAIN_IMAGE_NAME stands anywhere but as a
+// service's whole image. Only then can its pinned form change what the rules find.
+func (v *view) usesImageNameAsText(unpinned string) bool {
+	if !v.usesImageName || v.group == nil {
+		return false
+	}
+	uses := 0
+	v.document.Root.Walk(func(n *syntax.Node) {
+		if n.Text.Uses(mainImageName) {
+			uses++
+		}
+	})
+	for _, service := range v.document.Root.Get("services").Pairs {
+		if name := service.Value.Get("image"); name.Value() == unpinned && name != nil && name.Text.Uses(mainImageName) {
+			uses--
+		}
+	}
+	return uses > 0
+}
+
+// withPinnedImage returns the server's view with the pinned name in the place of MAIN_IMAGE_NAME's unpinned one.
+func (p *Pipeline) withPinnedImage(t *Checked, server *view, pinned string) *view {
+	root := server.document.Root.MapText(func(text masked.Text) masked.Text {
+		return text.Rebind(mainImageName, t.unpinnedImage, pinned)
+	})
+	v := &view{asServer: true, document: server.document}
+	p.decode(t, v, root)
+	return v
+}
+
+// certain returns the findings that the server is sure to make too. It may have a variable that is
+// unset here, so one about such a value is in doubt, unless Gym's prepare refuses it: that runs in this environment.
 func (v *view) certain(findings finding.List) finding.List {
-	return slices.DeleteFunc(findings, func(f *finding.Finding) bool { return v.document.Doubtful[f.Pos] && (v.atSeed || f.Rule.AtSeed) })
+	var certain finding.List
+	for _, f := range findings {
+		judgedByServer := v.asServer || f.Rule.Stage == finding.AtSeed
+		if !judgedByServer || !v.document.Doubtful[f.Pos] {
+			certain = append(certain, f)
+		}
+	}
+	return certain
+}
+
+func (v *view) needs() []group.Need {
+	if v.group == nil {
+		return nil
+	}
+	return v.group.Needs
+}
+
+// explainedLinks returns the links that one of the view's findings covers.
+func (v *view) explainedLinks() []string {
+	if v.group == nil {
+		return v.document.ExplainedLinks
+	}
+	return slices.Concat(v.document.ExplainedLinks, v.group.ExplainedLinks)
 }
 
 // withNew returns known and those of more whose rule is not yet reported at their place.

@@ -20,17 +20,18 @@ func runsTaskImage(s *group.Service, mainImage string) bool {
 }
 
 // listWants names the images that Gym records or pulls for the task.
-func (c *Checker) listWants(t *Checked) {
+func (p *Pipeline) listWants(t *Checked) {
 	// taskUse stays Plain unless a service runs the task's image.
-	taskUse, planned := image.Plain, t.first != nil && t.first.group != nil
+	taskUse := image.Plain
+	planned := t.prepareView != nil && t.prepareView.group != nil
 	if planned {
-		for _, s := range t.first.group.Services {
+		for _, s := range t.prepareView.group.Services {
 			switch {
-			case runsTaskImage(s, t.mainImage):
+			case runsTaskImage(s, t.unpinnedImage):
 				taskUse = image.Recorded
 			case s.Image == nil || s.Image.Is(syntax.Unknown):
 			case t.Mode == Prebuilt || !s.Image.Text.Uses(mainImageName): // else the pinned name decides
-				c.want(t, s.Image, image.Recorded, s.Name)
+				p.want(t, s.Image, image.Recorded, s.Name)
 			}
 		}
 	}
@@ -38,22 +39,22 @@ func (c *Checker) listWants(t *Checked) {
 		return
 	}
 	if t.Mode == Prebuilt && (!planned || taskUse == image.Recorded) {
-		c.want(t, t.declaredImage(), taskUse, "")
+		p.want(t, t.declaredImage(), taskUse, "")
 	}
 	if file := t.Dockerfile; file != nil && file.Base != "" && (t.declaredImage() == nil || file.Mode == dockerfile.Pull) {
-		base, use := syntax.NewText(file.Base), image.Recorded
-		if base.Pos = file.BasePos; t.runsDockerfile() && taskUse == image.Recorded {
+		use := image.Recorded
+		if t.runsDockerfile() && taskUse == image.Recorded {
 			use = image.RecordedTwice
 		}
-		c.want(t, base, use, "")
+		p.want(t, t.baseImage(), use, "")
 	}
-	for _, name := range t.Verifier.Images {
-		c.want(t, name, image.Plain, "")
+	for _, name := range t.Verifiers.Images {
+		p.want(t, name, image.Plain, "")
 	}
 }
 
-func (c *Checker) want(t *Checked, name *syntax.Node, use image.Use, service string) {
-	ref, refusal := c.reference(name)
+func (p *Pipeline) want(t *Checked, name *syntax.Node, use image.Use, service string) {
+	ref, refusal := p.reference(name)
 	if refusal != nil {
 		t.Findings = append(t.Findings, refusal.For(service))
 		return
@@ -64,42 +65,42 @@ func (c *Checker) want(t *Checked, name *syntax.Node, use image.Use, service str
 	}
 	want := image.Want{Key: name.Value(), Ref: ref, Use: use, Pos: name.Pos, Service: service}
 	t.Wants = append(slices.DeleteFunc(t.Wants, func(other image.Want) bool { return other.Key == want.Key }), want)
-	if len(c.Deployment.Auth) > 0 {
-		c.checkLogin(t, want)
+	if len(p.Deployment.Auth) > 0 {
+		p.checkLogin(t, want)
 	}
 }
 
 // reference parses an image's name, or says why no registry may be asked for it.
-func (c *Checker) reference(image *syntax.Node) (remote.Reference, *finding.Finding) {
-	for _, name := range image.Text.Secrets() {
+func (p *Pipeline) reference(name *syntax.Node) (remote.Reference, *finding.Finding) {
+	for _, secret := range name.Text.Secrets() {
 		// An overlay may name any variable itself, but a task must not slip one into it.
-		if !image.Pos.File.Deployment || !strings.Contains(image.Raw, name) {
-			return remote.Reference{}, finding.New(finding.VariableSecretInImage, image.Pos, "an image's name draws on %s, which looks like a credential and would be sent to a registry", name).
-				Fix("remove it; if it is no secret, pass --env-allow %s", name)
+		if !name.Pos.File.Deployment || !strings.Contains(name.Raw, secret) {
+			return remote.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos, "an image's name draws on %s, which looks like a credential and would be sent to a registry", secret).
+				Fix("remove it; if it is no secret, pass --env-allow %s", secret)
 		}
 	}
-	if known, ok := c.references.Load(image.Value()); ok {
+	if known, ok := p.references.Load(name.Value()); ok {
 		return known.(remote.Reference), nil
 	}
 	// The copy lets the file that holds the name be freed.
-	text := strings.Clone(image.Value())
+	text := strings.Clone(name.Value())
 	ref, err := remote.ParseReference(text)
 	if err != nil {
-		return ref, finding.New(finding.ImageReference, image.Pos, "%q is not an image reference: %v", image, err).
+		return ref, finding.New(finding.ImageReference, name.Pos, "%q is not an image reference: %v", name, err).
 			Fix("no registry can hold this name; write the one that the image was pushed under, as [HOST/]REPOSITORY[:TAG][@DIGEST]")
 	}
-	c.references.Store(text, ref)
+	p.references.Store(text, ref)
 	return ref, nil
 }
 
 // checkLogin warns of a login that is a placeholder, or that prepare would use and the provider would not.
-func (c *Checker) checkLogin(t *Checked, want image.Want) {
-	key, found := remote.AuthKey(c.Deployment.Auth, want.Ref)
+func (p *Pipeline) checkLogin(t *Checked, want image.Want) {
+	key, found := remote.AuthKey(p.Deployment.Auth, want.Ref)
 	// A real password may hold angle brackets, so only the whole of one counts.
 	isPlaceholder := func(text string) bool {
 		return deployment.IsPlaceholder(text) && (text[0] == '<' || !strings.Contains(text, "<"))
 	}
-	if login := c.Deployment.Auth[key]; found && (isPlaceholder(login.Username) || isPlaceholder(login.Password)) {
+	if login := p.Deployment.Auth[key]; found && (isPlaceholder(login.Username) || isPlaceholder(login.Password)) {
 		t.Findings.Add(finding.ConfigPlaceholder, want.Pos, "the login under %q in images.auth still holds a placeholder", key).For(want.Service).Fix("put the real login in its place")
 	}
 	pulled := want.Key
@@ -107,8 +108,8 @@ func (c *Checker) checkLogin(t *Checked, want image.Want) {
 		pulled = want.Ref.Name() + "@"
 	}
 	starts := func(prefix string) bool { return strings.HasPrefix(pulled, prefix) }
-	rewritten := slices.ContainsFunc(c.Deployment.Rewrites, func(rule deployment.Rewrite) bool { return starts(rule.From) })
-	if found && !rewritten && !slices.ContainsFunc(slices.Collect(maps.Keys(c.Deployment.Auth)), starts) {
+	rewritten := slices.ContainsFunc(p.Deployment.Rewrites, func(rule deployment.Rewrite) bool { return starts(rule.From) })
+	if found && !rewritten && !slices.ContainsFunc(slices.Collect(maps.Keys(p.Deployment.Auth)), starts) {
 		t.Findings.Add(finding.ImageAuthKey, want.Pos, "the images.auth key %q covers %q at prepare, but not under the name that the provider pulls", key, want.Key).
 			For(want.Service).Fix("write the key as %q", pulled[:strings.LastIndexByte(pulled, '/')+1])
 	}

@@ -17,7 +17,7 @@ func firstSentence(text string) string {
 
 func ruleFacts(rule *finding.Rule) string {
 	facts := fmt.Sprintf("%s; the %s must change", rule.Severity, rule.Owner)
-	if rule.AtSeed {
+	if rule.Stage == finding.AtSeed {
 		facts += "; Gym finds it only when an episode starts"
 	}
 	return facts

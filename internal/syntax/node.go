@@ -220,6 +220,30 @@ func (n *Node) Any(match func(*Node) bool) bool {
 // HasUnknown reports whether n or anything below it is Unknown.
 func (n *Node) HasUnknown() bool { return n.Any(func(each *Node) bool { return each.Kind == Unknown }) }
 
+// MapText returns n with change applied to each text at or below it. A part that stays the same is shared with n.
+func (n *Node) MapText(change func(masked.Text) masked.Text) *Node {
+	if n == nil {
+		return nil
+	}
+	changed := *n
+	changed.Text = change(n.Text)
+	same := changed.Text.Value == n.Text.Value
+	changed.Items = slices.Clone(n.Items)
+	for i, item := range n.Items {
+		changed.Items[i] = item.MapText(change)
+		same = same && changed.Items[i] == item
+	}
+	changed.Pairs = slices.Clone(n.Pairs)
+	for i, pair := range n.Pairs {
+		changed.Pairs[i].Value = pair.Value.MapText(change)
+		same = same && changed.Pairs[i].Value == pair.Value
+	}
+	if same {
+		return n
+	}
+	return &changed
+}
+
 // KeepPrivate withholds from reports the lines that hold a value under key, at any depth.
 func (n *Node) KeepPrivate(keys ...string) {
 	n.Walk(func(parent *Node) {

@@ -1,14 +1,20 @@
 package group
 
 import (
+	"cmp"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 func (g *Group) checkCommand(s *Service, field syntax.Pair) {
 	switch value := field.Value; {
 	case value.Is(syntax.String):
-		if _, closed := scanShell(value.Value()); !closed {
+		if _, closed := splitWords(value.Text); !closed {
 			g.refuse(s, finding.ServiceCommand, value.Pos, "has an unclosed quote or a final backslash in its %s", field.Key).Fix("close the quote, or write a list of words")
 		}
 	case value.Is(syntax.List):
@@ -22,28 +28,82 @@ func (g *Group) checkCommand(s *Service, field syntax.Pair) {
 	}
 }
 
-// scanShell reads text as POSIX shell words, and reports whether it has any, and whether its quotes close.
-func scanShell(text string) (hasWords, closed bool) {
+// splitWords splits text as Gym does, by the rules of Python's shlex. That knows
+// quotes and backslashes, and none of a shell's operators, comments or expansions.
+// It reports whether the last word is complete.
+func splitWords(text masked.Text) (words []masked.Text, closed bool) {
+	var word masked.Builder
 	var quote byte
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		hasWords = hasWords || c != ' ' && c != '\t' && c != '\n' && c != '\r'
+	inWord := false
+	// The bytes from start on belong to the word, and are not written yet.
+	start := 0
+	drop := func(i int) {
+		if i > start {
+			word.Write(text.Slice(start, i))
+		}
+		start = i + 1
+	}
+	for i := 0; i < len(text.Value); i++ {
+		c := text.Value[i]
 		switch {
-		case c == '\\' && quote != '\'':
-			if i++; i == len(text) {
-				return true, false
+		case quote == 0 && strings.IndexByte(" \t\r\n", c) >= 0:
+			drop(i)
+			if inWord {
+				words = append(words, word.Text())
+				word = masked.Builder{}
 			}
+			inWord = false
+			continue
+		case c == '\\' && quote != '\'':
+			if i+1 == len(text.Value) {
+				return words, false
+			}
+			// Inside double quotes, a backslash escapes only itself and the quote.
+			if next := text.Value[i+1]; quote == 0 || next == '"' || next == '\\' {
+				drop(i)
+			}
+			i++
 		case quote != 0 && c == quote:
+			drop(i)
 			quote = 0
 		case quote == 0 && (c == '"' || c == '\''):
+			drop(i)
 			quote = c
 		}
+		inWord = true
 	}
-	return hasWords, quote == 0
+	if inWord {
+		drop(len(text.Value))
+		words = append(words, word.Text())
+	}
+	return words, quote == 0
 }
 
 // isEmptyCommand reports whether a command or entrypoint is sound, and adds no word to the process.
 func isEmptyCommand(n *syntax.Node) bool {
-	hasWords, _ := scanShell(n.Value())
-	return n.Is(syntax.String) && !hasWords || n.Is(syntax.List) && len(n.Items) == 0
+	return n.Is(syntax.String) && strings.Trim(n.Value(), " \t\r\n") == "" || n.Is(syntax.List) && len(n.Items) == 0
+}
+
+// commandOf joins commands, each a list of words or text to split. The result has the place of the first that was written.
+func commandOf(fallback source.Pos, parts ...*syntax.Node) episode.Command {
+	var command episode.Command
+	for _, part := range parts {
+		if part.IsNull() {
+			continue
+		}
+		if command.Pos.File == nil && part.Truthy() {
+			command.Pos = part.Pos
+		}
+		words, closed := splitWords(part.Text)
+		for _, word := range words {
+			command.Argv = append(command.Argv, episode.Text{Text: word, Pos: part.Pos})
+		}
+		for _, item := range part.Items {
+			command.Argv = append(command.Argv, episode.TextOf(item))
+			command.Unknown = command.Unknown || !item.Is(syntax.String)
+		}
+		command.Unknown = command.Unknown || !closed || !part.Is(syntax.String, syntax.List)
+	}
+	command.Pos = cmp.Or(command.Pos, fallback)
+	return command
 }

@@ -1,10 +1,12 @@
 package group
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -12,10 +14,10 @@ import (
 
 // dependency is a service that must start first, by depends_on or network_mode.
 type dependency struct {
-	target *Service
-	pos    source.Pos
-	// healthy is the place of a service_healthy condition, or nil.
-	healthy *syntax.Node
+	target       *Service
+	pos          source.Pos
+	condition    episode.Condition
+	conditionPos source.Pos
 }
 
 const conditionFix = "write {condition: service_started}, service_healthy or service_completed_successfully"
@@ -31,9 +33,10 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 		g.refuse(s, finding.DependsCondition, written.Pos, "has a depends_on that is %s", written.Type()).Fix("write a list of services, or remove it")
 	}
 	for _, pair := range decoded.Pairs {
-		healthy := g.checkDependency(s, pair)
+		g.checkDependency(s, pair)
+		condition := episode.TextOf(pair.Value.Get("condition"))
 		if target := g.byName[pair.Key]; target != nil {
-			s.dependencies = append(s.dependencies, dependency{target, pair.Pos, healthy})
+			s.dependencies = append(s.dependencies, dependency{target, pair.Pos, cmp.Or(episode.Condition(condition.Value), episode.Started), condition.Pos})
 		} else {
 			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("name one of %s", g.names)
 		}
@@ -41,8 +44,7 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 	return decoded
 }
 
-// checkDependency returns the entry's condition if that is service_healthy.
-func (g *Group) checkDependency(s *Service, entry syntax.Pair) *syntax.Node {
+func (g *Group) checkDependency(s *Service, entry syntax.Pair) {
 	if !entry.Value.Is(syntax.Map, syntax.Unknown) {
 		g.refuse(s, finding.DependsCondition, entry.Pos, "has %s as its dependency on %q", entry.Value.Type(), entry.Name()).Fix(conditionFix)
 	}
@@ -59,10 +61,6 @@ func (g *Group) checkDependency(s *Service, entry syntax.Pair) *syntax.Node {
 				Fix("keep only condition: every dependency is required, and nothing restarts")
 		}
 	}
-	if condition := entry.Value.Get("condition"); condition.Value() == "service_healthy" {
-		return condition
-	}
-	return nil
 }
 
 // checkCycles reports each cycle once, at the edge that closes it.

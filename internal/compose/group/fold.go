@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -18,12 +19,12 @@ type Plan struct {
 	Findings finding.List
 
 	group    *Group
-	services map[*Service]*planned
+	services map[*Service]*folded
 	seen     *topology
 }
 
-// planned is a service with its image.
-type planned struct {
+// folded is a service with its image.
+type folded struct {
 	*Service
 	// image is nil if its config is not known. Rules that need it are then dropped.
 	image *remote.Image
@@ -31,7 +32,7 @@ type planned struct {
 	fields  syntax.Keyed
 	nonRoot bool
 	// resolved lists the environment keys whose URL gets a peer's address.
-	resolved []*syntax.Node
+	resolved []resolvedURL
 	// listens has the ports that it declares, as written. It may lack some unless listensOnly is set.
 	listens     map[int]*syntax.Node
 	listensOnly bool
@@ -41,9 +42,9 @@ type planned struct {
 
 // Fold plans the group. Startup is set for a Dockerfile task that only an overlay makes a group.
 func (g *Group) Fold(imageOf func(*Service) *remote.Image, startup *dockerfile.Startup) *Plan {
-	p := &Plan{group: g, services: make(map[*Service]*planned, len(g.Services))}
+	p := &Plan{group: g, services: make(map[*Service]*folded, len(g.Services))}
 	for _, s := range g.Services {
-		each := &planned{Service: s, image: imageOf(s)}
+		each := &folded{Service: s, image: imageOf(s)}
 		each.fields.Pairs = append(make([]syntax.Pair, 0, len(s.fields.Pairs)+6), s.fields.Pairs...)
 		p.services[s] = each
 		if s.IsMain() {
@@ -68,14 +69,14 @@ func (g *Group) Fold(imageOf func(*Service) *remote.Image, startup *dockerfile.S
 	return p
 }
 
-func (p *Plan) refuse(s *planned, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+func (p *Plan) refuse(s *folded, rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
 	return refuse(&p.Findings, s.Service, rule, pos, format, args...)
 }
 
-func (s *planned) put(key string, value *syntax.Node) { s.fields.Set(syntax.Entry(key, value)) }
+func (s *folded) put(key string, value *syntax.Node) { s.fields.Set(syntax.Entry(key, value)) }
 
 // putDefault sets a field that the document does not write.
-func (s *planned) putDefault(key string, value *syntax.Node) {
+func (s *folded) putDefault(key string, value *syntax.Node) {
 	if s.fields.Get(key) == nil {
 		s.put(key, value)
 	}
@@ -90,26 +91,26 @@ func textList(words ...string) *syntax.Node {
 }
 
 // layBase puts Harbor's base for main beneath the document's keys.
-func (s *planned) layBase(startup *dockerfile.Startup) {
+func (s *folded) layBase(startup *dockerfile.Startup) {
 	s.putDefault("command", textList("sh", "-c", "sleep infinity"))
 	if startup != nil {
 		s.putDefault("entrypoint", textList(startup.Entrypoint...))
 		// In an overlay, null keeps the earlier value.
-		if startup.WorkingDir != "" && s.fields.Get("working_dir").IsNull() {
-			s.put("working_dir", syntax.NewText(startup.WorkingDir))
+		if startup.Workdir.Value != "" && s.fields.Get("working_dir").IsNull() {
+			s.put("working_dir", syntax.NewText(startup.Workdir.Value))
 		}
 	}
 }
 
 // imagePos is where a finding about the service's image points.
-func (s *planned) imagePos() source.Pos {
+func (s *folded) imagePos() source.Pos {
 	if s.Image != nil {
 		return s.Image.Pos
 	}
 	return s.Pos
 }
 
-func (p *Plan) fold(s *planned) {
+func (p *Plan) fold(s *folded) {
 	config := s.image.Config
 	s.put("image", syntax.NewText(s.image.Pinned))
 	if s.fields.Get("entrypoint").IsNull() {
@@ -136,7 +137,7 @@ func (p *Plan) fold(s *planned) {
 	}
 }
 
-func (p *Plan) foldPorts(s *planned) {
+func (p *Plan) foldPorts(s *folded) {
 	written := s.fields.Get("expose")
 	if written != nil && !written.Is(syntax.List) {
 		return
@@ -182,7 +183,7 @@ func imageHealth(recorded map[string]json.RawMessage, pos source.Pos) *syntax.No
 	return health
 }
 
-func (p *Plan) checkProcess(s *planned) {
+func (p *Plan) checkProcess(s *folded) {
 	entrypoint, command := s.fields.Get("entrypoint"), s.fields.Get("command")
 	if !isEmptyCommand(entrypoint) || !isEmptyCommand(command) && (!command.IsNull() || s.image != nil) {
 		return
@@ -196,17 +197,17 @@ func (p *Plan) checkProcess(s *planned) {
 	p.refuse(s, finding.ServiceCommand, pos, "has nothing to run: its entrypoint and command are both empty").Fix("add a command; writing entrypoint drops the image's own")
 }
 
-func (p *Plan) checkHealthyDependencies(s *planned) {
+func (p *Plan) checkHealthyDependencies(s *folded) {
 	for _, edge := range s.dependencies {
-		if target := p.services[edge.target]; edge.healthy != nil && target.neverHealthy {
-			p.refuse(s, finding.DependsNoHealthcheck, edge.healthy.Pos, "waits for %q to be healthy, which has no health check", target.Name).
+		if target := p.services[edge.target]; edge.condition == episode.Healthy && target.neverHealthy {
+			p.refuse(s, finding.DependsNoHealthcheck, edge.conditionPos, "waits for %q to be healthy, which has no health check", target.Name).
 				Fix("give %s a healthcheck with a test, or wait for service_started", target.Name)
 		}
 	}
 }
 
 // listening returns the ports that a service declares, and whether those are sure to be all.
-func (s *planned) listening() (ports map[int]*syntax.Node, complete bool) {
+func (s *folded) listening() (ports map[int]*syntax.Node, complete bool) {
 	if s.listens != nil { // every service of a group may share this one's network
 		return s.listens, s.listensOnly
 	}
@@ -214,7 +215,8 @@ func (s *planned) listening() (ports map[int]*syntax.Node, complete bool) {
 	ports, complete = map[int]*syntax.Node{}, s.image != nil && expose.Is(syntax.List) && !published.HasUnknown() && len(published.Elements()) == len(s.ports)
 	for _, entry := range slices.Concat(s.ports, expose.Elements()) {
 		port, ok := exposedPort(entry)
-		if complete = complete && ok; ok {
+		complete = complete && ok
+		if ok {
 			ports[port] = entry
 		}
 	}
@@ -223,7 +225,7 @@ func (s *planned) listening() (ports map[int]*syntax.Node, complete bool) {
 }
 
 // checkRelay looks at the ports that network_mode relays to a service's loopback.
-func (p *Plan) checkRelay(s *planned) {
+func (p *Plan) checkRelay(s *folded) {
 	if s.peer == nil {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -43,8 +44,8 @@ type Group struct {
 	byName map[string]*Service
 	// networks and volumes are the top-level declarations, normalized.
 	networks, volumes syntax.Keyed
-	// oddNetworks and oddVolumes are set if the top-level key is no mapping, so that any name may be meant.
-	oddNetworks, oddVolumes bool
+	// networksRefused and volumesRefused are set if the top-level key is no mapping, so that any name may be meant.
+	networksRefused, volumesRefused bool
 	// external has the volumes that are mounted, and links the bind sources that were searched.
 	external  map[string]bool
 	links     map[string][]string
@@ -73,12 +74,12 @@ type Service struct {
 	// peer is the service that network_mode names.
 	peer     *Service
 	networks []membership
-	// adrift is set if a fault leaves it open which networks the service is on.
-	adrift  bool
-	ports   []*syntax.Node
-	mounts  []*syntax.Node
-	uploads []*syntax.Node
-	logs    []*syntax.Node
+	// networksUnknown is set if a fault leaves it open which networks the service is on.
+	networksUnknown bool
+	ports           []*syntax.Node
+	mounts          []mount
+	uploads         []episode.Upload
+	logs            []episode.LogLink
 }
 
 // IsMain reports whether this is the agent's service.

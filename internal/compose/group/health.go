@@ -1,12 +1,17 @@
 package group
 
 import (
+	"math"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 func (g *Group) decodeHealth(s *Service, health *syntax.Node) *syntax.Node {
@@ -49,7 +54,7 @@ func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 				refuse(findings, s, finding.HealthOption, value.Pos, "has %q as healthcheck.retries, which is not an integer of 1 or more", value).Fix("write a count such as 3")
 			}
 		case "interval", "timeout", "start_period", "start_interval":
-			if positive, ok := readDuration(value); !ok || !positive && pair.Key != "start_period" {
+			if duration, ok := readDuration(value); !ok || duration == 0 && pair.Key != "start_period" {
 				refuse(findings, s, finding.HealthOption, value.Pos, "has %q as healthcheck.%s, which is not a positive duration", value, pair.Key).Fix("write a duration with its unit, such as 30s or 1m30s")
 			}
 		default:
@@ -59,13 +64,67 @@ func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 	}
 }
 
-var duration = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$`)
+var durationSyntax = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$`)
 
-func readDuration(n *syntax.Node) (positive, ok bool) {
+// readDuration reads seconds as a number, or text such as 1m30s. A positive value is never rounded to zero.
+func readDuration(n *syntax.Node) (time.Duration, bool) {
 	if seconds, isNumber := n.Number(); isNumber {
-		return seconds > 0, seconds >= 0
+		if seconds > 0 {
+			return max(episode.Seconds(seconds), time.Nanosecond), true
+		}
+		return 0, seconds == 0
 	}
-	return strings.ContainsAny(n.Value(), "123456789"), n.Is(syntax.String) && duration.MatchString(n.Value())
+	if !n.Is(syntax.String) || !durationSyntax.MatchString(n.Value()) {
+		return 0, false
+	}
+	if !strings.ContainsAny(n.Value(), "123456789") {
+		return 0, true
+	}
+	duration, err := time.ParseDuration(n.Value())
+	if err != nil { // the syntax is right, so it is too long to count
+		return episode.Seconds(math.Inf(1)), true
+	}
+	return max(episode.Seconds(duration.Seconds()), time.Nanosecond), true
+}
+
+// healthCheckOf types a healthcheck, with Compose's defaults. It returns nil if there is nothing to run.
+func healthCheckOf(health *syntax.Node) *episode.HealthCheck {
+	if hasNoCheck(health) {
+		return nil
+	}
+	duration := func(key string, fallback time.Duration) time.Duration {
+		if written, ok := readDuration(health.Get(key)); ok {
+			return written
+		}
+		return fallback
+	}
+	check := &episode.HealthCheck{
+		Command:       episode.Command{Pos: health.Pos, Unknown: true},
+		Interval:      duration("interval", 30*time.Second),
+		Timeout:       duration("timeout", 30*time.Second),
+		StartPeriod:   duration("start_period", 0),
+		StartInterval: duration("start_interval", 5*time.Second),
+		Retries:       3,
+	}
+	if retries, ok := health.Get("retries").Int(); ok {
+		check.Retries = int(retries)
+	}
+	test := health.Get("test")
+	switch words := test.Elements(); {
+	case len(words) == 2 && words[0].Value() == "CMD-SHELL":
+		check.Command = episode.ShellCommand(episode.TextOf(words[1]), "/bin/sh", "-c")
+	case len(words) > 1 && words[0].Value() == "CMD":
+		check.Command = commandOf(test.Pos, syntax.NewList(words[1:]...))
+	}
+	return check
+}
+
+// ImageHealthCheck returns the health check that an image's config has, placed at pos, or nil.
+func ImageHealthCheck(config remote.Config, pos source.Pos) *episode.HealthCheck {
+	if len(config.Healthcheck) == 0 {
+		return nil
+	}
+	return healthCheckOf(imageHealth(config.Healthcheck, pos))
 }
 
 func checkHealthTest(findings *finding.List, s *Service, test *syntax.Node) {

@@ -48,7 +48,7 @@ type setup struct {
 
 // bench is a loaded task, in which any Compose text can be planned.
 type bench struct {
-	checker *pipeline.Checker
+	checker *pipeline.Pipeline
 	loaded  *pipeline.Loaded
 }
 
@@ -89,7 +89,7 @@ func (s setup) open(tb testing.TB) bench {
 	}
 	checker, err := pipeline.Open(tb.Context(), pipeline.Options{Target: filepath.Join(dir, "set"), Config: sources})
 	must(tb, err)
-	return bench{checker, checker.Load(tb.Context(), checker.Selected[0], nil)}
+	return bench{checker, checker.Load(tb.Context(), checker.Selected[0])}
 }
 
 func harbor(settings string) string {
@@ -117,7 +117,7 @@ func (b bench) refusals(t *testing.T, cases texts) {
 	t.Helper()
 	for text, want := range cases {
 		var got []string
-		for _, f := range b.plan(text).Findings {
+		for _, f := range b.plan(text).Findings.Sorted() {
 			if f.Severity != finding.Note && f.Rule != finding.ComposePortability {
 				got = append(got, fmt.Sprintf("%s:%d", f.Rule.ID, f.Pos.Line))
 			}

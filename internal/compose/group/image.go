@@ -16,7 +16,8 @@ func (g *Group) decodeImage(s *Service) {
 	if build.Value != nil {
 		s.set("build", nil)
 	}
-	switch s.Built = slices.Contains(g.Built, s.Name) && (s.IsMain() || build.Value != nil); {
+	s.Built = slices.Contains(g.Built, s.Name) && (s.IsMain() || build.Value != nil)
+	switch {
 	case s.Built:
 		return
 	case s.IsMain():

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -47,7 +48,7 @@ func (g *Group) planLogs(s *Service, m mount) {
 	if _, above := taskfs.Rel(to, from); from != to && to != "/" && to != "." && (below || above) {
 		g.refuse(s, finding.VolumeLogsPath, m.pos, "binds %q at %q, and one contains the other", m.source, m.target).Fix("bind it at the same path, or at one outside it")
 	}
-	s.logs = append(s.logs, copyEntry(m.source, m.target))
+	s.logs = append(s.logs, episode.LogLink{Source: m.at(m.source), Target: m.at(m.target)})
 }
 
 // shareLogs gives each shared path a volume, in the order of first mention.
@@ -68,15 +69,15 @@ func (g *Group) shareLogs() {
 		logs := share.source
 		if i == 0 || logs.Value != g.logShares[i-1].source.Value {
 			name = g.declareLogsVolume(share, taken)
-			main.mounts = append(main.mounts, mount{source: name, target: logs, noCopy: true}.node())
+			main.mounts = append(main.mounts, mount{source: name, target: logs, noCopy: true, pos: share.pos})
 			if main.block != share.service.block {
 				g.need(main, Need{Setting: Storage, Key: logs, Pos: share.pos, Why: "shares the logs path"})
 			}
 		}
 		s := share.service
-		s.mounts = append(s.mounts, mount{source: name, target: share.target, readOnly: share.readOnly, noCopy: true}.node())
+		s.mounts = append(s.mounts, mount{source: name, target: share.target, readOnly: share.readOnly, noCopy: true, pos: share.pos})
 		if share.target.Value == logs.Value {
-			s.logs = append(s.logs, copyEntry(logs, logs))
+			s.logs = append(s.logs, episode.LogLink{Source: share.at(logs), Target: share.at(logs)})
 		}
 		g.need(s, Need{Setting: Storage, Key: logs, Pos: share.pos, Why: "shares the logs path"})
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -15,26 +16,13 @@ import (
 type mount struct {
 	source, target         masked.Text
 	bind, readOnly, noCopy bool
-	pos                    source.Pos
+	// external is set for a mount that volume_sources must map.
+	external bool
+	pos      source.Pos
 }
 
-func (m mount) node() *syntax.Node {
-	kind := "volume"
-	if m.bind {
-		kind = "bind"
-	}
-	node := syntax.NewMap(syntax.Entry("type", syntax.NewText(kind)), syntax.Entry("source", syntax.NewString(m.source)),
-		syntax.Entry("target", syntax.NewString(m.target)), syntax.Entry("read_only", syntax.NewBool(m.readOnly)))
-	if m.noCopy {
-		node.Pairs = append(node.Pairs, syntax.Entry("volume", syntax.NewMap(syntax.Entry("nocopy", syntax.NewBool(true)))))
-	}
-	return node
-}
-
-// copyEntry is an entry of x-sandbox.uploads or x-sandbox.logs.
-func copyEntry(from, to masked.Text) *syntax.Node {
-	return syntax.NewMap(syntax.Entry("source", syntax.NewString(from)), syntax.Entry("target", syntax.NewString(to)))
-}
+// at gives a text the mount's place.
+func (m mount) at(text masked.Text) episode.Text { return episode.Text{Text: text, Pos: m.pos} }
 
 const mountFix = "write SOURCE:TARGET, with :ro or :nocopy at most"
 

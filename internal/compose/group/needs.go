@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"path"
 	"strings"
 
@@ -47,17 +46,8 @@ func (n Need) Path() string {
 	return n.Block.Name + "." + deployment.OpenSandbox + "." + string(n.Setting)
 }
 
-func (g *Group) taskBlock() *deployment.Block {
-	return TaskBlock(g.Task.Settings != nil && g.Task.Settings.Environment.GPUs != 0, g.Deployment)
-}
-
-// TaskBlock returns the block that serves a task's own sandbox.
-func TaskBlock(declaresGPUs bool, deployment *deployment.Deployment) *deployment.Block {
-	if declaresGPUs {
-		return cmp.Or(deployment.GPU, deployment.Sandbox)
-	}
-	return deployment.Sandbox
-}
+// taskBlock returns the block that serves the task's own sandbox.
+func (g *Group) taskBlock() *deployment.Block { return g.Deployment.BlockFor(g.Task.DeclaresGPUs()) }
 
 func (g *Group) need(s *Service, need Need) {
 	need.Service, need.Block = s.Name, s.block
@@ -65,7 +55,7 @@ func (g *Group) need(s *Service, need Need) {
 }
 
 func (g *Group) needProbes(s *Service, capabilities *syntax.Node) {
-	if !capabilities.Is(syntax.List, syntax.Null) && s.block.Provider == deployment.OpenSandbox {
+	if !capabilities.Is(syntax.List, syntax.Null) && s.block.Traits().IsCluster {
 		g.refuse(s, finding.ProviderCapabilityProbe, capabilities.Pos, "has a cap_add that is %s, so no entry of capability_probes can match", capabilities.Type()).Fix("write cap_add: [NAME]")
 	}
 	for _, capability := range capabilities.Items {
@@ -93,9 +83,9 @@ func Unmet(needs []Need) finding.List {
 		switch {
 		case c.Setting == VolumeSource:
 			c.checkSource()
-		case c.Block.Provider == deployment.OpenSandbox:
+		case c.Block.Traits().IsCluster:
 			c.checkProvider()
-		case c.Block.Provider != "" && c.Setting == Networking:
+		case c.Block.Traits().Known && c.Setting == Networking:
 			c.findings.Add(finding.ProviderNoGroups, c.Pos, "the task is a group of services, which the %s provider of the %s block cannot start", c.Block.Provider, c.Block.Name).
 				Fix("run it with --sandbox opensandbox")
 		}
@@ -150,7 +140,7 @@ func (c *needChecker) checkSource() {
 			Fix("add %q there, with a path below shared_storage.host_path; or ship the data under environment/", c.Key)
 		return
 	}
-	if c.Block.Provider != deployment.OpenSandbox {
+	if !c.Block.Traits().IsCluster {
 		return
 	}
 	if c.holds(mapped) && (path.IsAbs(mapped) || path.Clean(mapped) == "." || climbs(mapped) || strings.ContainsAny(mapped, "\\\x00")) {

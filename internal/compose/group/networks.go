@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
@@ -19,7 +20,8 @@ type membership struct {
 
 func (g *Group) declareNetworks() {
 	declared := g.root.Get("networks")
-	if g.oddNetworks = !declared.IsNull() && !declared.Is(syntax.Map); g.oddNetworks && !declared.Is(syntax.Unknown) {
+	g.networksRefused = !declared.IsNull() && !declared.Is(syntax.Map)
+	if g.networksRefused && !declared.Is(syntax.Unknown) {
 		g.Findings.Add(finding.NetworkOption, declared.Pos, "the top-level networks is %s, not a mapping", declared.Type()).Fix("write networks: {NAME: {}}")
 	}
 	for _, network := range declared.Entries() {
@@ -43,14 +45,17 @@ func (g *Group) declareNetworks() {
 
 func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 	if !written.Is(syntax.List, syntax.Map, syntax.Null) {
-		s.adrift = true
+		s.networksUnknown = true
 		g.refuse(s, finding.NetworkOption, written.Pos, "has networks that are %s", written.Type()).Fix("write a list of network names")
 	}
 	joined := slices.Clone(written.Pairs)
 	for _, item := range written.Items {
 		if item.Is(syntax.String) {
 			joined = append(joined, syntax.KeyedBy(item.Text, item.Pos, nil))
-		} else if s.adrift = true; !item.Is(syntax.Unknown) {
+			continue
+		}
+		s.networksUnknown = true
+		if !item.Is(syntax.Unknown) {
 			g.refuse(s, finding.NetworkOption, item.Pos, "has %s in its networks list", item.Type()).Fix("list names alone, or write a mapping of NAME: {aliases: [...]}")
 		}
 	}
@@ -59,12 +64,13 @@ func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 	}
 	var decoded syntax.Keyed
 	for _, pair := range joined {
-		if pair.Key != defaultNetwork && g.networks.Get(pair.Key) == nil && !g.oddNetworks {
-			s.adrift = true
+		if pair.Key != defaultNetwork && g.networks.Get(pair.Key) == nil && !g.networksRefused {
+			s.networksUnknown = true
 			g.refuse(s, finding.NetworkUndeclared, pair.Pos, "joins the network %q, which is not declared", pair.Name()).Fix("add %s: {} under the top-level networks", pair.Name())
 		}
 		aliases := g.decodeAliases(s, pair)
-		if pair.Value = syntax.NewMap(); len(aliases) > 0 {
+		pair.Value = syntax.NewMap()
+		if len(aliases) > 0 {
 			pair.Value = syntax.NewMap(syntax.Entry("aliases", syntax.NewList(aliases...)))
 		}
 		if !decoded.Set(pair) {
@@ -102,15 +108,16 @@ func (g *Group) decodeNetworkMode(s *Service, mode *syntax.Node) {
 	name, isService := strings.CutPrefix(mode.Value(), "service:")
 	switch peer := g.byName[name]; {
 	case !isService:
-		s.adrift = true
+		s.networksUnknown = true
 		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, and Gym knows only service:NAME", mode).Fix("remove network_mode; services reach each other by name")
 		return
 	case peer == nil || peer == s:
-		s.adrift = true
+		s.networksUnknown = true
 		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names)
 		return
 	default:
-		s.peer, s.dependencies = peer, append(s.dependencies, dependency{target: peer, pos: mode.Pos})
+		s.peer = peer
+		s.dependencies = append(s.dependencies, dependency{target: peer, pos: mode.Pos, condition: episode.Started})
 	}
 	for _, key := range []string{"networks", "ports"} {
 		if field := s.field(key); field.Value != nil && (key == "networks" || field.Value.Truthy()) {
@@ -176,7 +183,7 @@ func (t topology) sees(s, other *Service) bool { return t.visible[s].Bit(t.index
 
 // apart reports whether two services are sure to share no network.
 func (t topology) apart(s, other *Service) bool {
-	isSure := func(end *Service) bool { return !end.adrift && !end.broken && end.peer == nil }
+	isSure := func(end *Service) bool { return !end.networksUnknown && !end.broken && end.peer == nil }
 	return isSure(t.ends[s]) && isSure(t.ends[other]) && !t.sees(s, other)
 }
 

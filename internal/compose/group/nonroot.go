@@ -7,10 +7,17 @@ import (
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
+// resolvedURL is a variable whose URL gets a peer's address.
+type resolvedURL struct {
+	variable masked.Text
+	peer     *Service
+}
+
 // adaptNonRoot plans for a sidecar that cannot edit /etc/hosts, and so cannot look up its peers.
-func (p *Plan) adaptNonRoot(s *planned) {
+func (p *Plan) adaptNonRoot(s *folded) {
 	if !s.nonRoot {
 		return
 	}
@@ -24,7 +31,7 @@ func (p *Plan) adaptNonRoot(s *planned) {
 	}
 	for _, pair := range s.fields.Get("environment").Entries() {
 		if peer := p.group.byName[urlHost(pair.Value.Value())]; peer != nil {
-			s.resolved = append(s.resolved, syntax.NewString(pair.KeyText()))
+			s.resolved = append(s.resolved, resolvedURL{pair.KeyText(), peer})
 			if p.topology().apart(s.Service, peer) {
 				p.refuse(s, finding.NetworkURLUnreachable, pair.Pos, "has a URL of %q in %s, but shares no network with it", peer.Name, pair.Name()).Fix("put both on one network")
 			}
@@ -60,7 +67,7 @@ func urlHost(value string) string {
 var address = regexp.MustCompile(`(?:^|[\s,;=@(]|//)([\w.-]+):[0-9]{1,5}\b|//(?:[^/\s,]*@)?([\w.-]+)(?:$|[/,;\s])`)
 
 // mentionedPeer returns a peer that a value names in a form that Gym does not rewrite.
-func (p *Plan) mentionedPeer(s *planned, pair syntax.Pair) *Service {
+func (p *Plan) mentionedPeer(s *folded, pair syntax.Pair) *Service {
 	var names []string
 	if key := strings.ToUpper(pair.Key); strings.HasSuffix(key, "_HOST") || key == "PGHOST" {
 		names = append(names, pair.Value.Value())

@@ -1,13 +1,11 @@
 package group
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -17,7 +15,8 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 	s.block = g.taskBlock()
 	g.checkHostName(s, "name", s.Name, s.Name, s.Pos)
 	if !written.Is(syntax.Map) && (!s.IsMain() || !written.IsNull()) {
-		if s.broken = true; !written.Is(syntax.Unknown) {
+		s.broken = true
+		if !written.Is(syntax.Unknown) {
 			g.refuse(s, finding.ComposeInvalid, s.Pos, "is %s, not a mapping", written.Type()).Fix("indent its keys under it, starting with image")
 		}
 		return
@@ -36,7 +35,7 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 		s.set("deploy", g.decodeDeploy(s, deploy))
 	}
 	if s.gpus > 0 && !s.IsMain() {
-		s.block = cmp.Or(g.Deployment.GPU, s.block)
+		s.block = g.Deployment.BlockFor(true)
 	}
 	for _, pair := range refused {
 		g.refuseKey(s, pair)
@@ -46,7 +45,7 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 		if pair.Value != nil && !pair.Value.Is(syntax.Unknown) {
 			s.fields.Pairs[i].Value = g.decodeField(s, pair)
 		} else if pair.Key == "networks" || pair.Key == "network_mode" {
-			s.adrift = true
+			s.networksUnknown = true
 		}
 	}
 }
@@ -112,7 +111,7 @@ func (g *Group) refuseKey(s *Service, pair syntax.Pair) {
 	case "x-sandbox":
 		g.refuse(s, finding.ServiceXSandbox, pair.Pos, "sets x-sandbox, which only Gym's planner may write").Fix("remove it")
 	case "tmpfs", "ulimits", "sysctls", "security_opt":
-		if s.block.Provider == "" || s.block.Provider == deployment.OpenSandbox { // any other starts no group at all
+		if s.block.Traits().MayBeCluster { // any other provider starts no group at all
 			g.refuse(s, finding.ServiceUnsupportedOption, pair.Pos, "sets %s, which the opensandbox provider cannot apply", pair.Key).Fix("%s", insteadOf(pair.Key))
 		}
 	default:

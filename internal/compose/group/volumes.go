@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
@@ -12,7 +14,8 @@ import (
 func (g *Group) declareVolumes() {
 	declared := g.root.Get("volumes")
 	g.external, g.links = map[string]bool{}, map[string][]string{}
-	if g.oddVolumes = !declared.IsNull() && !declared.Is(syntax.Map); g.oddVolumes && !declared.Is(syntax.Unknown) {
+	g.volumesRefused = !declared.IsNull() && !declared.Is(syntax.Map)
+	if g.volumesRefused && !declared.Is(syntax.Unknown) {
 		g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "the top-level volumes is %s, not a mapping", declared.Type()).Fix("write volumes: {NAME: {}}")
 	}
 	for _, volume := range declared.Entries() {
@@ -34,7 +37,7 @@ func (g *Group) refuseVolumeKey(volume string, option syntax.Pair) {
 func (g *Group) planVolume(s *Service, m mount) {
 	declaration := g.volumes.Get(m.source.Value)
 	if declaration == nil {
-		if !g.oddVolumes {
+		if !g.volumesRefused {
 			g.refuse(s, finding.VolumeDeclaration, m.pos, "mounts the volume %q, which is not declared", m.source).
 				Fix("add %s: {} under the top-level volumes, or write ./%[1]s for a path in the task", m.source)
 		}
@@ -49,7 +52,9 @@ func (g *Group) planVolume(s *Service, m mount) {
 			g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
 		}
 	}
-	if s.mounts = append(s.mounts, m.node()); g.external[m.source.Value] {
+	m.external = g.external[m.source.Value]
+	s.mounts = append(s.mounts, m)
+	if m.external {
 		g.need(s, Need{Setting: VolumeSource, Key: m.source, Pos: m.pos, Why: "mounts the external volume"})
 	} else {
 		g.need(s, Need{Setting: Storage, Key: m.source, Pos: m.pos, Why: "mounts the volume"})
@@ -68,14 +73,15 @@ func (g *Group) planBind(s *Service, m mount) {
 	}
 	target := g.Task.Folder.Resolve(compose.InTask(expanded))
 	if target.Outside && len(target.Links) == 0 {
-		s.mounts = append(s.mounts, m.node())
+		m.external = true
+		s.mounts = append(s.mounts, m)
 		g.need(s, Need{Setting: VolumeSource, Key: m.source, Pos: m.pos, Why: "binds the outside path"})
 		return
 	}
 	if !g.mayUpload(s, m, target) {
 		return
 	}
-	s.uploads = append(s.uploads, copyEntry(m.source.Derive(g.Task.Folder.Abs(target.Path)), m.target))
+	s.uploads = append(s.uploads, episode.Upload{Source: m.at(m.source.Derive(target.Path)), Target: m.at(m.target)})
 	if m.readOnly {
 		g.refuse(s, finding.VolumeReadOnly, m.pos, "binds %q read-only at %q, but gets a writable copy", m.source, m.target).Fix("keep data that the verifier must trust in tests/")
 	}
@@ -97,7 +103,7 @@ func (g *Group) mayUpload(s *Service, m mount, target taskfs.Target) bool {
 		g.refuse(s, finding.VolumeSourceMissing, m.pos, "binds %q, but the task has no file or folder %s", m.source, m.source.Derive(target.Path)).
 			Fix("add it, or correct the path, which starts at environment/; git keeps no empty folder")
 		return false
-	case !taskfs.Covered(target.Path):
+	case !digests.Covered(target.Path):
 		g.refuse(s, finding.VolumeSourceUncovered, m.pos, "binds %q, which the task's digest does not cover", m.source).Fix("move it under environment/, with a name that is not an editor's or a cache's")
 		return false
 	}

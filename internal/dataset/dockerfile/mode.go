@@ -34,11 +34,11 @@ type File struct {
 	BasePos source.Pos
 
 	clearsEntrypoint bool
-	// settings are the ENV, WORKDIR and USER lines, in order.
-	settings []setting
+	// instructions are the ENV, WORKDIR, USER and RUN lines, in order. An ENV line gives one for each of its keys.
+	instructions []instruction
 }
 
-type setting struct {
+type instruction struct {
 	line
 	key, value string // key is set for ENV alone; value is not yet expanded
 }
@@ -81,7 +81,7 @@ func Read(file *source.File) *File {
 		}
 	}
 	// Gym meets an expansion only after it has recorded the base, so Base stays.
-	for _, each := range f.settings {
+	for _, each := range f.instructions {
 		if !expandsSimply(each.value) {
 			f.Mode, f.Why, f.WhyPos = Build, "has a ${...} that Gym cannot expand", each.pos
 			break
@@ -130,7 +130,8 @@ func logicalLines(file *source.File) (lines []line, escapes bool) {
 			start = source.Pos{File: file, Line: number, Column: strings.Index(text, trimmed) + 1}
 		}
 		piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
-		if joined.WriteString(piece); !continued {
+		joined.WriteString(piece)
+		if !continued {
 			flush()
 		}
 	}
@@ -158,15 +159,17 @@ func (f *File) add(each line) (why string) {
 		if each.arguments == "" {
 			return "has an empty " + each.name
 		}
-		f.settings = append(f.settings, setting{line: each, value: each.arguments})
+		f.instructions = append(f.instructions, instruction{line: each, value: each.arguments})
 	case "ENV":
 		if !f.addEnv(each) {
 			return "has an ENV that is not KEY=value or KEY value"
 		}
 	case "RUN":
-		if f.Mode = Overlay; !runsInSandbox(each.arguments) {
+		if !runsInSandbox(each.arguments) {
 			return "has a RUN with a flag, a heredoc or no command"
 		}
+		f.Mode = Overlay
+		f.instructions = append(f.instructions, instruction{line: each})
 	case "FROM":
 		return "has several stages"
 	case "COPY", "ADD", "ARG", "EXPOSE", "HEALTHCHECK", "VOLUME", "SHELL", "STOPSIGNAL", "ONBUILD", "MAINTAINER":
@@ -181,7 +184,7 @@ func (f *File) addEnv(each line) bool {
 	words := shellWords(each.arguments)
 	if len(words) == 0 || !strings.Contains(words[0], "=") {
 		key, value := cutWord(each.arguments)
-		f.settings = append(f.settings, setting{each, key, value})
+		f.instructions = append(f.instructions, instruction{each, key, value})
 		return value != ""
 	}
 	for _, word := range words {
@@ -189,7 +192,7 @@ func (f *File) addEnv(each line) bool {
 		if !found || key == "" {
 			return false
 		}
-		f.settings = append(f.settings, setting{each, key, value})
+		f.instructions = append(f.instructions, instruction{each, key, value})
 	}
 	return true
 }

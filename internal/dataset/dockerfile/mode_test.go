@@ -109,7 +109,7 @@ func FuzzDockerfile(f *testing.F) {
 		if got.Mode == Build {
 			inside(got.WhyPos)
 		} else {
-			inside(got.Startup(remote.Config{Env: []string{"B=b"}}).UserPos)
+			inside(got.Startup(&remote.Config{Env: []string{"B=b"}}).User.Pos)
 		}
 		for _, each := range Sources(file, "") {
 			if inside(each.Pos); path.IsAbs(each.Path) || strings.HasPrefix(each.Path+"/", "../") {

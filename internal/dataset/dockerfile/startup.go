@@ -2,72 +2,195 @@ package dockerfile
 
 import (
 	"cmp"
+	"encoding/json"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Startup is how an image in pull or overlay mode starts.
+// Startup is a Dockerfile in pull or overlay mode, applied to its base image as a build would apply it.
 type Startup struct {
-	Entrypoint       []string
-	WorkingDir, User string
-	// UserPos is the last USER line, or FROM if the user is the base image's.
-	UserPos source.Pos
+	Entrypoint []string
+	// Workdir and User are the final ones. Those of the base image have the place of FROM.
+	Workdir episode.Text
+	User    episode.Text
+	// Env holds what the ENV lines set, in order.
+	Env      []episode.Variable
+	RunLines []episode.RunLine
+	RunDirs  []episode.RunDir
 }
 
-// maxValue cuts off ENV lines that double each other. No path or user is that long.
-const maxValue = 4096
+const (
+	// maxValue cuts off ENV lines that double each other. Linux passes no longer value to a program.
+	maxValue = 128 << 10
+	// maxExpanded bounds all the expanded values of one file together.
+	maxExpanded = 16 << 20
+	// maxPath is longer than any path that the system accepts.
+	maxPath = 4096
+	// defaultPath is Docker's PATH for an image that sets none.
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+)
 
-type variables map[string]string
-
-func (v variables) Get(name string) (string, bool) {
-	value, ok := v[name]
-	return value, ok
-}
-
-func (v variables) Keys() []string { return nil }
-
-// Startup applies the file's settings to its base image's config, as a build would.
-func (f *File) Startup(base remote.Config) Startup {
-	startup := Startup{base.Entrypoint, base.WorkingDir, base.User, f.BasePos}
-	if f.clearsEntrypoint {
-		startup.Entrypoint = nil
+// Startup applies the file to its base image's config. If that is nil, whatever depends on it is Unknown.
+func (f *File) Startup(base *remote.Config) *Startup {
+	known := base != nil
+	if !known {
+		base = &remote.Config{}
 	}
-	if len(f.settings) == 0 {
-		return startup
+	r := replay{
+		base:    base,
+		known:   known,
+		Startup: &Startup{Workdir: textAt(base.WorkingDir, f.BasePos), User: textAt(base.User, f.BasePos)},
 	}
-	env, pending := variables{}, variables{}
-	for _, entry := range base.Env {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
+	r.Workdir.Unknown = !known
+	r.User.Unknown = !known
+	if !f.clearsEntrypoint {
+		r.Entrypoint = base.Entrypoint
 	}
-	lexer := shell.NewLex('\\')
-	for i, each := range f.settings {
+	for i, each := range f.instructions {
 		// The values of one ENV line do not see each other.
-		if i > 0 && each.pos != f.settings[i-1].pos {
-			for name, value := range pending {
-				env[name] = value
-			}
-			pending = variables{}
+		if i > 0 && each.pos != f.instructions[i-1].pos {
+			r.publishEnv()
 		}
-		value := each.value[:min(len(each.value), maxValue)]
-		if expanded, _, err := lexer.ProcessWord(value, env); err == nil {
-			value = expanded[:min(len(expanded), maxValue)]
+		r.apply(each)
+	}
+	r.listLaterNames()
+	return r.Startup
+}
+
+func textAt(value string, pos source.Pos) episode.Text {
+	return episode.Text{Text: masked.Plain(value), Pos: pos}
+}
+
+// replay is the state of a Dockerfile's instructions so far.
+type replay struct {
+	*Startup
+	base  *remote.Config
+	known bool
+	// visible holds the first published entries of Env, by name.
+	visible   map[string]episode.Text
+	published int
+	expanded  int
+	// sawUnknown is set when an expansion draws on a value that is not known.
+	sawUnknown bool
+}
+
+func (r *replay) publishEnv() {
+	for _, variable := range r.Env[r.published:] {
+		if r.visible == nil {
+			r.visible = map[string]episode.Text{}
 		}
-		switch {
-		case each.name == "ENV":
-			pending[each.key] = value
-		case each.name == "USER":
-			startup.User, startup.UserPos = value, each.pos
-		case path.IsAbs(value) || len(startup.WorkingDir) > maxValue:
-			startup.WorkingDir = path.Clean(value)
-		default:
-			startup.WorkingDir = path.Join(cmp.Or(startup.WorkingDir, "/"), value)
+		r.visible[variable.Name] = variable.Value
+	}
+	r.published = len(r.Env)
+}
+
+// Get gives the lexer a variable.
+func (r *replay) Get(name string) (string, bool) {
+	if value, ok := r.visible[name]; ok {
+		r.expanded += len(value.Value)
+		r.sawUnknown = r.sawUnknown || value.Unknown || r.expanded > maxExpanded
+		if r.expanded > maxExpanded {
+			return "", true
+		}
+		return value.Value, true
+	}
+	r.sawUnknown = r.sawUnknown || !r.known
+	for _, entry := range slices.Backward(r.base.Env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value, true
 		}
 	}
-	return startup
+	if name == "PATH" {
+		return defaultPath, true
+	}
+	return "", false
+}
+
+// Keys completes the lexer's interface. The lexer needs it only for expansions that call for a build.
+func (r *replay) Keys() []string { return nil }
+
+func (r *replay) expand(each instruction) episode.Text {
+	value := each.value
+	r.sawUnknown = false
+	if strings.ContainsAny(value, `$\'"`) && len(value) <= maxValue {
+		if expanded, _, err := shell.NewLex('\\').ProcessWord(value, r); err == nil {
+			value = expanded
+		}
+	}
+	text := textAt(value[:min(len(value), maxValue)], each.pos)
+	text.Unknown = r.sawUnknown || len(value) > maxValue
+	return text
+}
+
+func (r *replay) apply(each instruction) {
+	switch each.name {
+	case "ENV":
+		r.Env = append(r.Env, episode.Variable{Name: each.key, Value: r.expand(each)})
+	case "USER":
+		r.User = r.expand(each)
+	case "WORKDIR":
+		r.changeDir(r.expand(each))
+	case "RUN":
+		r.RunLines = append(r.RunLines, episode.RunLine{
+			Command: r.command(each),
+			Env:     slices.Clip(r.Env),
+			Workdir: r.Workdir,
+			User:    r.User,
+		})
+	}
+}
+
+func (r *replay) changeDir(dir episode.Text) {
+	if !path.IsAbs(dir.Value) && len(r.Workdir.Value) <= maxPath {
+		dir.Value = path.Join(cmp.Or(r.Workdir.Value, "/"), dir.Value)
+		dir.Unknown = dir.Unknown || r.Workdir.Unknown
+	}
+	dir.Value = path.Clean(dir.Value)
+	r.Workdir = dir
+	r.RunDirs = append(r.RunDirs, episode.RunDir{Path: dir, User: r.User, Before: len(r.RunLines)})
+}
+
+func (r *replay) command(run instruction) episode.Command {
+	var argv []string
+	if strings.HasPrefix(run.arguments, "[") && json.Unmarshal([]byte(run.arguments), &argv) == nil {
+		return episode.Command{Argv: episode.Words(argv...), Pos: run.pos}
+	}
+	if len(r.base.Shell) > 0 {
+		return episode.ShellCommand(textAt(run.arguments, run.pos), r.base.Shell...)
+	}
+	return episode.ShellCommand(textAt(run.arguments, run.pos), "/bin/sh", "-c")
+}
+
+// listLaterNames tells each RUN line which variables only later ENV lines set.
+// Those of the base image are not among them: the line sees the image's value.
+func (r *replay) listLaterNames() {
+	if len(r.RunLines) == 0 || len(r.Env) == 0 {
+		return
+	}
+	seen := map[string]bool{}
+	for _, entry := range r.base.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		seen[name] = true
+	}
+	// names is in the order of first mention, and countAt[i] counts those that Env[:i] mentions.
+	var names []string
+	countAt := make([]int, len(r.Env)+1)
+	for i, variable := range r.Env {
+		if !seen[variable.Name] {
+			seen[variable.Name] = true
+			names = append(names, variable.Name)
+		}
+		countAt[i+1] = len(names)
+	}
+	for i := range r.RunLines {
+		r.RunLines[i].Unset = names[countAt[len(r.RunLines[i].Env)]:]
+	}
 }

@@ -36,8 +36,8 @@ type Published struct {
 	everyTask finding.List
 }
 
-// ReadPublished reads the digests of a dataset whose config has been read.
-func ReadPublished(d *dataset.Dataset) *Published {
+// Read reads the digests of a dataset whose config has been read.
+func Read(d *dataset.Dataset) *Published {
 	p := &Published{harbor: map[string]*syntax.Node{}, manifest: map[string]*syntax.Node{}}
 	for _, entry := range d.Document.Get("tasks").Elements() {
 		if name, digest := entry.Get("name").Value(), entry.Get("digest"); digest.Is(syntax.String) {

@@ -14,7 +14,7 @@ func TestHashingKeepsAccessTimes(t *testing.T) {
 	for _, path := range paths {
 		must(t, os.Chtimes(f.Abs(path), old, time.Time{}))
 	}
-	f.Content()
+	scanAll(t, f)
 	for _, path := range paths {
 		var stat unix.Stat_t
 		must(t, unix.Stat(f.Abs(path), &stat))

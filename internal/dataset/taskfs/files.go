@@ -3,11 +3,11 @@ package taskfs
 // FilesBelow returns the sorted paths of the files and links below a directory,
 // without the names that Gym ignores. It returns none if the directory cannot be listed.
 func (f *Folder) FilesBelow(rel string) []string {
-	all, _ := f.tree(rel) // the content hash reports what cannot be listed
+	all, _ := f.Tree(rel) // the content hash reports what cannot be listed
 	var paths []string
 	for _, each := range all {
-		if (each.kind == File || each.kind == Link) && !Ignored(each.path) {
-			paths = append(paths, each.path)
+		if (each.kind == File || each.kind == Link) && !Ignored(each.Path) {
+			paths = append(paths, each.Path)
 		}
 	}
 	return paths

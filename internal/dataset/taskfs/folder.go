@@ -28,33 +28,41 @@ const (
 type Folder struct {
 	// Path is absolute and free of links.
 	Path string
-	// Slow, if set, runs the reading of each large file.
-	Slow func(read func())
+	// Slot, if set, is given up while a large file is read.
+	Slot Slot
 
 	ctx      context.Context
-	top      entry
+	top      node
 	retained int
-	contexts map[string]string
 }
 
-// entry is a name in a directory, and what has been learnt about it.
-type entry struct {
+// Slot is the right to use a CPU, which a task gives up while it waits.
+type Slot interface {
+	Release()
+	Acquire()
+}
+
+// node is a name in a directory, and what has been learnt about it.
+type node struct {
 	name     string
 	kind     Kind
 	listed   bool
-	children []entry // by name
+	children []node // by name
 	listErr  error
-	scan     *scan
+	scan     *Scan
 	content  []byte
 }
 
 // Open returns a view of the directory at path. Reading stops when ctx ends.
 func Open(ctx context.Context, path string) *Folder {
-	return &Folder{Path: path, ctx: ctx, top: entry{kind: Dir}}
+	return &Folder{Path: path, ctx: ctx, top: node{kind: Dir}}
 }
 
 // Release forgets listings and contents, so that a task that must wait holds little memory.
-func (f *Folder) Release() { f.top, f.retained = entry{kind: Dir}, 0 }
+func (f *Folder) Release() {
+	f.top = node{kind: Dir}
+	f.retained = 0
+}
 
 // Abs returns the absolute form of a path in the folder.
 func (f *Folder) Abs(rel string) string {
@@ -64,18 +72,18 @@ func (f *Folder) Abs(rel string) string {
 	return f.Path + "/" + rel
 }
 
-func (f *Folder) list(dir *entry, rel string) ([]entry, error) {
+func (f *Folder) list(dir *node, rel string) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
 		dir.children, dir.listErr = readDir(f.Abs(rel))
-		slices.SortFunc(dir.children, func(a, b entry) int { return strings.Compare(a.name, b.name) })
+		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
 	}
 	return dir.children, dir.listErr
 }
 
-// find returns the entry at a clean path without following any link. Names
+// find returns what is at a clean path without following any link. Names
 // come from listings, so case matters here as it will on the cluster.
-func (f *Folder) find(rel string) (*entry, error) {
+func (f *Folder) find(rel string) (*node, error) {
 	current := &f.top
 	for done := 0; rel != "." && done < len(rel); {
 		name, _, _ := strings.Cut(rel[done:], "/")
@@ -86,7 +94,7 @@ func (f *Folder) find(rel string) (*entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		i, found := slices.BinarySearchFunc(children, name, func(e entry, name string) int { return strings.Compare(e.name, name) })
+		i, found := slices.BinarySearchFunc(children, name, func(e node, name string) int { return strings.Compare(e.name, name) })
 		if !found {
 			return nil, fs.ErrNotExist
 		}
@@ -108,61 +116,6 @@ func (f *Folder) IsFile(rel string) bool { return f.Resolve(rel).Kind == File }
 
 // IsDir reports whether rel leads to a directory in the folder.
 func (f *Folder) IsDir(rel string) bool { return f.Resolve(rel).Kind == Dir }
-
-// located is an entry with its path.
-type located struct {
-	path string
-	*entry
-}
-
-// below appends everything under dir to all, links not followed. A directory
-// that cannot be listed is among them, with its listErr set.
-func (f *Folder) below(all []located, dir located) []located {
-	if dir.kind != Dir {
-		return all
-	}
-	children, _ := f.list(dir.entry, dir.path)
-	for i := range children {
-		child := located{children[i].name, &children[i]}
-		if dir.path != "." {
-			child.path = dir.path + "/" + child.name
-		}
-		all = f.below(append(all, child), child)
-	}
-	return all
-}
-
-// tree returns everything under a directory, sorted by whole path as the digests need.
-func (f *Folder) tree(rel string) ([]located, error) {
-	dir, err := f.find(rel)
-	if err != nil {
-		return nil, err
-	}
-	all := f.below(nil, located{rel, dir})
-	for _, each := range append(all, located{rel, dir}) {
-		if each.listErr != nil {
-			return nil, &fs.PathError{Op: "list", Path: each.path, Err: each.listErr}
-		}
-	}
-	sortByPath(all)
-	return all, nil
-}
-
-func sortByPath(all []located) {
-	slices.SortFunc(all, func(a, b located) int { return strings.Compare(a.path, b.path) })
-}
-
-// Links returns the links below a directory.
-func (f *Folder) Links(rel string) []string {
-	all, _ := f.tree(rel) // the content hash reports what cannot be listed
-	var links []string
-	for _, each := range all {
-		if each.kind == Link {
-			links = append(links, each.path)
-		}
-	}
-	return links
-}
 
 // Rel returns the part of a clean path below dir, and whether it is in or equal to dir.
 func Rel(dir, target string) (string, bool) {

@@ -1,6 +1,7 @@
 package taskfs
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io"
 	"io/fs"
@@ -115,72 +116,60 @@ func TestAFileSwappedAfterItsListingIsNotRead(t *testing.T) {
 	}
 }
 
-func TestAFileIsReadOnceUntilRelease(t *testing.T) {
-	files := map[string]string{"task.toml": "a", "instruction.md": strings.Repeat("b", 10_000), "environment/.env": "c"}
-	want, f := open(t, files).Content().Hash, open(t, files)
-	_, err := f.Bytes("task.toml")
+// scanAll reads every regular file of a folder, as a digest does.
+func scanAll(t *testing.T, f *Folder) {
+	t.Helper()
+	entries, err := f.Tree(".")
 	must(t, err)
-	// A check that stops early still leaves the whole file's hash.
-	if verdict, err := f.Stream("instruction.md", func(io.Reader) error { return io.EOF }); !errors.Is(verdict, io.EOF) || err != nil {
-		t.Fatalf("Stream = %v, %v", verdict, err)
-	}
-	_, err = f.Context("environment")
-	must(t, err)
-	for name := range files {
-		must(t, os.Remove(f.Abs(name)))
-	}
-	if got := f.Content(); got.Hash != want {
-		t.Errorf("got %v, want %s", got, want)
-	}
-	if f.Release(); f.IsFile("task.toml") {
-		t.Error("Release kept a listing")
-	}
-}
-
-func TestOnlyLargeFilesGoThroughSlow(t *testing.T) {
-	f := open(t, map[string]string{"tests/small": "a", "tests/large": ""})
-	must(t, os.Truncate(f.Abs("tests/large"), largeFile))
-	calls := 0
-	f.Slow = func(read func()) { calls++; read() }
-	if content := f.Content(); content.Hash == "" || calls != 1 {
-		t.Errorf("got %v after %d calls", content, calls)
-	}
-}
-
-func TestCovered(t *testing.T) {
-	for paths, want := range map[string]bool{
-		"environment tests/x.txt README.md environment/.env steps/a/.git/HEAD tests/x.PYC":                true,
-		". data/x task.toml/x environment/x.pyc tests/old~/a tests/.a.swp solution/__pycache__/a LICENSE": false,
-	} {
-		for rel := range strings.FieldsSeq(paths) {
-			if Covered(rel) != want {
-				t.Errorf("Covered(%q) = %v", rel, !want)
-			}
+	for _, entry := range entries {
+		if entry.Kind() == File {
+			_, err := f.Scan(entry)
+			must(t, err)
 		}
 	}
 }
 
-func TestContentNoticesLFSPointersAndCRLFScripts(t *testing.T) {
-	content := open(t, map[string]string{
-		"tests/pointer": lfsPrefix + "v1\n", "tests/long": lfsPrefix + strings.Repeat("a", lfsLimit), "uncovered": lfsPrefix,
-		"tests/a.sh": "a\r\n", "tests/a.txt": "a\r\n", "tests/lone.sh": "a\rb\n", "tests/across-reads.sh": strings.Repeat("a", 128<<10-1) + "\r\n",
-	}).Content()
-	if !slices.Equal(content.LFSPointers, []string{"tests/pointer"}) || !slices.Equal(content.CRLFScripts, []string{"tests/a.sh", "tests/across-reads.sh"}) {
-		t.Errorf("got %v", content)
+func TestAFileIsReadOnceUntilRelease(t *testing.T) {
+	files := map[string]string{"task.toml": "a", "task_data.json": strings.Repeat("b", 10_000), "tests/test.sh": "c"}
+	f := open(t, files)
+	// A check that stops early still leaves the whole file's hash.
+	verdict, err := f.Stream("task_data.json", func(io.Reader) error { return io.EOF })
+	if !errors.Is(verdict, io.EOF) || err != nil {
+		t.Fatalf("Stream = %v, %v", verdict, err)
+	}
+	scanAll(t, f)
+	for name := range files {
+		must(t, os.Remove(f.Abs(name)))
+	}
+	for name, content := range files {
+		entry, err := f.Entry(name)
+		must(t, err)
+		if scan, err := f.Scan(entry); err != nil || scan.Sum != sha256.Sum256([]byte(content)) {
+			t.Errorf("%s: got %v, %v", name, scan, err)
+		}
+	}
+	if script, err := f.Bytes("tests/test.sh"); string(script) != "c" {
+		t.Errorf("the script was not kept for the rules: %v", err)
+	}
+	f.Release()
+	if f.IsFile("task.toml") {
+		t.Error("Release kept a listing")
 	}
 }
 
-func TestContentReportsEveryUnreadablePath(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root can read everything")
-	}
-	f := open(t, map[string]string{"tests/dir/a": "", "tests/file": ""})
-	must(t, errors.Join(os.Chmod(f.Abs("tests/dir"), 0), os.Chmod(f.Abs("tests/file"), 0)))
-	t.Cleanup(func() { must(t, os.Chmod(f.Abs("tests/dir"), 0o755)) })
-	if content := f.Content(); content.Hash != "" || len(content.Problems) != 2 || !errors.Is(content.Problems[0].Err, fs.ErrPermission) {
-		t.Errorf("got %v", content)
-	}
-	if _, err := f.Context("tests"); !errors.Is(err, fs.ErrPermission) {
-		t.Errorf("Context: %v", err)
+// countingSlot counts how often it is released, and how often acquired.
+type countingSlot struct{ released, acquired int }
+
+func (s *countingSlot) Release() { s.released++ }
+func (s *countingSlot) Acquire() { s.acquired++ }
+
+func TestOnlyALargeFileIsReadWithoutTheSlot(t *testing.T) {
+	f := open(t, map[string]string{"tests/small": "a", "tests/large": ""})
+	must(t, os.Truncate(f.Abs("tests/large"), largeFile))
+	slot := &countingSlot{}
+	f.Slot = slot
+	scanAll(t, f)
+	if *slot != (countingSlot{1, 1}) {
+		t.Errorf("got %+v", *slot)
 	}
 }

@@ -2,12 +2,10 @@ package taskfs
 
 import (
 	"bytes"
-	"context"
-	"crypto/sha256"
 	"errors"
-	"hash"
 	"io"
 	"io/fs"
+	"path"
 	"strings"
 	"sync"
 
@@ -18,135 +16,113 @@ import (
 var ErrBadLink = errors.New("is a link that does not lead to a file in the task")
 
 const (
-	// largeFile is the size from which a read goes through Folder.Slow.
+	// largeFile is the size from which a read gives up Folder.Slot.
 	largeFile = 32 << 20
-	// retainLimit bounds the small files that a digest keeps for later checks.
+	// retainLimit bounds the content that is kept because a later check is likely to ask for it.
 	retainLimit = 256 << 10
-	lfsPrefix   = "version https://git-lfs.github.com/spec/"
-	// lfsLimit is the size under which Git LFS looks for a pointer.
-	lfsLimit = 1024
 )
 
-var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
-
-// scan is what one pass over a file learnt.
-type scan struct {
-	sum        [sha256.Size]byte
-	lfsPointer bool
-	crlf       bool // scripts only
+// Read hands a regular file to use, which may take as much of it as it likes.
+// The file is scanned on the way, and kept if a check is likely to parse it.
+func (f *Folder) Read(file Entry, use func(content io.Reader, size int64) error) error {
+	return f.read(file, false, use)
 }
 
-// scanner fills a scan from the bytes that pass through it.
-type scanner struct {
-	scan
-	ctx    context.Context
-	from   io.Reader
-	hash   hash.Hash
-	size   int64
-	script bool
-	last   byte
-}
-
-func (s *scanner) Read(buffer []byte) (int, error) {
-	if err := s.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := s.from.Read(buffer)
-	if chunk := buffer[:n]; n > 0 {
-		s.hash.Write(chunk)
-		s.lfsPointer = s.lfsPointer || s.size < lfsLimit && int64(n) == s.size && bytes.HasPrefix(chunk, []byte(lfsPrefix))
-		s.crlf = s.crlf || s.script && (s.last == '\r' && chunk[0] == '\n' || bytes.Contains(chunk, []byte("\r\n")))
-		s.last = chunk[n-1]
-	}
-	return n, err
-}
-
-// pass reads a regular file to its end and notes its scan. On the way, use
-// may take as much of the content as it likes.
-func (f *Folder) pass(file located, use func(content io.Reader, size int64) error) error {
+func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size int64) error) error {
 	if file.content != nil {
 		return use(bytes.NewReader(file.content), int64(len(file.content)))
 	}
-	opened, err := openRegular(f.Abs(file.path))
+	opened, err := openRegular(f.Abs(file.Path))
 	if err != nil {
 		return err
 	}
 	defer opened.close()
-	s := &scanner{ctx: f.ctx, from: opened, hash: sha256.New(), size: opened.left, script: strings.HasSuffix(file.name, ".sh")}
-	read := func() {
-		if err = use(s, s.size); err == nil {
-			err = drain(io.Discard, s)
+	size := opened.left
+	if keep && size > source.MaxSize {
+		return source.ErrTooLarge
+	}
+	if size >= largeFile && f.Slot != nil {
+		f.Slot.Release()
+		defer f.Slot.Acquire()
+	}
+	scanner := newScanner(f.ctx, opened, file.name)
+	if keep || likelyParsed(file.Path) && int64(f.retained)+size <= retainLimit {
+		content := make([]byte, size)
+		if _, err := io.ReadFull(scanner, content); err != nil {
+			return err
 		}
+		file.content = content
+		file.scan = scanner.finish()
+		f.retained += len(content)
+		return use(bytes.NewReader(content), size)
 	}
-	if s.size >= largeFile && f.Slow != nil {
-		f.Slow(read)
-	} else {
-		read()
+	if err := use(scanner, size); err != nil {
+		return err
 	}
-	if err == nil {
-		s.hash.Sum(s.sum[:0])
-		file.scan = &s.scan
+	if err := Copy(io.Discard, scanner); err != nil {
+		return err
 	}
-	return err
+	file.scan = scanner.finish()
+	return nil
 }
 
-// drain is io.Copy with a shared buffer.
-func drain(to io.Writer, from io.Reader) error {
+// likelyParsed guesses which files the rules will ask for, after a digest has
+// read them. A wrong guess costs one more read, and changes no result.
+func likelyParsed(rel string) bool {
+	switch path.Ext(rel) {
+	case ".sh", ".env", ".md":
+		return true
+	case ".py":
+		return !strings.HasPrefix(rel, "environment/")
+	}
+	return strings.HasSuffix(rel, "Dockerfile")
+}
+
+var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+
+// Copy is io.Copy with a shared buffer, as a dataset has very many small files.
+func Copy(to io.Writer, from io.Reader) error {
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
 	return err
 }
 
-func (f *Folder) scanned(file located) (*scan, error) {
+func readNothing(io.Reader, int64) error { return nil }
+
+// Scan returns what one pass over a regular file shows. It reads the file only if nothing has yet.
+func (f *Folder) Scan(file Entry) (*Scan, error) {
 	if file.scan != nil {
 		return file.scan, nil
 	}
-	err := f.pass(file, func(io.Reader, int64) error { return nil })
+	err := f.Read(file, readNothing)
 	return file.scan, err
 }
 
-func (f *Folder) regular(rel string) (located, error) {
+// regular returns the regular file that a path leads to.
+func (f *Folder) regular(rel string) (Entry, error) {
 	target := f.Resolve(rel)
 	if target.Outside || target.Kind == Missing && len(target.Links) > 0 {
-		return located{}, ErrBadLink
+		return Entry{}, ErrBadLink
 	}
-	file, err := f.find(target.Path)
+	file, err := f.Entry(target.Path)
 	switch {
 	case err != nil:
-		return located{}, source.Cause(err)
+		return Entry{}, source.Cause(err)
 	case file.kind != File:
-		return located{}, source.ErrNotRegular
+		return Entry{}, source.ErrNotRegular
 	}
-	return located{target.Path, file}, nil
+	return file, nil
 }
 
-func (f *Folder) load(file located) error {
-	if file.content != nil {
-		return nil
-	}
-	var content []byte
-	err := f.pass(file, func(from io.Reader, size int64) error {
-		if size > source.MaxSize {
-			return source.ErrTooLarge
-		}
-		content = make([]byte, size)
-		_, err := io.ReadFull(from, content)
-		return err
-	})
-	if err == nil {
-		file.content = content
-	}
-	return err
-}
-
-// Bytes returns a file of at most source.MaxSize. Errors read as what follows its name.
+// Bytes returns a file of at most source.MaxSize. Errors are worded to follow its name.
 func (f *Folder) Bytes(rel string) ([]byte, error) {
 	file, err := f.regular(rel)
 	if err != nil {
 		return nil, err
 	}
-	if err = f.load(file); err != nil && !errors.Is(err, source.ErrTooLarge) {
+	err = f.read(file, true, readNothing)
+	if err != nil && !errors.Is(err, source.ErrTooLarge) {
 		err = source.Cause(err)
 	}
 	return file.content, err
@@ -167,7 +143,7 @@ func (f *Folder) Stream(rel string, check func(io.Reader) error) (verdict, err e
 	if err != nil {
 		return nil, err
 	}
-	err = f.pass(file, func(content io.Reader, _ int64) error {
+	err = f.Read(file, func(content io.Reader, _ int64) error {
 		verdict = check(content)
 		return nil
 	})

@@ -14,6 +14,7 @@ type descriptor struct {
 	fd int
 	// left counts the bytes not yet read, which saves the read that finds the end.
 	left int64
+	mode uint32
 }
 
 // openRegular opens a file that a listing showed to be regular. The flags and
@@ -34,7 +35,7 @@ func openRegular(path string) (*descriptor, error) {
 		return nil, err
 	}
 	keepAccessTime(fd)
-	return &descriptor{fd, stat.Size}, nil
+	return &descriptor{fd: fd, left: stat.Size, mode: uint32(stat.Mode)}, nil //nolint:unconvert // 16 bits on macOS
 }
 
 func (d *descriptor) Read(buffer []byte) (int, error) {
@@ -63,7 +64,7 @@ func retry(call func() (int, error)) (int, error) {
 	}
 }
 
-func readDir(path string) ([]entry, error) {
+func readDir(path string) ([]node, error) {
 	fd, err := retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_DIRECTORY, 0) })
 	if err != nil {
 		return nil, err
@@ -72,9 +73,9 @@ func readDir(path string) ([]entry, error) {
 	dir := os.NewFile(uintptr(fd), path)
 	defer dir.Close()
 	listing, err := dir.ReadDir(-1)
-	entries := make([]entry, len(listing))
+	entries := make([]node, len(listing))
 	for i, each := range listing {
-		entries[i] = entry{name: each.Name(), kind: kindOf(each.Type())}
+		entries[i] = node{name: each.Name(), kind: kindOf(each.Type())}
 	}
 	return entries, err
 }
@@ -91,9 +92,9 @@ func kindOf(mode fs.FileMode) Kind {
 	return Special
 }
 
-// lstat returns the raw st_mode and the size of a path.
-func lstat(path string) (mode uint32, size int64, err error) {
+// lstatMode returns the raw st_mode of a path.
+func lstatMode(path string) (uint32, error) {
 	var stat unix.Stat_t
-	err = unix.Lstat(path, &stat)
-	return uint32(stat.Mode), stat.Size, err //nolint:unconvert // 16 bits on macOS
+	err := unix.Lstat(path, &stat)
+	return uint32(stat.Mode), err //nolint:unconvert // 16 bits on macOS
 }

@@ -84,10 +84,10 @@ func (n *Needs) set(id, value, hint string, path ...string) {
 }
 
 // Add takes in one task.
-func (n *Needs) Add(t *pipeline.Checked, planned *pipeline.Planned) {
+func (n *Needs) Add(t *pipeline.Planned) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	for _, need := range planned.Needs {
+	for _, need := range t.Needs {
 		n.addNeed(t.ID, need)
 	}
 	if t.NeedsBuilds {
@@ -96,7 +96,7 @@ func (n *Needs) Add(t *pipeline.Checked, planned *pipeline.Planned) {
 	for _, want := range t.Wants {
 		note(n.registries, strings.Replace(want.Ref.Host, "registry-1.docker.io", "docker.io", 1), t.ID)
 	}
-	for _, name := range t.Asked() {
+	for _, name := range t.Asked {
 		note(n.variables, name, t.ID)
 	}
 }

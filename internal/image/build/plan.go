@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -82,8 +82,8 @@ type Request struct {
 	MainWhy string
 	MainPos source.Pos
 	// Variables returns the variables of a build in which main has that name.
-	Variables      func(mainName string) *compose.Interpolator
-	TimeoutSeconds float64
+	Variables func(mainName string) *compose.Interpolator
+	Timeout   time.Duration
 }
 
 // Built lists the services that Gym builds, by their names in the Compose file.
@@ -119,10 +119,10 @@ func (p *Planner) Add(r Request) {
 	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // a link, which hashing reports
 		return
 	}
-	digest, err := r.Task.Folder.Context(r.Dir)
-	var inputs taskfs.Inputs
+	digest, err := r.Task.Context(r.Dir)
+	var inputs digests.Inputs
 	if err == nil {
-		inputs, err = r.Task.Folder.Inputs(r.Dir)
+		inputs, err = digests.ReadInputs(r.Task.Folder, r.Dir)
 	}
 	if err != nil {
 		p.refuseUnreadable(r, err)
@@ -137,7 +137,7 @@ func (p *Planner) Add(r Request) {
 	sound, names := map[string]*Build{}, map[string]string{}
 	for _, service := range services {
 		b := &Build{Key: own, Dir: r.Dir, Why: r.MainWhy, Pos: r.MainPos, Tree: inputs.Digest(nil)}
-		b.timeout = time.Duration(min(r.TimeoutSeconds, math.MaxInt32) * float64(time.Second))
+		b.timeout = r.Timeout
 		if service != compose.Main {
 			b.Service, b.Why, b.Pos = service, "it has a build section", r.Services.Get(service).Pair("build").Pos
 		}
@@ -146,7 +146,8 @@ func (p *Planner) Add(r Request) {
 		if other, clash := names[b.Name]; clash {
 			reader.refuse(finding.BuildInvalid, b.Pos, "would get the same image name as %q", other).Fix("rename one of the two services")
 		}
-		if names[b.Name] = service; reader.read() {
+		names[b.Name] = service
+		if reader.read() {
 			sound[service] = b
 		}
 		p.Findings = append(p.Findings, reader.findings...)
@@ -182,7 +183,7 @@ func (p *Planner) checkFolder(r Request) {
 
 // digestInputs sets a build's inputs digest, after those of the builds that it
 // draws on. It reports false if one of them is unsound.
-func (p *Planner) digestInputs(sound map[string]*Build, service string, built []string, inputs taskfs.Inputs, waiting []string) bool {
+func (p *Planner) digestInputs(sound map[string]*Build, service string, built []string, inputs digests.Inputs, waiting []string) bool {
 	b := sound[service]
 	if b == nil || b.Inputs != "" {
 		return b != nil

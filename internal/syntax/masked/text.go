@@ -4,6 +4,7 @@
 package masked
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -15,8 +16,10 @@ type Text struct {
 }
 
 type span struct {
-	start, end     int
-	name           string
+	start, end int
+	name       string
+	// shown stands for a hidden span in the place of ${name}, if it is set.
+	shown          string
 	hidden, secret bool
 }
 
@@ -34,6 +37,14 @@ func Hidden(name, value string) Text { return Plain(value).HideAs(name) }
 // Secret returns hidden text that is also listed by Secrets.
 func Secret(name, value string) Text {
 	return Text{value, []span{{end: len(value), name: name, hidden: true, secret: true}}}
+}
+
+// Shown returns text that prints as shown, for a value that was put together from texts with hidden parts.
+func Shown(value, shown string) Text {
+	if value == shown {
+		return Plain(value)
+	}
+	return Text{value, []span{{end: len(value), name: "...", shown: shown, hidden: true}}}
 }
 
 // LooksSecret reports whether a variable's name suggests a credential.
@@ -65,7 +76,7 @@ func (t Text) String() string {
 	done := 0
 	for _, s := range t.spans {
 		if s.hidden && s.start >= done && s.end > s.start {
-			shown.WriteString(t.Value[done:s.start] + "${" + s.name + "}")
+			shown.WriteString(t.Value[done:s.start] + cmp.Or(s.shown, "${"+s.name+"}"))
 			done = s.end
 		}
 	}
@@ -112,6 +123,37 @@ func (t Text) Uses(name string) bool {
 	return slices.ContainsFunc(t.spans, func(s span) bool { return s.name == name })
 }
 
+// Rebind returns t with a new value for a tracked variable, wherever t draws on its old one.
+func (t Text) Rebind(name, old, now string) Text {
+	var value strings.Builder
+	// ends holds where each occurrence of the old value ends.
+	var ends []int
+	done := 0
+	for _, s := range t.spans {
+		for from := max(s.start, done); s.name == name && old != "" && from < s.end; from = done {
+			i := strings.Index(t.Value[from:s.end], old)
+			if i < 0 {
+				break
+			}
+			value.WriteString(t.Value[done : from+i])
+			value.WriteString(now)
+			done = from + i + len(old)
+			ends = append(ends, done)
+		}
+	}
+	value.WriteString(t.Value[done:])
+	moved := func(offset int) int {
+		before, _ := slices.BinarySearch(ends, offset+1)
+		return min(offset+before*(len(now)-len(old)), value.Len())
+	}
+	spans := slices.Clone(t.spans)
+	for i, s := range spans {
+		spans[i].end = moved(s.end)
+		spans[i].start = min(moved(s.start), spans[i].end)
+	}
+	return Text{value.String(), spans}
+}
+
 // Slice returns t.Value[from:to] with its origins.
 func (t Text) Slice(from, to int) Text {
 	part := Text{Value: t.Value[from:to]}
@@ -138,7 +180,8 @@ func (t Text) SplitN(separator string, n int) []Text {
 	var parts []Text
 	for more := true; more && len(parts) < n-1; {
 		var part Text
-		if part, t, more = t.Cut(separator); !more {
+		part, t, more = t.Cut(separator)
+		if !more {
 			return append(parts, part)
 		}
 		parts = append(parts, part)

@@ -1,29 +1,36 @@
-package prepare
+package pipeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/guard"
 )
 
 // keepShard narrows the selection to one shard. Every shard works the whole
 // split out for itself, so none has to talk to another.
-func (r *run) keepShard(ctx context.Context) error {
-	contexts := make([][]string, len(r.checker.Selected))
-	// A task that crashes here has no context, and its own shard reports it.
-	if _, err := r.checker.Each(ctx, r.Jobs, func(i int, t *pipeline.Loaded) { contexts[i] = t.Contexts() }); err != nil {
-		return err
+func (p *Pipeline) keepShard(ctx context.Context) error {
+	if p.options.Shards <= 1 {
+		return nil
 	}
+	contexts := make([][]string, len(p.Selected))
+	err := p.cpus.each(ctx, len(p.Selected), func(i int) {
+		// A task that crashes here has no context, and its own shard reports it.
+		_ = guard.Run(func() error {
+			contexts[i] = p.Load(ctx, p.Selected[i]).contexts()
+			return nil
+		})
+	})
 	var kept []dataset.Entry
-	for i, shard := range split(contexts, r.Shards) {
-		if shard == r.Shard-1 {
-			kept = append(kept, r.checker.Selected[i])
+	for i, shard := range split(contexts, p.options.Shards) {
+		if shard == p.options.Shard-1 {
+			kept = append(kept, p.Selected[i])
 		}
 	}
-	r.checker.Selected = kept
-	return nil
+	p.Selected = kept
+	return cmp.Or(err, ctx.Err())
 }
 
 // split returns each task's shard, from 0, given the build contexts of each.

@@ -1,4 +1,4 @@
-package prepare
+package pipeline
 
 import (
 	"context"
@@ -8,9 +8,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/pipeline"
 )
 
 // gauge remembers the most that it held at once.
@@ -34,10 +31,13 @@ func (g *gauge) during(d time.Duration) {
 func TestAWaitingTaskHoldsNoSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var working, waiting gauge
+		slots := make(cpuSlots, 3)
 		runs := make([]int, 3*maxWaiting)
-		err := runPool(t.Context(), 3, len(runs), func(i int, aside func(func())) {
+		err := slots.each(t.Context(), len(runs), func(i int) {
 			working.during(time.Millisecond)
-			aside(func() { waiting.during(time.Minute) })
+			slots.Release()
+			waiting.during(time.Minute)
+			slots.Acquire()
 			working.during(time.Millisecond)
 			runs[i]++
 		})
@@ -47,10 +47,10 @@ func TestAWaitingTaskHoldsNoSlot(t *testing.T) {
 	})
 }
 
-func TestThePoolStopsWithItsContext(t *testing.T) {
+func TestNoTaskBeginsAfterTheContextHasEnded(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	started := 0
-	err := runPool(ctx, 1, 100, func(int, func(func())) {
+	err := make(cpuSlots, 1).each(ctx, 100, func(int) {
 		started++
 		cancel()
 	})
@@ -59,20 +59,20 @@ func TestThePoolStopsWithItsContext(t *testing.T) {
 	}
 }
 
-func TestAPanicCostsItsTaskAlone(t *testing.T) {
-	r := &run{checker: &pipeline.Checker{Dataset: &dataset.Dataset{}, Selected: []dataset.Entry{{ID: "a", Path: "a"}, {ID: "b", Path: "b"}}}, tasks: make([]Task, 2)}
-	err := runPool(t.Context(), 1, 2, func(i int, aside func(func())) {
-		r.guard(i, func() {
-			if i == 0 {
-				aside(func() { panic("a value from the environment") })
+func TestTurnsGoByIndexWhoeverIsReadyFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = 2 * maxWaiting
+		slots, order := make(cpuSlots, 4), newTurns(count)
+		var taken []int
+		err := slots.each(t.Context(), count, func(i int) {
+			defer order.end(i)
+			time.Sleep(time.Duration(i*7919%13) * time.Second)
+			if i%3 != 0 && order.await(t.Context(), i, slots) == nil {
+				taken = append(taken, i)
 			}
-			r.tasks[i].Status = Ready
 		})
+		if err != nil || len(taken) != count*2/3 || !slices.IsSorted(taken) {
+			t.Errorf("%v: turns were taken as %v", err, taken)
+		}
 	})
-	if err != nil || r.tasks[0].Status != Skipped || r.tasks[1].Status != Ready {
-		t.Fatalf("%v: %+v", err, r.tasks)
-	}
-	if got := r.tasks[0].Findings[0].Message; got != "checking the task crashed this program (string)" {
-		t.Errorf("the message is %q", got)
-	}
 }

@@ -1,0 +1,79 @@
+package taskfs
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"hash"
+	"strings"
+)
+
+// Scan is what one pass over a file shows.
+type Scan struct {
+	Sum [sha256.Size]byte
+	// LFSPointer is set if Git LFS left a pointer in the place of the data.
+	LFSPointer bool
+	// CRLF is set if the file's name ends in .sh, and a line of it in CRLF.
+	CRLF bool
+
+	mode uint32
+}
+
+const (
+	lfsPrefix = "version https://git-lfs.github.com/spec/"
+	// lfsLimit is the size under which Git LFS looks for a pointer.
+	lfsLimit = 1024
+)
+
+// IsLFSPointer reports whether the whole content of a file is a Git LFS pointer.
+func IsLFSPointer(content []byte) bool {
+	return len(content) < lfsLimit && bytes.HasPrefix(content, []byte(lfsPrefix))
+}
+
+// scanner fills a Scan from the bytes that pass through it.
+type scanner struct {
+	scan     Scan
+	ctx      context.Context
+	file     *descriptor
+	size     int64
+	hash     hash.Hash
+	isScript bool
+	lastByte byte
+}
+
+func newScanner(ctx context.Context, file *descriptor, name string) *scanner {
+	return &scanner{
+		scan:     Scan{mode: file.mode},
+		ctx:      ctx,
+		file:     file,
+		size:     file.left,
+		hash:     sha256.New(),
+		isScript: strings.HasSuffix(name, ".sh"),
+	}
+}
+
+func (s *scanner) Read(buffer []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := s.file.Read(buffer)
+	if n == 0 {
+		return 0, err
+	}
+	chunk := buffer[:n]
+	s.hash.Write(chunk)
+	if int64(n) == s.size && IsLFSPointer(chunk) {
+		s.scan.LFSPointer = true
+	}
+	if s.isScript && (s.lastByte == '\r' && chunk[0] == '\n' || bytes.Contains(chunk, []byte("\r\n"))) {
+		s.scan.CRLF = true
+	}
+	s.lastByte = chunk[n-1]
+	return n, err
+}
+
+// finish returns the scan of a file that was read to its end.
+func (s *scanner) finish() *Scan {
+	s.hash.Sum(s.scan.Sum[:0])
+	return &s.scan
+}

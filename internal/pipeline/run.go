@@ -1,0 +1,166 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gym-prepare/gym/internal/compose/group"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Visitor receives the result of each task, with the task's index in Selected.
+// It is called from several goroutines. Whatever it does not keep is freed.
+type Visitor func(index int, result *Result)
+
+// Result is a task that has been through every stage.
+type Result struct {
+	*Planned
+	// Findings holds those of all stages, by place, with --ignore applied.
+	Findings finding.List
+	// Crashed is set if the task crashed this program. Its one finding then says so, and little else is known.
+	Crashed bool
+}
+
+// run is the state of one pass over the selected tasks.
+type run struct {
+	*Pipeline
+	visit Visitor
+	// claims orders the tasks' claims on builds: the first task by id owns a shared build.
+	claims *turns
+	begun  atomic.Int64
+
+	mutex sync.Mutex
+	// awaitingBuilds holds the tasks that go on once the builders have run.
+	awaitingBuilds []*pending
+}
+
+// pending is a task in the Images stage.
+type pending struct {
+	*Checked
+	index int
+	found Images
+	// claim is nil if the task needs no build.
+	claim *build.Claim
+}
+
+// Run takes every selected task through the stages. An error means that the
+// run could not finish. Finished fetches and builds are recorded even then.
+func (p *Pipeline) Run(ctx context.Context, visit Visitor) error {
+	r := &run{Pipeline: p, visit: visit, claims: newTurns(len(p.Selected))}
+	group, working := errgroup.WithContext(ctx)
+	finished := make(chan struct{})
+	if saver := p.resolver.Saver; saver != nil {
+		group.Go(func() error { return saver.Run(working, finished) })
+	}
+	group.Go(func() error {
+		defer close(finished)
+		return r.all(working)
+	})
+	err := group.Wait()
+	return cmp.Or(ctx.Err(), err)
+}
+
+func (r *run) all(ctx context.Context) error {
+	total := len(r.Selected)
+	r.options.Progress("tasks", 0, total)
+	err := r.cpus.each(ctx, total, func(index int) {
+		defer r.claims.end(index)
+		r.guard(index, func() { r.begin(ctx, index) })
+		r.options.Progress("tasks", int(r.begun.Add(1)), total)
+	})
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	// Builds start only now, since a build's record names all the tasks that share it.
+	if err := r.build(ctx); err != nil {
+		return err
+	}
+	slices.SortFunc(r.awaitingBuilds, func(a, b *pending) int { return a.index - b.index })
+	return r.cpus.each(ctx, len(r.awaitingBuilds), func(i int) {
+		task := r.awaitingBuilds[i]
+		r.awaitingBuilds[i] = nil
+		r.guard(task.index, func() { r.finish(ctx, task) })
+	})
+}
+
+// begin takes a task as far as it can go before any builder runs.
+func (r *run) begin(ctx context.Context, index int) {
+	task := &pending{Checked: r.Check(r.Load(ctx, r.Selected[index])), index: index}
+	if r.policy.recordsOnly {
+		task.found = r.RecordedImages(task.Checked)
+		r.finish(ctx, task)
+		return
+	}
+	if !task.NeedsBuilds {
+		r.claims.end(index)
+	}
+	task.found = r.fetchImages(ctx, task.Checked)
+	if task.NeedsBuilds {
+		if r.claims.await(ctx, index, r.cpus) != nil {
+			return
+		}
+		task.claim = r.claimBuilds(task.Checked, task.found)
+		r.claims.end(index)
+	}
+	if task.claim == nil || !task.claim.Waits() {
+		r.finish(ctx, task)
+		return
+	}
+	task.Folder.Release()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.awaitingBuilds = append(r.awaitingBuilds, task)
+}
+
+// finish takes a task whose images are settled through the remaining stages.
+func (r *run) finish(ctx context.Context, task *pending) {
+	found := task.found
+	if task.claim != nil {
+		found = r.addBuiltImages(ctx, found, task.claim)
+	}
+	planned := r.Plan(task.Checked, found)
+	if slices.ContainsFunc(planned.Needs, func(need group.Need) bool { return !need.Block.Traits().Known }) {
+		r.report(finding.New(finding.ProviderUnknown, source.Pos{}, "no sandbox provider is named, so what the groups need of one is not checked").
+			Fix("pass --sandbox opensandbox, with your deployment's --config"))
+	}
+	r.visit(task.index, &Result{Planned: planned, Findings: r.weigh(planned.Findings).Sorted()})
+}
+
+// weigh gives findings the severity that they have in this run.
+func (p *Pipeline) weigh(findings finding.List) finding.List {
+	weighed := slices.Clone(findings)
+	for i, f := range weighed {
+		if f.Rule == finding.ConfigPlaceholder {
+			changed := *f
+			weighed[i] = changed.WithSeverity(p.policy.placeholder)
+		}
+	}
+	return weighed.Ignoring(p.ignored)
+}
+
+// guard runs work for one task. If that crashes, the task gets a result that says so, and the others go on.
+func (r *run) guard(index int, work func()) {
+	err := guard.Run(func() error {
+		work()
+		return nil
+	})
+	crash, crashed := errors.AsType[*guard.Crash](err)
+	if !crashed {
+		return
+	}
+	entry := r.Selected[index]
+	failure := finding.New(finding.TaskUnreadable, source.In(entry.Path), "checking the task crashed this program (%s)", crash.Cause).
+		Fix("report it as a bug, with the task's files")
+	nothing := &Planned{Checked: &Checked{Loaded: &Loaded{Task: &dataset.Task{Entry: entry}, Mode: None}}}
+	r.visit(index, &Result{Planned: nothing, Findings: finding.List{failure}, Crashed: true})
+}

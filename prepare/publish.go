@@ -1,0 +1,95 @@
+package prepare
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/fix"
+	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// publisher turns the driver's results into the report's types. It copies what
+// it needs out of the tasks' files, which can then be freed.
+type publisher struct {
+	pipeline *pipeline.Pipeline
+	// withPlans gives each ready task its Plan and Extras, with process values in them if reveal is set.
+	withPlans bool
+	reveal    bool
+}
+
+func (p publisher) task(result *pipeline.Result) Task {
+	task := Task{
+		ID:      result.ID,
+		Path:    result.Path,
+		Mode:    string(result.Mode),
+		Compose: result.Group,
+		Images:  append([]string{}, result.Pulls...),
+	}
+	if result.Hash != "" {
+		task.Digest = "sha256:" + result.Hash
+	}
+	findings := result.Findings
+	if p.withPlans && statusOf(findings) == Ready {
+		extras, failures := p.pipeline.Extras(result.Planned)
+		task.Plan = result.Document().JSON(p.reveal)
+		task.Extras = extras.JSON(p.reveal)
+		findings = append(findings, failures...)
+	}
+	task.Status = statusOf(findings)
+	task.Findings = p.findings(findings, fix.Repairable(result.Checked, findings))
+	return task
+}
+
+func statusOf(findings finding.List) Status {
+	switch {
+	case findings.Has(finding.Error):
+		return Skipped
+	case findings.Has(finding.Unchecked):
+		return Unchecked
+	}
+	return Ready
+}
+
+func (p publisher) findings(findings finding.List, repairable map[*finding.Finding]bool) []Finding {
+	published := make([]Finding, len(findings))
+	for i, f := range findings {
+		published[i] = Finding{
+			Rule:       f.Rule.ID,
+			Severity:   Severity(f.Severity),
+			Owner:      string(f.Owner()),
+			Service:    f.Service,
+			Line:       f.Pos.Line,
+			Column:     f.Pos.Column,
+			Message:    p.portable(f.Message),
+			Fix:        p.portable(f.Remedy) + f.Pos.InvisibleCause(),
+			Repairable: repairable[f],
+		}
+		if file := f.Pos.File; file != nil {
+			published[i].File = p.fromRoot(file)
+			published[i].Source = file.Quote(f.Pos.Line)
+		}
+	}
+	return published
+}
+
+// portable takes the dataset's own place out of a text, where ${CONTEXT_DIR} put
+// it. A checkout elsewhere then gives the same report.
+func (p publisher) portable(text string) string {
+	return strings.ReplaceAll(text, `"`+p.pipeline.Dataset.Root+"/", `"`)
+}
+
+// fromRoot returns a file's path from the dataset's root. The operator's files are named from the working directory.
+func (p publisher) fromRoot(file *source.File) string {
+	if !file.Deployment {
+		return file.Name
+	}
+	path, err := taskfs.Real(file.Name)
+	if err != nil {
+		return file.Name
+	}
+	rel, _ := filepath.Rel(p.pipeline.Dataset.Root, path) // both are absolute
+	return rel
+}
