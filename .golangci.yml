@@ -58,7 +58,7 @@ linters:
             - pkg: github.com/gym-prepare/gym/internal/images
             - pkg: github.com/gym-prepare/gym/internal/plan
         the-product-holds-no-test-code:
-          files: ["!$test", "!**/internal/{demo,testkit}/**"]
+          files: ["!$test", "!**/internal/{demo,testkit}/**", "!**/internal/sandbox/sandboxtest/**"]
           deny:
             - pkg: github.com/gym-prepare/gym/internal/test
             - pkg: github.com/compose-spec/compose-go/v2/loader

@@ -25,6 +25,8 @@ func main() {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signals = append(signals, syscall.SIGHUP)
 	}
+	// Without this, a write to a closed pipe, as in `gym ... | head`, would end the program at once and leave its builders running.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	// A second interrupt ends the program at once.
 	context.AfterFunc(ctx, stop)

@@ -43,6 +43,7 @@ With --baseline, only new findings count.
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
+	f.bindDepths(command)
 	f.bindReport(command, "write the report in every format to this `folder`")
 	command.Flags().StringVar(&baseline, "baseline", "", "an earlier report.json `file`; its findings do not count")
 	accept(command, "no-build")

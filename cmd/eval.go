@@ -66,6 +66,7 @@ Exit status:
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
+	f.bindDepths(command)
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
 	flags := command.Flags()

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,13 +41,15 @@ func (f *runFlags) bindSelection(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringArrayVar(&f.OnlyTasks, "only-tasks", nil, "take only the tasks whose id matches one of these comma-separated `globs`")
 	flags.StringArrayVar(&f.ExcludeTasks, "exclude-tasks", nil, "leave out the tasks whose id matches one of these comma-separated `globs`")
+	flags.StringVar(&f.ChangedSince, "changed-since", "", "take only the tasks that differ from the merge base with this git `ref`")
 	flags.IntVar(&f.Jobs, "jobs", 0, "tasks checked at once (default: the CPUs)")
 }
 
 func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
-	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence a `rule`'s warnings, or make a warning of an error that Gym finds only at episode start; repeatable")
+	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, for all tasks or those that match; an error that Gym's prepare would not find becomes a warning; repeatable")
+	flags.StringVar(&f.Node, "node", "", "the largest sandbox that the cluster can give, as `cpus=N,memory=SIZE,gpus=N`")
 	flags.StringVar(&f.at, "at", "prepare", "whose check to make: prepare, or seed for the server's at episode start (offline, no record written)")
 	flags.BoolVar(&f.Offline, "offline", false, "ask no registry and build nothing; use the records")
 	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
@@ -54,7 +57,7 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags.IntVar(&f.RegistryJobs, "registry-jobs", 16, "images read from one registry at once")
 	flags.DurationVar(&f.RegistryWait, "registry-wait", time.Minute, "how long one image may spend on retries")
 	complete(command, "at", "prepare", "seed")
-	complete(command, "ignore", ruleIDs()...)
+	complete(command, "ignore", finding.IDs()...)
 }
 
 func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
@@ -67,6 +70,17 @@ func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
 	flags.StringVar(&f.out, "out", "", outUsage)
 	flags.StringVar(&f.shard, "shard", "", "take only part `I/N` of the tasks; those that share a build stay together")
 	complete(command, "format", formats...)
+}
+
+// bindDepths adds the flags that look further than a task's files.
+func (f *runFlags) bindDepths(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images, for the programs and users that the episode needs")
+	flags.StringVar(&f.Trial, "trial", "", "also run each task that has no error, `where`: local (Docker or Podman) or cluster")
+	flags.IntVar(&f.TrialJobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
+	flags.IntVar(&f.TrialRepeats, "trial-repeats", 1, "runs of each solution")
+	flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
+	complete(command, "trial", "local", "cluster")
 }
 
 func (f *runFlags) bindBuilds(command *cobra.Command) {
@@ -113,6 +127,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	if f.RegistryWait == 0 {
 		f.RegistryWait = -1 // to the library, zero means the default
 	}
+	f.CacheDir, _ = a.env.ExpandHome(cmp.Or(f.CacheDir, a.defaultCacheDir()))
 	f.Env = a.Env
 	f.DockerLogin = true
 	f.Log = a.console.say

@@ -40,6 +40,7 @@ func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.O
 		output.Dir, _ = a.env.ExpandHome(output.Dir)
 		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), cmp.Or(output.Clear(), err)
 	}
+	f.TrialDir = output.Dir
 	if err == nil && output.Baseline != "" {
 		f.Baseline, err = report.ReadBaseline(output.Baseline)
 	}

@@ -21,8 +21,9 @@ import (
 // absent, as a runner would not see them there, and so are --write and --reveal.
 func settingNames() []string {
 	return []string{
-		"at", "baseline", "build-jobs", "builder", "env-allow", "format", "ignore", "jobs", "no-build", "offline", "out", "refresh",
-		"registry-jobs", "registry-mirror", "registry-wait", "runner", "shard", "strict",
+		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "env-allow", "format", "ignore", "inspect",
+		"jobs", "no-build", "node", "offline", "out", "refresh", "registry-jobs", "registry-mirror", "registry-wait",
+		"runner", "shard", "strict", "trial", "trial-jobs", "trial-repeats",
 	}
 }
 
@@ -30,16 +31,26 @@ func settingNames() []string {
 const flagOnly = "flag-only"
 
 func (a *app) settingsFile() string {
-	switch home := a.env["HOME"]; {
-	case filepath.IsAbs(a.env["XDG_CONFIG_HOME"]):
-		return filepath.Join(a.env["XDG_CONFIG_HOME"], "gym/settings.yaml")
+	return a.userPath("XDG_CONFIG_HOME", ".config", "Library/Application Support", "gym/settings.yaml")
+}
+
+func (a *app) defaultCacheDir() string {
+	return a.userPath("XDG_CACHE_HOME", ".cache", "Library/Caches", "gym")
+}
+
+// userPath returns a path in one of the user's standard folders, or "" if there is no home.
+// The os package has these too, but reads the real environment and not the one that we were given.
+func (a *app) userPath(variable, onLinux, onMacOS, name string) string {
+	home := a.env["HOME"]
+	switch {
+	case filepath.IsAbs(a.env[variable]):
+		return filepath.Join(a.env[variable], name)
 	case home == "":
 		return ""
 	case runtime.GOOS == "darwin":
-		return filepath.Join(home, "Library/Application Support/gym/settings.yaml")
-	default:
-		return filepath.Join(home, ".config/gym/settings.yaml")
+		return filepath.Join(home, onMacOS, name)
 	}
+	return filepath.Join(home, onLinux, name)
 }
 
 func (a *app) readSettings() (*viper.Viper, error) {

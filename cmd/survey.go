@@ -16,7 +16,7 @@ func (f *runFlags) bindSurvey(command *cobra.Command) {
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
-	accept(command, "strict", "ignore", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
+	accept(command, "strict", "ignore", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
 }
 
 // openSurvey opens the dataset for a command that asks no registry.
@@ -32,13 +32,14 @@ func (f *runFlags) openSurvey(a *app, command *cobra.Command, words []string) (*
 // surveyOptions returns what selects and shapes the tasks, from flags that are resolved.
 func (f *runFlags) surveyOptions(a *app) pipeline.Options {
 	return pipeline.Options{
-		Purpose:  pipeline.Survey,
-		Target:   f.Target,
-		Only:     f.OnlyTasks,
-		Exclude:  f.ExcludeTasks,
-		EnvAllow: f.EnvAllow,
-		Jobs:     max(f.Jobs, 0),
-		Log:      f.Log,
+		Purpose:      pipeline.Survey,
+		Target:       f.Target,
+		Only:         f.OnlyTasks,
+		Exclude:      f.ExcludeTasks,
+		ChangedSince: f.ChangedSince,
+		EnvAllow:     f.EnvAllow,
+		Jobs:         max(f.Jobs, 0),
+		Log:          f.Log,
 		Config: deployment.Sources{
 			Sandbox:    f.Sandbox,
 			Files:      f.Configs,

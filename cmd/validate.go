@@ -39,6 +39,7 @@ list the tasks that are left out in skipped.json.
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
+	f.bindDepths(command)
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	return command

@@ -25,6 +25,8 @@ const (
 	Audit
 	// Plan fills in each ready task's Plan and Extras. It builds and writes nothing.
 	Plan
+	// Try is one trial for a task's author. It remembers no pass and, with no repository, builds into the local engine.
+	Try
 )
 
 // Options configure a run. The zero value validates the working directory with an empty environment.
@@ -40,6 +42,8 @@ type Options struct {
 	OnlyTasks, ExcludeTasks []string
 	// Shard selects one of Shards parts of the selected tasks, counted from 1.
 	Shard, Shards int
+	// ChangedSince, if set, is a git ref. Only the tasks that differ from the merge base with it are selected.
+	ChangedSince string
 	// Agent, if set, must be one that the dataset allows.
 	Agent string
 
@@ -51,8 +55,8 @@ type Options struct {
 	ServerEnv bool
 	// AtSeed makes the server's own check: it implies ServerEnv and Offline, and writes nothing.
 	AtSeed bool
-	// Ignore holds the ids of rules whose warnings and notes are dropped. An
-	// error that Gym finds only at the start of an episode becomes a warning.
+	// Ignore holds RULE, or RULE:GLOB for some tasks. The rule's warnings and notes are
+	// dropped. Its errors become warnings, unless Gym's prepare would refuse the task.
 	Ignore []string
 	// Baseline is an earlier report. The findings that it has are marked Known.
 	Baseline *Report
@@ -79,12 +83,26 @@ type Options struct {
 	// BuildLogs is the folder for builders' logs. If it is empty, none are kept.
 	BuildLogs string
 
+	// Node is the largest sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N.
+	Node string
+	// Inspect also reads the layers of the tasks' images.
+	Inspect bool
+	// Trial is "local" or "cluster" to also run each task that has no error.
+	Trial string
+	// TrialJobs bounds the trials at a time, TrialRepeats counts the runs of each
+	// solution, and TrialLimit caps the tasks that are tried. Zero means the default.
+	TrialJobs, TrialRepeats, TrialLimit int
+	// TrialDir is the folder for trials.json and the episodes' logs. If it is empty, none are kept.
+	TrialDir string
+	// CacheDir keeps layer indexes and passed trials between runs. If it is empty, nothing is kept.
+	CacheDir string
+
 	// Jobs, RegistryJobs and BuildJobs bound the tasks checked, the reads from one
 	// registry, and the builds, at a time. Defaults: the CPUs, 16, and 2.
 	Jobs, RegistryJobs, BuildJobs int
 
 	// Progress, Log and Debug may be nil, and are called from several goroutines.
-	// A stage is "tasks" or "builds". Log gets what a waiting user should see.
+	// A stage is such as "tasks" or "builds". Log gets what a waiting user should see.
 	Progress   func(stage string, done, total int)
 	Log, Debug func(message string)
 }
@@ -103,15 +121,17 @@ func (o *Options) forPipeline() pipeline.Options {
 		Evaluate: pipeline.Evaluate,
 		Audit:    pipeline.Audit,
 		Plan:     pipeline.Plan,
+		Try:      pipeline.Try,
 	}
 	return pipeline.Options{
-		Purpose:   purposes[o.Purpose],
-		Viewpoint: viewpoint,
-		Target:    o.Target,
-		Only:      o.OnlyTasks,
-		Exclude:   o.ExcludeTasks,
-		Shard:     o.Shard,
-		Shards:    o.Shards,
+		Purpose:      purposes[o.Purpose],
+		Viewpoint:    viewpoint,
+		Target:       o.Target,
+		Only:         o.OnlyTasks,
+		Exclude:      o.ExcludeTasks,
+		Shard:        o.Shard,
+		Shards:       o.Shards,
+		ChangedSince: o.ChangedSince,
 		Config: deployment.Sources{
 			Sandbox:    o.Sandbox,
 			Files:      o.Configs,
@@ -133,6 +153,10 @@ func (o *Options) forPipeline() pipeline.Options {
 		},
 		Builds:   pipeline.BuildOptions{Off: o.NoBuild, Builder: o.Builder, LogDir: o.BuildLogs, Jobs: o.BuildJobs},
 		Jobs:     o.Jobs,
+		Node:     o.Node,
+		Inspect:  o.Inspect,
+		Trial:    pipeline.TrialOptions{On: o.Trial, Jobs: o.TrialJobs, Repeats: o.TrialRepeats, Limit: o.TrialLimit, Dir: o.TrialDir},
+		CacheDir: o.CacheDir,
 		Progress: o.Progress,
 		Log:      o.Log,
 		Debug:    o.Debug,

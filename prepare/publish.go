@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/fix"
 	"github.com/gym-prepare/gym/internal/pipeline"
@@ -31,6 +32,12 @@ func (p publisher) task(result *pipeline.Result) Task {
 	if result.Hash != "" {
 		task.Digest = "sha256:" + result.Hash
 	}
+	if e := result.Episode; e != nil && !e.GroupUnknown {
+		task.Resources = resourcesOf(e)
+	}
+	if tried := result.Trial; tried != nil {
+		task.Trial = &Trial{Reward: tried.Reward, Untouched: tried.Untouched}
+	}
 	findings := result.Findings
 	if p.withPlans && statusOf(findings) == Ready {
 		extras, failures := p.pipeline.Extras(result.Planned)
@@ -41,6 +48,17 @@ func (p publisher) task(result *pipeline.Result) Task {
 	task.Status = statusOf(findings)
 	task.Findings = p.findings(findings, fix.Repairable(result.Checked, findings))
 	return task
+}
+
+func resourcesOf(e *episode.Episode) *Resources {
+	total := episode.ResourcesOf(e.Sandboxes...)
+	return &Resources{
+		Sandboxes: total.Sandboxes,
+		CPUs:      total.CPUs,
+		MemoryMB:  int64(total.MemoryMB),
+		StorageMB: int64(total.StorageMB),
+		GPUs:      int64(total.GPUs),
+	}
 }
 
 func statusOf(findings finding.List) Status {
@@ -65,6 +83,8 @@ func (p publisher) findings(findings finding.List, repairable map[*finding.Findi
 			Column:     f.Pos.Column,
 			Message:    p.portable(f.Message),
 			Fix:        p.portable(f.Remedy) + f.Pos.InvisibleCause(),
+			Detail:     f.Detail,
+			Cause:      string(f.Cause),
 			Repairable: repairable[f],
 		}
 		if file := f.Pos.File; file != nil {

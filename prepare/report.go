@@ -15,9 +15,11 @@ const Format = 1
 
 // Report is the outcome of a run. It holds no times, so equal input gives an equal report.
 type Report struct {
-	Format  int     `json:"format"`
-	Dataset string  `json:"dataset"`
-	Summary Summary `json:"summary"`
+	Format  int    `json:"format"`
+	Dataset string `json:"dataset"`
+	// Depths says what the run looked at: "files", and also "images" or "trial". A report without it went to none of them.
+	Depths  []string `json:"depths,omitempty"`
+	Summary Summary  `json:"summary"`
 	// Findings concern the whole run.
 	Findings []Finding `json:"findings"`
 	// Tasks holds the selected tasks, by id.
@@ -63,11 +65,31 @@ type Task struct {
 	// Compose is set if the task is a group of services.
 	Compose bool `json:"compose"`
 	// Images are those that the task's episodes start, pinned where Gym pins them.
-	Images   []string  `json:"images"`
+	Images []string `json:"images"`
+	// Resources is nil if the task is too broken to say.
+	Resources *Resources `json:"resources,omitempty"`
+	// Trial is nil unless the task was tried.
+	Trial    *Trial    `json:"trial,omitempty"`
 	Findings []Finding `json:"findings"`
 	// Plan is the group as the server will run it, and Extras the tool servers
 	// and first prompt. They are set only for a ready task of a Plan run.
 	Plan, Extras json.RawMessage `json:"-"`
+}
+
+// Resources is what a task's group takes of a cluster, with Gym's defaults for the sandboxes that ask for no size.
+type Resources struct {
+	Sandboxes int     `json:"sandboxes"`
+	CPUs      float64 `json:"cpus"`
+	MemoryMB  int64   `json:"memory_mb"`
+	StorageMB int64   `json:"storage_mb"`
+	GPUs      int64   `json:"gpus"`
+}
+
+// Trial holds the rewards of a task's trial. Each is nil where there was none.
+type Trial struct {
+	// Reward is that of the reference solution, and Untouched that of doing nothing.
+	Reward    *float64 `json:"reward"`
+	Untouched *float64 `json:"untouched"`
 }
 
 // Severity says what a finding does to its task.
@@ -93,6 +115,11 @@ type Finding struct {
 	Column  int    `json:"column,omitempty"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
+	// Detail holds the last lines of a failed build or command, with line breaks between them.
+	Detail string `json:"detail,omitempty"`
+	// Cause says why something is unchecked, where that is known: "outage" for a registry, builder, engine or cluster that
+	// did not answer, "not-asked" for what the options ruled out, and "unjudgeable" for what this machine can never judge.
+	Cause string `json:"cause,omitempty"`
 	// Repairable is set if `gym dataset fix` has a repair for it.
 	Repairable bool `json:"repairable,omitempty"`
 	// Known is set if the baseline has it too.
@@ -121,7 +148,11 @@ func (r *Report) LeftOut() skipped.Reasons {
 			if f.Line > 0 {
 				where += fmt.Sprint(":", f.Line)
 			}
-			lines = append(lines, strings.TrimPrefix(fmt.Sprintf("%s: %s; %s [%s]", where, f.Message, f.Fix, f.Rule), ": "))
+			message := f.Message
+			if f.Detail != "" {
+				message += ": " + strings.ReplaceAll(f.Detail, "\n", " | ")
+			}
+			lines = append(lines, strings.TrimPrefix(fmt.Sprintf("%s: %s; %s [%s]", where, message, f.Fix, f.Rule), ": "))
 		}
 		if len(lines) > 0 {
 			reasons[task.ID] = strings.Join(lines, "\n")

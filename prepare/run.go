@@ -21,6 +21,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	report := &Report{
 		Format:  Format,
 		Dataset: tasks.Dataset.Name,
+		Depths:  tasks.Depths(),
 		Root:    tasks.Dataset.Root,
 		Tasks:   make([]Task, len(tasks.Selected)),
 	}
@@ -32,7 +33,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	report.Summary = summarize(report.Tasks)
 	report.Pins = pinsOf(tasks.Moves())
 	if options.Baseline != nil {
-		ran := func(id string) bool { return tasks.Ran(finding.Lookup(id)) }
+		ran := func(id string) bool { return tasks.Ran(finding.Lookup(id), "") }
 		report.compare(options.Baseline, tasks.Dataset.Has, ran)
 	}
 	return report, nil

@@ -1,6 +1,8 @@
 package episode
 
 import (
+	"math"
+
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -102,6 +104,40 @@ type Size struct {
 	StorageMB Amount
 	GPUs      Amount
 	GPUTypes  []string
+}
+
+// Resources is what sandboxes take of a cluster.
+type Resources struct {
+	Sandboxes int
+	CPUs      float64
+	MemoryMB  float64
+	StorageMB float64
+	GPUs      float64
+}
+
+// ResourcesOf adds up sandboxes, with Gym's defaults for those that ask for no size.
+func ResourcesOf(sandboxes ...*Sandbox) Resources {
+	total := Resources{Sandboxes: len(sandboxes)}
+	for _, sandbox := range sandboxes {
+		total.CPUs += sandbox.Size.CPUs.or(DefaultCPUs)
+		total.MemoryMB += sandbox.Size.MemoryMB.or(DefaultMemoryMB)
+		total.StorageMB += sandbox.Size.StorageMB.or(0)
+		total.GPUs += sandbox.Size.GPUs.or(0)
+	}
+	// Kubernetes counts thousandths of a CPU. Rounding to them makes 0.1 and 0.2 add up to 0.3.
+	total.CPUs = math.Round(total.CPUs*1000) / 1000
+	return total
+}
+
+// maxAmount keeps a sum of absurd amounts finite, and exact as an integer.
+const maxAmount = 1e12
+
+// or returns a positive amount, and else the fallback.
+func (a Amount) or(fallback float64) float64 {
+	if a.Value > 0 {
+		return min(a.Value, maxAmount)
+	}
+	return fallback
 }
 
 // Amount is a number, and where it was written. Pos has no File if it was not.

@@ -23,9 +23,20 @@ import (
 const task = "my-dataset/my-task/"
 
 func TestEachRuleFiresOnItsBadExampleAlone(t *testing.T) {
+	testExamples(t, arrange, finding.AtPrepare, finding.AtSeed, finding.InFiles)
+}
+
+// arranger brings about the circumstances that an example describes in words.
+type arranger func(s *testkit.Space, given string)
+
+// testExamples runs both examples of every rule of the stages.
+func testExamples(t *testing.T, arrange arranger, stages ...finding.Stage) {
 	for _, rule := range finding.Rules() {
+		if !slices.Contains(stages, rule.Stage) {
+			continue
+		}
 		t.Run(rule.ID, func(t *testing.T) {
-			findings, said := runExample(t, rule.Bad)
+			findings, said := runExample(t, rule.Bad, arrange)
 			i := slices.IndexFunc(findings, func(f prepare.Finding) bool { return f.Rule == rule.ID })
 			switch {
 			case findings == nil && strings.Contains(said, "["+rule.ID+"]"): // it ended the run
@@ -39,7 +50,7 @@ func TestEachRuleFiresOnItsBadExampleAlone(t *testing.T) {
 			if slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule != rule.ID && f.Severity == prepare.SeverityError }) {
 				t.Errorf("the bad example has another error too:\n%s", said)
 			}
-			findings, said = runExample(t, rule.Good)
+			findings, said = runExample(t, rule.Good, arrange)
 			if findings == nil || slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule == rule.ID || f.Severity != prepare.SeverityNote }) {
 				t.Errorf("the good example is not clean:\n%s", said)
 			}
@@ -48,7 +59,7 @@ func TestEachRuleFiresOnItsBadExampleAlone(t *testing.T) {
 }
 
 // runExample returns all the findings, or nil if there was no report, and all that was printed.
-func runExample(t *testing.T, example finding.Example) ([]prepare.Finding, string) {
+func runExample(t *testing.T, example finding.Example, arrange arranger) ([]prepare.Finding, string) {
 	s := testkit.New(t)
 	s.Task("my-task", nil)
 	s.FakeBuilder()
@@ -83,7 +94,6 @@ func runExample(t *testing.T, example finding.Example) ([]prepare.Finding, strin
 	return append(report.Findings, report.Tasks[0].Findings...), result.Stdout
 }
 
-// arrange brings about the circumstances that an example describes in words.
 func arrange(s *testkit.Space, given string) {
 	link := func(name, target string) { s.Must(os.Symlink(target, task+name)) }
 	pin := func() string {

@@ -32,11 +32,40 @@ func TestIgnoringKeepsWhatGymRefusesAtPrepare(t *testing.T) {
 		VariableUnset: "", DeployUnsized: "", NetworkMode: Warning, PortPublished: Error, BuildNeeded: Unchecked,
 	} {
 		original, got := List{New(rule, source.Pos{}, "x")}, Severity("")
-		for _, f := range original.Ignoring([]*Rule{rule}) {
+		for _, f := range (Ignores{rule: {"shop-*"}}).Apply("shop-1", original) {
 			got = f.Severity
 		}
 		if got != want || original[0].Severity != rule.Severity {
 			t.Errorf("%s: got %q, want %q, with the original unchanged", rule.ID, got, want)
 		}
+	}
+}
+
+func TestAGlobNarrowsWhatIsIgnored(t *testing.T) {
+	ignores, err := ParseIgnores([]string{"network-mode:shop-*,web", "variable-unset"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for task, want := range map[string]bool{"shop-1": true, "web": true, "shop": false, "": false} {
+		if ignores.Covers(NetworkMode, task) != want || !ignores.Covers(VariableUnset, task) {
+			t.Errorf("for the task %q, want network-mode ignored: %v", task, want)
+		}
+	}
+	for value, want := range map[string]string{"network-mod": `did you mean "network-mode"`, "network-mode:": "names no task"} {
+		if _, err := ParseIgnores([]string{value}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", value, err, want)
+		}
+	}
+}
+
+func TestARulesFindingsAreCappedWithACount(t *testing.T) {
+	var findings List
+	for range 250 {
+		findings.Add(PortPublished, source.Pos{}, "port")
+	}
+	findings.Add(NetworkMode, source.Pos{}, "mode")
+	capped := findings.Capped()
+	if len(capped) != 101 || capped[99].Message != "port (and 150 more of this rule)" || findings[99].Message != "port" {
+		t.Errorf("%d are kept, and the hundredth says %q", len(capped), capped[99].Message)
 	}
 }

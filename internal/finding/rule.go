@@ -48,6 +48,7 @@ func Catalogue() []Family {
 	return []Family{
 		taskRules(), composeRules(), variableRules(), serviceRules(), networkRules(),
 		volumeRules(), imageRules(), buildRules(), deploymentRules(),
+		scriptRules(), inspectRules(), trialRules(),
 	}
 }
 
@@ -58,6 +59,15 @@ func Rules() []*Rule {
 		all = append(all, family.Rules...)
 	}
 	return all
+}
+
+// IDs returns the id of every rule.
+func IDs() []string {
+	var ids []string
+	for _, rule := range Rules() {
+		ids = append(ids, rule.ID)
+	}
+	return ids
 }
 
 // Lookup returns the rule with the given id, or nil.

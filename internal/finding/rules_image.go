@@ -73,7 +73,7 @@ var (
 // Rules that only an audit applies.
 var (
 	AuditTagMoved = &Rule{
-		ID: "audit-tag-moved", Severity: Warning, Owner: Task,
+		ID: "audit-tag-moved", Severity: Warning, Owner: Deployment,
 		Why:  "The tag names another image than the recorded one. Runs keep the recorded pin, but a fresh checkout without records would not.",
 		Bad:  audited("acme/api:1 was pushed again since it was recorded."),
 		Good: audited("The dataset was validated before."),

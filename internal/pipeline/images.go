@@ -27,7 +27,7 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 	options.Auth = p.Deployment.Auth
 	options.Waiting = p.options.Log
 	if p.Client, err = remote.NewClient(options); err != nil {
-		return err
+		return usage(err)
 	}
 	p.resolver = &image.Resolver{
 		Client:   p.Client,
@@ -48,10 +48,19 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 		Record:   p.Builds,
 		Images:   p.Images,
 	}
-	if p.queue.Policy == build.BuildMissing && !p.Deployment.Builds.Enabled {
+	switch {
+	case p.queue.Policy != build.BuildMissing:
+	case !p.Deployment.Builds.Enabled:
 		p.queue.Policy = build.BuildsOff
+	case p.triesLocally() && p.Deployment.Builds.Repository == "":
+		p.queue.Policy = build.BuildInEngine
 	}
 	return nil
+}
+
+// triesLocally reports whether the run is an author's trial on this machine, which needs no cluster and no registry of its own.
+func (p *Pipeline) triesLocally() bool {
+	return p.options.Purpose == Try && p.options.Trial.On == "local"
 }
 
 // Moves returns the pins that a refresh changed, in no order.
@@ -100,13 +109,13 @@ func (p *Pipeline) fetchImages(ctx context.Context, t *Checked) Images {
 }
 
 // claimBuilds enters a task's builds in the queue. The caller has the task's turn.
-func (p *Pipeline) claimBuilds(t *Checked, found Images) *build.Claim {
+func (p *Pipeline) claimBuilds(t *Checked, hasError bool) *build.Claim {
 	return p.queue.Claim(build.Claimant{
 		Task:     t.Task,
 		Builds:   t.Builds,
 		Forced:   t.Forced,
 		MustPush: p.block(t.Loaded).Traits().IsCluster,
-		HasError: p.hasError(t, found),
+		HasError: hasError,
 	})
 }
 
@@ -116,7 +125,7 @@ func (p *Pipeline) hasError(t *Checked, found Images) bool {
 	if t.serverView != nil {
 		findings = append(findings, t.serverView.findings...)
 	}
-	return p.weigh(findings).Has(finding.Error)
+	return p.weigh(t.ID, findings).Has(finding.Error)
 }
 
 // build makes the images that tasks have claimed and that no record has.
@@ -136,6 +145,9 @@ func (p *Pipeline) build(ctx context.Context) error {
 		LogDir:   p.options.Builds.LogDir,
 		Log:      p.options.Log,
 		Progress: func(done, total int) { p.options.Progress("builds", done, total) },
+	}
+	if p.queue.Policy == build.BuildInEngine {
+		runner.Engine = p.trials.builder()
 	}
 	for _, login := range p.Deployment.Auth {
 		runner.Hidden = append(runner.Hidden, masked.Hidden("images.auth", login.Password))

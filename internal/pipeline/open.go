@@ -1,6 +1,7 @@
 // Package pipeline is the one driver behind every command. It takes each task
 // of a dataset through the same stages, once and in order: Load, Check, Images
-// and Plan. Each stage makes a new value from the one before, and changes nothing in that.
+// and Plan, then lint, inspect and trial. Each of the first four makes a new
+// value from the one before. The last three read the episode, and add findings.
 package pipeline
 
 import (
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/published"
@@ -38,7 +40,7 @@ type Pipeline struct {
 
 	options Options
 	policy  policy
-	ignored []*finding.Rule
+	ignores finding.Ignores
 	cpus    cpuSlots
 
 	process  compose.Process
@@ -53,6 +55,11 @@ type Pipeline struct {
 
 	resolver *image.Resolver
 	queue    *build.Queue
+	cache    *cache.Cache
+	linter   *linter
+	// inspector and trials are nil unless the run goes to that depth.
+	inspector *inspector
+	trials    *trials
 
 	mutex sync.Mutex
 	// findings concern the whole run.
@@ -63,12 +70,14 @@ type Pipeline struct {
 func Open(ctx context.Context, options Options) (*Pipeline, error) {
 	p := &Pipeline{options: options, policy: policyOf(&options)}
 	if err := p.options.check(p.policy); err != nil {
-		return nil, err
+		return nil, usage(err)
 	}
 	p.options.fillDefaults()
+	p.cache = cache.Open(p.options.CacheDir)
 	p.cpus = make(cpuSlots, p.options.Jobs)
 	steps := []func(context.Context) error{
-		p.readIgnored, p.findTasks, p.readDeployment, p.selectTasks, p.readDataset, p.checkPairing, p.openImages, p.keepShard,
+		p.readIgnores, p.findTasks, p.selectTasks, p.readDeployment, p.readDataset, p.checkPairing, p.openImages,
+		p.keepChanged, p.keepShard, p.openLinter, p.openInspector, p.openTrials,
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -78,26 +87,20 @@ func Open(ctx context.Context, options Options) (*Pipeline, error) {
 	return p, nil
 }
 
-func (p *Pipeline) readIgnored(context.Context) error {
-	for _, id := range p.options.Ignore {
-		rule := finding.Lookup(id)
-		if rule == nil {
-			return fmt.Errorf("--ignore: there is no rule %q; `gym rules` lists them", id)
-		}
-		p.ignored = append(p.ignored, rule)
-	}
-	return nil
+func (p *Pipeline) readIgnores(context.Context) (err error) {
+	p.ignores, err = finding.ParseIgnores(p.options.Ignore)
+	return usage(err)
 }
 
 func (p *Pipeline) findTasks(context.Context) (err error) {
 	target, _ := p.options.Config.Env.ExpandHome(p.options.Target)
 	p.Dataset, err = dataset.Discover(target)
-	return err
+	return usage(err)
 }
 
 func (p *Pipeline) selectTasks(context.Context) (err error) {
 	p.Selected, err = p.Dataset.Select(glob.Split(p.options.Only), glob.Split(p.options.Exclude))
-	return err
+	return usage(err)
 }
 
 // readDeployment reads Gym's config, and what it adds to every task.
@@ -198,22 +201,5 @@ func (p *Pipeline) report(f *finding.Finding) {
 func (p *Pipeline) Findings() finding.List {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	return p.findings.Ignoring(p.ignored).Sorted()
-}
-
-// Ran reports whether this run could have found a fault of the rule.
-func (p *Pipeline) Ran(rule *finding.Rule) bool {
-	needsRegistry := []*finding.Rule{
-		finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
-		finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageAuthMissing,
-	}
-	switch {
-	case slices.Contains(p.ignored, rule):
-		return false
-	case slices.Contains(needsRegistry, rule):
-		return !p.policy.offline
-	case rule == finding.BuildFailed:
-		return p.policy.writesRecords
-	}
-	return true
+	return p.ignores.Apply("", p.findings).Sorted()
 }

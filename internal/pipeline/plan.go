@@ -63,7 +63,7 @@ func (p *Pipeline) Plan(t *Checked, found Images) *Planned {
 		planned.Episode = pl.episode()
 	}
 	// The error that withheld these builds came from the unpinned name of an image that is now known.
-	if len(found.Withheld) > 0 && !p.weigh(planned.Findings).Has(finding.Error) {
+	if len(found.Withheld) > 0 && !p.weigh(t.ID, planned.Findings).Has(finding.Error) {
 		for _, b := range found.Withheld {
 			pl.add(build.Needed(b, "the task has errors until its images are pinned", "let no check depend on the form of ${MAIN_IMAGE_NAME}"))
 		}

@@ -38,6 +38,11 @@ func policyOf(o *Options) policy {
 		if o.Offline {
 			p.builds = build.AuditOffline
 		}
+	case Try:
+		p.builds = build.BuildMissing
+		if o.Offline || o.Builds.Off {
+			p.builds = build.BuildsOff
+		}
 	case Survey:
 		p.recordsOnly = true
 	}

@@ -29,15 +29,23 @@ type Result struct {
 	Findings finding.List
 	// Crashed is set if the task crashed this program. Its one finding then says so, and little else is known.
 	Crashed bool
+	// Trial is nil unless the task was tried.
+	Trial *TrialOutcome
+
+	facts
 }
 
 // run is the state of one pass over the selected tasks.
 type run struct {
 	*Pipeline
 	visit Visitor
-	// claims orders the tasks' claims on builds: the first task by id owns a shared build.
-	claims *turns
-	begun  atomic.Int64
+	// turns orders what goes to the first tasks by id: a shared build, and a place within the limit on trials.
+	turns *turns
+	// admitted counts the tasks that have such a place. Only the task whose turn it is may touch it.
+	admitted int
+	begun    atomic.Int64
+	// standing holds the rules whose errors --ignore could not lower, once the user has been told.
+	standing sync.Map
 
 	mutex sync.Mutex
 	// awaitingBuilds holds the tasks that go on once the builders have run.
@@ -51,12 +59,14 @@ type pending struct {
 	found Images
 	// claim is nil if the task needs no build.
 	claim *build.Claim
+	// pastLimit is set if the limit on trials was reached before the task.
+	pastLimit bool
 }
 
 // Run takes every selected task through the stages. An error means that the
 // run could not finish. Finished fetches and builds are recorded even then.
 func (p *Pipeline) Run(ctx context.Context, visit Visitor) error {
-	r := &run{Pipeline: p, visit: visit, claims: newTurns(len(p.Selected))}
+	r := &run{Pipeline: p, visit: visit, turns: newTurns(len(p.Selected))}
 	group, working := errgroup.WithContext(ctx)
 	finished := make(chan struct{})
 	if saver := p.resolver.Saver; saver != nil {
@@ -66,7 +76,10 @@ func (p *Pipeline) Run(ctx context.Context, visit Visitor) error {
 		defer close(finished)
 		return r.all(working)
 	})
-	err := group.Wait()
+	err := cmp.Or(group.Wait(), p.closeTrials(ctx))
+	if cacheErr := p.cache.Err(); cacheErr != nil {
+		p.options.Log(finding.Sprintf("the cache could not be written, so the next run does this work again: %v", cacheErr))
+	}
 	return cmp.Or(ctx.Err(), err)
 }
 
@@ -74,7 +87,7 @@ func (r *run) all(ctx context.Context) error {
 	total := len(r.Selected)
 	r.options.Progress("tasks", 0, total)
 	err := r.cpus.each(ctx, total, func(index int) {
-		defer r.claims.end(index)
+		defer r.turns.end(index)
 		r.guard(index, func() { r.begin(ctx, index) })
 		r.options.Progress("tasks", int(r.begun.Add(1)), total)
 	})
@@ -101,16 +114,13 @@ func (r *run) begin(ctx context.Context, index int) {
 		r.finish(ctx, task)
 		return
 	}
-	if !task.NeedsBuilds {
-		r.claims.end(index)
+	needsTurn := task.NeedsBuilds || r.options.Trial.Limit > 0
+	if !needsTurn {
+		r.turns.end(index)
 	}
 	task.found = r.fetchImages(ctx, task.Checked)
-	if task.NeedsBuilds {
-		if r.claims.await(ctx, index, r.cpus) != nil {
-			return
-		}
-		task.claim = r.claimBuilds(task.Checked, task.found)
-		r.claims.end(index)
+	if needsTurn && r.takeTurn(ctx, task) != nil {
+		return
 	}
 	if task.claim == nil || !task.claim.Waits() {
 		r.finish(ctx, task)
@@ -122,6 +132,23 @@ func (r *run) begin(ctx context.Context, index int) {
 	r.awaitingBuilds = append(r.awaitingBuilds, task)
 }
 
+// takeTurn does what depends on the order of the tasks.
+func (r *run) takeTurn(ctx context.Context, task *pending) error {
+	defer r.turns.end(task.index)
+	hasError := r.hasError(task.Checked, task.found)
+	if err := r.turns.await(ctx, task.index, r.cpus); err != nil {
+		return err
+	}
+	if task.NeedsBuilds {
+		task.claim = r.claimBuilds(task.Checked, hasError)
+	}
+	if limit := r.options.Trial.Limit; limit > 0 && !hasError {
+		task.pastLimit = r.admitted >= limit
+		r.admitted++
+	}
+	return nil
+}
+
 // finish takes a task whose images are settled through the remaining stages.
 func (r *run) finish(ctx context.Context, task *pending) {
 	found := task.found
@@ -129,15 +156,52 @@ func (r *run) finish(ctx context.Context, task *pending) {
 		found = r.addBuiltImages(ctx, found, task.claim)
 	}
 	planned := r.Plan(task.Checked, found)
-	if slices.ContainsFunc(planned.Needs, func(need group.Need) bool { return !need.Block.Traits().Known }) {
+	r.checkProviderKnown(planned)
+	result := &Result{Planned: planned, Findings: r.weigh(planned.ID, planned.Findings)}
+	if planned.Episode != nil && !r.policy.recordsOnly {
+		r.judgeEpisode(ctx, result, task.pastLimit)
+	}
+	result.Findings = result.Findings.Sorted().Capped()
+	r.tellOfStandingErrors(result)
+	r.visit(task.index, result)
+}
+
+// judgeEpisode says whether the episode will work, at each depth that the run asks for.
+func (r *run) judgeEpisode(ctx context.Context, result *Result, pastLimit bool) {
+	add := func(findings finding.List) {
+		result.Findings = append(result.Findings, r.ignores.Apply(result.ID, findings)...)
+	}
+	add(r.linter.check(result))
+	if r.inspector != nil {
+		add(r.inspector.check(ctx, result))
+	}
+	if r.trials != nil && !pastLimit && !result.Findings.Has(finding.Error) {
+		add(r.trials.check(ctx, result))
+	}
+}
+
+func (r *run) checkProviderKnown(t *Planned) {
+	isUnknown := func(need group.Need) bool { return !need.Block.Traits().Known }
+	if slices.ContainsFunc(t.Needs, isUnknown) && !r.triesLocally() {
 		r.report(finding.New(finding.ProviderUnknown, source.Pos{}, "no sandbox provider is named, so what the groups need of one is not checked").
 			Fix("pass --sandbox opensandbox, with your deployment's --config"))
 	}
-	r.visit(task.index, &Result{Planned: planned, Findings: r.weigh(planned.Findings).Sorted()})
 }
 
-// weigh gives findings the severity that they have in this run.
-func (p *Pipeline) weigh(findings finding.List) finding.List {
+// tellOfStandingErrors says, once for each rule, that --ignore had no effect on an error.
+func (r *run) tellOfStandingErrors(result *Result) {
+	for _, f := range result.Findings {
+		if f.Severity != finding.Error || !r.ignores.Covers(f.Rule, result.ID) {
+			continue
+		}
+		if _, told := r.standing.LoadOrStore(f.Rule, true); !told {
+			r.options.Log("--ignore " + f.Rule.ID + ": its errors stand, since Gym itself would leave those tasks out")
+		}
+	}
+}
+
+// weigh gives a task's findings the severity that they have in this run.
+func (p *Pipeline) weigh(task string, findings finding.List) finding.List {
 	weighed := slices.Clone(findings)
 	for i, f := range weighed {
 		if f.Rule == finding.ConfigPlaceholder {
@@ -145,7 +209,7 @@ func (p *Pipeline) weigh(findings finding.List) finding.List {
 			weighed[i] = changed.WithSeverity(p.policy.placeholder)
 		}
 	}
-	return weighed.Ignoring(p.ignored)
+	return p.ignores.Apply(task, weighed)
 }
 
 // guard runs work for one task. If that crashes, the task gets a result that says so, and the others go on.

@@ -109,7 +109,7 @@ func (s *Space) Read(name string) string {
 
 // PlainTask returns the files of a valid task of the image acme/task:1.
 func PlainTask() Files {
-	return Files{"task.toml": "[environment]\ndocker_image = \"acme/task:1\"\n", "instruction.md": "Do it.\n", "tests/test.sh": "exit 0\n"}
+	return Files{"task.toml": "[environment]\ndocker_image = \"acme/task:1\"\n", "instruction.md": "Do it.\n", "tests/test.sh": "echo 1 >/logs/verifier/reward.txt\n"}
 }
 
 // Task writes a plain task, with files laid over it, and returns its folder.

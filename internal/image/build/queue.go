@@ -131,9 +131,9 @@ func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 		return finding.New(finding.ImageRecord, b.Pos, "%s has no current build on record", b.Subject()).
 			For(b.Service).Fix("run `gym dataset validate` with the server's config")
 	case q.Policy == NeverBuild || q.Policy.audits():
-		return Needed(b, "this command never builds", "run `gym dataset validate`")
+		return Needed(b, "this command never builds", "run `gym dataset validate`").Because(finding.NotAsked)
 	case q.Policy == BuildsOff:
-		return Needed(b, "builds are off", "validate without --no-build, --offline or builds.enabled: false")
+		return Needed(b, "builds are off", "validate without --no-build, --offline or builds.enabled: false").Because(finding.NotAsked)
 	case deployment.IsPlaceholder(q.Settings.Repository):
 		return Needed(b, "builds.repository is still a placeholder", "set it to a registry that the cluster can pull from")
 	}

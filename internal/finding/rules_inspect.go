@@ -1,0 +1,3 @@
+package finding
+
+func inspectRules() Family { return Family{"Inside the images", nil} }

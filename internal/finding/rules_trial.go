@@ -1,0 +1,3 @@
+package finding
+
+func trialRules() Family { return Family{"Trials", nil} }
