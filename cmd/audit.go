@@ -10,7 +10,6 @@ import (
 
 func (a *app) newAuditCommand() *cobra.Command {
 	f := runFlags{Options: prepare.Options{Purpose: prepare.Audit}}
-	var baseline string
 	command := &cobra.Command{
 		Use:   "audit [TARGET] [+key.path=value]...",
 		Short: "Check every task, and whether recorded images have moved or gone",
@@ -30,7 +29,7 @@ With --baseline, only new findings count.
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true, Baseline: baseline})
+			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true, Baseline: f.baseline})
 			if err != nil {
 				return err
 			}
@@ -45,7 +44,7 @@ With --baseline, only new findings count.
 	f.bindChecks(command)
 	f.bindDepths(command)
 	f.bindReport(command, "write the report in every format to this `folder`")
-	command.Flags().StringVar(&baseline, "baseline", "", "an earlier report.json `file`; its findings do not count")
+	f.bindBaseline(command)
 	accept(command, "no-build")
 	return command
 }

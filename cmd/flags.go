@@ -22,6 +22,7 @@ import (
 type runFlags struct {
 	prepare.Options
 	out, format, at, shard string
+	baseline               string
 	mirrors                []string
 	verbose, strict        bool
 }
@@ -81,6 +82,10 @@ func (f *runFlags) bindDepths(command *cobra.Command) {
 	flags.IntVar(&f.TrialRepeats, "trial-repeats", 1, "runs of each solution")
 	flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
 	complete(command, "trial", "local", "cluster")
+}
+
+func (f *runFlags) bindBaseline(command *cobra.Command) {
+	command.Flags().StringVar(&f.baseline, "baseline", "", "an earlier report.json `file`; its findings do not count")
 }
 
 func (f *runFlags) bindBuilds(command *cobra.Command) {

@@ -28,7 +28,7 @@ list the tasks that are left out in skipped.json.
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation"))}
+			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation")), Baseline: f.baseline}
 			view, err := a.prepareAndReport(command.Context(), &f, output)
 			if err != nil {
 				return err
@@ -41,6 +41,7 @@ list the tasks that are left out in skipped.json.
 	f.bindChecks(command)
 	f.bindDepths(command)
 	f.bindBuilds(command)
+	f.bindBaseline(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	return command
 }

@@ -107,44 +107,6 @@ func (p *Pipeline) unpinnedImage(t *Loaded) string {
 	return ""
 }
 
-func (p *Pipeline) planBuilds(t *Checked) *build.Planner {
-	planner := &build.Planner{
-		Repository:      p.Deployment.Builds.Repository,
-		Tool:            p.Deployment.Builds.Tool,
-		ComposeEnvFiles: p.options.Config.Env["COMPOSE_ENV_FILES"] != "",
-	}
-	environment, verifier := t.buildRequests()
-	t.builtServices = environment.Built()
-	t.NeedsBuilds = len(t.builtServices) > 0 || verifier.MainWhy != ""
-	if !t.NeedsBuilds {
-		return planner
-	}
-	var interpolators []*compose.Interpolator
-	variables := func(sources *compose.Sources, defined *infrastructure) *compose.Interpolator {
-		defined.forBuild = true
-		in := compose.NewInterpolator(sources, compose.View{Infrastructure: defined.lookup, Server: p.server, ForBuild: true})
-		in.KeepEscapes = true
-		interpolators = append(interpolators, in)
-		return in
-	}
-	environment.Variables = func(mainImage string) *compose.Interpolator {
-		return variables(t.sources, t.infrastructure(mainImage))
-	}
-	verifier.Variables = func(mainImage string) *compose.Interpolator {
-		defined := &infrastructure{task: t.Loaded, dir: build.VerifierDir, environment: t.Verifiers.Built, mainImage: mainImage}
-		return variables(t.verifierSources, defined)
-	}
-	planner.Add(environment)
-	// The group's own interpolation has these warnings, and knows better whether they are errors.
-	planner.Findings = slices.DeleteFunc(planner.Findings, func(f *finding.Finding) bool { return f.Rule == finding.VariableUnset })
-	planner.Add(verifier)
-	for _, in := range interpolators {
-		t.Asked = append(t.Asked, in.Asked...)
-	}
-	t.Builds = planner.Builds
-	return planner
-}
-
 func (t *Checked) misnamedFiles() (findings finding.List) {
 	for _, name := range compose.FallbackNames() {
 		rel := compose.Dir + "/" + name
