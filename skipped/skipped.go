@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/record"
 )
@@ -26,13 +28,27 @@ func Read(path string) (Reasons, error) {
 	if err := json.Unmarshal(raw, &reasons); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	// The file is sound, but json.Unmarshal merges the ids that are not UTF-8, so each member is read again.
+	clear(reasons)
+	for _, match := range member.FindAllSubmatch(raw, -1) {
+		var reason string
+		if err := json.Unmarshal(match[2], &reason); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		reasons[unquoteID(string(match[1]))] = reason
+	}
 	return reasons, nil
 }
 
+// member matches a key and its value in a JSON object of strings.
+var member = regexp.MustCompile(`("(?:[^"\\]|\\.)*")\s*:\s*("(?:[^"\\]|\\.)*"|null)`)
+
 // Write replaces the file at path atomically, in NeMo Gym's encoding with the ids sorted.
 func Write(path string, reasons Reasons) error {
-	if reasons == nil {
-		reasons = Reasons{}
+	members := make([]string, 0, len(reasons))
+	for id, reason := range reasons {
+		quoted, _ := json.Marshal(reason) // a string always encodes
+		members = append(members, quoteID(id)+":"+string(quoted))
 	}
-	return record.WriteJSON(path, reasons)
+	return record.WriteJSON(path, json.RawMessage("{"+strings.Join(members, ",")+"}"))
 }

@@ -45,3 +45,22 @@ func TestReadNamesAMissingOrMalformedFile(t *testing.T) {
 		t.Errorf("malformed: %v", err)
 	}
 }
+
+func TestIDsThatAreNotUTF8StayApart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), skipped.FileName)
+	want := skipped.Reasons{
+		"caf\xe8": "one", "caf\xe9": "two", "caf\ufffd": "three", `caf\udce9`: "four",
+		"\U0001f4e9\xe9": "five", `"a": "b`: `", "c": "d`,
+	}
+	if err := skipped.Write(path, want); err != nil {
+		t.Fatal(err)
+	}
+	written, _ := os.ReadFile(path)
+	if !strings.Contains(string(written), `"caf\udce9": "two"`) {
+		t.Errorf("the id is not written as Python writes it:\n%s", written)
+	}
+	got, err := skipped.Read(path)
+	if err != nil || !maps.Equal(got, want) {
+		t.Errorf("read back %q, %v", got, err)
+	}
+}
