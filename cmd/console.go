@@ -4,29 +4,46 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/wrap"
 )
 
-// barDelay keeps a bar from flashing by in a run that is over at once.
-const barDelay = 200 * time.Millisecond
+// redrawDelay is how long after a change the bars are drawn. A run that is over sooner shows none.
+const redrawDelay = 200 * time.Millisecond
 
-// console is standard error: messages, and on a terminal a progress bar beneath them.
+// console is standard error: messages, and beneath them, on a terminal, a bar for each stage of the run.
 type console struct {
 	out      io.Writer
+	env      environ.Env
 	terminal bool
 
 	mutex sync.Mutex
-	stage string
-	done  int
-	bar   *progressbar.ProgressBar
-	// delayed draws the bar if the stage outlasts barDelay.
-	delayed *time.Timer
+	// stages are in the order in which they began. Several may be under way at once.
+	stages []stage
+	// drawn is the number of bars on the screen. The cursor is at the end of the last.
+	drawn int
+	// redraw is set while a drawing is due.
+	redraw *time.Timer
+}
+
+// stage is how far one kind of work has come. Its total may grow as the run finds more to do.
+type stage struct {
+	name        string
+	done, total int64
+	// inBytes says that the two numbers are sizes.
+	inBytes bool
+	// note follows the numbers, as in "2 running, 1 failed".
+	note string
 }
 
 func isTerminal(stream io.Writer, env environ.Env) bool {
@@ -34,58 +51,141 @@ func isTerminal(stream io.Writer, env environ.Env) bool {
 	return ok && env["TERM"] != "dumb" && term.IsTerminal(int(file.Fd()))
 }
 
-func newConsole(out io.Writer, env environ.Env) *console {
-	return &console{out: out, terminal: isTerminal(out, env)}
+// widthOf returns the columns that text on a stream should fit: COLUMNS, or else
+// the terminal's. It returns 0 for a file or a pipe, whose lines stay whole.
+func widthOf(stream io.Writer, env environ.Env) int {
+	columns, err := strconv.Atoi(env["COLUMNS"])
+	if err == nil && columns > 0 {
+		return columns
+	}
+	return terminalWidth(stream)
 }
 
+func terminalWidth(stream io.Writer) int {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0
+	}
+	columns, _, err := term.GetSize(int(file.Fd()))
+	if err != nil {
+		return 0
+	}
+	return columns
+}
+
+func newConsole(out io.Writer, env environ.Env) *console {
+	return &console{out: out, env: env, terminal: isTerminal(out, env)}
+}
+
+// say prints a message, wrapped to the terminal's width.
 func (c *console) say(message string) {
+	c.sayVerbatim(wrap.Text(message, widthOf(c.out, c.env)))
+}
+
+// sayVerbatim prints a message whose lines must stay whole, such as a command to paste or a program's output.
+func (c *console) sayVerbatim(message string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.bar != nil {
-		_ = c.bar.Clear()
-		defer c.bar.RenderBlank() //nolint:errcheck // there is nowhere else to report it
+	if c.drawn > 0 {
+		c.replaceBars(message+"\n", c.bars())
+		return
 	}
-	_, _ = fmt.Fprintln(c.out, message)
+	_, _ = fmt.Fprintln(c.out, message) // there is nowhere else to report an error
 }
 
-func (c *console) progress(stage string, done, total int) {
-	if !c.terminal {
+// progress shows a stage that counts things.
+func (c *console) progress(name string, done, total int) {
+	c.show(stage{name: name, done: int64(done), total: int64(total)})
+}
+
+// show notes how far a stage has come. It is cheap, and may be called from several goroutines.
+func (c *console) show(now stage) {
+	if !c.terminal || now.total <= 0 {
 		return
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if stage != c.stage {
-		c.clear()
-		c.stage, c.delayed = stage, time.AfterFunc(barDelay, func() { c.draw(stage, total) })
+	i := slices.IndexFunc(c.stages, func(s stage) bool { return s.name == now.name })
+	switch {
+	case i < 0:
+		c.stages = append(c.stages, now)
+	case now.done >= c.stages[i].done: // two goroutines' reports may arrive out of order
+		c.stages[i] = now
 	}
-	if c.done = max(c.done, done); c.bar != nil {
-		_ = c.bar.Set(c.done)
+	if c.redraw == nil {
+		c.redraw = time.AfterFunc(redrawDelay, c.draw)
 	}
 }
 
-func (c *console) draw(stage string, total int) {
+func (c *console) draw() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.stage == stage && c.done < total {
-		c.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(c.out), progressbar.OptionSetDescription(stage), progressbar.OptionShowCount(),
-			progressbar.OptionSetWidth(30), progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(50*time.Millisecond))
-		_ = c.bar.Set(c.done)
-		_ = c.bar.RenderBlank()
-	}
+	c.redraw = nil
+	c.replaceBars("", c.bars())
 }
 
+// endProgress takes the bars off the screen, and forgets their stages.
 func (c *console) endProgress() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.clear()
+	if c.redraw != nil {
+		c.redraw.Stop()
+		c.redraw = nil
+	}
+	c.stages = nil
+	c.replaceBars("", nil)
 }
 
-func (c *console) clear() {
-	if c.delayed != nil {
-		c.delayed.Stop()
+// replaceBars erases the bars on the screen, and writes text and new bars in their place. One write avoids flicker.
+func (c *console) replaceBars(text string, bars []string) {
+	const (
+		eraseLine = "\r\x1b[K"
+		lineUp    = "\x1b[A"
+	)
+	erase := ""
+	if c.drawn > 0 {
+		erase = eraseLine + strings.Repeat(lineUp+eraseLine, c.drawn-1)
 	}
-	if c.bar != nil {
-		_, _ = io.WriteString(c.out, "\r\x1b[K") // the bar's own Clear would leave the echo of a Ctrl-C
+	c.drawn = len(bars)
+	frame := erase + text + strings.Join(bars, "\n")
+	if frame != "" {
+		_, _ = io.WriteString(c.out, frame) // there is nowhere else to report an error
 	}
-	c.stage, c.done, c.bar = "", 0, nil
+}
+
+// bars returns a line for each stage. A line that the terminal wrapped could not be erased, so each is cut to fit.
+func (c *console) bars() []string {
+	nameWidth := 0
+	for _, s := range c.stages {
+		nameWidth = max(nameWidth, len(s.name))
+	}
+	// The last columns stay free for the echo of a Ctrl-C.
+	room := terminalWidth(c.out) - len("^C ")
+	var bars []string
+	for _, s := range c.stages {
+		bar := []rune(s.bar(nameWidth))
+		if room > 0 && len(bar) > room {
+			bar = bar[:room]
+		}
+		bars = append(bars, string(bar))
+	}
+	return bars
+}
+
+// bar returns a line such as "builds  50% |██████████          | 4/8".
+func (s stage) bar(nameWidth int) string {
+	// A ProgressBar draws only on the cursor's line, so the console takes its text and places it.
+	bar := progressbar.NewOptions64(s.total,
+		progressbar.OptionSetWriter(io.Discard),
+		progressbar.OptionSetDescription(fmt.Sprintf("%-*s", nameWidth, s.name)),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetRenderBlankState(true),
+	)
+	_ = bar.Set64(min(s.done, s.total)) // it fails only beyond the total
+	count := fmt.Sprintf("%d/%d", s.done, s.total)
+	if s.inBytes {
+		count = humanize.Bytes(uint64(s.done)) + "/" + humanize.Bytes(uint64(s.total))
+	}
+	return strings.TrimSpace(strings.TrimSpace(bar.String()) + " " + count + "  " + s.note)
 }
