@@ -3,29 +3,42 @@ package report
 import (
 	"bufio"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
 )
 
-// renderGitHub writes workflow commands, gravest first, since GitHub shows only the first few.
+// annotationsShown is how many annotations of each level GitHub shows for a step.
+// A fault that more tasks share is annotated once, or it would crowd out all others.
+const annotationsShown = 10
+
+// renderGitHub writes workflow commands, gravest first.
 func renderGitHub(out *bufio.Writer, v View) error {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C")
-	shown := v.distinct(v.shows)
-	slices.SortStableFunc(shown, func(a, b located) int { return gravity(a.Severity) - gravity(b.Severity) })
 	p := printer{v, out}
-	for _, f := range shown {
+	for _, a := range v.alerts(v.shows, annotationsShown) {
 		var place string
-		if f.File != "" {
-			place = "file=" + property.Replace(finding.Printable(v.path(f.File))) + ","
+		if a.File != "" {
+			place = "file=" + property.Replace(finding.Printable(v.path(a.File))) + ","
 		}
-		if f.Line > 0 {
-			place += fmt.Sprintf("line=%d,col=%d,", f.Line, max(f.Column, 1))
+		if a.Line > 0 {
+			place += fmt.Sprintf("line=%d,col=%d,", a.Line, max(a.Column, 1))
 		}
-		p.line("::%s %stitle=%s::%s", []string{"error", "warning", "warning", "notice"}[gravity(f.Severity)], place, f.Rule, data.Replace(f.Message+"\nfix: "+f.Fix))
+		text := a.message() + "\nfix: " + a.Fix
+		p.line("::%s %stitle=%s::%s", annotationLevel(a.Severity), place, a.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
 	return nil
+}
+
+func annotationLevel(severity prepare.Severity) string {
+	switch severity {
+	case prepare.SeverityError:
+		return "error"
+	case prepare.SeverityNote:
+		return "notice"
+	}
+	return "warning"
 }

@@ -42,6 +42,7 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	// -v may add causes, but the entries stay folded, or the summary would outgrow its limit.
 	v.Verbose = false
 	v.Colour = false
+	v.Width = 0
 	p := printer{v, out}
 
 	name := finding.Printable(v.Dataset)

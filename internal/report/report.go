@@ -25,6 +25,8 @@ type View struct {
 	Strict bool
 	// Colour allows terminal styles.
 	Colour bool
+	// Width is the number of columns to which text is wrapped, or 0 for no wrapping.
+	Width int
 	// Written lists the files to point the reader to.
 	Written []string
 }
@@ -115,19 +117,6 @@ func (v View) located(yield func(located) bool) {
 			}
 		}
 	}
-}
-
-// distinct returns the findings that match, with those that many tasks share, as in an overlay, once.
-func (v View) distinct(match func(prepare.Finding) bool) []located {
-	var found []located
-	seen := map[prepare.Finding]bool{}
-	for f := range v.located {
-		if match(*f.Finding) && !seen[*f.Finding] {
-			seen[*f.Finding] = true
-			found = append(found, f)
-		}
-	}
-	return found
 }
 
 // located is a finding with its task.

@@ -138,7 +138,8 @@ func TestRepeatsFold(t *testing.T) {
 		t.Errorf("a long run is not folded: %d lines", strings.Count(said, "\n"))
 	}
 	verbose := viewOf(same...)
-	if verbose.Verbose = true; !strings.Contains(render(t, "text", verbose), "also at data/set/task-19999/compose.yaml:4:7") {
+	verbose.Verbose = true
+	if !strings.Contains(render(t, "text", verbose), "also at data/set/task-19999/compose.yaml:4:7") {
 		t.Error("-v does not list all")
 	}
 
@@ -148,7 +149,8 @@ func TestRepeatsFold(t *testing.T) {
 		distinct[i].Findings[0].Rule = rules[i%len(rules)].ID
 	}
 	verbose = viewOf(distinct...)
-	if verbose.Verbose = true; len(render(t, "markdown", verbose)) >= 1<<20 {
+	verbose.Verbose = true
+	if len(render(t, "markdown", verbose)) >= 1<<20 {
 		t.Error("the summary is past GitHub's limit")
 	}
 }

@@ -23,13 +23,18 @@ func ruleFacts(rule *finding.Rule) string {
 	return facts
 }
 
-// RuleList returns every rule on a line of its own.
+// RuleList returns every rule, each with the first sentence of its reason on the line below.
 func RuleList() string {
+	idWidth := 0
+	for _, rule := range finding.Rules() {
+		idWidth = max(idWidth, len(rule.ID))
+	}
 	var out strings.Builder
 	for _, family := range finding.Catalogue() {
 		fmt.Fprintf(&out, "%s\n", family.Title)
 		for _, rule := range family.Rules {
-			fmt.Fprintf(&out, "  %-26s %-9s %-10s %s\n", rule.ID, rule.Severity, rule.Owner, firstSentence(rule.Why))
+			fmt.Fprintf(&out, "  %-*s %-9s %s\n", idWidth, rule.ID, rule.Severity, rule.Owner)
+			fmt.Fprintf(&out, "      %s\n", firstSentence(rule.Why))
 		}
 		out.WriteString("\n")
 	}

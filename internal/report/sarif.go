@@ -2,13 +2,22 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
+)
+
+const (
+	sarifSchema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+	// maxSARIFResults is the most that GitHub takes. It refuses a file with more as a whole.
+	maxSARIFResults = 25_000
 )
 
 // The parts of SARIF 2.1.0 that we use.
@@ -22,8 +31,17 @@ type (
 		Tool struct {
 			Driver sarifDriver `json:"driver"`
 		} `json:"tool"`
-		ColumnKind string        `json:"columnKind"`
-		Results    []sarifResult `json:"results"`
+		ColumnKind  string            `json:"columnKind"`
+		Results     []sarifResult     `json:"results"`
+		Invocations []sarifInvocation `json:"invocations,omitempty"`
+	}
+	sarifInvocation struct {
+		Successful    bool                `json:"executionSuccessful"`
+		Notifications []sarifNotification `json:"toolExecutionNotifications"`
+	}
+	sarifNotification struct {
+		Level   string    `json:"level"`
+		Message sarifText `json:"message"`
 	}
 	sarifDriver struct {
 		Name    string      `json:"name"`
@@ -67,45 +85,98 @@ type (
 )
 
 func sarifLevel(severity prepare.Severity) string {
-	return []string{"error", "warning", "warning", "note"}[gravity(severity)]
+	switch severity {
+	case prepare.SeverityError:
+		return "error"
+	case prepare.SeverityNote:
+		return "note"
+	}
+	return "warning"
 }
 
 func renderSARIF(out *bufio.Writer, v View) error {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
-	driver, indexes := sarifDriver{"gym", v.Version, []sarifRule{}}, map[string]int{}
 	// Known findings stay, or code scanning would close their alerts.
-	for _, f := range v.distinct(func(f prepare.Finding) bool { return v.Verbose || f.Severity != prepare.SeverityNote }) {
-		if _, listed := indexes[f.Rule]; !listed {
-			indexes[f.Rule], driver.Rules = len(driver.Rules), append(driver.Rules, newSARIFRule(finding.Lookup(f.Rule)))
+	alerts := v.alerts(v.lists, math.MaxInt)
+	if len(alerts) > maxSARIFResults {
+		run.Invocations = []sarifInvocation{sarifOverflow(len(alerts))}
+		sortByUrgency(alerts)
+		alerts = alerts[:maxSARIFResults]
+	}
+
+	driver := sarifDriver{Name: "gym", Version: v.Version, Rules: []sarifRule{}}
+	ruleIndexes := map[string]int{}
+	for _, a := range alerts {
+		if _, listed := ruleIndexes[a.Rule]; !listed {
+			ruleIndexes[a.Rule] = len(driver.Rules)
+			driver.Rules = append(driver.Rules, newSARIFRule(finding.Lookup(a.Rule)))
 		}
-		run.Results = append(run.Results, v.sarifResult(*f.Finding, indexes[f.Rule]))
+		run.Results = append(run.Results, v.sarifResult(a, ruleIndexes[a.Rule]))
 	}
 	run.Tool.Driver = driver
-	return newEncoder(out, "").Encode(sarifLog{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", []sarifRun{run}})
+	return WriteJSON(out, sarifLog{Schema: sarifSchema, Version: "2.1.0", Runs: []sarifRun{run}})
+}
+
+// sortByUrgency puts first what must not be cut off: one alert of each cause,
+// then the new before the known, and the grave before the mild.
+func sortByUrgency(alerts []alert) {
+	tier := func(a alert) int {
+		switch {
+		case a.rank == 0:
+			return 0
+		case !a.Known:
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(alerts, func(a, b alert) int {
+		return cmp.Or(tier(a)-tier(b), gravity(a.Severity)-gravity(b.Severity), a.rank-b.rank)
+	})
+}
+
+// sarifOverflow tells the reader that results were cut off.
+func sarifOverflow(total int) sarifInvocation {
+	text := fmt.Sprintf("Only %d of %d results are listed, which is GitHub's limit. %s has them all.",
+		maxSARIFResults, total, JSONFile)
+	return sarifInvocation{
+		Successful:    true,
+		Notifications: []sarifNotification{{Level: "warning", Message: sarifText{Text: text}}},
+	}
 }
 
 func newSARIFRule(rule *finding.Rule) sarifRule {
 	// In SARIF's plain text, {0} is a placeholder.
 	braces := strings.NewReplacer("{", "{{", "}", "}}")
 	described := sarifRule{
-		ID: rule.ID, Short: sarifText{Text: braces.Replace(firstSentence(rule.Why))}, Full: sarifText{Text: braces.Replace(rule.Why)},
-		Help: sarifText{braces.Replace(RuleText(rule)), braces.Replace(ruleMarkdown(rule))},
+		ID:    rule.ID,
+		Short: sarifText{Text: braces.Replace(firstSentence(rule.Why))},
+		Full:  sarifText{Text: braces.Replace(rule.Why)},
+		Help:  sarifText{Text: braces.Replace(RuleText(rule)), Markdown: braces.Replace(ruleMarkdown(rule))},
 	}
 	described.Default.Level = sarifLevel(prepare.Severity(rule.Severity))
 	return described
 }
 
-func (v View) sarifResult(f prepare.Finding, ruleIndex int) sarifResult {
-	// Brackets would let a task's text become a link.
-	text := strings.NewReplacer("[", `\[`, "]", `\]`, "{", "{{", "}", "}}").Replace(f.Message + "; " + f.Fix)
-	result := sarifResult{RuleID: f.Rule, RuleIndex: ruleIndex, Level: sarifLevel(f.Severity), Message: sarifText{Text: text}}
+// sarifEscapes keeps a task's text from becoming a link or a placeholder.
+var sarifEscapes = strings.NewReplacer("[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
+
+func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
+	fingerprint := sha256.Sum256([]byte(a.File + "\x00" + a.Rule + "\x00" + a.Message))
+	result := sarifResult{
+		RuleID:       a.Rule,
+		RuleIndex:    ruleIndex,
+		Level:        sarifLevel(a.Severity),
+		Message:      sarifText{Text: sarifEscapes.Replace(a.message() + "; " + a.Fix)},
+		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
+	}
 	place := &result.Locations[0].Physical
-	place.Artifact.URI, place.Region = (&url.URL{Path: v.path(f.File)}).String(), sarifRegion{max(f.Line, 1), f.Column}
-	result.Fingerprints = map[string]string{"gym/v1": fmt.Sprintf("%.16x", sha256.Sum256([]byte(f.File+"\x00"+f.Rule+"\x00"+f.Message)))}
-	if v.Changes != nil {
-		if result.BaselineState = "new"; f.Known {
-			result.BaselineState = "unchanged"
-		}
+	place.Artifact.URI = (&url.URL{Path: v.path(a.File)}).String()
+	place.Region = sarifRegion{Line: max(a.Line, 1), Column: a.Column}
+	switch {
+	case a.Known:
+		result.BaselineState = "unchanged"
+	case v.Changes != nil:
+		result.BaselineState = "new"
 	}
 	return result
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/wrap"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -32,6 +33,11 @@ type printer struct {
 }
 
 func (p printer) line(format string, args ...any) { _, _ = fmt.Fprintf(p.out, format+"\n", args...) }
+
+// prose prints a line wrapped to the view's width. Its further parts start at the column indent.
+func (p printer) prose(indent int, format string, args ...any) {
+	p.line("%s", wrap.Line(fmt.Sprintf(format, args...), p.Width, strings.Repeat(" ", indent)))
+}
 
 func (p printer) paint(style, text string) string {
 	if !p.Colour {
@@ -83,7 +89,9 @@ func (p printer) cause(c *cause, limit int) {
 	}
 	slices.Sort(tasks)
 	where := inTasks(slices.Compact(tasks), maxNames)
-	p.line("%s\n", p.paint(faint, fmt.Sprintf("... and %d more like it [%s] %s (-v lists all)", len(rest), c.rule, where)))
+	more := fmt.Sprintf("... and %d more like it [%s] %s (-v lists all)", len(rest), c.rule, where)
+	p.prose(4, "%s", p.paint(faint, more))
+	p.line("")
 }
 
 // Place returns file:line:column as a terminal can open it.
@@ -116,11 +124,11 @@ func (p printer) entry(e *entry) {
 	first := *e.places[0].Finding
 	place := p.paint(bold, p.Place(first))
 	severity := p.severity(first.Severity, string(first.Severity))
-	p.line("%s: %s: %s %s", place, severity, first.Message, p.paint(faint, "["+first.Rule+"]"))
+	p.prose(4, "%s: %s: %s %s", place, severity, first.Message, p.paint(faint, "["+first.Rule+"]"))
 	if first.Source != "" {
 		p.quote(first)
 	}
-	p.line("  %s %s", p.paint(green, "fix:"), first.Fix)
+	p.prose(len("  fix: "), "  %s %s", p.paint(green, "fix:"), first.Fix)
 
 	places := p.otherPlaces(e)
 	for _, other := range places {
@@ -130,9 +138,9 @@ func (p printer) entry(e *entry) {
 	fileNamesTask := strings.Contains("/"+first.File+"/", "/"+e.places[0].task+"/")
 	switch {
 	case len(e.tasks) > 1 && !p.Verbose:
-		p.line("  %s", inTasks(e.tasks, maxNames))
+		p.prose(4, "  %s", inTasks(e.tasks, maxNames))
 	case len(e.tasks) > 1+len(places), len(e.tasks) == 1 && len(p.Tasks) > 1 && !fileNamesTask:
-		p.line("  %s", inTasks(e.tasks, len(e.tasks)))
+		p.prose(4, "  %s", inTasks(e.tasks, len(e.tasks)))
 	}
 	p.line("")
 }
