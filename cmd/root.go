@@ -81,13 +81,9 @@ func Run(ctx context.Context, process Process) int {
 	return int(exitFatal)
 }
 
+// sayError prints an error as one message. A path in it may hold a line break, so it is made printable.
 func (a *app) sayError(err error) {
-	// A path in the message may hold a line break. Only cobra's suggestions are meant to.
-	text := a.named(err.Error())
-	if !strings.HasPrefix(text, "unknown command") {
-		text = finding.Printable(text)
-	}
-	a.console.say(a.name + ": " + strings.TrimSpace(text))
+	a.console.say(a.name + ": " + strings.TrimSpace(finding.Printable(a.named(err.Error()))))
 }
 
 // named spells the commands in a text with the program's name.
@@ -95,7 +91,10 @@ func (a *app) named(text string) string {
 	if a.name == "gym" {
 		return text
 	}
-	return strings.NewReplacer("`gym ", "`"+a.name+" ", "  gym ", "  "+a.name+" ", "$ gym ", "$ "+a.name+" ").Replace(text)
+	for _, before := range []string{"`", "  ", "$ "} {
+		text = strings.ReplaceAll(text, before+"gym ", before+a.name+" ")
+	}
+	return text
 }
 
 func (a *app) newRootCommand() *cobra.Command {
@@ -116,27 +115,34 @@ This program starts no sandbox and runs no solution.
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	holdsCommands(root)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means verbose here
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
+	fitHelp(root, a.helpWidth())
 	root.AddCommand(
-		group("dataset", "Check, prepare and repair a dataset", a.newValidateCommand(), a.newAuditCommand(), a.newRequirementsCommand(), a.newFixCommand()),
-		group("eval", "Prepare a dataset for an evaluation", a.newEvalRunCommand()),
-		group("task", "Look at one task", a.newPlanCommand(), a.newDigestCommand()),
+		group("dataset", "Check, prepare and repair a dataset",
+			a.newValidateCommand(),
+			a.newAuditCommand(),
+			a.newRequirementsCommand(),
+			a.newFixCommand(),
+		),
+		group("eval", "Prepare a dataset for an evaluation",
+			a.newEvalRunCommand(),
+		),
+		group("task", "Look at one task",
+			a.newPlanCommand(),
+			a.newDigestCommand(),
+		),
 		a.newRulesCommand(),
 	)
 	return root
 }
 
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	parent := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		// Without a Run, cobra would answer a misspelt command with help and exit 0.
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	parent := &cobra.Command{Use: name, Short: short}
+	holdsCommands(parent)
 	parent.AddCommand(commands...)
 	return parent
 }

@@ -1,12 +1,15 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/suggest"
+	"github.com/gym-prepare/gym/internal/wrap"
 )
 
 func (a *app) newRulesCommand() *cobra.Command {
@@ -18,13 +21,13 @@ func (a *app) newRulesCommand() *cobra.Command {
 		ValidArgs: ruleIDs(),
 		RunE: func(_ *cobra.Command, ids []string) error {
 			if len(ids) == 0 {
-				return a.print(a.named(report.RuleList()))
+				return a.print(wrap.Text(a.named(report.RuleList()), a.helpWidth()))
 			}
 			rule := finding.Lookup(ids[0])
 			if rule == nil {
-				return fmt.Errorf("there is no rule %q; `gym rules` lists them", ids[0])
+				return fmt.Errorf("there is no rule %q%s", ids[0], cmp.Or(suggest.Hint(ids[0], ruleIDs()), "; `gym rules` lists them"))
 			}
-			return a.print(a.named(report.RuleText(rule)))
+			return a.print(wrap.Text(a.named(report.RuleText(rule)), a.helpWidth()))
 		},
 	}
 }
