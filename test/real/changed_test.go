@@ -1,0 +1,201 @@
+//go:build real
+
+package real_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/testkit"
+)
+
+// checkout is a scratch folder that is a git repository, with the dataset below its top.
+type checkout struct{ *testkit.Space }
+
+// newCheckout commits the tasks a, b and c on main, and starts the branch work. Only c has a sidecar.
+func newCheckout(t *testing.T) checkout {
+	c := checkout{testkit.New(t)}
+	c.Env["PATH"] = filepath.Dir(tool(t, "git"))
+	c.Env["GIT_CONFIG_NOSYSTEM"] = "1"
+	c.Env["GIT_CEILING_DIRECTORIES"] = filepath.Dir(c.Dir)
+	c.Task("a", testkit.Files{"tests/case.txt": "1"})
+	c.Task("b", nil)
+	c.Task("nested/c", testkit.Sidecar("acme/api:1"))
+	c.Write(".gitignore", "out\n*.lock\n*.tmp\n")
+	c.Validate()
+	c.git("init", "-b", "main")
+	c.commit()
+	c.git("checkout", "-b", "work")
+	return c
+}
+
+func (c checkout) git(args ...string) {
+	c.Helper()
+	command := exec.Command("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@example.com"}, args...)...)
+	command.Dir = c.Dir
+	command.Env = c.Environ()
+	if said, err := command.CombinedOutput(); err != nil {
+		c.Fatalf("git %s: %v\n%s", args, err, said)
+	}
+}
+
+func (c checkout) commit() {
+	c.Helper()
+	c.git("add", "--all")
+	c.git("commit", "--allow-empty", "-m", "a change")
+}
+
+// selects wants exactly these tasks, joined by blanks, to have changed since main.
+func (c checkout) selects(want string, flags ...string) {
+	c.Helper()
+	report := c.Report("dataset audit", append(flags, "--changed-since", "main")...)
+	var ids []string
+	for _, task := range report.Tasks {
+		ids = append(ids, task.ID)
+	}
+	if got := strings.Join(ids, " "); got != want || want == "" && report.Status != 0 {
+		c.Errorf("selected %q with exit %d, want %q; %s", got, report.Status, want, report.Stderr)
+	}
+}
+
+// refuses wants --changed-since to end the run with these words.
+func (c checkout) refuses(ref, words string) {
+	c.Helper()
+	result := c.Run(c.Args("dataset audit", c.Dataset, "--changed-since="+ref)...)
+	if result.Status != 2 || !strings.Contains(result.Stderr, words) {
+		c.Errorf("%s: exit %d, want 2 and %q: %s", ref, result.Status, words, result.Stderr)
+	}
+}
+
+// touch changes a file's time but not its content, so that git must read it.
+func (c checkout) touch(name string) {
+	later := time.Now().Add(time.Hour)
+	c.Must(os.Chtimes(filepath.Join(c.Dir, name), later, later))
+}
+
+func TestChangedSinceSelects(t *testing.T) {
+	const edited = "my-dataset/a/instruction.md"
+	for name, each := range map[string]struct {
+		change func(c checkout)
+		want   string
+	}{
+		"nothing":             {func(c checkout) { c.touch(edited) }, ""},
+		"a file of no task":   {func(c checkout) { c.Write("my-dataset/README.md", "x") }, ""},
+		"an ignored file":     {func(c checkout) { c.Write("my-dataset/a/x.tmp", "x") }, ""},
+		"an uncommitted edit": {func(c checkout) { c.Write(edited, "More.") }, "a"},
+		"an untracked task":   {func(c checkout) { c.Task("n\nä w", nil) }, "n\nä w"},
+		"a mode":              {func(c checkout) { c.Must(os.Chmod(filepath.Join(c.Dir, edited), 0o755)) }, "a"},
+		"a deleted file":      {func(c checkout) { c.git("rm", "my-dataset/a/tests/case.txt") }, "a"},
+		"a deleted task":      {func(c checkout) { c.git("rm", "-r", "my-dataset/a") }, ""},
+		"a renamed task":      {func(c checkout) { c.git("mv", "my-dataset/a", "my-dataset/z") }, "z"},
+		"dataset.toml":        {func(c checkout) { c.Write("my-dataset/dataset.toml", "[gym]\n") }, "a b c"},
+		"a root verifier.py":  {func(c checkout) { c.Write("my-dataset/verifier.py", "") }, "a b c"},
+		"a config":            {func(c checkout) { c.Write("config.yaml", testkit.Deployment+"x: 1\n") }, "a b c"},
+		"a file moved between tasks": {func(c checkout) {
+			c.git("mv", "my-dataset/a/tests/case.txt", "my-dataset/b/tests/")
+			c.commit()
+		}, "a b"},
+		"main has moved on": {func(c checkout) {
+			c.git("checkout", "main")
+			c.Write(edited, "More.")
+			c.commit()
+			c.git("checkout", "work")
+		}, ""},
+		"a record's entry": {func(c checkout) {
+			const record = "my-dataset/compose-images.json"
+			c.Write(record, strings.Replace(c.Read(record), `"acme/api:1": {`, `"acme/api:1": {"x": 1,`, 1))
+		}, "c"},
+		"a record's layout": {func(c checkout) {
+			const record = "my-dataset/compose-images.json"
+			c.Write(record, strings.ReplaceAll(c.Read(record), "\n", "\r\n "))
+		}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCheckout(t)
+			each.change(c)
+			c.selects(each.want)
+		})
+	}
+}
+
+func TestChangedSinceSeesAnOverlay(t *testing.T) {
+	c := newCheckout(t)
+	overlay := c.Write("overlay.yaml", "services: {}\n")
+	c.Harbor("compose_overlay: {files: [" + overlay + "]}")
+	c.commit()
+	c.git("branch", "--force", "main")
+	c.selects("")
+	c.Write("overlay.yaml", "services: {main: {}}\n")
+	c.selects("a b c")
+	c.selects("b", "--only-tasks", "b")
+}
+
+func TestChangedSinceServesEveryCommand(t *testing.T) {
+	c := newCheckout(t)
+	for _, command := range []string{"validate", "audit", "requirements", "fix", "images"} {
+		args := c.Args("dataset "+command, c.Dataset, "--changed-since", "main")
+		if command == "validate" {
+			args = append(args, "--out", c.Out)
+		}
+		result := c.Run(args...)
+		if result.Status != 0 || strings.Contains(result.Stdout, "networking") || strings.Contains(result.Stdout, "acme") {
+			t.Errorf("%s: %+v", command, result)
+		}
+	}
+}
+
+func TestChangedSinceExplainsWhatItCannotCompare(t *testing.T) {
+	c := newCheckout(t)
+	c.refuses("mian", "no such branch")
+	c.refuses("main..work", "no such branch")
+	c.refuses("--output=written", "not a git ref")
+
+	c.commit()
+	c.git("clone", "--depth", "1", "--no-single-branch", "file://"+c.Dir, "shallow")
+	whole := c.Dataset
+	c.Dataset = filepath.Join(c.Dir, "shallow/my-dataset")
+	c.refuses("origin/main", "shallow clone")
+
+	c.Dataset = filepath.Join(c.Dir, "out")
+	c.Write("out/t/task.toml", "")
+	c.refuses("main", "ignores out")
+
+	c.Dataset = whole
+	c.git("checkout", "--orphan", "apart")
+	c.commit()
+	c.refuses("main", "no commit in common")
+
+	c.Must(os.RemoveAll(filepath.Join(c.Dir, ".git")))
+	c.refuses("main", "not in a git repository")
+	c.Env["PATH"] = ""
+	c.refuses("main", "git is not on PATH")
+}
+
+// A dataset that arrives as an archive brings its own .git folder.
+func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
+	c := newCheckout(t)
+	marker := filepath.Join(c.Dir, "ran.tmp")
+	program := c.Write(".git/hooks/post-index-change", "#!/bin/sh\n: >"+marker+"\n")
+	c.Must(os.Chmod(program, 0o755))
+	c.Write(".git/info/attributes", "*.md filter=one diff=one\n*.sh filter=two\n")
+	for _, key := range []string{"core.fsmonitor", "filter.one.clean", "filter.two.process", "diff.one.textconv", "diff.external"} {
+		c.git("config", key, program)
+	}
+	c.git("config", "filter.one.required", "true")
+	c.Write("my-dataset/a/instruction.md", "More.")
+	c.touch("my-dataset/b/instruction.md")
+	c.touch("my-dataset/b/tests/test.sh")
+
+	c.selects("a")
+	if _, err := os.Stat(marker); err == nil {
+		t.Fatal("git started the repository's program")
+	}
+	c.git("diff", "main")
+	if _, err := os.Stat(marker); err != nil {
+		t.Error("plain git does not start it either, so this test shows nothing")
+	}
+}
