@@ -18,14 +18,14 @@ func (a *app) newRulesCommand() *cobra.Command {
 		Short:     "List the rules, or explain one with a bad and a good example",
 		Example:   a.named("  gym rules\n  gym rules port-published"),
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: ruleIDs(),
+		ValidArgs: finding.IDs(),
 		RunE: func(_ *cobra.Command, ids []string) error {
 			if len(ids) == 0 {
 				return a.print(wrap.Text(a.named(report.RuleList()), a.helpWidth()))
 			}
 			rule := finding.Lookup(ids[0])
 			if rule == nil {
-				return fmt.Errorf("there is no rule %q%s", ids[0], cmp.Or(suggest.Hint(ids[0], ruleIDs()), "; `gym rules` lists them"))
+				return fmt.Errorf("there is no rule %q%s", ids[0], cmp.Or(suggest.Hint(ids[0], finding.IDs()), "; `gym rules` lists them"))
 			}
 			return a.print(wrap.Text(a.named(report.RuleText(rule)), a.helpWidth()))
 		},
