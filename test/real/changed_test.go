@@ -194,6 +194,7 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 	if _, err := os.Stat(marker); err == nil {
 		t.Fatal("git started the repository's program")
 	}
+	c.git("config", "--unset", "filter.two.process")
 	c.git("diff", "main")
 	if _, err := os.Stat(marker); err != nil {
 		t.Error("plain git does not start it either, so this test shows nothing")
