@@ -8,6 +8,7 @@ package code
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
@@ -59,14 +60,14 @@ func knownDir(dir episode.Text) string {
 func (t *Task) readSetup(p *Program, step *episode.Step, workdir string) {
 	if step.Setup != "" {
 		*p = Program{task: t, Dir: workdir, sources: []string{step.WorkdirFiles}}
-		p.addScript(step.Setup, workdir+"/setup.sh", false, Call{startDir: workdir})
+		p.addScript(step.Setup, workdir+"/setup.sh", false, Call{StartDir: workdir})
 	}
 }
 
 func (t *Task) readSolution(p *Program, solution *episode.Solution, workdir string) {
 	if solution != nil && solution.Script != "" {
 		*p = Program{task: t, Dir: episode.SolutionDir, sources: []string{solution.Dir}}
-		p.addScript(solution.Script, episode.SolutionDir+"/solve.sh", false, Call{startDir: workdir})
+		p.addScript(solution.Script, episode.SolutionDir+"/solve.sh", false, Call{StartDir: workdir})
 	}
 }
 
@@ -77,7 +78,7 @@ func (t *Task) readVerifier(p *Program, verifier *episode.Verifier, workdir stri
 	*p = Program{task: t, Dir: episode.TestsDir, sources: verifier.Dirs}
 	switch {
 	case verifier.Script != "":
-		p.addScript(verifier.Script, episode.TestsDir+"/test.sh", false, Call{startDir: workdir})
+		p.addScript(verifier.Script, episode.TestsDir+"/test.sh", false, Call{StartDir: workdir})
 	case verifier.PythonAtRoot:
 		p.Partial = true
 	case verifier.Python != "":
@@ -85,18 +86,41 @@ func (t *Task) readVerifier(p *Program, verifier *episode.Verifier, workdir stri
 	}
 }
 
-// Command analyses a command that was written as shell text. It returns nil for any other, and for one that is unknown.
+// Command analyses a command that was written as shell text, or that gives such text to sh -c or bash -c.
+// It returns nil for any other, and for one that is unknown.
 func (t *Task) Command(command episode.Command) *Script {
+	shell := "sh"
+	if len(command.Argv) > 0 {
+		shell = path.Base(command.Argv[0].Value)
+	}
 	text := command.Script
-	if text.Value == "" || text.Unknown {
+	if text.Value == "" && !command.Unknown && len(command.Argv) >= 3 && isCommandFlag(command.Argv[1].Value) {
+		text = command.Argv[2]
+	}
+	if text.Value == "" || text.Unknown || shell != "sh" && shell != "bash" && shell != "ash" && shell != "dash" {
 		return nil
 	}
-	isBash := len(command.Argv) > 0 && path.Base(command.Argv[0].Value) == "bash"
-	s := &Script{Script: t.cache.Analyze(script.Source{Text: text.Value, POSIX: !isBash}), Text: text}
+	s := &Script{Script: t.Analyze(script.Source{Text: text.Value, POSIX: shell != "bash"}), Text: text}
 	if s.Text.Pos.File == nil {
 		s.Text.Pos = command.Pos
 	}
 	return s
+}
+
+func isCommandFlag(flag string) bool {
+	return strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.HasSuffix(flag, "c")
+}
+
+// Analyze analyses any script, through the run's cache.
+func (t *Task) Analyze(source script.Source) *script.Script { return t.cache.Analyze(source) }
+
+// Argv analyses a list of arguments as the one command that it is.
+func (t *Task) Argv(argv []string) *script.Script {
+	var text strings.Builder
+	for _, arg := range argv {
+		text.WriteString("'" + strings.ReplaceAll(arg, "'", `'\''`) + "' ")
+	}
+	return t.Analyze(script.Source{Text: text.String()})
 }
 
 // Downloads reports whether any RUN line or script is seen to need the internet.

@@ -47,21 +47,22 @@ type Call struct {
 	Guards    script.Guards
 	OtherUser bool
 
-	startDir string
+	// StartDir is the working directory in which Script starts. It has a Hole if it is not known.
+	StartDir string
 }
 
 // Pos returns the place of the call's name.
 func (c Call) Pos() source.Pos { return c.Script.At(c.Name.Pos) }
 
 // Abs returns the absolute path that an argument would name, with a Hole for what is not known.
-func (c Call) Abs(name string) string { return script.Join(c.startDir, script.Join(c.Dir, name)) }
+func (c Call) Abs(name string) string { return script.Join(c.StartDir, script.Join(c.Dir, name)) }
 
 // AbsFiles returns the call's Files with absolute paths. An unknown working directory is a Hole.
 func (c Call) AbsFiles() iter.Seq[script.File] {
 	return func(yield func(script.File) bool) {
 		for _, file := range c.Files {
 			if !path.IsAbs(file.Text) {
-				file.Text = script.Join(c.startDir, file.Text)
+				file.Text = script.Join(c.StartDir, file.Text)
 				file.Unsure = file.Unsure || strings.Contains(file.Text, script.Hole)
 			}
 			if !yield(file) {
@@ -130,7 +131,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 	}
 	text := string(raw)
 	s := &Script{
-		Script: p.task.cache.Analyze(script.Source{Text: text, Path: sandboxPath, POSIX: posix}),
+		Script: p.task.Analyze(script.Source{Text: text, Path: sandboxPath, POSIX: posix}),
 		Path:   rel,
 		Text:   episode.Plain(text),
 		file:   lazyFile{task: p.task, path: rel},
@@ -145,7 +146,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 			Script:    s,
 			Guards:    each.Guards | caller.Guards&^(script.Tested|script.Fallback|script.Silenced),
 			OtherUser: each.OtherUser || caller.OtherUser,
-			startDir:  caller.startDir,
+			StartDir:  caller.StartDir,
 		}
 		p.Calls = append(p.Calls, call)
 		p.follow(call, len(p.Calls)-1)
@@ -175,7 +176,7 @@ func (p *Program) follow(call Call, index int) {
 			p.addPython(file.Text, origin)
 		case script.Include, script.RunBash, script.RunSh:
 			caller := call
-			caller.startDir = call.Abs(".")
+			caller.StartDir = call.Abs(".")
 			p.addScript(target.Path, file.Text, file.Use == script.RunSh, caller)
 		}
 	}

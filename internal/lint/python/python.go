@@ -15,7 +15,8 @@ type File struct {
 	// Error is set if a string or bracket does not close. The other fields are then empty.
 	Error   *SyntaxError
 	Imports []Import
-	// Requires holds each os.environ["NAME"] that is not guarded, if the file does not otherwise name the variable.
+	// Requires holds the variables that unguarded code cannot do without, and that the file does not otherwise
+	// name: os.environ["NAME"], a getenv whose empty result ends the program, and the key of OpenAI() or Anthropic().
 	Requires []Variable
 }
 

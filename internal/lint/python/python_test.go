@@ -95,13 +95,17 @@ func TestImports(t *testing.T) {
 
 func TestRequiredVariables(t *testing.T) {
 	for text, want := range map[string]int{
-		"key = os.environ['KEY']":                               1,
-		"def f():\n    return Client(key=os.environ[\"KEY\"])":  1,
-		"os.environ['KEY'] = 'a'\nos.environ['KEY']":            0,
-		"try:\n    os.environ['KEY']\nexcept KeyError: pass":    0,
-		"k = os.environ['KEY'] if 'KEY' in os.environ else ''":  0,
-		"os.environ.setdefault('KEY', '')\nos.environ['KEY']\n": 0,
-		"os.environ[name]; os.environ.get('KEY')":               0,
+		"key = os.environ['KEY']":                                 1,
+		"def f():\n    return Client(key=os.environ[\"KEY\"])":    1,
+		"k = os.getenv('KEY')\nif not k:\n    sys.exit('no key')": 1,
+		"k = os.getenv('KEY')\nif not k:\n    k = other()":        0,
+		"c = anthropic.Anthropic()":                               1,
+		"c = OpenAI(api_key=k); d = FakeOpenAI()":                 0,
+		"os.environ['KEY'] = 'a'\nos.environ['KEY']":              0,
+		"try:\n    os.environ['KEY']\nexcept KeyError: pass":      0,
+		"k = os.environ['KEY'] if 'KEY' in os.environ else ''":    0,
+		"os.environ.setdefault('KEY', '')\nos.environ['KEY']\n":   0,
+		"os.environ[name]; os.environ.get('KEY')":                 0,
 	} {
 		if got := python.Scan([]byte(text)).Requires; len(got) != want {
 			t.Errorf("%q: got %v", text, got)

@@ -1,12 +1,6 @@
 package python
 
-import (
-	"bytes"
-	"strings"
-)
-
-// maxRequired bounds the variables noted in one file, as each costs a search of it.
-const maxRequired = 50
+import "bytes"
 
 // guards are the conditions under which a statement runs.
 type guards struct{ conditional, inFunction bool }
@@ -137,51 +131,4 @@ func (s *scanner) importedModule() {
 			InFunction: s.guards.inFunction,
 		})
 	}
-}
-
-// noteCall looks at the name before the parenthesis at open.
-func (s *scanner) noteCall(open int) {
-	if open == 0 || s.text[open-1] != 'p' {
-		return
-	}
-	before := s.text[:open]
-	if bytes.HasSuffix(before, []byte("importorskip")) || !s.guards.inFunction && bytes.HasSuffix(before, []byte(".skip")) {
-		s.skips = true
-	}
-}
-
-// noteSubscript notes os.environ["NAME"], once the scanner has passed the brackets that start at open.
-func (s *scanner) noteSubscript(open int) {
-	const environ = "environ"
-	if open == 0 || s.text[open-1] != 'n' || !bytes.HasSuffix(s.text[:open], []byte(environ)) || s.stopped() {
-		return
-	}
-	key := s.text[open+1 : s.at-1]
-	name := bytes.Trim(key, `"'`)
-	if len(name) != len(key)-2 || bytes.ContainsFunc(name, func(r rune) bool { return !isNamePart(byte(r)) }) {
-		return
-	}
-	end := s.at
-	s.skipBlanks()
-	isAssigned := s.peek() == '=' && !bytes.HasPrefix(s.text[s.at:], []byte("=="))
-	s.at = end
-	if isAssigned || s.guards.conditional || len(s.lookups) >= maxRequired {
-		return
-	}
-	if s.lookups == nil {
-		s.lookups = map[string]int{}
-	}
-	s.lookups[string(name)]++
-	if s.lookups[string(name)] == 1 {
-		s.file.Requires = append(s.file.Requires, Variable{Name: string(name), Pos: s.position(open + 1)})
-	}
-}
-
-// isOptional reports whether the file also names a variable in another way, such as to test or set it.
-func (s *scanner) isOptional(name string) bool {
-	mentions := 0
-	for _, form := range []string{`"NAME"`, `'NAME'`, `(NAME=`} {
-		mentions += bytes.Count(s.text, []byte(strings.Replace(form, "NAME", name, 1)))
-	}
-	return mentions > s.lookups[name]
 }

@@ -24,8 +24,8 @@ type scanner struct {
 	guards guards
 	// skips is set once the file has called importorskip or skip.
 	skips bool
-	// lookups counts the uses of each variable as os.environ["NAME"].
-	lookups map[string]int
+	// mentions counts how often the statements that require a variable name it.
+	mentions map[string]int
 
 	// line is the number of the line that starts at lineStart, and has been counted up to counted.
 	line, lineStart, counted int

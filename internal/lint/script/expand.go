@@ -194,6 +194,8 @@ func (w *walker) parameter(p *syntax.ParamExp, s scope) value {
 func (w *walker) lookup(p *syntax.ParamExp, s scope) (value, bool) {
 	name := p.Param.Value
 	switch {
+	case name == "EUID" || name == "UID" || name == "USER":
+		w.tests |= AfterProbe
 	case name == "?" || name == "PIPESTATUS":
 		status := unknown
 		if w.unchecked != (Pos{}) {

@@ -45,6 +45,9 @@ func (w *walker) maybe(statements []*syntax.Stmt, s scope) {
 }
 
 func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
+	if len(clause.Cond) == 1 && len(clause.Then) > 0 {
+		w.noteDemand(clause.Cond[0], "-z", lastOf(clause.Then, nil), s)
+	}
 	s.decisive = false
 	for ; clause != nil; clause = clause.Else {
 		if len(clause.Cond) > 0 {
@@ -83,6 +86,7 @@ func (w *walker) binary(command *syntax.BinaryCmd, s scope) {
 }
 
 func (w *walker) and(command *syntax.BinaryCmd, s scope) {
+	w.noteDemand(command.X, "-z", command.Y, s)
 	s.sharedOutput = true
 	right := w.condition(s, func(s scope) { w.statement(command.X, s) })
 	if commandName(command.Y) != "cd" && commandName(command.X) != "cd" {
@@ -94,6 +98,7 @@ func (w *walker) and(command *syntax.BinaryCmd, s scope) {
 }
 
 func (w *walker) or(command *syntax.BinaryCmd, s scope) {
+	w.noteDemand(command.X, "-n", command.Y, s)
 	left := s
 	switch ending(command.Y) {
 	case exitsWithFailure:

@@ -33,7 +33,7 @@ type Script struct {
 	Calls []Call
 	// Functions names the functions that the script defines.
 	Functions []string
-	// Requires holds the first use of each variable that the script cannot do without, and never sets or tests.
+	// Requires holds a use of each variable that the script never sets, and cannot do without.
 	Requires []Variable
 	// Sets names the variables that the script assigns, in any order.
 	Sets []string
@@ -126,7 +126,7 @@ const (
 	Conditional Guards = 1 << iota
 	// AfterFileTest code runs only after a test for some file, such as [ -f x ].
 	AfterFileTest
-	// AfterProbe code runs only after a test for some program, such as command -v x or x --version.
+	// AfterProbe code runs only after a test for some program, as with command -v, or of who the user is.
 	AfterProbe
 	// Tested commands have their status looked at by if, while, !, && or ||.
 	Tested

@@ -180,12 +180,15 @@ func TestCallsThatDependOnAStatusWhichErrexitHides(t *testing.T) {
 
 func TestRequiredVariables(t *testing.T) {
 	for text, want := range map[string][]string{
-		`a "$KEY" ${OTHER:?}`:          {"KEY", "OTHER"},
-		`a "${KEY:-}"; b $KEY`:         nil,
-		`KEY=1; a $KEY`:                nil,
-		`[ -n "$KEY" ] && a $KEY`:      nil,
-		`if x; then a "$KEY"; fi`:      nil,
-		`read -r KEY < file; a "$KEY"`: nil,
+		`a "$KEY" ${OTHER:?}`:                            {"KEY", "OTHER"},
+		`a "${KEY:-}"; b $KEY`:                           nil,
+		`if [ -z "${KEY:-}" ]; then echo no; exit 1; fi`: {"KEY"},
+		`[[ -n $KEY ]] || exit 1`:                        {"KEY"},
+		`if [ -z "$KEY" ]; then a; fi`:                   nil,
+		`KEY=1; a $KEY`:                                  nil,
+		`[ -n "$KEY" ] && a $KEY`:                        nil,
+		`if x; then a "$KEY"; fi`:                        nil,
+		`read -r KEY < file; a "$KEY"`:                   nil,
 	} {
 		var got []string
 		for _, variable := range analyze(t, text).Requires {

@@ -31,6 +31,8 @@ type variables struct {
 	// needed holds the variables that were read while unset, and optional those that the script can do without.
 	needed   map[string]Pos
 	optional map[string]bool
+	// demanded holds those for whose absence the script exits.
+	demanded []Variable
 }
 
 func (v *variables) set(name string, to value) {
@@ -90,8 +92,39 @@ func (v *variables) required() []Variable {
 			required = append(required, Variable{Name: name, Pos: pos})
 		}
 	}
-	slices.SortFunc(required, func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
-	return required
+	for _, each := range v.demanded {
+		if _, isSet := v.values[each.Name]; !isSet {
+			required = append(required, each)
+		}
+	}
+	slices.SortStableFunc(required, func(a, b Variable) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(required, func(a, b Variable) bool { return a.Name == b.Name })
+}
+
+// noteDemand notes the variable of [ OPERATOR "$NAME" ], if that test leads to a consequence that exits.
+func (w *walker) noteDemand(test *syntax.Stmt, operator string, consequence *syntax.Stmt, s scope) {
+	var operand *syntax.Word
+	switch test := test.Cmd.(type) {
+	case *syntax.CallExpr:
+		if len(test.Args) >= 3 && len(test.Args) <= 4 && literal(test.Args[1]) == operator {
+			operand = test.Args[2]
+		}
+	case *syntax.TestClause:
+		if unary, ok := test.X.(*syntax.UnaryTest); ok && unary.Op.String() == operator {
+			operand, _ = unary.X.(*syntax.Word)
+		}
+	}
+	if operand == nil || test.Negated || s.guards.Has(Conditional) {
+		return
+	}
+	if block, ok := consequence.Cmd.(*syntax.Block); ok {
+		consequence = lastOf(block.Stmts, consequence)
+	}
+	parameter, _ := loneParameter(operand)
+	if parameter != nil && (parameter.Exp == nil || parameter.Exp.Word == nil) && commandName(consequence) == "exit" {
+		demand := Variable{Name: parameter.Param.Value, Pos: w.position(parameter.Pos())}
+		w.variables.demanded = append(w.variables.demanded, demand)
+	}
 }
 
 func (v *variables) names() []string {

@@ -1,0 +1,141 @@
+package lint
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+// mayBeNeedless holds the guards of an installation that the image may make needless, or whose failure is planned for.
+const mayBeNeedless = script.AfterProbe | script.AfterFileTest | script.Fallback
+
+// checkRoot reports the scripts that call a system package manager as another user than root.
+func (c *checker) checkRoot() {
+	main := c.Episode.Main()
+	for i := range c.Episode.Steps {
+		s := step{Step: &c.Episode.Steps[i], code: &c.Code.Steps[i]}
+		c.checkProgramRoot(&s.code.Setup, s.AgentUser, main, "")
+		c.checkProgramRoot(&s.code.Solution, s.AgentUser, main, "")
+		c.checkProgramRoot(&s.code.Verifier, s.Verifier.User, c.verifierSandbox(s), `, or set user = "root" under [verifier]`)
+	}
+	for i, line := range c.Code.RunLines {
+		c.checkCommandRoot("RUN line", line, c.Episode.RunLines[i].User, "put USER root before it")
+	}
+	for each := range c.commands() {
+		if each.isWritten() {
+			user := c.effectiveUser(each.user, each.sandbox)
+			c.checkCommandRoot(each.kind, c.Code.Command(each.Command), user, "install the packages in the image, or run it as root")
+		}
+	}
+}
+
+func needsRoot(call *script.Call) bool {
+	return call.Effects.Has(script.SystemPackages) && !call.OtherUser && !call.Guards.Has(mayBeNeedless)
+}
+
+func isOtherThanRoot(user episode.Text) bool { return !user.Unknown && !episode.IsRoot(user.Value) }
+
+// effectiveUser puts in the image's user for an empty one, if the record or the Dockerfile tells it.
+func (c *checker) effectiveUser(user episode.Text, sandbox *episode.Sandbox) episode.Text {
+	if user.Value != "" {
+		return user
+	}
+	if sandbox.Image.Config != nil {
+		return episode.Plain(sandbox.Image.Config.User)
+	}
+	if build := c.build(sandbox); c.mentions(build.Dockerfile, "\nUSER ") {
+		if layout := c.layout(build); layout != nil && !strings.Contains(layout.User, "$") {
+			return episode.Plain(layout.User)
+		}
+	}
+	return user
+}
+
+func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, sandbox *episode.Sandbox, otherFix string) {
+	i := slices.IndexFunc(program.Calls, func(call code.Call) bool {
+		return needsRoot(call.Call) && !call.OtherUser && !call.Guards.Has(mayBeNeedless)
+	})
+	if i < 0 {
+		return
+	}
+	if user = c.effectiveUser(user, sandbox); isOtherThanRoot(user) {
+		call := program.Calls[i]
+		c.Add(finding.ScriptNeedsRoot, call.Pos(), "%s runs as user %q, and %s needs root", path.Base(call.Script.Path), user, call.Program()).
+			Fix("install the packages in the image%s", otherFix)
+	}
+}
+
+func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
+	if text == nil || !isOtherThanRoot(user) {
+		return
+	}
+	for i := range text.Calls {
+		if call := &text.Calls[i]; needsRoot(call) {
+			c.Add(finding.ScriptNeedsRoot, text.Text.Pos, "the %s runs as user %q, and %s needs root", kind, user, text.Show(call.Program())).
+				Fix("%s", fix)
+			return
+		}
+	}
+}
+
+// checkNetwork reports the first download of a verifier that has no network.
+func (c *checker) checkNetwork(s step) {
+	if s.Verifier.Network == nil || len(s.Verifier.Network.AllowedHosts) > 0 {
+		return
+	}
+	for _, call := range s.code.Verifier.Calls {
+		if call.Effects.Has(script.Downloads) && !call.Guards.Has(mayBeNeedless) && !c.imageInstalls(call) {
+			c.Add(finding.ScriptNeedsNetwork, call.Pos(), "%s needs the internet, but this verifier has no network", call.Program()).
+				Fix("put what it fetches into the verifier's image")
+			return
+		}
+	}
+}
+
+// imageInstalls reports whether tests/Dockerfile names all that a call installs, which then has nothing to fetch.
+func (c *checker) imageInstalls(call code.Call) bool {
+	if !call.Effects.Has(script.Installs) || c.read("tests/Dockerfile") == nil {
+		return false
+	}
+	return !slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+		return !strings.HasPrefix(arg.Text, "-") && !arg.HasHole() && !c.mentions("tests/Dockerfile", path.Base(arg.Text))
+	})
+}
+
+// checkReplay notes the first overlay-mode RUN line whose work every episode would repeat.
+func (c *checker) checkReplay() {
+	for i, line := range c.Episode.RunLines {
+		var analysed *script.Script
+		if text := c.Code.RunLines[i]; text != nil {
+			analysed = text.Script
+		} else {
+			analysed = c.Code.Argv(values(line.Command.Argv))
+		}
+		var effects script.Effects
+		for _, call := range analysed.Calls {
+			effects |= call.Effects
+		}
+		if work := describeWork(effects); work != "" {
+			c.Add(finding.DockerfileReplay, line.Command.Pos, "Gym replays this RUN line, so it %s at the start of every episode", work).
+				Fix("to have the image built once, add an instruction that needs a build, such as ARG BUILD_ONCE=1; or push an image and name it in docker_image")
+			return
+		}
+	}
+}
+
+func describeWork(effects script.Effects) string {
+	switch {
+	case effects.Has(script.Installs):
+		return "installs"
+	case effects.Has(script.Downloads):
+		return "downloads"
+	case effects.Has(script.Compiles):
+		return "compiles"
+	}
+	return ""
+}

@@ -1,0 +1,142 @@
+// Package lint tells from a task's own files that its episode cannot score.
+//
+// Each file holds one family of rules. They read the episode and the facts of
+// package code, and say nothing where a script is too dynamic to judge.
+package lint
+
+import (
+	"bytes"
+	"iter"
+	"path"
+
+	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
+)
+
+// Task is what the rules read.
+type Task struct {
+	Episode *episode.Episode
+	Code    *code.Task
+	// Builds lists the images that are built from the task, whether or not that has happened yet.
+	Builds []Build
+}
+
+// Build is where the image of a sandbox is built from. Its paths are in the task.
+type Build struct {
+	Sandbox    string
+	Context    string
+	Dockerfile string
+	Target     string
+}
+
+// checker holds one task and what has been found in it.
+type checker struct {
+	Task
+	finding.List
+}
+
+// Check applies every rule but those that need a setting of the run.
+func Check(task Task) finding.List {
+	c := &checker{Task: task}
+	c.checkSyntax()
+	c.checkLineEnds()
+	c.checkRoot()
+	c.checkReplay()
+	c.checkAddresses()
+	c.checkExposure()
+	c.checkSizes()
+	c.checkTrajectory()
+	for i := range c.Episode.Steps {
+		s := step{Step: &c.Episode.Steps[i], code: &c.Code.Steps[i]}
+		c.checkInstruction(s)
+		c.checkFiles(s)
+		c.checkNetwork(s)
+		c.checkReward(s)
+		c.checkArtifacts(s)
+		c.checkCredentials(s)
+	}
+	return c.List
+}
+
+// step is a step of the episode with its code.
+type step struct {
+	*episode.Step
+	code *code.Step
+}
+
+// verifierSandbox returns the sandbox in which a step's verifier runs.
+func (c *checker) verifierSandbox(s step) *episode.Sandbox {
+	if s.Verifier.Sandbox != nil {
+		return s.Verifier.Sandbox
+	}
+	return c.Episode.Main()
+}
+
+// sandboxes returns the group's sandboxes, and then the separate verifiers'.
+func sandboxes(e *episode.Episode) iter.Seq[*episode.Sandbox] {
+	return func(yield func(*episode.Sandbox) bool) {
+		for _, sandbox := range e.Sandboxes {
+			if !yield(sandbox) {
+				return
+			}
+		}
+		for i := range e.Steps {
+			if sandbox := e.Steps[i].Verifier.Sandbox; sandbox != nil && !yield(sandbox) {
+				return
+			}
+		}
+	}
+}
+
+// read returns a file of the task, or nil. Another stage reports a file that cannot be read.
+func (c *checker) read(rel string) []byte {
+	if c.Code.Folder.Follow(rel).Kind != taskfs.File {
+		return nil
+	}
+	text, _ := c.Code.Folder.Bytes(rel)
+	return text
+}
+
+// mentions reports whether a file of the task has some text in it.
+func (c *checker) mentions(rel, text string) bool { return bytes.Contains(c.read(rel), []byte(text)) }
+
+// build returns the build of a sandbox's image. Its Dockerfile is empty if there is none.
+func (c *checker) build(sandbox *episode.Sandbox) Build {
+	for _, build := range c.Builds {
+		if build.Sandbox == sandbox.Name && (sandbox.Image.Built || sandbox.Image.Reference.Unknown) {
+			return build
+		}
+	}
+	return Build{}
+}
+
+// layout parses a build's Dockerfile, which costs more than all the rules together. It returns nil if it cannot.
+func (c *checker) layout(build Build) *dockerfile.Layout {
+	if build.Dockerfile == "" {
+		return nil
+	}
+	file, err := c.Code.Folder.Text(build.Dockerfile, c.Code.Name(build.Dockerfile))
+	if err != nil {
+		return nil
+	}
+	return dockerfile.ReadLayout(file, build.Target)
+}
+
+// origin returns the task's path that a build copies to a path of its image, or "". It returns false if that cannot be told.
+func (c *checker) origin(build Build, layout *dockerfile.Layout, imagePath string) (string, bool) {
+	origin, known := layout.Origin(imagePath, func(contextPath string) bool {
+		return c.Code.Folder.Follow(path.Join(build.Context, contextPath)).Kind != taskfs.Missing
+	})
+	if origin == "" {
+		return "", known
+	}
+	return path.Join(build.Context, origin), true
+}
+
+// within reports whether a clean path is dir or lies below it.
+func within(dir, name string) bool {
+	return len(name) >= len(dir) && name[:len(dir)] == dir && (len(name) == len(dir) || name[len(dir)] == '/')
+}

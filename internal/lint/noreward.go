@@ -1,0 +1,159 @@
+package lint
+
+import (
+	"bytes"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+// checkNoReward reports a verifier if all that it runs is known, and none of it could write a reward.
+func (c *checker) checkNoReward(s step) {
+	verifier := &s.code.Verifier
+	if verifier.Partial || slices.ContainsFunc(verifier.Calls, writesReward) || slices.ContainsFunc(verifier.Calls, mayWriteReward) {
+		return
+	}
+	runsUnknown := slices.ContainsFunc(verifier.Calls, func(call code.Call) bool { return !isKnown(verifier, call) })
+	if runsUnknown || c.filesMayWriteReward(verifier) || c.getsRewardElsewhere(s) {
+		return
+	}
+	const fix = "write the score to " + rewardText + ", as in: echo 1 > " + rewardText
+	for _, call := range verifier.Calls {
+		for _, file := range call.Files {
+			if name := strings.ToLower(path.Base(file.Text)); file.Use.Writes() && (strings.HasPrefix(name, "reward") || strings.HasPrefix(name, "score")) {
+				c.Add(finding.VerifierNoReward, call.Script.At(file.Pos), "the verifier writes %s, which Gym does not read, and no reward", file.Word).
+					Fix("write the score to %s", rewardText)
+				return
+			}
+		}
+	}
+	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}), "nothing that test.sh runs writes a reward, and Gym ignores its exit status").
+		Fix(fix)
+}
+
+// mayWriteReward reports whether a call's own words leave it open that it writes a reward.
+func mayWriteReward(call code.Call) bool {
+	for _, file := range call.Files {
+		if file.Use.Writes() && mayBeReward(call, file) {
+			return true
+		}
+	}
+	if call.Kind == script.Builtin || call.Kind == script.Function || call.Program() == "mkdir" || call.Program() == "chmod" {
+		return false
+	}
+	return call.Kind == script.Dynamic || namesReward.MatchString(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+		return !isWrittenArg(call, arg) && (namesReward.MatchString(arg.Text) || path.Clean(arg.Text) == episode.VerifierLogsDir)
+	})
+}
+
+func isWrittenArg(call code.Call, arg script.Word) bool {
+	return slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Use.Writes() && file.Pos == arg.Pos })
+}
+
+func mayBeReward(call code.Call, file script.File) bool {
+	name := file.Text
+	if !path.IsAbs(name) && !file.HasHole() {
+		// Of the folders in which a verifier may start, only the root leads to the reward.
+		name = strings.TrimPrefix(script.Join(call.StartDir, name), script.Hole)
+	}
+	return mayBe(name, rewardText) || mayBe(name, rewardJSON) || within(name, episode.VerifierLogsDir)
+}
+
+// namesReward matches the ways in which code spells the reward's file, and the libraries that write it.
+var namesReward = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))|import.*reward|reward.* import`)
+
+// commonPrograms never write a reward unless they are told to.
+const commonPrograms = ` apk apt apt-get awk base64 basename bash bc cargo cat chmod chown cmp comm cp curl cut date diff dirname dnf
+ egrep env find g++ gcc git go grep gunzip gzip head id jest jq ln ls md5sum mkdir mktemp mv mvn mysql nc nohup npm
+ patch pgrep pip pip3 pkill ps psql py.test pytest readlink realpath redis-cli rm sed seq sh sha256sum sleep sort sqlite3
+ stat sudo tail tar tee timeout touch tr uniq unittest unzip uv uvx venv wc wget which whoami yarn yum `
+
+// commonModules never write a reward unless they are told to.
+const commonModules = ` __future__ argparse ast base64 collections contextlib copy csv dataclasses datetime decimal difflib enum filecmp
+ functools glob hashlib http io itertools json logging math numpy os pandas pathlib pickle pytest random re requests shutil
+ socket sqlite3 statistics string struct subprocess sys tempfile textwrap time tomllib traceback typing unittest urllib xml yaml `
+
+func isListed(list, name string) bool { return slices.Contains(strings.Fields(list), name) }
+
+// isKnown reports whether a call runs only common programs and code that the task ships.
+func isKnown(verifier *code.Program, call code.Call) bool {
+	runsShipped := false
+	for file := range call.AbsFiles() {
+		if file.Use.Writes() || file.Use == script.Collect || file.Use == script.Read && isListed(commonPrograms, call.Program()) {
+			continue
+		}
+		runsShipped = verifier.Locate(file.Text).Kind == taskfs.File
+		if !runsShipped && !isToolSetup(file) {
+			return false
+		}
+	}
+	switch {
+	case call.Kind == script.Builtin || call.Kind == script.Function || runsShipped || verifier.Defines(call.Name.Text):
+		return true
+	case call.Module() != "":
+		return isListed(commonPrograms, call.Module())
+	case strings.HasPrefix(call.Program(), "python"):
+		// Its code is an argument or its input, in which mayWriteReward has looked.
+		return !strings.Contains(call.Input, "/tests") && !strings.Contains(call.Input, "subprocess")
+	}
+	return isListed(commonPrograms, call.Program())
+}
+
+// isToolSetup matches the files with which uv, cargo and venv put their programs on PATH.
+func isToolSetup(file script.File) bool {
+	return file.Use == script.Include && (strings.HasSuffix(file.Text, "/env") || strings.HasSuffix(file.Text, "/activate"))
+}
+
+// filesMayWriteReward reports whether a file below /tests may write the reward, if the verifier runs any but shell scripts.
+func (c *checker) filesMayWriteReward(verifier *code.Program) bool {
+	for _, file := range verifier.Python {
+		for _, each := range file.Imports {
+			top, _, _ := strings.Cut(each.Module, ".")
+			isShipped := verifier.Locate(path.Dir(file.SandboxPath)+"/"+top+".py").Kind == taskfs.File
+			if !isShipped && !isListed(commonModules, top) {
+				return true
+			}
+		}
+	}
+	runsOtherCode := len(verifier.Python) > 0 || slices.ContainsFunc(verifier.Calls, func(call code.Call) bool {
+		return call.Kind == script.External && !isListed(textTools, call.Program())
+	})
+	if !runsOtherCode {
+		return false
+	}
+	for _, name := range verifier.FilesBelow(episode.TestsDir) {
+		rel := verifier.Locate(name).Path
+		if slices.ContainsFunc(verifier.Scripts, func(s *code.Script) bool { return s.Path == rel }) {
+			continue
+		}
+		if text := c.read(rel); bytes.Contains(bytes.ToLower(text), []byte("reward")) && namesReward.Match(text) {
+			return true
+		}
+	}
+	return false
+}
+
+// textTools run no file of the task.
+const textTools = "cat chmod cmp diff grep head jq ls mkdir tail tee wc"
+
+// getsRewardElsewhere reports whether the reward may not come from the test.sh that the task ships.
+func (c *checker) getsRewardElsewhere(s step) bool {
+	if slices.ContainsFunc(s.Verifier.Inputs, namesReward.MatchString) {
+		return true
+	}
+	if image := c.verifierImage(s); image != nil {
+		if image.layout == nil {
+			return true
+		}
+		entry, known := c.origin(image.build, image.layout, episode.TestsDir+"/test.sh")
+		return !known || entry != "" && entry != s.Verifier.Script
+	}
+	return slices.ContainsFunc(c.Episode.Main().Mounts, func(m episode.Mount) bool { return within(m.Target.Value, episode.VerifierLogsDir) })
+}

@@ -1,0 +1,101 @@
+package python
+
+import (
+	"bytes"
+	"regexp"
+)
+
+// maxRequired bounds the variables noted in one file, as each costs a search of it.
+const maxRequired = 50
+
+// noteCall looks at the name before the parenthesis at open. Its last letter rules out most calls.
+func (s *scanner) noteCall(open int) {
+	if open == 0 {
+		return
+	}
+	switch s.text[open-1] {
+	case 'p':
+		s.skips = s.skips || s.follows(open, "importorskip") || !s.guards.inFunction && s.follows(open, ".skip")
+	case 'v', 't':
+		if s.follows(open, "getenv") || s.follows(open, "environ.get") {
+			s.noteDemand(open)
+		}
+	case 'c':
+		s.noteClient(open, "Anthropic", "ANTHROPIC_API_KEY")
+	case 'I':
+		s.noteClient(open, "OpenAI", "OPENAI_API_KEY")
+	}
+}
+
+func (s *scanner) follows(offset int, name string) bool {
+	return bytes.HasSuffix(s.text[:offset], []byte(name))
+}
+
+// noteClient notes the variable from which a model's client takes its key if it is given no arguments.
+func (s *scanner) noteClient(open int, class, variable string) {
+	if !s.follows(open, class) || s.peek() != ')' {
+		return
+	}
+	start := open - len(class)
+	if s.follows(start, "Async") {
+		start -= len("Async")
+	}
+	if start == 0 || !isNamePart(s.text[start-1]) {
+		s.require(variable, start, 0)
+	}
+}
+
+// demand matches the arguments of a getenv, and then a test that ends the program if the result is empty.
+var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.strip\(\))?\n+ *` +
+	`if (?:not \w+|\w+ is None):\n(?: +print\(.*\n)* +(?:raise |sys\.exit\()`)
+
+// demandLength is how far a demand is looked for.
+const demandLength = 500
+
+func (s *scanner) noteDemand(open int) {
+	if match := demand.FindSubmatch(s.text[open:min(open+demandLength, len(s.text))]); match != nil {
+		s.require(string(match[1]), open+1, 1)
+	}
+}
+
+// noteSubscript notes os.environ["NAME"], once the scanner has passed the brackets that start at open.
+func (s *scanner) noteSubscript(open int) {
+	if open == 0 || s.text[open-1] != 'n' || !s.follows(open, "environ") || s.stopped() {
+		return
+	}
+	key := s.text[open+1 : s.at-1]
+	name := bytes.Trim(key, `"'`)
+	if len(name) != len(key)-2 || bytes.ContainsFunc(name, func(r rune) bool { return !isNamePart(byte(r)) }) {
+		return
+	}
+	end := s.at
+	s.skipBlanks()
+	isAssigned := s.peek() == '=' && !bytes.HasPrefix(s.text[s.at:], []byte("=="))
+	s.at = end
+	if !isAssigned {
+		s.require(string(name), open+1, 1)
+	}
+}
+
+// require notes a variable that the statement needs, and how often the statement spells out its name.
+func (s *scanner) require(name string, offset, mentions int) {
+	if s.guards.conditional || len(s.mentions) >= maxRequired {
+		return
+	}
+	if s.mentions == nil {
+		s.mentions = map[string]int{}
+	}
+	if _, seen := s.mentions[name]; !seen {
+		s.file.Requires = append(s.file.Requires, Variable{Name: name, Pos: s.position(offset)})
+	}
+	s.mentions[name] += mentions
+}
+
+// isOptional reports whether the file also names a variable in another way, such as to test or set it.
+func (s *scanner) isOptional(name string) bool {
+	mentions := 0
+	for _, form := range []string{`"` + name + `"`, `'` + name + `'`, `(` + name + `=`} {
+		mentions += bytes.Count(s.text, []byte(form))
+	}
+	return mentions > s.mentions[name]
+}

@@ -1,0 +1,50 @@
+package lint
+
+import (
+	"path"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
+)
+
+// checkSyntax reports the scripts and the verifier's Python files that do not parse.
+func (c *checker) checkSyntax() {
+	for i := range c.Code.Steps {
+		each := &c.Code.Steps[i]
+		for _, program := range []*code.Program{&each.Setup, &each.Solution, &each.Verifier} {
+			for _, file := range program.Scripts {
+				if file.Error != nil {
+					c.Add(finding.ScriptSyntax, file.At(file.Error.Pos), "%s does not parse: %s", path.Base(file.Path), file.Error.Message).
+						Fix("correct it; bash -n %s checks the file", file.Path)
+				}
+			}
+		}
+		for _, file := range each.Verifier.Python {
+			if file.Error != nil {
+				c.Add(finding.ScriptSyntax, file.At(file.Error.Pos), "%s does not parse: %s", path.Base(file.Path), file.Error.Message).
+					Fix("correct it; python3 -m py_compile %s checks the file", file.Path)
+			}
+		}
+	}
+	for _, line := range c.Code.RunLines {
+		c.checkCommandSyntax("RUN line", line)
+	}
+	for each := range c.commands() {
+		if each.isWritten() {
+			c.checkCommandSyntax(each.kind, c.Code.Command(each.Command))
+		}
+	}
+}
+
+func (c *checker) checkCommandSyntax(kind string, text *code.Script) {
+	if text == nil || text.Error == nil {
+		return
+	}
+	const fix = "correct it; a shell runs this text"
+	if text.Text.HasHidden() {
+		// The parser's message may quote a part of the value.
+		c.Add(finding.ScriptSyntax, text.Text.Pos, "the %s does not parse once its variables are put in", kind).Fix(fix)
+		return
+	}
+	c.Add(finding.ScriptSyntax, text.Text.Pos, "the %s does not parse: %s", kind, text.Error.Message).Fix(fix)
+}
