@@ -88,21 +88,26 @@ func syntaxError(text string, err error) *SyntaxError {
 	return &SyntaxError{Pos: position(fault.Pos), Message: fault.Text}
 }
 
-// parserIsStricter reports whether an offset is in, or at the start of,
-// arithmetic or an array's index. Bash reads those only when it gets to them,
-// and then also takes "((" for two subshells and any text for a key.
+// parserIsStricter reports whether an offset is in backquotes, arithmetic or an array's index. Bash
+// reads those only if it gets to them, and then also takes "((" for two subshells and any text for a key.
 func parserIsStricter(text string, offset int) bool {
 	offset = min(offset, len(text))
-	line := text[strings.LastIndexByte(text[:offset], '\n')+1 : offset]
-	if strings.Contains(line+text[offset:min(offset+3, len(text))], "((") {
+	start := strings.LastIndexByte(text[:offset], '\n') + 1
+	line := text[start:offset]
+	if strings.Count(line, "`")%2 == 1 && strings.Contains(text[offset:], "`") {
 		return true
 	}
-	bracket := strings.LastIndexByte(line, '[')
+	// The parser may point at the opening itself.
+	ahead := text[start:min(offset+len("$(("), len(text))]
+	if opening := strings.LastIndex(ahead, "(("); opening >= 0 && !strings.Contains(ahead[opening:], "))") {
+		return true
+	}
+	bracket := strings.LastIndexByte(text[start:min(offset+1, len(text))], '[')
 	if bracket < 0 || strings.Contains(line[bracket:], "]") {
 		return false
 	}
-	isTest := strings.HasPrefix(text[offset-len(line)+bracket:], "[ ") || strings.HasSuffix(line[:bracket], "[")
-	return !isTest
+	name := line[strings.LastIndexAny(line[:bracket], " \t;({!#")+1 : bracket]
+	return syntax.ValidName(name) || name == "" && !strings.HasPrefix(text[start+bracket:], "[ ") && !strings.HasPrefix(text[start+bracket:], "[[")
 }
 
 func position(pos syntax.Pos) Pos { return Pos{Line: int32(pos.Line()), Column: int32(pos.Col())} }

@@ -202,13 +202,16 @@ func TestRequiredVariables(t *testing.T) {
 
 func TestSyntaxErrors(t *testing.T) {
 	for text, line := range map[string]int32{
-		"a\nif b; then\n  c\n":        2,
-		"echo 'it's'\n":               1,
-		"cat <<EOF\na\n  EOF\n":       1,
-		"a &&\n":                      1,
-		"if [ -f \"x ]; then a; fi\n": 1,
+		"a\nif b; then\n  c\n":                2,
+		"echo 'it's'\n":                       1,
+		"cat <<EOF\na\n  EOF\n":               1,
+		"echo \"tests: \"t.py::a[b(c)]\"\"\n": 1,
+		"if [[ a = ]]; then b; fi\n":          1,
+		"a &&\n":                              1,
+		"if [ -f \"x ]; then a; fi\n":         1,
 		// Bash takes all of these.
 		"\ufeff#!/bin/bash\na\n":          0,
+		"echo \"use `a <b>` here\"\n":     0,
 		"# caf\xe9\na\n":                  0,
 		"a\nexit 0\n)( an archive\n":      0,
 		"((cd x; a) | b)\n":               0,
