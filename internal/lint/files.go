@@ -14,6 +14,7 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/suggest"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // maxJudged bounds the absent files of one program that are judged, as each costs a search of the program.
@@ -25,6 +26,33 @@ func (c *checker) checkFiles(s step) {
 	c.checkFilesOf(s, &s.code.Setup, nil)
 	c.checkFilesOf(s, &s.code.Solution, nil)
 	c.checkFilesOf(s, &s.code.Verifier, image)
+	if image == nil {
+		c.checkOpenedFiles(&s.code.Verifier)
+	}
+}
+
+// checkOpenedFiles reports the paths below /tests that the verifier's Python opens, and that nothing else names.
+func (c *checker) checkOpenedFiles(verifier *code.Program) {
+	judged := 0
+	for _, file := range verifier.Python {
+		for _, opened := range file.Opens {
+			name := opened.Name
+			if !strings.HasPrefix(name, episode.TestsDir+"/") || file.Guards.Has(script.AfterFileTest) || judged >= maxJudged {
+				continue
+			}
+			if verifier.Locate(path.Clean(name)).Kind != taskfs.Missing {
+				continue
+			}
+			judged++
+			mentions := 0
+			for _, each := range verifier.Python {
+				mentions += bytes.Count(each.Text, []byte(path.Base(name)))
+			}
+			if mentions == 1 && !mayMake(verifier, name) {
+				c.reportUnshipped(verifier, file.At(opened.Pos), path.Base(file.Path)+" reads", name)
+			}
+		}
+	}
 }
 
 func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierImage) {
@@ -78,12 +106,16 @@ func (c *checker) reportMissing(owner *code.Program, call code.Call, file script
 			Fix("add COPY %s %s; Gym uploads nothing to an image that has /tests/test.sh", strings.TrimPrefix(file.Text, "/tests/"), file.Text)
 		return
 	}
-	missing := c.Add(finding.ScriptFileMissing, pos, "%s %s %s, which the task does not ship", name, verb, file.Text)
-	if nearest := suggest.Nearest(file.Text, owner.FilesBelow(owner.Dir)); nearest != "" {
+	c.reportUnshipped(owner, pos, name+" "+verb, file.Text)
+}
+
+func (c *checker) reportUnshipped(owner *code.Program, pos source.Pos, subject, name string) {
+	missing := c.Add(finding.ScriptFileMissing, pos, "%s %s, which the task does not ship", subject, name)
+	if nearest := suggest.Nearest(name, owner.FilesBelow(owner.Dir)); nearest != "" {
 		missing.Fix("did you mean %s?", nearest)
 		return
 	}
-	missing.Fix("add %s to the task, or correct the path", file.Text[1:])
+	missing.Fix("add %s to the task, or correct the path", name[1:])
 }
 
 // hasOtherUse reports whether the task puts files of its own in the folder of a path, such as the agent's output in /solution.

@@ -3,10 +3,14 @@ package python
 import (
 	"bytes"
 	"regexp"
+	"slices"
 )
 
 // maxRequired bounds the variables noted in one file, as each costs a search of it.
 const maxRequired = 50
+
+// maxOpens bounds the paths noted in one file, as each is compared with the rest.
+const maxOpens = 50
 
 // noteCall looks at the name before the parenthesis at open. Its last letter rules out most calls.
 func (s *scanner) noteCall(open int) {
@@ -20,6 +24,8 @@ func (s *scanner) noteCall(open int) {
 		if s.follows(open, "getenv") || s.follows(open, "environ.get") {
 			s.noteDemand(open)
 		}
+	case 'n':
+		s.noteOpen(open)
 	case 'c':
 		s.noteClient(open, "Anthropic", "ANTHROPIC_API_KEY")
 	case 'I':
@@ -29,6 +35,21 @@ func (s *scanner) noteCall(open int) {
 
 func (s *scanner) follows(offset int, name string) bool {
 	return bytes.HasSuffix(s.text[:offset], []byte(name))
+}
+
+// noteOpen notes open("/path"), with no mode or one that reads.
+func (s *scanner) noteOpen(open int) {
+	rest := s.text[open+1:]
+	if s.guards.conditional || len(rest) < 2 || rest[0] != '"' && rest[0] != '\'' || rest[1] != '/' || !s.follows(open, "open") {
+		return
+	}
+	name, after, _ := bytes.Cut(rest[1:], rest[:1])
+	mode := bytes.TrimLeft(after, ", ")
+	reads := bytes.HasPrefix(after, []byte(")")) || len(mode) > 1 && mode[1] == 'r' && (mode[0] == '"' || mode[0] == '\'')
+	if !reads || len(s.file.Opens) >= maxOpens || slices.ContainsFunc(s.file.Opens, func(p Path) bool { return p.Name == string(name) }) {
+		return
+	}
+	s.file.Opens = append(s.file.Opens, Path{Name: string(name), Pos: s.position(open + 1)})
 }
 
 // noteClient notes the variable from which a model's client takes its key if it is given no arguments.

@@ -18,6 +18,14 @@ type File struct {
 	// Requires holds the variables that unguarded code cannot do without, and that the file does not otherwise
 	// name: os.environ["NAME"], a getenv whose empty result ends the program, and the key of OpenAI() or Anthropic().
 	Requires []Variable
+	// Opens holds the absolute paths that unguarded calls of open() read, if they are written out.
+	Opens []Path
+}
+
+// Path is a file's name in a string literal.
+type Path struct {
+	Name string
+	Pos  Pos
 }
 
 // Pos is a place in a file. Line and Column count from 1, and Column counts bytes.

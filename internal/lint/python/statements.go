@@ -70,8 +70,10 @@ func (s *scanner) statementStart(indent int) bool {
 	case "if":
 		s.skipBlanks()
 		s.guards.conditional = s.guards.conditional || !bytes.HasPrefix(s.text[s.at:], []byte("__name__"))
-	case "elif", "else", "try", "except", "finally", "with", "for", "while", "match", "case":
+	case "elif", "else", "try", "except", "finally", "for", "while", "match", "case":
 		s.guards.conditional = true
+	case "with":
+		s.guards.conditional = s.guards.conditional || s.expectsFailure()
 	case "class":
 	default:
 		s.at = start
@@ -79,6 +81,12 @@ func (s *scanner) statementStart(indent int) bool {
 	}
 	s.blocks = append(s.blocks, block{indent: indent, guards: s.guards})
 	return true
+}
+
+// expectsFailure reports whether the with statement being read may open with suppress, raises or their like.
+func (s *scanner) expectsFailure() bool {
+	s.skipBlanks()
+	return string(s.name()) != "open"
 }
 
 func (s *scanner) skipBlanks() {

@@ -1,0 +1,115 @@
+package lint_test
+
+import (
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+func TestVerifierNoReward(t *testing.T) {
+	pytest := merged(test("pip install pytest", "pytest /tests/test_a.py"), file("tests/test_a.py", "import json"))
+	python := func(lines ...string) files {
+		return merged(test("python3 /tests/grade.py"), file("tests/grade.py", lines...))
+	}
+	checkExamples(t, finding.VerifierNoReward, []example{
+		{"empty", files{"tests/test.sh": ""}, "test.sh"},
+		{"only an exit status", pytest, "test.sh"},
+		{"only in a comment", test("# "+writeReward, "mkdir -p /logs/verifier", "exit 0"), "test.sh"},
+		{"other folder", test("true", "echo 1 > /logs/reward.txt"), "test.sh:2"},
+		{"other name", test("echo 1 | tee /logs/verifier/rewards.txt"), "test.sh:1"},
+		{"working directory", test("echo 1 > reward.txt"), "test.sh:1"},
+		{"Python writes another file", python("import json", `json.dump({"reward": 1}, open("/logs/verifier/result.json", "w"))`), "test.sh"},
+		{"the grader is never run", merged(test("ls /app"), file("tests/grade.py", `open("/logs/verifier/reward.txt", "w")`)), "test.sh"},
+
+		{"after cd", test("cd /logs/verifier", "echo 1 > reward.txt"), silent},
+		{"folder from the environment", test(`echo 1 > "$LOGS/reward.txt"`), silent},
+		{"file from the environment", test(`echo 1 > "$OUT"`), silent},
+		{"trap", test("trap '" + writeReward + "' EXIT"), silent},
+		{"copied", test("cp /app/out/* /logs/verifier/"), silent},
+		{"Python in parts", python(`open(os.path.join(LOGS, "reward" + ".txt"), "w")`), silent},
+		{"Python given the folder", merged(python("import sys"), test("python3 /tests/grade.py /logs/verifier")), silent},
+		{"inline Python", test("python3 - <<EOF", `open("/logs/verifier/reward.json", "w")`, "EOF"), silent},
+		{"conftest", merged(pytest, file("tests/conftest.py", `REWARD = "/logs/verifier/reward.txt"`)), silent},
+		{"a library of the image", python("import grader", "grader.main()"), silent},
+		{"a program of the image", test("grade-task"), silent},
+		{"a file of the image", test("python3 /opt/grade.py"), silent},
+		{"a module of the image", test("python3 -m grader"), silent},
+		{"another language", merged(test("bun run /tests/a.ts"), file("tests/a.ts", "write('/logs/verifier/reward.txt')")), silent},
+	})
+}
+
+func TestVerifierErrexit(t *testing.T) {
+	const decide = `if [ $? -eq 0 ]; then ` + writeReward + `; else echo 0 > /logs/verifier/reward.txt; fi`
+	checkExamples(t, finding.VerifierErrexit, []example{
+		{"direct", test("set -e", "pytest", decide), "test.sh:2"},
+		{"through variables", test("set -euo pipefail", "pytest | tee log", "s=${PIPESTATUS[0]}", `[ $s = 0 ] && r=1 || r=0`, "echo $r > /logs/verifier/reward.txt"), "test.sh:2"},
+		{"in a function", test("set -o errexit", "main() {", "pytest", decide, "}", "main"), "test.sh:3"},
+		{"an early exit writes no default", test("set -e", "[ -f /app/a ] || { "+writeReward+"; exit; }", "pytest", decide), "test.sh:3"},
+
+		{"an option on the #! line", test("#!/bin/bash -e", "pytest", decide), silent},
+		{"turned off", test("set -e", "set +e", "pytest", decide), silent},
+		{"caught", test("set -e", "s=0", "pytest || s=$?", "echo $((s == 0)) > /logs/verifier/reward.txt"), silent},
+		{"default first", test("set -e", "echo 0 > /logs/verifier/reward.txt", "pytest", decide), silent},
+		{"trap", test("set -e", "f() { [ -f /logs/verifier/reward.txt ] || "+writeReward+"; }", "trap f EXIT", "pytest", decide), silent},
+		{"only logged", rewarded("set -e", "pytest", "echo status $?"), silent},
+	})
+}
+
+func TestVerifierRewardShape(t *testing.T) {
+	text := func(command string) files { return test(command + " > /logs/verifier/reward.txt") }
+	json := func(command string) files { return test(command + " > /logs/verifier/reward.json") }
+	checkExamples(t, finding.VerifierRewardShape, []example{
+		{"word", text("if true; then echo true; else echo 0; fi"), "test.sh:1"},
+		{"label", text(`echo "score: $s"`), "test.sh:1"},
+		{"fraction", text(`echo "$passed/$total"`), "test.sh:1"},
+		{"not finite", text("echo nan"), "test.sh:1"},
+		{"JSON in the text file", text(`echo '{"reward": 1}'`), "test.sh:1"},
+		{"number in the JSON file", json("echo 1"), "test.sh:1"},
+		{"quotes lost to the shell", json(`echo {"reward": 1}`), "test.sh:1"},
+		{"quoted number", json(`echo "{\"reward\": \"$s\"}"`), "test.sh:1"},
+		{"nested", test("cat > /logs/verifier/reward.json <<EOF", `{"reward": $s, "parts": {"a": 1}}`, "EOF"), "test.sh:1"},
+
+		{"numbers", text(`case $1 in a) echo " 1e-1";; b) printf '%.2f\n' $s;; *) echo "0.$s";; esac`), silent},
+		{"booleans", json(`echo '{"a": true, "b": 0.5}'`), silent},
+		{"keys from a variable", json(`echo "{$pairs}"`), silent},
+		{"in parts", test(`echo '{' > /logs/verifier/reward.json`, `echo '"a": 1}' >> /logs/verifier/reward.json`), silent},
+		{"a group", json(`{ echo '{'; echo '"a": 1}'; }`), silent},
+		{"filtered", text(`echo "1 / 2" | bc -l`), silent},
+		{"a message to stderr", text(`if true; then echo failed >&2; fi`), silent},
+	})
+}
+
+func TestVerifierNoArtifacts(t *testing.T) {
+	reads := rewarded("grep -q 41 /app/total")
+	checkExamples(t, finding.VerifierNoArtifacts, []example{
+		{"shell", merged(separate(), reads), "test.sh:1"},
+		{"Python", merged(separate(), graded("import os", `OUT = Path("/app/out.json")`)), "grade.py:2"},
+		{"named by the instruction", merged(separate(), rewarded("[ -s /srv/a.csv ]"), file("instruction.md", "Write /srv/a.csv.")), "test.sh:1"},
+
+		{"shared", reads, silent},
+		{"listed", merged(settings(`artifacts = ["/app"]`, "[verifier]", `environment_mode = "separate"`), reads), silent},
+		{"copied from the logs", merged(separate(), rewarded("cp /logs/artifacts/total /app", "cat /app/total")), silent},
+		{"only the transcript", merged(separate(), rewarded("cd /app", "jq . /logs/agent/trajectory.json")), silent},
+		{"its own image's file", merged(builtVerifier("COPY total /app/"), file("tests/total", "41"), reads), silent},
+	})
+}
+
+func TestVerifierEnvUndeclared(t *testing.T) {
+	judge := graded("import os", `key = os.environ["JUDGE_API_KEY"]`)
+	checkExamples(t, finding.VerifierEnvUndeclared, []example{
+		{"Python", judge, "grade.py:2"},
+		{"a client's own key", graded("client = anthropic.Anthropic()"), "grade.py:1"},
+		{"shell", rewarded(`curl -H "Authorization: Bearer $HF_TOKEN" "$URL"`), "test.sh:1"},
+		{"demanded", rewarded(`if [ -z "${JUDGE_API_KEY:-}" ]; then exit 1; fi`), "test.sh:1"},
+		{"given to the solution alone", merged(judge, settings("[solution.env]", `JUDGE_API_KEY = "a"`)), "grade.py:2"},
+
+		{"verifier's table", merged(judge, settings("[verifier.env]", `JUDGE_API_KEY = "a"`)), silent},
+		{"Compose file", merged(judge, compose("main:", "  environment: {JUDGE_API_KEY: a}")), silent},
+		{"unbuilt image", merged(judge, dockerfile("ARG A", "ENV JUDGE_API_KEY=a")), silent},
+		{"set by test.sh", merged(judge, rewarded("JUDGE_API_KEY=a python3 /tests/grade.py")), silent},
+		{"sourced", merged(judge, rewarded(". /etc/judge.conf", "python3 /tests/grade.py")), silent},
+		{"tested by test.sh", merged(judge, rewarded(`[ -z "$JUDGE_API_KEY" ] || python3 /tests/grade.py`)), silent},
+		{"optional", graded(`key = os.environ.get("JUDGE_API_KEY")`), silent},
+		{"no credential", graded(`n = os.environ["MAX_TOKENS"] + os.environ["KEY_FILE"]`), silent},
+	})
+}
