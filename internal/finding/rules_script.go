@@ -23,112 +23,112 @@ func offlineVerifier() Example {
 // Rules on what a task's own files show of its episode.
 var (
 	ScriptSyntax = &Rule{
-		ID: "script-syntax", Severity: Warning, Owner: Task,
+		ID: "script-syntax", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "A shell stops where a script does not parse, and Python runs none of a file with an open string or bracket. " +
 			"Only code that an episode runs is read: other files may be broken on purpose.",
 		Bad:  testScript("if grep -q 41 /app/total; then", "  echo 1 > /logs/verifier/reward.txt"),
 		Good: testScript("if grep -q 41 /app/total; then", "  echo 1 > /logs/verifier/reward.txt", "fi"),
 	}
 	ScriptFileMissing = &Rule{
-		ID: "script-file-missing", Severity: Warning, Owner: Task,
+		ID: "script-file-missing", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "/tests and /solution hold only what the task ships, or what a built verifier's Dockerfile copies there. " +
 			"A script that needs another file there fails for every agent.",
 		Bad:  gradedBy("cmp /tests/expected.txt /app/total"),
 		Good: gradedBy("cmp /tests/expected.txt /app/total").and(file("tests/expected.txt", "41")),
 	}
 	ScriptNeedsRoot = &Rule{
-		ID: "script-needs-root", Severity: Warning, Owner: Task,
+		ID: "script-needs-root", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why:  "Only root can install system packages, and this script runs as another user.",
 		Bad:  environment("[verifier]", `user = "nobody"`).and(gradedBy("jq -e .ok /app/out.json", "apt-get install -y jq")),
 		Good: environment("[verifier]", `user = "root"`).and(gradedBy("jq -e .ok /app/out.json", "apt-get install -y jq")),
 	}
 	ScriptNeedsNetwork = &Rule{
-		ID: "script-needs-network", Severity: Warning, Owner: Task,
+		ID: "script-needs-network", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why:  "A verifier without a network cannot download or install anything. Its image must hold all that it needs.",
 		Bad:  offlineVerifier().and(gradedBy("yamllint /logs/artifacts", "pip install yamllint")),
 		Good: offlineVerifier().and(gradedBy("yamllint /logs/artifacts")),
 	}
 	VerifierNoReward = &Rule{
-		ID: "verifier-no-reward", Severity: Warning, Owner: Task,
+		ID: "verifier-no-reward", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "Gym ignores the exit status of test.sh. Without /logs/verifier/reward.txt or reward.json, " +
 			"every episode scores 0 as harbor:missing_reward.",
 		Bad:  testScript("grep -q 41 /app/total"),
 		Good: gradedBy("grep -q 41 /app/total"),
 	}
 	VerifierErrexit = &Rule{
-		ID: "verifier-errexit", Severity: Warning, Owner: Task,
+		ID: "verifier-errexit", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "Under set -e, a failed command ends the script before $? is read. " +
 			"A wrong answer then shows as harbor:missing_reward, like a broken verifier, and gets no partial score.",
 		Bad:  gradedBy("[ $? = 0 ]", "set -e", "grep -q 41 /app/total"),
 		Good: gradedBy("grep -q 41 /app/total", "set -e"),
 	}
 	VerifierRewardShape = &Rule{
-		ID: "verifier-reward-shape", Severity: Warning, Owner: Task,
+		ID: "verifier-reward-shape", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "reward.txt must hold one finite number, and reward.json an object of numbers or booleans. " +
 			"Anything else scores 0 as harbor:invalid_reward.",
 		Bad:  testScript(`echo '{"reward": 1, "note": "all passed"}' > /logs/verifier/reward.json`),
 		Good: testScript(`echo '{"reward": 1}' > /logs/verifier/reward.json`),
 	}
 	VerifierNoArtifacts = &Rule{
-		ID: "verifier-no-artifacts", Severity: Warning, Owner: Task,
+		ID: "verifier-no-artifacts", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "A separate verifier gets only /logs/artifacts and the paths that artifacts lists. It finds none of the agent's other files.",
 		Bad: environment("[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
 		Good: file("task.toml", `artifacts = ["/app/total"]`, "[environment]", `docker_image = "acme/task:1"`,
 			"[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
 	}
 	VerifierEnvUndeclared = &Rule{
-		ID: "verifier-env-undeclared", Severity: Warning, Owner: Task,
+		ID: "verifier-env-undeclared", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "A verifier sees none of the server's variables unless an env table passes them on, so a judge gets no key.",
 		Bad: gradedBy(`judge --key "$JUDGE_API_KEY" /app/essay.md`),
 		Good: environment("[verifier.env]", `JUDGE_API_KEY = "${JUDGE_API_KEY:-}"`).
 			and(gradedBy(`judge --key "$JUDGE_API_KEY" /app/essay.md`)),
 	}
 	ServiceAddress = &Rule{
-		ID: "service-address", Severity: Warning, Owner: Task,
+		ID: "service-address", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "Each service is a sandbox of its own, which the others reach by its name or an alias. " +
 			"A URL with another host, with a port that the service does not expose, or with localhost for a peer, leads nowhere.",
 		Bad:  api(`expose: ["8080"]`).and(file("instruction.md", "Read the orders from http://localhost:8080/orders.")),
 		Good: api(`expose: ["8080"]`).and(file("instruction.md", "Read the orders from http://api:8080/orders.")),
 	}
 	AnswerExposed = &Rule{
-		ID: "answer-exposed", Severity: Warning, Owner: Task,
+		ID: "answer-exposed", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why:  "Gym keeps solution/ and tests/ from the agent. A mount into main hands them over, and the score then means little.",
 		Bad:  services("main:", `  volumes: ["../tests/cases.csv:/app/cases.csv"]`).and(file("tests/cases.csv", "nails,40")),
 		Good: services("main:", `  volumes: ["./stock.csv:/app/stock.csv"]`).and(file("environment/stock.csv", "nails")),
 	}
 	TaskInstruction = &Rule{
-		ID: "task-instruction", Severity: Warning, Owner: Task,
+		ID: "task-instruction", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why:  "An instruction that is blank, or that breaks off at an opening quote or bracket, does not tell the agent its task.",
 		Bad:  file("instruction.md", `Find out why the log says "`),
 		Good: file("instruction.md", `Find out why the log says "disk full".`),
 	}
 	TaskResources = &Rule{
-		ID: "task-resources", Severity: Warning, Owner: Task,
+		ID: "task-resources", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why:  "Gym passes sizes on as they are. One that is not positive, or memory under 32 MB, is a slip or the wrong unit.",
 		Bad:  environment("memory_mb = 2"),
 		Good: environment("memory_mb = 2048"),
 	}
 	DockerfileReplay = &Rule{
-		ID: "dockerfile-replay", Severity: Note, Owner: Task,
+		ID: "dockerfile-replay", Severity: Note, Owner: Task, Stage: InFiles,
 		Why: "Gym does not build a Dockerfile that has only FROM, RUN, ENV, WORKDIR, USER and LABEL. It runs the RUN lines " +
 			"at the start of every episode, which then takes longer and depends on the hosts that they download from.",
 		Bad:  dockerfile("FROM acme/base:1", "RUN apt-get update && apt-get install -y gcc"),
 		Good: dockerfile("FROM acme/base:1", "RUN mkdir /app"),
 	}
 	ProviderNodeSize = &Rule{
-		ID: "provider-node-size", Severity: Error, Owner: Deployment, AtSeed: true,
+		ID: "provider-node-size", Severity: Error, Owner: Deployment, Stage: InFiles,
 		Why:  "A sandbox must fit on one node. A larger one is never scheduled, and its episode waits until it times out. Checked only with --node.",
 		Bad:  environment("cpus = 32").and(command("gym dataset validate my-dataset --node cpus=16")),
 		Good: environment("cpus = 8").and(command("gym dataset validate my-dataset --node cpus=16")),
 	}
 	TaskTrajectory = &Rule{
-		ID: "task-trajectory", Severity: Note, Owner: Task,
+		ID: "task-trajectory", Severity: Note, Owner: Task, Stage: InFiles,
 		Why:  "A task with a trajectory.json loads, but Gym refuses it for every agent but the oracle.",
 		Bad:  file("trajectory.json", `{"steps": []}`),
 		Good: file("instruction.md", "Count the nails."),
 	}
 	DatasetMissingReward = &Rule{
-		ID: "dataset-missing-reward", Severity: Note, Owner: Task,
+		ID: "dataset-missing-reward", Severity: Note, Owner: Task, Stage: InFiles,
 		Why:  "When a verifier writes no reward, Gym runs the missing_reward.py at the dataset's root on the host, outside any sandbox. We never run it.",
 		Bad:  file("../missing_reward.py", "# Decides what a missing reward means."),
 		Good: given("The dataset has no missing_reward.py."),

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"cmp"
 	"strconv"
 
 	"github.com/gym-prepare/gym/internal/episode"
@@ -36,35 +35,3 @@ func (c *checker) checkPositive(amount episode.Amount, unit string) {
 }
 
 func number(value float64) string { return strconv.FormatFloat(value, 'g', 10, 64) }
-
-// Node is the largest sandbox that a cluster can give. A nil part has no limit.
-type Node struct {
-	CPUs, MemoryMB, GPUs *float64
-}
-
-// CheckNode reports the sandboxes that fit on no node.
-func CheckNode(e *episode.Episode, node Node) finding.List {
-	var findings finding.List
-	for sandbox := range sandboxes(e) {
-		check := func(amount episode.Amount, otherwise float64, limit *float64, unit string) {
-			asked := cmp.Or(amount.Value, otherwise)
-			if limit == nil || asked <= *limit {
-				return
-			}
-			pos := amount.Pos
-			verb := "asks for"
-			if amount.Value == 0 {
-				verb = "gets Gym's default of"
-			}
-			if pos.File == nil {
-				pos = cmp.Or(sandbox.Pos, e.Pos)
-			}
-			findings.Add(finding.ProviderNodeSize, pos, "sandbox %q %s %s %s, but a node has %s", sandbox.Name, verb, number(asked), unit, number(*limit)).
-				For(sandbox.Name).Fix("ask for less, or run the task on a cluster with larger nodes")
-		}
-		check(sandbox.Size.CPUs, episode.DefaultCPUs, node.CPUs, "CPUs")
-		check(sandbox.Size.MemoryMB, episode.DefaultMemoryMB, node.MemoryMB, "MB of memory")
-		check(sandbox.Size.GPUs, 0, node.GPUs, "GPUs")
-	}
-	return findings
-}

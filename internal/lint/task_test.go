@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint"
 	"github.com/gym-prepare/gym/internal/testkit"
 )
 
@@ -88,6 +89,19 @@ func TestNodeSizeIsJudgedForEachSandboxAndNotTheirSum(t *testing.T) {
 	for id, want := range map[string]string{"fits": "", "sidecar": "provider-node-size", "verifier": "provider-node-size"} {
 		if got := report.Rules(id); got != want {
 			t.Errorf("%s: got %q, want %q", id, got, want)
+		}
+	}
+}
+
+func TestParseNode(t *testing.T) {
+	for _, text := range []string{"memory=2G", "memory=2gb", " Memory = 2Gi,", "cpus=0.5, memory=2048MiB, gpus=0"} {
+		if node, err := lint.ParseNode(text); err != nil || *node.MemoryMB != 2048 {
+			t.Errorf("%q: %+v, %v", text, node, err)
+		}
+	}
+	for _, text := range []string{"16", "cpu=1", "cpus=0", "cpus=nan", "cpus=inf", "gpus=0.5", "gpus=-1", "memory=64", "memory=0G", "memory=lots"} {
+		if _, err := lint.ParseNode(text); err == nil {
+			t.Errorf("%q is accepted", text)
 		}
 	}
 }
