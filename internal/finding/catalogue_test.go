@@ -100,7 +100,7 @@ func arrange(s *testkit.Space, given string) {
 		return slices.MinFunc(s.Validate().Tasks[0].Images, strings.Compare) // acme/api@...
 	}
 	switch given {
-	case "The dataset has no task_data.py.":
+	case "The dataset has no task_data.py.", "The dataset has no missing_reward.py.":
 	case "The dataset was validated before.":
 		pin()
 	case "acme/api:1 was pushed again since it was recorded.":

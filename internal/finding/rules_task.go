@@ -92,7 +92,7 @@ var (
 		ID: "file-crlf-script", Severity: Warning, Owner: Task,
 		Why:  "Scripts reach the sandbox byte for byte, and a shell takes the CR of a Windows line end for part of the command.",
 		Bad:  given("tests/test.sh is saved with CRLF line ends."),
-		Good: file("tests/test.sh", "#!/bin/sh", "exit 0"),
+		Good: file("tests/test.sh", "#!/bin/sh", "echo 1 > /logs/verifier/reward.txt"),
 	}
 	InputLimit = &Rule{
 		ID: "input-limit", Severity: Error, Owner: Task,

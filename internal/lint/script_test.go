@@ -140,7 +140,7 @@ func TestFindingsShowNoValueOfTheProcessEnvironment(t *testing.T) {
 	space := testkit.New(t)
 	space.Env["WORD"] = "esac"
 	space.Env["HOST"] = "hushed"
-	space.Task("t", compose("api:", "  image: acme/api:1", `  healthcheck: {test: "true; ${WORD}"}`, `  environment: {URL: "http://${HOST}:80"}`))
+	space.Task("t", compose("api:", "  image: acme/api:1", `  healthcheck: {test: [CMD-SHELL, "true; ${WORD}"]}`, `  environment: {URL: "http://${HOST}:80"}`))
 	report := space.Validate()
 	if !strings.Contains(report.Rules("t"), "script-syntax") || strings.Contains(report.Stdout, "esac") || strings.Contains(report.Stdout, "hushed") {
 		t.Error(report.Stdout)

@@ -28,7 +28,7 @@ func TestServiceAddress(t *testing.T) {
 		{"placeholders", merged(group(), told("Use http://host:1234, http://HOST:1, http://api:<port>, http://shard-{n}:1 or http://site/a.")), silent},
 		{"no machine", worker(`environment: {A: "s3://bucket/key", B: "unix://socket"}`), silent},
 		{"a service without ports", merged(worker("command: serve"), told("See http://worker:9000.")), silent},
-		{"a sidecar's own port", worker(`healthcheck: {test: "wget http://localhost:8080"}`), silent},
+		{"a sidecar's own port", worker(`healthcheck: {test: [CMD, wget, "http://localhost:8080"]}`), silent},
 		{"relayed", worker(`network_mode: "service:api"` + "\n    " + `environment: {A: "redis://localhost:8080"}`), silent},
 		{"for browsers", group("main:", `  environment: {CORS_ORIGIN: "http://localhost:8080"}`), silent},
 	})

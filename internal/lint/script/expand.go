@@ -194,7 +194,7 @@ func (w *walker) parameter(p *syntax.ParamExp, s scope) value {
 func (w *walker) lookup(p *syntax.ParamExp, s scope) (value, bool) {
 	name := p.Param.Value
 	switch {
-	case name == "EUID" || name == "UID" || name == "USER":
+	case namesUser(name):
 		w.tests |= AfterProbe
 	case name == "?" || name == "PIPESTATUS":
 		status := unknown
@@ -310,12 +310,19 @@ func (w *walker) search(root syntax.Node, s scope) {
 		case *syntax.Word:
 			// Arithmetic names a variable without a dollar sign.
 			w.lost = cmp.Or(w.lost, w.variables.values[literal(node)].lost)
+			if namesUser(literal(node)) {
+				w.tests |= AfterProbe
+			}
 			w.expandTested(node, s)
 			return false
 		}
 		return w.enter()
 	})
 	w.depth = depth
+}
+
+func namesUser(variable string) bool {
+	return variable == "EUID" || variable == "UID" || variable == "USER"
 }
 
 func isFileTest(operator string) bool {

@@ -155,7 +155,8 @@ func (w *walker) assign(assignment *syntax.Assign, s scope) {
 			to = value{text: word.Text, unsure: word.Unsure}
 		}
 	}
-	to.lost = cmp.Or(w.lost, s.lost)
+	w.lost = cmp.Or(w.lost, s.lost)
+	to.lost = w.lost
 	w.variables.set(assignment.Name.Value, to)
 }
 
