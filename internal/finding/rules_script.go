@@ -112,8 +112,8 @@ var (
 		ID: "dockerfile-replay", Severity: Note, Owner: Task, Stage: InFiles,
 		Why: "Gym does not build a Dockerfile that has only FROM, RUN, ENV, WORKDIR, USER and LABEL. It runs the RUN lines " +
 			"at the start of every episode, which then takes longer and depends on the hosts that they download from.",
-		Bad:  dockerfile("FROM acme/base:1", "RUN apt-get update && apt-get install -y gcc"),
-		Good: dockerfile("FROM acme/base:1", "RUN mkdir /app"),
+		Bad:  dockerfile("FROM acme/task:1", "RUN apt-get update && apt-get install -y gcc"),
+		Good: dockerfile("FROM acme/task:1", "RUN mkdir /app"),
 	}
 	ProviderNodeSize = &Rule{
 		ID: "provider-node-size", Severity: Error, Owner: Deployment, Stage: InFiles,

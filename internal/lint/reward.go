@@ -55,7 +55,7 @@ func (c *checker) checkErrexit(verifier *code.Program) {
 	}
 	deciding := verifier.Calls[i]
 	for j, call := range verifier.Calls {
-		isDefault := j < i && !call.Guards.Has(script.Conditional) && writesReward(call)
+		isDefault := j < i && call.Name.Text != "" && !call.Guards.Has(script.Conditional) && writesReward(call)
 		isLastResort := call.Guards.Has(script.Trapped) && mayWriteReward(call)
 		// A script that runs this one can see it fail, and one that this one sources can turn the option off.
 		isCaller := j > i && call.Script != deciding.Script && writesReward(call)
