@@ -1,6 +1,7 @@
 package opensandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -72,23 +73,33 @@ func (b *box) call(ctx context.Context, request func() error) error {
 		if !transient(err) {
 			return err
 		}
-		if stopped := b.stopped(ctx); stopped != nil {
-			return stopped
-		}
-		return err
+		return cmp.Or(b.checkAlive(ctx), err)
 	})
 }
 
-// stopped asks the server whether the sandbox has ended. It returns nil if it has not, or if the server does not say.
-func (b *box) stopped(ctx context.Context) *stoppedError {
+// status asks the server about the sandbox. The state is empty if the server does not say.
+func (b *box) status(ctx context.Context) sdk.SandboxStatus {
 	ctx, cancel := context.WithTimeout(ctx, b.server.settings.Operations.PollTimeout)
 	defer cancel()
 	info, err := b.server.lifecycle.GetSandbox(ctx, b.id)
 	switch {
+	case err == nil:
+		return info.Status
 	case answerOf(err).StatusCode == http.StatusNotFound:
-		return &stoppedError{sdk.SandboxStatus{State: sdk.StateTerminated, Message: "the server no longer has it"}}
-	case err == nil && (info.Status.State == sdk.StateFailed || info.Status.State == sdk.StateTerminated):
-		return &stoppedError{info.Status}
+		return sdk.SandboxStatus{State: sdk.StateTerminated, Message: "the server no longer has it"}
+	}
+	return sdk.SandboxStatus{}
+}
+
+func hasStopped(status sdk.SandboxStatus) bool {
+	return status.State == sdk.StateFailed || status.State == sdk.StateTerminated
+}
+
+// checkAlive returns a *stoppedError if the server says that the sandbox has ended.
+func (b *box) checkAlive(ctx context.Context) error {
+	status := b.status(ctx)
+	if hasStopped(status) {
+		return &stoppedError{status}
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func (b *box) deleteOnce(ctx context.Context) error {
 		return nil
 	case http.StatusInternalServerError:
 		// On podman the server cannot delete a sandbox that has exited. Nothing runs in it, and asking again does not help.
-		if b.stopped(ctx) != nil {
+		if hasStopped(b.status(ctx)) {
 			return nil
 		}
 	}

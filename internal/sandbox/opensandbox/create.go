@@ -49,6 +49,9 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	return b, nil
 }
 
+// unreadyRetries caps the retries of a sandbox that runs and does not answer, each of which takes minutes.
+const unreadyRetries = 1
+
 // createAgain reports whether a failed attempt is worth another.
 func (s *server) createAgain(err error, retried int) bool {
 	_, stopped := errors.AsType[*stoppedError](err)
@@ -57,7 +60,11 @@ func (s *server) createAgain(err error, retried int) bool {
 		return false
 	case pullFailed(err):
 		return retried < s.settings.Create.PullRetries
-	case !transient(err) && !stopped && !errors.Is(err, errProbeFailed):
+	case errors.Is(err, errNotReady):
+		if retried >= unreadyRetries {
+			return false
+		}
+	case !transient(err) && !stopped:
 		return false
 	case neverSent(err) && !s.answered.Load():
 		// An address at which nothing has ever answered is more likely wrong than busy, and is not worth minutes of waiting.

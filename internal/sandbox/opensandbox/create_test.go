@@ -221,6 +221,20 @@ func TestReadinessOutlastsADaemonThatIsSlowToListen(t *testing.T) {
 	r.expectCount("sandboxes", len(r.server.Sandboxes()), 1)
 }
 
+func TestASandboxThatCannotBeReachedIsGivenUpOn(t *testing.T) {
+	var attempts atomic.Int64
+	runtime := standin.Memory{OnStart: func(*standin.Box) error {
+		attempts.Add(1)
+		return nil
+	}}
+	r := newRig(t, runtime, settings("probe: {deadline_s: 0.05}, connection: {use_server_proxy: false}"))
+	r.fault("GET", "/ping", always, func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
+	_, err := r.create(plainSpec())
+	r.expectOutage(err, "did not become ready", "use_server_proxy")
+	r.expectCount("attempts", int(attempts.Load()), 2)
+	r.expectNothingLeft()
+}
+
 func TestAProbeThatNeverPassesIsAnOutage(t *testing.T) {
 	r := newRig(t, standin.Memory{}, settings("probe: {expected_stdout: other, deadline_s: 0.05}, create: {retries: 1}"))
 	_, err := r.create(plainSpec())

@@ -9,28 +9,49 @@ import (
 	"regexp"
 	"time"
 
+	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
+
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
+var errNotReady = errors.New("the sandbox did not become ready")
+
 // awaitReady returns once execd answers and the deployment's probe has passed.
+// A pending sandbox may take as long as ctx allows, but one that runs gets only the probe's deadline.
 func (b *box) awaitReady(ctx context.Context) error {
-	operations := b.server.settings.Operations
-	for begun := time.Now(); ; {
-		err := within(ctx, operations.PollTimeout, b.ping)
+	settings := b.server.settings
+	begun := time.Now()
+	lastPending := begun
+	for {
+		err := within(ctx, settings.Operations.PollTimeout, b.ping)
 		if err == nil {
-			return within(ctx, b.server.settings.Probe.Deadline, b.probe)
+			return within(ctx, settings.Probe.Deadline, b.probe)
 		}
-		if stopped := b.stopped(ctx); stopped != nil {
-			return stopped
+		status := b.status(ctx)
+		switch {
+		case hasStopped(status):
+			return &stoppedError{status}
+		case status.State == sdk.StatePending:
+			// It may have no endpoint yet, so any failure is to be expected.
+			lastPending = time.Now()
+		case !transient(err) && answerOf(err).StatusCode != http.StatusNotFound:
+			return err
+		case time.Since(lastPending) > settings.Probe.Deadline:
+			return b.unreachable(err)
 		}
-		// A sandbox that is still pending has no endpoint.
-		if !transient(err) && answerOf(err).StatusCode != http.StatusNotFound {
+		if err := sleep(ctx, pollPause(settings.Operations, time.Since(begun))); err != nil {
 			return err
 		}
-		if sleep(ctx, pollPause(operations, time.Since(begun))) != nil {
-			return fmt.Errorf("%w: %s", errProbeFailed, b.server.describe(err))
-		}
 	}
+}
+
+// unreachable words the last failure to reach a sandbox that runs.
+func (b *box) unreachable(err error) error {
+	hint := ""
+	if !b.server.settings.Connection.UseServerProxy {
+		hint = "; if sandboxes cannot be reached from here, set connection.use_server_proxy"
+	}
+	return fmt.Errorf("%w: %s%s", errNotReady, b.server.describe(err), hint)
 }
 
 func (b *box) ping(ctx context.Context) error {
@@ -52,8 +73,6 @@ func cannotStart(err error) bool {
 	return ok && endedByItself.MatchString(stopped.status.Message)
 }
 
-var errProbeFailed = errors.New("the sandbox did not become ready")
-
 // probe runs the deployment's probe until it has passed often enough in a row.
 func (b *box) probe(ctx context.Context) error {
 	probe := b.server.settings.Probe
@@ -67,18 +86,18 @@ func (b *box) probe(ctx context.Context) error {
 		} else {
 			passed = 0
 			failed++
-			if stopped := b.stopped(ctx); stopped != nil {
-				return stopped
+			if err := b.checkAlive(ctx); err != nil {
+				return err
 			}
 		}
 		switch {
 		case passed >= max(probe.Count, 1):
 			return nil
 		case failed > b.server.settings.Operations.Retry.Retries && err != nil:
-			return fmt.Errorf("%w: %s", errProbeFailed, b.server.describe(err))
+			return fmt.Errorf("%w: %s", errNotReady, b.server.describe(err))
 		}
 		if sleep(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
-			return fmt.Errorf("%w: probe.command did not pass within probe.deadline_s", errProbeFailed)
+			return fmt.Errorf("%w: probe.command did not pass within probe.deadline_s", errNotReady)
 		}
 	}
 }
