@@ -1,13 +1,16 @@
+// Package remote talks to OCI registries: it reads digests, configs and layers,
+// and writes copies. It also keeps compose-images.json, the record that NeMo Gym reads.
+//
+// A Client has one host for each registry that it contacts, which holds what
+// all requests to it share: the throttle, the logins and their tokens. A
+// session is the requests of one call.
 package remote
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
 )
@@ -18,11 +21,9 @@ const (
 	// defaultWait outlasts the usual one-minute window of a rate limit.
 	defaultWait = time.Minute
 	// An answer may take as long as the wait allows, within these bounds.
-	minTimeout, maxTimeout = 3 * time.Second, 30 * time.Second
+	minTimeout = 3 * time.Second
+	maxTimeout = 30 * time.Second
 )
-
-// Credential is a login for the images under a prefix.
-type Credential struct{ Username, Password string }
 
 // Options configure a Client. The zero value reads public images.
 type Options struct {
@@ -46,54 +47,39 @@ type Options struct {
 // Client reads images. It is safe for concurrent use.
 type Client struct {
 	options Options
-	mirrors map[string]*url.URL
-	mutex   sync.Mutex
-	hosts   map[string]*host
+	// mirrors is by the mirrored host, or "*".
+	mirrors map[string]mirror
+	// direct is set for a client of the operator's own registry. See Direct.
+	direct    bool
+	manifests manifestCache
+
+	mutex sync.Mutex
+	// hosts is by scheme://host:port.
+	hosts map[string]*host
 }
 
 // NewClient returns a client, or says which mirror is malformed.
 func NewClient(options Options) (*Client, error) {
-	options.Jobs, options.Wait = cmp.Or(max(options.Jobs, 0), defaultJobs), cmp.Or(options.Wait, defaultWait)
+	options.Jobs = cmp.Or(max(options.Jobs, 0), defaultJobs)
+	options.Wait = cmp.Or(options.Wait, defaultWait)
 	if options.Transport == nil {
-		options.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: options.Jobs, IdleConnTimeout: time.Minute}
+		options.Transport = newTransport(options.Jobs)
 	}
 	if options.Waiting == nil {
 		options.Waiting = func(string) {}
 	}
-	c := &Client{options: options, mirrors: map[string]*url.URL{}, hosts: map[string]*host{}}
-	for from, to := range options.Mirrors {
-		mirror, err := url.Parse(to)
-		if err != nil || mirror.Scheme != "http" && mirror.Scheme != "https" || mirror.Host == "" || mirror.User != nil || mirror.Path != "" && mirror.Path != "/" {
-			return nil, fmt.Errorf("the mirror of %q must be https://HOST[:PORT] or http://HOST[:PORT], with no path or login", from)
-		}
-		// Such a key would match no image, and the original would be read without a word.
-		if from == "" || strings.Contains(from, "/") {
-			return nil, fmt.Errorf(`the mirrored registry %q must be a HOST[:PORT], or "*"`, from)
-		}
-		if other := c.mirrors[foldHub(from)]; other != nil && !sameOrigin(other, mirror) {
-			return nil, errors.New("two mirrors are given for Docker Hub, under different names")
-		}
-		c.mirrors[foldHub(from)] = mirror
+	mirrors, err := parseMirrors(options.Mirrors)
+	if err != nil {
+		return nil, err
 	}
-	return c, nil
+	return &Client{options: options, mirrors: mirrors, hosts: map[string]*host{}}, nil
 }
 
-func foldHub(host string) string {
-	if host == "docker.io" || host == "index.docker.io" {
-		return hubHost
-	}
-	return host
-}
-
-func (c *Client) hostOf(ref Reference) *host {
-	base := cmp.Or(c.mirrors[foldHub(ref.Host)], c.mirrors["*"], &url.URL{Scheme: "https", Host: ref.Host})
-	origin := base.Scheme + "://" + base.Host
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.hosts[origin] == nil {
-		c.hosts[origin] = newHost(base, c.options)
-	}
-	return c.hosts[origin]
+// Direct returns a new client for a registry that the operator pushes to. It
+// has the same logins, uses no mirror, and as Docker does, allows a registry
+// on this machine to speak plain HTTP.
+func (c *Client) Direct() *Client {
+	return &Client{options: c.options, direct: true, hosts: map[string]*host{}}
 }
 
 // Access says how an image could be read.
@@ -106,66 +92,57 @@ type Access struct {
 // Fetch returns the record entry for ref on platform. Every manifest and the
 // config are verified against their digests.
 func (c *Client) Fetch(ctx context.Context, ref Reference, platform Platform) (Image, Access, error) {
-	contents, access, err := c.Contents(ctx, ref, platform)
+	contents, access, err := c.newSession(ref).readContents(ctx, ref, platform)
 	// Gym records the triggers only of an image that it built.
 	contents.Image.Config.OnBuild = nil
 	return contents.Image, access, err
 }
 
-// Contents is what an image consists of on one platform.
-type Contents struct {
-	// Image is the parsed config, with the pin (repository@digest) and the config's digest.
-	Image Image
-	// Digest is that of the pin: the index's for a multi-platform tag.
-	Digest string
-	// RawConfig is the config blob as the registry holds it.
-	RawConfig []byte
-	// Layers are in the order in which they are applied, the lowest first.
-	Layers []Layer
+// Contents is like Fetch, but returns all that the image consists of. It
+// spends no pull quota on a pin that this client has read before.
+func (c *Client) Contents(ctx context.Context, ref Reference, platform Platform) (Contents, Access, error) {
+	s := c.newSession(ref)
+	s.cached = true
+	return s.readContents(ctx, ref, platform)
 }
 
-// Contents reads the manifests and the config of ref on platform, and verifies them against their digests.
-func (c *Client) Contents(ctx context.Context, ref Reference, platform Platform) (Contents, Access, error) {
-	var contents Contents
-	access, err := c.read(ctx, ref, func(s *session) (err error) {
-		contents, err = s.contents(ctx, ref, platform.normalized())
+// Manifest returns the verified manifest or index that ref names. It spends
+// no pull quota on a pin that this client has read before.
+func (c *Client) Manifest(ctx context.Context, ref Reference) (*Manifest, error) {
+	s := c.newSession(ref)
+	s.cached = true
+	var manifest *Manifest
+	_, err := s.run(ctx, func() (err error) {
+		manifest, err = s.manifest(ctx, ref.identifier())
 		return err
 	})
-	return contents, access, err
+	return manifest, err
 }
 
 // Digest returns the digest that ref names now. It sends a HEAD, which costs
 // no pull quota, and a GET only if the registry cannot answer that.
 func (c *Client) Digest(ctx context.Context, ref Reference) (string, Access, error) {
+	s := c.newSession(ref)
 	var digest string
-	access, err := c.read(ctx, ref, func(s *session) (err error) {
+	access, err := s.run(ctx, func() (err error) {
 		digest, err = s.digest(ctx, ref.identifier())
 		return err
 	})
 	return digest, access, err
 }
 
-// read runs attempt under the host's throttle, with retries and the fall-back to Docker's login.
-func (c *Client) read(ctx context.Context, ref Reference, attempt func(*session) error) (Access, error) {
-	h := c.hostOf(ref)
-	s := newSession(h, ref.Repository, c.options.Auth)
-	// cause is the failure that brought in Docker's login, while that is in use.
-	var cause *failure
-	err := h.throttle.run(ctx, func() error {
-		err := attempt(s)
-		if f, ok := errors.AsType[*failure](err); ok && (errors.Is(f, ErrDenied) || f.throttled) && c.options.DockerLogin && s.useDockerLogin(ctx) {
-			cause, err = f, attempt(s)
-		}
-		if cause != nil && cause.throttled && errors.Is(err, ErrDenied) {
-			// A stale login must not turn a rate limit into a verdict on the image.
-			s.use(s.own)
-			cause, err = nil, cause
-		}
-		return err
-	})
-	if ctx.Err() != nil && err != nil {
-		return Access{}, ctx.Err()
+// Remedy returns what the user can do about an error of a Client, or "" for any other error.
+func Remedy(err error) string {
+	f, ok := errors.AsType[*failure](err)
+	switch {
+	case !ok:
+		return ""
+	case f.remedy != "":
+		return f.remedy
+	case errors.Is(f, ErrNotFound):
+		return "correct the name and tag, or push the image"
+	case errors.Is(f, ErrPlatform):
+		return "use an image that is built for the sandboxes' platform"
 	}
-	accepted := !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnreachable)
-	return Access{OnlyDockerLogin: cause != nil && !cause.throttled && accepted}, err
+	return "run again, which asks only for what is missing; see also --registry-wait and --registry-mirror"
 }

@@ -79,8 +79,8 @@ func TestDigestSendsAGetOnlyIfAHeadCannotBeAnswered(t *testing.T) {
 		{"bad request", "api:1", answering(400, ""), "HEAD GET", nil},
 		{"method not allowed", "api:1", answering(405, ""), "HEAD GET", nil},
 		{"not implemented", "api:1", answering(501, ""), "HEAD GET", nil},
-		{"missing", "api:1", answering(404, ""), "HEAD", remote.ErrNotFound},
-		{"denied", "api:1", answering(403, ""), "HEAD", remote.ErrDenied},
+		{"missing", "api:1", missing, "HEAD", remote.ErrNotFound},
+		{"denied", "api:1", refusing(403, "DENIED"), "HEAD", remote.ErrDenied},
 		{"down", "api:1", answering(503, ""), "HEAD", remote.ErrUnreachable},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -110,7 +110,7 @@ func TestDigestFollowsATagThatMovesOrGoes(t *testing.T) {
 	r.Delete("acme/api:1")
 	_, _, err := client.Digest(t.Context(), parse("acme/api:1"))
 	wantError(t, err, remote.ErrNotFound, "404")
-	if gets := r.Count("GET", ""); gets != 0 {
+	if gets := r.Count("GET", "/manifests/"); gets != 0 {
 		t.Errorf("spent pull quota on %d GETs", gets)
 	}
 }

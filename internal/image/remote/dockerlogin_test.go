@@ -81,7 +81,7 @@ func TestDockersLoginStaysUnsent(t *testing.T) {
 	}{
 		{"unless allowed", false, basic(healthy)},
 		{"for an open image", true, bearer(goodToken, healthy)},
-		{"for a missing image", true, bearer(goodToken, answering(404, ""))},
+		{"for a missing image", true, bearer(goodToken, missing)},
 		{"in an outage", true, bearer(goodToken, answering(503, ""))},
 	} {
 		t.Run(test.name, func(t *testing.T) {

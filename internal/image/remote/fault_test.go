@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -60,7 +61,7 @@ func TestFaultsGetAKindAndAMessageInOurOwnWords(t *testing.T) {
 		{"manifest over the limit", holding(padded(manifest, 4<<20+1), amd64Config).ServeHTTP, remote.ErrUnreachable, "limit of 4 MiB"},
 		{"config at the limit", imageWith(padded(amd64Config, 8<<20)).ServeHTTP, nil, ""},
 		{"endless config", on("/blobs/", endless, healthy), remote.ErrUnreachable, "limit of 8 MiB"},
-		{"endless error", func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusNotFound); endless(w, r) }, remote.ErrNotFound, "404"},
+		{"endless error", func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusNotFound); endless(w, r) }, remote.ErrUnreachable, "404"},
 		{"manifest is not the header's", answering(200, manifest, "Docker-Content-Digest", otherDigest), remote.ErrUnreachable, "does not match"},
 		{"manifest is not the index's", on("/manifests/sha256:", answering(200, manifest), indexFor("linux/amd64").ServeHTTP), remote.ErrUnreachable, "does not match"},
 		{"config is not the manifest's", on("/blobs/", answering(200, amd64Config+" "), healthy), remote.ErrUnreachable, "does not match"},
@@ -73,17 +74,19 @@ func TestFaultsGetAKindAndAMessageInOurOwnWords(t *testing.T) {
 		{"config is missing", holding(manifest).ServeHTTP, remote.ErrNotFound, "not its config"},
 		{"artifact", imageWith(`{"name": "a chart"}`).ServeHTTP, remote.ErrNotFound, "not a container image"},
 		{"storage refuses", on("/blobs/", redirectTo(serve(t, answering(403, page))), healthy), remote.ErrUnreachable, "after a redirect"},
-		{"401 with no challenge", answering(401, page), remote.ErrDenied, "401"},
+		{"401 with no challenge", refusing(401, "UNAUTHORIZED"), remote.ErrDenied, "401"},
 		{"challenge with no realm", answering(401, "", "WWW-Authenticate", "Bearer"), remote.ErrUnreachable, "token service"},
 		{"token service is missing", bearer(answering(404, page), healthy), remote.ErrUnreachable, "token service answered 404"},
 		{"token service gives no token", bearer(answering(200, `{"secret": "hunter2"}`), healthy), remote.ErrUnreachable, "gave no token"},
 		{"429", answering(429, page), remote.ErrUnreachable, "429 Too Many Requests"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			err := fetch(t.Context(), clientOf(t, serve(t, test.handler), remote.Options{Wait: noRetries}), "acme/api:1")
+			url := serve(t, test.handler)
+			err := fetch(t.Context(), clientOf(t, url, remote.Options{Wait: noRetries}), "acme/api:1")
 			wantError(t, err, test.kind, test.message)
-			// A body may hold anything, and a port differs between equal runs.
-			if err != nil && (strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "127.0.0.1")) {
+			// A body may hold anything, and any port but the mirror's differs between equal runs.
+			said := strings.ReplaceAll(fmt.Sprint(err), url, "")
+			if strings.Contains(said, "hunter2") || strings.Contains(said, "127.0.0.1") {
 				t.Errorf("the message quotes the server: %v", err)
 			}
 		})

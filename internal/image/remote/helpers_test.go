@@ -51,7 +51,7 @@ func imageWith(config string) content { return holding(manifestOf(config), confi
 func (c content) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, ok := c[path.Base(r.URL.Path)]
 	if !ok {
-		http.NotFound(w, r)
+		missing(w, r)
 		return
 	}
 	w.Header().Set("Docker-Content-Digest", digestOf(body))
@@ -71,6 +71,13 @@ func answering(status int, body string, headers ...string) http.HandlerFunc {
 		_, _ = io.WriteString(w, body)
 	}
 }
+
+// refusing returns a handler that answers with an error in the registry API's format.
+func refusing(status int, code string) http.HandlerFunc {
+	return answering(status, `{"errors": [{"code": "`+code+`"}]}`, "Docker-Distribution-Api-Version", "registry/2.0")
+}
+
+var missing = refusing(404, "MANIFEST_UNKNOWN")
 
 // on gives fault the requests whose "METHOD /path" holds part, and next the others.
 func on(part string, fault, next http.HandlerFunc) http.HandlerFunc {
@@ -130,6 +137,9 @@ func (handler inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response := w.Result()
+	if r.Body != nil {
+		_ = r.Body.Close()
+	}
 	if r.Method == http.MethodHead {
 		response.Body = http.NoBody
 	}

@@ -7,15 +7,12 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
-
-	"github.com/opencontainers/go-digest"
 )
 
 // maxFruitlessResumes ends a download that keeps breaking off without getting any further.
 const maxFruitlessResumes = 3
 
-// Layer is one layer of an image, as the manifest describes it.
+// Layer is a layer of an image, or its config, as the manifest describes it.
 type Layer struct {
 	Digest string `json:"digest"`
 	// Size is the number of bytes as stored, which are usually compressed.
@@ -30,7 +27,7 @@ type Layer struct {
 // off is resumed. It holds one of the host's jobs only until the answer begins,
 // so the caller decides how many layers are open at once.
 func (c *Client) OpenLayer(ctx context.Context, ref Reference, layer Layer) (io.ReadCloser, error) {
-	if digest.Digest(layer.Digest).Validate() != nil || layer.Size < 0 {
+	if !isValidDigest(layer.Digest) || layer.Size < 0 {
 		return nil, fail(ErrUnreachable, "its manifest names a layer that is not valid")
 	}
 	d := &download{ctx: ctx, client: c, ref: ref, layer: layer}
@@ -123,97 +120,40 @@ func (d *download) disconnect() {
 
 // connect asks for the bytes that the caller does not have yet.
 func (d *download) connect() error {
-	_, err := d.client.read(d.ctx, d.ref, func(s *session) error {
-		reply, err := s.loggedIn(d.ctx, func() (answer, error) { return s.openBlob(d.ctx, d.layer.Digest, d.delivered) })
-		if err != nil {
-			return err
+	s := d.client.newSession(d.ref)
+	_, err := s.run(d.ctx, func() error {
+		err := d.request(s)
+		if errors.Is(err, ErrNotFound) {
+			return fail(ErrNotFound, "the registry has its manifest, but not its layer %s", d.layer.Digest).fix("push the image again")
 		}
-		return d.accept(reply)
+		return err
 	})
-	if errors.Is(err, ErrNotFound) {
-		return fail(ErrNotFound, "the registry has its manifest, but not its layer %s", d.layer.Digest)
-	}
 	return err
 }
 
-func (d *download) accept(reply answer) error {
-	switch reply.status {
-	case http.StatusOK:
-		d.repeated = d.delivered
-	case http.StatusPartialContent:
-		if !strings.HasPrefix(reply.header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.delivered)) {
-			_ = reply.stream.Close()
-			return fail(ErrUnreachable, "the registry sent another part of a layer than was asked for")
-		}
-		d.repeated = 0
-	case http.StatusRequestedRangeNotSatisfiable:
-		return fail(ErrUnreachable, "a layer is shorter than its manifest says")
-	default:
-		return reply.failure()
-	}
-	d.body = reply.stream
-	return nil
-}
-
-// openBlob asks for a blob from offset on. Only a successful answer has a stream.
-func (s *session) openBlob(ctx context.Context, digest string, offset int64) (answer, error) {
+func (d *download) request(s *session) error {
 	// Without Accept-Encoding, net/http would unpack a blob that a server labels as gzip.
 	header := http.Header{"Accept-Encoding": {"identity"}}
-	if offset > 0 {
-		header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if d.delivered > 0 {
+		header.Set("Range", fmt.Sprintf("bytes=%d-", d.delivered))
 	}
-	watch := newWatchdog(ctx, s.host.timeout)
-	reply, err := s.open(watch.ctx, http.MethodGet, "blobs/"+digest, header)
+	response, err := s.open(d.ctx, http.MethodGet, "blobs/"+d.layer.Digest, header) //nolint:bodyclose // disconnect closes it
 	if err != nil {
-		defer watch.cancel(nil)
-		return answer{}, watch.explain(err)
+		return err
 	}
-	watch.timer.Stop()
-	reply.stream = watchedBody{reply.stream, watch}
-	if reply.status != http.StatusOK && reply.status != http.StatusPartialContent {
-		_ = reply.stream.Close()
-		reply.stream = nil
+	switch {
+	case response.StatusCode == http.StatusOK:
+		d.repeated = d.delivered
+	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable:
+		defer response.Body.Close()
+		return fail(ErrUnreachable, "a layer is shorter than its manifest says").fix("push the image again")
+	case response.StatusCode != http.StatusPartialContent:
+		defer response.Body.Close()
+		return s.judge(d.ctx, s.readRefusal(response))
+	case !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.delivered)):
+		defer response.Body.Close()
+		return fail(ErrUnreachable, "the registry sent another part of a layer than was asked for")
 	}
-	return reply, nil
-}
-
-// watchdog cancels a request that makes no progress while its timer runs.
-type watchdog struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	timer   *time.Timer
-	timeout time.Duration
-}
-
-// newWatchdog returns a watchdog whose timer is running.
-func newWatchdog(ctx context.Context, timeout time.Duration) *watchdog {
-	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })
-	return &watchdog{ctx: ctx, cancel: cancel, timer: timer, timeout: timeout}
-}
-
-// explain returns a timeout in place of err if it was the watchdog that ended the request.
-func (w *watchdog) explain(err error) error {
-	if err != nil && errors.Is(context.Cause(w.ctx), context.DeadlineExceeded) {
-		return networkFailure(context.DeadlineExceeded)
-	}
-	return err
-}
-
-// watchedBody runs the watchdog only during a Read, so a slow consumer is not taken for a stall.
-type watchedBody struct {
-	body  io.ReadCloser
-	watch *watchdog
-}
-
-func (b watchedBody) Read(buffer []byte) (int, error) {
-	b.watch.timer.Reset(b.watch.timeout)
-	defer b.watch.timer.Stop()
-	count, err := b.body.Read(buffer)
-	return count, b.watch.explain(err)
-}
-
-func (b watchedBody) Close() error {
-	defer b.watch.cancel(nil)
-	return b.body.Close()
+	d.body = response.Body
+	return nil
 }

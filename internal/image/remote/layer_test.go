@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -137,5 +138,18 @@ func TestALayerMayBeSlowButNotStall(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestContentsOfAFetchedPinSpendNoMoreQuota(t *testing.T) {
+	var manifests atomic.Int32
+	index := indexFor("linux/amd64").ServeHTTP
+	client := clientInMemory(t, on("/manifests/", counting(&manifests, index), index), remote.Options{})
+	image, _, err := client.Fetch(t.Context(), parse("acme/api:1"), amd64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := client.Contents(t.Context(), parse(image.Pinned), amd64); err != nil || manifests.Load() != 2 {
+		t.Errorf("%d manifests were read, with the error %v; want the index and its child once", manifests.Load(), err)
 	}
 }

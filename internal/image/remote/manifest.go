@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -16,31 +16,66 @@ import (
 
 const (
 	maxManifest = 4 << 20
-	maxConfig   = 8 << 20
+	// maxCachedManifests is in bytes, and holds some thousands of images.
+	maxCachedManifests = 16 << 20
 
 	digestHeader      = "Docker-Content-Digest"
-	acceptedManifests = string(types.OCIImageIndex + ", " + types.OCIManifestSchema1 + ", " + types.DockerManifestList + ", " + types.DockerManifestSchema2)
+	acceptedManifests = string(types.OCIImageIndex + ", " + types.OCIManifestSchema1 + ", " +
+		types.DockerManifestList + ", " + types.DockerManifestSchema2)
 )
 
-// manifest is an image's manifest or an index of them.
-type manifest struct {
+// Manifest is an image's manifest, or an index of them.
+type Manifest struct {
+	// Raw is the body as the registry holds it, and Digest is its digest.
+	Raw    []byte `json:"-"`
+	Digest string `json:"-"`
+
 	SchemaVersion int             `json:"schemaVersion"`
 	MediaType     types.MediaType `json:"mediaType"`
-	Manifests     []descriptor    `json:"manifests"`
-	Config        descriptor      `json:"config"`
-	Layers        []Layer         `json:"layers"`
-	digest        string
+	// Children are an index's entries.
+	Children []Child `json:"manifests"`
+	// Config and Layers are an image's blobs.
+	Config Layer   `json:"config"`
+	Layers []Layer `json:"layers"`
 }
 
-type descriptor struct {
+// Child is an entry of an index.
+type Child struct {
 	Digest      string            `json:"digest"`
 	Platform    *v1.Platform      `json:"platform"`
 	Annotations map[string]string `json:"annotations"`
 }
 
-func (m manifest) isIndex() bool { return m.MediaType.IsIndex() || m.Manifests != nil }
+// IsIndex reports whether the manifest lists other manifests.
+func (m *Manifest) IsIndex() bool { return m.MediaType.IsIndex() || m.Children != nil }
 
+// ChildFor returns the digest of an index's first entry for platform.
+func (m *Manifest) ChildFor(platform Platform) (string, error) {
+	platform = platform.normalized()
+	var offered []string
+	for _, child := range m.Children {
+		if child.Platform == nil || child.Annotations["vnd.docker.reference.type"] == "attestation-manifest" {
+			continue
+		}
+		found := Platform{child.Platform.OS, child.Platform.Architecture, child.Platform.Variant}.normalized()
+		if found != platform {
+			offered = append(offered, found.String())
+			continue
+		}
+		if !isValidDigest(child.Digest) {
+			return "", fail(ErrUnreachable, "its index names no valid manifest")
+		}
+		return child.Digest, nil
+	}
+	slices.Sort(offered)
+	named := cmp.Or(strings.Join(slices.Compact(offered), ", "), "no named platform")
+	return "", fail(ErrPlatform, "it is for %s, not %s", named, platform)
+}
+
+// isDigest tells a digest from a tag.
 func isDigest(identifier string) bool { return strings.Contains(identifier, ":") }
+
+func isValidDigest(text string) bool { return digest.Digest(text).Validate() == nil }
 
 func verify(body []byte, want string) error {
 	if parsed, err := digest.Parse(want); err != nil || parsed.Algorithm().FromBytes(body) != parsed {
@@ -49,123 +84,96 @@ func verify(body []byte, want string) error {
 	return nil
 }
 
-func (s *session) get(ctx context.Context, path string, limit int64) (answer, error) {
-	reply, err := s.request(ctx, http.MethodGet, path, limit)
-	if err == nil && reply.status != http.StatusOK {
-		err = reply.failure()
-	}
-	return reply, err
-}
-
-func (a answer) failure() *failure {
-	f := statusFailure(a.status, a.header)
-	if a.redirected {
-		// A storage service's refusal says nothing about the image or our login.
-		return fail(ErrUnreachable, "after a redirect, %s", f.message)
-	}
-	return f
-}
-
-func (s *session) manifest(ctx context.Context, identifier string) (manifest, error) {
+// manifest returns the manifest that a tag or digest names, and asks the registry only if it must.
+func (s *session) manifest(ctx context.Context, identifier string) (*Manifest, error) {
 	if known, ok := s.manifests[identifier]; ok {
 		return known, nil
 	}
+	if known, ok := s.client.manifests.get(s.source(), identifier); ok && s.cached {
+		return known, nil
+	}
+	if isDigest(identifier) && !isValidDigest(identifier) {
+		return nil, fail(ErrUnreachable, "its index names no valid manifest")
+	}
 	reply, err := s.get(ctx, "manifests/"+identifier, maxManifest)
 	if err != nil {
-		return manifest{}, err
+		return nil, err
 	}
-	var m manifest
-	if json.Unmarshal(reply.body, &m) != nil || m.SchemaVersion != 1 && !m.isIndex() && m.Config.Digest == "" {
-		return m, fail(ErrUnreachable, "the registry's answer is not a manifest")
+	m, err := parseManifest(reply, identifier)
+	if err != nil {
+		return nil, err
 	}
-	if m.SchemaVersion == 1 {
-		return m, fail(ErrNotFound, "it has only a schema 1 manifest, which Gym cannot read")
-	}
-	m.digest = cmp.Or(reply.header.Get(digestHeader), digest.FromBytes(reply.body).String())
-	if isDigest(identifier) {
-		m.digest = identifier
-	}
-	if err := verify(reply.body, m.digest); err != nil {
-		return m, err
-	}
-	m.MediaType = cmp.Or(m.MediaType, types.MediaType(reply.header.Get("Content-Type")))
 	s.manifests[identifier] = m
+	s.client.manifests.add(s.source(), m)
+	s.host.throttle.noteProgress()
 	return m, nil
 }
 
+func parseManifest(reply answer, identifier string) (*Manifest, error) {
+	m := &Manifest{Raw: reply.body}
+	err := json.Unmarshal(reply.body, m)
+	if err == nil && m.SchemaVersion == 1 {
+		return nil, fail(ErrNotFound, "it has only a schema 1 manifest, which Gym cannot read").
+			fix("pull it and push it again with a current Docker, or use a newer image")
+	}
+	if err != nil || !m.IsIndex() && m.Config.Digest == "" {
+		return nil, fail(ErrUnreachable, "the registry's answer is not a manifest")
+	}
+	m.Digest = cmp.Or(reply.header.Get(digestHeader), digest.FromBytes(reply.body).String())
+	if isDigest(identifier) {
+		m.Digest = identifier
+	}
+	m.MediaType = cmp.Or(m.MediaType, types.MediaType(reply.header.Get("Content-Type")))
+	return m, verify(reply.body, m.Digest)
+}
+
+// digest returns the digest that a tag or digest names now.
 func (s *session) digest(ctx context.Context, identifier string) (string, error) {
 	reply, err := s.request(ctx, http.MethodHead, "manifests/"+identifier, 0)
 	if err != nil {
 		return "", err
 	}
-	switch named := reply.header.Get(digestHeader); reply.status {
+	switch reply.status {
 	case http.StatusOK:
-		if digest.Digest(named).Validate() == nil && (named == identifier || !isDigest(identifier)) {
+		named := reply.header.Get(digestHeader)
+		if isValidDigest(named) && (named == identifier || !isDigest(identifier)) {
 			return named, nil
 		}
 	case http.StatusMethodNotAllowed, http.StatusNotImplemented, http.StatusBadRequest:
+		// The registry declines a HEAD.
 	default:
-		return "", reply.failure()
+		return "", s.judge(ctx, reply)
 	}
 	m, err := s.manifest(ctx, identifier)
-	return m.digest, err
+	if err != nil {
+		return "", err
+	}
+	return m.Digest, nil
 }
 
-func (s *session) contents(ctx context.Context, ref Reference, platform Platform) (Contents, error) {
-	named, err := s.manifest(ctx, ref.identifier())
-	if err != nil {
-		return Contents{}, err
-	}
-	chosen := named
-	if named.isIndex() {
-		if chosen, err = s.child(ctx, named, platform); err != nil {
-			return Contents{}, err
-		}
-	}
-	if digest.Digest(chosen.Config.Digest).Validate() != nil {
-		return Contents{}, fail(ErrUnreachable, "its manifest names no valid config")
-	}
-	blob, err := s.get(ctx, "blobs/"+chosen.Config.Digest, maxConfig)
-	if errors.Is(err, ErrNotFound) {
-		return Contents{}, fail(ErrNotFound, "the registry has its manifest, but not its config")
-	}
-	if err == nil {
-		err = verify(blob.body, chosen.Config.Digest)
-	}
-	if err != nil {
-		return Contents{}, err
-	}
-	image, err := NewImage(ref.Name()+"@"+named.digest, chosen.Config.Digest, blob.body)
-	if err != nil || image.OS == "" || image.Architecture == "" {
-		return Contents{}, fail(ErrNotFound, "it is not a container image")
-	}
-	if actual := (Platform{OS: image.OS, Arch: image.Architecture}).normalized(); actual.OS != platform.OS || actual.Arch != platform.Arch {
-		return Contents{}, fail(ErrPlatform, "it is for %s, not %s", actual, platform)
-	}
-	return Contents{Image: image, Digest: named.digest, RawConfig: blob.body, Layers: chosen.Layers}, nil
+// manifestCache keeps verified manifests by their pin, until it is full.
+type manifestCache struct {
+	mutex sync.Mutex
+	byPin map[Reference]*Manifest
+	bytes int
 }
 
-// child returns the first manifest of an index that is for platform.
-func (s *session) child(ctx context.Context, index manifest, platform Platform) (manifest, error) {
-	var offered []string
-	for _, entry := range index.Manifests {
-		if entry.Platform == nil || entry.Annotations["vnd.docker.reference.type"] == "attestation-manifest" {
-			continue
-		}
-		found := Platform{entry.Platform.OS, entry.Platform.Architecture, entry.Platform.Variant}.normalized()
-		if found != platform {
-			offered = append(offered, found.String())
-			continue
-		}
-		if digest.Digest(entry.Digest).Validate() != nil {
-			return manifest{}, fail(ErrUnreachable, "its index names no valid manifest")
-		}
-		chosen, err := s.manifest(ctx, entry.Digest)
-		if err == nil && chosen.isIndex() {
-			err = fail(ErrNotFound, "its index holds another index, which Gym does not follow")
-		}
-		return chosen, err
+func (c *manifestCache) get(repository Reference, digest string) (*Manifest, bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	m, ok := c.byPin[repository.At(digest)]
+	return m, ok
+}
+
+func (c *manifestCache) add(repository Reference, m *Manifest) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.bytes+len(m.Raw) > maxCachedManifests {
+		return
 	}
-	slices.Sort(offered)
-	return manifest{}, fail(ErrPlatform, "it is for %s, not %s", cmp.Or(strings.Join(slices.Compact(offered), ", "), "no named platform"), platform)
+	if c.byPin == nil {
+		c.byPin = map[Reference]*Manifest{}
+	}
+	c.byPin[repository.At(m.Digest)] = m
+	c.bytes += len(m.Raw)
 }

@@ -21,13 +21,15 @@ func TestMirrorsChangeOnlyTheHostThatIsAsked(t *testing.T) {
 		{"localhost is HTTPS too", "localhost:5000/api:1", nil, "https://localhost:5000/v2/api"},
 		{"Hub", "redis:1", mirrors{"docker.io": "https://m.test/"}, "https://m.test/v2/library/redis"},
 		{"Hub by another name", "index.docker.io/acme/api:1", mirrors{hub: "http://m.test:81"}, "http://m.test:81/v2/acme/api"},
+		{"below a path", "redis:1", mirrors{"*": "https://m.test/hub/"}, "https://m.test/v2/hub/library/redis"},
+		{"below containerd's spelling of a path", "redis:1", mirrors{"*": "https://m.test/v2/hub"}, "https://m.test/v2/hub/library/redis"},
 		{"of another host", "r.test/api:1", mirrors{"docker.io": "https://m.test"}, "https://r.test/v2/api"},
 		{"of every host", "r.test/api:1", mirrors{"*": "https://all.test"}, "https://all.test/v2/api"},
 		{"a named host beats the star", "r.test/api:1", mirrors{"*": "https://all.test", "r.test": "https://m.test"}, "https://m.test/v2/api"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var urls journal[string]
-			handler := noting(&urls, func(r *http.Request) string { return r.URL.String() }, answering(404, ""))
+			handler := noting(&urls, func(r *http.Request) string { return r.URL.String() }, missing)
 			wantError(t, fetch(t.Context(), clientInMemory(t, handler, remote.Options{Mirrors: test.mirrors}), test.reference), remote.ErrNotFound, "")
 			// One request: a miss does not fall back to the original.
 			if want := []string{test.want + "/manifests/1"}; !slices.Equal(urls.all(), want) {
@@ -39,14 +41,15 @@ func TestMirrorsChangeOnlyTheHostThatIsAsked(t *testing.T) {
 
 func TestNewClientRefusesAMirrorItWouldMisread(t *testing.T) {
 	for name, mirrors := range map[string]map[string]string{
-		"no scheme":        {"*": "m.test"},
-		"another scheme":   {"*": "ftp://m.test"},
-		"no host":          {"*": "https://"},
-		"a path":           {"*": "https://m.test/hub"},
-		"a login":          {"*": "https://user:hunter2@m.test"},
-		"of a URL":         {"https://r.test": "https://m.test"},
-		"of a repository":  {"r.test/acme": "https://m.test"},
-		"two for one host": {"docker.io": "https://a.test", "index.docker.io": "https://b.test"},
+		"no scheme":             {"*": "m.test"},
+		"another scheme":        {"*": "ftp://m.test"},
+		"no host":               {"*": "https://"},
+		"a capital in the path": {"*": "https://m.test/Hub"},
+		"a query":               {"*": "https://m.test?ns=docker.io"},
+		"a login":               {"*": "https://user:hunter2@m.test"},
+		"of a URL":              {"https://r.test": "https://m.test"},
+		"of a repository":       {"r.test/acme": "https://m.test"},
+		"two for one host":      {"docker.io": "https://a.test", "index.docker.io": "https://b.test"},
 	} {
 		if _, err := remote.NewClient(remote.Options{Mirrors: mirrors}); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: error = %v", name, err)

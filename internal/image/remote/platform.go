@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -13,7 +12,8 @@ type Platform struct{ OS, Arch, Variant string }
 // ParsePlatform reads os/arch[/variant], and normalizes spellings such as x86_64.
 func ParsePlatform(text string) (Platform, error) {
 	parts := strings.Split(text, "/")
-	if len(parts) < 2 || len(parts) > 3 || slices.ContainsFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" }) {
+	isBlank := func(part string) bool { return strings.TrimSpace(part) == "" }
+	if len(parts) < 2 || len(parts) > 3 || slices.ContainsFunc(parts, isBlank) {
 		return Platform{}, errors.New("not of the form os/arch[/variant]")
 	}
 	parts = append(parts, "")
@@ -24,8 +24,16 @@ func ParsePlatform(text string) (Platform, error) {
 func (p Platform) normalized() Platform {
 	clean := func(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 	p = Platform{clean(p.OS), clean(p.Arch), clean(p.Variant)}
-	p.Arch = cmp.Or(map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "armhf": "arm", "armel": "arm"}[p.Arch], p.Arch)
-	if p.Variant == map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v7"}[p.Arch] {
+	switch p.Arch {
+	case "x86_64", "x86-64":
+		p.Arch = "amd64"
+	case "aarch64":
+		p.Arch = "arm64"
+	case "armhf", "armel":
+		p.Arch = "arm"
+	}
+	switch p.Arch + "/" + p.Variant {
+	case "amd64/v1", "arm64/v8", "arm/v7":
 		p.Variant = ""
 	}
 	return p

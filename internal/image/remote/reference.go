@@ -1,5 +1,3 @@
-// Package remote reads image digests and configs from OCI registries, and
-// keeps them in compose-images.json, the record that NeMo Gym reads.
 package remote
 
 import (
@@ -63,10 +61,17 @@ func splitHost(name string) (host, rest string) {
 // isHost reports whether Gym takes a name's first segment for a registry.
 func isHost(segment string) bool { return strings.ContainsAny(segment, ".:") || segment == "localhost" }
 
+// isRepository reports whether path is valid below a host.
+func isRepository(path string) bool {
+	_, err := grammar.WithName(hubHost + "/" + path)
+	return err == nil
+}
+
 var tagPattern = regexp.MustCompile(`^\w[\w.-]*$`)
 
 func diagnose(text string, ref Reference) error {
-	switch name, _, _ := strings.Cut(text, "@"); {
+	name, _, _ := strings.Cut(text, "@")
+	switch {
 	case strings.Contains(text, "://"):
 		return errors.New("it starts with a scheme")
 	case strings.ContainsAny(text, " \t\n"):
@@ -108,4 +113,26 @@ func (r Reference) String() string {
 		return r.Name() + "@" + r.Digest
 	}
 	return r.Name() + ":" + r.identifier()
+}
+
+// At returns the same repository, pinned to a digest.
+func (r Reference) At(digest string) Reference {
+	return Reference{Host: r.Host, Repository: r.Repository, Digest: digest}
+}
+
+// Registry returns the host as people write it: docker.io for all of Docker Hub's names.
+func (r Reference) Registry() string {
+	if foldHub(r.Host) == hubHost {
+		return "docker.io"
+	}
+	return r.Host
+}
+
+// Full is like String, but always names the registry: docker.io/library/redis:7.
+func (r Reference) Full() string {
+	name := r.Registry() + "/" + r.Repository
+	if r.Digest != "" {
+		return name + "@" + r.Digest
+	}
+	return name + ":" + r.identifier()
 }

@@ -3,127 +3,174 @@ package remote
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// session is the requests for one image, across its retries.
+// session is the requests of one call to a Client, across its retries.
 type session struct {
-	host       *host
+	client *Client
+	host   *host
+	// repository is the path on host, which includes a mirror's prefix.
 	repository string
-	// login is in use; own is the one from Options.Auth, or anonymous.
-	login, own       authn.Authenticator
+	// mirror is its URL, or empty if the registry itself is asked.
+	mirror string
+	// scope is what a token must allow, and writes is set if that includes pushing.
+	scope  string
+	writes bool
+	// followed is set for a session at the target of a redirect.
+	followed bool
+
+	// login is in use. own is the one from Options.Auth, or else the anonymous one.
+	login, own       *login
 	triedDockerLogin bool
-	authorization    string
-	// guessed is set once the host's known challenge was answered for this login.
-	guessed bool
-	// manifests are kept so that a retry spends no pull quota twice.
-	manifests map[string]manifest
+	// dockerLoginCause is the failure that brought in Docker's login, while that is in use.
+	dockerLoginCause *failure
+
+	// manifests are kept by tag or digest, so that a retry spends no pull quota twice.
+	manifests map[string]*Manifest
+	// cached allows manifests that earlier sessions have read.
+	cached bool
 }
 
-func newSession(h *host, repository string, auth map[string]Credential) *session {
-	s := &session{host: h, repository: repository, own: authn.Anonymous, manifests: map[string]manifest{}}
-	if key, found := AuthKey(auth, Reference{Host: h.base.Host, Repository: repository}); found {
-		s.own = &authn.Basic{Username: auth[key].Username, Password: auth[key].Password}
+func (c *Client) newSession(ref Reference) *session {
+	source, _ := c.Source(ref)
+	s := &session{client: c, repository: source.Repository, scope: pullScope(source.Repository), manifests: map[string]*Manifest{}}
+	scheme := "https"
+	if mirror, ok := c.mirrorOf(ref.Host); ok {
+		scheme = mirror.scheme
+		s.mirror = mirror.String()
 	}
-	s.use(s.own)
+	s.useHost(c.hostAt(scheme, source.Host))
 	return s
 }
 
-func (s *session) use(login authn.Authenticator) {
-	s.login, s.authorization, s.guessed = login, "", false
+// useHost sends the session's requests to h, with the login that Options.Auth has for it.
+func (s *session) useHost(h *host) {
+	s.host = h
+	s.own = h.anonymous
+	auth := s.client.options.Auth
+	if key, found := AuthKey(auth, s.source()); found {
+		label := fmt.Sprintf("the login under %q in images.auth", key)
+		s.own = h.loginNamed(label, authn.AuthConfig{Username: auth[key].Username, Password: auth[key].Password})
+	}
+	s.login = s.own
+}
+
+func (s *session) source() Reference {
+	return Reference{Host: s.host.base.Host, Repository: s.repository}
+}
+
+// run calls attempt under the host's throttle, with retries and the fall-back to Docker's login.
+func (s *session) run(ctx context.Context, attempt func() error) (Access, error) {
+	if s.client.direct && s.host.speaksPlainHTTP(ctx) {
+		s.useHost(s.client.hostAt("http", s.host.base.Host))
+	}
+	err := s.host.throttle.run(ctx, func() error { return s.tryLogins(ctx, attempt) })
+	if err != nil && ctx.Err() != nil {
+		return Access{}, ctx.Err()
+	}
+	accepted := !errors.Is(err, ErrDenied) && !errors.Is(err, ErrUnreachable)
+	wasDenied := s.dockerLoginCause != nil && errors.Is(s.dockerLoginCause, ErrDenied)
+	return Access{OnlyDockerLogin: wasDenied && accepted}, s.explain(err)
+}
+
+// tryLogins calls attempt, and once more with Docker's login if another login could change the answer.
+func (s *session) tryLogins(ctx context.Context, attempt func() error) error {
+	err := attempt()
+	f, failed := errors.AsType[*failure](err)
+	if failed && (errors.Is(f, ErrDenied) || f.throttled || f.quotaSpent) && s.useDockerLogin(ctx) {
+		s.dockerLoginCause = f
+		err = attempt()
+	}
+	if s.dockerLoginCause == nil || !errors.Is(err, ErrDenied) {
+		return err
+	}
+	// A stale Docker login must not hide the first answer, or turn a rate limit into a verdict on the image.
+	first := s.dockerLoginCause
+	s.login = s.own
+	s.dockerLoginCause = nil
+	if errors.Is(first, ErrDenied) {
+		return first.reworded("%s, and this machine's Docker login did not help", first.message)
+	}
+	return first
 }
 
 // useDockerLogin switches to Docker's login, if there is one that was not tried.
 func (s *session) useDockerLogin(ctx context.Context) bool {
-	if s.triedDockerLogin {
+	if !s.client.options.DockerLogin || s.triedDockerLogin {
 		return false
 	}
 	s.triedDockerLogin = true
-	login := s.host.login(ctx)
-	if login != nil {
-		s.use(login)
+	docker := s.host.dockerLogin(ctx)
+	if docker == nil {
+		return false
 	}
-	return login != nil
+	s.login = docker
+	return true
 }
 
-type answer struct {
-	status int
-	header http.Header
-	body   []byte
-	// stream is the unread body of a layer, which the receiver must close.
-	stream io.ReadCloser
-	// redirected is set if another host, port or scheme gave the answer.
-	redirected bool
+// explain adds to a failure what only the session knows: the mirror, and the name that a login must cover.
+func (s *session) explain(err error) error {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		return err
+	}
+	explained := f.reworded("%s", f.message)
+	// A verdict's message stays the same with any mirror, since a baseline knows a finding by it.
+	if s.mirror != "" && (errors.Is(f, ErrUnreachable) || errors.Is(f, ErrRefused)) {
+		explained.message += " (through the mirror " + s.mirror + ")"
+	}
+	name := s.source().Name()
+	switch {
+	case f.remedy != "":
+	case errors.Is(f, ErrNotFound) && s.mirror != "":
+		explained.fix("correct the name and tag, or push the image; if it exists, the --registry-mirror lacks it")
+	case errors.Is(f, ErrDenied) && s.writes:
+		explained.fix("run `docker login %s`, or add a login that may push to images.auth under %q", s.host.base.Host, s.host.base.Host+"/")
+	case errors.Is(f, ErrDenied) && s.own.anonymous():
+		explained.fix("correct the name, or add a login to images.auth under %q", name)
+	case errors.Is(f, ErrDenied):
+		explained.fix("correct the name, or let %s read it", s.own.label)
+	}
+	return explained
 }
 
-// request asks for a path of the repository, and reads up to limit bytes of the answer.
+// request asks for a path of the repository, and reads the answer's body if it has at most limit bytes.
 func (s *session) request(ctx context.Context, method, path string, limit int64) (answer, error) {
-	return s.loggedIn(ctx, func() (answer, error) { return s.send(ctx, method, path, limit) })
-}
-
-// loggedIn calls send. It logs in first if the host is known to want that, and once more on a 401, since tokens expire.
-func (s *session) loggedIn(ctx context.Context, send func() (answer, error)) (reply answer, err error) {
-	if challenge := s.host.challenge.Load(); challenge != nil && s.authorization == "" && !s.guessed {
-		// The challenge was another repository's, so a refusal is no verdict: this one may be open.
-		s.authorization, err = s.authorize(ctx, challenge, "")
-		if f, ok := errors.AsType[*failure](err); ok && f.transient {
-			return answer{}, err
-		}
-		s.guessed = true
-	}
-	for renewed := false; ; {
-		reply, err = send()
-		if err != nil || reply.status != http.StatusUnauthorized || reply.redirected || renewed {
-			return reply, err
-		}
-		challenge, previous := s.host.learnChallenge(ctx, reply.header), s.authorization
-		if challenge == nil {
-			return reply, nil
-		}
-		if s.authorization, err = s.authorize(ctx, challenge, challenge.Parameters["scope"]); err != nil || s.authorization == previous {
-			return reply, err
-		}
-		renewed = previous != ""
-	}
-}
-
-func (s *session) send(ctx context.Context, method, path string, limit int64) (answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.host.timeout)
-	defer cancel()
-	reply, err := s.open(ctx, method, path, http.Header{"Accept": {acceptedManifests}})
+	response, err := s.open(ctx, method, path, http.Header{"Accept": {acceptedManifests}})
 	if err != nil {
 		return answer{}, err
 	}
-	defer reply.stream.Close()
-	reply.body, err = io.ReadAll(io.LimitReader(reply.stream, limit+1))
-	if reply.status == http.StatusOK && err != nil {
-		return answer{}, networkFailure(err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return s.readRefusal(response), nil
 	}
-	if reply.status == http.StatusOK && int64(len(reply.body)) > limit {
-		return answer{}, fail(ErrUnreachable, "its answer is larger than the limit of %d MiB", limit>>20)
+	reply, err := s.readAnswer(response, limit+1)
+	if err == nil && int64(len(reply.body)) > limit {
+		return answer{}, fail(ErrUnreachable, "its answer is larger than the limit of %d MiB", limit>>20).
+			fix("check that the name is that of a container image")
 	}
-	return reply, nil
+	return reply, err
 }
 
-// open sends one request, and leaves the answer's body unread.
-func (s *session) open(ctx context.Context, method, path string, header http.Header) (answer, error) {
+// get returns a successful answer for a path of the repository, or fails.
+func (s *session) get(ctx context.Context, path string, limit int64) (answer, error) {
+	reply, err := s.request(ctx, http.MethodGet, path, limit)
+	if err == nil && reply.status != http.StatusOK {
+		return reply, s.judge(ctx, reply)
+	}
+	return reply, err
+}
+
+// open sends a request for a path of the repository, and leaves the body unread.
+func (s *session) open(ctx context.Context, method, path string, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, s.host.base.String()+"/v2/"+s.repository+"/"+path, nil)
 	if err != nil {
-		return answer{}, fail(ErrUnreachable, "its address is not valid")
+		return nil, fail(ErrUnreachable, "its address is not valid")
 	}
 	request.Header = header
-	if s.authorization != "" {
-		request.Header.Set("Authorization", s.authorization)
-	}
-	// The host's RoundTrip bounds redirects.
-	client := http.Client{Transport: s.host, CheckRedirect: func(*http.Request, []*http.Request) error { return nil }}
-	response, err := client.Do(request)
-	if err != nil {
-		return answer{}, networkFailure(err)
-	}
-	redirected := !sameOrigin(response.Request.URL, request.URL)
-	return answer{status: response.StatusCode, header: response.Header, stream: response.Body, redirected: redirected}, nil
+	return s.do(request)
 }

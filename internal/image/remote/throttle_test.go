@@ -73,7 +73,7 @@ func TestRetriesKeepTheirSchedule(t *testing.T) {
 		{"a bare 429 gets the whole wait", answering(429, ""), "[0s 250ms 750ms 1.75s 3.75s 7.75s 15.75s 30.75s 45.75s]", remote.ErrUnreachable},
 		{"an outage gets five retries", answering(502, ""), "[0s 250ms 750ms 1.75s 3.75s 7.75s]", remote.ErrUnreachable},
 		{"a stall counts towards the wait", stall, "[0s 30.25s]", remote.ErrUnreachable},
-		{"a verdict is final", answering(404, ""), "[0s]", remote.ErrNotFound},
+		{"a verdict is final", missing, "[0s]", remote.ErrNotFound},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -145,8 +145,8 @@ func TestManyImagesBackOffTogetherFromABare429(t *testing.T) {
 		if failed := digestAll(t.Context(), client, "r.test", 100); failed != 100 {
 			t.Errorf("%d images failed, want all", failed)
 		}
-		if requests, said := len(times.all()), len(messages.all()); requests != 9 || said != 9 {
-			t.Errorf("sent %d requests and %d messages, want the 9 of a single image", requests, said)
+		if requests, said := len(times.all()), len(messages.all()); requests != 9 || said != 5 {
+			t.Errorf("sent %d requests and %d messages, want the 9 requests of a single image, and 5 messages", requests, said)
 		}
 	})
 }
@@ -239,4 +239,41 @@ func TestCancellationEndsEveryWaitAndLeavesTheHostUsable(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASteadyRateLimitIsWaitedOutHoweverLongTheQueue(t *testing.T) {
+	for _, gap := range []time.Duration{200 * time.Millisecond, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			var mutex sync.Mutex
+			var served time.Time
+			var messages journal[string]
+			client := clientInMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				mutex.Lock()
+				defer mutex.Unlock()
+				if time.Since(served) < gap {
+					answering(429, "")(w, r)
+					return
+				}
+				served = time.Now()
+				healthy(w, r)
+			}, remote.Options{Wait: 3 * time.Second, Waiting: func(message string) { messages.add(message) }})
+			start := time.Now()
+			failed := digestAll(t.Context(), client, "r.test", 100)
+			if took := time.Since(start); failed != 0 || took > 2*100*gap || len(messages.all()) > 15 {
+				t.Errorf("one answer each %s: %d images failed in %s, with %d messages", gap, failed, took, len(messages.all()))
+			}
+		})
+	}
+}
+
+func TestASpentQuotaFailsAtOnceAndSparesHeads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spent := answering(429, "", "RateLimit-Limit", "100;w=21600", "RateLimit-Remaining", "0;w=21600")
+		client := clientInMemory(t, on("GET", spent, healthy), remote.Options{})
+		start := time.Now()
+		wantError(t, fetch(t.Context(), client, "acme/api:1"), remote.ErrUnreachable, "quota is spent")
+		if failed := digestAll(t.Context(), client, "docker.io", 10); failed != 0 || time.Since(start) != 0 {
+			t.Errorf("%d HEADs failed, after %s", failed, time.Since(start))
+		}
+	})
 }
