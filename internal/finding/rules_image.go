@@ -28,7 +28,7 @@ var (
 	}
 	ImageUnresolved = &Rule{
 		ID: "image-unresolved", Severity: Error, Owner: Deployment,
-		Why:  "The registry says that it lacks the image, or denies it to us. Docker Hub gives the same denial for a repository that does not exist.",
+		Why:  "The registry itself says that it lacks the image, or denies it to us. Docker Hub gives the same denial for a repository that does not exist.",
 		Bad:  serviceOf("acme/api:nightly"),
 		Good: api(),
 	}

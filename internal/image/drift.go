@@ -10,64 +10,68 @@ import (
 
 // This file compares recorded pins with the registry, by HEAD requests, which cost no pull quota.
 
+// checkDrift reports a tag that no longer names the recorded image.
 func (q *inquiry) checkDrift(ctx context.Context, recorded remote.Image) {
-	pin, err := remote.ParseReference(recorded.Pinned)
-	if err != nil || pin.Digest == "" {
-		return // a local build, which no registry has
+	pin, ok := pinOf(recorded)
+	if !ok {
+		return
 	}
-	now, err := q.head(ctx, q.Ref)
-	switch gone := errors.Is(err, remote.ErrNotFound); {
-	case err != nil && !gone:
-		q.refuse(err)
-	case now == pin.Digest, !q.checkPin(ctx, pin):
-	case gone:
-		q.reportTagGone(recorded)
-	default:
-		q.report(finding.AuditTagMoved, "the tag %q now names %s, but the record pins %s", q.Key, now, pin.Digest).
-			Fix("follow it with `gym dataset validate --refresh`, or write the pinned digest into the task")
+	now, err := q.head(ctx, q.want.Ref)
+	switch {
+	case errors.Is(err, remote.ErrNotFound):
+		q.checkPinOfGoneTag(ctx, pin)
+	case err != nil:
+		q.reportError(err)
+	case now != pin.Digest && q.checkPin(ctx, pin):
+		q.report(finding.AuditTagMoved, "the tag %q now names %s, but the record pins %s", q.want.Key, now, pin.Digest).
+			Fix("no task needs a change, as runs keep the pin; to follow the tag, run `gym dataset validate --refresh` once")
 	}
-}
-
-// checkPin reports whether a pinned image still resolves.
-func (q *inquiry) checkPin(ctx context.Context, pin remote.Reference) bool {
-	_, err := q.head(ctx, pin)
-	if !errors.Is(err, remote.ErrNotFound) {
-		q.refuse(err)
-		return err == nil
-	}
-	q.reportImageGone(pin)
-	return false
-}
-
-func (q *inquiry) reportImageGone(pin remote.Reference) {
-	f := q.report(finding.AuditImageGone, "the recorded image %s no longer exists", pin).Fix("push it again, or name another and run `gym dataset validate --refresh`")
-	if q.Use == Built {
-		f.Fix("delete its entry in built-images.json, and run `gym dataset validate` to build it again")
-	}
-}
-
-func (q *inquiry) reportTagGone(recorded remote.Image) {
-	q.report(finding.AuditTagGone, "the tag %q is gone, though its pin %s still resolves", q.Key, recorded.Pinned).Fix("tag the image again, or move the task to another tag")
 }
 
 // refresh follows a tag. Whatever goes wrong, the old pin stays.
 func (q *inquiry) refresh(ctx context.Context, old remote.Image) {
-	pin, _ := remote.ParseReference(old.Pinned) // an unpushed build has none
-	if pin.Digest == "" {
+	pin, ok := pinOf(old)
+	if !ok {
 		return
 	}
-	now, err := q.head(ctx, q.Ref)
+	now, err := q.head(ctx, q.want.Ref)
+	switch {
+	case errors.Is(err, remote.ErrNotFound):
+		q.checkPinOfGoneTag(ctx, pin)
+	case err != nil:
+		q.reportError(err)
+	case now != pin.Digest:
+		image, err := q.fetch(ctx, q.want.Ref)
+		if err != nil {
+			q.reportError(err)
+			return
+		}
+		q.keep(image, old)
+	}
+}
+
+// checkPin returns true if a pinned image still resolves, and otherwise adds a finding that says why not.
+func (q *inquiry) checkPin(ctx context.Context, pin remote.Reference) bool {
+	_, err := q.head(ctx, pin)
 	if errors.Is(err, remote.ErrNotFound) {
-		if q.checkPin(ctx, pin) {
-			q.reportTagGone(old)
-		}
-		return
+		q.reportImageGone(pin)
+	} else if err != nil {
+		q.reportError(err)
 	}
-	if err == nil && now != pin.Digest {
-		var image remote.Image
-		if image, err = q.fetch(ctx, q.Ref); err == nil {
-			q.keep(image, old)
-		}
+	return err == nil
+}
+
+func (q *inquiry) checkPinOfGoneTag(ctx context.Context, pin remote.Reference) {
+	if q.checkPin(ctx, pin) {
+		q.report(finding.AuditTagGone, "the tag %q is gone, though its pin %s still resolves", q.want.Key, pin).
+			Fix("tag the image again, or move the task to another tag")
 	}
-	q.refuse(err)
+}
+
+func (q *inquiry) reportImageGone(pin remote.Reference) {
+	fix := "push it again, or name another and run `gym dataset validate --refresh`"
+	if q.want.Use == Built {
+		fix = "delete its entry in built-images.json, and run `gym dataset validate` to build it again"
+	}
+	q.report(finding.AuditImageGone, "the recorded image %s no longer exists", pin).Fix("%s", fix)
 }

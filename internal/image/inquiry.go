@@ -10,115 +10,155 @@ import (
 
 // inquiry is the work behind one Lookup.
 type inquiry struct {
-	*Resolver
-	*Lookup
-	Want
-}
+	resolver *Resolver
+	want     Want
 
-func (q *inquiry) fetch(ctx context.Context, ref remote.Reference) (remote.Image, error) {
-	answer := once(q.Resolver, q.fetches, ref, func() (remote.Image, remote.Access, error) { return q.Client.Fetch(ctx, ref, q.Platform) })
-	q.noteAccess(answer.access)
-	return answer.value, answer.err
-}
-
-func (q *inquiry) head(ctx context.Context, ref remote.Reference) (string, error) {
-	answer := once(q.Resolver, q.heads, ref, func() (string, remote.Access, error) { return q.Client.Digest(ctx, ref) })
-	q.noteAccess(answer.access)
-	return answer.value, answer.err
+	// image is the entry that tasks will use, once there is one.
+	image    *remote.Image
+	findings finding.List
 }
 
 func (q *inquiry) run(ctx context.Context) {
-	old, known := q.Record[q.Key]
-	current := old.Current(q.Platform)
-	switch {
-	case q.Use == Built:
-		q.checkPin(ctx, q.Ref)
-	case q.Use == Plain:
-		if !q.Offline && (!current || q.Audit) {
-			q.verify(ctx)
+	mode := q.resolver.Mode
+	// Only an audit doubts that an image with a current record exists.
+	inDoubt := mode.online() && (mode == Audit || !q.isRecorded(q.want.Key))
+	switch q.want.Use {
+	case Plain:
+		if inDoubt {
+			q.verifyPlain(ctx)
 		}
-	case current:
-		q.image = &old
-		if q.Audit && !q.Offline {
-			q.checkDrift(ctx, old)
-		} else if q.Refresh && q.Ref.Digest == "" {
-			q.refresh(ctx, old)
+	case Built:
+		if mode.online() {
+			q.checkPin(ctx, q.want.Ref)
 		}
-	default:
-		q.record(ctx, old, known)
-	}
-	if q.Use == RecordedTwice && q.image != nil && !q.Record[q.image.Pinned].Current(q.Platform) {
-		q.recordPin(current)
+	case Recorded:
+		q.resolve(ctx)
+	case RecordedTwice:
+		q.resolve(ctx)
+		if q.image != nil && !q.isRecorded(q.image.Pinned) {
+			q.recordUnderPin()
+		}
 	}
 }
 
-func (q *inquiry) verify(ctx context.Context) {
-	_, err := q.head(ctx, q.Ref)
+// isRecorded reports whether the record has an entry under key that Gym would reuse.
+func (q *inquiry) isRecorded(key string) bool {
+	return q.resolver.Record[key].Current(q.resolver.Platform)
+}
+
+func (q *inquiry) fetch(ctx context.Context, ref remote.Reference) (remote.Image, error) {
+	reply := q.resolver.fetch(ctx, ref)
+	q.reportAccess(reply.access)
+	return reply.value, reply.err
+}
+
+func (q *inquiry) head(ctx context.Context, ref remote.Reference) (string, error) {
+	reply := q.resolver.head(ctx, ref)
+	q.reportAccess(reply.access)
+	return reply.value, reply.err
+}
+
+// verifyPlain asks whether an image exists that Gym would first look for on the cluster.
+func (q *inquiry) verifyPlain(ctx context.Context) {
+	_, err := q.head(ctx, q.want.Ref)
 	if errors.Is(err, remote.ErrNotFound) {
-		q.refuse(err)
+		q.reportError(err)
 	} else if err != nil {
-		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.Key, err).Fix("check that it exists; if it is private, add its login to images.auth")
+		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.want.Key, err).Fix("%s", remote.Remedy(err))
 	}
 }
 
-// record fetches an image that has no current record. An old entry keeps its pin.
-func (q *inquiry) record(ctx context.Context, old remote.Image, known bool) {
+// resolve finds the entry of an image that Gym records.
+func (q *inquiry) resolve(ctx context.Context) {
+	old, known := q.resolver.Record[q.want.Key]
+	if !q.isRecorded(q.want.Key) {
+		q.resolveUnrecorded(ctx, old, known)
+		return
+	}
+	q.image = &old
+	switch {
+	case q.resolver.Mode == Audit:
+		q.checkDrift(ctx, old)
+	case q.resolver.Mode == Refresh && q.want.Ref.Digest == "":
+		q.refresh(ctx, old)
+	}
+}
+
+// resolveUnrecorded is for an image with no current entry. If known is set, old is its outdated one.
+func (q *inquiry) resolveUnrecorded(ctx context.Context, old remote.Image, known bool) {
 	state := "has no record"
 	if known {
-		state = finding.Sprintf("has a record of version %d for %s/%s, where version 2 for %s is needed", old.RecordVersion, old.OS, old.Architecture, q.Platform)
+		state = finding.Sprintf("has a record of version %d for %s/%s, where version 2 for %s is needed",
+			old.RecordVersion, old.OS, old.Architecture, q.resolver.Platform)
 	}
+	mode := q.resolver.Mode
 	switch {
-	case q.AtSeed:
-		q.report(finding.ImageRecord, "the image %q %s", q.Key, state).Fix("run `gym dataset validate` with the server's config, and keep %s with the dataset", remote.RecordFile)
-		return
-	case q.Offline:
-		q.report(finding.ImageUnreachable, "the image %q %s, and --offline asks no registry", q.Key, state).Fix("run `gym dataset validate` once without --offline")
-	default:
+	case mode == Seed:
+		q.report(finding.ImageRecord, "the image %q %s", q.want.Key, state).
+			Fix("run `gym dataset validate` with the server's config, and keep %s with the dataset", remote.RecordFile)
+	case mode.online():
 		q.fetchAndKeep(ctx, old)
+	default:
+		q.report(finding.ImageUnreachable, "the image %q %s, and --offline asks no registry", q.want.Key, state).
+			Fix("run `gym dataset validate --no-build` once without --offline").Because(finding.NotAsked)
 	}
-	// An image that cannot be read has no record for that reason, which is reported.
-	if q.Audit && (known || q.image != nil) {
-		q.report(finding.AuditRecordStale, "the image %q %s", q.Key, state).Fix("run `gym dataset validate`, and keep %s with the dataset", remote.RecordFile)
+	// An image that cannot be read has no record for that reason, which is reported already.
+	if mode.audits() && (known || q.image != nil) {
+		q.report(finding.AuditRecordStale, "the image %q %s", q.want.Key, state).
+			Fix("run `gym dataset validate`, and keep %s with the dataset", remote.RecordFile)
 	}
 }
 
+// fetchAndKeep reads an image for the record. An outdated entry keeps its pin, as it does in Gym.
 func (q *inquiry) fetchAndKeep(ctx context.Context, old remote.Image) {
-	ref := q.Ref
-	if pin, err := remote.ParseReference(old.Pinned); err == nil && !q.Refresh {
+	ref := q.want.Ref
+	if pin, ok := pinOf(old); ok && q.resolver.Mode != Refresh {
 		ref = pin
 	}
-	switch image, err := q.fetch(ctx, ref); {
+	image, err := q.fetch(ctx, ref)
+	pinIsGone := errors.Is(err, remote.ErrNotFound) && ref.String() != q.want.Ref.String()
+	switch {
 	case err == nil:
 		q.keep(image, old)
-	case ref.String() == q.Ref.String() || !errors.Is(err, remote.ErrNotFound):
-		q.refuse(err)
-	case q.Audit:
+	case !pinIsGone:
+		q.reportError(err)
+	case q.resolver.Mode == Audit:
 		q.reportImageGone(ref)
 	default:
-		q.report(finding.ImageUnresolved, "the image %q has an old record whose pin, %s, cannot be pulled: %v", q.Key, ref, err).Fix("follow the tag with --refresh")
+		q.report(finding.ImageUnresolved, "the image %q has an old record whose pin, %s, cannot be pulled: %v", q.want.Key, ref, err).
+			Fix("follow the tag with --refresh")
 	}
 }
 
+// pinOf returns an entry's pin. There is none for no entry, or for a build that was not pushed.
+func pinOf(entry remote.Image) (remote.Reference, bool) {
+	pin, err := remote.ParseReference(entry.Pinned)
+	return pin, err == nil && pin.Digest != ""
+}
+
+// keep makes a fetched image the answer, and records it in place of old.
 func (q *inquiry) keep(image, old remote.Image) {
-	moved := old.Pinned != "" && old.Pinned != image.Pinned && q.Refresh
 	q.image = &image
-	q.Saver.add(q.Key, image, moved)
-	if moved {
-		q.mutex.Lock()
-		defer q.mutex.Unlock()
-		q.moves = append(q.moves, Move{q.Key, old.Pinned, image.Pinned})
+	if q.resolver.Mode == Refresh && old.Pinned != "" && old.Pinned != image.Pinned {
+		q.resolver.Saver.replace(q.want.Key, image)
+		q.resolver.addMove(Move{Key: q.want.Key, Old: old.Pinned, New: image.Pinned})
+		return
 	}
+	q.resolver.Saver.add(q.want.Key, image)
 }
 
-// recordPin adds the entry that a group needs for its main, which runs the base by its pin.
-func (q *inquiry) recordPin(baseWasCurrent bool) {
-	const message, fix = "the image %q has no record under its pinned name, which a group's main needs", "run `gym dataset validate`"
+// recordUnderPin adds the entry that a group needs for its main, which runs the base by its pin.
+func (q *inquiry) recordUnderPin() {
+	const (
+		message = "the image %q has no record under its pinned name, which a group's main needs"
+		fix     = "run `gym dataset validate`"
+	)
 	switch {
-	case q.AtSeed:
-		q.report(finding.ImageRecord, message, q.Key).Fix(fix)
-	case q.Audit && baseWasCurrent:
-		q.report(finding.AuditRecordStale, message, q.Key).Fix(fix)
+	case q.resolver.Mode == Seed:
+		q.report(finding.ImageRecord, message, q.want.Key).Fix(fix)
+	case q.resolver.Mode.audits() && q.isRecorded(q.want.Key):
+		q.report(finding.AuditRecordStale, message, q.want.Key).Fix(fix)
 	default:
-		q.Saver.add(q.image.Pinned, *q.image, false)
+		q.resolver.Saver.add(q.image.Pinned, *q.image)
 	}
 }

@@ -4,9 +4,11 @@ package image
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -37,24 +39,87 @@ const (
 	Built
 )
 
+// Mode says what a run does about the record.
+type Mode uint8
+
+// The modes of a Resolver.
+const (
+	// Prepare fetches what the record lacks, and trusts the rest.
+	Prepare Mode = iota
+	// Refresh also moves each pin to what its tag names now.
+	Refresh
+	// Audit reports what the record lacks, and where the registries have drifted from it.
+	Audit
+	// Offline is Prepare with no registry to ask.
+	Offline
+	// OfflineAudit is Audit with no registry to ask.
+	OfflineAudit
+	// Seed asks no registry, and takes a missing record for an error, as Gym's server does.
+	Seed
+)
+
+func (m Mode) online() bool { return m == Prepare || m == Refresh || m == Audit }
+func (m Mode) audits() bool { return m == Audit || m == OfflineAudit }
+
 // Resolver is safe for concurrent use.
 type Resolver struct {
 	Client *remote.Client
 	// Record is compose-images.json as it stood when the run began.
 	Record   remote.Record
 	Platform remote.Platform
-	// Offline asks no registry. AtSeed is Offline with the server's verdict on a missing record.
-	Offline, AtSeed bool
-	// Refresh follows moved tags, and Audit reports them.
-	Refresh, Audit bool
+	Mode     Mode
 	// Saver takes what is new, unless it is nil.
 	Saver *Saver
 
-	mutex   sync.Mutex
-	lookups map[question]*Lookup
-	fetches map[string]func() read[remote.Image]
-	heads   map[string]func() read[string]
-	moves   []Move
+	lookups memo[question, *Lookup]
+	// fetches and heads share a request between the spellings and uses of one reference.
+	fetches memo[string, func() reply[remote.Image]]
+	heads   memo[string, func() reply[string]]
+
+	mutex sync.Mutex
+	moves []Move
+}
+
+// question is what tasks have in common if one Lookup can answer them all.
+type question struct {
+	key string
+	use Use
+}
+
+// Start begins to look an image up, unless another task has.
+func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
+	lookup, isNew := r.lookups.get(question{want.Key, want.Use}, func() *Lookup { return &Lookup{done: make(chan struct{})} })
+	switch {
+	case !isNew:
+	case r.mayAskRegistry(want):
+		go r.answer(ctx, want, lookup)
+	default:
+		r.answer(ctx, want, lookup)
+	}
+	return lookup
+}
+
+func (r *Resolver) mayAskRegistry(want Want) bool {
+	if r.Mode == Prepare && want.Use != Built {
+		return !r.Record[want.Key].Current(r.Platform)
+	}
+	return r.Mode.online()
+}
+
+// answer completes a lookup. A crash over a registry's data costs only the tasks that use this image.
+func (r *Resolver) answer(ctx context.Context, want Want, lookup *Lookup) {
+	defer close(lookup.done)
+	q := &inquiry{resolver: r, want: want}
+	crash := guard.Run(func() error {
+		q.run(ctx)
+		return nil
+	})
+	if crash != nil {
+		q.report(finding.ImageUnreachable, "the image %q could not be read: %v", want.Key, crash).
+			Fix("report this as a bug, with the image's name").Because(finding.Outage)
+	}
+	lookup.image = q.image
+	lookup.findings = q.findings
 }
 
 // Move is a pin that a refresh changed.
@@ -64,12 +129,13 @@ type Move struct{ Key, Old, New string }
 func (r *Resolver) Moves() []Move {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.moves
+	return slices.Clone(r.moves)
 }
 
-type question struct {
-	key string
-	use Use
+func (r *Resolver) addMove(move Move) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.moves = append(r.moves, move)
 }
 
 // Lookup is the answer about one image, which may still be on its way.
@@ -96,57 +162,9 @@ func (l *Lookup) Wait(want Want) (*remote.Image, finding.List) {
 	var placed finding.List
 	for _, f := range l.findings {
 		here := *f
-		here.Pos, here.Service = want.Pos, want.Service
+		here.Pos = want.Pos
+		here.Service = want.Service
 		placed = append(placed, &here)
 	}
 	return l.image, placed
-}
-
-// Start begins to look an image up, unless another task has.
-func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
-	r.mutex.Lock()
-	if r.lookups == nil {
-		r.lookups, r.fetches, r.heads = map[question]*Lookup{}, map[string]func() read[remote.Image]{}, map[string]func() read[string]{}
-	}
-	l, started := r.lookups[question{want.Key, want.Use}]
-	if !started {
-		l = &Lookup{done: make(chan struct{})}
-		r.lookups[question{want.Key, want.Use}] = l
-	}
-	r.mutex.Unlock()
-	if started {
-		return l
-	}
-	run := func() {
-		defer close(l.done)
-		(&inquiry{r, l, want}).run(ctx)
-	}
-	if r.Offline || r.Record[want.Key].Current(r.Platform) && !r.Refresh && !r.Audit {
-		run()
-	} else {
-		go run()
-	}
-	return l
-}
-
-// read is a registry's answer.
-type read[T any] struct {
-	value  T
-	access remote.Access
-	err    error
-}
-
-// once shares a request between the spellings of one reference.
-func once[T any](r *Resolver, calls map[string]func() read[T], ref remote.Reference, request func() (T, remote.Access, error)) read[T] {
-	r.mutex.Lock()
-	call := calls[ref.String()]
-	if call == nil {
-		call = sync.OnceValue(func() (answer read[T]) {
-			answer.value, answer.access, answer.err = request()
-			return answer
-		})
-		calls[ref.String()] = call
-	}
-	r.mutex.Unlock()
-	return call()
 }

@@ -2,10 +2,10 @@ package image
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
 )
@@ -13,31 +13,39 @@ import (
 // saveEvery bounds both what a killed run loses and how often the record is rewritten.
 const saveEvery = 2 * time.Second
 
-// Saver writes fetched images to the record in batches.
+// Saver writes fetched images to the record in batches. A nil Saver drops them.
 type Saver struct {
 	root    string
 	waiting func(message string)
 
-	mutex   sync.Mutex
-	pending remote.Update
+	mutex sync.Mutex
+	// added and replaced hold what is not written yet.
+	added, replaced remote.Record
 }
 
 // NewSaver returns a saver for the dataset at root. It calls waiting while another process holds the lock.
 func NewSaver(root string, waiting func(message string)) *Saver {
-	return &Saver{root: root, waiting: waiting, pending: remote.Update{Add: remote.Record{}, Replace: remote.Record{}}}
+	return &Saver{root: root, waiting: waiting, added: remote.Record{}, replaced: remote.Record{}}
 }
 
-func (s *Saver) add(key string, image remote.Image, replace bool) {
+// add records an image, unless another process records one under the same key first.
+func (s *Saver) add(key string, image remote.Image) {
 	if s == nil {
 		return
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if replace {
-		s.pending.Replace[key] = image
-	} else {
-		s.pending.Add[key] = image
+	s.added[key] = image
+}
+
+// replace records an image in any case.
+func (s *Saver) replace(key string, image remote.Image) {
+	if s == nil {
+		return
 	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.replaced[key] = image
 }
 
 // Run saves until finished is closed, and once more then. It does so even if
@@ -59,12 +67,12 @@ func (s *Saver) Run(ctx context.Context, finished <-chan struct{}) error {
 
 func (s *Saver) save(ctx context.Context) error {
 	s.mutex.Lock()
-	update := remote.Update{Add: maps.Clone(s.pending.Add), Replace: maps.Clone(s.pending.Replace), Waiting: s.waiting}
-	clear(s.pending.Add)
-	clear(s.pending.Replace)
+	update := remote.Update{Add: s.added, Replace: s.replaced, Waiting: s.waiting}
+	s.added = remote.Record{}
+	s.replaced = remote.Record{}
 	s.mutex.Unlock()
 	if len(update.Add)+len(update.Replace) == 0 {
 		return nil
 	}
-	return remote.UpdateRecord(ctx, s.root, update)
+	return guard.Run(func() error { return remote.UpdateRecord(ctx, s.root, update) })
 }

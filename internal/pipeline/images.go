@@ -33,10 +33,7 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 		Client:   p.Client,
 		Record:   p.Images,
 		Platform: p.Deployment.ImagePlatform(),
-		Offline:  p.policy.offline,
-		AtSeed:   p.policy.asServer,
-		Refresh:  p.options.Refresh,
-		Audit:    p.policy.audits,
+		Mode:     p.resolverMode(),
 	}
 	if p.policy.writesRecords {
 		p.resolver.Saver = image.NewSaver(p.Dataset.Root, p.options.Log)
@@ -56,6 +53,22 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 		p.queue.Policy = build.BuildInEngine
 	}
 	return nil
+}
+
+func (p *Pipeline) resolverMode() image.Mode {
+	switch {
+	case p.policy.asServer:
+		return image.Seed
+	case p.policy.offline && p.policy.audits:
+		return image.OfflineAudit
+	case p.policy.offline:
+		return image.Offline
+	case p.policy.audits:
+		return image.Audit
+	case p.options.Refresh:
+		return image.Refresh
+	}
+	return image.Prepare
 }
 
 // triesLocally reports whether the run is an author's trial on this machine, which needs no cluster and no registry of its own.

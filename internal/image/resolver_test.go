@@ -1,0 +1,79 @@
+package image_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/image"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/testregistry"
+)
+
+// crashing is a transport that panics over the repositories under crash/.
+type crashing struct{ next http.RoundTripper }
+
+func (c crashing) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.Contains(r.URL.Path, "/crash/") {
+		panic("boom")
+	}
+	return c.next.RoundTrip(r)
+}
+
+func newResolver(t *testing.T, mode image.Mode) (*image.Resolver, *testregistry.Registry) {
+	t.Helper()
+	registry := testregistry.Start()
+	t.Cleanup(registry.Close)
+	registry.Push("acme/api:1", testregistry.Image{})
+	client, err := remote.NewClient(remote.Options{
+		Mirrors:   map[string]string{"*": registry.URL()},
+		Transport: crashing{new(http.Transport)},
+		Jobs:      1,
+		Wait:      -1,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &image.Resolver{Client: client, Platform: remote.Platform{OS: "linux", Arch: "amd64"}, Mode: mode}, registry
+}
+
+// rulesFor returns the rules of the findings about one use of an image.
+func rulesFor(t *testing.T, resolver *image.Resolver, name string, use image.Use) (rules []string) {
+	t.Helper()
+	ref, err := remote.ParseReference(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := image.Want{Key: name, Ref: ref, Use: use}
+	_, findings := resolver.Start(t.Context(), want).Wait(want)
+	for _, f := range findings {
+		rules = append(rules, f.Rule.ID)
+	}
+	return rules
+}
+
+func TestACrashCostsOnlyTheTasksOfItsImage(t *testing.T) {
+	resolver, _ := newResolver(t, image.Prepare)
+	// The second spelling shares the first one's request.
+	for _, name := range []string{"crash/api:1", "docker.io/crash/api:1"} {
+		if got := rulesFor(t, resolver, name, image.Recorded); !slices.Equal(got, []string{"image-unreachable"}) {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
+	if got := rulesFor(t, resolver, "acme/api:1", image.Recorded); got != nil {
+		t.Errorf("another image: %q", got)
+	}
+}
+
+func TestAnOfflineModeAsksNoRegistry(t *testing.T) {
+	for _, mode := range []image.Mode{image.Offline, image.OfflineAudit, image.Seed} {
+		resolver, registry := newResolver(t, mode)
+		for _, use := range []image.Use{image.Plain, image.Recorded, image.RecordedTwice, image.Built} {
+			rulesFor(t, resolver, "acme/api:1", use)
+		}
+		if asked := registry.Count("", ""); asked != 0 {
+			t.Errorf("mode %d sent %d requests", mode, asked)
+		}
+	}
+}
