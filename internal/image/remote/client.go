@@ -82,6 +82,11 @@ func (c *Client) Direct() *Client {
 	return &Client{options: c.options, direct: true, hosts: map[string]*host{}}
 }
 
+// UsePlainHTTP makes a Direct client speak plain HTTP to a host anywhere.
+func (c *Client) UsePlainHTTP(host string) {
+	c.hostAt("https", host).plainHTTP.Store(new(true))
+}
+
 // Access says how an image could be read.
 type Access struct {
 	// OnlyDockerLogin is set if the registry denied Options.Auth, or an

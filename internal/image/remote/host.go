@@ -122,13 +122,13 @@ func (h *host) dockerLogin(ctx context.Context) *login {
 	}
 }
 
-// speaksPlainHTTP reports whether the host is on this machine and answers HTTPS with plain HTTP.
+// speaksPlainHTTP reports whether the user said so, or the host is on this machine and does not speak TLS.
 func (h *host) speaksPlainHTTP(ctx context.Context) bool {
-	if h.base.Scheme != "https" || !isLoopback(h.base) {
-		return false
-	}
 	if known := h.plainHTTP.Load(); known != nil {
 		return *known
+	}
+	if !isLoopback(h.base) {
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, h.timeout)
 	defer cancel()

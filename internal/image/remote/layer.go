@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // maxFruitlessResumes ends a download that keeps breaking off without getting any further.
@@ -19,6 +21,9 @@ type Layer struct {
 	Size      int64  `json:"size"`
 	MediaType string `json:"mediaType"`
 }
+
+// IsForeign reports whether the layer is kept outside any registry, as those of old Windows images are.
+func (l Layer) IsForeign() bool { return !types.MediaType(l.MediaType).IsDistributable() }
 
 // OpenLayer streams a layer of ref's repository, as stored. The stream yields
 // exactly layer.Size bytes or fails, and the caller verifies their digest.

@@ -123,7 +123,8 @@ func parseManifest(reply answer, identifier string) (*Manifest, error) {
 	if isDigest(identifier) {
 		m.Digest = identifier
 	}
-	m.MediaType = cmp.Or(m.MediaType, types.MediaType(reply.header.Get("Content-Type")))
+	contentType, _, _ := strings.Cut(reply.header.Get("Content-Type"), ";")
+	m.MediaType = cmp.Or(m.MediaType, types.MediaType(contentType))
 	return m, verify(reply.body, m.Digest)
 }
 

@@ -126,6 +126,8 @@ func (s *session) explain(err error) error {
 	name := s.source().Name()
 	switch {
 	case f.remedy != "":
+	case errors.Is(f, ErrNotFound) && s.writes:
+		explained.fix("create the repository %s, as some registries do not on a push", name)
 	case errors.Is(f, ErrNotFound) && s.mirror != "":
 		explained.fix("correct the name and tag, or push the image; if it exists, the --registry-mirror lacks it")
 	case errors.Is(f, ErrDenied) && s.writes:
