@@ -128,8 +128,6 @@ func (s *session) explain(err error) error {
 	case f.remedy != "":
 	case errors.Is(f, ErrNotFound) && s.writes:
 		explained.fix("create the repository %s, as some registries do not on a push", name)
-	case errors.Is(f, ErrNotFound) && s.mirror != "":
-		explained.fix("correct the name and tag, or push the image; if it exists, the --registry-mirror lacks it")
 	case errors.Is(f, ErrDenied) && s.writes:
 		explained.fix("run `docker login %s`, or add a login that may push to images.auth under %q", s.host.base.Host, s.host.base.Host+"/")
 	case errors.Is(f, ErrDenied) && s.own.anonymous():
