@@ -78,6 +78,8 @@ type Pair struct {
 	Key   string
 	Pos   source.Pos
 	Value *Node
+	// KeyNotText is set for an unquoted YAML key that Python reads as a number, a boolean, a date or null.
+	KeyNotText bool
 	// hiddenKey is set only for a key with hidden parts.
 	hiddenKey *masked.Text
 }
