@@ -120,7 +120,7 @@ RUN false
 
 	t.Run("an interrupt", func(t *testing.T) {
 		r := newEngineRun(t, engine, docker.Options{})
-		request, _ := r.buildRequest(map[string]string{"Dockerfile": "FROM acme/task:1\nRUN echo began-$((6*7)); sleep 600\n"})
+		request, _ := r.buildRequest(map[string]string{"Dockerfile": "FROM acme/task:1\nRUN echo began-$((6*7)); sleep 1\nRUN sleep 600\n"})
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		request.Log = cancelOn{"began-42", cancel}
@@ -128,6 +128,7 @@ RUN false
 			t.Errorf("got %v", err)
 		}
 		r.close()
+		// Podman lets the RUN line that it has begun come to its end.
 		eventually(t, "the engine has dropped the build", func() bool { return len(engine.Leftovers()) == 0 })
 	})
 }

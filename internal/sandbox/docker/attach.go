@@ -76,8 +76,12 @@ func (c *container) followWindow(ctx context.Context, execID string, sizes <-cha
 
 func (c *container) awaitStatus(ctx context.Context, execID string) (int, error) {
 	for {
-		state, err := c.engine.client.ExecInspect(ctx, execID, client.ExecInspectOptions{})
-		if err != nil {
+		// The client cannot decode Podman's answer for an exec that has detach keys.
+		var state struct {
+			Running  bool
+			ExitCode int
+		}
+		if err := c.engine.get(ctx, "/v"+c.engine.client.ClientVersion()+"/exec/"+execID+"/json", &state); err != nil {
 			return 0, fault("say how a command ended", err)
 		}
 		if !state.Running {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"path"
 	"strings"
 
@@ -102,6 +103,19 @@ func (p *Provider) buildOptions(e *engine, request build.EngineRequest, name str
 		options.NetworkMode = noNetwork
 	}
 	return options
+}
+
+// podmanBuildQuery says in Podman's own terms which network a build gets. It
+// ignores Docker's, and would run the RUN lines on the host's network.
+func podmanBuildQuery(query url.Values) url.Values {
+	const disabled, enabled = "1", "2"
+	mode := enabled
+	if query.Get("networkmode") == noNetwork {
+		mode = disabled
+	}
+	query.Set("networkmode", mode)
+	query.Set("nsoptions", `[{"Name": "user", "Host": true}, {"Name": "network", "Host": false}]`)
+	return query
 }
 
 func (e *engine) build(ctx context.Context, request build.EngineRequest, dockerfile string, options client.ImageBuildOptions) error {

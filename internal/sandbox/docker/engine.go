@@ -79,7 +79,13 @@ func (p endpoint) open(ctx context.Context) (*engine, error) {
 			podman.Store(true)
 		}
 	})
-	api, err := client.New(append(options, noticePodman)...)
+	adaptToPodman := client.WithHTTPRequestHook(func(request *http.Request) error {
+		if podman.Load() && strings.HasSuffix(request.URL.Path, "/build") {
+			request.URL.RawQuery = podmanBuildQuery(request.URL.Query()).Encode()
+		}
+		return nil
+	})
+	api, err := client.New(append(options, noticePodman, adaptToPodman)...)
 	if err != nil {
 		return nil, errors.New("it is not a unix://, tcp:// or ssh:// address")
 	}
