@@ -42,7 +42,10 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 	go func() {
 		// A failure here shows as the end of the output.
 		_, _ = io.Copy(stream.Conn, terminal.In)
-		_ = stream.CloseWrite()
+		if !hasTerminal {
+			// On a terminal, Docker would take this for the end of the output too.
+			_ = stream.CloseWrite()
+		}
 	}()
 	if hasTerminal {
 		go c.followWindow(ctx, id, terminal.Sizes)

@@ -85,7 +85,7 @@ func (p *Provider) localDockerfile(ctx context.Context, e *engine, request build
 func (p *Provider) buildOptions(e *engine, request build.EngineRequest, name string, args map[string]string) client.ImageBuildOptions {
 	options := client.ImageBuildOptions{
 		Tags:        []string{name},
-		Dockerfile:  sentDockerfile,
+		Dockerfile:  sentDockerfile(request),
 		Target:      request.Target,
 		Platforms:   platforms(request.Platform),
 		BuildArgs:   map[string]*string{},

@@ -82,7 +82,7 @@ func TestPackContext(t *testing.T) {
 		for header, err := archive.Next(); err == nil; header, err = archive.Next() {
 			names = append(names, header.Name)
 		}
-		if diff := cmp.Diff(append(want, ignoreFile, sentDockerfile), names); diff != "" {
+		if diff := cmp.Diff(append(want, "Dockerfile"), names); diff != "" {
 			t.Error(diff)
 		}
 	}

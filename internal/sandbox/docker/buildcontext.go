@@ -17,8 +17,6 @@ import (
 
 const (
 	ignoreFile = ".dockerignore"
-	// sentDockerfile is the name of our changed copy of the Dockerfile in the context.
-	sentDockerfile = ".gym.Dockerfile"
 	// maxIgnoreFile is the limit for every file of a task that is parsed.
 	maxIgnoreFile = 4 << 20
 )
@@ -32,7 +30,16 @@ func readDockerfile(request build.EngineRequest) (string, error) {
 	return string(text), err
 }
 
+// sentDockerfile names our changed copy in the context. In the original's place, it adds no file for a COPY to take.
+func sentDockerfile(request build.EngineRequest) string {
+	if request.DockerfilePath == filepath.Join(request.ContextDir, "Dockerfile") {
+		return "Dockerfile"
+	}
+	return ".gym.Dockerfile"
+}
+
 // packContext writes the build context as a tar. Links stay links, and nothing outside the folder is read.
+// The ignore file is left out, since it has been applied.
 func packContext(out io.Writer, request build.EngineRequest, dockerfile string) error {
 	ignored, err := readIgnored(request)
 	if err != nil {
@@ -46,7 +53,7 @@ func packContext(out io.Writer, request build.EngineRequest, dockerfile string) 
 
 	archive := tar.NewWriter(out)
 	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." || name == ignoreFile || name == sentDockerfile {
+		if err != nil || name == "." || name == ignoreFile || name == sentDockerfile(request) {
 			return err
 		}
 		skip, err := ignored.MatchesOrParentMatches(name)
@@ -63,11 +70,7 @@ func packContext(out io.Writer, request build.EngineRequest, dockerfile string) 
 	if err != nil {
 		return err
 	}
-	// As the docker command does, we list our own two files, so that no COPY takes them.
-	if err := packText(archive, ignoreFile, ignoreFile+"\n"+sentDockerfile+"\n"); err != nil {
-		return err
-	}
-	if err := packText(archive, sentDockerfile, dockerfile); err != nil {
+	if err := packText(archive, sentDockerfile(request), dockerfile); err != nil {
 		return err
 	}
 	return archive.Close()
