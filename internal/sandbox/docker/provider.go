@@ -15,8 +15,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -27,19 +25,13 @@ type Options struct {
 	// Env says where the engine is, as it does for the docker command.
 	Env environ.Env
 	// Registries supplies the mirrors and logins for pulls.
-	Registries Registries
+	Registries *remote.Client
 	// Platform is what images are pulled for. If it is zero, the engine chooses.
 	Platform remote.Platform
 	// Offline pulls nothing, and gives no sandbox a route out.
 	Offline bool
 	// Log, if set, is told of pulls and of clearing up after other runs. Several goroutines may call it at once.
 	Log func(message string)
-}
-
-// Registries knows where an image is pulled from, and with which login. A *remote.Client does.
-type Registries interface {
-	Source(ref remote.Reference) (remote.Reference, remote.Credential)
-	DockerLogin(ctx context.Context, host string) (*authn.AuthConfig, bool)
 }
 
 // Provider is one run's use of an engine.
