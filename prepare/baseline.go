@@ -16,65 +16,122 @@ type Changes struct {
 	Fixed   []Fixed  `json:"fixed"`
 }
 
-// Fixed is a finding of the baseline that is gone. Task is empty for one that concerned the whole run.
+// Fixed is a finding of the baseline that is gone, although its rule ran and could see the task.
+// Task is empty for one that concerned the whole run.
 type Fixed struct {
 	Task string `json:"task,omitempty"`
 	Finding
 }
 
-// identity is what makes two findings of a task the same one, wherever its line or folder has moved.
-type identity struct {
-	rule, file, service, message string
-	severity                     Severity
+// comparison is what it takes to compare a report with a baseline, besides the two.
+type comparison struct {
+	// ids holds every task of the dataset, selected or not.
+	ids []string
+	// ran reports whether the run's options let a rule look at a task.
+	ran func(rule *finding.Rule, task string) bool
 }
 
-func identify(task Task, f Finding) identity {
-	return identity{f.Rule, strings.TrimPrefix(f.File, task.Path), f.Service, f.Message, f.Severity}
-}
-
-// compare marks the known findings, and fills in Changes. A task that exists but
-// was not selected is not removed, and a finding of a rule that did not run is not fixed.
-func (r *Report) compare(baseline *Report, exists func(id string) bool, ran func(rule string) bool) {
-	r.Changes = &Changes{[]string{}, []string{}, []string{}, []Fixed{}}
-	r.compareFindings(Task{Findings: baseline.Findings}, Task{Findings: r.Findings})
+// compare marks the report's known findings, and returns what else differs from the baseline.
+func (c comparison) compare(baseline, report *Report) *Changes {
+	changes := &Changes{Added: []string{}, Removed: []string{}, Changed: []string{}, Fixed: []Fixed{}}
+	exists := map[string]bool{}
+	for _, id := range c.ids {
+		exists[asInJSON(id)] = true
+	}
 	before := make(map[string]Task, len(baseline.Tasks))
 	for _, task := range baseline.Tasks {
-		if before[task.ID] = task; !exists(task.ID) {
-			r.Changes.Removed = append(r.Changes.Removed, task.ID)
+		before[asInJSON(task.ID)] = task
+		if !exists[asInJSON(task.ID)] {
+			changes.Removed = append(changes.Removed, task.ID)
 		}
 	}
-	for _, task := range r.Tasks {
-		old, known := before[task.ID]
+
+	wholeRun := Task{Findings: report.Findings}
+	gone := markKnown(Task{Findings: baseline.Findings}, wholeRun)
+	// A finding of the whole run may come from any task, so a run of some of them cannot call it fixed.
+	if len(report.Tasks) == len(c.ids) {
+		changes.Fixed = append(changes.Fixed, c.fixed(gone, wholeRun)...)
+	}
+	for _, task := range report.Tasks {
+		old, known := before[asInJSON(task.ID)]
 		if !known {
-			r.Changes.Added = append(r.Changes.Added, task.ID)
+			changes.Added = append(changes.Added, task.ID)
 		} else if old.Digest != task.Digest {
-			r.Changes.Changed = append(r.Changes.Changed, task.ID)
+			changes.Changed = append(changes.Changed, task.ID)
 		}
-		r.compareFindings(old, task)
+		changes.Fixed = append(changes.Fixed, c.fixed(markKnown(old, task), task)...)
 	}
-	r.Changes.Fixed = slices.DeleteFunc(r.Changes.Fixed, func(fixed Fixed) bool { return !ran(fixed.Rule) })
+	return changes
 }
 
-func (r *Report) compareFindings(old, now Task) {
-	unmatched := map[identity]int{}
-	for _, f := range old.Findings {
-		unmatched[identify(old, f)]++
+// fixed returns those of a task's vanished findings that the run would have found again if they were still there.
+func (c comparison) fixed(gone []Finding, task Task) []Fixed {
+	var fixed []Fixed
+	for _, f := range gone {
+		rule := finding.Lookup(f.Rule)
+		if rule == nil || f.Severity == SeverityNote || !c.ran(rule, task.ID) || isHidden(f, rule, task) {
+			continue
+		}
+		f.Known = false
+		f.Repairable = false
+		fixed = append(fixed, Fixed{Task: task.ID, Finding: f})
 	}
-	for i, f := range now.Findings {
-		if key := identify(now, f); unmatched[key] > 0 {
-			unmatched[key]--
-			now.Findings[i].Known = true
+	return fixed
+}
+
+// isHidden reports whether the state of a task may keep an old finding of it from being made again.
+func isHidden(old Finding, rule *finding.Rule, task Task) bool {
+	if rule.Stage == finding.InTrial && task.ID != "" && task.Trial == nil {
+		return true
+	}
+	ofSameRule := 0
+	for _, f := range task.Findings {
+		if f.Rule == old.Rule {
+			ofSameRule++
+		}
+		// A known finding stood beside the old one in the baseline, and did not hide it there.
+		if !f.Known && mayHide(f, old, rule) {
+			return true
 		}
 	}
-	// What could not be looked at is not thereby fixed.
-	if slices.ContainsFunc(now.Findings, func(f Finding) bool { return f.Rule == finding.ImageUnreachable.ID && !f.Known }) {
-		return
+	return ofSameRule >= 100
+}
+
+// mayHide reports whether checking may have stopped at a fresh finding before it came to an old one.
+// A check is dropped when it needs something that is already reported, so in doubt the answer is yes.
+func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
+	if fresh.Severity != SeverityError && fresh.Severity != SeverityUnchecked {
+		return false
 	}
-	for _, f := range old.Findings {
-		if key := identify(old, f); unmatched[key] > 0 && f.Severity != SeverityNote {
-			unmatched[key]--
-			f.Known, f.Repairable = false, false
-			r.Changes.Fixed = append(r.Changes.Fixed, Fixed{now.ID, f})
-		}
+	freshRule := finding.Lookup(fresh.Rule)
+	switch {
+	case stopsReading(freshRule):
+		return true
+	case freshRule.Stage == finding.InFiles: // those rules do not depend on each other
+		return false
+	case freshRule.Stage == finding.InImages || freshRule.Stage == finding.InTrial:
+		return freshRule.Stage == oldRule.Stage
+	case stopsReading(oldRule): // the task was read far enough to find something else
+		return false
+	case fresh.Severity == SeverityUnchecked: // an image is not there to be looked at
+		return oldRule.Stage != finding.AtPrepare || concernsImage(oldRule)
 	}
+	// An error in one service leaves the others to be checked, but keeps all images of the task from being built.
+	inOtherService := fresh.Service != "" && old.Service != "" && fresh.Service != old.Service
+	return !inOtherService || concernsImage(oldRule) || oldRule.Stage >= finding.InFiles
+}
+
+// stopsReading reports whether a rule's finding can mean that a whole file, or the whole task, went unread.
+func stopsReading(rule *finding.Rule) bool {
+	return slices.Contains([]*finding.Rule{
+		finding.TaskLink, finding.TaskUnreadable, finding.TaskTOML, finding.TaskTemplate,
+		finding.InputLimit, finding.DatasetConfig, finding.ComposeInvalid, finding.OverlayFile,
+	}, rule)
+}
+
+// concernsImage reports whether a rule of Gym's prepare needs an image to be fetched or built.
+func concernsImage(rule *finding.Rule) bool {
+	family, _, _ := strings.Cut(rule.ID, "-")
+	return slices.Contains([]string{"image", "audit", "sidecar"}, family) ||
+		slices.Contains([]*finding.Rule{finding.BuildNeeded, finding.BuildFailed, finding.NetworkHostsNonRoot}, rule)
 }

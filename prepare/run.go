@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image"
 	"github.com/gym-prepare/gym/internal/pipeline"
 )
@@ -33,8 +32,11 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	report.Summary = summarize(report.Tasks)
 	report.Pins = pinsOf(tasks.Moves())
 	if options.Baseline != nil {
-		ran := func(id string) bool { return tasks.Ran(finding.Lookup(id), "") }
-		report.compare(options.Baseline, tasks.Dataset.Has, ran)
+		c := comparison{ran: tasks.Ran}
+		for _, entry := range tasks.Dataset.Entries {
+			c.ids = append(c.ids, entry.ID)
+		}
+		report.Changes = c.compare(options.Baseline, report)
 	}
 	return report, nil
 }

@@ -1,9 +1,8 @@
 package pipeline
 
 import (
-	"slices"
-
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/build"
 )
 
 // Depths names the depths to which the run goes.
@@ -18,23 +17,37 @@ func (p *Pipeline) Depths() []string {
 	return depths
 }
 
-// Ran reports whether this run could have found a fault of the rule in a task, or with the empty id in the run as a whole.
+// Ran reports whether this run's options let a rule look at a task, or with the empty id at the run as a whole.
 func (p *Pipeline) Ran(rule *finding.Rule, task string) bool {
-	needsRegistry := []*finding.Rule{
-		finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
-		finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageAuthMissing,
-	}
-	switch {
-	case rule == nil || p.ignores.Covers(rule, task):
+	if p.ignores.Covers(rule, task) {
 		return false
-	case rule.Stage == finding.InImages:
+	}
+	online := !p.policy.offline
+	switch rule {
+	case finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
+		finding.ImageAuthMissing: // only an audit asks about an image that is on record
+		return online && p.policy.audits
+	case finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageUnreachable:
+		return online
+	case finding.ImageRecord:
+		return p.options.Viewpoint == AtSeed
+	case finding.VariableUnsetAtSeed:
+		return p.options.Viewpoint != AtPrepare
+	case finding.ProviderNodeSize:
+		return p.options.Node != ""
+	case finding.BuildFailed:
+		return p.queue.Policy == build.BuildMissing
+	case finding.BuildUnpushed:
+		return !p.policy.audits && p.Deployment.Sandbox.Traits().Known
+	case finding.ProviderNoGroups, finding.ProviderNetworking, finding.ProviderLoopback, finding.ProviderShmKey,
+		finding.ProviderCapabilityProbe, finding.ProviderSharedStorage, finding.ProviderStoragePath:
+		return p.Deployment.Sandbox.Traits().Known
+	}
+	switch rule.Stage {
+	case finding.InImages:
 		return p.options.Inspect
-	case rule.Stage == finding.InTrial:
+	case finding.InTrial:
 		return p.options.Trial.On != ""
-	case slices.Contains(needsRegistry, rule):
-		return !p.policy.offline
-	case rule == finding.BuildFailed:
-		return p.policy.writesRecords
 	}
 	return true
 }
