@@ -2,6 +2,7 @@
 package requirements
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,20 +15,23 @@ import (
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/wrap"
 )
 
 const placeholder = "CHANGE-ME"
 
 // users is the tasks that need something.
 type users struct {
-	count       int
+	count int
+	// first is the first by id, and last the one that was added last.
 	first, last string
 }
 
-// add counts a task once, if its needs are added together.
+// add counts a task. It counts once however often it is added, as long as no other task comes between.
 func (u *users) add(id string) {
 	if id != u.last {
-		u.count, u.last = u.count+1, id
+		u.count++
+		u.last = id
 	}
 	if u.first == "" || id < u.first {
 		u.first = id
@@ -52,13 +56,22 @@ type setting struct {
 type Needs struct {
 	mutex sync.Mutex
 	root  setting
-	// variables and registries are only listed. So are hidden keys, whose text is a process value.
-	variables, registries, hidden map[string]*users
+	// The rest is only listed, in comments.
+	capacity   capacity
+	variables  map[string]*users
+	registries map[string]*users
+	// hidden holds the keys of settings whose real text comes from a process variable.
+	hidden map[string]*users
 }
 
 // New returns an empty collection.
 func New() *Needs {
-	return &Needs{variables: map[string]*users{}, registries: map[string]*users{}, hidden: map[string]*users{}}
+	return &Needs{
+		capacity:   capacity{gpuTasks: map[string][]string{}},
+		variables:  map[string]*users{},
+		registries: map[string]*users{},
+		hidden:     map[string]*users{},
+	}
 }
 
 func note(list map[string]*users, name, id string) {
@@ -68,6 +81,7 @@ func note(list map[string]*users, name, id string) {
 	list[name].add(id)
 }
 
+// set notes that a task needs the setting at path.
 func (n *Needs) set(id, value, hint string, path ...string) {
 	node := &n.root
 	for _, key := range path {
@@ -79,7 +93,8 @@ func (n *Needs) set(id, value, hint string, path ...string) {
 		}
 		node = node.below[key]
 	}
-	node.value, node.hint = value, hint
+	node.value = value
+	node.hint = hint
 	node.add(id)
 }
 
@@ -95,6 +110,9 @@ func (n *Needs) Add(t *pipeline.Planned) {
 	}
 	for _, want := range t.Wants {
 		note(n.registries, strings.Replace(want.Ref.Host, "registry-1.docker.io", "docker.io", 1), t.ID)
+	}
+	if t.Episode != nil {
+		n.capacity.add(t.Episode)
 	}
 	for _, name := range t.Asked {
 		note(n.variables, name, t.ID)
@@ -132,20 +150,27 @@ func (n *Needs) addNeed(id string, need group.Need) {
 
 // YAML returns the config, with a comment on each setting.
 func (n *Needs) YAML(dataset string) string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "# What %s needs of a deployment. Pass this file as --config.\n", finding.Printable(dataset))
-	var settings strings.Builder
+	var out, settings strings.Builder
 	n.root.write(&settings, "")
-	switch {
-	case settings.Len() == 0:
-		out.WriteString("# It needs no setting.\n{}\n")
-	case strings.Contains(settings.String(), placeholder):
-		out.WriteString("# Only you know the values marked " + placeholder + ". They validate with a warning, and keep their tasks out of an evaluation.\n")
+	comment(&out, "What "+dataset+" needs of a deployment. Pass this file as --config.")
+	if strings.Contains(settings.String(), placeholder) {
+		comment(&out, "Only you know the values marked "+placeholder+
+			". They validate with a warning, and keep their tasks out of an evaluation.")
 	}
-	out.WriteString(settings.String())
+	switch {
+	case len(n.capacity.gpuTasks) > 0:
+		comment(&out, "It needs a cluster with GPUs; see below.")
+	case settings.Len() == 0 && len(n.hidden) == 0:
+		comment(&out, "It needs no setting.")
+	}
+	out.WriteString(cmp.Or(settings.String(), "{}\n"))
+
 	list(&out, "Keys that come from a variable, and that you must add under their real text:", n.hidden)
-	list(&out, "Variables that tasks look for in the process environment. Export the same for prepare and the server:", n.variables)
-	list(&out, "Registries that tasks use. A private one needs a login under sandbox.opensandbox.images.auth:", n.registries)
+	list(&out, "Variables that tasks look for in the process environment. "+
+		"Export the same for prepare and the server:", n.variables)
+	list(&out, "Registries that tasks pull from or build on. "+
+		"A private one needs a login under sandbox.opensandbox.images.auth:", n.registries)
+	n.capacity.write(&out)
 	return out.String()
 }
 
@@ -158,20 +183,44 @@ func (s *setting) write(out *strings.Builder, indent string) {
 		if len(spelt) > maxSimpleKey {
 			spelt = "? " + spelt + "\n" + indent
 		}
-		if node := s.below[key]; node.below != nil {
+		node := s.below[key]
+		if node.below != nil {
 			fmt.Fprintf(out, "%s%s:\n", indent, spelt)
 			node.write(out, indent+"  ")
-		} else {
-			fmt.Fprintf(out, "%s%s: %s  # %s\n", indent, spelt, node.value, strings.TrimPrefix(node.hint+"; "+node.String(), "; "))
+			continue
 		}
+		remark := node.String()
+		if node.hint != "" {
+			remark = node.hint + "; " + remark
+		}
+		fmt.Fprintf(out, "%s%s: %s  # %s\n", indent, spelt, node.value, remark)
 	}
 }
 
 func list(out *strings.Builder, title string, entries map[string]*users) {
 	if len(entries) > 0 {
-		fmt.Fprintf(out, "\n# %s\n", title)
+		heading(out, title)
 	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		fmt.Fprintf(out, "#   %s (%s)\n", finding.Printable(name), entries[name])
+		item(out, name+" ("+entries[name].String()+")")
 	}
+}
+
+// commentWidth is fixed, as the output is a file and must not depend on the terminal.
+const commentWidth = 80
+
+// comment writes text, which may come from the dataset, as comment lines.
+func comment(out *strings.Builder, text string) {
+	out.WriteString(wrap.Line("# "+finding.Printable(text), commentWidth, "# ") + "\n")
+}
+
+// heading starts a new block of comments.
+func heading(out *strings.Builder, text string) {
+	out.WriteString("\n")
+	comment(out, text)
+}
+
+// item writes an entry of a list below a heading.
+func item(out *strings.Builder, text string) {
+	out.WriteString(wrap.Line("#   "+finding.Printable(text), commentWidth, "#     ") + "\n")
 }

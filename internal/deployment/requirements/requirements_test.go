@@ -53,7 +53,8 @@ func TestOutput(t *testing.T) {
 	needyTasks(s)
 	s.Task("built", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM ghcr.io/acme/task:1\nCOPY . /x\n"})
 	want := `# What my-dataset needs of a deployment. Pass this file as --config.
-# Only you know the values marked CHANGE-ME. They validate with a warning, and keep their tasks out of an evaluation.
+# Only you know the values marked CHANGE-ME. They validate with a warning, and
+# keep their tasks out of an evaluation.
 builds:
   repository: CHANGE-ME  # where built images are pushed, such as registry.example/team; 1 task: built
 sandbox:
@@ -73,14 +74,17 @@ sandbox:
     /srv/x: CHANGE-ME  # a path below host_path; 1 task: data
     corpus: CHANGE-ME  # a path below host_path; 1 task: data
 
-# Variables that tasks look for in the process environment. Export the same for prepare and the server:
+# Variables that tasks look for in the process environment. Export the same for
+# prepare and the server:
 #   SIZE (1 task: relay)
 
-# Registries that tasks use. A private one needs a login under sandbox.opensandbox.images.auth:
+# Registries that tasks pull from or build on. A private one needs a login under
+# sandbox.opensandbox.images.auth:
 #   docker.io (2 tasks, such as data)
 `
 	for _, jobs := range []string{"1", "4"} {
-		if diff := cmp.Diff(want, requirements(s, "--jobs", jobs)); diff != "" {
+		got, _, _ := strings.Cut(requirements(s, "--jobs", jobs), "\n# The largest sandbox")
+		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("at %s jobs:\n%s", jobs, diff)
 		}
 	}
@@ -139,5 +143,57 @@ func TestNothingNeeded(t *testing.T) {
 	output := requirements(s)
 	if s.Config(output); !strings.Contains(output, "needs no setting") || s.Validate().Status != 0 {
 		t.Error(output)
+	}
+}
+
+func TestCapacity(t *testing.T) {
+	s := newSpace(t)
+	const image = "[environment]\ndocker_image = \"acme/task:1\"\n"
+	group := testkit.Sidecar("acme/api:1", "cpus: 0.5", "mem_limit: 1g")
+	group["task.toml"] = image + "cpus = 4\nmemory_mb = 4096\n"
+	s.Task("group", group)
+	s.Task("trains", testkit.Files{"task.toml": image + "cpus = 4\ngpus = 2\ngpu_types = [\"H100\"]\nstorage_mb = 10240\n"})
+	s.Task("judged", testkit.Files{"task.toml": image + `[verifier]
+environment_mode = "separate"
+[verifier.environment]
+docker_image = "acme/api:1"
+memory_mb = 16384
+gpus = 1
+`})
+	_, got, _ := strings.Cut(requirements(s), "\n# The largest sandbox")
+	want := `, which a node must have room for (one with no size counts
+# as 1 CPU and 2048 MB):
+#   4 CPUs (2 tasks, such as group)
+#   16384 MB of memory (1 task: judged)
+#   10240 MB of storage (1 task: trains)
+#   2 GPUs (1 task: trains)
+# Every sandbox fits ` + "`--node cpus=4,memory=16384MiB,gpus=2`" + `. Give validate your
+# own nodes' size to find the tasks that do not.
+
+# The largest group, which is the most that one episode takes of the cluster:
+#   2 sandboxes (1 task: group)
+#   4.5 CPUs (1 task: group)
+#   5120 MB of memory (1 task: group)
+#   10240 MB of storage (1 task: trains)
+#   2 GPUs (1 task: trains)
+
+# Tasks that need GPUs, by what one sandbox asks for. They run on the sandbox
+# block's cluster, unless the Harbor server's gpu_sandbox_provider names another
+# block:
+#   1 GPU, 1 task: judged
+#   2 GPUs (H100), 1 task: trains
+`
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+
+	s.Config(testkit.Deployment)
+	if report := s.Validate("--node", "cpus=4,memory=16384MiB,gpus=2"); report.Status != 0 {
+		t.Errorf("a task does not fit the node that it suggests: %s%s", report.Stdout, report.Stderr)
+	}
+
+	alone := requirements(s, "--only-tasks", "trains")
+	if strings.Contains(alone, "needs no setting") || !strings.Contains(alone, "It needs a cluster with GPUs") {
+		t.Error(alone)
 	}
 }
