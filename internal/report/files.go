@@ -17,7 +17,11 @@ import (
 	"github.com/gym-prepare/gym/skipped"
 )
 
-const imagesFile = "images.json"
+const (
+	imagesFile = "images.json"
+	// CommandFile holds the command that starts the evaluation, if that is too long for the screen.
+	CommandFile = "next-command.sh"
+)
 
 // Output is an output folder.
 type Output struct {
@@ -37,7 +41,8 @@ func (o Output) Files() []string {
 	return files
 }
 
-func (o Output) formats() (formats []Format) {
+func (o Output) formats() []Format {
+	var formats []Format
 	for _, format := range Formats() {
 		if o.AllFormats || format.File == JSONFile {
 			formats = append(formats, format)
@@ -49,9 +54,10 @@ func (o Output) formats() (formats []Format) {
 // Clear removes an earlier run's files, so that none can pass for those of a run that fails.
 func (o Output) Clear() error {
 	kept, _ := os.Stat(o.Baseline)
-	for _, name := range o.Files() {
+	for _, name := range append(o.Files(), CommandFile) {
 		path := filepath.Join(o.Dir, name)
-		if info, err := os.Stat(path); err != nil || kept != nil && os.SameFile(info, kept) {
+		info, err := os.Stat(path)
+		if err != nil || kept != nil && os.SameFile(info, kept) {
 			continue
 		}
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -66,14 +72,16 @@ func (o Output) Write(v View) error {
 	if err := os.MkdirAll(o.Dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w; choose another with --out", err)
 	}
-	v.Colour, v.Written = false, nil
+	v.Colour = false
+	v.Width = 0
 	// Each file waits for the disk, so they are written side by side.
 	var group errgroup.Group
 	group.Go(func() error { return skipped.Write(filepath.Join(o.Dir, skipped.FileName), v.LeftOut()) })
 	group.Go(func() error { return record.WriteJSON(filepath.Join(o.Dir, imagesFile), v.Images()) })
 	for _, format := range o.formats() {
 		group.Go(func() error {
-			return record.WriteFile(filepath.Join(o.Dir, format.File), func(file *os.File) error { return format.Render(file, v) })
+			render := func(file *os.File) error { return format.Render(file, v) }
+			return record.WriteFile(filepath.Join(o.Dir, format.File), render)
 		})
 	}
 	err := group.Wait()
@@ -81,6 +89,15 @@ func (o Output) Write(v View) error {
 		_ = o.Clear() // the first error says more
 	}
 	return err
+}
+
+// WriteCommand writes a shell command to CommandFile, and returns the file's path.
+func (o Output) WriteCommand(command string) (string, error) {
+	path := filepath.Join(o.Dir, CommandFile)
+	return path, record.WriteFile(path, func(file *os.File) error {
+		_, err := file.WriteString(command + "\n")
+		return err
+	})
 }
 
 // ReadBaseline reads an earlier report.json.
@@ -94,9 +111,11 @@ func ReadBaseline(path string) (*prepare.Report, error) {
 		return nil, fmt.Errorf("the baseline %s %w; use the %s that --out writes", path, err, JSONFile)
 	}
 	var baseline prepare.Report
-	switch err := json.Unmarshal([]byte(strings.TrimPrefix(file.Text, source.BOM)), &baseline); {
+	err = json.Unmarshal([]byte(strings.TrimPrefix(file.Text, source.BOM)), &baseline)
+	switch {
 	case baseline.Format > prepare.Format:
-		return nil, fmt.Errorf("the baseline %s has format %d, and this version reads up to %d; upgrade, or make a new baseline", path, baseline.Format, prepare.Format)
+		return nil, fmt.Errorf("the baseline %s has format %d, and this version reads up to %d; upgrade, or make a new baseline",
+			path, baseline.Format, prepare.Format)
 	case err != nil:
 		return nil, fmt.Errorf("the baseline %s is not a %s: %w", path, JSONFile, err)
 	case baseline.Format < 1 || baseline.Tasks == nil:

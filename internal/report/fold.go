@@ -24,6 +24,8 @@ type kind struct {
 	rule     string
 	owner    string
 	severity prepare.Severity
+	// whyUnchecked is the Cause of the findings.
+	whyUnchecked string
 }
 
 // cause is all the findings of one rule, severity and owner.
@@ -35,7 +37,7 @@ type cause struct {
 	entries []*entry
 }
 
-// entry is the findings of a cause that have the same message.
+// entry is the findings of a cause that say the same.
 type entry struct {
 	places []located
 	tasks  []string
@@ -46,6 +48,8 @@ func (v View) causes(match func(prepare.Finding) bool) []*cause {
 	type wording struct {
 		cause   *cause
 		message string
+		// detail keeps apart the tasks whose builds or trials failed for different reasons.
+		detail string
 	}
 	var causes []*cause
 	byKind := map[kind]*cause{}
@@ -54,7 +58,7 @@ func (v View) causes(match func(prepare.Finding) bool) []*cause {
 		if !match(*f.Finding) {
 			continue
 		}
-		key := kind{rule: f.Rule, owner: f.Owner, severity: f.Severity}
+		key := kind{rule: f.Rule, owner: f.Owner, severity: f.Severity, whyUnchecked: f.Cause}
 		c := byKind[key]
 		if c == nil {
 			c = &cause{kind: key}
@@ -63,10 +67,11 @@ func (v View) causes(match func(prepare.Finding) bool) []*cause {
 		}
 		c.tasks = appendTask(c.tasks, f.task)
 
-		e := byWording[wording{c, f.Message}]
+		words := wording{cause: c, message: f.Message, detail: f.Detail}
+		e := byWording[words]
 		if e == nil {
 			e = &entry{}
-			byWording[wording{c, f.Message}] = e
+			byWording[words] = e
 			c.entries = append(c.entries, e)
 		}
 		e.tasks = appendTask(e.tasks, f.task)

@@ -26,10 +26,13 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		if a.Line > 0 {
 			place += fmt.Sprintf("line=%d,col=%d,", a.Line, max(a.Column, 1))
 		}
-		text := a.message() + "\nfix: " + a.Fix
+		text := a.message() + quoted(a.Detail) + "\nfix: " + a.Fix
 		p.line("::%s %stitle=%s::%s", annotationLevel(a.Severity), place, a.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
+	for _, line := range v.coverage() {
+		p.line("%s", line)
+	}
 	return nil
 }
 

@@ -99,7 +99,7 @@ func (v View) lines(findings []prepare.Finding) string {
 	var lines strings.Builder
 	for _, f := range findings {
 		if v.lists(f) {
-			lines.WriteString(v.Line(f) + "\n")
+			lines.WriteString(v.Line(f) + quoted(f.Detail) + "\n")
 		}
 	}
 	return lines.String()

@@ -48,6 +48,9 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	name := finding.Printable(v.Dataset)
 	marks := fence(name, 1)
 	p.line("## %s %s %s: %s\n", marks, name, marks, v.totals())
+	for _, line := range v.coverage() {
+		p.line("%s\n", line)
+	}
 	if v.Changes != nil {
 		p.line("%s.\n", v.news())
 		lines := v.changes(markdownChanges)

@@ -84,9 +84,10 @@ func (v View) lists(f prepare.Finding) bool {
 	return v.Verbose || f.Severity != prepare.SeverityNote
 }
 
-// shows reports whether a finding is put before people, who need not read what the baseline already has.
+// shows reports whether a finding is put before people. They need not read what
+// the baseline already has, and the summary counts what they told us not to look at.
 func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || v.lists(f) && !f.Known
+	return v.Verbose || v.lists(f) && !f.Known && !isNotAsked(f)
 }
 
 // Fails reports whether a finding makes the run fail.

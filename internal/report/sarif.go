@@ -166,7 +166,7 @@ func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
 		RuleID:       a.Rule,
 		RuleIndex:    ruleIndex,
 		Level:        sarifLevel(a.Severity),
-		Message:      sarifText{Text: sarifEscapes.Replace(a.message() + "; " + a.Fix)},
+		Message:      sarifText{Text: sarifEscapes.Replace(a.message() + "; " + a.Fix + quoted(a.Detail))},
 		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
 	}
 	place := &result.Locations[0].Physical

@@ -128,6 +128,9 @@ func (p printer) entry(e *entry) {
 	if first.Source != "" {
 		p.quote(first)
 	}
+	if first.Detail != "" {
+		p.line("%s", strings.TrimPrefix(quoted(first.Detail), "\n"))
+	}
 	p.prose(len("  fix: "), "  %s %s", p.paint(green, "fix:"), first.Fix)
 
 	places := p.otherPlaces(e)
@@ -173,4 +176,13 @@ func (p printer) quote(f prepare.Finding) {
 	number := fmt.Sprint(f.Line)
 	p.line("  %s %s", p.paint(faint, number+" |"), shown(f.Source))
 	p.line("  %s %s%s", p.paint(faint, strings.Repeat(" ", len(number))+" |"), indent, p.severity(f.Severity, "^"))
+}
+
+// quoted returns a finding's detail as lines to follow its message. The mark
+// keeps a program's output apart from our words, and from the start of a line.
+func quoted(detail string) string {
+	if detail == "" {
+		return ""
+	}
+	return strings.ReplaceAll("\n"+detail, "\n", "\n  > ")
 }
