@@ -19,17 +19,20 @@ An audit builds nothing and changes nothing in the dataset.
 
 With --offline it is a static lint. Images that need a build, and with --offline
 those that have no record, leave their tasks unchecked but the exit status 0.
-With --baseline, only new findings count.
+With --baseline, only new findings count. --trial runs the dataset's code in
+sandboxes, and does so afresh even for a task that has passed before.
 
 ` + exitCodes,
 		Example: a.named(`  gym dataset audit my-dataset --config deployment.yaml --out audit
-  gym dataset audit my-dataset --config deployment.yaml --baseline audit/report.json --format github
-  gym dataset audit my-dataset --offline`),
+  gym dataset audit my-dataset --config deployment.yaml --inspect \
+    --baseline audit/report.json --format github
+  gym dataset audit my-dataset --offline --changed-since origin/main`),
 		RunE: func(command *cobra.Command, words []string) error {
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			view, err := a.prepareAndReport(command.Context(), &f, report.Output{Dir: f.out, AllFormats: true, Baseline: f.baseline})
+			output := report.Output{Dir: f.out, AllFormats: true, Baseline: f.baseline}
+			view, err := a.prepareAndReport(command.Context(), &f, output)
 			if err != nil {
 				return err
 			}

@@ -30,6 +30,8 @@ type console struct {
 	mutex sync.Mutex
 	// stages are in the order in which they began. Several may be under way at once.
 	stages []stage
+	// trialsStarted and trialsFailed add to the stage "trials", which counts those that have ended.
+	trialsStarted, trialsFailed int64
 	// drawn is the number of bars on the screen. The cursor is at the end of the last.
 	drawn int
 	// redraw is set while a drawing is due.
@@ -42,8 +44,6 @@ type stage struct {
 	done, total int64
 	// inBytes says that the two numbers are sizes.
 	inBytes bool
-	// note follows the numbers, as in "2 running, 1 failed".
-	note string
 }
 
 func isTerminal(stream io.Writer, env environ.Env) bool {
@@ -93,9 +93,23 @@ func (c *console) sayVerbatim(message string) {
 	_, _ = fmt.Fprintln(c.out, message) // there is nowhere else to report an error
 }
 
-// progress shows a stage that counts things.
+// progress takes the pipeline's reports. Two of its stages only count trials, and go on the bar of those.
 func (c *console) progress(name string, done, total int) {
-	c.show(stage{name: name, done: int64(done), total: int64(total)})
+	if !c.terminal {
+		return
+	}
+	if name != "trials started" && name != "trials failed" {
+		c.show(stage{name: name, done: int64(done), total: int64(total), inBytes: name == "layers"})
+		return
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if name == "trials started" {
+		c.trialsStarted = max(c.trialsStarted, int64(done))
+	} else {
+		c.trialsFailed = max(c.trialsFailed, int64(done))
+	}
+	c.drawSoon()
 }
 
 // show notes how far a stage has come. It is cheap, and may be called from several goroutines.
@@ -112,6 +126,10 @@ func (c *console) show(now stage) {
 	case now.done >= c.stages[i].done: // two goroutines' reports may arrive out of order
 		c.stages[i] = now
 	}
+	c.drawSoon()
+}
+
+func (c *console) drawSoon() {
 	if c.redraw == nil {
 		c.redraw = time.AfterFunc(redrawDelay, c.draw)
 	}
@@ -163,7 +181,12 @@ func (c *console) bars() []string {
 	room := terminalWidth(c.out) - len("^C ")
 	var bars []string
 	for _, s := range c.stages {
-		bar := []rune(s.bar(nameWidth))
+		text := s.bar(nameWidth)
+		if s.name == "trials" {
+			text += fmt.Sprintf("  %d running, %d passed, %d failed",
+				max(c.trialsStarted-s.done, 0), max(s.done-c.trialsFailed, 0), c.trialsFailed)
+		}
+		bar := []rune(text)
 		if room > 0 && len(bar) > room {
 			bar = bar[:room]
 		}
@@ -187,5 +210,5 @@ func (s stage) bar(nameWidth int) string {
 	if s.inBytes {
 		count = humanize.Bytes(uint64(s.done)) + "/" + humanize.Bytes(uint64(s.total))
 	}
-	return strings.TrimSpace(strings.TrimSpace(bar.String()) + " " + count + "  " + s.note)
+	return strings.TrimSpace(bar.String()) + " " + count
 }

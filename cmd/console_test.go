@@ -54,7 +54,7 @@ func TestStagesOverlapBeneathMessages(t *testing.T) {
 		expect("")
 
 		c.progress("tasks", 2, 4)
-		c.show(stage{name: "layers", done: 0, total: 1e6, inBytes: true})
+		c.progress("layers", 0, 1e6)
 		c.progress("tasks", 1, 4)
 		expect(
 			"tasks   50% |██████████          | 2/4",
@@ -64,12 +64,14 @@ func TestStagesOverlapBeneathMessages(t *testing.T) {
 		c.say("waiting for a lock")
 		c.progress("tasks", 4, 4)
 		c.show(stage{name: "layers", done: 5e5, total: 2e6, inBytes: true})
-		c.show(stage{name: "trials", done: 1, total: 4, note: "2 running"})
+		c.progress("trials", 3, 12)
+		c.progress("trials started", 5, 12)
+		c.progress("trials failed", 1, 12)
 		expect(
 			"waiting for a lock",
 			"tasks  100% |████████████████████| 4/4",
 			"layers  25% |█████               | 500 kB/2.0 MB",
-			"trials  25% |█████               | 1/4  2 running",
+			"trials  25% |█████               | 3/12  2 running, 2 passed, 1 failed",
 		)
 
 		c.endProgress()

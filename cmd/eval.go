@@ -3,24 +3,27 @@ package cmd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/suggest"
+	"github.com/gym-prepare/gym/internal/wrap"
 	"github.com/gym-prepare/gym/prepare"
 )
 
 type evalFlags struct {
 	runFlags
-	runner                   string
-	skipUnloadable, anyAgent bool
+	runner         string
+	skipUnloadable bool
+	anyAgent       bool
 }
 
 func (a *app) newEvalRunCommand() *cobra.Command {
@@ -29,7 +32,8 @@ func (a *app) newEvalRunCommand() *cobra.Command {
 		Use:   "run [TARGET] [+key.path=value]...",
 		Short: "Prepare a dataset as a gate, then hand over to NeMo Gym",
 		Long: `Prepare TARGET as validate does, and stop if a task is left out. With
---skip-unloadable, go on without those tasks.
+--skip-unloadable, go on without those tasks. A task that --inspect or --trial
+can never judge here, such as one that needs a GPU, stays in.
 
 This program runs no rollouts. With --runner, the path of NeMo Gym's own gym, it
 then becomes that program, with the same command line less its own flags, and
@@ -42,13 +46,18 @@ that command.
 Exit status:
   0    the tasks are prepared; with --runner, the runner's own status
   1    with --strict, a warning
-  2    a task is left out without --skip-unloadable, none is ready, or a fatal error
-  3    a registry did not answer: an outage must not change a benchmark's tasks
+  2    a task is left out without --skip-unloadable, none is ready,
+       or a fatal error
+  3    with --skip-unloadable, a registry, builder, engine or cluster did not
+       answer: an outage must not change a benchmark's tasks
   130  interrupted; finished fetches and builds are recorded`,
-		Example: a.named(`  gym eval run my-dataset --sandbox opensandbox --config deployment.yaml --agent oracle --skip-unloadable
-  gym eval run my-dataset --config deployment.yaml --agent oracle --limit 10 --runner .venv/bin/gym`),
+		Example: a.named(`  gym eval run my-dataset --sandbox opensandbox --config deployment.yaml \
+    --agent oracle --skip-unloadable
+  gym eval run my-dataset --config deployment.yaml --agent oracle --limit 10 \
+    --runner .venv/bin/gym`),
 		// Cobra would drop the flags that it does not know.
 		DisableFlagParsing: true,
+		ValidArgsFunction:  completeUnparsed,
 		RunE: func(command *cobra.Command, args []string) error {
 			line := splitCommandLine(command.Flags(), args)
 			if err := command.Flags().Parse(line.ours); err != nil {
@@ -57,6 +66,7 @@ Exit status:
 			if command.Flags().Changed("help") {
 				return command.Help()
 			}
+			a.warnOfNearMisses(command.Flags(), line.unknown)
 			if err := f.resolve(a, command.Flags(), line.words); err != nil {
 				return err
 			}
@@ -77,20 +87,38 @@ Exit status:
 	return command
 }
 
+// warnOfNearMisses points out the flags that go on to Gym but look like mistyped ones of ours.
+func (a *app) warnOfNearMisses(flags *pflag.FlagSet, unknown []string) {
+	for _, name := range unknown {
+		meant := suggest.Within(1, name, longFlags(flags))
+		if meant != "" {
+			a.sayError(fmt.Errorf("warning: %s is not a flag of ours, and is passed on to Gym; did you mean %s?", name, meant))
+		}
+	}
+}
+
 func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err error) {
-	if f.ServerEnv = f.runner != ""; f.ServerEnv {
+	if f.runner != "" {
+		f.ServerEnv = true
 		if f.runner, err = a.findRunner(f.runner); err != nil {
 			return err
 		}
 	}
-	if waived := strings.ToLower(a.env["NEMO_GYM_ALLOW_UNSUPPORTED_PAIRING"]); f.anyAgent || !slices.Contains([]string{"", "0", "false", "no", "off"}, waived) {
+	waiver := strings.ToLower(a.env["NEMO_GYM_ALLOW_UNSUPPORTED_PAIRING"])
+	if f.anyAgent || !slices.Contains([]string{"", "0", "false", "no", "off"}, waiver) {
 		f.Agent = ""
 	}
-	output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f.runFlags, cmp.Or(deployment.OutputRoot(f.Overrides), "results/harbor")))}
+	root := cmp.Or(deployment.OutputRoot(f.Overrides), "results/harbor")
+	var output report.Output
+	output.Dir, _ = a.env.ExpandHome(cmp.Or(f.out, a.defaultOut(&f.runFlags, root)))
 	view, err := a.prepareAndReport(ctx, &f.runFlags, output)
-	if err == nil {
-		err = a.gate(f, view)
+	if err != nil {
+		return err
 	}
+	if len(view.Tasks) == 0 && f.ChangedSince != "" {
+		return nil // Gym would take an empty selection for every task
+	}
+	evaluated, err := a.gate(view, f.skipUnloadable)
 	if err != nil {
 		return err
 	}
@@ -98,19 +126,40 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 	if err != nil {
 		return err
 	}
-	if f.runner != "" {
-		a.console.say(finding.Sprintf("Handing %s over to %s.", finding.Count(view.Summary.Ready, "task"), f.runner))
-		if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
-			return fmt.Errorf("cannot run %s: %w", f.runner, err)
+	if f.runner == "" {
+		return a.showNextCommand(f, output, "gym "+shownCommand(args))
+	}
+	a.console.say(finding.Sprintf("Handing %s over to %s.", finding.Count(evaluated, "task"), f.runner))
+	if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
+		return fmt.Errorf("cannot run %s: %w", f.runner, err)
+	}
+	return nil
+}
+
+// maxShownCommand is about a dozen lines of a terminal. A longer command would push the report off the screen.
+const maxShownCommand = 1000
+
+// showNextCommand tells the user how to start the rollouts.
+func (a *app) showNextCommand(f *evalFlags, output report.Output, command string) error {
+	advice := "No rollout has run. To start them, run this with NeMo Gym's own gym, or pass that as --runner:"
+	if len(command) > maxShownCommand {
+		path, err := output.WriteCommand(command)
+		if err != nil {
+			return err
 		}
-		return nil
+		advice = "No rollout has run. The command that starts them is long, so it is in a file. " +
+			"Run it with NeMo Gym's own gym on PATH, or pass that as --runner:"
+		if strings.Contains(command, hiddenValue) {
+			advice += "\n(In the file, first replace each " + hiddenValue + " with its value.)"
+		}
+		command = "bash " + shellWord(path)
 	}
-	next := "\nNo rollout has run. To start them, run this with NeMo Gym's own gym, or pass that as --runner:\n  gym " + shownCommand(args)
 	if f.format != "text" { // standard output holds one document
-		a.console.say(next)
+		a.console.say("\n" + advice)
+		a.console.sayVerbatim("  " + command)
 		return nil
 	}
-	return a.print(next + "\n")
+	return a.print("\n" + wrap.Text(advice, widthOf(a.Stdout, a.env)) + "\n  " + command + "\n")
 }
 
 func (a *app) findRunner(name string) (string, error) {
@@ -125,33 +174,4 @@ func (a *app) findRunner(name string) (string, error) {
 		return "", fmt.Errorf("--runner %s is this same program; name NeMo Gym's own gym, such as .venv/bin/gym", name)
 	}
 	return program, nil
-}
-
-// gate decides whether the evaluation may go on.
-func (a *app) gate(f *evalFlags, view report.View) error {
-	leftOut := view.Summary.Found - view.Summary.Ready
-	if leftOut > 0 && !f.skipUnloadable {
-		return fmt.Errorf("%s of %d would be left out; correct that, or pass --skip-unloadable to go on with the rest", finding.Count(leftOut, "task"), view.Summary.Found)
-	}
-	warned := false
-	for _, task := range append([]prepare.Task{{Status: prepare.Ready, Findings: view.Findings}}, view.Tasks...) {
-		for _, each := range task.Findings {
-			switch {
-			case each.Severity == prepare.SeverityError && (each.Rule == finding.DatasetDigest.ID || task.ID == ""):
-				return errors.New("leaving tasks out does not help: Gym refuses this dataset as a whole")
-			case task.Status == prepare.Unchecked && each.Rule == finding.ImageUnreachable.ID:
-				a.sayError(errors.New("an image has no record and was not read, and that must not change which tasks are evaluated; run again with its registry in reach, or name the task in --exclude-tasks"))
-				return exitUnchecked
-			}
-			warned = warned || task.Status == prepare.Ready && view.Fails(each)
-		}
-	}
-	if view.Summary.Ready == 0 {
-		return errors.New("no task is ready")
-	}
-	if warned {
-		a.sayError(errors.New("there are warnings, and --strict is set"))
-		return exitSkipped
-	}
-	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -23,7 +22,9 @@ type commandLine struct {
 	// words are the target and the overrides.
 	words []string
 	// gyms is the whole line in order, less our own flags and the selection.
-	gyms      []string
+	gyms []string
+	// unknown holds the names of the flags that neither we nor, as far as we know, Gym have.
+	unknown   []string
 	hasTarget bool
 }
 
@@ -54,6 +55,9 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 			afterUnknown = false
 		case strings.HasPrefix(word, "-"):
 			afterUnknown = !takesValue && !hasValue
+			if !takesValue {
+				line.unknown = append(line.unknown, name)
+			}
 		case !afterUnknown: // the target, or a mistake that must not reach Gym unchecked
 			line.words = append(line.words, word)
 			line.hasTarget = true
@@ -91,7 +95,7 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 	return nil
 }
 
-// forGym returns the arguments with which Gym runs exactly the ready tasks.
+// forGym returns the arguments with which Gym runs exactly the tasks that passed the gate.
 // Gym does not read skipped.json, and would run those that only we refuse.
 func (l commandLine) forGym(f *runFlags, tasks []prepare.Task, env []string) ([]string, error) {
 	selection, err := selectionFlags(f, tasks)
@@ -115,22 +119,22 @@ func (l commandLine) forGym(f *runFlags, tasks []prepare.Task, env []string) ([]
 	return args, nil
 }
 
-// selectionFlags returns the --only-tasks and --exclude-tasks that select the ready tasks.
+// selectionFlags returns the --only-tasks and --exclude-tasks that select those tasks.
 func selectionFlags(f *runFlags, tasks []prepare.Task) ([]string, error) {
 	only := glob.Split(f.OnlyTasks)
 	exclude := glob.Split(f.ExcludeTasks)
-	// Gym knows no shards, so it must be told each task of this one.
-	nameEach := f.Shards > 1
+	// Gym knows neither shards nor git, so it must be told each task that they select.
+	nameEach := f.Shards > 1 || f.ChangedSince != ""
 	if nameEach {
 		only = nil
 	}
 	for _, task := range tasks {
-		ready := task.Status == prepare.Ready
+		evaluated := isEvaluated(task)
 		switch {
-		case ready && !nameEach:
+		case evaluated && !nameEach:
 		case strings.Contains(task.ID, ","):
 			return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder", task.ID)
-		case ready:
+		case evaluated:
 			only = append(only, glob.Escape(task.ID))
 		default:
 			exclude = append(exclude, glob.Escape(task.ID))
@@ -159,6 +163,9 @@ func fitsCommandLine(words []string) bool {
 	return total < maxLine
 }
 
+// hiddenValue stands for a credential in a command that is shown.
+const hiddenValue = "<hidden>"
+
 var (
 	// secretName matches a setting that may hold a credential.
 	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|bearer`)
@@ -172,7 +179,7 @@ func shownCommand(args []string) string {
 	shown := make([]string, len(args))
 	previous := ""
 	for i, word := range args {
-		shown[i] = finding.Printable(shellWord(withoutSecret(previous, word)))
+		shown[i] = shellWord(withoutSecret(previous, word))
 		previous = word
 	}
 	return strings.Join(shown, " ")
@@ -187,13 +194,13 @@ func withoutSecret(previous, word string) string {
 			names = word
 		}
 		if hasValue && secretName.MatchString(names) && !harmless.MatchString(value) {
-			word = key + "=<hidden>"
+			word = key + "=" + hiddenValue
 		}
 	} else {
 		isValue := strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=")
 		if isValue && secretName.MatchString(previous) && !harmless.MatchString(word) {
-			word = "<hidden>"
+			word = hiddenValue
 		}
 	}
-	return loginInURL.ReplaceAllString(word, "://<hidden>@")
+	return loginInURL.ReplaceAllString(word, "://"+hiddenValue+"@")
 }

@@ -3,30 +3,39 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
 
-// This file holds what validate, audit and eval run share: one run, its files and its exit status.
+// This file holds what the commands share that give a verdict: one run, its files and its exit status.
+
+// targetDir returns the target's absolute path without links, or as typed if there is no such folder.
+func (a *app) targetDir(f *runFlags) string {
+	target, _ := a.env.ExpandHome(f.Target)
+	if resolved, err := taskfs.Real(target); err == nil {
+		return resolved
+	}
+	return target
+}
 
 // defaultOut returns Gym's output folder for the target, below root. Each shard has its own.
 func (a *app) defaultOut(f *runFlags, root string) string {
-	target, _ := a.env.ExpandHome(f.Target)
-	if resolved, err := taskfs.Real(target); err == nil {
-		target = resolved
-	}
-	out := filepath.Join(root, filepath.Base(target))
+	out := filepath.Join(root, filepath.Base(a.targetDir(f)))
 	if f.Shards > 1 {
 		out = filepath.Join(out, fmt.Sprintf("shard-%d-of-%d", f.Shard, f.Shards))
 	}
@@ -36,31 +45,88 @@ func (a *app) defaultOut(f *runFlags, root string) string {
 // prepareAndReport runs the pipeline, fills the output folder if it has one, and prints the report.
 func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.Output) (report.View, error) {
 	format, err := findFormat(f.format)
-	if output.Dir != "" {
-		output.Dir, _ = a.env.ExpandHome(output.Dir)
-		f.BuildLogs, err = filepath.Join(output.Dir, "builds"), cmp.Or(output.Clear(), err)
-	}
-	f.TrialDir = output.Dir
-	if err == nil && output.Baseline != "" {
-		f.Baseline, err = report.ReadBaseline(output.Baseline)
-	}
 	if err != nil {
 		return report.View{}, err
 	}
-	view, err := a.run(ctx, f, a.Stdout)
+	if output.Baseline != "" {
+		if f.Baseline, err = report.ReadBaseline(output.Baseline); err != nil {
+			return report.View{}, err
+		}
+	}
+	output.Dir, _ = a.env.ExpandHome(output.Dir)
+	var view report.View
+	if output.Dir == "" {
+		view, err = a.run(ctx, f, a.Stdout)
+	} else {
+		view, err = a.runInto(ctx, f, output)
+	}
 	if err != nil {
+		return view, err
+	}
+	return view, format.Render(a.Stdout, view)
+}
+
+// runInto runs the pipeline, and replaces the files of the output folder. An earlier run's files must not
+// pass for those of one that fails, yet a mistyped flag must not cost them. So they are
+// removed when work on the tasks begins, or on a failure that is not the command line's.
+func (a *app) runInto(ctx context.Context, f *runFlags, output report.Output) (report.View, error) {
+	if err := a.refuseLinkedOut(f, output); err != nil {
+		return report.View{}, err
+	}
+	f.BuildLogs = filepath.Join(output.Dir, "builds")
+	f.TrialDir = output.Dir
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	clearOutput := sync.OnceValue(output.Clear)
+	showProgress := f.Progress
+	f.Progress = func(stage string, done, total int) {
+		if clearOutput() != nil {
+			cancel()
+		}
+		showProgress(stage, done, total)
+	}
+	view, err := a.run(ctx, f, a.Stdout)
+	if isUsageError(err) {
+		return view, err
+	}
+	if err := cmp.Or(clearOutput(), err); err != nil {
+		return view, err
+	}
+
+	if err := output.Write(view); err != nil {
 		return view, err
 	}
 	if f.Purpose != prepare.Audit && !f.AtSeed {
 		view.Written = recordsAt(view)
 	}
-	if output.Dir != "" {
-		if err := output.Write(view); err != nil {
-			return view, err
-		}
-		view.Written = append(view.Written, "Output:  "+output.Dir+"/ ("+strings.Join(output.Files(), ", ")+")")
+	view.Written = append(view.Written, "Output:  "+output.Dir+"/ ("+strings.Join(output.Files(), ", ")+")")
+	return view, nil
+}
+
+func isUsageError(err error) bool {
+	_, ofOptions := errors.AsType[*pipeline.UsageError](err)
+	return ofOptions
+}
+
+// refuseLinkedOut keeps a dataset from choosing, with a link, where the default output goes.
+func (a *app) refuseLinkedOut(f *runFlags, output report.Output) error {
+	if f.out != "" {
+		return nil
 	}
-	return view, format.Render(a.Stdout, view)
+	root := a.targetDir(f)
+	if _, err := os.Stat(filepath.Join(root, "task.toml")); err == nil {
+		root = filepath.Dir(root) // a single task's dataset is the folder that holds it
+	}
+	workDir, err := taskfs.Real(".")
+	if err != nil {
+		return fmt.Errorf("cannot find the working directory: %w; choose the output folder with --out", err)
+	}
+	link := output.LinkFrom(root, workDir)
+	if link != "" {
+		return fmt.Errorf("the output would pass through %s, a link inside the dataset; choose a folder with --out", link)
+	}
+	return nil
 }
 
 // run runs the pipeline, and returns its report as it should look on the stream.
@@ -70,26 +136,37 @@ func (a *app) run(ctx context.Context, f *runFlags, stream io.Writer) (report.Vi
 	if err != nil {
 		return report.View{}, err
 	}
+	a.nameInFixes(result.Findings)
+	for _, task := range result.Tasks {
+		a.nameInFixes(task.Findings)
+	}
 	view := a.view(f, stream)
 	view.Report = result
-	if a.name != "gym" {
-		for _, task := range append([]prepare.Task{{Findings: result.Findings}}, result.Tasks...) {
-			for i := range task.Findings {
-				task.Findings[i].Fix = a.named(task.Findings[i].Fix)
-			}
-		}
-	}
 	return view, nil
+}
+
+// nameInFixes spells the commands that fixes suggest with the program's name.
+func (a *app) nameInFixes(findings []prepare.Finding) {
+	for i := range findings {
+		findings[i].Fix = a.named(findings[i].Fix)
+	}
 }
 
 func (a *app) view(f *runFlags, stream io.Writer) report.View {
 	workDir, _ := taskfs.Real(".") // without it, paths are shown whole
 	return report.View{
-		WorkDir: workDir, Program: a.name, Version: a.Version, Arguments: finding.Printable(shellWord(f.Target)),
-		Verbose: f.verbose, Strict: f.strict, Colour: a.env["NO_COLOR"] == "" && isTerminal(stream, a.env),
+		WorkDir:   workDir,
+		Program:   a.name,
+		Version:   a.Version,
+		Arguments: shellWord(f.Target),
+		Verbose:   f.verbose,
+		Strict:    f.strict,
+		Colour:    a.env["NO_COLOR"] == "" && isTerminal(stream, a.env),
+		Width:     widthOf(stream, a.env),
 	}
 }
 
+// recordsAt returns the line that points to the dataset's records, if it has any.
 func recordsAt(view report.View) []string {
 	var paths []string
 	for _, name := range []string{remote.RecordFile, build.RecordFile} {
@@ -110,11 +187,10 @@ func statusOf(view report.View, excused ...*finding.Rule) error {
 		if view.Fails(f) {
 			return exitSkipped
 		}
-		isExcused := f.Known
-		for _, rule := range excused {
-			isExcused = isExcused || f.Rule == rule.ID
+		if f.Severity != prepare.SeverityUnchecked || f.Known {
+			continue
 		}
-		if f.Severity == prepare.SeverityUnchecked && !isExcused {
+		if !slices.ContainsFunc(excused, func(rule *finding.Rule) bool { return rule.ID == f.Rule }) {
 			status = exitUnchecked
 		}
 	}
@@ -123,10 +199,22 @@ func statusOf(view report.View, excused ...*finding.Rule) error {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// shellWord quotes a word for a command that the user may paste.
+// shellWord quotes a word for a command that the user may paste. The result is always safe to print.
 func shellWord(word string) string {
-	if plainWord.MatchString(word) {
+	switch {
+	case plainWord.MatchString(word):
 		return word
+	case finding.Printable(word) == word:
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	// Between $' and ', bash and zsh turn each escape back into its byte.
+	var quoted strings.Builder
+	for _, b := range []byte(word) {
+		if plainWord.Match([]byte{b}) {
+			quoted.WriteByte(b)
+		} else {
+			fmt.Fprintf(&quoted, `\x%02x`, b)
+		}
+	}
+	return "$'" + quoted.String() + "'"
 }

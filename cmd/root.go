@@ -105,7 +105,8 @@ func (a *app) newRootCommand() *cobra.Command {
 
 A task that is ready passes every check that Gym makes before its sandboxes
 start. Every other task gets all its reasons, with file, line and fix.
-This program starts no sandbox and runs no solution.
+The tasks' files are always checked. --inspect also looks inside their images,
+and --trial runs them: with the reference solution, and with nothing done.
 
 ` + exitCodes,
 		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml
@@ -137,6 +138,7 @@ This program starts no sandbox and runs no solution.
 		),
 		a.newRulesCommand(),
 	)
+	a.completeTaskFlags(root)
 	return root
 }
 

@@ -1,0 +1,66 @@
+package cmd
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/glob"
+)
+
+// completeTaskFlags lets the shell complete task ids, in every command below root that selects tasks.
+func (a *app) completeTaskFlags(root *cobra.Command) {
+	for _, command := range commandsBelow(root) {
+		for _, name := range []string{"only-tasks", "exclude-tasks"} {
+			if command.Flags().Lookup(name) != nil {
+				_ = command.RegisterFlagCompletionFunc(name, a.completeTaskIDs) // the flag exists, and has none yet
+			}
+		}
+	}
+}
+
+// completeTaskIDs offers the ids of the target's tasks for the last item of a comma-separated list.
+func (a *app) completeTaskIDs(_ *cobra.Command, words []string, typed string) ([]string, cobra.ShellCompDirective) {
+	target := "."
+	i := slices.IndexFunc(words, func(word string) bool { return !deployment.IsOverride(word) })
+	if i >= 0 {
+		target, _ = a.env.ExpandHome(words[i])
+	}
+	found, err := dataset.Discover(target)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	earlier := typed[:strings.LastIndexByte(typed, ',')+1]
+	var offers []string
+	for _, task := range found.Entries {
+		offer := earlier + glob.Escape(task.ID)
+		if strings.HasPrefix(offer, typed) && isSafeToOffer(task.ID) {
+			offers = append(offers, offer)
+		}
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
+}
+
+// isSafeToOffer reports whether an id can go in a list, and means nothing to a shell.
+// Completion scripts evaluate what they are offered, and the dataset chooses its ids.
+func isSafeToOffer(id string) bool {
+	return finding.Printable(id) == id && !strings.ContainsAny(id, ",$`\\\"'!&|;<>(){}~#")
+}
+
+// completeUnparsed completes a flag's value for a command that parses its own flags, where cobra does not.
+func completeUnparsed(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	name, value, joined := strings.Cut(typed, "=")
+	if !joined && len(args) > 0 {
+		name = args[len(args)-1]
+		value = typed
+	}
+	complete, found := command.GetFlagCompletionFunc(strings.TrimPrefix(name, "--"))
+	if !found || !strings.HasPrefix(name, "--") {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	return complete(command, splitCommandLine(command.Flags(), args).words, value)
+}

@@ -1,0 +1,84 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// This file decides whether an evaluation may go on, and with which tasks.
+
+// isEvaluated reports whether a task goes to Gym: it is ready, or all that
+// is open about it is what --inspect or --trial can never judge here.
+func isEvaluated(task prepare.Task) bool {
+	return !slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
+		return f.Severity == prepare.SeverityError || f.Severity == prepare.SeverityUnchecked && !isUnjudgeable(f)
+	})
+}
+
+func isUnjudgeable(f prepare.Finding) bool { return f.Cause == string(finding.Unjudgeable) }
+
+// awaitsAnswer reports whether a task is left out only for want of an answer that a later run may get.
+// An image that --offline kept us from reading counts, as its task may be sound too.
+func awaitsAnswer(task prepare.Task) bool {
+	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
+		return f.Cause == string(finding.Outage) || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
+	})
+}
+
+// refusesDataset reports whether a report has an error for which Gym would run none of the tasks.
+func refusesDataset(view report.View) bool {
+	for task, f := range view.All {
+		if f.Severity == prepare.SeverityError && (task == "" || f.Rule == finding.DatasetDigest.ID) {
+			return true
+		}
+	}
+	return false
+}
+
+// gate returns the number of tasks that go to Gym, or why the evaluation must not go on.
+func (a *app) gate(view report.View, skipUnloadable bool) (int, error) {
+	var evaluated, unjudged, awaiting int
+	warned := slices.ContainsFunc(view.Findings, view.Fails)
+	for _, task := range view.Tasks {
+		switch {
+		case awaitsAnswer(task):
+			awaiting++
+		case isEvaluated(task):
+			evaluated++
+			warned = warned || slices.ContainsFunc(task.Findings, view.Fails)
+			if task.Status != prepare.Ready {
+				unjudged++
+			}
+		}
+	}
+	leftOut := len(view.Tasks) - evaluated
+	switch {
+	case leftOut > 0 && !skipUnloadable:
+		remedy := "correct that, or pass --skip-unloadable to go on with the rest"
+		if awaiting == leftOut {
+			remedy = "run again with the registries, builder, engine or cluster in reach; --skip-unloadable does not cover an outage"
+		}
+		return 0, fmt.Errorf("%s of %d would be left out; %s", finding.Count(leftOut, "task"), len(view.Tasks), remedy)
+	case awaiting > 0:
+		a.sayError(fmt.Errorf("for %s, a registry, builder, engine or cluster gave no answer, and that must not change "+
+			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", finding.Count(awaiting, "task")))
+		return 0, exitUnchecked
+	case refusesDataset(view):
+		return 0, errors.New("leaving tasks out does not help: Gym refuses this dataset as a whole")
+	case evaluated == 0:
+		return 0, errors.New("no task is ready")
+	case warned:
+		a.sayError(errors.New("there are warnings, and --strict is set"))
+		return 0, exitSkipped
+	}
+	if unjudged > 0 {
+		a.console.say(fmt.Sprintf("The evaluation keeps %s that --inspect or --trial cannot judge here.",
+			finding.Count(unjudged, "task")))
+	}
+	return evaluated, nil
+}

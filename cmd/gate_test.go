@@ -1,0 +1,129 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// taskOfKind returns a task whose id says what it has: nothing, or findings such as "error" and "outage".
+func taskOfKind(id string) prepare.Task {
+	task := prepare.Task{ID: id, Status: prepare.Ready}
+	for kind := range strings.SplitSeq(id, "+") {
+		f := prepare.Finding{Severity: prepare.SeverityUnchecked, Cause: kind}
+		switch kind {
+		case "ready":
+			continue
+		case "error", "warning":
+			f = prepare.Finding{Severity: prepare.Severity(kind)}
+		case "offline":
+			f.Rule = "image-unreachable"
+			f.Cause = "not-asked"
+		}
+		if f.Severity == prepare.SeverityError {
+			task.Status = prepare.Skipped
+		} else if f.Severity == prepare.SeverityUnchecked && task.Status == prepare.Ready {
+			task.Status = prepare.Unchecked
+		}
+		task.Findings = append(task.Findings, f)
+	}
+	return task
+}
+
+func TestGate(t *testing.T) {
+	for _, c := range []struct {
+		tasks          string
+		skip, strict   bool
+		status         exitStatus
+		excluded, said string
+	}{
+		{tasks: "ready warning"},
+		{tasks: "ready error", status: 2, said: "pass --skip-unloadable"},
+		{tasks: "ready outage", status: 2, said: "does not cover an outage"},
+		{tasks: "ready unjudgeable", said: "keeps 1 task"},
+		{tasks: "unjudgeable", said: "keeps 1 task"},
+		{tasks: "ready error not-asked", skip: true, excluded: "error,not-asked"},
+		{tasks: "ready error+outage", skip: true, excluded: "error+outage"},
+		{tasks: "ready unjudgeable+not-asked", skip: true, excluded: "unjudgeable+not-asked"},
+		{tasks: "ready outage", skip: true, status: 3},
+		{tasks: "ready offline", skip: true, status: 3},
+		{tasks: "ready unjudgeable+outage", skip: true, status: 3},
+		{tasks: "error outage", skip: true, status: 3},
+		{tasks: "error", skip: true, status: 2, said: "no task is ready"},
+		{tasks: "unjudgeable+warning", strict: true, status: 1},
+		{tasks: "ready error+warning", skip: true, strict: true, excluded: "error+warning"},
+	} {
+		view := report.View{Report: &prepare.Report{}, Strict: c.strict}
+		for id := range strings.FieldsSeq(c.tasks) {
+			view.Tasks = append(view.Tasks, taskOfKind(id))
+		}
+		var stderr strings.Builder
+		a := &app{name: "gym", console: newConsole(&stderr, nil)}
+		_, err := a.gate(view, c.skip)
+		status, settled := errors.AsType[exitStatus](err)
+		if err != nil && !settled {
+			status = exitFatal
+			a.sayError(err)
+		}
+		if status != c.status || !strings.Contains(stderr.String(), c.said) {
+			t.Errorf("%+v: exit %d: %s", c, status, &stderr)
+		}
+		flags, _ := selectionFlags(&runFlags{}, view.Tasks)
+		excluded := strings.TrimPrefix(strings.Join(flags, " "), "--exclude-tasks ")
+		if status == 0 && excluded != c.excluded {
+			t.Errorf("%+v: Gym is given %q", c, flags)
+		}
+	}
+}
+
+func TestGymIsToldEachChangedTask(t *testing.T) {
+	f := &runFlags{Options: prepare.Options{ChangedSince: "main", OnlyTasks: []string{"*"}}}
+	flags, err := selectionFlags(f, []prepare.Task{taskOfKind("ready"), taskOfKind("error")})
+	if want := []string{"--only-tasks", "ready", "--exclude-tasks", "error"}; err != nil || !slices.Equal(flags, want) {
+		t.Errorf("got %q, %v", flags, err)
+	}
+}
+
+func TestALongCommandGoesToAFile(t *testing.T) {
+	var stdout strings.Builder
+	a := &app{Process: Process{Stdout: &stdout}}
+	output := report.Output{Dir: t.TempDir()}
+	command := "gym " + shownCommand([]string{"+api_key=hunter2", "--exclude-tasks", strings.Repeat("a-task,", 500)})
+	if err := a.showNextCommand(&evalFlags{runFlags: runFlags{format: "text"}}, output, command); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(output.Dir, report.CommandFile)
+	written, _ := os.ReadFile(path)
+	if string(written) != command+"\n" || strings.Contains(string(written), "hunter2") {
+		t.Errorf("the file holds %.80q", written)
+	}
+	said := stdout.String()
+	if strings.Contains(said, "a-task") || !strings.Contains(said, fmt.Sprintf("bash %s\n", path)) || !strings.Contains(said, hiddenValue) {
+		t.Errorf("the screen shows %.400q", said)
+	}
+	if err := output.Clear(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(path); err == nil {
+		t.Error("the next run leaves the old command in place")
+	}
+}
+
+func TestShellWord(t *testing.T) {
+	for word, want := range map[string]string{
+		"a/b.c":       "a/b.c",
+		"it's é":      `'it'\''s é'`,
+		"caf\xe9 '\n": `$'caf\xe9\x20\x27\x0a'`,
+	} {
+		if got := shellWord(word); got != want {
+			t.Errorf("%q gives %s, want %s", word, got, want)
+		}
+	}
+}
