@@ -20,22 +20,27 @@ func (c *checker) checkNoReward(s step) {
 	if verifier.Partial || slices.ContainsFunc(verifier.Calls, writesReward) || slices.ContainsFunc(verifier.Calls, mayWriteReward) {
 		return
 	}
-	runsUnknown := slices.ContainsFunc(verifier.Calls, func(call code.Call) bool { return !isKnown(verifier, call) })
-	if runsUnknown || c.filesMayWriteReward(verifier) || c.getsRewardElsewhere(s) {
+	if c.filesMayWriteReward(verifier) || c.getsRewardElsewhere(s) {
 		return
 	}
-	const fix = "write the score to " + rewardText + ", as in: echo 1 > " + rewardText
-	for _, call := range verifier.Calls {
-		for _, file := range call.Files {
-			if name := strings.ToLower(path.Base(file.Text)); file.Use.Writes() && (strings.HasPrefix(name, "reward") || strings.HasPrefix(name, "score")) {
-				c.Add(finding.VerifierNoReward, call.Script.At(file.Pos), "the verifier writes %s, which Gym does not read, and no reward", file.Word).
-					Fix("write the score to %s", rewardText)
-				return
-			}
+	// A script that ends by writing its reward to the wrong place does not expect an earlier program to have written one.
+	for _, call := range slices.Backward(verifier.Calls) {
+		if !isKnown(verifier, call) {
+			return
+		}
+		if i := slices.IndexFunc(call.Files, isMisplacedReward); i >= 0 {
+			file := call.Files[i]
+			c.Add(finding.VerifierNoReward, call.Script.At(file.Pos), "the verifier writes no reward, since Gym does not read %s", file.Word).
+				Fix("write the score to %s", rewardText)
+			return
 		}
 	}
 	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}), "nothing that test.sh runs writes a reward, and Gym ignores its exit status").
-		Fix(fix)
+		Fix("write the score as in: echo 1 > %s", rewardText)
+}
+
+func isMisplacedReward(file script.File) bool {
+	return file.Use.Writes() && strings.HasPrefix(strings.ToLower(path.Base(file.Text)), "reward")
 }
 
 // mayWriteReward reports whether a call's own words leave it open that it writes a reward.
@@ -99,7 +104,7 @@ func isKnown(verifier *code.Program, call code.Call) bool {
 		return true
 	case call.Module() != "":
 		return isListed(commonPrograms, call.Module())
-	case strings.HasPrefix(call.Program(), "python"):
+	case call.IsPython():
 		// Its code is an argument or its input, in which mayWriteReward has looked.
 		return !strings.Contains(call.Input, "/tests") && !strings.Contains(call.Input, "subprocess")
 	}

@@ -42,7 +42,7 @@ func writesReward(call code.Call) bool {
 			return file.Use.Writes()
 		}
 	}
-	if call.Kind != script.External || call.Program() == "rm" {
+	if call.Kind != script.External || isListed("chmod chown dirname ls rm stat", call.Program()) {
 		return false
 	}
 	return isReward(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool { return isReward(arg.Text) })

@@ -16,6 +16,7 @@ func TestVerifierNoReward(t *testing.T) {
 		{"only an exit status", pytest, "test.sh"},
 		{"only in a comment", test("# "+writeReward, "mkdir -p /logs/verifier", "exit 0"), "test.sh"},
 		{"other folder", test("true", "echo 1 > /logs/reward.txt"), "test.sh:2"},
+		{"other folder, after an unknown program", test("grade-task > /tmp/a", "cp /tmp/a /logs/reward.json"), "test.sh:2"},
 		{"other name", test("echo 1 | tee /logs/verifier/rewards.txt"), "test.sh:1"},
 		{"working directory", test("echo 1 > reward.txt"), "test.sh:1"},
 		{"Python writes another file", python("import json", `json.dump({"reward": 1}, open("/logs/verifier/result.json", "w"))`), "test.sh"},
@@ -33,6 +34,8 @@ func TestVerifierNoReward(t *testing.T) {
 		{"a library of the image", python("import grader", "grader.main()"), silent},
 		{"a program of the image", test("grade-task"), silent},
 		{"a file of the image", test("python3 /opt/grade.py"), silent},
+		{"a program named like Python", test("python_default /opt/grade.py"), silent},
+		{"handed on by an unknown program", test("echo 1 > /tmp/reward.txt", "publish"), silent},
 		{"a module of the image", test("python3 -m grader"), silent},
 		{"another language", merged(test("bun run /tests/a.ts"), file("tests/a.ts", "write('/logs/verifier/reward.txt')")), silent},
 	})
@@ -44,6 +47,7 @@ func TestVerifierErrexit(t *testing.T) {
 		{"direct", test("set -e", "pytest", decide), "test.sh:2"},
 		{"through variables", test("set -euo pipefail", "pytest | tee log", "s=${PIPESTATUS[0]}", `[ $s = 0 ] && r=1 || r=0`, "echo $r > /logs/verifier/reward.txt"), "test.sh:2"},
 		{"the whole if is redirected", test("set -e", "pytest", "if [ $? = 0 ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"), "test.sh:2"},
+		{"making its folder writes no default", test("set -e", "mkdir -p $(dirname /logs/verifier/reward.txt)", "pytest", decide), "test.sh:3"},
 		{"in a function", test("set -o errexit", "main() {", "pytest", decide, "}", "main"), "test.sh:3"},
 		{"an early exit writes no default", test("set -e", "[ -f /app/a ] || { "+writeReward+"; exit; }", "pytest", decide), "test.sh:3"},
 

@@ -56,6 +56,9 @@ func isPython(program string) bool {
 	return ok && strings.Trim(version, "0123456789.") == ""
 }
 
+// IsPython reports whether the call starts the Python interpreter.
+func (c *Call) IsPython() bool { return isPython(c.Program()) }
+
 // Module returns the module that a call runs with python -m, or "".
 func (c *Call) Module() string {
 	name, _ := c.module()
