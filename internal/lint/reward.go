@@ -38,7 +38,7 @@ func writesReward(call code.Call) bool {
 		return strings.Contains(text, rewardText) || strings.Contains(text, rewardJSON)
 	}
 	for file := range call.AbsFiles() {
-		if isReward(file.Text) {
+		if strings.Contains(file.Text, "/reward.") && (mayBe(file.Text, rewardText) || mayBe(file.Text, rewardJSON)) {
 			return file.Use.Writes()
 		}
 	}

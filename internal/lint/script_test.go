@@ -22,6 +22,7 @@ func TestScriptSyntax(t *testing.T) {
 		{"Python that is run", graded("a = 1", open), "grade.py:2"},
 		{"Python that is imported", merged(graded("import helper"), file("tests/helper.py", open)), "helper.py:1"},
 		{"Python that is collected", merged(rewarded("pytest /tests"), file("tests/test_a.py", open), file("tests/conftest.py", open)), "conftest.py:1 test_a.py:1"},
+		{"the package of a test", merged(rewarded("pytest /tests/test_a.py"), file("tests/test_a.py", ""), file("tests/__init__.py", open)), "__init__.py:1"},
 
 		{"bash under an sh #! line", rewarded("#!/bin/sh", "a=(1 2)"), silent},
 		{"sh may be bash", dockerfile("RUN cat <(echo a)"), silent},

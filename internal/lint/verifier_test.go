@@ -48,6 +48,7 @@ func TestVerifierErrexit(t *testing.T) {
 		{"through variables", test("set -euo pipefail", "pytest | tee log", "s=${PIPESTATUS[0]}", `[ $s = 0 ] && r=1 || r=0`, "echo $r > /logs/verifier/reward.txt"), "test.sh:2"},
 		{"the whole if is redirected", test("set -e", "pytest", "if [ $? = 0 ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"), "test.sh:2"},
 		{"making its folder writes no default", test("set -e", "mkdir -p $(dirname /logs/verifier/reward.txt)", "pytest", decide), "test.sh:3"},
+		{"a folder that is not known", test("set -e", "pytest", `echo $(($? == 0)) > "$LOGS/reward.txt"`), "test.sh:2"},
 		{"in a function", test("set -o errexit", "main() {", "pytest", decide, "}", "main"), "test.sh:3"},
 		{"an early exit writes no default", test("set -e", "[ -f /app/a ] || { "+writeReward+"; exit; }", "pytest", decide), "test.sh:3"},
 

@@ -209,14 +209,16 @@ func (p *Program) interpreter(rel string) script.Use {
 func (p *Program) collect(sandboxPath string, kind taskfs.Kind, origin Python) {
 	switch {
 	case kind == taskfs.File && strings.HasSuffix(sandboxPath, ".py"):
-		p.addPython(path.Dir(sandboxPath)+"/conftest.py", origin)
+		dir, _ := path.Split(sandboxPath)
+		p.addPython(dir+"__init__.py", origin)
+		p.addPython(dir+"conftest.py", origin)
 		p.addPython(sandboxPath, origin)
 	case kind == taskfs.Dir && !p.collected(sandboxPath):
 		// Settings can keep pytest out of a folder below, so only the folder's own files are sure.
 		for _, file := range p.FilesBelow(sandboxPath) {
 			dir, name := path.Split(file)
 			isTest := strings.HasPrefix(name, "test_") && strings.HasSuffix(name, ".py") || strings.HasSuffix(name, "_test.py")
-			if dir == sandboxPath+"/" && (isTest || name == "conftest.py") {
+			if dir == sandboxPath+"/" && (isTest || name == "conftest.py" || name == "__init__.py") {
 				p.addPython(file, origin)
 			}
 		}
