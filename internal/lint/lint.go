@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"iter"
 	"path"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -138,5 +139,6 @@ func (c *checker) origin(build Build, layout *dockerfile.Layout, imagePath strin
 
 // within reports whether a clean path is dir or lies below it.
 func within(dir, name string) bool {
-	return len(name) >= len(dir) && name[:len(dir)] == dir && (len(name) == len(dir) || name[len(dir)] == '/')
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && dir != "" && (rest == "" || rest[0] == '/')
 }

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -17,14 +16,15 @@ import (
 // checkNoReward reports a verifier if all that it runs is known, and none of it could write a reward.
 func (c *checker) checkNoReward(s step) {
 	verifier := &s.code.Verifier
-	if verifier.Partial || slices.ContainsFunc(verifier.Calls, writesReward) || slices.ContainsFunc(verifier.Calls, mayWriteReward) {
+	if verifier.Partial || slices.ContainsFunc(verifier.Calls, writesReward) {
 		return
 	}
-	if c.filesMayWriteReward(verifier) || c.getsRewardElsewhere(s) {
+	calls := withoutInstallers(verifier.Calls)
+	if slices.ContainsFunc(calls, mayWriteReward) || c.filesNameReward(verifier) || c.getsRewardElsewhere(s) {
 		return
 	}
 	// A script that ends by writing its reward to the wrong place does not expect an earlier program to have written one.
-	for _, call := range slices.Backward(verifier.Calls) {
+	for _, call := range slices.Backward(calls) {
 		if !isKnown(verifier, call) {
 			return
 		}
@@ -35,8 +35,24 @@ func (c *checker) checkNoReward(s step) {
 			return
 		}
 	}
+	if importsUnknown(verifier) {
+		return
+	}
 	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}), "nothing that test.sh runs writes a reward, and Gym ignores its exit status").
 		Fix("write the score as in: echo 1 > %s", rewardText)
+}
+
+// withoutInstallers leaves out the shells into which the installer of a common tool is piped.
+func withoutInstallers(calls []code.Call) []code.Call {
+	isInstallerHost := func(host string) bool { return isListed("astral.sh bun.sh deb.nodesource.com sh.rustup.rs", host) }
+	var kept []code.Call
+	for i, call := range calls {
+		isInstaller := i > 0 && call.Effects.Has(script.Installs) && slices.ContainsFunc(calls[i-1].Hosts(), isInstallerHost)
+		if !isInstaller {
+			kept = append(kept, call)
+		}
+	}
+	return kept
 }
 
 func isMisplacedReward(file script.File) bool {
@@ -50,11 +66,11 @@ func mayWriteReward(call code.Call) bool {
 			return true
 		}
 	}
-	if call.Kind == script.Builtin || call.Kind == script.Function || call.Program() == "mkdir" || call.Program() == "chmod" {
+	if call.Kind == script.Builtin || call.Kind == script.Function || onlyHandlesNames(call) {
 		return false
 	}
-	return call.Kind == script.Dynamic || namesReward.MatchString(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool {
-		return !isWrittenArg(call, arg) && (namesReward.MatchString(arg.Text) || path.Clean(arg.Text) == episode.VerifierLogsDir)
+	return call.Kind == script.Dynamic || namesReward(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+		return !isWrittenArg(call, arg) && (namesReward(arg.Text) || path.Clean(arg.Text) == episode.VerifierLogsDir)
 	})
 }
 
@@ -71,8 +87,15 @@ func mayBeReward(call code.Call, file script.File) bool {
 	return mayBe(name, rewardText) || mayBe(name, rewardJSON) || within(name, episode.VerifierLogsDir)
 }
 
-// namesReward matches the ways in which code spells the reward's file, and the libraries that write it.
-var namesReward = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))|import.*reward|reward.* import`)
+// namesReward reports whether code may be about the reward's file.
+func namesReward(text string) bool {
+	return strings.Contains(strings.ToLower(text), "reward") && rewardName.MatchString(wrongFolder.ReplaceAllString(text, ""))
+}
+
+var wrongFolder = regexp.MustCompile(`/logs/reward\.(txt|json)`)
+
+// rewardName matches the ways in which code spells the reward's file, and the libraries that write it.
+var rewardName = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))|import.*reward|reward.* import`)
 
 // commonPrograms never write a reward unless they are told to.
 const commonPrograms = ` apk apt apt-get awk base64 basename bash bc cargo cat chmod chown cmp comm cp curl cut date diff dirname dnf
@@ -85,7 +108,15 @@ const commonModules = ` __future__ argparse ast base64 collections contextlib co
  functools glob hashlib http io itertools json logging math numpy os pandas pathlib pickle pytest random re requests shutil
  socket sqlite3 statistics string struct subprocess sys tempfile textwrap time tomllib traceback typing unittest urllib xml yaml `
 
-func isListed(list, name string) bool { return slices.Contains(strings.Fields(list), name) }
+// isListed reports whether a list of words has a name.
+func isListed(list, name string) bool {
+	for word := range strings.FieldsSeq(list) {
+		if word == name {
+			return true
+		}
+	}
+	return false
+}
 
 // isKnown reports whether a call runs only common programs and code that the task ships.
 func isKnown(verifier *code.Program, call code.Call) bool {
@@ -116,8 +147,8 @@ func isToolSetup(file script.File) bool {
 	return file.Use == script.Include && (strings.HasSuffix(file.Text, "/env") || strings.HasSuffix(file.Text, "/activate"))
 }
 
-// filesMayWriteReward reports whether a file below /tests may write the reward, if the verifier runs any but shell scripts.
-func (c *checker) filesMayWriteReward(verifier *code.Program) bool {
+// importsUnknown reports whether the verifier's Python imports a module that is neither common nor shipped.
+func importsUnknown(verifier *code.Program) bool {
 	for _, file := range verifier.Python {
 		for _, each := range file.Imports {
 			top, _, _ := strings.Cut(each.Module, ".")
@@ -127,6 +158,11 @@ func (c *checker) filesMayWriteReward(verifier *code.Program) bool {
 			}
 		}
 	}
+	return false
+}
+
+// filesNameReward reports whether a file below /tests names the reward, if the verifier runs any but shell scripts.
+func (c *checker) filesNameReward(verifier *code.Program) bool {
 	runsOtherCode := len(verifier.Python) > 0 || slices.ContainsFunc(verifier.Calls, func(call code.Call) bool {
 		return call.Kind == script.External && !isListed(textTools, call.Program())
 	})
@@ -138,7 +174,7 @@ func (c *checker) filesMayWriteReward(verifier *code.Program) bool {
 		if slices.ContainsFunc(verifier.Scripts, func(s *code.Script) bool { return s.Path == rel }) {
 			continue
 		}
-		if text := c.read(rel); bytes.Contains(bytes.ToLower(text), []byte("reward")) && namesReward.Match(text) {
+		if namesReward(string(c.read(rel))) {
 			return true
 		}
 	}
@@ -150,7 +186,7 @@ const textTools = "cat chmod cmp diff grep head jq ls mkdir tail tee wc"
 
 // getsRewardElsewhere reports whether the reward may not come from the test.sh that the task ships.
 func (c *checker) getsRewardElsewhere(s step) bool {
-	if slices.ContainsFunc(s.Verifier.Inputs, namesReward.MatchString) {
+	if slices.ContainsFunc(s.Verifier.Inputs, namesReward) {
 		return true
 	}
 	if image := c.verifierImage(s); image != nil {

@@ -37,15 +37,24 @@ func writesReward(call code.Call) bool {
 	isReward := func(text string) bool {
 		return strings.Contains(text, rewardText) || strings.Contains(text, rewardJSON)
 	}
-	for file := range call.AbsFiles() {
-		if strings.Contains(file.Text, "/reward.") && (mayBe(file.Text, rewardText) || mayBe(file.Text, rewardJSON)) {
+	for _, file := range call.Files {
+		if strings.Contains(file.Text, "reward.") && mayBeReward(call, file) {
 			return file.Use.Writes()
 		}
 	}
-	if call.Kind != script.External || isListed("chmod chown dirname ls rm stat", call.Program()) {
+	if call.Kind != script.External || onlyHandlesNames(call) {
 		return false
 	}
 	return isReward(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool { return isReward(arg.Text) })
+}
+
+// onlyHandlesNames reports whether a call puts no content into the files that it is given.
+func onlyHandlesNames(call code.Call) bool {
+	switch call.Program() {
+	case "chmod", "chown", "dirname", "ls", "mkdir", "rm", "stat":
+		return true
+	}
+	return false
 }
 
 func (c *checker) checkErrexit(verifier *code.Program) {

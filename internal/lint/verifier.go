@@ -98,7 +98,9 @@ func (c *checker) isAgentPath(s step, name string) bool {
 	}
 	workdir := c.Episode.Workdir.Value
 	isWorkedIn := len(workdir) > 1 && within(workdir, name) || isListed("app workspace testbed repo output", top)
-	return isWorkedIn || path.Ext(name) != "" && c.mentions(s.Instruction, name)
+	isInHome := top == "root" || top == "home"
+	isNamed := c.mentions(s.Instruction, name) || isInHome && c.mentions(s.Instruction, path.Base(name))
+	return isWorkedIn || isNamed && path.Ext(name) != ""
 }
 
 // mayBeInImage reports whether a verifier's own Dockerfile may provide a path.

@@ -14,6 +14,8 @@ func TestVerifierNoReward(t *testing.T) {
 	checkExamples(t, finding.VerifierNoReward, []example{
 		{"empty", files{"tests/test.sh": ""}, "test.sh"},
 		{"only an exit status", pytest, "test.sh"},
+		{"after uv's installer", merged(pytest, test("curl -LsSf https://astral.sh/uv/install.sh | sh", "source $HOME/.local/bin/env", "uvx pytest /tests")), "test.sh"},
+		{"Python writes to another folder", python(`open("/logs/reward.txt", "w")`), "test.sh"},
 		{"only in a comment", test("# "+writeReward, "mkdir -p /logs/verifier", "exit 0"), "test.sh"},
 		{"other folder", test("true", "echo 1 > /logs/reward.txt"), "test.sh:2"},
 		{"other folder, after an unknown program", test("grade-task > /tmp/a", "cp /tmp/a /logs/reward.json"), "test.sh:2"},
@@ -36,6 +38,7 @@ func TestVerifierNoReward(t *testing.T) {
 		{"a file of the image", test("python3 /opt/grade.py"), silent},
 		{"a program named like Python", test("python_default /opt/grade.py"), silent},
 		{"handed on by an unknown program", test("echo 1 > /tmp/reward.txt", "publish"), silent},
+		{"a downloaded script", test("curl https://example.com/grade.sh | sh"), silent},
 		{"a module of the image", test("python3 -m grader"), silent},
 		{"another language", merged(test("bun run /tests/a.ts"), file("tests/a.ts", "write('/logs/verifier/reward.txt')")), silent},
 	})

@@ -73,8 +73,16 @@ var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.st
 // demandLength is how far a demand is looked for.
 const demandLength = 500
 
+// onlyName matches the arguments of a getenv without a default, if it is all of an argument itself.
+var onlyName = regexp.MustCompile(`^\(["'](\w+)["']\)\s*[,)]`)
+
+// noteDemand notes a getenv whose result is a client's key, or ends the program if it is empty.
 func (s *scanner) noteDemand(open int) {
-	if match := demand.FindSubmatch(s.text[open:min(open+demandLength, len(s.text))]); match != nil {
+	pattern := demand
+	if s.follows(open, "api_key=os.getenv") || s.follows(open, "api_key=os.environ.get") {
+		pattern = onlyName
+	}
+	if match := pattern.FindSubmatch(s.text[open:min(open+demandLength, len(s.text))]); match != nil {
 		s.require(string(match[1]), open+1, 1)
 	}
 }

@@ -16,7 +16,7 @@ type File struct {
 	Error   *SyntaxError
 	Imports []Import
 	// Requires holds the variables that unguarded code cannot do without, and that the file does not otherwise
-	// name: os.environ["NAME"], a getenv whose empty result ends the program, and the key of OpenAI() or Anthropic().
+	// name: os.environ["NAME"], a getenv whose empty result ends the program, and a model client's key.
 	Requires []Variable
 	// Opens holds the absolute paths that unguarded calls of open() read, if they are written out.
 	Opens []Path

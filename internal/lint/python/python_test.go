@@ -99,6 +99,8 @@ func TestRequiredVariables(t *testing.T) {
 		"def f():\n    return Client(key=os.environ[\"KEY\"])":    1,
 		"k = os.getenv('KEY')\nif not k:\n    sys.exit('no key')": 1,
 		"k = os.getenv('KEY')\nif not k:\n    k = other()":        0,
+		"c = Client(api_key=os.getenv('KEY'))":                    1,
+		"c = Client(api_key=os.getenv('KEY') or other)":           0,
 		"c = anthropic.Anthropic()":                               1,
 		"c = OpenAI(api_key=k); d = FakeOpenAI()":                 0,
 		"os.environ['KEY'] = 'a'\nos.environ['KEY']":              0,

@@ -28,7 +28,10 @@ func (w *walker) builtin(index int, s scope) {
 		w.setOptions(call.Args)
 	case "cd", "pushd", "popd":
 		w.changeDir(operands(call.Args))
-	case "exit", "return", "continue", "break":
+	case "return", "continue", "break":
+		w.afterJump |= s.guards & (AfterFileTest | AfterProbe)
+		w.mayHaveSucceeded = true
+	case "exit":
 		failed := len(call.Args) == 1 && !call.Args[0].Unsure && call.Args[0].Text != "0"
 		w.exit(!failed, s)
 	case "[", "test":

@@ -113,7 +113,7 @@ func (w *walker) record(call Call, s scope) int {
 	_, changedPath := w.variables.values["PATH"]
 	call.OwnPath = call.OwnPath || changedPath
 	call.Dir = w.dir
-	call.Guards = s.guards | w.afterExit
+	call.Guards = s.guards | w.afterExit | w.afterJump
 	call.OtherUser = s.otherUser
 	call.LostStatus = s.lost
 	call.Vital = !w.mayHaveSucceeded && (s.decisive || s.isSureToRun() && w.stopsOnFailure(s))

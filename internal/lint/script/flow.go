@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -59,19 +60,29 @@ func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
 }
 
 func (w *walker) forClause(clause *syntax.ForClause, s scope) {
-	s.sharedOutput = true
-	if loop, ok := clause.Loop.(*syntax.WordIter); ok {
-		// A loop over a pattern or a listing runs only for the files that there are.
-		for _, item := range w.expandAll(loop.Items, s) {
-			if item.Unsure {
-				s.guards |= AfterFileTest
+	words, ok := clause.Loop.(*syntax.WordIter)
+	if !ok {
+		w.search(clause.Loop, s)
+		w.loop(clause.Do, s)
+		return
+	}
+	// A loop over a pattern or a listing runs only for the files that there are.
+	s = w.condition(s, func(s scope) {
+		for _, item := range w.expandAll(words.Items, s) {
+			if item.Unsure && strings.ContainsAny(item.Text, "*?[") {
+				w.tests |= AfterFileTest
 			}
 		}
-		w.variables.set(loop.Name.Value, unknown)
-	} else {
-		w.search(clause.Loop, s)
-	}
-	w.branch(clause.Do, s)
+	})
+	w.variables.set(words.Name.Value, unknown)
+	w.loop(clause.Do, s)
+}
+
+func (w *walker) loop(body []*syntax.Stmt, s scope) {
+	afterJump := w.afterJump
+	s.sharedOutput = true
+	w.branch(body, s)
+	w.afterJump = afterJump
 }
 
 func (w *walker) binary(command *syntax.BinaryCmd, s scope) {
@@ -214,7 +225,9 @@ func (w *walker) callFunction(f *function, args []Word, s scope) {
 	w.pinned = f.pinned
 	s.args = append([]Word{}, args...)
 	locals := len(w.variables.locals)
+	afterJump := w.afterJump
 	w.statement(f.body, s)
+	w.afterJump = afterJump
 	w.variables.dropLocals(locals)
 	w.pinned = pinned
 	f.running = false
@@ -225,6 +238,7 @@ func (w *walker) walkDeferred() {
 	w.options = options{}
 	w.dir = Hole
 	w.afterExit = 0
+	w.afterJump = 0
 	for _, trap := range w.traps {
 		w.runText(trap, scope{guards: Conditional | Trapped})
 	}

@@ -173,6 +173,11 @@ func addRun(call *Call, tool string, args []Word, add addFunc) {
 		add(RunPython, call.Name)
 	case tool == "pytest" || tool == "py.test":
 		addCollected(call, args, add)
+	case tool == "bun" || tool == "deno":
+		// Without a slash, the name may be that of a script in package.json.
+		if firstText(args) == "run" && strings.Contains(firstText(args[1:]), "/") && !isFlag(args[1]) {
+			add(Read, args[1])
+		}
 	case tool == "node" || tool == "ruby" || tool == "perl" || tool == "Rscript" || tool == "php" || tool == "tsx":
 		if len(args) > 0 && !isFlag(args[0]) {
 			add(Read, args[0])

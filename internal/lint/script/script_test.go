@@ -87,11 +87,13 @@ func TestGuards(t *testing.T) {
 		return func(c script.Call) bool { return c.Kind == script.External && c.Guards.Has(guard) }
 	}
 	checkCalls(t, under(script.AfterFileTest), map[string]string{
-		`if [ -f x ]; then a; else b; fi; c`: "a b",
-		`[[ -n $x && -d y ]] && a; b`:        "a",
-		`a; test -e x || exit 1; b`:          "b",
-		`if [ -n "$x" ]; then a; fi`:         "",
-		`for f in *.txt; do a; done`:         "a",
+		`if [ -f x ]; then a; else b; fi; c`:                  "a b",
+		`[[ -n $x && -d y ]] && a; b`:                         "a",
+		`a; test -e x || exit 1; b`:                           "b",
+		`if [ -n "$x" ]; then a; fi`:                          "",
+		`for i in $(seq 3); do [ -f x ] && break; a; done; b`: "a",
+		`f() { [ -f x ] || return; a; }; f; b`:                "a",
+		`for f in *.txt; do a; done`:                          "a",
 	})
 	checkCalls(t, under(script.AfterProbe), map[string]string{
 		`command -v a >/dev/null || b; c`:        "b",

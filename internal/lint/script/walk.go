@@ -33,6 +33,8 @@ type walker struct {
 
 	// afterExit holds the guards of an earlier exit, which all later code is under.
 	afterExit Guards
+	// afterJump holds those of a break, continue or return, which last to the end of its loop or function.
+	afterJump Guards
 	// mayHaveSucceeded is set once the script may have left with status 0.
 	mayHaveSucceeded bool
 	// tests gathers what the condition being walked tests for.
@@ -182,8 +184,7 @@ func (w *walker) compound(command syntax.Command, s scope) {
 	case *syntax.IfClause:
 		w.ifClause(command, s)
 	case *syntax.WhileClause:
-		s.sharedOutput = true
-		w.branch(command.Do, w.condition(s, func(s scope) { w.list(command.Cond, s) }))
+		w.loop(command.Do, w.condition(s, func(s scope) { w.list(command.Cond, s) }))
 	case *syntax.ForClause:
 		w.forClause(command, s)
 	case *syntax.CaseClause:
