@@ -1,0 +1,91 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/guard"
+)
+
+const (
+	// followInterval is how often the log of a running command is read for a watcher.
+	followInterval = time.Second
+	// maxFollowed bounds what a watcher is shown of one log, which is read from its start each time.
+	maxFollowed = 1 << 20
+)
+
+// runFollowing is runWithChores for a command that writes to a log. It shows the watcher that log as it grows.
+func (p *play) runFollowing(ctx context.Context, b *box, c command, log, after string) (reply, error) {
+	if p.options.Watcher == nil {
+		return b.runWithChores(ctx, c, after)
+	}
+	f := &follower{play: p, box: b, log: log}
+	ended := make(chan struct{})
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		// The command runs on if its log cannot be shown.
+		_ = guard.Run(func() error { return f.follow(ctx, ended) })
+	}()
+	got, err := b.runWithChores(ctx, c, after)
+	close(ended)
+	<-stopped
+	if err == nil {
+		f.showNew(ctx, true)
+	}
+	return got, err
+}
+
+// follower shows each line of a log once.
+type follower struct {
+	play *play
+	box  *box
+	log  string
+	// shown is the clean text that the watcher has had, and full is set once that is all that it will get.
+	shown string
+	full  bool
+}
+
+func (f *follower) follow(ctx context.Context, ended <-chan struct{}) error {
+	ticker := time.NewTicker(followInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			f.showNew(ctx, false)
+		case <-ended:
+			return nil
+		}
+	}
+}
+
+// showNew shows the lines that the log has gained. A line without an end may hold half a secret, and waits.
+func (f *follower) showNew(ctx context.Context, final bool) {
+	if f.full {
+		return
+	}
+	file, err := f.box.Download(ctx, f.log)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	raw, _ := io.ReadAll(io.LimitReader(file, maxFollowed)) // what came is worth showing
+	f.full = len(raw) == maxFollowed
+	text := string(raw)
+	if f.full || !final {
+		text = text[:strings.LastIndexByte(text, '\n')+1]
+	}
+	text = f.play.clean.text(text, false)
+	// If the log does not begin as it did, it was an earlier step's, and has been replaced.
+	added := strings.TrimPrefix(text, f.shown)
+	f.shown = text
+	if f.full {
+		added += fmt.Sprintf("[the rest is in %s]\n", f.log)
+	}
+	if added != "" {
+		f.play.options.Watcher.Output(f.play.outcome.Name, added)
+	}
+}

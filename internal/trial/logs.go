@@ -1,0 +1,133 @@
+package trial
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	// LogsDir is the folder in OUT that holds a folder for each task that was tried.
+	LogsDir = "trials"
+	// setupLog holds the output of RUN lines, hooks and setup.sh.
+	setupLog = "setup.log"
+	// keptEnd is how much is kept of the start of a file, and how much of its end.
+	keptEnd = 8 << 20
+	// maxKeptFiles bounds the files of one episode.
+	maxKeptFiles = 10_000
+	// maxKeptName bounds the path of a kept file.
+	maxKeptName = 1024
+)
+
+// unescaped holds the extensions of files that are not for a terminal, and that escaping would ruin.
+var unescaped = []string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".webm", ".mp4", ".pdf", ".zip", ".gz", ".tgz", ".tar"}
+
+// openTaskLogs empties OUT/trials/ID, and opens it. A link on the way is replaced, and never followed.
+func openTaskLogs(out, id string) (*os.Root, error) {
+	if err := os.MkdirAll(out, 0o777); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(out)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if info, err := root.Lstat(LogsDir); err == nil && !info.IsDir() {
+		_ = root.Remove(LogsDir) // another trial may have been first, and making the folder will tell
+	}
+	if info, err := root.Lstat(LogsDir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a folder, and cannot be replaced", LogsDir)
+	}
+	dir := path.Join(LogsDir, id)
+	if err := root.RemoveAll(dir); err != nil {
+		return nil, err
+	}
+	if err := root.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	return root.OpenRoot(dir)
+}
+
+// logFolder keeps the files of one episode. It makes only folders and regular
+// files. A nil logFolder keeps nothing, and one that cannot write changes no verdict.
+type logFolder struct {
+	root *os.Root
+	dir  string
+	// lost is told of each file that could not be written.
+	lost  func(error)
+	files int
+}
+
+func (l *logFolder) open(name string, flags int) (*os.File, error) {
+	name = path.Join(l.dir, path.Clean("/"+name))
+	if err := l.root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return nil, err
+	}
+	return l.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|flags, 0o666)
+}
+
+// append adds clean text to a log.
+func (l *logFolder) append(name, text string) {
+	if l == nil {
+		return
+	}
+	l.files++
+	file, err := l.open(name, os.O_APPEND)
+	if err != nil {
+		l.lost(err)
+		return
+	}
+	kept := &keptFile{file: file}
+	_, _ = io.WriteString(kept, text)
+	l.finish(kept)
+}
+
+// keep cleans a file from a sandbox into the folder, and into also. It returns only errors of reading.
+func (l *logFolder) keep(clean *cleaner, name string, content io.Reader, size int64, also io.Writer) error {
+	to := also
+	if l != nil && l.files < maxKeptFiles && len(name) <= maxKeptName {
+		l.files++
+		file, err := l.open(clean.line(name), os.O_TRUNC)
+		if err != nil {
+			l.lost(err)
+		} else {
+			kept := &keptFile{file: file}
+			defer l.finish(kept)
+			to = io.MultiWriter(kept, also)
+		}
+	}
+	if to == io.Discard {
+		return nil
+	}
+	var omit gap
+	if size > 2*keptEnd {
+		omit = gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
+	}
+	return clean.copy(to, content, omit, !slices.Contains(unescaped, strings.ToLower(path.Ext(name))))
+}
+
+func (l *logFolder) finish(kept *keptFile) {
+	err := kept.file.Close()
+	if kept.err != nil {
+		err = kept.err
+	}
+	if err != nil {
+		l.lost(err)
+	}
+}
+
+// keptFile notes a failure to write rather than return it, so that a full disk does not break off a download.
+type keptFile struct {
+	file *os.File
+	err  error
+}
+
+func (k *keptFile) Write(chunk []byte) (int, error) {
+	if k.err == nil {
+		_, k.err = k.file.Write(chunk)
+	}
+	return len(chunk), nil
+}

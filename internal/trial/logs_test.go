@@ -1,0 +1,127 @@
+package trial
+
+import (
+	"archive/tar"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+)
+
+// filesBelow returns the content of all that is no folder.
+func (f *fixture) filesBelow(dir string) map[string]string {
+	files := map[string]string{}
+	f.must(fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			content, _ := os.ReadFile(filepath.Join(dir, name))
+			files[name] = string(content)
+		}
+		return err
+	}))
+	return files
+}
+
+func (f *fixture) checkFiles(dir string, want map[string]string) {
+	f.Helper()
+	if diff := cmp.Diff(want, f.filesBelow(dir)); diff != "" {
+		f.Error(diff)
+	}
+}
+
+func TestKeptLogs(t *testing.T) {
+	leaves := func(f *fixture, entries ...fakeEntry) {
+		f.options.Out = filepath.Join(f.TempDir(), "out")
+		f.ep.Steps[0].Solution = nil
+		f.answers[runsVerifier] = func(run *fakeRun) { run.archive = entries }
+	}
+	const kept = "trials/t/untouched/"
+	runCases(t, map[string]func(*fixture){
+		"are clean, and stay in their folder": func(f *fixture) {
+			f.sidecar("api").Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
+			f.answers["exec serve"] = func(run *fakeRun) { run.output = "using made-up" }
+			leaves(f,
+				regular("logs/a\x1b-made-up", "\x1b]0;title\a made-up\r\n"),
+				regular("logs/shot.png", "\x89PNG made-up"),
+				regular("logs/../../../../../escaped", "x"),
+				regular("/etc/passwd", "x"),
+				fakeEntry{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "logs/door", Linkname: "../../../.."}},
+				regular("logs/door/through", "x"))
+			f.try()
+			f.checkFiles(filepath.Dir(f.options.Out), map[string]string{
+				"out/" + kept + `logs/a\x1b-${TOKEN}`: `\x1b]0;title\a ${TOKEN}` + "\n",
+				"out/" + kept + "logs/shot.png":       "\x89PNG ${TOKEN}",
+				"out/" + kept + "logs/door/through":   "x",
+				"out/" + kept + "services/api.log":    "using ${TOKEN}",
+			})
+		},
+		"keep both ends of a long one": func(f *fixture) {
+			leaves(f, regular("logs/long", "first"+strings.Repeat("\n", 2*keptEnd)+"last"))
+			f.try()
+			text := f.filesBelow(f.options.Out)[kept+"logs/long"]
+			if got := strings.Fields(text); strings.Join(got, " ") != "first [9 bytes left out] last" {
+				f.Errorf("kept %q", got)
+			}
+		},
+		"replace what a killed run left": func(f *fixture) {
+			leaves(f, regular("logs/new", "x"))
+			f.must(os.MkdirAll(filepath.Join(f.options.Out, kept, "logs/new/half"), 0o755))
+			f.must(os.WriteFile(filepath.Join(f.options.Out, kept, "old"), nil, 0o644))
+			f.try()
+			f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
+		},
+		"are never written through a link": func(f *fixture) {
+			for _, link := range []string{"trials", "trials/t", "trials/t/untouched"} {
+				leaves(f, regular("logs/new", "x"))
+				f.must(os.MkdirAll(filepath.Join(f.options.Out, filepath.Dir(link)), 0o755))
+				f.must(os.Symlink(f.task.Root, filepath.Join(f.options.Out, link)))
+				before := f.filesBelow(f.task.Root)
+				f.try()
+				f.checkFiles(f.task.Root, before)
+				f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
+			}
+		},
+		"that cannot be written change no verdict": func(f *fixture) {
+			leaves(f, regular("logs/a", "x"), regular("logs/a/b", "x"), regular("logs/a/c", "x"))
+			var warnings []string
+			f.options.Warn = func(message string) { warnings = append(warnings, message) }
+			f.checkRewards(f.expect("[trial-no-solution]"), nil, 0.0)
+			if len(warnings) != 1 {
+				f.Errorf("warnings %q", warnings)
+			}
+		},
+		"of runs that share a folder change none either": func(f *fixture) {
+			leaves(f, regular("logs/new", "x"))
+			var runs sync.WaitGroup
+			for range 8 {
+				runs.Go(func() {
+					result, _ := NewRunner(f.options).Try(f.Context(), f.task)
+					f.checkRewards(result, nil, 0.0)
+				})
+			}
+			runs.Wait()
+		},
+	})
+}
+
+func TestAFullDiskDoesNotBreakOffADownload(t *testing.T) {
+	full, err := os.Open(os.DevNull) // it is not open for writing, so each write fails
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lost error
+	kept := &keptFile{file: full}
+	if err := new(cleaner).copy(kept, strings.NewReader(strings.Repeat("x", 1<<16)), gap{}, true); err != nil {
+		t.Errorf("the download failed: %v", err)
+	}
+	(&logFolder{lost: func(err error) { lost = err }}).finish(kept)
+	if lost == nil {
+		t.Error("nobody was told")
+	}
+}

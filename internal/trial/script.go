@@ -1,0 +1,117 @@
+package trial
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/episode"
+)
+
+// factPrefix starts a line in which one of our scripts tells us something, as NAME=value.
+const factPrefix = "@gym:"
+
+// The facts that scripts report.
+const (
+	factFailed  = "failed"  // the index of the chore that failed
+	factChores  = "chores"  // set once all chores are done
+	factMissing = "missing" // the programs that are not on the PATH
+	factDir     = "dir"     // the image's working directory
+	factStarted = "started" // set once a command has its user and directory
+	factStatus  = "status"  // how the solution or the verifier ended
+	factUser    = "user"    // the name of a uid
+	factReward  = "reward"  // the reward file that counts
+	factShape   = "shape"   // what kind of thing an artifact is
+	factState   = "state"   // what a snapshot of the sandbox would not hold
+)
+
+// report returns a command that reports a fact. The value is shell text in double quotes.
+func report(name, value string) string {
+	return fmt.Sprintf(`printf '\n%s%s=%%s\n' "%s"`, factPrefix, name, value)
+}
+
+var factLine = regexp.MustCompile(`\n?` + factPrefix + `(\w+)=(.*)\n?`)
+
+// splitFacts takes the facts out of a script's output. The last of two with one name wins.
+func splitFacts(output []byte) (rest string, facts map[string]string) {
+	facts = map[string]string{}
+	for _, match := range factLine.FindAllSubmatch(output, -1) {
+		facts[string(match[1])] = string(match[2])
+	}
+	return string(factLine.ReplaceAll(output, nil)), facts
+}
+
+var plainWord = regexp.MustCompile(`^[\w/.:@%+,-]+$`)
+
+// quote makes each word one word of shell text.
+func quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// invoke returns shell text that runs a command's program, and never a builtin of the same name.
+func invoke(command episode.Command) string {
+	if command.PrefersBash {
+		return `(exec "$(command -v bash || echo /bin/sh)" -c ` + quote(command.Script.Value) + ")"
+	}
+	argv := make([]string, len(command.Argv))
+	for i, word := range command.Argv {
+		argv[i] = word.Value
+	}
+	return "(exec " + quote(argv...) + ")"
+}
+
+// describe returns a command as a message may show it.
+func describe(command episode.Command) string {
+	words := []string{command.Script.String()}
+	if command.Script.Value == "" {
+		words = nil
+		for _, word := range command.Argv {
+			words = append(words, word.String())
+		}
+	}
+	const width = 80
+	return clip(strings.Join(strings.Fields(strings.Join(words, " ")), " "), width)
+}
+
+// allOf joins commands so that the first failure ends them.
+func allOf(commands ...string) string { return strings.Join(commands, " &&\n") }
+
+// inTurn joins commands so that each runs, whatever became of the one before.
+func inTurn(commands ...string) string { return strings.Join(commands, "\n") }
+
+// writeFile returns a command that writes text without a NUL to a file.
+func writeFile(path, text string) string {
+	return fmt.Sprintf("printf %%s %s >%s", quote(text), quote(path))
+}
+
+// wholeSeconds rounds a budget up, as Gym does for the timeout program.
+func wholeSeconds(budget time.Duration) int64 { return int64(math.Ceil(budget.Seconds())) }
+
+// assignments returns variables as NAME=value. Each name comes once, with its last value.
+func assignments(layers ...[]episode.Variable) []string {
+	var env []string
+	place := map[string]int{}
+	for _, layer := range layers {
+		for _, variable := range layer {
+			if _, ok := place[variable.Name]; !ok {
+				place[variable.Name] = len(env)
+				env = append(env, "")
+			}
+			env[place[variable.Name]] = variable.Name + "=" + variable.Value.Value
+		}
+	}
+	return env
+}
+
+func variable(name, value string) episode.Variable {
+	return episode.Variable{Name: name, Value: episode.Plain(value)}
+}

@@ -1,0 +1,142 @@
+package trial
+
+import (
+	"context"
+	"crypto/sha256"
+	"sync"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// maxPrivateSnapshots bounds the snapshots that are taken before a second task is known to want them.
+// They fill the engine's disk until the run ends.
+const maxPrivateSnapshots = 32
+
+// snapshots lets equal RUN lines on an equal base run once. The first episode
+// runs them and saves the result as an image, and the others start from that.
+type snapshots struct {
+	mutex sync.Mutex
+	byKey map[snapshotKey]*snapshot
+	// firstTask holds the task that first came with each key.
+	firstTask map[snapshotKey]string
+}
+
+type snapshotKey [sha256.Size]byte
+
+type snapshot struct {
+	// ready is closed once image has its value, which is empty if there will be no snapshot.
+	ready chan struct{}
+	once  sync.Once
+	image string
+}
+
+func (s *snapshot) publish(image string) {
+	s.once.Do(func() {
+		s.image = image
+		close(s.ready)
+	})
+}
+
+// claim returns the snapshot for a key, or nil if none is worth taking. If first is set, the caller must publish it.
+func (s *snapshots) claim(key snapshotKey, task string) (claimed *snapshot, first bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if known, ok := s.byKey[key]; ok {
+		return known, false
+	}
+	if s.byKey == nil {
+		s.byKey = map[snapshotKey]*snapshot{}
+		s.firstTask = map[snapshotKey]string{}
+	}
+	if _, seen := s.firstTask[key]; !seen {
+		s.firstTask[key] = task
+	}
+	if len(s.byKey) >= maxPrivateSnapshots && s.firstTask[key] == task {
+		return nil, false
+	}
+	s.byKey[key] = &snapshot{ready: make(chan struct{})}
+	return s.byKey[key], true
+}
+
+// createLone creates main for a task without a group, and brings it to the end of its RUN lines.
+func (p *play) createLone(ctx context.Context) error {
+	def := p.ep.Main()
+	spec := p.spec(def, loneKeepAlive)
+	var shared *snapshot
+	var first bool
+	if len(p.ep.RunLines) > 0 && len(spec.Mounts) == 0 {
+		shared, first = p.snapshots.claim(keyOfReplay(p.ep, spec), p.ep.TaskID)
+	}
+	replayed := false
+	if first {
+		defer shared.publish("")
+	} else if shared != nil {
+		select {
+		case <-shared.ready:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		replayed = shared.image != ""
+	}
+	if replayed {
+		spec.Image = shared.image
+		spec.PullPolicy = "never"
+	}
+	b, err := p.create(ctx, p.group, def, spec)
+	if err != nil {
+		return err
+	}
+	p.boxes[def.Name] = b
+	if replayed {
+		p.announce("starting from what the same RUN lines made earlier in this run")
+		return nil
+	}
+	if snapshotter, ok := b.Sandbox.(sandbox.Snapshotter); ok && first {
+		return p.replayAndPublish(ctx, b, snapshotter, shared)
+	}
+	if first {
+		shared.publish("")
+	}
+	return p.replay(ctx, b)
+}
+
+// keyOfReplay covers all that RUN lines can see.
+func keyOfReplay(ep *episode.Episode, spec sandbox.Spec) snapshotKey {
+	spec.Lifetime = 0
+	hash := sha256.New()
+	fingerprint(hash, spec, ep.RunLines, ep.RunDirs, ep.RunTimeout)
+	return snapshotKey(hash.Sum(nil))
+}
+
+// reportUnsaved reports what RUN lines can change and an image does not hold:
+// the live processes, /dev/shm, and the files that the engine mounts.
+var reportUnsaved = inTurn(
+	`live=0`,
+	`for stat in /proc/[0-9]*/stat; do`,
+	`  { read -r line <"$stat"; } 2>/dev/null && case $line in *') Z '*) ;; *) live=$((live + 1)) ;; esac`,
+	`done`,
+	report(factState, `$live $(echo /dev/shm/* $(cat /etc/hosts /etc/resolv.conf 2>/dev/null))`),
+)
+
+func (p *play) replayAndPublish(ctx context.Context, b *box, snapshotter sandbox.Snapshotter, shared *snapshot) error {
+	before, err := b.asRoot(ctx, reportUnsaved)
+	if err != nil {
+		return err
+	}
+	if err := p.replay(ctx, b); err != nil {
+		return err
+	}
+	after, err := b.asRoot(ctx, reportUnsaved)
+	if err != nil {
+		return err
+	}
+	if before.facts[factState] != after.facts[factState] {
+		return nil
+	}
+	// Without a snapshot, the others run the lines themselves.
+	if image, err := snapshotter.Snapshot(ctx); err == nil {
+		shared.publish(image)
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/episode"
+)
+
+const (
+	// solutionGrace and verifierGrace are how long Gym waits for a command that the timeout program should have killed.
+	solutionGrace = time.Minute
+	verifierGrace = 30 * time.Second
+	// responseSize is how much of the solution's output stands for the agent's last message.
+	responseSize = 4000
+	// killed is the status of a process that SIGKILL ended.
+	killed = 137
+
+	solutionLog = episode.AgentLogsDir + "/oracle.txt"
+)
+
+// solve does what Gym's oracle does in the place of an agent.
+func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
+	b := p.main()
+	user, err := b.named(ctx, t.AgentUser)
+	if err != nil {
+		return nil, err
+	}
+	if isNumeric(user.Value) && b.userNames[user.Value] == "" {
+		return nil, b.fault(user.Pos, "uid %s is not in the image's /etc/passwd, so Gym cannot run the solution as it", user).
+			withFix("add the user to the image")
+	}
+	b.queue(chore{
+		script: fmt.Sprintf("if [ -d %[1]s ]; then rm -rf %[1]s/* %[1]s/.[!.]* %[1]s/..?*; fi", episode.SolutionDir),
+		what:   "empty " + episode.SolutionDir,
+		fix:    "leave that path to Gym",
+	})
+	if err := p.uploadFolder(ctx, b, episode.SolutionDir, []string{t.Solution.Dir}, nil); err != nil {
+		return nil, err
+	}
+	b.queue(chore{
+		script: fmt.Sprintf("chmod -R a+rX %[1]s || [ ! -O %[1]s ]", episode.SolutionDir),
+		what:   "make " + episode.SolutionDir + " readable",
+		fix:    "leave that path to Gym",
+	})
+
+	c := command{
+		user:         user,
+		dir:          p.workdir,
+		env:          assignments([]episode.Variable{variable("DEBIAN_FRONTEND", "noninteractive")}, t.Solution.Env),
+		timeout:      t.AgentTimeout + solutionGrace,
+		keepChildren: true,
+	}
+	if t.Solution.Script == "" {
+		p.announce("copying %s to the workdir", t.Solution.Answer)
+		c.script = inTurn("cat "+episode.SolutionDir+"/answer.md >answer.md", report(factStatus, "$?"))
+	} else {
+		p.announce("running %s", t.Solution.Script)
+		c.script = withinBudget(episode.SolutionDir+"/solve.sh", t.AgentTimeout, solutionLog)
+	}
+	got, err := p.runFollowing(ctx, b, c, solutionLog, "")
+	if err != nil {
+		return nil, err
+	}
+	if got.facts[factStarted] == "" {
+		return nil, b.notStarted("the solution", c, got)
+	}
+	t.response = strings.ToValidUTF8(got.raw[max(len(got.raw)-responseSize, 0):], "")
+	if t.Solution.Script == "" {
+		answer, _ := p.folder.Bytes(t.Solution.Answer) // one that is too large to read is no message
+		t.response = string(answer)
+	}
+	status, timedOut := budgetedStatus(got, t.AgentTimeout)
+	return &Exit{Service: episode.Main, Status: status, TimedOut: timedOut, Output: got.quoted}, nil
+}
+
+// withinBudget returns shell text that runs a script as Gym does, prints the end of its log, and reports its status.
+func withinBudget(script string, budget time.Duration, log string) string {
+	return inTurn(
+		// The outer shell would add "Killed" to what the script printed.
+		fmt.Sprintf("{ (exec timeout -s KILL %d bash %s </dev/null >%s 2>&1) 2>&3 3>&-; } 3>&2 2>/dev/null",
+			wholeSeconds(budget), script, log),
+		"status=$?",
+		printTail(log),
+		report(factStatus, "$status"),
+	)
+}
+
+// budgetedStatus reads how a script that ran withinBudget ended.
+func budgetedStatus(got reply, budget time.Duration) (status int, timedOut bool) {
+	status, err := strconv.Atoi(got.facts[factStatus])
+	if err != nil {
+		// Our own shell was killed with it.
+		return killed, got.timedOut
+	}
+	return status, status == killed && got.elapsed >= budget
+}
+
+// solutionFile returns the file that holds a step's solution.
+func solutionFile(solution *episode.Solution) string {
+	if solution.Script != "" {
+		return solution.Script
+	}
+	return solution.Answer
+}
