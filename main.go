@@ -30,6 +30,6 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	// A second interrupt ends the program at once.
 	context.AfterFunc(ctx, stop)
-	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version})
+	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version})
 	os.Exit(status)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -21,6 +22,9 @@ import (
 // runFlags holds the flags of the commands that check tasks. Each command binds the groups that it has.
 type runFlags struct {
 	prepare.Options
+	// trialHooks is set by `task run`.
+	trialHooks pipeline.TrialHooks
+
 	out, format, at, shard string
 	baseline               string
 	mirrors                []string
@@ -172,7 +176,7 @@ func findFormat(name string) (report.Format, error) {
 	formats := report.Formats()
 	i := slices.IndexFunc(formats, func(format report.Format) bool { return format.Name == name })
 	if i < 0 {
-		return report.Format{}, fmt.Errorf("--format takes text, json, junit, sarif, github or markdown, not %q", name)
+		return report.Format{}, fmt.Errorf("--format takes text, json, junit, sarif, github, markdown or tsv, not %q", name)
 	}
 	return formats[i], nil
 }

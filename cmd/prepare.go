@@ -131,6 +131,7 @@ func (a *app) refuseLinkedOut(f *runFlags, output report.Output) error {
 
 // run runs the pipeline, and returns its report as it should look on the stream.
 func (a *app) run(ctx context.Context, f *runFlags, stream io.Writer) (report.View, error) {
+	ctx, trials := a.withTrialHooks(ctx, f)
 	result, err := prepare.Run(ctx, f.Options)
 	a.console.endProgress()
 	if err != nil {
@@ -142,6 +143,7 @@ func (a *app) run(ctx context.Context, f *runFlags, stream io.Writer) (report.Vi
 	}
 	view := a.view(f, stream)
 	view.Report = result
+	view.Trials = *trials
 	return view, nil
 }
 

@@ -22,6 +22,8 @@ type Process struct {
 	// Args starts with the program's name. Env holds NAME=value.
 	Args, Env      []string
 	Stdout, Stderr io.Writer
+	// Stdin is read only by a shell that the user asks for. It may be nil.
+	Stdin io.Reader
 	// Exec replaces the process, as syscall.Exec does.
 	Exec func(program string, args, env []string) error
 	// Version is shown by --version. Default: the module's version.
@@ -133,7 +135,7 @@ and --trial runs them: with the reference solution, and with nothing done.
 			a.newEvalRunCommand(),
 		),
 		group("task", "Look at one task",
-			a.newPlanCommand(),
+			a.newTaskRunCommand(), a.newPlanCommand(),
 			a.newDigestCommand(),
 		),
 		a.newRulesCommand(),

@@ -23,9 +23,13 @@ list the tasks that are left out in skipped.json.
 ` + buildWarning + "\n\n" + exitCodes,
 		Example: a.named(`  gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
   gym dataset validate my-dataset --only-tasks 'shop-*' --no-build -v
-  gym dataset validate my-dataset --config deployment.yaml --at seed`),
+  gym dataset validate my-dataset --config deployment.yaml --at seed
+  gym dataset validate my-dataset --trial local`),
 		RunE: func(command *cobra.Command, words []string) error {
 			if err := f.resolve(a, command.Flags(), words); err != nil {
+				return err
+			}
+			if err := f.applyGymTrialFlags(a, command.Flags()); err != nil {
 				return err
 			}
 			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation")), Baseline: f.baseline}
@@ -40,6 +44,7 @@ list the tasks that are left out in skipped.json.
 	f.bindSelection(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
+	f.bindGymTrialFlags(command)
 	f.bindBuilds(command)
 	f.bindBaseline(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")

@@ -44,7 +44,7 @@ func (o Output) Files() []string {
 func (o Output) formats() []Format {
 	var formats []Format
 	for _, format := range Formats() {
-		if o.AllFormats || format.File == JSONFile {
+		if format.File == JSONFile || o.AllFormats && format.File != "" {
 			formats = append(formats, format)
 		}
 	}

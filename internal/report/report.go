@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -29,12 +30,14 @@ type View struct {
 	Width int
 	// Written lists the files to point the reader to.
 	Written []string
+	// Trials holds what the report leaves out of the trials, by task.
+	Trials []trial.Record
 }
 
 // Format is a way to render a report.
 type Format struct {
 	Name string
-	// File is its name in an output folder.
+	// File is its name in an output folder, or empty if it is only ever printed.
 	File   string
 	render func(*bufio.Writer, View) error
 }
@@ -51,6 +54,7 @@ func Formats() []Format {
 		{"sarif", "report.sarif", renderSARIF},
 		{"github", "annotations.txt", renderGitHub},
 		{"markdown", "summary.md", renderMarkdown},
+		{"tsv", "", renderTSV},
 	}
 }
 

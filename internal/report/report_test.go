@@ -79,7 +79,9 @@ func TestEachFormat(t *testing.T) {
 	v.Pins = []prepare.Pin{{Reference: "redis:7", Old: "library/redis@sha256:aa", New: "library/redis@sha256:bb"}}
 	v.Changes = &prepare.Changes{Added: []string{"my shop"}, Fixed: []prepare.Fixed{{Task: "fine", Finding: prepare.Finding{Rule: "task-toml", Message: "it was broken"}}}}
 	for _, format := range Formats() {
-		golden(t, filepath.Join("testdata", format.File), render(t, format.Name, v))
+		if format.File != "" {
+			golden(t, filepath.Join("testdata", format.File), render(t, format.Name, v))
+		}
 	}
 }
 

@@ -1,0 +1,83 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+)
+
+// This file completes what a trial must know of a task beyond its episode.
+
+// imagesOf returns the images of an episode's group, and of its separate verifiers.
+func imagesOf(e *episode.Episode) []episode.Image {
+	var images []episode.Image
+	for _, def := range e.Sandboxes {
+		images = append(images, def.Image)
+	}
+	for _, step := range e.Steps {
+		if def := step.Verifier.Sandbox; def != nil {
+			images = append(images, def.Image)
+		}
+	}
+	return images
+}
+
+func hasItsImages(e *episode.Episode) bool {
+	return !slices.ContainsFunc(imagesOf(e), func(image episode.Image) bool { return image.Reference.Unknown })
+}
+
+// digests returns the task's digest and those of its images, or nil if one cannot be had.
+func (t *trials) digests(ctx context.Context, result *Result) []string {
+	digests := []string{result.Hash}
+	for _, image := range imagesOf(result.Episode) {
+		if image.Config != nil {
+			digests = append(digests, image.Config.Digest+" "+image.Reference.Value)
+		} else {
+			digests = append(digests, t.digestOfTag(ctx, image.Reference.Value))
+		}
+	}
+	if slices.Contains(digests, "") {
+		return nil
+	}
+	return digests
+}
+
+// digestOfTag returns what an image without a record is today, or "". Its tag may have moved since a trial passed.
+func (t *trials) digestOfTag(ctx context.Context, name string) string {
+	ask, _ := t.tags.LoadOrStore(name, sync.OnceValue(func() string {
+		ref, err := remote.ParseReference(name)
+		if err != nil || ref.Digest != "" || t.pipeline.policy.offline {
+			return ref.Digest
+		}
+		digest, _, _ := t.pipeline.Client.Digest(ctx, ref) // without it, the task is tried afresh
+		return digest
+	}))
+	return ask.(func() string)()
+}
+
+// withSecrets returns an episode whose verifiers take their variables from the server's secrets, which win over the environment.
+func withSecrets(e *episode.Episode, secrets map[string]masked.Text) *episode.Episode {
+	if len(secrets) == 0 {
+		return e
+	}
+	changed := *e
+	changed.Steps = slices.Clone(e.Steps)
+	for i := range changed.Steps {
+		env := slices.Clone(changed.Steps[i].Verifier.Env)
+		for j, variable := range env {
+			from := variable.Lacks
+			for name := range variable.Value.HiddenParts {
+				from = name
+			}
+			if secret, ok := secrets[from]; ok {
+				env[j] = episode.Variable{Name: variable.Name, Value: episode.Text{Text: secret, Pos: variable.Value.Pos}}
+			}
+		}
+		changed.Steps[i].Verifier.Env = env
+	}
+	return &changed
+}

@@ -1,0 +1,106 @@
+package report
+
+import (
+	"bufio"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/trial"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+const (
+	// absent stands for a value that a row does not have.
+	absent = "-"
+	// maxFailure is the number of characters to which Gym cuts a failure's message.
+	maxFailure = 120
+)
+
+// renderTSV writes the table with which Gym's own `dataset validate` ends: a row for each run of a solution.
+func renderTSV(out *bufio.Writer, v View) error {
+	records := map[string]trial.Record{}
+	for _, record := range v.Trials {
+		records[record.Task] = record
+	}
+	writeRow(out, "task_id", "status", "reward", "verify_s", "network")
+	for _, task := range v.Tasks {
+		record, tried := records[task.ID]
+		solved := slices.DeleteFunc(slices.Clone(record.Episodes), func(e trial.EpisodeRecord) bool { return e.Name == trial.Untouched })
+		for repeat, episode := range solved {
+			reward := absent
+			seconds := absent
+			network := absent
+			if episode.Reward != nil {
+				reward = pythonFloat(*episode.Reward)
+				seconds = fmt.Sprintf("%.1f", *episode.VerifierSeconds)
+				network = record.Network
+			}
+			writeRow(out, fmt.Sprintf("%s [repeat %d]", task.ID, repeat), episodeStatus(episode), reward, seconds, network)
+		}
+		// The rows of a solution that passed do not say why its task is not ready all the same.
+		explained := slices.ContainsFunc(solved, func(e trial.EpisodeRecord) bool { return e.Reward == nil || *e.Reward < 1 || e.SolutionFailed })
+		switch {
+		case explained:
+		case task.Status != prepare.Ready && tried:
+			writeRow(out, task.ID, failedStatus(gravest(task)), absent, absent, absent)
+		case task.Status != prepare.Ready:
+			writeRow(out, task.ID, "skipped: "+gravest(task), absent, absent, absent)
+		case tried && len(solved) == 0:
+			writeRow(out, task.ID, "unvalidated (no solution/)", absent, absent, absent)
+		case !slices.Contains(v.Depths, "trial"):
+			writeRow(out, task.ID, "unvalidated (no --trial)", absent, absent, absent)
+		}
+	}
+	return nil
+}
+
+func writeRow(out *bufio.Writer, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = finding.Printable(cell)
+	}
+	// A CI runner takes a line that starts with "::" for a command.
+	if strings.HasPrefix(strings.TrimSpace(cells[0]), "::") {
+		cells[0] = "./" + cells[0]
+	}
+	fmt.Fprintln(out, strings.Join(cells, "\t"))
+}
+
+func episodeStatus(episode trial.EpisodeRecord) string {
+	status := "oracle solved"
+	switch {
+	case episode.Reward == nil && episode.Kind == "":
+		return failedStatus(episode.Failure)
+	case episode.Reward == nil:
+		status = "masked"
+	case episode.SolutionFailed:
+		status = "oracle failed"
+	}
+	if episode.Kind != "" {
+		status += " (" + string(episode.Kind) + ")"
+	}
+	return status
+}
+
+func failedStatus(message string) string { return fmt.Sprintf("failed: %.*s", maxFailure, message) }
+
+// gravest returns the message of the finding that keeps a task from being ready.
+func gravest(task prepare.Task) string {
+	for _, severity := range []prepare.Severity{prepare.SeverityError, prepare.SeverityUnchecked} {
+		if i := slices.IndexFunc(task.Findings, func(f prepare.Finding) bool { return f.Severity == severity }); i >= 0 {
+			return task.Findings[i].Message
+		}
+	}
+	return ""
+}
+
+// pythonFloat writes a whole number with a decimal point, as Gym's table has it.
+func pythonFloat(number float64) string {
+	text := strconv.FormatFloat(number, 'f', -1, 64)
+	if !strings.Contains(text, ".") {
+		return text + ".0"
+	}
+	return text
+}
