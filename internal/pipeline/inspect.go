@@ -1,20 +1,127 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/inspect"
 )
 
-// inspector applies the rules over the files in a task's images.
-type inspector struct{}
+// inspector gets the files of a task's images, and applies the rules over them.
+type inspector struct {
+	pipeline *Pipeline
+	store    *rootfs.Store
+}
 
 func (p *Pipeline) openInspector(context.Context) error {
-	if p.options.Inspect {
-		return usage(errors.New("--inspect is not available"))
+	if !p.options.Inspect {
+		return nil
 	}
+	store := rootfs.NewStore(rootfs.Options{
+		Client:   p.Client,
+		Platform: p.Deployment.ImagePlatform(),
+		Cache:    p.cache,
+		Offline:  p.policy.offline,
+		Progress: func(done, total int64) { p.options.Progress("layers", int(done), int(total)) },
+	})
+	p.inspector = &inspector{pipeline: p, store: store}
 	return nil
 }
 
-func (i *inspector) check(context.Context, *Result) finding.List { return nil }
+// inspection is a sandbox whose image is to be read.
+type inspection struct {
+	sandbox *episode.Sandbox
+	ref     remote.Reference
+}
+
+func (i *inspector) check(ctx context.Context, t *Result) finding.List {
+	inspections := inspectionsOf(t)
+	i.fetch(ctx, t, inspections)
+
+	var findings finding.List
+	for _, each := range inspections {
+		// The images are opened one after another, so a large group holds only one in memory.
+		image, err := i.store.Open(ctx, each.ref)
+		if err != nil {
+			findings = append(findings, unreadImage(t.Episode, each.sandbox, err))
+			continue
+		}
+		task := inspect.Task{Episode: t.Episode, Code: t.code}
+		findings = append(findings, inspect.Check(task, each.sandbox, image)...)
+	}
+	return findings
+}
+
+// inspectionsOf returns a task's sandboxes, but for those whose image is already known to be out of reach.
+func inspectionsOf(t *Result) []inspection {
+	unreadable := []*finding.Rule{
+		finding.ImageUnresolved, finding.ImageUnreachable, finding.ImagePlatform, finding.ImageRecord, finding.AuditImageGone,
+	}
+	type place struct {
+		line   string
+		column int
+	}
+	reported := map[place]bool{}
+	for _, f := range t.Findings {
+		if slices.Contains(unreadable, f.Rule) {
+			reported[place{f.Pos.String(), f.Pos.Column}] = true
+		}
+	}
+	var inspections []inspection
+	for _, sandbox := range inspect.Sandboxes(t.Episode) {
+		name := sandbox.Image.Reference
+		ref, err := remote.ParseReference(name.Value)
+		if err == nil && !reported[place{name.Pos.String(), name.Pos.Column}] {
+			inspections = append(inspections, inspection{sandbox, ref})
+		}
+	}
+	return inspections
+}
+
+// fetch waits, without a CPU slot, until the layers of all the images have been read.
+func (i *inspector) fetch(ctx context.Context, t *Result, inspections []inspection) {
+	t.Folder.Release()
+	i.pipeline.cpus.Release()
+	defer i.pipeline.cpus.Acquire()
+	var group sync.WaitGroup
+	for _, each := range inspections {
+		group.Go(func() { i.store.Fetch(ctx, each.ref) })
+	}
+	group.Wait()
+}
+
+// unreadImage returns the finding for an image whose files could not be had.
+func unreadImage(e *episode.Episode, sandbox *episode.Sandbox, err error) *finding.Finding {
+	report := func(rule *finding.Rule, problem string) *finding.Finding {
+		found := finding.New(rule, inspect.ImagePos(e, sandbox), "the image %q %s: %v", sandbox.Image.Reference, problem, err)
+		if e.Grouped && e.Sandbox(sandbox.Name) == sandbox {
+			found.For(sandbox.Name)
+		}
+		return found
+	}
+	switch {
+	case errors.Is(err, rootfs.ErrTooLarge):
+		return report(finding.ImageTooLarge, "is too large to inspect").Because(finding.Unjudgeable).
+			Fix("check the task with --trial, or move its data out of the image")
+	case errors.Is(err, rootfs.ErrMalformed):
+		return report(finding.ImageUnreachable, "cannot be inspected").Because(finding.Unjudgeable).
+			Fix("check that the image can be pulled; if not, build and push it again")
+	case errors.Is(err, rootfs.ErrNotCached):
+		return report(finding.ImageUnreachable, "cannot be inspected offline").Because(finding.NotAsked).
+			Fix("run once with --inspect and without --offline, with the same --cache-dir")
+	case errors.Is(err, remote.ErrPlatform):
+		return report(finding.ImagePlatform, "does not fit the sandboxes").Fix("use an image that is built for the sandboxes' platform")
+	case errors.Is(err, remote.ErrDenied):
+		return report(finding.ImageUnreachable, "could not be inspected").Because(finding.Outage).
+			Fix("check that it exists; if it is private, add its login to images.auth")
+	}
+	return report(finding.ImageUnreachable, "could not be inspected").Because(finding.Outage).
+		Fix("%s", cmp.Or(remote.Remedy(err), "run again, which reads only the layers that are missing"))
+}

@@ -64,6 +64,7 @@ func StartRegistry(tb testing.TB) *testregistry.Registry {
 	} {
 		registry.Push(name+":1", image)
 	}
+	registry.PushRuleExamples()
 	return registry
 }
 

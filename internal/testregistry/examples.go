@@ -3,8 +3,17 @@ package testregistry
 import v1 "github.com/google/go-containerregistry/pkg/v1"
 
 // PushExamples stores stand-ins for the images that testdata/datasets names, but for the one that has vanished.
+// Each holds the files of Linux, and its own programs.
 func (r *Registry) PushExamples() {
 	port := func(number string) map[string]struct{} { return map[string]struct{}{number + "/tcp": {}} }
+	linux := Gzip(Tar(Linux()...))
+	programs := map[string][]string{
+		"library/python:3.13": {"python3", "pip"},
+		"library/postgres:16": {"docker-entrypoint.sh", "postgres", "pg_isready", "psql"},
+		"library/nginx:1.27":  {"nginx"},
+		"sim/customer:2":      {"customer"},
+		"tools/memory:1":      {"memory"},
+	}
 	for reference, config := range map[string]v1.Config{
 		"library/python:3.13": {Cmd: []string{"python3"}},
 		"library/postgres:16": {Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"postgres"}, ExposedPorts: port("5432")},
@@ -12,6 +21,29 @@ func (r *Registry) PushExamples() {
 		"sim/customer:2":      {Cmd: []string{"customer"}, User: "sim", ExposedPorts: port("8000")},
 		"tools/memory:1":      {Cmd: []string{"memory", "serve"}, ExposedPorts: port("8000")},
 	} {
-		r.Push(reference, Image{Config: config, Index: true})
+		var own []Entry
+		for _, name := range programs[reference] {
+			own = append(own, Program("/usr/local/bin/"+name))
+		}
+		if config.User != "" {
+			own = append(own, File("/etc/passwd", config.User+":x:1000:1000::/:/bin/sh\n"))
+		}
+		r.Push(reference, Image{Config: config, Index: true, Layers: [][]byte{linux, Gzip(Tar(own...))}})
+	}
+}
+
+// PushRuleExamples stores the images that the examples of the rules for --inspect name.
+func (r *Registry) PushRuleExamples() {
+	linux := Tar(Linux()...)
+	numpy := Tar(Program("/usr/bin/python3"), File("/usr/lib/python3/dist-packages/numpy/__init__.py", ""))
+	for reference, image := range map[string]Image{
+		"acme/with-bash:1":    {Layers: [][]byte{linux}},
+		"acme/without-bash:1": {Layers: [][]byte{linux, Tar(Whiteout("/usr/bin/bash"))}},
+		"acme/with-wget:1":    {Layers: [][]byte{linux}, Config: v1.Config{Cmd: []string{"serve"}}},
+		"acme/with-numpy:1":   {Layers: [][]byte{linux, numpy}},
+		"acme/runs-as-app:1":  {Layers: [][]byte{linux}, Config: v1.Config{User: "app"}},
+		"acme/terabyte:1":     {Layers: [][]byte{linux, Claim(1 << 40)}},
+	} {
+		r.Push(reference, image)
 	}
 }

@@ -102,6 +102,13 @@ func Tar(entries ...Entry) []byte {
 	return buffer.Bytes()
 }
 
+// Claim returns the start of a layer whose one file is said to have size bytes.
+func Claim(size int64) []byte {
+	var buffer bytes.Buffer
+	must(tar.NewWriter(&buffer).WriteHeader(&tar.Header{Name: "large", Size: size}))
+	return buffer.Bytes()
+}
+
 // Gzip compresses a layer.
 func Gzip(layer []byte) []byte {
 	var buffer bytes.Buffer

@@ -10,60 +10,94 @@ import (
 )
 
 const (
-	// headSize covers a #! line, and the program headers of an ELF file.
-	headSize = 4096
+	// headSize covers the program headers of an ELF file, and the whole of a usual entrypoint.
+	headSize = 8192
 	// maxShebang is how much of a script Linux reads to find its interpreter.
 	maxShebang = 256
-	// maxAccounts and maxPathFile bound the files that are kept whole.
+	// maxAccounts and maxPathFile bound the files that are kept as Text.
 	maxAccounts = 1 << 20
 	maxPathFile = 4096
+	// scriptBudget bounds the text of the whole scripts that are kept of one layer.
+	scriptBudget = 256 << 10
 )
 
-// examine notes in a file's entry the little of its content that an index keeps. It uses buffer as it likes.
-func examine(entry *Entry, name string, size int64, content io.Reader, buffer []byte) error {
-	if keptWhole(name, size) {
+// examiner picks the little of files' content that an index keeps.
+type examiner struct {
+	buffer      [headSize]byte
+	scriptBytes int
+}
+
+// Executable returns the entry of a file of mode 755. Unless it is an ELF file, all its content is kept.
+func Executable(content []byte) Entry {
+	entry := Entry{Kind: File, Mode: 0o755, Format: Text, Data: string(content)}
+	switch {
+	case bytes.HasPrefix(content, []byte("#!")):
+		entry.Format = Script
+		entry.Data = entry.Data[len("#!"):]
+	case bytes.HasPrefix(content, []byte(elf.ELFMAG)):
+		entry = Entry{Kind: File, Mode: 0o755}
+		// Content that is in memory is never cut short.
+		_ = examineELF(&entry, content, int64(len(content)), bytes.NewReader(nil))
+	}
+	return entry
+}
+
+// examine sets the Format of a file's entry, and what goes with it.
+func (e *examiner) examine(entry *Entry, name string, size int64, content io.Reader) error {
+	if keptAsText(name, size) {
 		text, err := io.ReadAll(content)
 		entry.Format = Text
 		entry.Data = string(text)
 		return err
 	}
-	if entry.Mode&0o111 == 0 {
+	isExecutable := entry.Mode&0o111 != 0
+	isShell := strings.HasSuffix(name, ".sh")
+	if !isExecutable && !isShell {
 		return nil
 	}
-	head := buffer[:min(size, headSize)]
+	head := e.buffer[:min(size, headSize)]
 	if _, err := io.ReadFull(content, head); err != nil {
 		return err
 	}
 	if bytes.HasPrefix(head, []byte(elf.ELFMAG)) {
 		return examineELF(entry, head, size, content)
 	}
-	if line, ok := Shebang(head); ok {
-		entry.Format = Script
-		entry.Data = line
+	text, hasShebang := bytes.CutPrefix(head, []byte("#!"))
+	switch {
+	case (hasShebang || isShell) && size <= headSize && e.scriptBytes < scriptBudget && mayBeEntrypoint(name):
+		e.scriptBytes += len(text)
+	case hasShebang:
+		text, _, _ = bytes.Cut(text[:min(len(text), maxShebang)], []byte("\n"))
+	default:
+		return nil
 	}
+	entry.Format = Text
+	if hasShebang {
+		entry.Format = Script
+	}
+	entry.Data = string(text)
 	return nil
 }
 
-// keptWhole picks the files that say who the users are, and those that add to Python's path.
-func keptWhole(name string, size int64) bool {
+// mayBeEntrypoint reports whether a script lies where authors put their own, and not where a distribution does.
+func mayBeEntrypoint(name string) bool {
+	name = strings.TrimPrefix(name, "/")
+	for _, folder := range []string{"bin/", "sbin/", "lib/", "etc/", "var/", "usr/bin/", "usr/sbin/", "usr/lib", "usr/share/"} {
+		if strings.HasPrefix(name, folder) {
+			return false
+		}
+	}
+	return strings.Count(name, "/") <= 3
+}
+
+// keptAsText picks the files that say who the users are, and those that add to Python's path.
+func keptAsText(name string, size int64) bool {
 	folder, base := path.Split(name)
 	switch base {
 	case "passwd", "group", "nsswitch.conf":
 		return path.Base(folder) == "etc" && size <= maxAccounts
 	}
 	return strings.HasSuffix(base, ".pth") && strings.HasSuffix(folder, "-packages/") && size <= maxPathFile
-}
-
-// Shebang returns what follows #! on the first line of a file that starts with head. A CR at its end is kept.
-func Shebang(head []byte) (line string, ok bool) {
-	rest, ok := bytes.CutPrefix(head[:min(len(head), maxShebang)], []byte("#!"))
-	if !ok {
-		return "", false
-	}
-	if end := bytes.IndexAny(rest, "\n\x00"); end >= 0 {
-		rest = rest[:end]
-	}
-	return string(rest), true
 }
 
 // examineELF finds the machine and the loader. The standard library's parser needs to seek, which a stream cannot.

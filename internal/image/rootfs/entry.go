@@ -40,11 +40,13 @@ type Format uint8
 const (
 	// Opaque content was not looked at, or is of no other format. It has no Data.
 	Opaque Format = iota
-	// Script is an executable that starts with #!. Data is the rest of that line.
+	// Script is a file that starts with #!. Data is the rest
+	// of that line, or of the whole file if it is small and may be an entrypoint.
 	Script
 	// ELF is an executable binary. Data is the path of its loader, if it names one.
 	ELF
-	// Text is one of the few files that are kept whole, such as /etc/passwd. Data is its content.
+	// Text is one of the few files that are kept whole, such as /etc/passwd or a small script
+	// without #!. Data is its content.
 	Text
 )
 

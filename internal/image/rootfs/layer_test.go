@@ -1,7 +1,6 @@
 package rootfs
 
 import (
-	"archive/tar"
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
@@ -76,8 +75,11 @@ func TestOnlyTheBytesThatRulesNeedAreKept(t *testing.T) {
 		file tr.Entry
 		want Entry
 	}{
-		{tr.File("a", "#!/bin/sh -e\r\nrest"), Entry{Format: Script, Data: "/bin/sh -e\r"}},
+		{tr.File("usr/bin/a", "#!/bin/sh -e\r\nrest"), Entry{Format: Script, Data: "/bin/sh -e\r"}},
+		{tr.File("start.sh", "#!/bin/sh\nrest"), Entry{Format: Script, Data: "/bin/sh\nrest"}},
+		{tr.File("start.sh", "#!/bin/sh\n"+strings.Repeat("#", headSize)), Entry{Format: Script, Data: "/bin/sh"}},
 		{tr.File("a", "#!/bin/sh\n").WithMode(0o644), Entry{}},
+		{tr.File("start.sh", "serve"), Entry{Format: Text, Data: "serve"}},
 		{tr.File("a", "echo").WithMode(0o755), Entry{}},
 		{tr.File("a", elf.ELFMAG), Entry{}},
 		{tr.Program("a"), Entry{Format: ELF, Machine: elf.EM_X86_64}},
@@ -97,13 +99,6 @@ func TestOnlyTheBytesThatRulesNeedAreKept(t *testing.T) {
 	}
 }
 
-// claim returns the start of a layer whose one file is said to have size bytes.
-func claim(size int64) []byte {
-	var buffer bytes.Buffer
-	_ = tar.NewWriter(&buffer).WriteHeader(&tar.Header{Name: "bomb", Size: size})
-	return buffer.Bytes()
-}
-
 func TestABadLayerIsRefusedForItsOwnReason(t *testing.T) {
 	good := tr.Gzip(tr.Tar(tr.Linux()...))
 	deep := strings.Repeat("d/", maxDepth-1)
@@ -111,9 +106,9 @@ func TestABadLayerIsRefusedForItsOwnReason(t *testing.T) {
 		stored []byte
 		want   error
 	}{
-		"a bomb":              {tr.Gzip(claim(maxUnpacked + 1)), ErrTooLarge},
-		"the largest bomb":    {claim(1<<63 - 1), ErrTooLarge},
-		"a short file":        {claim(1000), ErrMalformed},
+		"a bomb":              {tr.Gzip(tr.Claim(maxUnpacked + 1)), ErrTooLarge},
+		"the largest bomb":    {tr.Claim(1<<63 - 1), ErrTooLarge},
+		"a short file":        {tr.Claim(1000), ErrMalformed},
 		"half of a gzip":      {good[:len(good)/2], ErrMalformed},
 		"no gzip checksum":    {good[:len(good)-4], ErrMalformed},
 		"not a tar":           {bytes.Repeat([]byte("<html>"), 200), ErrMalformed},
@@ -134,7 +129,7 @@ func TestABadLayerIsRefusedForItsOwnReason(t *testing.T) {
 
 func TestContentThatIsNotTheLayerGetsNoVerdict(t *testing.T) {
 	good := tr.Gzip(tr.Tar(tr.Linux()...))
-	for _, sent := range [][]byte{tr.Tar(), good[:len(good)/2], claim(maxUnpacked + 1), append(bytes.Clone(good), 0)} {
+	for _, sent := range [][]byte{tr.Tar(), good[:len(good)/2], tr.Claim(maxUnpacked + 1), append(bytes.Clone(good), 0)} {
 		if _, err := readLayer(t.Context(), bytes.NewReader(sent), digest.FromBytes(good)); !errors.Is(err, errDigest) {
 			t.Errorf("%d bytes: got %v", len(sent), err)
 		}

@@ -99,11 +99,8 @@ type imageState struct {
 
 // Fetch brings the indexes of an image's layers into the cache, in parallel. It
 // spends its time on the network, and those who wait for it hold no index in memory.
-//
-// Its error is one of this package or of the client, the context's, or a *guard.Crash.
-func (s *Store) Fetch(ctx context.Context, ref remote.Reference) error {
-	return s.fetched(ctx, ref).err
-}
+// Open returns any error.
+func (s *Store) Fetch(ctx context.Context, ref remote.Reference) { s.fetched(ctx, ref) }
 
 func (s *Store) fetched(ctx context.Context, ref remote.Reference) *imageState {
 	state := stateOf(s, s.images, ref.String())
@@ -129,7 +126,8 @@ func stateOf[T any](s *Store, states map[string]*T, key string) *T {
 	return states[key]
 }
 
-// Open returns an image. It calls Fetch, and has the same errors.
+// Open returns an image, after a Fetch if there has been none. Its error is one
+// of this package or of the client, the context's, or a *guard.Crash.
 func (s *Store) Open(ctx context.Context, ref remote.Reference) (*Image, error) {
 	state := s.fetched(ctx, ref)
 	if state.err != nil {

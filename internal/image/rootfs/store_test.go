@@ -151,7 +151,7 @@ func TestADamagedOrUnusableCacheCostsOnlyADownload(t *testing.T) {
 
 func TestARefusalIsRememberedAndCostsOnlyItsImage(t *testing.T) {
 	s := newSite(t)
-	bomb := claim(maxUnpacked + 1)
+	bomb := tr.Claim(maxUnpacked + 1)
 	s.push("acme/bomb", marked("1"), bomb)
 	s.push("acme/app", marked("1"))
 	for _, options := range []Options{{}, {}, {Offline: true}} {

@@ -20,7 +20,7 @@ import (
 type layer = []tr.Entry
 
 // script is a file that a listing tells from others by its #! line.
-func script(name, mark string) tr.Entry { return tr.File(name, "#!"+mark+"\n") }
+func script(name, mark string) tr.Entry { return tr.File(name, "#!"+mark) }
 
 func treeOf(t rapid.TB, layers ...layer) *Tree {
 	t.Helper()

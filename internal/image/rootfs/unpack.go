@@ -23,14 +23,14 @@ const maxSteps = 40 * maxEntries
 // unpacker does to a draft what an engine does to a folder when it extracts a layer.
 type unpacker struct {
 	*draft
+	examiner
 	used  usage
 	steps int
-	head  []byte
 }
 
 // unpack returns the encoded index of a tar stream.
 func unpack(stream io.Reader) ([]byte, error) {
-	u := &unpacker{draft: newDraft(), head: make([]byte, headSize)}
+	u := &unpacker{draft: newDraft()}
 	archive := tar.NewReader(stream)
 	for {
 		header, err := archive.Next()
@@ -116,7 +116,7 @@ func (u *unpacker) nonDir(header *tar.Header, name string, content io.Reader) (E
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		entry := described(header, File)
-		err := examine(&entry, name, header.Size, content, u.head)
+		err := u.examine(&entry, name, header.Size, content)
 		return entry, err
 	case tar.TypeSymlink:
 		entry := described(header, Symlink)

@@ -1,0 +1,186 @@
+package inspect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
+)
+
+// checkCommand reports the first program that a command cannot do without and
+// cannot start, and notes what the command changes. It returns the finding, or nil.
+func (c *checker) checkCommand(role string, command episode.Command, how launch) *finding.Finding {
+	if len(command.Argv) == 0 && !command.Unknown {
+		return nil
+	}
+	analysed := c.analyse(command)
+	if analysed == nil {
+		c.history.noteInstall()
+		return nil
+	}
+	var found *finding.Finding
+	own := trail{madeFiles: c.history.agentHasRun}
+	for i := range analysed.Calls {
+		call := &analysed.Calls[i]
+		name := call.Name.Text
+		// A name that is masked comes from this process's environment, and may be another on the server.
+		if found == nil && call.Vital && analysed.Show(name) == name {
+			if failure := c.callFault(call, how, how.dir, own); failure != nil {
+				found = c.report(finding.ImageCommandMissing, command.Pos, "the %s of %s cannot start: %q %s",
+					role, finding.Whole(c.title()), name, failure.reason).Fix("%s", c.remedy(name, failure))
+			}
+		}
+		c.noteScriptsRun(call, how)
+		c.noteCall(call, how.dir)
+		own.note(call, slices.ContainsFunc(call.Files, isRunByShell))
+	}
+	c.history.launched = true
+	return found
+}
+
+// checkCollectHooks only warns, as Gym goes on when such a hook fails.
+func (c *checker) checkCollectHooks(step *episode.Step) {
+	for _, hook := range step.Verifier.Collect {
+		if c.Episode.Sandbox(hook.Service) != c.sandbox {
+			continue
+		}
+		how := c.launch(or(hook.User, c.sandbox.User), c.workdir())
+		for _, found := range []*finding.Finding{c.checkUser(hook.User), c.checkCommand("collect hook", hook.Command, how)} {
+			if found != nil {
+				found.WithSeverity(finding.Warning)
+			}
+		}
+	}
+}
+
+// quote returns argv as a line of shell, unless a word of it is unknown.
+func quote(argv []episode.Text) (line episode.Text, known bool) {
+	var builder masked.Builder
+	for _, word := range argv {
+		if word.Unknown {
+			return line, false
+		}
+		builder.WriteString(" '")
+		for i, part := range word.SplitN("'", len(word.Value)+1) {
+			if i > 0 {
+				builder.WriteString(`'\''`)
+			}
+			builder.Write(part)
+		}
+		builder.WriteString("'")
+	}
+	return episode.Text{Text: builder.Text()}, true
+}
+
+// noteScriptsRun notes what the scripts that a call runs may change, where
+// their text is at hand: an entrypoint may install what the health check needs.
+func (c *checker) noteScriptsRun(call *script.Call, how launch) {
+	how.dir = script.Join(how.dir, call.Dir)
+	program, _ := c.start(call.Name.Text, how)
+	scripts := []rootfs.Found{program}
+	for _, file := range call.Files {
+		if file.Use != script.Execute && isRunByShell(file) {
+			found, _ := c.files.Lookup(script.Join(how.dir, file.Text), rootfs.User{})
+			scripts = append(scripts, found)
+		}
+	}
+	for _, found := range scripts {
+		hasText := found.Format == rootfs.Script || found.Format == rootfs.Text
+		if hasText && c.isNew("script", found.Path) {
+			c.noteScript(found.Entry, how)
+		}
+	}
+}
+
+func (c *checker) noteScript(file rootfs.Entry, how launch) {
+	interpreter, body := "sh", file.Data
+	if file.Format == rootfs.Script {
+		interpreter, body, _ = strings.Cut(file.Data, "\n")
+	}
+	analysed := c.analyseText(episode.Plain(body))
+	if analysed == nil || !strings.Contains(interpreter, "sh") {
+		c.history.noteWords(body)
+		return
+	}
+	for i := range analysed.Calls {
+		c.noteScriptsRun(&analysed.Calls[i], how)
+		c.noteCall(&analysed.Calls[i], how.dir)
+	}
+}
+
+// trail is what the earlier calls of one script have done to the meaning of its later ones.
+type trail struct {
+	// lost is set after code that we could not follow.
+	lost bool
+	// ownPath is set once a bare name may be found in other folders than those of the first PATH.
+	ownPath bool
+	// madeFiles is set after a program that may have made any file outside the system's folders.
+	madeFiles bool
+}
+
+// passive lists the programs that make no file but those that they are seen to write.
+var passive = strings.Fields(`sh bash dash ash env timeout nohup nice setsid tini dumb-init gosu su-exec sudo
+	sleep mkdir touch rm chmod chown cat tee grep ls date id nc`)
+
+// note adds a call. unfollowed is set if it runs a script whose calls we do not see.
+func (t *trail) note(call *script.Call, unfollowed bool) {
+	program := call.Program()
+	activates := slices.ContainsFunc(call.Files, func(file script.File) bool {
+		return file.Use == script.Include && slices.Contains([]string{"activate", "conda.sh"}, path.Base(file.Text))
+	})
+	switch {
+	case activates, call.OwnPath, program == "su", isShell(program) && readsProfile(call.Args):
+		t.ownPath = true
+	case unfollowed, call.Kind == script.Dynamic, call.Effects.Has(script.Compiles):
+		t.lost = true
+	}
+	if call.Kind == script.External && !slices.Contains(passive, program) {
+		t.madeFiles = true
+	}
+}
+
+// readsProfile reports whether a shell's flags make it a login or interactive shell.
+func readsProfile(args []script.Word) bool {
+	return slices.ContainsFunc(args, func(arg script.Word) bool {
+		isShort := strings.HasPrefix(arg.Text, "-") && !strings.HasPrefix(arg.Text, "--")
+		return arg.Text == "--login" || isShort && strings.ContainsAny(arg.Text, "li")
+	})
+}
+
+// callFault returns why a call surely cannot start, or nil. Its script started in dir.
+func (c *checker) callFault(call *script.Call, how launch, dir string, own trail) *fault {
+	name := call.Name.Text
+	if call.Kind != script.External || call.Name.Unsure || name == "" || own.lost || c.history.mayHaveMade(path.Base(name)) {
+		return nil
+	}
+	// A program that Gym needs is reported with the others of that kind.
+	if c.reported[subject{"tool", path.Base(name)}] {
+		return nil
+	}
+	how.dir = script.Join(dir, call.Dir)
+	if call.OwnPath || call.OtherUser || own.ownPath {
+		how.path = nil
+	}
+	if call.OtherUser {
+		how.user = rootfs.User{}
+	}
+	if strings.Contains(name, "/") && c.mayBeMade(script.Join(how.dir, name), own) {
+		return nil
+	}
+	_, failure := c.start(name, how)
+	if failure == nil || failure.denied && c.history.changedModes {
+		return nil
+	}
+	return failure
+}
+
+// mayBeMade reports whether a program's path may have been filled as the sandbox ran.
+func (c *checker) mayBeMade(name string, own trail) bool {
+	isScratch := strings.HasPrefix(name, "/tmp/") || strings.HasPrefix(name, "/run/") || strings.HasPrefix(name, "/var/")
+	return isScratch && c.history.launched || own.madeFiles && !inSystemFolder(name)
+}

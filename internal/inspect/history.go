@@ -1,0 +1,195 @@
+package inspect
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+// history is what has run in a sandbox so far, as far as it may have added to the image.
+type history struct {
+	// replayed is set if RUN lines have run.
+	replayed bool
+	// installed is set once a package manager or an archive may have added any program or user.
+	installed bool
+	// installedModules is the same for Python's modules. An install of pytest alone does not set it.
+	installedModules bool
+	// launched is set once a command has run, and agentHasRun once an agent has had a turn.
+	launched, agentHasRun bool
+	// changedModes is set once a file may have become executable.
+	changedModes bool
+	// words holds the words that commands were given. A command may have made whatever it names.
+	words map[string]bool
+}
+
+func (h *history) noteWords(text string) {
+	if h.words == nil {
+		h.words = map[string]bool{}
+	}
+	separates := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.+-", r)
+	}
+	for word := range strings.FieldsFuncSeq(text, separates) {
+		h.words[strings.Trim(word, ".")] = true
+		// A module is named by its file, or as a part of a dotted name.
+		for part := range strings.SplitSeq(word, ".") {
+			h.words[part] = true
+		}
+	}
+}
+
+// mayHaveMade reports whether a program or a user of that name may have been added.
+func (h *history) mayHaveMade(name string) bool { return h.replayed || h.installed || h.words[name] }
+
+func (h *history) noteInstall() {
+	h.installed = true
+	h.installedModules = true
+}
+
+func (c *checker) noteRunLines() {
+	if !c.isMain {
+		return
+	}
+	for _, line := range c.Episode.RunLines {
+		c.history.replayed = true
+		for _, word := range line.Command.Argv {
+			c.history.noteWords(word.Value)
+		}
+		analysed := c.analyse(line.Command)
+		if analysed == nil || slices.ContainsFunc(analysed.Calls, mayInstall) {
+			c.history.noteInstall()
+		}
+	}
+}
+
+func mayInstall(call script.Call) bool {
+	return call.Effects.Has(script.Installs) || call.Kind == script.Dynamic || slices.ContainsFunc(call.Files, isRunByShell)
+}
+
+func isRunByShell(file script.File) bool {
+	switch file.Use {
+	case script.Execute:
+		return !inSystemFolder(file.Text)
+	case script.Include, script.RunBash, script.RunSh:
+		return true
+	}
+	return false
+}
+
+// inSystemFolder reports whether a path lies where only an installation puts programs.
+func inSystemFolder(name string) bool {
+	return slices.Contains(strings.Split(defaultPath, ":"), path.Dir(name))
+}
+
+func (c *checker) noteProgram(program *code.Program) {
+	if program.Partial {
+		c.history.noteInstall()
+	}
+	for _, call := range program.Calls {
+		c.noteCall(call.Call, startDir(call))
+	}
+}
+
+// startDir returns the directory in which a call's script started, if the call still runs there.
+func startDir(call code.Call) string {
+	if call.Dir != "." {
+		return script.Hole
+	}
+	return call.Abs(".")
+}
+
+// noteCall adds what a call may have changed. Its script started in dir.
+func (c *checker) noteCall(call *script.Call, dir string) {
+	program := call.Program()
+	switch {
+	case installsOnlyPytest(call):
+		c.history.installed = true
+		c.history.noteWords(pytestModules)
+	case call.Effects.Has(script.Installs), unpacks(program):
+		c.history.noteInstall()
+	case program == "chmod" || program == "chown":
+		c.history.changedModes = true
+	}
+
+	for _, file := range call.Files {
+		if !file.Use.Writes() {
+			continue
+		}
+		c.history.noteWords(file.Text)
+		target := script.Join(dir, file.Text)
+		if path.IsAbs(target) && !strings.Contains(target, script.Hole) {
+			c.files.forget(target)
+		} else if copies(program) && file.Unsure {
+			c.history.noteInstall()
+		}
+	}
+
+	// What a shell was given is among the calls that follow, and what is only printed makes nothing.
+	if call.Kind == script.Builtin && program != "alias" || call.Kind == script.Function || isShell(program) {
+		return
+	}
+	for _, arg := range call.Args {
+		c.history.noteWords(arg.Text)
+	}
+	if program != "cat" && program != "tee" {
+		c.history.noteWords(call.Input)
+	}
+}
+
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "ash"}, program)
+}
+
+func copies(program string) bool {
+	return slices.Contains([]string{"cp", "mv", "ln", "install", "rsync"}, program)
+}
+
+func unpacks(program string) bool {
+	return slices.Contains([]string{"tar", "unzip", "7z", "cpio", "dpkg-deb", "busybox", "update-alternatives"}, program)
+}
+
+// pytestModules are the modules that come with pytest and its usual plugins.
+const pytestModules = "pytest py pluggy iniconfig packaging pygments tomli exceptiongroup typing_extensions ctrf pytest_timeout"
+
+// installsOnlyPytest recognises the most common install, as its packages' modules are known.
+func installsOnlyPytest(call *script.Call) bool {
+	if call.Program() != "pip" && call.Program() != "pip3" && call.Module() != "pip" {
+		return false
+	}
+	install := slices.IndexFunc(call.Args, func(arg script.Word) bool { return arg.Text == "install" })
+	for _, arg := range call.Args[install+1:] {
+		name, _, _ := strings.Cut(arg.Text, "==")
+		switch name {
+		case "pytest", "pytest-json-ctrf", "pytest-timeout", "-q", "--quiet", "--no-cache-dir", "--break-system-packages":
+		default:
+			return false
+		}
+	}
+	return install >= 0
+}
+
+// analyse returns what a command runs, or nil if that is not known. Its words
+// are quoted into one line of shell, as Gym does, so wrappers and sh -c are seen through.
+func (c *checker) analyse(command episode.Command) *code.Script {
+	if command.Unknown {
+		return nil
+	}
+	line, known := quote(command.Argv)
+	if !known {
+		return nil
+	}
+	return c.analyseText(line)
+}
+
+func (c *checker) analyseText(text episode.Text) *code.Script {
+	analysed := c.Code.Command(episode.Command{Script: text})
+	if analysed == nil || analysed.Opaque {
+		return nil
+	}
+	return analysed
+}

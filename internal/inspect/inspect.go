@@ -1,0 +1,238 @@
+// Package inspect holds the rules that set an episode against the files of its images.
+//
+// Each sandbox is followed through the episode in order: its uploads, its
+// process, its hooks and health check, then each step's scripts. What has run may
+// have changed the files, so a rule reports an absence only if nothing before it
+// could have supplied the thing.
+package inspect
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// Task is what the rules know of a task.
+type Task struct {
+	Episode *episode.Episode
+	Code    *code.Task
+	// RelayPython is the program that runs the relay of network_mode. The default is python3.
+	RelayPython string
+}
+
+// Sandboxes returns the sandboxes whose images can be inspected: those that a registry holds under a known name.
+func Sandboxes(e *episode.Episode) []*episode.Sandbox {
+	var all []*episode.Sandbox
+	if !e.GroupUnknown {
+		all = slices.Clone(e.Sandboxes)
+	}
+	seen := map[*episode.Sandbox]bool{}
+	for _, step := range e.Steps {
+		if verifier := step.Verifier.Sandbox; verifier != nil && !seen[verifier] {
+			seen[verifier] = true
+			all = append(all, verifier)
+		}
+	}
+	return slices.DeleteFunc(all, func(s *episode.Sandbox) bool { return s.Image.Reference.Unknown || s.Image.Local })
+}
+
+// Check applies the rules to one sandbox of a task, given its image.
+func Check(task Task, sandbox *episode.Sandbox, image *rootfs.Image) finding.List {
+	c := &checker{Task: task, sandbox: sandbox, image: image, reported: map[subject]bool{}}
+	c.isMain = sandbox == task.Episode.Main()
+	c.files = newFiles(image, task.Code.Folder)
+	c.files.mount(sandbox)
+
+	// The sandbox is created, and kept alive, by a shell. Without one, nothing else comes to matter.
+	hasShell := c.checkShell()
+	c.files.upload(sandbox)
+	c.noteRunLines()
+	missing := c.missingTools()
+	if hasShell {
+		c.checkWritable()
+		c.checkStart()
+	}
+	c.reportTools(missing)
+	if hasShell {
+		c.checkSteps()
+	}
+	return c.findings
+}
+
+// checker follows one sandbox through an episode.
+type checker struct {
+	Task
+	sandbox *episode.Sandbox
+	image   *rootfs.Image
+	isMain  bool
+
+	// files and history change as the episode goes on.
+	files   *files
+	history history
+	// shellFault says why /bin/sh cannot start, or is nil.
+	shellFault *fault
+
+	findings finding.List
+	reported map[subject]bool
+}
+
+// subject is a thing that is missing. Each is reported once for a sandbox.
+type subject struct{ kind, name string }
+
+// isNew reports whether a subject has not been reported yet, and notes that it now is.
+func (c *checker) isNew(kind, name string) bool {
+	known := c.reported[subject{kind, name}]
+	c.reported[subject{kind, name}] = true
+	return !known
+}
+
+// report adds a finding at pos or, for what comes from the image, where the image is named.
+func (c *checker) report(rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
+	if pos.File == nil {
+		pos = ImagePos(c.Episode, c.sandbox)
+	}
+	f := c.findings.Add(rule, pos, format, args...)
+	if c.inGroup() {
+		f.For(c.sandbox.Name)
+	}
+	return f
+}
+
+// ImagePos returns the place of a finding about a sandbox's image.
+func ImagePos(e *episode.Episode, sandbox *episode.Sandbox) source.Pos {
+	for _, pos := range []source.Pos{sandbox.Image.Reference.Pos, sandbox.Pos} {
+		if pos.File != nil {
+			return pos
+		}
+	}
+	return e.Pos
+}
+
+func (c *checker) inGroup() bool {
+	return c.Episode.Grouped && c.Episode.Sandbox(c.sandbox.Name) == c.sandbox
+}
+
+// title names the sandbox in a message.
+func (c *checker) title() string {
+	switch {
+	case c.inGroup():
+		return finding.Sprintf("service %q", c.sandbox.Name)
+	case c.isMain:
+		return "the task"
+	}
+	return "the verifier"
+}
+
+// verifies reports whether a step's verifier runs in this sandbox.
+func (c *checker) verifies(step *episode.Step) bool {
+	return step.Verifier.Sandbox == c.sandbox || step.Verifier.Sandbox == nil && c.isMain
+}
+
+// checkStart covers the seed: all that runs before the first step.
+func (c *checker) checkStart() {
+	s := c.sandbox
+	c.checkUser(s.User)
+	c.checkUser(episode.Plain(c.image.Config.User))
+	if c.isMain {
+		for _, line := range c.Episode.RunLines {
+			c.checkUser(line.User)
+		}
+	}
+
+	service := c.launch(s.User, s.Workdir)
+	c.checkCommand("command", s.Process, service)
+	for _, hook := range s.Hooks {
+		c.checkUser(hook.User)
+		c.checkCommand("post_start hook", hook.Command, c.launch(or(hook.User, s.User), or(hook.Workdir, s.Workdir), hook.Env...))
+	}
+	c.checkHealth(s.HealthCheck, service)
+
+	if c.isMain {
+		if c.Episode.UploadsEnvironment {
+			c.files.copyIn("environment", c.workdir())
+		}
+		c.files.forget(episode.LogsDir)
+		c.checkHealth(c.Episode.HealthCheck, c.launch(s.User, c.workdir()))
+	}
+}
+
+func (c *checker) checkHealth(check *episode.HealthCheck, how launch) {
+	if check != nil {
+		c.checkCommand("health check", check.Command, how)
+	}
+}
+
+func (c *checker) checkSteps() {
+	for i := range c.Episode.Steps {
+		step := &c.Episode.Steps[i]
+		programs := &c.Code.Steps[i]
+		if c.isMain {
+			c.checkAgentTurn(step, programs)
+		}
+		c.checkCollectHooks(step)
+		if c.verifies(step) {
+			c.checkVerifier(step, &programs.Verifier)
+		}
+	}
+}
+
+func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
+	c.checkUser(step.AgentUser)
+	c.checkSolutionUser(step)
+	if step.WorkdirFiles != "" {
+		c.files.copyIn(step.WorkdirFiles, c.workdir())
+	}
+	c.noteProgram(&programs.Setup)
+	c.checkHealth(step.HealthCheck, c.launch(episode.Text{}, c.workdir()))
+
+	if step.Solution != nil {
+		c.files.forget(episode.SolutionDir)
+		c.checkScripts("solution", &programs.Solution, c.launch(step.AgentUser, c.workdir(), step.Solution.Env...))
+	}
+	// An agent may install or write whatever it is told about.
+	c.history.noteWords(c.instruction(step))
+	c.history.agentHasRun = true
+}
+
+func (c *checker) checkVerifier(step *episode.Step, program *code.Program) {
+	c.checkUser(step.Verifier.User)
+	c.files.forget(episode.TestsDir)
+	c.files.forget(episode.LogsDir)
+	if !c.isMain {
+		for _, artifact := range step.Verifier.Artifacts {
+			c.files.forgetText(artifact.Source)
+		}
+	}
+	c.checkScripts("verifier", program, c.launch(step.Verifier.User, c.workdir(), step.Verifier.Env...))
+}
+
+// workdir returns where the solution and the verifier run.
+func (c *checker) workdir() episode.Text {
+	dir := or(c.sandbox.Workdir, episode.Plain(cmp.Or(c.image.Config.WorkingDir, "/")))
+	if c.isMain {
+		return or(c.Episode.Workdir, dir)
+	}
+	return dir
+}
+
+// instruction returns a step's instruction. One that cannot be read is reported elsewhere.
+func (c *checker) instruction(step *episode.Step) string {
+	text, _ := c.Code.Folder.Bytes(step.Instruction)
+	return string(text)
+}
+
+// or returns text, unless it was not given.
+func or(text, otherwise episode.Text) episode.Text {
+	if text.Value == "" && !text.Unknown {
+		return otherwise
+	}
+	return text
+}
+
+// isSure reports whether text will be the same on the server. A value from this process's environment may not be.
+func isSure(text episode.Text) bool { return !text.Unknown && !text.HasHidden() }

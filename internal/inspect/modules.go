@@ -1,0 +1,205 @@
+package inspect
+
+import (
+	"bytes"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// moduleSearch looks for the modules that a verifier imports.
+//
+// Which folders Python searches depends on virtual environments, PYTHONPATH,
+// editable installs and the code itself. So a module counts as missing only if
+// no folder of the image or the task could supply it.
+type moduleSearch struct {
+	*checker
+	program *code.Program
+	how     launch
+	// wanted maps the top-level modules that have not been found to their first import.
+	wanted map[string]source.Pos
+}
+
+func isPythonTool(program string) bool {
+	return strings.HasPrefix(program, "python") || program == "pytest"
+}
+
+// want notes the modules that the call at an index needs, unless what has run
+// so far may have added them. The index is -1 for the file that Gym runs itself.
+func (m *moduleSearch) want(index int) {
+	if m.history.replayed || m.history.installedModules {
+		return
+	}
+	if index >= 0 {
+		call := m.program.Calls[index]
+		m.wantModule(call.Module(), call.Pos)
+	}
+	for _, file := range m.program.Python {
+		if file.Call != index || file.Guards.Has(script.Conditional) {
+			continue
+		}
+		for _, each := range file.Imports {
+			if !each.Guarded && !each.InFunction {
+				m.wantModule(each.Module, func() source.Pos { return file.At(each.Pos) })
+			}
+		}
+	}
+}
+
+func (m *moduleSearch) wantModule(dotted string, at func() source.Pos) {
+	name, _, _ := strings.Cut(dotted, ".")
+	_, isWanted := m.wanted[name]
+	if name == "" || isWanted || isSupplied(name) || m.history.words[name] || strings.Contains(name, script.Hole) {
+		return
+	}
+	if m.wanted == nil {
+		m.wanted = map[string]source.Pos{}
+	}
+	m.wanted[name] = at()
+}
+
+// isSupplied reports whether a module comes with Python or with Gym, or is of a kind that tools generate.
+func isSupplied(name string) bool {
+	_, isStandard := slices.BinarySearch(standardModules, name)
+	return isStandard || name == "nemo_gym" || strings.HasPrefix(name, "_") || strings.Contains(name, "_pb2")
+}
+
+func (m *moduleSearch) report() {
+	if len(m.wanted) == 0 || m.mayFindAnything() {
+		return
+	}
+	m.searchInstructions()
+	if len(m.wanted) > 0 {
+		m.searchImage(folder{m.image.Root(), "/"})
+	}
+	if len(m.wanted) > 0 {
+		m.searchTask()
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.wanted)) {
+		if m.isNew("module", name) {
+			m.checker.report(finding.ScriptModuleMissing, m.wanted[name], "the verifier imports %q, which neither the image nor the task has", name).
+				Fix("install it in the image; if the agent is to write it, name it in the instruction")
+		}
+	}
+}
+
+// mayFindAnything reports whether modules may come from a place that we cannot see into.
+func (m *moduleSearch) mayFindAnything() bool {
+	pythonPath := m.how.variable("PYTHONPATH")
+	hasVolume := slices.ContainsFunc(m.sandbox.Mounts, func(mount episode.Mount) bool {
+		return !strings.HasPrefix(mount.Target.Value, episode.LogsDir)
+	})
+	makesModules := slices.ContainsFunc(m.program.Python, func(file *code.Python) bool {
+		has := func(text string) bool { return bytes.Contains(file.Text, []byte(text)) }
+		return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || has("sys.path") && namesArchive(string(file.Text))
+	})
+	setsArchive := slices.ContainsFunc(m.program.Scripts, func(s *code.Script) bool {
+		return slices.Contains(s.Sets, "PYTHONPATH") && namesArchive(s.Text.Value)
+	})
+	return hasVolume || makesModules || setsArchive || !isSure(pythonPath) || namesArchive(pythonPath.Value)
+}
+
+// namesArchive reports whether text names a kind of file from which Python imports.
+func namesArchive(text string) bool {
+	return slices.ContainsFunc([]string{".zip", ".egg", ".whl", ".pex"}, func(kind string) bool { return strings.Contains(text, kind) })
+}
+
+// searchInstructions drops the modules that an agent is told of, in any case of letters.
+func (m *moduleSearch) searchInstructions() {
+	var told history
+	for i := range m.Episode.Steps {
+		told.noteWords(strings.ToLower(m.instruction(&m.Episode.Steps[i])))
+	}
+	maps.DeleteFunc(m.wanted, func(name string, _ source.Pos) bool { return told.words[strings.ToLower(name)] })
+}
+
+func (m *moduleSearch) searchTask() {
+	for _, file := range m.Code.Folder.FilesBelow(".") {
+		dir, base := path.Split(file)
+		delete(m.wanted, moduleOf(base))
+		for name := range strings.SplitSeq(dir, "/") {
+			delete(m.wanted, name)
+		}
+	}
+}
+
+// moduleOf returns the module that a file holds, or "".
+func moduleOf(file string) string {
+	switch path.Ext(file) {
+	case ".py", ".pyc", ".pyx", ".so":
+		name, _, _ := strings.Cut(file, ".")
+		return name
+	}
+	return ""
+}
+
+// isLibrary reports whether a folder is one that packages are installed in.
+func isLibrary(dir string) bool {
+	return strings.HasSuffix(dir, "-packages") || strings.HasPrefix(path.Base(dir), "python3.")
+}
+
+func (m *moduleSearch) searchImage(start folder) {
+	search(start, func(parent folder, name string, entry rootfs.Node) (descend, done bool) {
+		delete(m.wanted, moduleOf(name))
+		_, isWanted := m.wanted[name]
+		inLibrary := isLibrary(parent.path)
+		if isWanted && (inLibrary || entry.Kind == rootfs.Symlink || holdsPython(entry)) {
+			delete(m.wanted, name)
+		}
+		if !inLibrary {
+			return true, len(m.wanted) == 0
+		}
+		m.noteInstalled(parent, name, entry)
+		// What lies inside an installed package, such as pip's own copy of requests, cannot be imported by its bare name.
+		_, isPackage := entry.Child("__init__.py")
+		return !isPackage, len(m.wanted) == 0
+	})
+}
+
+// holdsPython tells a package from a folder that only shares its name, such as /etc/redis.
+func holdsPython(dir rootfs.Node) bool {
+	return search(folder{Node: dir}, func(_ folder, name string, _ rootfs.Node) (descend, done bool) {
+		return true, moduleOf(name) != ""
+	})
+}
+
+// noteInstalled reads the entries of a library that stand for modules which lie elsewhere.
+func (m *moduleSearch) noteInstalled(library folder, name string, entry rootfs.Node) {
+	switch path.Ext(name) {
+	case ".dist-info", ".egg-info", ".egg-link":
+		// An editable install may give a folder of another name the project's.
+		project, _, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "-")
+		delete(m.wanted, strings.ToLower(project))
+	case ".egg":
+		if entry.Kind == rootfs.File {
+			clear(m.wanted)
+		}
+	case ".pth":
+		for line := range strings.Lines(entry.Data) {
+			m.notePathLine(library, strings.TrimSpace(line))
+		}
+	}
+}
+
+// notePathLine looks into a folder that a .pth file adds, which may lie inside a package.
+func (m *moduleSearch) notePathLine(library folder, line string) {
+	if line == "" || strings.HasPrefix(line, "#") || strings.HasPrefix(line, "import") {
+		return
+	}
+	added, err := m.image.Lookup(script.Join(library.path, line), rootfs.User{})
+	if err == nil && added.Kind == rootfs.File {
+		clear(m.wanted)
+	}
+	for name := range added.Children {
+		delete(m.wanted, name)
+		delete(m.wanted, moduleOf(name))
+	}
+}

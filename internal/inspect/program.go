@@ -1,0 +1,249 @@
+package inspect
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+const (
+	// defaultPath is what a container gets if its image sets no PATH.
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// maxInterpreters is how deep Linux lets one script be another's interpreter.
+	maxInterpreters = 4
+	// maxPathFolders is far more than a real PATH has. A longer one is taken as unknown.
+	maxPathFolders = 256
+)
+
+// launch is how a process is started.
+type launch struct {
+	user rootfs.User
+	// dir is the working directory, or script.Hole.
+	dir string
+	// path holds the folders of PATH. It is nil if a bare name could be found in another way.
+	path []string
+	env  []episode.Variable
+}
+
+// launch returns how a process starts in this sandbox. An empty user or dir is the image's.
+func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch {
+	var how launch
+	for _, pair := range c.image.Config.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		how.env = append(how.env, episode.Variable{Name: name, Value: episode.Plain(value)})
+	}
+	how.env = slices.Concat(how.env, c.sandbox.Env, env)
+	// A user whom we do not know is taken for root, to whom nothing is denied.
+	how.user, _ = c.identity(or(user, episode.Plain(c.image.Config.User)))
+
+	how.dir = script.Hole
+	dir = or(dir, episode.Plain(cmp.Or(c.image.Config.WorkingDir, "/")))
+	if isSure(dir) && path.IsAbs(dir.Value) {
+		how.dir = dir.Value
+	}
+
+	folders := or(how.variable("PATH"), episode.Plain(defaultPath))
+	if isNamed(user) {
+		// Gym changes to a named user with su, which may set the system's PATH.
+		folders.Value += ":" + defaultPath
+	}
+	// Bash first runs the file in BASH_ENV, which images use to activate an environment.
+	hasStartupFile := how.variable("BASH_ENV").Value != ""
+	if isSure(folders) && !hasStartupFile && strings.Count(folders.Value, ":") < maxPathFolders && !c.shellHoldsApplets() {
+		how.path = strings.Split(folders.Value, ":")
+	}
+	return how
+}
+
+func (how launch) variable(name string) episode.Text {
+	variable, _ := episode.Lookup(how.env, name)
+	return variable.Value
+}
+
+// shellHoldsApplets reports whether the image is a bare busybox, with no links
+// to it but the shell. Some builds of that shell run the other programs without them.
+func (c *checker) shellHoldsApplets() bool {
+	found, _ := c.files.Lookup(shell, rootfs.User{})
+	exists := func(name string) bool {
+		_, err := c.files.Lookup(name, rootfs.User{})
+		return err == nil
+	}
+	return path.Base(found.Path) == "busybox" && exists(shell) && !exists("/bin/cat") && !exists("/bin/ls")
+}
+
+// fault is the reason why a program cannot start.
+type fault struct {
+	// reason follows the program's name in a sentence.
+	reason string
+	// absent is set if there is no trace of the program, and denied if only a mode is in the way.
+	absent, denied bool
+	// fix is empty if the program has to be installed.
+	fix string
+}
+
+// start looks a program up as a shell would. It returns the file that would
+// run, if that is known, or a fault if the program surely cannot start.
+func (c *checker) start(name string, how launch) (rootfs.Found, *fault) {
+	return c.startNested(name, how, 0)
+}
+
+func (c *checker) startNested(name string, how launch, depth int) (rootfs.Found, *fault) {
+	if strings.Contains(name, "/") {
+		return c.startFile(name, how, depth)
+	}
+	// NVIDIA's runtime adds its own programs to a sandbox with a GPU.
+	if how.path == nil || strings.HasPrefix(name, "nvidia-") {
+		return rootfs.Found{}, nil
+	}
+	worst := &fault{reason: "is not on the PATH", absent: true}
+	for _, dir := range how.path {
+		candidate := cmp.Or(dir, ".") + "/" + name
+		found, failure := c.startFile(candidate, how, depth)
+		if failure == nil {
+			return found, nil
+		}
+		if worst.absent && !failure.absent {
+			worst = failure
+		}
+		// Each further copy of a broken script would repeat the search for its interpreter.
+		if depth > 0 && !failure.absent {
+			return rootfs.Found{}, nil
+		}
+	}
+	return rootfs.Found{}, worst
+}
+
+func (c *checker) startFile(name string, how launch, depth int) (rootfs.Found, *fault) {
+	if !path.IsAbs(name) {
+		name = how.dir + "/" + name
+	}
+	if strings.Contains(name, script.Hole) || depth > maxInterpreters {
+		return rootfs.Found{}, nil
+	}
+	found, err := c.files.Lookup(name, how.user)
+	switch {
+	case errors.Is(err, rootfs.ErrUnknown):
+		return rootfs.Found{}, nil
+	case errors.Is(err, fs.ErrPermission):
+		return found, c.closedFolderFault(name, found.Path)
+	case err != nil:
+		return found, c.absenceFault(name, found.Path, err)
+	case found.Kind != rootfs.File:
+		return found, &fault{reason: "is not a regular file", fix: "name the program's own file"}
+	case !found.Allows(how.user, rootfs.Execute):
+		reason := fmt.Sprintf("is not executable: %s has mode %03o", found.Path, found.Mode)
+		return found, &fault{reason: reason, denied: true, fix: "run `chmod a+rx` on it in the image"}
+	case found.Format == rootfs.Script:
+		return found, c.interpreterFault(found.Data, how, depth)
+	case found.Format == rootfs.ELF:
+		return found, c.binaryFault(found.Entry)
+	}
+	return found, nil
+}
+
+func (c *checker) closedFolderFault(name, closed string) *fault {
+	_, err := c.files.Lookup(name, rootfs.User{})
+	return &fault{
+		reason: fmt.Sprintf("lies below %s, which its user may not enter", closed),
+		absent: errors.Is(err, fs.ErrNotExist), denied: true,
+		fix: "install it in a folder that all users can read, such as /usr/local/bin",
+	}
+}
+
+// absenceFault tells a broken link from plain absence. The lookup of name ended at end.
+func (c *checker) absenceFault(name, end string, err error) *fault {
+	dir, _ := c.files.Lookup(path.Dir(name), rootfs.User{})
+	own, exists := dir.Child(path.Base(name))
+	switch {
+	case !exists || own.Kind != rootfs.Symlink:
+		return &fault{reason: "does not exist", absent: true}
+	case errors.Is(err, rootfs.ErrLoop):
+		return &fault{reason: "is a link that leads in a circle"}
+	}
+	return &fault{reason: fmt.Sprintf("is a link to %s, which does not exist", end)}
+}
+
+// interpreterFault judges a script by what follows its #!.
+func (c *checker) interpreterFault(text string, how launch, depth int) *fault {
+	line, _, _ := strings.Cut(text, "\n")
+	words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
+	needed := words[:min(1, len(words))]
+	if len(words) > 1 && path.Base(words[0]) == "env" {
+		rest := words[1:]
+		if rest[0] == "-S" {
+			rest = rest[1:]
+		}
+		if len(rest) > 0 && !strings.HasPrefix(rest[0], "-") && !strings.ContainsAny(rest[0], `=$"'\`) {
+			needed = []string{words[0], rest[0]}
+		}
+	}
+	for _, interpreter := range needed {
+		if strings.HasSuffix(interpreter, "\r") {
+			return &fault{reason: "has a #! line that ends in a carriage return", fix: "save it with LF line ends"}
+		}
+		if _, failure := c.startNested(interpreter, how, depth+1); failure != nil {
+			return &fault{
+				reason: fmt.Sprintf("needs the interpreter %s, which %s", interpreter, failure.reason),
+				denied: failure.denied,
+				fix:    "install the interpreter in the image, or correct the #! line",
+			}
+		}
+	}
+	return nil
+}
+
+// machines lists the processors whose programs each architecture runs.
+var machines = map[string][]elf.Machine{
+	"amd64": {elf.EM_X86_64, elf.EM_386},
+	"arm64": {elf.EM_AARCH64, elf.EM_ARM},
+}
+
+func (c *checker) binaryFault(binary rootfs.Entry) *fault {
+	runs, known := machines[c.image.Architecture]
+	if known && !slices.Contains(runs, binary.Machine) {
+		processor := strings.ToLower(strings.TrimPrefix(binary.Machine.String(), "EM_"))
+		return &fault{
+			reason: fmt.Sprintf("is built for %s, and the image for %s", processor, c.image.Architecture),
+			fix:    "put a build for " + c.image.Architecture + " in the image",
+		}
+	}
+	if !path.IsAbs(binary.Data) {
+		return nil
+	}
+	if _, err := c.files.Lookup(binary.Data, rootfs.User{}); err == nil || errors.Is(err, rootfs.ErrUnknown) {
+		return nil
+	}
+	return &fault{
+		reason: fmt.Sprintf("needs the loader %s, which does not exist", binary.Data),
+		fix:    "build it for the image's C library, or link it statically",
+	}
+}
+
+// remedy returns what to do about a fault of the named program.
+func (c *checker) remedy(name string, failure *fault) string {
+	if failure.fix != "" {
+		return failure.fix
+	}
+	var elsewhere string
+	if failure.absent {
+		search(folder{c.image.Root(), "/"}, func(parent folder, other string, entry rootfs.Node) (descend, done bool) {
+			if other == path.Base(name) && entry.Kind == rootfs.File && entry.Mode&0o111 != 0 {
+				elsewhere = path.Join(parent.path, other)
+			}
+			return strings.Count(parent.path, "/") < 5, elsewhere != ""
+		})
+	}
+	if elsewhere != "" {
+		return "call it as " + elsewhere + ", where the image has it"
+	}
+	return "add it to the image, or use a program that the image has"
+}

@@ -1,0 +1,90 @@
+package inspect
+
+import (
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+// checkScripts reports the commands that a solution or verifier calls and the
+// sandbox lacks, and then the modules that a verifier's Python lacks.
+func (c *checker) checkScripts(role string, program *code.Program, how launch) {
+	// Only the system's folders are judged: elsewhere a program is as likely the task's own product.
+	own := trail{madeFiles: true}
+	modules := moduleSearch{checker: c, program: program, how: how}
+	if role == "verifier" && !c.reported[subject{"tool", "python3"}] {
+		modules.want(-1)
+	}
+	for i, call := range program.Calls {
+		name := call.Name.Text
+		failure := c.callFault(call.Call, how, startDir(call), own)
+		isMeant := !isOptional(program.Calls, i) && !program.Defines(name)
+		switch {
+		case failure == nil && isMeant && role == "verifier" && !own.lost:
+			modules.want(i)
+		case failure != nil && isMeant && c.isNew(role+" command", name):
+			c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
+				Fix("%s", c.remedy(name, failure))
+		}
+		c.noteCall(call.Call, startDir(call))
+		own.note(call.Call, runsUnseenScript(program, call))
+		// A script and those that it runs or sources change each other's PATH.
+		if slices.ContainsFunc(call.Files, isRunByShell) && slices.ContainsFunc(program.Scripts, setsPath) {
+			own.ownPath = true
+		}
+	}
+	modules.report()
+	if program.Partial {
+		c.history.noteInstall()
+	}
+}
+
+func setsPath(s *code.Script) bool { return slices.Contains(s.Sets, "PATH") }
+
+// runsUnseenScript reports whether a call runs shell code, or a program outside the system's folders, that was not analysed.
+func runsUnseenScript(program *code.Program, call code.Call) bool {
+	for file := range call.AbsFiles() {
+		if !isRunByShell(file) || file.Use == script.Execute && isPythonTool(call.Program()) {
+			continue
+		}
+		rel := program.Locate(file.Text).Path
+		isScript := slices.ContainsFunc(program.Scripts, func(s *code.Script) bool { return s.Path == rel && !s.Opaque })
+		isPython := slices.ContainsFunc(program.Python, func(p *code.Python) bool { return p.Path == rel })
+		if !isScript && !isPython {
+			return true
+		}
+	}
+	return false
+}
+
+// isOptional reports whether a script may never get to one of its calls, or shows that it can do without it.
+func isOptional(calls []code.Call, index int) bool {
+	call := calls[index]
+	switch {
+	case call.Guards.Has(script.AfterProbe | script.AfterFileTest):
+		return true
+	case call.Guards.Has(script.Conditional) && (!call.Vital || !call.Call.Guards.Has(script.Conditional)):
+		return true
+	case call.Guards.Has(script.Tested) && (call.Guards.Has(script.Silenced) || asksForVersion(call)):
+		return true
+	case !call.Guards.Has(script.Fallback):
+		return false
+	}
+	// After the ||, another program or a plain true makes the call optional. A reward of 0 does not.
+	rest := calls[index:min(index+100, len(calls))]
+	after := slices.IndexFunc(rest, func(later code.Call) bool { return !later.Guards.Has(script.Fallback) })
+	if after < 0 {
+		return false
+	}
+	// In a || b || c, b is left of a || as well, so the alternatives start before that.
+	return slices.ContainsFunc(rest[1:after+1], func(later code.Call) bool {
+		isAlternative := later.Kind == script.External || later.Name.Text == "true" || later.Name.Text == ":"
+		return later.Guards.Has(script.Conditional) && isAlternative
+	})
+}
+
+func asksForVersion(call code.Call) bool {
+	return len(call.Args) == 1 && slices.Contains([]string{"--version", "-version", "version", "-V", "-v", "--help"}, call.Args[0].Text)
+}
