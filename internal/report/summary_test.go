@@ -83,3 +83,15 @@ func TestTextFitsTheWidth(t *testing.T) {
 		t.Errorf("wrapping changed the words:\n%s", wrapped)
 	}
 }
+
+func TestALongSourceLineIsCutAroundItsCaret(t *testing.T) {
+	task := skippedTask("a", "x")
+	task.Findings[0].Source = strings.Repeat("名", 50) + "here" + strings.Repeat("z", 50)
+	task.Findings[0].Column = 51
+	v := viewOf(task)
+	v.Width = 30
+	const want = "  4 | ...名名名名herezzzzzz...\n    |            ^\n"
+	if said := render(t, "text", v); !strings.Contains(said, want) {
+		t.Error(said)
+	}
+}

@@ -169,13 +169,47 @@ func (p printer) otherPlaces(e *entry) []string {
 
 // quote shows the offending line, with a caret under its column.
 func (p printer) quote(f prepare.Finding) {
-	shown := func(text string) string { return finding.Printable(strings.ReplaceAll(text, "\t", " ")) }
+	shown := func(text []rune) string { return finding.Printable(strings.ReplaceAll(string(text), "\t", " ")) }
 	runes := []rune(f.Source)
-	beforeCaret := string(runes[:min(max(f.Column-1, 0), len(runes))])
-	indent := strings.Repeat(" ", uniseg.StringWidth(shown(beforeCaret)))
+	column := min(max(f.Column-1, 0), len(runes))
+	before := shown(runes[:column])
+	line := shown(runes)
 	number := fmt.Sprint(f.Line)
-	p.line("  %s %s", p.paint(faint, number+" |"), shown(f.Source))
+	room := p.Width - len("  "+number+" | ")
+	if p.Width > 0 && uniseg.StringWidth(line) > room {
+		// If the terminal wrapped the line, the caret would point at nothing.
+		before = keepEnd(before, room/2)
+		line = before + keepStart(shown(runes[column:]), room-uniseg.StringWidth(before))
+	}
+	indent := strings.Repeat(" ", uniseg.StringWidth(before))
+	p.line("  %s %s", p.paint(faint, number+" |"), line)
 	p.line("  %s %s%s", p.paint(faint, strings.Repeat(" ", len(number))+" |"), indent, p.severity(f.Severity, "^"))
+}
+
+const ellipsis = "..."
+
+// keepStart shortens text from its end to fit width columns.
+func keepStart(text string, width int) string {
+	if uniseg.StringWidth(text) <= width {
+		return text
+	}
+	runes := []rune(text)
+	runes = runes[:min(len(runes), max(width, 0))]
+	for len(runes) > 0 && uniseg.StringWidth(string(runes)+ellipsis) > width {
+		runes = runes[:len(runes)-1]
+	}
+	return string(runes) + ellipsis
+}
+
+// keepEnd shortens text from its start to fit width columns.
+func keepEnd(text string, width int) string {
+	return reversed(keepStart(reversed(text), width))
+}
+
+func reversed(text string) string {
+	runes := []rune(text)
+	slices.Reverse(runes)
+	return string(runes)
 }
 
 // quoted returns a finding's detail as lines to follow its message. The mark
