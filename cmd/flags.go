@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -54,7 +54,7 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
 	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, for all tasks or those that match; an error that Gym's prepare would not find becomes a warning; repeatable")
-	flags.StringVar(&f.Node, "node", "", "the largest sandbox that the cluster can give, as `cpus=N,memory=SIZE,gpus=N`")
+	flags.StringVar(&f.Node, "node", "", "the largest `size` of sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N")
 	flags.StringVar(&f.at, "at", "prepare", "whose check to make: prepare, or seed for the server's at episode start (offline, no record written)")
 	flags.BoolVar(&f.Offline, "offline", false, "ask no registry and build nothing; use the records")
 	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
@@ -101,13 +101,6 @@ func (f *runFlags) bindBuilds(command *cobra.Command) {
 
 func complete(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // it was just defined
-}
-
-func ruleIDs() (ids []string) {
-	for _, rule := range finding.Rules() {
-		ids = append(ids, rule.ID)
-	}
-	return ids
 }
 
 // resolve completes the options from the settings, the flags' text, and the words that are not flags.
@@ -173,12 +166,14 @@ func (f *runFlags) parseMirrors() error {
 }
 
 func findFormat(name string) (report.Format, error) {
-	formats := report.Formats()
-	i := slices.IndexFunc(formats, func(format report.Format) bool { return format.Name == name })
-	if i < 0 {
-		return report.Format{}, fmt.Errorf("--format takes text, json, junit, sarif, github, markdown or tsv, not %q", name)
+	var names []string
+	for _, format := range report.Formats() {
+		if format.Name == name {
+			return format, nil
+		}
+		names = append(names, format.Name)
 	}
-	return formats[i], nil
+	return report.Format{}, fmt.Errorf("--format takes one of %s, not %q%s", strings.Join(names, ", "), name, suggest.Hint(name, names))
 }
 
 // accept hides flags that make no difference to a command. They are taken, so that one set of flags serves every command.

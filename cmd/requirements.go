@@ -15,7 +15,8 @@ func (a *app) newRequirementsCommand() *cobra.Command {
 		Long: `Print the smallest --config file with which the dataset's tasks can start on
 OpenSandbox. Each setting says how many tasks need it, and names one. Values
 that only you know are placeholders. Comments list the process variables that
-tasks read, and the registries that they use.
+tasks read, the registries that they use, what the largest sandbox and the
+largest group need, and which tasks need GPUs.
 
 It asks no registry. Pass --config if yours has an overlay or a GPU block, which
 change what is needed.`,

@@ -94,7 +94,7 @@ func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 			return true
 		}
 	}
-	return ofSameRule >= 100
+	return ofSameRule >= finding.MaxOfOneRule
 }
 
 // mayHide reports whether checking may have stopped at a fresh finding before it came to an old one.

@@ -64,13 +64,13 @@ func (l List) Sorted() List {
 	return slices.CompactFunc(sorted, func(a, b *Finding) bool { return compare(a, b) == 0 })
 }
 
-// maxOfOneRule bounds the findings of one rule in one task.
-const maxOfOneRule = 100
+// MaxOfOneRule bounds the findings of one rule in one task.
+const MaxOfOneRule = 100
 
 // Capped returns the first findings of each rule. The last one kept says how many more there are.
 // An error is never dropped in favour of a warning.
 func (l List) Capped() List {
-	if len(l) <= maxOfOneRule {
+	if len(l) <= MaxOfOneRule {
 		return l
 	}
 	type kind struct {
@@ -86,12 +86,12 @@ func (l List) Capped() List {
 	for _, f := range l {
 		key := kind{f.Rule, f.Severity}
 		seen[key]++
-		switch more := totals[key] - maxOfOneRule; {
-		case seen[key] == maxOfOneRule && more > 0:
+		switch more := totals[key] - MaxOfOneRule; {
+		case seen[key] == MaxOfOneRule && more > 0:
 			last := *f
 			last.Message += fmt.Sprintf(" (and %d more of this rule)", more)
 			kept = append(kept, &last)
-		case seen[key] <= maxOfOneRule:
+		case seen[key] <= MaxOfOneRule:
 			kept = append(kept, f)
 		}
 	}
