@@ -70,14 +70,15 @@ func loadLayers(sources Sources) (*layers, error) {
 		return nil, err
 	}
 	if envRoot != nil {
-		l.add(envFile, envRoot)
+		if err := l.add(envFile, envRoot); err != nil {
+			return nil, err
+		}
 	}
 	for _, override := range sources.Overrides {
 		key, _, _ := strings.Cut(override, "=")
 		l.names = append(l.names, key+"=...")
 	}
-	l.merged = merge(l.merged, overrides)
-	return l, nil
+	return l, l.mergeLayer(overrides)
 }
 
 func pathsOf(root *syntax.Node) []string {
@@ -88,8 +89,16 @@ func pathsOf(root *syntax.Node) []string {
 	return paths
 }
 
-func (l *layers) add(name string, root *syntax.Node) {
-	l.merged, l.names = merge(l.merged, root), append(l.names, name)
+func (l *layers) add(name string, layer *syntax.Node) error {
+	l.names = append(l.names, name)
+	return l.mergeLayer(layer)
+}
+
+func (l *layers) mergeLayer(layer *syntax.Node) error {
+	m := merger{root: l.merged, env: l.Env}
+	m.add(layer)
+	l.merged = m.root
+	return m.err
 }
 
 // addProvider stands in for the file that Gym ships for --sandbox, as far as prepare reads it.
@@ -105,8 +114,8 @@ func (l *layers) addProvider() error {
 	if l.Sandbox == OpenSandbox {
 		settings = syntax.NewMap(syntax.Entry("operations", syntax.NewMap(syntax.Entry("background_exec", syntax.NewBool(true)))))
 	}
-	l.add("--sandbox "+l.Sandbox, syntax.NewMap(syntax.Entry("sandbox", syntax.NewMap(syntax.Entry(l.Sandbox, settings)))))
-	return nil
+	block := syntax.NewMap(syntax.Entry(l.Sandbox, settings))
+	return l.add("--sandbox "+l.Sandbox, syntax.NewMap(syntax.Entry("sandbox", block)))
 }
 
 // locate returns the first hit for a path among Gym's search roots.
@@ -125,6 +134,7 @@ func (l *layers) locate(name string) (string, bool) {
 	return name, false
 }
 
+// identity is the same for two paths of one file.
 func identity(path string) string {
 	resolved, _ := taskfs.Real(path) // the file was just seen, and reading it reports any trouble
 	return resolved
@@ -155,10 +165,16 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 		path, found := l.locate(name)
 		if !found {
 			missing := fmt.Sprintf("config file %s does not exist in --search-dir, NEMO_GYM_EXTRA_ROOTS or the working directory", name)
-			return errors.New(strings.TrimPrefix(listedAt.String()+": "+missing, ": "))
+			if listedAt.File == nil {
+				return errors.New(missing)
+			}
+			return fmt.Errorf("%s: %s", listedAt, missing)
 		}
-		if id := identity(path); !l.listed[id] || listedAt.File == nil {
-			l.listed[id], paths = true, append(paths, path)
+		// A file may be named twice on the command line, but is included only once.
+		id := identity(path)
+		if !l.listed[id] || listedAt.File == nil {
+			l.listed[id] = true
+			paths = append(paths, path)
 		}
 	}
 	for _, path := range paths {
@@ -166,7 +182,8 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 		if err != nil {
 			return err
 		}
-		if included := root.Get("config_paths"); !included.IsNull() {
+		included := root.Get("config_paths")
+		if !included.IsNull() {
 			if !included.Is(syntax.List) {
 				return fmt.Errorf("%s: config_paths must be a list of files", included.Pos)
 			}
@@ -174,7 +191,9 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 				return err
 			}
 		}
-		l.add(path, root)
+		if err := l.add(path, root); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -183,11 +202,12 @@ func readFile(path string) (*syntax.Node, error) {
 	file, err := source.Read(path, path)
 	if errors.Is(err, source.ErrNotText) {
 		return nil, fmt.Errorf("%s %w; save it as UTF-8", path, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	file.Deployment = true
-	parsed, parseErr := syntax.ParseYAML(file, false)
+	parsed, parseErr := syntax.ParseConfig(file)
 	switch {
 	case parseErr != nil:
 		return nil, parseErr
@@ -199,23 +219,4 @@ func readFile(path string) (*syntax.Node, error) {
 		return nil, fmt.Errorf("%s: a config file must be a mapping, not %s", parsed.Root.Pos, parsed.Root.Type())
 	}
 	return parsed.Root, nil
-}
-
-// missingValue is OmegaConf's mark for a value that another layer must give.
-const missingValue = "???"
-
-// merge lays over on under: mappings deeply, anything else whole.
-func merge(under, over *syntax.Node) *syntax.Node {
-	if under != nil && over.Value() == missingValue {
-		return under
-	}
-	if !under.Is(syntax.Map) || !over.Is(syntax.Map) {
-		return over
-	}
-	entries := syntax.Keyed{Pairs: slices.Clone(under.Pairs)}
-	for _, pair := range over.Pairs {
-		pair.Value = merge(entries.Get(pair.Key), pair.Value)
-		entries.Set(pair)
-	}
-	return &syntax.Node{Kind: syntax.Map, Pos: over.Pos, Pairs: entries.Pairs}
 }

@@ -54,6 +54,14 @@ func TestLayering(t *testing.T) {
 			Sources{Sandbox: OpenSandbox, Files: []string{"a"}}, `{"sandbox":{"opensandbox":{"operations":{"background_exec":false}}}}`},
 		{"maps merge, lists replace and ??? yields", files{"a": "m: {Reg.io/A: 1, l: [1, 2], k: 1}", "b": "m: {l: [3], k: '???'}", "empty": ""},
 			Sources{Files: []string{"a", "b", "empty"}}, `{"m":{"Reg.io/A":1,"l":[3],"k":1}}`},
+		{"a layer merges into what a reference stands for", files{"a": "{base: {x: 1, y: 1}, use: '${base}'}", "b": "use: {y: 2}"},
+			Sources{Files: []string{"a", "b"}, Overrides: []string{"+base.x=3"}}, `{"base":{"x":3,"y":1},"use":{"x":1,"y":2}}`},
+		{"as that is so far", files{"a": "use: ${base}", "b": "{base: {x: 1}, use: {y: 2}}"},
+			Sources{Files: []string{"a", "b"}}, `{"use":{"x":1,"y":2},"base":{"x":1}}`},
+		{"and replaces one that stands for nothing", files{"a": "{use: '${later}', own: {in: '${own}'}}", "b": "{use: {y: 2}, own: {in: {z: 1}}}"},
+			Sources{Files: []string{"a", "b"}}, `{"use":{"y":2},"own":{"in":{"z":1}}}`},
+		{"dates are text, and 1e3 is a number", files{"a": "{a: 2026-01-01, b: 2026-13-45, c: 2026-01-01T10:00:00Z, d: 1e3}"},
+			Sources{Files: []string{"a"}}, `{"a":"2026-01-01","b":"2026-13-45","c":"2026-01-01T10:00:00Z","d":1000.0}`},
 		{"includes rank below their file, load once, and are not relative to it",
 			files{"d/a": "{config_paths: [b], x: a}", "b": "{config_paths: [d/a], x: b, y: b}", "d/b": "y: wrong"},
 			Sources{Files: []string{"d/a"}}, `{"x":"a","y":"b"}`},
@@ -100,7 +108,10 @@ func TestFilesThatCannotBeLayers(t *testing.T) {
 		_, err := Load(Sources{Files: []string{"a"}})
 		wantError(t, text, err, want)
 	}
-	_, err := Load(Sources{Sandbox: "newer"})
+	workIn(t, files{"a": "k: {l: [1]}"})
+	_, err := Load(Sources{Files: []string{"a"}, Overrides: []string{"+k.l.x=1"}})
+	wantError(t, "a mapping on a list", err, "override +k.l.x: k.l is a mapping here and a list in a layer below")
+	_, err = Load(Sources{Sandbox: "newer"})
 	wantError(t, "--sandbox newer", err, "apptainer, daytona, docker")
 }
 

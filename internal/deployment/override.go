@@ -32,16 +32,13 @@ func parseOverrides(words []string) (*syntax.Node, error) {
 			key, _, _ := strings.Cut(word, "=")
 			return nil, fmt.Errorf("%q is not an override; write +key.path=value", key)
 		}
-		p := valueParser{rest: word[len(match[0]):], pos: source.In("override +" + match[1])}
-		value, err := p.value("", 0)
-		if err == nil && strings.TrimSpace(p.rest) != "" {
-			err = errMalformedValue
-		}
+		pos := source.In("override +" + match[1])
+		value, err := parseValue(word[len(match[0]):], pos)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", p.pos, err)
+			return nil, fmt.Errorf("%s: %w", pos, err)
 		}
 		for _, key := range slices.Backward(strings.Split(match[1], ".")) {
-			value = &syntax.Node{Kind: syntax.Map, Pos: p.pos, Pairs: []syntax.Pair{{Key: key, Pos: p.pos, Value: value}}}
+			value = &syntax.Node{Kind: syntax.Map, Pos: pos, Pairs: []syntax.Pair{{Key: key, Pos: pos, Value: value}}}
 		}
 		merged = merge(merged, value)
 	}
@@ -49,6 +46,15 @@ func parseOverrides(words []string) (*syntax.Node, error) {
 }
 
 var errMalformedValue = errors.New("the value has an unclosed quote, bracket or brace; put text in quotes")
+
+func parseValue(text string, pos source.Pos) (*syntax.Node, error) {
+	p := valueParser{rest: text, pos: pos}
+	value, err := p.value("", 0)
+	if err == nil && strings.TrimSpace(p.rest) != "" {
+		err = errMalformedValue
+	}
+	return value, err
+}
 
 // valueParser reads Hydra's value grammar, which unlike YAML needs no blank after a colon.
 type valueParser struct {
@@ -88,8 +94,9 @@ func (p *valueParser) value(stops string, depth int) (node *syntax.Node, err err
 		var text string
 		var quoted bool
 		text, quoted, err = p.text(stops)
-		if node = syntax.NewText(text); !quoted {
-			node = typed(text)
+		node = typed(text)
+		if quoted {
+			node = syntax.NewText(text)
 		}
 	}
 	node.Pos = p.pos
@@ -108,36 +115,56 @@ func (p *valueParser) elements(closer string, element func() error) error {
 	return nil
 }
 
-// text reads a quoted string, or an unquoted one up to a stop outside any ${...}.
+// text reads a quoted string, or an unquoted one up to one of stops.
 func (p *valueParser) text(stops string) (text string, quoted bool, err error) {
-	escapable := `\()[]{}:=, `
 	for _, quote := range []string{`"`, `'`} {
-		if !quoted && p.take(quote) {
-			quoted, stops, escapable = true, quote, quote+`\`
+		if p.take(quote) {
+			text, err = p.quoted(quote[0])
+			return text, true, err
 		}
 	}
+	return p.unquoted(stops), false, nil
+}
+
+// quoted reads up to the closing quote. Backslashes escape each other only where a quote follows them.
+func (p *valueParser) quoted(quote byte) (string, error) {
+	var out strings.Builder
+	for {
+		before, after, found := strings.Cut(p.rest, string(quote))
+		if !found {
+			return "", errMalformedValue
+		}
+		p.rest = after
+		backslashes := len(before) - len(strings.TrimRight(before, `\`))
+		out.WriteString(before[:len(before)-(backslashes+1)/2])
+		if backslashes%2 == 0 {
+			return out.String(), nil
+		}
+		out.WriteByte(quote)
+	}
+}
+
+// unquoted reads up to a stop that is outside any ${...}.
+func (p *valueParser) unquoted(stops string) string {
+	const escapable = `\()[]{}:=, `
 	var out []byte
 	for open := 0; p.rest != ""; p.rest = p.rest[1:] {
 		switch c := p.rest[0]; {
 		case c == '\\' && len(p.rest) > 1 && strings.IndexByte(escapable, p.rest[1]) >= 0:
 			p.rest = p.rest[1:]
-		case !quoted && strings.HasPrefix(p.rest, "${"):
+		case strings.HasPrefix(p.rest, "${"):
 			open++
 		case open > 0 && c == '}':
 			open--
-		case open == 0 && strings.IndexByte(stops, c) >= 0 && quoted:
-			p.rest = p.rest[1:]
-			return string(out), true, nil
 		case open == 0 && strings.IndexByte(stops, c) >= 0:
-			return strings.TrimSpace(string(out)), false, nil
+			return strings.TrimSpace(string(out))
 		}
 		out = append(out, p.rest[0])
 	}
-	if quoted {
-		return "", true, errMalformedValue
-	}
-	return strings.TrimSpace(string(out)), false, nil
+	return strings.TrimSpace(string(out))
 }
+
+var wholeNumber = regexp.MustCompile(`^[-+]?(0|[1-9](_?[0-9])*)$`)
 
 // typed gives unquoted text the type that Hydra and OmegaConf give it.
 func typed(text string) *syntax.Node {
@@ -147,7 +174,7 @@ func typed(text string) *syntax.Node {
 	case "true", "false":
 		return syntax.NewBool(lower == "true")
 	}
-	if value, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(value, 10) == text {
+	if value, err := strconv.ParseInt(text, 0, 64); err == nil && wholeNumber.MatchString(text) {
 		return syntax.NewInt(value)
 	}
 	if value, ok := syntax.ParseNumber(text); ok && strings.ContainsAny(text, ".eE") {

@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -48,7 +49,9 @@ func FuzzOverride(f *testing.F) {
 		if got, err := parseOverrides([]string{"+a=" + value}); err == nil && (got.Get("a") == nil || !json.Valid(got.JSON(true))) {
 			t.Fatalf("got %s", got.JSON(true))
 		}
-		quoted := "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value) + "'"
+		// Backslashes are doubled only before a quote, the closing one included.
+		quoted := "'" + regexp.MustCompile(`(\\*)'`).ReplaceAllString(value+"'", `$1$1\'`)
+		quoted = strings.TrimSuffix(quoted, `\'`) + "'"
 		if got, err := parseOverrides([]string{"+a=[" + quoted + "]"}); err != nil || len(got.Get("a").Items) != 1 || got.Get("a").Items[0].Value() != value {
 			t.Fatalf("%s reads as %s, %v", quoted, got.JSON(true), err)
 		}

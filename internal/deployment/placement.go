@@ -47,13 +47,21 @@ func (s setting) checkPlacement(block string) {
 	for _, pair := range s.Entries() {
 		key, rest, dotted := strings.Cut(pair.Key, ".")
 		home, known := homeOf(key, block)
-		if !known || home == s.name() && !dotted || len(s.path) == 0 && !dotted && s.tree.isOwnTopLevelKey(key) {
+		if !known {
 			continue
 		}
-		right := strings.Split(strings.Trim(home+"."+key+"."+rest, "."), ".")
-		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s: ...%s", pair.Pos, pair.Key, s.where(),
-			strings.Join(right, ": {"), strings.Repeat("}", len(right)-1)))
+		// Gym never splits a key at its dots, so a dotted key is in the wrong place anywhere.
+		if !dotted && (home == s.name() || len(s.path) == 0 && s.tree.isOwnTopLevelKey(key)) {
+			continue
+		}
+		rightPath := strings.Trim(home+"."+key+"."+rest, ".")
+		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s", pair.Pos, pair.Key, s.where(), nested(rightPath)))
 	}
+}
+
+// nested writes the path a.b as a: {b: ...}.
+func nested(path string) string {
+	return strings.ReplaceAll(path, ".", ": {") + ": ..." + strings.Repeat("}", strings.Count(path, "."))
 }
 
 func (s setting) where() string {

@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -15,8 +14,6 @@ import (
 func (s setting) refuse(format string, args ...any) {
 	s.tree.fail(fmt.Errorf("%s: %s %s%s", s.Pos, s.name(), fmt.Sprintf(format, args...), s.Pos.InvisibleCause()))
 }
-
-func (t *tree) fail(err error) { t.err = cmp.Or(t.err, err) }
 
 // expect returns s if it is of the kind, and an absent setting if it is null or refused.
 func (s setting) expect(kind syntax.Kind, want string) setting {
@@ -43,7 +40,8 @@ func (s setting) items() []setting {
 
 // boolean reads a setting that Gym takes only as a real boolean.
 func (s setting) boolean(fallback bool) bool {
-	if s = s.expect(syntax.Bool, "true or false, unquoted"); s.Node == nil {
+	s = s.expect(syntax.Bool, "true or false, unquoted")
+	if s.Node == nil {
 		return fallback
 	}
 	return s.Truthy()

@@ -29,6 +29,10 @@ type YAML struct {
 // ParseYAML reads file as PyYAML's safe loader does. With mergeTags it also
 // accepts Compose's !reset and !override.
 func ParseYAML(file *source.File, mergeTags bool) (*YAML, *Error) {
+	return parseYAML(file, converter{typeOf: resolve, mergeTags: mergeTags})
+}
+
+func parseYAML(file *source.File, c converter) (*YAML, *Error) {
 	parsed := &YAML{File: file}
 	if err := checkCharacters(file); err != nil {
 		return nil, err
@@ -43,7 +47,7 @@ func ParseYAML(file *source.File, mergeTags bool) (*YAML, *Error) {
 	if err := checkText(file, top); err != nil {
 		return nil, err
 	}
-	c := converter{parsed: parsed, mergeTags: mergeTags}
+	c.parsed = parsed
 	parsed.Root = c.convert(top, 1, false)
 	if c.err != nil {
 		return nil, c.err
@@ -110,7 +114,9 @@ func syntaxError(file *source.File, err error) *Error {
 
 // converter types the library's nodes, resolves aliases and holds the limits.
 type converter struct {
-	parsed       *YAML
+	parsed *YAML
+	// typeOf types a plain scalar, and gives its text.
+	typeOf       func(raw string) (Kind, string, error)
 	mergeTags    bool
 	anchors      map[string]*anchor
 	nodes, bytes int
@@ -229,7 +235,7 @@ func (c *converter) scalar(n *yaml.Node, node *Node, inFlow bool) {
 }
 
 func (c *converter) resolve(n *yaml.Node, node *Node) {
-	kind, text, err := resolve(n.Value)
+	kind, text, err := c.typeOf(n.Value)
 	if err != nil {
 		c.refuse(n, err.Error(), "quote the value")
 	}
@@ -285,7 +291,7 @@ func (c *converter) pairs(n *yaml.Node, depth int) []Pair {
 func (c *converter) key(n *yaml.Node, depth int, inFlow bool) string {
 	if n.Kind == yaml.ScalarNode && n.Anchor == "" && n.Style == 0 && !strings.ContainsAny(n.Value, "?:") {
 		// Nearly every key is plain text, and needs no node of its own.
-		if kind, _, _ := resolve(n.Value); kind == String || n.Value == "=" {
+		if kind, _, _ := c.typeOf(n.Value); kind == String || n.Value == "=" {
 			c.spend(n, 1, len(n.Value), depth)
 			return n.Value
 		}

@@ -17,7 +17,7 @@ func resolveBeside(t *testing.T, text, others string) (*syntax.Node, error) {
 	if err != nil {
 		t.Skip("not a value that a file can hold")
 	}
-	config := &tree{root: parsed.Root, env: environ.Env{"SET": secret, "EMPTY": "", "FLAG": "true", secret: "x"}, resolved: map[*syntax.Node]setting{}}
+	config := newTree(parsed.Root, environ.Env{"SET": secret, "EMPTY": "", "FLAG": "true", secret: "x"})
 	return config.top().at("at", "key").resolvedTo(2), config.err
 }
 
@@ -39,6 +39,8 @@ var interpolations = []struct{ text, json string }{
 	{"${.sibling}", `"s"`}, {"${..num}", `3`}, {"${alias.near}", `"a"`},
 	{"${oc.select:num,4}", `3`}, {"${oc.select:absent,4}", `4`}, {"${oc.select:unset}", `null`},
 	{"${oc.decode:${oc.env:FLAG}}", `true`}, {"${oc.decode:'[1, a]'}", `[1,"a"]`},
+	{"${oc.env:UNSET,true}", `"True"`}, {"x-${oc.decode:${oc.env:FLAG}}", `"x-True"`}, {`${oc.env:UNSET,a\,b}`, `"a,b"`},
+	{"${oc.select:absent,[1,2]}", `[1,2]`}, {"${oc.select:absent,'${num}'}", `"3"`}, {"${oc.env:UNSET,1_0}", `"10"`},
 	{"???", `null`}, {`\${num}`, `"${num}"`}, {`\\${num}`, `"\\3"`}, {`a\b $num`, `"a\\b $num"`},
 }
 
@@ -58,6 +60,10 @@ var unresolvable = []struct{ text, why string }{
 	{"${loop}", "its references form a cycle"},
 	{"${num", "a ${ is not closed"},
 	{"x${map}", "it joins text with something that is not text"},
+	{"${at}", "it refers to a mapping or a list that it is part of"},
+	{"${...num}", "a reference has more leading dots"},
+	{"${oc.env:SET,a,b}", "oc.env has too many arguments"},
+	{"${oc.env:SET,${oc.env:UNSET}}", "the environment variable UNSET is not set"},
 	{"${vault:a}", "the resolver vault"},
 	{"${oc.env:A${oc.env:SET}}", "the environment variable A${SET} is not set"},
 }

@@ -1,0 +1,48 @@
+package deployment
+
+import (
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/suggest"
+)
+
+// The keys that Gym reads in the mappings that we read. Gym gains keys between
+// releases, so a key is remarked on only if it is a slip away from one of these.
+const (
+	topKeys    = "sandbox builds harbor_environment_server config_paths"
+	harborKeys = "compose_overlay compose_variables gpu_sandbox_provider sandbox_provider sandbox_provider_options secrets task_mcp_grants"
+	blockKeys  = "opensandbox default_metadata volume_sources owner_concurrency"
+	// providerKeys are the sections of OpenSandbox's settings.
+	providerKeys = "attribution connection create images networking operations probe runtime_requirements setup shared_storage"
+	buildsKeys   = "enabled force tool repository platform"
+)
+
+// sectionKeys returns the keys of a section of OpenSandbox's settings.
+func sectionKeys(section string) string {
+	return map[string]string{
+		"connection":           "api_key domain protocol use_server_proxy tls_verify",
+		"images":               "auth rewrites",
+		"networking":           "enabled loopback_forwarding python_executable setup_command",
+		"operations":           "background_exec",
+		"runtime_requirements": "capability_metadata capability_probes shm_size_metadata_key",
+		"shared_storage":       "host_path metadata",
+	}[section]
+}
+
+// checkSpelling warns of each key that looks like a mistyped one of known.
+func (d *Deployment) checkSpelling(mapping setting, known string) {
+	candidates := strings.Fields(known)
+	for _, pair := range mapping.Entries() {
+		meant := suggest.Nearest(pair.Key, candidates)
+		if meant == "" {
+			continue
+		}
+		// Users name top-level blocks as they like, such as sandbox2 beside sandbox.
+		if len(mapping.path) == 0 && (mapping.Get(meant) != nil || mapping.tree.isOwnTopLevelKey(pair.Key)) {
+			continue
+		}
+		d.Findings.Add(finding.ConfigUnknownKey, pair.Pos, "Gym has no setting %q %s", pair.Key, mapping.where()).
+			Fix("did you mean %q?", meant)
+	}
+}

@@ -1,0 +1,145 @@
+package deployment
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// tree is the merged configuration. It resolves OmegaConf's interpolations only as they
+// are read: real configs hold blocks for other servers, whose variables are rightly unset at prepare.
+type tree struct {
+	root *syntax.Node
+	env  environ.Env
+	// depth counts the interpolations that are being resolved, one for the other.
+	depth int
+	// interpolations counts all that were begun.
+	interpolations int
+	// resolved keeps references that double each other from doubling the work.
+	resolved map[*syntax.Node]setting
+	// err is the first failure. Reading goes on after one, and yields absent values.
+	err error
+}
+
+func newTree(root *syntax.Node, env environ.Env) *tree {
+	return &tree{root: root, env: env, resolved: map[*syntax.Node]setting{}}
+}
+
+func (t *tree) top() setting { return setting{Node: t.root, tree: t} }
+
+func (t *tree) fail(err error) { t.err = cmp.Or(t.err, err) }
+
+// setting is a resolved value with its key path. Its Node is nil if it is absent.
+type setting struct {
+	*syntax.Node
+	tree *tree
+	path []string
+	// home is where the value is written, which a reference makes differ from path.
+	home []string
+}
+
+// unresolvedError is a setting whose interpolation fails.
+type unresolvedError struct {
+	pos   source.Pos
+	name  string
+	cause error
+}
+
+func (e *unresolvedError) Error() string {
+	return fmt.Sprintf("%s: %s does not resolve: %v", e.pos, e.name, e.cause)
+}
+
+func (s setting) name() string { return strings.Join(s.path, ".") }
+
+// at returns the setting under keys, and notes in the tree if it does not resolve.
+func (s setting) at(keys ...string) setting {
+	found, err := s.try(keys...)
+	s.tree.fail(err)
+	return found
+}
+
+// try is at for a setting that need not resolve here.
+func (s setting) try(keys ...string) (setting, error) {
+	for _, key := range keys {
+		written := setting{
+			Node: s.child(key),
+			tree: s.tree,
+			path: append(slices.Clip(s.path), key),
+			home: append(slices.Clip(s.home), key),
+		}
+		resolved, err := written.resolve()
+		if err != nil {
+			// The error names the setting that was asked for, not one that it refers to.
+			if s.tree.depth == 0 {
+				err = &unresolvedError{pos: written.Pos, name: written.name(), cause: err}
+			}
+			written.Node = nil
+			return written, err
+		}
+		s = resolved
+		s.path = written.path
+	}
+	return s, nil
+}
+
+// child returns an entry of a mapping, or an item of a list, as it is written.
+func (s setting) child(key string) *syntax.Node {
+	index, err := strconv.Atoi(key)
+	if err == nil && index >= 0 && index < len(s.Elements()) {
+		return s.Items[index]
+	}
+	return s.Get(key)
+}
+
+func isInterpolated(n *syntax.Node) bool {
+	return n.Is(syntax.String) && strings.Contains(n.Value(), "${")
+}
+
+func (s setting) resolve() (setting, error) {
+	if s.Value() == missingValue {
+		s.Node = nil
+	}
+	if !isInterpolated(s.Node) {
+		return s, nil
+	}
+	// An alias puts one node in several places, where a relative reference means different things.
+	if known, ok := s.tree.resolved[s.Node]; ok && slices.Equal(known.path, s.home) {
+		return known, nil
+	}
+	resolved, err := s.interpolate(s.Value())
+	if err != nil {
+		return s, err
+	}
+	if resolved.IsScalar() {
+		placed := *resolved.Node
+		placed.Pos = s.Pos
+		resolved.Node = &placed
+	}
+	resolved.path = s.home
+	s.tree.resolved[s.Node] = resolved
+	return resolved, nil
+}
+
+// resolvedTo returns the value with the given number of levels below it resolved.
+func (s setting) resolvedTo(levels int) *syntax.Node {
+	if levels == 0 || !s.Is(syntax.Map, syntax.List) {
+		return s.Node
+	}
+	resolved := syntax.Node{Kind: s.Kind, Pos: s.Pos}
+	if s.Is(syntax.List) {
+		for _, item := range s.items() {
+			resolved.Items = append(resolved.Items, item.resolvedTo(levels-1))
+		}
+	}
+	for _, pair := range s.Pairs {
+		pair.Value = s.at(pair.Key).resolvedTo(levels - 1)
+		resolved.Pairs = append(resolved.Pairs, pair)
+	}
+	return &resolved
+}
