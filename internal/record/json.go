@@ -45,7 +45,9 @@ func canonical(out, raw []byte) (appended, rest []byte) {
 		return canonicalObject(out, raw)
 	case '[':
 		for raw[0] != ']' {
-			if out, raw = append(out, raw[0]), raw[1:]; raw[0] != ']' {
+			out = append(out, raw[0]) // the opening bracket, or a comma
+			raw = raw[1:]
+			if raw[0] != ']' {
 				out, raw = canonical(out, raw)
 			}
 		}
@@ -61,7 +63,8 @@ func canonical(out, raw []byte) (appended, rest []byte) {
 func canonicalObject(out, raw []byte) (appended, rest []byte) {
 	members := map[string][]byte{}
 	for raw[0] != '}' {
-		if raw = raw[1:]; raw[0] == '}' {
+		raw = raw[1:] // the opening brace, or a comma
+		if raw[0] == '}' {
 			break
 		}
 		member, afterKey := canonicalString(nil, raw)
@@ -86,18 +89,26 @@ func canonicalObject(out, raw []byte) (appended, rest []byte) {
 }
 
 func canonicalString(out, raw []byte) (appended, rest []byte) {
-	out, raw = append(out, '"'), raw[1:]
+	out = append(out, '"')
+	raw = raw[1:]
 	for raw[0] != '"' {
-		r, size := utf8.DecodeRune(raw)
-		if r == '\\' && raw[1] == 'u' {
-			unit, _ := strconv.ParseUint(string(raw[2:6]), 16, 16)
-			r, size = rune(unit), 6
-		} else if r == '\\' {
-			r, size = rune("\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, raw[1])]), 2
-		}
-		out, raw = appendEscaped(out, r), raw[size:]
+		r, size := nextCharacter(raw)
+		out = appendEscaped(out, r)
+		raw = raw[size:]
 	}
 	return append(out, '"'), raw[1:]
+}
+
+// nextCharacter reads one character or escape of a string. Half of a surrogate pair stays as it is.
+func nextCharacter(raw []byte) (r rune, size int) {
+	switch {
+	case raw[0] != '\\':
+		return utf8.DecodeRune(raw)
+	case raw[1] == 'u':
+		unit, _ := strconv.ParseUint(string(raw[2:6]), 16, 16)
+		return rune(unit), 6
+	}
+	return rune("\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, raw[1])]), 2
 }
 
 func appendEscaped(out []byte, r rune) []byte {

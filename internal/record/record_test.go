@@ -34,16 +34,44 @@ func add(ctx context.Context, path, key string, waiting func(string)) error {
 	return Update(ctx, path, waiting, func(entries Object) (bool, error) { return true, entries.Set(key, 1) })
 }
 
-func TestAMissingFileOrANonObjectReadsAsEmpty(t *testing.T) {
-	path := recordPath(t)
-	for _, text := range []string{"", "null", "[1]", `"a"`} {
-		if text != "" {
-			must(t, os.WriteFile(path, []byte(text), 0o644))
-		}
-		if got, err := Read(path); err != nil || got == nil || len(got) > 0 {
-			t.Errorf("%q: got %v, %v", text, got, err)
-		}
+func TestAMissingFileReadsAsEmpty(t *testing.T) {
+	if got, err := Read(recordPath(t)); err != nil || got == nil || len(got) > 0 {
+		t.Errorf("got %v, %v", got, err)
 	}
+}
+
+func TestAHugeRecordIsNotRead(t *testing.T) {
+	path := recordPath(t)
+	must(t, os.WriteFile(path, nil, 0o644))
+	must(t, os.Truncate(path, maxSize+1))
+	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "512 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAReplacedFileKeepsItsOwner(t *testing.T) {
+	path := recordPath(t)
+	must(t, os.WriteFile(path, []byte("{}"), 0o600))
+	if err := os.Chown(path, 1234, 4321); err != nil {
+		t.Skip("only root can give a file away")
+	}
+	must(t, add(t.Context(), path, "a", nil))
+	info, err := os.Stat(path)
+	must(t, err)
+	if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 1234 || owner.Gid != 4321 || info.Mode() != 0o600 {
+		t.Errorf("got %d:%d %v", owner.Uid, owner.Gid, info.Mode())
+	}
+}
+
+func TestAnyUserCanTakeTheLock(t *testing.T) {
+	path := recordPath(t)
+	must(t, add(t.Context(), path, "a", nil))
+	if info, err := os.Stat(path + ".lock"); err != nil || info.Mode() != 0o666 {
+		t.Errorf("a new lock is %v, %v", info.Mode(), err)
+	}
+	// This is how a lock looks to us that another user's Gym made.
+	must(t, os.Chmod(path+".lock", 0o444))
+	must(t, add(t.Context(), path, "b", nil))
 }
 
 func TestUpdateKeepsUnknownEntriesAndFields(t *testing.T) {
@@ -107,7 +135,11 @@ func TestAWaitForGymsLockIsVisibleAndCancellable(t *testing.T) {
 }
 
 func TestACorruptRecordIsNeverOverwritten(t *testing.T) {
-	for text, want := range map[string]string{"{\n<<<<<<< HEAD\n}": "line 2", "": "not valid JSON", "\uFEFF{}": "BOM", "\xff\xfe{\x00}\x00": "UTF-8"} {
+	for text, want := range map[string]string{
+		"{\n<<<<<<< HEAD\n}": "line 2", "": "not valid JSON", "\uFEFF{}": "BOM", "\xff\xfe{\x00}\x00": "UTF-8",
+		"null": "not a JSON object", "[1]": "not a JSON object", `"a"`: "not a JSON object",
+		`{"\"]": ` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}": "nests",
+	} {
 		path := recordPath(t)
 		must(t, os.WriteFile(path, []byte(text), 0o644))
 		if err := add(t.Context(), path, "a", nil); err == nil || !strings.Contains(err.Error(), want) || content(path) != text {

@@ -67,6 +67,7 @@ func sameEntry(a, b Image) bool {
 	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
+// decodeEntry reads the entry under key, and reports whether its pin may be used.
 func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
 	var image Image
 	if decodeExactly(raw, &image) != nil {
@@ -77,12 +78,19 @@ func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
 		_ = decodeExactly(raw, &old) // with no pin it is left out below
 		image = Image{Pinned: old.Pinned}
 	}
-	named, keyErr := ParseReference(key)
-	pinned, pinErr := ParseReference(image.Pinned)
 	// An image that was built and not pushed has no digest to pin.
 	local := image.Pinned == key && image.InputsDigest != ""
-	return image, local || keyErr == nil && pinErr == nil && pinned.Digest != "" &&
-		pinned.Name() == named.Name() && (named.Digest == "" || named.Digest == pinned.Digest)
+	return image, local || isPinOf(key, image.Pinned)
+}
+
+// isPinOf reports whether pin has a digest, and is of the image that key names.
+func isPinOf(key, pin string) bool {
+	named, keyErr := ParseReference(key)
+	pinned, pinErr := ParseReference(pin)
+	if keyErr != nil || pinErr != nil || pinned.Digest == "" {
+		return false
+	}
+	return pinned.Name() == named.Name() && (named.Digest == "" || named.Digest == pinned.Digest)
 }
 
 // Update is a change to a record.
@@ -99,26 +107,30 @@ type Update struct {
 // UpdateRecord merges update into the record at root, under Gym's lock and
 // atomically. Entries and fields that it does not know are kept.
 func UpdateRecord(ctx context.Context, root string, update Update) error {
-	return record.Update(ctx, filepath.Join(root, RecordFile), update.Waiting, func(entries record.Object) (changed bool, err error) {
-		for _, batch := range []struct {
-			images  Record
-			replace bool
-		}{{update.Add, false}, {update.Replace, true}} {
-			for key, image := range batch.images {
-				old, ok := decodeEntry(key, entries[key])
-				if ok && (!batch.replace && old.Current(Platform{OS: image.OS, Arch: image.Architecture}) || sameEntry(old, image)) {
-					continue
-				}
-				entry := entries.Child(key)
-				if err := entry.SetFields(image, "inputs_digest"); err != nil {
-					return false, err
-				}
-				if err := entries.Set(key, entry); err != nil {
-					return false, err
-				}
-				changed = true
+	return record.Update(ctx, filepath.Join(root, RecordFile), update.Waiting, func(entries record.Object) (bool, error) {
+		changes := Record{}
+		for key, image := range update.Add {
+			old, usable := decodeEntry(key, entries[key])
+			if !usable || !old.Current(Platform{OS: image.OS, Arch: image.Architecture}) && !sameEntry(old, image) {
+				changes[key] = image
 			}
 		}
-		return changed, nil
+		for key, image := range update.Replace {
+			delete(changes, key)
+			old, usable := decodeEntry(key, entries[key])
+			if !usable || !sameEntry(old, image) {
+				changes[key] = image
+			}
+		}
+		for key, image := range changes {
+			entry := entries.Child(key)
+			if err := entry.SetFields(image, "inputs_digest"); err != nil {
+				return false, err
+			}
+			if err := entries.Set(key, entry); err != nil {
+				return false, err
+			}
+		}
+		return len(changes) > 0, nil
 	})
 }
