@@ -33,9 +33,30 @@ func isUnread(topLevelKey string) bool {
 	return topLevelKey == "version" || strings.HasPrefix(topLevelKey, "x-")
 }
 
-// keepsTheRest reports whether only the fields of the targets have changed. No finding
-// would tell if an alias gave the edited text a second use, or if an edit took too much.
+// keepsTheRest reports whether the edited file differs only as the repairs of targets allow. It
+// judges the whole result, as edits that are each right can meet: a comment may end up in block text.
 func keepsTheRest(before, after *syntax.Node, targets finding.List) bool {
+	return slices.Equal(commentsOf(before), commentsOf(after)) &&
+		slices.Equal(blockTexts(before), blockTexts(after)) &&
+		keepsOtherFields(before, after, targets)
+}
+
+// blockTexts returns the values that are written after "|" or ">", in the fields that no repair removes.
+func blockTexts(root *syntax.Node) []string {
+	var texts []string
+	for _, service := range root.Get("services").Entries() {
+		service.Value.Without("container_name", "network_mode").Walk(func(n *syntax.Node) {
+			if n.Style == syntax.BlockText {
+				texts = append(texts, n.Raw)
+			}
+		})
+	}
+	return texts
+}
+
+// keepsOtherFields reports whether only the fields of the targets have changed. No finding
+// would tell if an alias gave the edited text a second use, or if an edit took too much.
+func keepsOtherFields(before, after *syntax.Node, targets finding.List) bool {
 	repaired := make(map[place]bool, len(targets))
 	for _, f := range targets {
 		repaired[placeOf(f)] = true
@@ -55,13 +76,17 @@ func keepsTheRest(before, after *syntax.Node, targets finding.List) bool {
 		return old.Key == now.Key && same(old.Value.Without(changed...), now.Value.Without(changed...))
 	}
 	read := func(root *syntax.Node) *syntax.Node {
-		return syntax.NewMap(slices.DeleteFunc(root.Others("services"), func(pair syntax.Pair) bool { return isUnread(pair.Key) })...)
+		pairs := slices.DeleteFunc(root.Others("services"), func(pair syntax.Pair) bool { return isUnread(pair.Key) })
+		return syntax.NewMap(pairs...)
 	}
-	return same(read(before), read(after)) && slices.EqualFunc(before.Get("services").Entries(), after.Get("services").Entries(), sameService)
+	return same(read(before), read(after)) &&
+		slices.EqualFunc(before.Get("services").Entries(), after.Get("services").Entries(), sameService)
 }
 
 // same reports whether two values read alike, but for quotes around a base-60 number.
 func same(old, now *syntax.Node) bool {
-	return old.Raw == now.Raw && (old.Kind == now.Kind || old.IsBase60()) && slices.EqualFunc(old.Items, now.Items, same) &&
-		slices.EqualFunc(old.Pairs, now.Pairs, func(a, b syntax.Pair) bool { return a.Key == b.Key && same(a.Value, b.Value) })
+	samePair := func(a, b syntax.Pair) bool { return a.Key == b.Key && same(a.Value, b.Value) }
+	return old.Raw == now.Raw && (old.Kind == now.Kind || old.IsBase60()) &&
+		slices.EqualFunc(old.Items, now.Items, same) &&
+		slices.EqualFunc(old.Pairs, now.Pairs, samePair)
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/fix"
@@ -29,6 +30,39 @@ func TestWriteKeepsModesAndFollowsNoLink(t *testing.T) {
 	for _, id := range []string{"file", "folder", "task"} {
 		if s.Read("my-dataset/"+id+"/"+testkit.Compose) != faulty {
 			t.Errorf("the linked %s was repaired", id)
+		}
+	}
+}
+
+func TestWriteKeepsTheOwner(t *testing.T) {
+	b := newBench(t)
+	_, result := b.fix(t, faulty)
+	if err := os.Chown(b.path, 1234, 4321); err != nil {
+		t.Skip("only root can give a file away")
+	}
+	if err := result.Write(b.path); err != nil {
+		t.Fatal(err)
+	}
+	info, err := os.Stat(b.path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 1234 || owner.Gid != 4321 {
+		t.Errorf("the owner is %d:%d", owner.Uid, owner.Gid)
+	}
+}
+
+func TestWhatAKilledRunLeavesChangesNoDigestAndIsRemoved(t *testing.T) {
+	s := testkit.New(t)
+	clean := s.Task("clean", testkit.Files{testkit.Compose: faulty})
+	killed := s.Task("killed", testkit.Files{testkit.Compose: faulty, ".gym-fix-123.tmp": "serv"})
+	if digests := strings.Fields(s.Run("task", "digest", clean, killed).Stdout); len(digests) != 4 || digests[0] != digests[2] {
+		t.Errorf("got %v", digests)
+	}
+	s.Run("dataset", "fix", s.Dataset, "--write")
+	for _, pattern := range []string{"*/.*", "*/*/.*"} {
+		if left, _ := filepath.Glob(filepath.Join(s.Dataset, pattern)); len(left) > 0 {
+			t.Errorf("left %v", left)
 		}
 	}
 }

@@ -19,49 +19,59 @@ type edit struct {
 // apply makes the edits in the file's own bytes, with its own line ends. It reports false if two overlap.
 func apply(raw []byte, edits []edit) ([]byte, bool) {
 	edits = slices.Clone(edits)
-	slices.SortStableFunc(edits, func(a, b edit) int { return a.start - b.start })
-	lineEnd := "\n"
-	if i := bytes.IndexAny(raw, "\r\n"); i >= 0 && raw[i] == '\r' {
-		lineEnd = strings.TrimRight(string(raw[i:min(i+2, len(raw))]), "\r")
-		if lineEnd != "\r\n" {
-			lineEnd = "\r"
-		}
-	}
-	var out []byte
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(a.start-b.start, a.end-b.end) })
+	lineEnd := firstLineEnd(raw)
+	// decoded is how far raw has been consumed, counted in the decoded text, where CRLF is one byte.
 	decoded := 0
 	take := func(until int) []byte {
 		length := 0
-		for ; decoded < until; decoded, length = decoded+1, length+1 {
+		for ; decoded < until; decoded++ {
 			if bytes.HasPrefix(raw[length:], []byte("\r\n")) {
 				length++
 			}
+			length++
 		}
 		taken := raw[:length]
 		raw = raw[length:]
 		return taken
 	}
+	var out []byte
 	for _, e := range edits {
 		if e.start < decoded || e.end < e.start {
 			return nil, false
 		}
-		out = append(append(out, take(e.start)...), strings.ReplaceAll(e.text, "\n", lineEnd)...)
+		out = append(out, take(e.start)...)
+		out = append(out, strings.ReplaceAll(e.text, "\n", lineEnd)...)
 		take(e.end)
 	}
 	return append(out, raw...), true
 }
 
+func firstLineEnd(raw []byte) string {
+	i := bytes.IndexAny(raw, "\r\n")
+	switch {
+	case i < 0 || raw[i] == '\n':
+		return "\n"
+	case bytes.HasPrefix(raw[i:], []byte("\r\n")):
+		return "\r\n"
+	}
+	return "\r"
+}
+
 // editor finds nodes in the text. Its methods return no edits for what they cannot change safely.
 type editor struct {
-	text    string
-	cursor  *source.Cursor
-	offsets map[source.Pos]int
+	text     string
+	cursor   *source.Cursor
+	offsets  map[source.Pos]int
+	comments []span
 }
 
 // newEditor finds every node and key in one pass, as a cursor that goes back reads its line again.
-func newEditor(file *syntax.YAML) editor {
-	e := editor{file.File.Text, file.File.Cursor(), map[source.Pos]int{}}
+func newEditor(root *syntax.Node) editor {
+	file := root.Pos.File
+	e := editor{text: file.Text, cursor: file.Cursor(), offsets: map[source.Pos]int{}}
 	var places []source.Pos
-	file.Root.Walk(func(n *syntax.Node) {
+	root.Walk(func(n *syntax.Node) {
 		places = append(places, n.Pos)
 		for _, pair := range n.Pairs {
 			places = append(places, pair.Pos)
@@ -71,6 +81,7 @@ func newEditor(file *syntax.YAML) editor {
 	for _, pos := range places {
 		e.offsets[pos] = e.cursor.Offset(pos.Line, pos.Column)
 	}
+	e.comments = e.findComments(root)
 	return e
 }
 
@@ -93,7 +104,8 @@ func (e editor) end(n *syntax.Node) int {
 	} else if len(n.Pairs) > 0 {
 		last = e.end(n.Pairs[len(n.Pairs)-1].Value)
 	}
-	if last = syntax.SkipBlanks(e.text, last); strings.HasPrefix(e.text[last:], ",") {
+	last = syntax.SkipBlanks(e.text, last)
+	if strings.HasPrefix(e.text[last:], ",") {
 		last = syntax.SkipBlanks(e.text, last+1)
 	}
 	return min(last+1, len(e.text))
@@ -131,43 +143,69 @@ func (e editor) insert(mapping *syntax.Node, entry string) []edit {
 
 // remove deletes keys from a mapping, which is the value of holder if that is a pair.
 func (e editor) remove(holder syntax.Pair, keys ...string) []edit {
-	mapping, previous, lastKept := holder.Value, -1, -1
-	for i, pair := range mapping.Pairs {
-		if !slices.Contains(keys, pair.Key) {
-			lastKept = i
-		}
-		// A merged key stands in another mapping, and the order then tells nothing.
-		at := e.offset(pair.Pos)
-		if merged := at < e.offset(mapping.Pos) || at <= previous; merged && (mapping.Style == syntax.Flow || slices.Contains(keys, pair.Key)) {
-			return nil
-		}
-		previous = at
-	}
-	if mapping.Aliased {
+	mapping := holder.Value
+	if mapping.Aliased || e.touchesMerge(mapping, keys) {
 		return nil
 	}
+	if mapping.Style == syntax.Flow {
+		return e.removeFromFlow(mapping, keys)
+	}
+	hasKey := holder.Pos.File != nil
 	var edits []edit
-	if lastKept < 0 && mapping.Style != syntax.Flow {
-		if holder.Pos.File == nil || mapping.Anchored {
+	if len(mapping.Others(keys...)) == 0 {
+		if !hasKey || mapping.Anchored {
 			return nil
 		}
 		edits = append(edits, edit{e.afterColon(holder), e.afterColon(holder), " {}"})
 	}
-	// A run of keys at the start of a list entry shares its line with the dash.
-	leading := mapping.Style != syntax.Flow && holder.Pos.File == nil && strings.Contains(e.lineBefore(mapping.Pairs[0].Pos), "-")
+	// The first key of a list's entry shares its line with the dash, and the next key moves up there.
+	besideDash := !hasKey && strings.Contains(e.lineBefore(mapping.Pairs[0].Pos), "-")
 	for i, pair := range mapping.Pairs {
-		removed := slices.Contains(keys, pair.Key)
-		leading = leading && removed
-		switch start := e.offset(pair.Pos); {
-		case !removed:
-		case leading || mapping.Style == syntax.Flow && i < lastKept:
-			edits = append(edits, edit{start, e.offset(mapping.Pairs[i+1].Pos), ""})
-		case mapping.Style == syntax.Flow && i > 0:
-			edits = append(edits, edit{e.end(mapping.Pairs[i-1].Value), e.end(pair.Value), ""})
-		case mapping.Style == syntax.Flow:
-			edits = append(edits, edit{start, e.end(pair.Value), ""})
+		switch {
+		case !slices.Contains(keys, pair.Key):
+			besideDash = false
+		case besideDash:
+			edits = append(edits, edit{e.offset(pair.Pos), e.offset(mapping.Pairs[i+1].Pos), ""})
 		default:
-			edits = append(edits, e.removeLines(pair)...)
+			edits = append(edits, e.removeLines(pair))
+		}
+	}
+	return edits
+}
+
+// touchesMerge reports whether removing keys would concern an entry that "<<" brought from another mapping.
+func (e editor) touchesMerge(mapping *syntax.Node, keys []string) bool {
+	previous := -1
+	for _, pair := range mapping.Pairs {
+		at := e.offset(pair.Pos)
+		merged := at < e.offset(mapping.Pos) || at <= previous
+		// Between braces an entry is removed up to its neighbour, so none may be merged.
+		if merged && (mapping.Style == syntax.Flow || slices.Contains(keys, pair.Key)) {
+			return true
+		}
+		previous = at
+	}
+	return false
+}
+
+// removeFromFlow deletes entries between braces, each with the comma after it, or else the one before.
+func (e editor) removeFromFlow(mapping *syntax.Node, keys []string) []edit {
+	lastKept := -1
+	for i, pair := range mapping.Pairs {
+		if !slices.Contains(keys, pair.Key) {
+			lastKept = i
+		}
+	}
+	var edits []edit
+	for i, pair := range mapping.Pairs {
+		switch {
+		case !slices.Contains(keys, pair.Key):
+		case i < lastKept:
+			edits = append(edits, edit{e.offset(pair.Pos), e.offset(mapping.Pairs[i+1].Pos), ""})
+		case i > 0:
+			edits = append(edits, edit{e.end(mapping.Pairs[i-1].Value), e.end(pair.Value), ""})
+		default:
+			edits = append(edits, edit{e.offset(pair.Pos), e.end(pair.Value), ""})
 		}
 	}
 	return edits
@@ -177,34 +215,31 @@ func (e editor) lineBefore(pos source.Pos) string {
 	return e.text[e.cursor.Offset(pos.Line, 1):e.offset(pos)]
 }
 
-// removeLines deletes an entry of a block mapping, and leaves its comments.
-func (e editor) removeLines(pair syntax.Pair) []edit {
-	file, start := pair.Pos.File, e.offset(pair.Pos)
-	nextLine := func(offset int) int { return min(syntax.LineEnd(e.text, offset)+1, len(e.text)) }
-	if value := pair.Value; value.IsScalar() && value.Style != syntax.BlockText && value.Pos.Line >= pair.Pos.Line {
-		end := e.end(value)
-		if rest := strings.TrimLeft(e.text[end:syntax.LineEnd(e.text, end)], " "); rest != "" {
-			return []edit{{start, syntax.LineEnd(e.text, end) - len(rest), ""}}
-		}
-		return []edit{{e.cursor.Offset(pair.Pos.Line, 1), nextLine(end), ""}}
+// nextLine returns the start of the line after the one that holds offset.
+func (e editor) nextLine(offset int) int { return min(syntax.LineEnd(e.text, offset)+1, len(e.text)) }
+
+// removeLines deletes an entry of a block mapping, from its key's line to its value's last.
+func (e editor) removeLines(pair syntax.Pair) edit {
+	start := e.cursor.Offset(pair.Pos.Line, 1)
+	value := pair.Value
+	if value.IsScalar() && value.Style != syntax.BlockText && value.Pos.Line >= pair.Pos.Line {
+		return edit{start, e.nextLine(e.end(value)), ""}
 	}
-	// In block text a "#" starts no comment.
-	keepComments := !pair.Value.Any(func(n *syntax.Node) bool { return n.Style == syntax.BlockText })
-	edits := []edit{{e.cursor.Offset(pair.Pos.Line, 1), nextLine(start), ""}}
-	var between []edit
-	for line, offset := pair.Pos.Line+1, nextLine(start); offset < len(e.text); line, offset = line+1, nextLine(offset) {
-		text := file.Line(line)
-		content := strings.TrimLeft(text, " ")
-		indent, whole := len(text)-len(content), edit{offset, nextLine(offset), ""}
-		switch {
-		case content == "":
-			between = append(between, whole)
-		case content[0] == '#' && (keepComments || indent < pair.Pos.Column):
-		case indent >= pair.Pos.Column, indent == pair.Pos.Column-1 && strings.ContainsAny(content[:1], "-]}") && !strings.HasPrefix(content, "---"):
-			edits, between = append(append(edits, between...), whole), nil
-		default:
-			return edits
+	keyIndent := pair.Pos.Column - 1
+	end := e.nextLine(start)
+	for at := end; at < len(e.text); at = e.nextLine(at) {
+		line := e.text[at:syntax.LineEnd(e.text, at)]
+		content := strings.TrimLeft(line, " ")
+		indent := len(line) - len(content)
+		if content == "" || len(e.commentsIn(at+indent, at+indent+1)) > 0 {
+			continue
 		}
+		// A list's dashes, and a closing bracket, may stand at the key's own indentation.
+		continues := strings.ContainsAny(content[:1], "-]}") && !strings.HasPrefix(content, "---")
+		if indent < keyIndent || indent == keyIndent && !continues {
+			break
+		}
+		end = e.nextLine(at)
 	}
-	return edits
+	return edit{start, end, ""}
 }

@@ -36,7 +36,7 @@ type finder struct {
 
 func findRepairs(t *pipeline.Checked) map[place]*repair {
 	file := t.File.YAML
-	f := finder{newEditor(file), map[place]*repair{}}
+	f := finder{newEditor(file.Root), map[place]*repair{}}
 	file.Root.Walk(func(n *syntax.Node) {
 		if n.IsBase60() {
 			f.offer(finding.ComposeAmbiguous, n.Pos, f.replace(n, syntax.Quote(n.Raw)), n.Pos)
@@ -47,7 +47,8 @@ func findRepairs(t *pipeline.Checked) map[place]*repair {
 	for _, service := range services {
 		f.service(service)
 	}
-	if mode := t.Own().Get("services", compose.Main, "network_mode"); len(services) == 1 && mode.Value() == "bridge" {
+	mode := t.Own().Get("services", compose.Main, "network_mode")
+	if len(services) == 1 && mode.Value() == "bridge" {
 		f.offer(finding.NetworkMode, services[0].Value.Pos, f.remove(services[0], "network_mode"), mode.Pos)
 	}
 	return f.repairs
@@ -55,40 +56,48 @@ func findRepairs(t *pipeline.Checked) map[place]*repair {
 
 // offer registers edits as the repair of rule's findings at the given places.
 func (f finder) offer(rule *finding.Rule, within source.Pos, edits []edit, at ...source.Pos) {
-	r := &repair{edits, within}
+	if len(edits) == 0 {
+		return
+	}
+	r := &repair{f.keepingComments(edits), within}
 	for _, pos := range at {
-		if len(edits) > 0 {
-			f.repairs[place{rule, pos}] = r
-		}
+		f.repairs[place{rule, pos}] = r
 	}
 }
+
+// maxTopLevelKeys is more than people write. It bounds the removal, which compares each key with all.
+const maxTopLevelKeys = 200
 
 func (f finder) topLevel(root *syntax.Node) {
 	var keys []string
 	var places []source.Pos
 	for _, pair := range root.Pairs {
-		if isUnread(pair.Key) && !pair.Value.Any(func(n *syntax.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }) {
-			keys, places = append(keys, pair.Key), append(places, pair.Pos)
+		definesAnchorInUse := func(n *syntax.Node) bool { return n.Aliased && n.Pos.Line >= pair.Pos.Line }
+		if isUnread(pair.Key) && !pair.Value.Any(definesAnchorInUse) {
+			keys = append(keys, pair.Key)
+			places = append(places, pair.Pos)
 		}
 	}
-	// More is not a file that people wrote, and each key is compared with all.
-	if len(keys) > 0 && len(root.Pairs) < maxTrials {
+	if len(keys) > 0 && len(root.Pairs) < maxTopLevelKeys {
 		f.offer(finding.ComposeUnknownKey, root.Pos, f.remove(syntax.Pair{Value: root}, keys...), places...)
 	}
 }
 
 func (f finder) service(service syntax.Pair) {
 	fields := service.Value
-	if name := fields.Pair("container_name"); name.Value.Is(syntax.String) && name.Value.Raw == service.Key {
+	name := fields.Pair("container_name")
+	if name.Value.Is(syntax.String) && name.Value.Raw == service.Key {
 		f.offer(finding.ServiceUnknownKey, fields.Pos, f.remove(service, "container_name"), name.Pos)
 	}
 	f.quoteItems(finding.ServiceCommand, fields.Get("command"))
 	f.quoteItems(finding.ServiceCommand, fields.Get("entrypoint"))
 	f.quoteItems(finding.HealthTest, fields.Get("healthcheck", "test"))
-	if test := fields.Get("healthcheck").Pair("test"); test.Value.Is(syntax.String) {
+	test := fields.Get("healthcheck").Pair("test")
+	if test.Value.Is(syntax.String) {
 		f.offer(finding.HealthTest, test.Value.Pos, f.wrapInShell(test), test.Value.Pos)
 	}
-	if labels := fields.Pair("labels"); labels.Value.Is(syntax.List) {
+	labels := fields.Pair("labels")
+	if labels.Value.Is(syntax.List) {
 		f.offer(finding.ServiceLabels, labels.Value.Pos, f.labelsAsMapping(labels), labels.Pos)
 	}
 	for _, port := range fields.Get("ports").Elements() {
@@ -108,7 +117,8 @@ func (f finder) quoteItems(rule *finding.Rule, list *syntax.Node) {
 }
 
 func (f finder) wrapInShell(test syntax.Pair) []edit {
-	start, end := f.offset(test.Value.Pos), f.end(test.Value)
+	start := f.offset(test.Value.Pos)
+	end := f.end(test.Value)
 	switch {
 	case !f.isOwn(test.Value):
 		return nil
@@ -128,7 +138,9 @@ func (f finder) labelsAsMapping(labels syntax.Pair) []edit {
 		return nil
 	}
 	var edits []edit
-	if start, end := f.offset(list.Pos), f.end(list); list.Style == syntax.Flow {
+	if list.Style == syntax.Flow {
+		start := f.offset(list.Pos)
+		end := f.end(list)
 		edits = append(edits, edit{start, start + 1, "{"}, edit{end - 1, end, "}"})
 	}
 	for _, item := range list.Items {
@@ -137,8 +149,10 @@ func (f finder) labelsAsMapping(labels syntax.Pair) []edit {
 		if entry == nil || strings.Contains(name, "$") { // keys are not interpolated
 			return nil
 		}
-		if dash := f.cursor.Offset(item.Pos.Line, list.Pos.Column); list.Style != syntax.Flow {
-			if entry[0].start = dash; list.Pos.Column == labels.Pos.Column {
+		if list.Style != syntax.Flow {
+			// The entry takes the dash's place. A list may stand at its key's indentation, and a mapping may not.
+			entry[0].start = f.cursor.Offset(item.Pos.Line, list.Pos.Column)
+			if list.Pos.Column == labels.Pos.Column {
 				entry[0].text = "  " + entry[0].text
 			}
 		}
@@ -160,12 +174,7 @@ func (f finder) port(port *syntax.Node) {
 		}
 		return
 	}
-	depth, cut := 0, -1
-	for i, c := range port.Raw {
-		if depth += strings.Count(string(c), "{") - strings.Count(string(c), "}"); c == ':' && depth == 0 {
-			cut = i
-		}
-	}
+	cut := lastColon(port.Raw)
 	if cut < 0 {
 		return
 	}
@@ -179,12 +188,32 @@ func (f finder) port(port *syntax.Node) {
 	}
 }
 
+// lastColon returns the index of the last colon that is outside any ${...}, or -1.
+func lastColon(text string) int {
+	last := -1
+	depth := 0
+	for i, c := range text {
+		switch {
+		case c == '{':
+			depth++
+		case c == '}':
+			depth--
+		case c == ':' && depth == 0:
+			last = i
+		}
+	}
+	return last
+}
+
 // spellForDocker rewrites what Gym accepts and Docker Compose rejects, as Gym
 // reads it. One repair takes all the faults of a field.
 func (f finder) spellForDocker(field syntax.Pair) {
 	var edits []edit
 	var places []source.Pos
-	add := func(at *syntax.Node, more []edit) { edits, places = append(edits, more...), append(places, at.Pos) }
+	add := func(at *syntax.Node, more []edit) {
+		edits = append(edits, more...)
+		places = append(places, at.Pos)
+	}
 	switch value := field.Value; {
 	case field.Key == "restart" && value.Is(syntax.Bool) && value.Truthy():
 		add(value, f.replace(value, "always"))
@@ -194,7 +223,8 @@ func (f finder) spellForDocker(field syntax.Pair) {
 		add(value, f.replace(value, syntax.Quote(value.Value())))
 	case field.Key == "healthcheck":
 		for _, pair := range value.Pairs {
-			if slices.Contains([]string{"interval", "timeout", "start_period", "start_interval"}, pair.Key) && pair.Value.Is(syntax.Int, syntax.Float) {
+			isDuration := slices.Contains([]string{"interval", "timeout", "start_period", "start_interval"}, pair.Key)
+			if isDuration && pair.Value.Is(syntax.Int, syntax.Float) {
 				add(pair.Value, f.replace(pair.Value, pair.Value.Value()+"s"))
 			}
 		}

@@ -39,6 +39,12 @@ func fieldRepairs() [][2]string {
 		{"ports:\n  - published: 1\n    host_ip: 0.0.0.0\n    target: 80\n  - target: 81\n    published: '2'", "ports:\n  - target: 80\n  - target: 81"},
 		{"ports: [{published: 1, target: 80}, {target: 81, host_ip: '::', published: 2}]", "ports: [{target: 80}, {target: 81}]"},
 
+		// A comment whose place is removed moves to a line of its own.
+		{"ports:\n  - published: 1 # a\n    # b\n    target: 80", "ports:\n  # a\n  # b\n  - target: 80"},
+		{"ports:\n  - {target: 80, # a\n     host_ip: '::', # b\n     published: 1}", "ports:\n  # a\n  # b\n  - {target: 80}"},
+		{"healthcheck:\n  test: # a\n    |\n    # text", "healthcheck:\n  # a\n  test:\n  - CMD-SHELL\n  - |\n    # text"},
+		{"labels: ['a=b # text', c=d#text] # a", `labels: {a: "b # text", c: "d#text"} # a`},
+
 		{"restart: false\nprivileged: true\nlabels: [a=1, a=2]", "restart: \"no\"\nprivileged: true\nlabels: [a=1, a=2]"},
 	}
 }
@@ -47,8 +53,11 @@ func fileRepairs() [][2]string {
 	const rest = "services:\n  main: {}\n"
 	return [][2]string{
 		{"# head\nversion: '3.8'\n\n" + rest, "# head\n\n" + rest},
+		{"x-a: # one\n  'k # text': v # two\n" + rest, "# one\n# two\n" + rest},
+		// At its own indentation, the comment would become the last line of the command.
+		{inMain("command: |\n  run") + "x-a:\n      # why\n  b: c\n", inMain("command: |\n  run") + "# why\n"},
 		{"version: 3 # why\n" + rest, "# why\n" + rest},
-		{"---\nx-a: &a\n  b:\n  - c\n\n  # why\n  d: e\n\nx-list:\n- 1\nx-text: |\n  # text\n" + rest + "x-null:\n...\n", "---\n  # why\n\n" + rest + "...\n"},
+		{"---\nx-a: &a\n  b:\n  - c\n\n  # why\n  d: e\n\nx-list:\n- 1\nx-text: |\n  # text\n" + rest + "x-null:\n...\n", "---\n# why\n\n" + rest + "...\n"},
 		{`{"version": "3", "services": {"main": {"container_name": "main"}}, "x-a": [1]}`, `{"services": {"main": {}}}`},
 		{"services:\n  main:  # why\n    network_mode: bridge\n", "services:\n  main: {}  # why\n"},
 		{
@@ -107,6 +116,18 @@ func TestLineEndsStay(t *testing.T) {
 	}
 }
 
+// Each repair is right alone. Together they would make the comment, or the blank line, part of the test's script.
+func TestRepairsThatMeetLeaveBlockTextAlone(t *testing.T) {
+	b := newBench(t)
+	for _, rest := range []string{"container_name: main\n      # why", "container_name: main\n\nuser: u"} {
+		got, result := b.fix(t, inMain("healthcheck:\n  test: |+\n    curl x\n"+rest))
+		test := parse(t, got).Get("services", "main", "healthcheck", "test").Elements()
+		if len(test) != 2 || test[1].Value() != "curl x\n" || len(result.Repaired) != 1 {
+			t.Errorf("got %q, to repair %d", got, len(result.Repaired))
+		}
+	}
+}
+
 func TestLeftAlone(t *testing.T) {
 	b := newBench(t)
 	for name, text := range map[string]string{
@@ -121,6 +142,7 @@ func TestLeftAlone(t *testing.T) {
 		"list with a second use": inMain("ports: &p ['8080:80']\ncommand: *p"),
 		"merged key":             "services:\n  a: &a {image: a, container_name: b}\n  b: {<<: *a}\n",
 		"hides a merged key":     inMain("<<: {network_mode: host}\nnetwork_mode: bridge"),
+		"comment joins a script": inMain("command: |\n  run") + "version: '3'\n        # why\n",
 		"does not parse":         "version: '3'\nservices: [",
 	} {
 		if got, result := b.fix(t, text); got != text || len(result.Remaining) == 0 || len(result.Repaired) > 0 {

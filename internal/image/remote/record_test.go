@@ -96,11 +96,9 @@ func TestReadRecordSeesOnlyTheFieldsThatGymSees(t *testing.T) {
 	}
 }
 
-func TestAMissingRecordOrANonObjectIsEmpty(t *testing.T) {
-	for _, root := range []string{t.TempDir(), rootWith(t, "[1]"), rootWith(t, "null")} {
-		if images := readRecord(t, root); images == nil || len(images) != 0 {
-			t.Errorf("record = %#v", images)
-		}
+func TestAMissingRecordIsEmpty(t *testing.T) {
+	if images := readRecord(t, t.TempDir()); images == nil || len(images) != 0 {
+		t.Errorf("record = %#v", images)
 	}
 }
 

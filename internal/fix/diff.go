@@ -1,0 +1,43 @@
+package fix
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/gym-prepare/gym/internal/finding"
+)
+
+// Diff returns the repair as a unified diff of the named file. For a terminal,
+// what it would act on is escaped, and the diff is then only for reading.
+func (r Result) Diff(name string, terminal bool) string {
+	diff := udiff.Unified(gitName("a/"+name), gitName("b/"+name), string(r.Before), string(r.After))
+	if !terminal {
+		return diff
+	}
+	var shown strings.Builder
+	for line := range strings.Lines(diff) {
+		shown.WriteString(finding.Printable(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", " ")) + "\n")
+	}
+	return shown.String()
+}
+
+// gitName spells a path as git does in a diff's header.
+func gitName(name string) string {
+	var quoted strings.Builder
+	for _, c := range []byte(name) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			fmt.Fprintf(&quoted, `\%03o`, c)
+		} else {
+			quoted.WriteByte(c)
+		}
+	}
+	switch {
+	case quoted.Len() > len(name):
+		return `"` + quoted.String() + `"`
+	case strings.Contains(name, " "):
+		return name + "\t"
+	}
+	return name
+}
