@@ -136,7 +136,7 @@ func TestRunsThatNeverBuild(t *testing.T) {
 		{"dataset validate", "+builds.repository= --no-build", "build-unpushed"},
 		{"dataset validate", "+builds.repository=CHANGE-ME", "build-needed config-placeholder"},
 		{"dataset validate", "+builds.platform=linux/arm64", "build-platform"},
-		{"dataset audit", "", "audit-record-stale build-needed"},
+		{"dataset audit", "", "build-needed"},
 		{"dataset audit", "+builds.repository= --offline", "build-needed"},
 	} {
 		if got := s.Report(c.command, strings.Fields(c.flags)...).Rules("t"); got != c.rules || len(s.Builds()) > 0 {

@@ -21,7 +21,7 @@ type Interpolator struct {
 	UsesServer bool
 	// Asked lists the names that were sought in the process environment.
 	Asked Names
-	// KeepEscapes doubles literal dollars, as in the text that Gym hashes for a build.
+	// KeepEscapes leaves $$ as it is written, as in the text that Gym hashes for a build.
 	KeepEscapes bool
 	// Doubtful holds the places of values that lack a variable here, which the server may have.
 	Doubtful map[source.Pos]bool
@@ -80,7 +80,8 @@ func (in *Interpolator) node(n *syntax.Node) *syntax.Node {
 	case n.Kind != syntax.String || !strings.Contains(n.Text.Value, "$"):
 		return n
 	}
-	changed, value := *n, in.text(n.Text.Value, n.Pos)
+	changed := *n
+	value := in.text(n.Text.Value, n.Pos)
 	changed.Text = value.Text
 	if value.Unknown {
 		changed.Kind = syntax.Unknown
@@ -222,6 +223,9 @@ func (e *expansion) expand(template string, depth int) {
 			template = template[len(name):]
 		case strings.HasPrefix(template, "$"):
 			e.write(masked.Plain("$"))
+			if e.KeepEscapes {
+				e.out.WriteString("$")
+			}
 			template = template[1:]
 		case strings.HasPrefix(template, "{"):
 			template, more = e.braced(template[1:], depth)
@@ -313,16 +317,7 @@ func (e *expansion) write(text masked.Text) {
 		e.failed = true
 		return
 	}
-	if !e.KeepEscapes {
-		e.out.Write(text)
-		return
-	}
-	for i, part := range text.SplitN("$", len(text.Value)+1) {
-		if i > 0 {
-			e.out.WriteString("$$")
-		}
-		e.out.Write(part)
-	}
+	e.out.Write(text)
 }
 
 func (e *expansion) reportUnset(name string) {

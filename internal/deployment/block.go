@@ -18,6 +18,8 @@ type Block struct {
 	Networking         bool
 	LoopbackForwarding bool
 	BackgroundExec     bool
+	// Python is networking.python_executable, or empty if that is not set.
+	Python string
 	// ShmKey is the metadata key that asks for a size of /dev/shm.
 	ShmKey string
 	// Probes maps a capability to the command that tests for it.
@@ -113,6 +115,7 @@ func (d *Deployment) readOpenSandbox(block *Block, provider setting) {
 	requirements := section("runtime_requirements")
 	block.Networking = networking.at("enabled").enabled()
 	block.LoopbackForwarding = networking.at("loopback_forwarding").enabled()
+	block.Python = networking.at("python_executable").text()
 	block.BackgroundExec = section("operations").at("background_exec").enabled()
 	block.HostPath = section("shared_storage").at("host_path").text()
 	block.ShmKey = strings.TrimSpace(requirements.at("shm_size_metadata_key").text())

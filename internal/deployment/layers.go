@@ -15,6 +15,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -40,6 +41,9 @@ type Sources struct {
 	SkipCredentials bool
 }
 
+// ArgumentError is a fault of the command line, and not of a file.
+type ArgumentError struct{ error }
+
 // layers collects the configuration, lowest priority first.
 type layers struct {
 	Sources
@@ -52,7 +56,7 @@ func loadLayers(sources Sources) (*layers, error) {
 	l := &layers{Sources: sources, merged: syntax.NewMap(), listed: map[string]bool{}}
 	overrides, err := parseOverrides(sources.Overrides)
 	if err != nil {
-		return nil, err
+		return nil, ArgumentError{err}
 	}
 	if err := l.addProvider(); err != nil {
 		return nil, err
@@ -107,8 +111,9 @@ func (l *layers) addProvider() error {
 		return nil
 	}
 	if !slices.Contains(Providers(), l.Sandbox) {
-		return fmt.Errorf("--sandbox %q is not one of %s; a newer provider can be named in a --config file instead, as sandbox: {NAME: {}}",
-			l.Sandbox, strings.Join(Providers(), ", "))
+		return ArgumentError{fmt.Errorf("--sandbox %q is not one of %s; a newer provider can be named in a --config file instead, "+
+			"as sandbox: {NAME: {}}%s",
+			l.Sandbox, strings.Join(Providers(), ", "), suggest.Hint(l.Sandbox, Providers()))}
 	}
 	settings := syntax.NewMap()
 	if l.Sandbox == OpenSandbox {
@@ -166,7 +171,7 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 		if !found {
 			missing := fmt.Sprintf("config file %s does not exist in --search-dir, NEMO_GYM_EXTRA_ROOTS or the working directory", name)
 			if listedAt.File == nil {
-				return errors.New(missing)
+				return ArgumentError{errors.New(missing)}
 			}
 			return fmt.Errorf("%s: %s", listedAt, missing)
 		}

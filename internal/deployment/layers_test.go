@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,6 +114,18 @@ func TestFilesThatCannotBeLayers(t *testing.T) {
 	wantError(t, "a mapping on a list", err, "override +k.l.x: k.l is a mapping here and a list in a layer below")
 	_, err = Load(Sources{Sandbox: "newer"})
 	wantError(t, "--sandbox newer", err, "apptainer, daytona, docker")
+}
+
+func TestFaultsOfTheCommandLineAreToldFromThoseOfFiles(t *testing.T) {
+	workIn(t, files{"a": "config_paths: [absent]"})
+	for _, sources := range []Sources{{Sandbox: "newer"}, {Files: []string{"absent"}}, {Overrides: []string{"+a=["}}} {
+		if _, err := Load(sources); !errors.As(err, new(ArgumentError)) {
+			t.Errorf("%v: got %v", sources, err)
+		}
+	}
+	if _, err := Load(Sources{Files: []string{"a"}}); err == nil || errors.As(err, new(ArgumentError)) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAnEnvFileInTheDatasetMustBeNamed(t *testing.T) {

@@ -3,7 +3,7 @@ package finding
 func deploymentRules() Family {
 	return Family{"The deployment", []*Rule{
 		ProviderUnknown, ProviderNoGroups, ProviderNetworking, ProviderLoopback, ProviderShmKey, ProviderCapabilityProbe,
-		ProviderSharedStorage, ProviderStoragePath, ConfigPlaceholder, ConfigUnknownKey, VariableSource,
+		ProviderSharedStorage, ProviderStoragePath, ConfigPlaceholder, VariableSource,
 		OverlayConfig, OverlayFile, OverlayNameCollision, OverlayTemplate, OverlayTemplateVariable, OverlayMCPUngranted,
 	}}
 }

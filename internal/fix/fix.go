@@ -13,9 +13,13 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// maxTrials bounds the checks of one task, which a file with thousands of faults would otherwise repeat for each.
-// A large file gets fewer, as many as fit in maxTrialBytes.
-const minTrials, maxTrials, maxTrialBytes = 4, 200, 4 << 20
+// Each trial of repairs checks the task anew, which a file with thousands of faults would repeat for each.
+// A file gets as many trials as its size goes into maxTrialBytes, within these bounds.
+const (
+	minTrials     = 4
+	maxTrials     = 200
+	maxTrialBytes = 4 << 20
+)
 
 // Result is what became of one task.
 type Result struct {
@@ -33,7 +37,8 @@ func Repairable(t *pipeline.Checked, findings finding.List) map[*finding.Finding
 	if !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) || !isEditable(t) {
 		return nil
 	}
-	repairs, repairable := findRepairs(t), map[*finding.Finding]bool{}
+	repairs := findRepairs(t)
+	repairable := map[*finding.Finding]bool{}
 	for _, f := range findings {
 		repairable[f] = repairs[placeOf(f)] != nil
 	}
@@ -80,18 +85,24 @@ func Task(p *pipeline.Pipeline, planned *pipeline.Planned) Result {
 		return Result{Remaining: current.findings}
 	}
 	current.raw, _ = loaded.Folder.Bytes(loaded.File.Path) // it was just parsed
-	result := Result{File: loaded.Name(loaded.File.Path), Rebuilt: slices.ContainsFunc(current.task.Builds, func(b *build.Build) bool { return b.Dir == compose.Dir })}
-	original, rejected := current.raw, map[identity]bool{}
-	allowed := min(max(maxTrialBytes/(len(original)+1), minTrials), maxTrials)
+	original := current.raw
+	result := Result{
+		File:    loaded.Name(loaded.File.Path),
+		Rebuilt: slices.ContainsFunc(current.task.Builds, func(b *build.Build) bool { return b.Dir == compose.Dir }),
+	}
+	rejected := map[identity]bool{}
 	// All at once is the usual case. If that fails, one at a time finds the repair at fault.
-	for trials, together := 0, true; trials < allowed; trials++ {
+	together := true
+	for range min(max(maxTrialBytes/(len(original)+1), minTrials), maxTrials) {
 		targets, edits := choose(current, rejected, together)
 		if len(targets) == 0 {
 			break
 		}
-		switch next := current.edited(p, edits); {
+		next := current.edited(p, edits)
+		switch {
 		case next != nil && next.improves(current, targets) && keepsTheRest(current.task.File.Root, next.task.File.Root, targets):
-			current, result.Repaired = next, append(result.Repaired, targets...)
+			current = next
+			result.Repaired = append(result.Repaired, targets...)
 			result.Before, result.After = original, next.raw
 		case together:
 			together = false
@@ -103,9 +114,11 @@ func Task(p *pipeline.Pipeline, planned *pipeline.Planned) Result {
 	return result
 }
 
-// choose returns findings whose repairs can be made together, and their edits.
+// choose returns findings whose repairs can be made together, and their edits. Unless together is set, it takes one repair.
 func choose(v *version, rejected map[identity]bool, together bool) (targets finding.List, edits []edit) {
-	repairs, chosen, touched := findRepairs(v.task), map[*repair]bool{}, map[source.Pos]bool{}
+	repairs := findRepairs(v.task)
+	chosen := map[*repair]bool{}
+	touched := map[source.Pos]bool{}
 	for _, f := range v.findings {
 		r := repairs[placeOf(f)]
 		switch {
@@ -113,8 +126,10 @@ func choose(v *version, rejected map[identity]bool, together bool) (targets find
 		case chosen[r]:
 			targets = append(targets, f)
 		case !touched[r.within] && (together || len(targets) == 0):
-			chosen[r], touched[r.within] = true, true
-			targets, edits = append(targets, f), append(edits, r.edits...)
+			chosen[r] = true
+			touched[r.within] = true
+			targets = append(targets, f)
+			edits = append(edits, r.edits...)
 		}
 	}
 	return targets, edits

@@ -68,9 +68,8 @@ func (p *Pipeline) planBuilds(t *Checked) *build.Planner {
 	}
 	var interpolators []*compose.Interpolator
 	variables := func(sources *compose.Sources, defined *infrastructure) *compose.Interpolator {
-		defined.forBuild = true
+		defined.buildPlatform = p.Deployment.ImagePlatform().String()
 		in := compose.NewInterpolator(sources, compose.View{Infrastructure: defined.lookup, Server: p.server, ForBuild: true})
-		in.KeepEscapes = true
 		interpolators = append(interpolators, in)
 		return in
 	}

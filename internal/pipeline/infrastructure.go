@@ -16,8 +16,8 @@ type infrastructure struct {
 	dir         string
 	environment *dataset.Environment
 	mainImage   string
-	// forBuild withholds PREBUILT_IMAGE_NAME, as Gym's builds do.
-	forBuild bool
+	// buildPlatform is set only for a build, which has DOCKER_DEFAULT_PLATFORM and lacks PREBUILT_IMAGE_NAME.
+	buildPlatform string
 	// usesMainImage is set once MAIN_IMAGE_NAME is looked up.
 	usesMainImage bool
 }
@@ -30,6 +30,8 @@ func (i *infrastructure) lookup(name string) compose.Value {
 		return compose.Value{Text: masked.Tracked(name, i.mainImage), Set: true, Unknown: i.mainImage == ""}
 	case "CONTEXT_DIR":
 		text = i.task.Folder.Abs(i.dir)
+	case "DOCKER_DEFAULT_PLATFORM":
+		text = i.buildPlatform
 	case "TEST_DIR":
 		text = "/tests"
 	case "COMPOSE_PROJECT_NAME":
@@ -51,7 +53,7 @@ func (i *infrastructure) lookup(name string) compose.Value {
 func (i *infrastructure) declared(name string) string {
 	switch e := i.environment; {
 	case e == nil:
-	case name == "PREBUILT_IMAGE_NAME" && !i.forBuild:
+	case name == "PREBUILT_IMAGE_NAME" && i.buildPlatform == "":
 		return e.Image.Value()
 	case name == "CPUS" && e.Size.CPUs.Value != 0:
 		return strconv.FormatInt(int64(e.Size.CPUs.Value), 10)

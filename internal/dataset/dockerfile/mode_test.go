@@ -111,7 +111,7 @@ func FuzzDockerfile(f *testing.F) {
 		} else {
 			inside(got.Startup(&remote.Config{Env: []string{"B=b"}}).User.Pos)
 		}
-		for _, each := range Sources(file, "") {
+		for _, each := range ReadNeeds(file, "", nil).Sources {
 			if inside(each.Pos); path.IsAbs(each.Path) || strings.HasPrefix(each.Path+"/", "../") {
 				t.Fatalf("%q leaves the context", each.Path)
 			}

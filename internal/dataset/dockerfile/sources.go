@@ -6,23 +6,42 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/moby/buildkit/frontend/dockerfile/command"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// Needs is what a build is sure to need. What is in doubt is left out: the builder will say if it is missing.
+type Needs struct {
+	Sources []Source
+	// Bases are the images that FROM and --from name, each once.
+	Bases []Word
+	// Strays are the first words of lines that are no instruction. Of several such lines in a row, only the first is listed.
+	Strays []Word
+}
+
+// Word is a word of a Dockerfile.
+type Word struct {
+	Text string
+	Pos  source.Pos
+}
+
 // Source is a path that COPY or ADD takes from the build context.
 type Source struct {
-	Instruction, Written string
+	Instruction string
+	Written     string
 	// Path is clean and relative to the context, which ".." cannot leave.
 	Path string
 	Pos  source.Pos
 }
 
 type stage struct {
-	name    string
-	needs   []string
+	name string
+	// drawsOn holds the stages and images that it names, with their variables put in.
+	drawsOn []Word
 	sources []Source
 }
 
@@ -31,79 +50,142 @@ var (
 	fromStage = regexp.MustCompile(`(?i)(?:^--|[=,])from=([^,]+)`)
 )
 
-// Sources returns the literal sources that a build of target is sure to need.
-// When in doubt it leaves one out: the builder will say if it is missing.
-func Sources(file *source.File, target string) []Source {
-	if custom := frontend.FindStringSubmatch(file.Text); custom != nil && !strings.Contains(custom[1], "docker/dockerfile") {
-		return nil
+// ReadNeeds returns what a build of target needs, given its arguments as NAME=value.
+func ReadNeeds(file *source.File, target string, args []string) Needs {
+	custom := frontend.FindStringSubmatch(file.Text)
+	if custom != nil && !strings.Contains(custom[1], "docker/dockerfile") {
+		return Needs{}
 	}
 	parsed, err := parser.Parse(strings.NewReader(file.Text))
 	if err != nil {
-		return nil
+		return Needs{}
 	}
 	file.AllowQuotes()
-	stages, byName := readStages(file, parsed.AST.Children), map[string]int{}
+	needs := Needs{Strays: findStrays(file, parsed.AST.Children)}
+	// A stray line may be anything, such as part of a script, and so may the lines around it.
+	if len(needs.Strays) == 0 {
+		needs.collect(readStages(file, parsed, args), target)
+	}
+	return needs
+}
+
+func findStrays(file *source.File, instructions []*parser.Node) []Word {
+	var strays []Word
+	afterStray := false
+	for _, instruction := range instructions {
+		_, known := command.Commands[strings.ToLower(instruction.Value)]
+		if !known && !afterStray {
+			strays = append(strays, Word{instruction.Value, source.Pos{File: file, Line: instruction.StartLine, Column: 1}})
+		}
+		afterStray = !known
+	}
+	return strays
+}
+
+// collect goes through the stages that target depends on. Builders skip the others.
+func (n *Needs) collect(stages []stage, target string) {
+	byName := map[string]int{}
 	for i, each := range stages {
-		byName[each.name], byName[strconv.Itoa(i)] = i, i
+		byName[each.name] = i
+		byName[strconv.Itoa(i)] = i
 	}
+	byName[""] = len(stages) - 1
 	last, found := byName[strings.ToLower(target)]
-	if target == "" {
-		last, found = len(stages)-1, len(stages) > 0
-	}
-	// Builders skip the stages that the target does not depend on.
 	needed := map[int]bool{last: found}
-	var sources []Source
+	listed := map[string]bool{"scratch": true}
 	for i, each := range slices.Backward(stages) {
 		if !needed[i] {
 			continue
 		}
-		sources = append(sources, each.sources...)
-		for _, name := range each.needs {
-			if other, ok := byName[strings.ToLower(name)]; ok {
+		n.Sources = append(n.Sources, each.sources...)
+		for j, name := range each.drawsOn {
+			other, isStage := byName[strings.ToLower(name.Text)]
+			// FROM sees only the stages above it, so "FROM redis AS redis" names an image.
+			isFrom := j == 0
+			switch {
+			case name.Text == "":
+			case isStage && (other < i || !isFrom):
 				needed[other] = true
+			case !listed[name.Text]:
+				listed[name.Text] = true
+				n.Bases = append(n.Bases, name)
 			}
 		}
 	}
-	return sources
+	slices.SortStableFunc(n.Bases, func(a, b Word) int { return a.Pos.Line - b.Pos.Line })
 }
 
-func readStages(file *source.File, instructions []*parser.Node) []stage {
+func readStages(file *source.File, parsed *parser.Result, args []string) []stage {
 	var stages []stage
-	for _, instruction := range instructions {
+	globals := newArguments(parsed.EscapeToken, args)
+	for _, instruction := range parsed.AST.Children {
 		var words []string
 		for word := instruction.Next; word != nil; word = word.Next {
 			words = append(words, word.Value)
 		}
-		name := strings.ToUpper(instruction.Value)
-		if name == "FROM" && len(words) > 0 {
-			stages = append(stages, stage{needs: words[:1]})
+		switch name := strings.ToUpper(instruction.Value); {
+		case name == "FROM" && len(words) > 0:
+			next := stage{drawsOn: []Word{{globals.expand(words[0]), wordPos(file, instruction.StartLine, words[0])}}}
 			if len(words) == 3 {
-				stages[len(stages)-1].name = strings.ToLower(words[2])
+				next.name = strings.ToLower(words[2])
 			}
-		}
-		if len(stages) == 0 {
-			continue
-		}
-		current, fromContext := &stages[len(stages)-1], name == "COPY" || name == "ADD"
-		for _, flag := range instruction.Flags {
-			if match := fromStage.FindStringSubmatch(flag); match != nil {
-				current.needs, fromContext = append(current.needs, match[1]), false
-			}
-		}
-		// Quotes and escapes may join words, so one of them puts the whole line in doubt.
-		if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), "\"'\\`") {
-			continue
-		}
-		for _, word := range words[:len(words)-1] {
-			if isLiteral(word) {
-				pos := wordPos(file, instruction.StartLine, word)
-				current.sources = append(current.sources, Source{name, word, path.Join(".", path.Clean("/"+word)), pos})
-			}
+			stages = append(stages, next)
+		case len(stages) > 0:
+			stages[len(stages)-1].read(file, instruction, words)
+		case name == "ARG":
+			globals.declare(words)
 		}
 	}
 	return stages
 }
 
+// read notes what an instruction takes from the context, from other stages and from images.
+func (s *stage) read(file *source.File, instruction *parser.Node, words []string) {
+	name := strings.ToUpper(instruction.Value)
+	fromContext := name == "COPY" || name == "ADD"
+	for _, flag := range instruction.Flags {
+		match := fromStage.FindStringSubmatch(flag)
+		if match == nil {
+			continue
+		}
+		fromContext = false
+		if !strings.Contains(match[1], "$") {
+			s.drawsOn = append(s.drawsOn, Word{match[1], source.Pos{File: file, Line: instruction.StartLine, Column: 1}})
+		}
+	}
+	// Quotes and escapes may join words, so one of them puts the whole line in doubt.
+	if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), "\"'\\`") {
+		return
+	}
+	places := wordPlaces(file, instruction.StartLine, words)
+	for i, word := range words[:len(words)-1] {
+		if isLiteral(word) {
+			s.sources = append(s.sources, Source{name, word, path.Join(".", path.Clean("/"+word)), places[i]})
+		}
+	}
+}
+
+// wordPlaces is wordPos for all the words of an instruction, in one pass over its line.
+func wordPlaces(file *source.File, line int, words []string) []source.Pos {
+	rest := separators.Replace(strings.TrimPrefix(file.Line(line), source.BOM)) + " "
+	column := 1
+	places := make([]source.Pos, len(words))
+	for i, word := range words {
+		places[i] = source.Pos{File: file, Line: line, Column: 1}
+		before, _, found := strings.Cut(rest, " "+word+" ")
+		if !found {
+			rest = "" // the other words are on later lines too
+			continue
+		}
+		column += utf8.RuneCountInString(before) + 1
+		places[i].Column = column
+		column += utf8.RuneCountInString(word)
+		rest = rest[len(before)+1+len(word):]
+	}
+	return places
+}
+
 func isLiteral(word string) bool {
-	return !strings.ContainsAny(word, "*?[$") && !strings.Contains(word, "://") && !strings.Contains(word, "<<") && !strings.HasPrefix(word, "git@")
+	isRemote := strings.Contains(word, "://") || strings.HasPrefix(word, "git@")
+	return !isRemote && !strings.ContainsAny(word, "*?[$") && !strings.Contains(word, "<<")
 }

@@ -1,6 +1,7 @@
 package dockerfile
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -27,7 +28,7 @@ var sourceLists = []struct{ name, text, target, want string }{
 func TestSourcesThatABuildIsSureToNeed(t *testing.T) {
 	for _, tt := range sourceLists {
 		var paths []string
-		for _, each := range Sources(fileOf(t, tt.text), tt.target) {
+		for _, each := range ReadNeeds(fileOf(t, tt.text), tt.target, nil).Sources {
 			paths = append(paths, each.Path)
 		}
 		if slices.Sort(paths); strings.Join(paths, "|") != tt.want {
@@ -37,8 +38,45 @@ func TestSourcesThatABuildIsSureToNeed(t *testing.T) {
 }
 
 func TestSourcesPointAtTheWholeWord(t *testing.T) {
-	got := Sources(fileOf(t, "FROM a\nCOPY --chown=app é app /app"), "")
+	got := ReadNeeds(fileOf(t, "FROM a\nCOPY --chown=app é app /app"), "", nil).Sources
 	if len(got) != 2 || got[1].Pos.Line != 2 || got[1].Pos.Column != 20 || got[1].Instruction != "COPY" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func placed(words []Word) string {
+	var all []string
+	for _, word := range words {
+		all = append(all, fmt.Sprintf("%s@%d", word.Text, word.Pos.Line))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestBases(t *testing.T) {
+	for text, want := range map[string]string{
+		"FROM a:1 AS x\nFROM b AS unused\nFROM a:1\nCOPY --from=X f /\nCOPY --from=c f /": "a:1@3 c@5",
+		"FROM redis AS redis\nFROM scratch\nRUN --mount=from=redis,target=/r true":        "redis@1",
+		"ARG V=1 GIVEN=no\nARG NAME=\"a:${V}\"\nFROM $NAME-$GIVEN":                        "a:1-yes@3",
+		"ARG TARGETARCH\nFROM a:$TARGETARCH\nCOPY --from=$X f /":                          "",
+		"FROM a:$GIVEN": "",
+		"ARG A=aa\n" + strings.Repeat("ARG A=$A$A\n", 60) + "FROM $A": "",
+	} {
+		if got := placed(ReadNeeds(fileOf(t, text), "", []string{"GIVEN=yes"}).Bases); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestStrayLines(t *testing.T) {
+	for text, want := range map[string]string{
+		"FROM a\nRUN python -c \"\nimport os\nprint(1)\n\"\nCMD a\nCOPPY a b":  "import@3 COPPY@7",
+		"FROM a\nRUN a \\ \n  # note\n\n  && b\nmaintainer me":                 "",
+		"FROM a\nRUN cat <<EOF >f\nimport os\nEOF\nRUN cat << 'END'\nx y\nEND": "",
+		"# escape=`\nFROM a\nRUN a `\n  b":                                     "",
+		"# syntax=acme/frontend\nFROM a\nINCLUDE b":                            "",
+	} {
+		if got := placed(ReadNeeds(fileOf(t, text), "", nil).Strays); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
 	}
 }

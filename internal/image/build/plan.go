@@ -42,9 +42,19 @@ type Build struct {
 	Pos source.Pos
 	// Inputs is the inputs digest. Tree is the same without settings.
 	Inputs, Tree string
+	// Bases are the images that the build is sure to pull.
+	Bases []Base
 
+	// taskDir is the absolute path of the task's folder.
+	taskDir string
 	timeout time.Duration
 	section
+}
+
+// Base is an image that a Dockerfile names in FROM or --from, with its variables put in. It may not be a valid reference.
+type Base struct {
+	Reference string
+	Pos       source.Pos
 }
 
 // IsMain reports whether this is the task's own image.
@@ -129,20 +139,16 @@ func (p *Planner) Add(r Request) {
 		return
 	}
 	p.checkFolder(r)
-	own := Key{digest, compose.Main}
-	if r.Dir == VerifierDir {
-		own.Service = Verifier
-	}
-	variables := r.Variables(Name(p.Repository, own))
-	sound, names := map[string]*Build{}, map[string]string{}
+	// Even a verifier's MAIN_IMAGE_NAME is the name of a main, without "-verifier".
+	mainName := Name(p.Repository, Key{digest, compose.Main})
+	variables := r.Variables(mainName)
+	sound := map[string]*Build{}
+	names := map[string]string{}
 	for _, service := range services {
-		b := &Build{Key: own, Dir: r.Dir, Why: r.MainWhy, Pos: r.MainPos, Tree: inputs.Digest(nil)}
-		b.timeout = r.Timeout
-		if service != compose.Main {
-			b.Service, b.Why, b.Pos = service, "it has a build section", r.Services.Get(service).Pair("build").Pos
-		}
+		b := r.newBuild(digest, service)
 		b.Name = Name(p.Repository, b.Key)
-		reader := sectionReader{Request: r, build: b, service: service, variables: variables, tool: p.Tool}
+		b.Tree = inputs.Digest(nil)
+		reader := sectionReader{Request: r, build: b, service: service, mainName: mainName, variables: variables, tool: p.Tool}
 		if other, clash := names[b.Name]; clash {
 			reader.refuse(finding.BuildInvalid, b.Pos, "would get the same image name as %q", other).Fix("rename one of the two services")
 		}
@@ -160,13 +166,30 @@ func (p *Planner) Add(r Request) {
 	}
 }
 
+// newBuild begins the build of a service of the Compose file.
+func (r Request) newBuild(digest, service string) *Build {
+	b := &Build{
+		Key: Key{digest, service}, Dir: r.Dir, Why: r.MainWhy, Pos: r.MainPos,
+		taskDir: r.Task.Folder.Abs("."), timeout: r.Timeout,
+	}
+	switch {
+	case r.Dir == VerifierDir:
+		b.Service = Verifier
+	case service != compose.Main:
+		b.Why = "it has a build section"
+		b.Pos = r.Services.Get(service).Pair("build").Pos
+	}
+	return b
+}
+
 func (p *Planner) refuseUnreadable(r Request, err error) {
 	name := r.Dir
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		name = pathErr.Path
 	}
 	p.Explained = append(p.Explained, name)
-	p.Findings.Add(finding.TaskUnreadable, r.Task.At(name), "%s %v, so its folder cannot be built", name, source.Cause(err)).Fix("let this user read it, or remove it")
+	p.Findings.Add(finding.TaskUnreadable, r.Task.At(name), "%s %v, so its folder cannot be built", name, source.Cause(err)).
+		Fix("let this user read it, or remove it")
 }
 
 func (p *Planner) checkFolder(r Request) {
@@ -177,7 +200,8 @@ func (p *Planner) checkFolder(r Request) {
 		}
 	}
 	if p.ComposeEnvFiles {
-		p.Findings.Add(finding.BuildInvalid, r.Task.At(r.Dir), "Gym refuses to build while COMPOSE_ENV_FILES is set").Fix("unset COMPOSE_ENV_FILES, and use %s/.env", r.Dir)
+		p.Findings.Add(finding.BuildInvalid, r.Task.At(r.Dir), "Gym refuses to build while COMPOSE_ENV_FILES is set").
+			Fix("unset COMPOSE_ENV_FILES, and use %s/.env", r.Dir)
 	}
 }
 
@@ -189,7 +213,8 @@ func (p *Planner) digestInputs(sound map[string]*Build, service string, built []
 		return b != nil
 	}
 	if slices.Contains(waiting, service) {
-		p.Findings.Add(finding.BuildInvalid, b.Pos, "builds wait for each other through additional_contexts: %s -> %s", strings.Join(waiting, " -> "), service).
+		p.Findings.Add(finding.BuildInvalid, b.Pos, "builds wait for each other through additional_contexts: %s -> %s",
+			strings.Join(waiting, " -> "), service).
 			For(service).Fix("remove one of these contexts")
 		return false
 	}
@@ -205,6 +230,7 @@ func (p *Planner) digestInputs(sound map[string]*Build, service string, built []
 			return false
 		}
 	}
-	b.Inputs, b.settings = inputs.Digest(b.settings), nil
+	b.Inputs = inputs.Digest(b.settings)
+	b.settings = nil
 	return true
 }

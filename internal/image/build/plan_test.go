@@ -94,6 +94,16 @@ func TestSettingsAndArguments(t *testing.T) {
 			settings{"build": `{"args":{"ABSENT":null,"P":"$$HOME-slim"}}`, "arg:P": "$$HOME-slim"},
 			"--build-arg=P=$HOME-slim ",
 		},
+		"a dollar in a variable's value": {
+			`args: {P: "${PRICE}"}`,
+			settings{"build": `{"args":{"P":"a$b$$c"}}`, "arg:P": "a$b$$c"},
+			"--build-arg=P=a$b$$c ",
+		},
+		"the platform": {
+			"args: [DOCKER_DEFAULT_PLATFORM]",
+			settings{"build": `{"args":["DOCKER_DEFAULT_PLATFORM"]}`, "arg:DOCKER_DEFAULT_PLATFORM": "linux/amd64"},
+			"--build-arg=DOCKER_DEFAULT_PLATFORM=linux/amd64 ",
+		},
 		"keys that reach no builder": {
 			"target: one, tags: [other], cache_to: [elsewhere], network: none",
 			settings{"build": `{"cache_to":["elsewhere"],"network":"none","tags":["other"],"target":"one"}`},
@@ -104,6 +114,7 @@ func TestSettingsAndArguments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSpace(t)
 			s.Env["FLAVOUR"] = "slim"
+			s.Env["PRICE"] = "a$b$$c"
 			files := sidecar(c.keys)
 			files["environment/other.Dockerfile"] = "FROM scratch\n"
 			dir := s.Task("t", files) + "/environment/"
@@ -131,6 +142,24 @@ func TestVerifierIsBuiltFromTests(t *testing.T) {
 		inputsOf(s, "t/tests", map[string]string{"arg:N": "3", "build": `{"args":{"N":"3"}}`, "build_context": ".", "dockerfile": "Dockerfile"}))
 }
 
+func TestVerifiersMainImageNameHasNoSuffix(t *testing.T) {
+	s := newSpace(t)
+	s.Task("t", testkit.Files{
+		"task.toml":                 "[environment]\ndocker_image = \"acme/task:1\"\n[verifier.environment]\n",
+		"tests/Dockerfile":          "FROM scratch\n",
+		"tests/docker-compose.yaml": "services: {main: {build: {args: [MAIN_IMAGE_NAME]}}}\n",
+	})
+	ready(s)
+	contains(t, s.Builds()[0], "--build-arg=MAIN_IMAGE_NAME="+repository+"/hb__"+contextOf(s, "t/tests")+" ")
+}
+
+func TestStrayLineInAnInlineDockerfile(t *testing.T) {
+	s := withEngines(t, "docker")
+	s.Task("t", sidecar(`dockerfile_inline: "FROM scratch\nCOPPY a b"`))
+	f := only(t, s.Validate(), "t", "build-invalid")
+	equal(t, "finding", []any{f.File, f.Line, f.Fix}, []any{"t/" + testkit.Compose, 3, "did you mean COPY?"})
+}
+
 func TestRefusedBuildsNeverStart(t *testing.T) {
 	const unsafe, invalid, secret = "image-build-unsafe", "build-invalid", "variable-secret-in-image"
 	s := newSpace(t)
@@ -152,6 +181,10 @@ func TestRefusedBuildsNeverStart(t *testing.T) {
 		"entitlements":    {sidecar("entitlements: [network.host]"), unsafe},
 		"privileged":      {sidecar("privileged: true"), unsafe},
 		"network":         {sidecar("network: host"), unsafe},
+		"empty-ssh":       {sidecar("ssh: []"), unsafe},
+		"unprivileged":    {sidecar("privileged: false"), unsafe},
+		"stray-line":      {sidecar("", "RUN a", "&& b"), "build-invalid"},
+		"list-argument":   {sidecar("args: {A: [1]}"), "build-invalid"},
 		"cache-login":     {sidecar("cache_from: ['type=s3,secret_access_key=x']"), unsafe},
 		"other-context":   {sidecar("additional_contexts: {up: ..}"), unsafe},
 		"remote":          {context("https://git.example/a.git"), unsafe},

@@ -124,6 +124,9 @@ func (q *Queue) jobFor(b *Build) *Job {
 	return job
 }
 
+// ifTrusted begins any advice to build, as a build runs the dataset's code on this machine.
+const ifTrusted = "if you trust the dataset's RUN lines, "
+
 // whyNotBuilt returns nil if the run will build the image.
 func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 	switch {
@@ -131,9 +134,10 @@ func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 		return finding.New(finding.ImageRecord, b.Pos, "%s has no current build on record", b.Subject()).
 			For(b.Service).Fix("run `gym dataset validate` with the server's config")
 	case q.Policy == NeverBuild || q.Policy.audits():
-		return Needed(b, "this command never builds", "run `gym dataset validate`").Because(finding.NotAsked)
+		return Needed(b, "this command never builds", ifTrusted+"run `gym dataset validate`").Because(finding.NotAsked)
 	case q.Policy == BuildsOff:
-		return Needed(b, "builds are off", "validate without --no-build, --offline or builds.enabled: false").Because(finding.NotAsked)
+		return Needed(b, "builds are off", ifTrusted+"validate without --no-build, --offline or builds.enabled: false").
+			Because(finding.NotAsked)
 	case deployment.IsPlaceholder(q.Settings.Repository):
 		return Needed(b, "builds.repository is still a placeholder", "set it to a registry that the cluster can pull from")
 	}
@@ -223,7 +227,8 @@ func (c *Claim) Outcome() Outcome {
 
 // explain says why an image was not built.
 func (c *Claim) explain(outcome *Outcome, b *Build, job *Job) {
-	findings, q := &outcome.Findings, c.queue
+	findings := &outcome.Findings
+	q := c.queue
 	switch {
 	case slices.ContainsFunc(c.Builds, func(other *Build) bool { return other.Key == job.BlockedBy }):
 		// The finding of the build that it draws on is the one fault.
@@ -237,10 +242,7 @@ func (c *Claim) explain(outcome *Outcome, b *Build, job *Job) {
 	switch {
 	case q.Policy.audits() && q.Record.Has(b.Key):
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).
-			For(b.Service).Fix("run `gym dataset validate` to build it again")
-	case q.Policy == Audit:
-		findings.Add(finding.AuditRecordStale, b.Pos, "%s has no build on record", b.Subject()).
-			For(b.Service).Fix("run `gym dataset validate`, and keep %s with the dataset", RecordFile)
+			For(b.Service).Fix(ifTrusted + "run `gym dataset validate` to build it again")
 	case !q.Policy.audits() && deployment.IsPlaceholder(q.Settings.Repository):
 		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").
 			Fix("put your registry in its place")

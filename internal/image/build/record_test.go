@@ -102,6 +102,21 @@ func TestEntryFormsThatAreReused(t *testing.T) {
 	}
 }
 
+func TestRecordWithAnotherInputsDigestStaysUntilItIsRebuilt(t *testing.T) {
+	s := newSpace(t)
+	s.Task("t", testkit.Built())
+	ready(s)
+	s.Builds()
+	current := s.Read(imagesFile)
+	old := strings.ReplaceAll(current, imageOf(s, "").InputsDigest, strings.Repeat("0", 64))
+	s.Write(imagesFile, old)
+	only(t, s.Validate("--no-build"), "t", "build-needed")
+	equal(t, "record without a build", s.Read(imagesFile), old)
+	ready(s)
+	equal(t, "builds", len(s.Builds()), 1)
+	equal(t, "record after the build", s.Read(imagesFile), current)
+}
+
 func TestWhatMakesABuildStale(t *testing.T) {
 	edit := func(old, now string) func(*testkit.Space) {
 		return func(s *testkit.Space) { s.Write(imagesFile, strings.ReplaceAll(s.Read(imagesFile), old, now)) }

@@ -21,7 +21,7 @@ for word; do
 	case $word in
 	--metadata-file=*) printf '{"containerimage.digest": "%s"}' "$two" >"${word#*=}" ;;
 	--digestfile=*) echo "$two" >"${word#*=}" ;;
-	--file=*) while read -r line; do [ "$line" = FAIL ] && exit 1; echo "$line"; done <"${word#*=}" ;;
+	--file=*) while read -r line; do [ "$line" = "RUN false" ] && exit 1; echo "$line"; done <"${word#*=}" ;;
 	esac
 done
 case $1:$word in
@@ -168,7 +168,7 @@ func TestServiceContexts(t *testing.T) {
 
 func TestServiceContextsThatCannotBeBuilt(t *testing.T) {
 	s := withEngines(t, "docker")
-	s.Task("failed", chain("FAIL"))
+	s.Task("failed", chain("RUN false"))
 	s.Task("circle", sidecar("additional_contexts: {me: 'service:api'}"))
 	s.Task("unknown", sidecar("additional_contexts: {db: 'service:db'}"))
 	s.Task("pulled", sidecar("additional_contexts: {base: 'service:main'}"))
