@@ -279,7 +279,8 @@ func (c *converter) pairs(n *yaml.Node, depth int) []Pair {
 			merged = append(merged, c.mergeSources(valueNode, c.convert(valueNode, depth-1, inFlow))...)
 			continue
 		}
-		own = append(own, Pair{Key: c.key(keyNode, depth, inFlow), Pos: c.pos(keyNode), Value: c.convert(valueNode, depth, inFlow)})
+		key, isText := c.key(keyNode, depth, inFlow)
+		own = append(own, Pair{Key: key, KeyNotText: !isText, Pos: c.pos(keyNode), Value: c.convert(valueNode, depth, inFlow)})
 	}
 	own = lastWins(own, func(pair Pair) { c.parsed.Repeated = append(c.parsed.Repeated, pair) })
 	if merged == nil {
@@ -288,26 +289,26 @@ func (c *converter) pairs(n *yaml.Node, depth int) []Pair {
 	return lastWins(append(merged, own...), func(Pair) {})
 }
 
-func (c *converter) key(n *yaml.Node, depth int, inFlow bool) string {
+func (c *converter) key(n *yaml.Node, depth int, inFlow bool) (text string, isText bool) {
 	if n.Kind == yaml.ScalarNode && n.Anchor == "" && n.Style == 0 && !strings.ContainsAny(n.Value, "?:") {
 		// Nearly every key is plain text, and needs no node of its own.
 		if kind, _, _ := c.typeOf(n.Value); kind == String || n.Value == "=" {
 			c.spend(n, 1, len(n.Value), depth)
-			return n.Value
+			return n.Value, true
 		}
 	}
 	key := c.convert(n, depth, inFlow)
 	if key.Is(List, Map) {
 		c.refuse(n, "a key is a list or a mapping, as in an unrendered {{ template }}", "render the template, or quote the value")
 	}
-	text := key.Text.Value
+	text = key.Text.Value
 	if key.Is(Bool, Null) {
 		text = map[string]string{"true": "True", "false": "False", "": "None"}[text]
 	}
 	if text != key.Raw {
 		c.parsed.Retyped = append(c.parsed.Retyped, Pair{Key: text, Pos: key.Pos, Value: key})
 	}
-	return text
+	return text, key.Is(String)
 }
 
 func (c *converter) mergeSources(n *yaml.Node, value *Node) []Pair {

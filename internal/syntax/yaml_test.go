@@ -191,3 +191,15 @@ func FuzzYAML(f *testing.F) {
 		checkRewrite(t, parsed.Root)
 	})
 }
+
+func TestKeysThatAreNotText(t *testing.T) {
+	parsed, err := ParseYAML(&source.File{Text: "{a: 0, '1': 0, 2: 0, yes: 0, null: 0}"}, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, pair := range parsed.Root.Pairs {
+		if pair.KeyNotText != (i >= 2) {
+			t.Errorf("%s: got %v", pair.Key, pair.KeyNotText)
+		}
+	}
+}
