@@ -3,7 +3,7 @@ package finding
 func deploymentRules() Family {
 	return Family{"The deployment", []*Rule{
 		ProviderUnknown, ProviderNoGroups, ProviderNetworking, ProviderLoopback, ProviderShmKey, ProviderCapabilityProbe,
-		ProviderSharedStorage, ProviderStoragePath, ConfigPlaceholder, VariableSource,
+		ProviderSharedStorage, ProviderStoragePath, ConfigPlaceholder, ConfigUnknownKey, VariableSource,
 		OverlayConfig, OverlayFile, OverlayNameCollision, OverlayTemplate, OverlayTemplateVariable, OverlayMCPUngranted,
 	}}
 }
@@ -102,7 +102,7 @@ var (
 	}
 	OverlayTemplate = &Rule{
 		ID: "overlay-template", Severity: Error, Owner: Deployment,
-		Why:  "The prompt template must be valid Jinja that uses instruction and loads no other file. Otherwise the run stops.",
+		Why:  "The prompt template must be valid Jinja that uses instruction and loads no other file. Otherwise the run stops. A template that we cannot render, and that Jinja2 may, only warns.",
 		Bad:  file(PartTemplate, "Use your memory."),
 		Good: file(PartTemplate, "Use your memory.", "{{ instruction }}"),
 	}

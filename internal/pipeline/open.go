@@ -155,6 +155,9 @@ func (p *Pipeline) readPrompt() error {
 		return failure.Fatal()
 	}
 	p.Prompt = template
+	if template.Warning != nil {
+		p.report(template.Warning)
+	}
 	return nil
 }
 

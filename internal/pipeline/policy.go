@@ -35,9 +35,6 @@ func policyOf(o *Options) policy {
 	case Audit:
 		p.audits = true
 		p.builds = build.Audit
-		if o.Offline {
-			p.builds = build.AuditOffline
-		}
 	case Try:
 		p.builds = build.BuildMissing
 		if o.Offline || o.Builds.Off {

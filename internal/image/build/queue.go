@@ -24,15 +24,11 @@ const (
 	NeverBuild
 	// Audit never builds, and also reports the state of the record.
 	Audit
-	// AuditOffline is Audit for a run that is not expected to have records.
-	AuditOffline
 	// AsServer takes any current record, as Gym's server does, and refuses a task without one.
 	AsServer
 	// BuildInEngine builds every image anew in the local engine, and reads no record.
 	BuildInEngine
 )
-
-func (p Policy) audits() bool { return p == Audit || p == AuditOffline }
 
 // Queue decides which builds a run makes, and which tasks share each.
 // Tasks claim their builds one at a time, in the order of their ids.
@@ -89,7 +85,7 @@ func (q *Queue) Claim(claimant Claimant) *Claim {
 		c.jobs = append(c.jobs, q.jobFor(b))
 	}
 	c.checkSharing()
-	if c.MustPush && q.Settings.Repository == "" && !q.Policy.audits() && q.Policy != BuildInEngine {
+	if c.MustPush && q.Settings.Repository == "" && q.Policy != Audit && q.Policy != BuildInEngine {
 		c.checkPushed()
 	}
 	if !c.HasError && len(c.refusals) == 0 {
@@ -133,7 +129,7 @@ func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 	case q.Policy == AsServer:
 		return finding.New(finding.ImageRecord, b.Pos, "%s has no current build on record", b.Subject()).
 			For(b.Service).Fix("run `gym dataset validate` with the server's config")
-	case q.Policy == NeverBuild || q.Policy.audits():
+	case q.Policy == NeverBuild || q.Policy == Audit:
 		return Needed(b, "this command never builds", ifTrusted+"run `gym dataset validate`").Because(finding.NotAsked)
 	case q.Policy == BuildsOff:
 		return Needed(b, "builds are off", ifTrusted+"validate without --no-build, --offline or builds.enabled: false").
@@ -240,10 +236,10 @@ func (c *Claim) explain(outcome *Outcome, b *Build, job *Job) {
 		outcome.Withheld = append(outcome.Withheld, b)
 	}
 	switch {
-	case q.Policy.audits() && q.Record.Has(b.Key):
+	case q.Policy == Audit && q.Record.Has(b.Key):
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).
 			For(b.Service).Fix(ifTrusted + "run `gym dataset validate` to build it again")
-	case !q.Policy.audits() && deployment.IsPlaceholder(q.Settings.Repository):
+	case q.Policy != Audit && deployment.IsPlaceholder(q.Settings.Repository):
 		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").
 			Fix("put your registry in its place")
 	}
