@@ -59,8 +59,6 @@ type Retry struct {
 // CreateSettings govern the making of a sandbox, and how long it lives.
 type CreateSettings struct {
 	Retry Retry
-	// PullRetries caps the retries of a create whose image could not be pulled.
-	PullRetries int
 	// Timeout bounds one attempt, and RequestTimeout the request that begins it.
 	Timeout        time.Duration
 	RequestTimeout time.Duration

@@ -151,7 +151,6 @@ func (r clusterReader) readCreate() {
 	readyTimeout := r.harbor.at("sandbox_ready_timeout_s").positiveSeconds()
 	create := CreateSettings{
 		Retry:           readRetry(settings),
-		PullRetries:     r.harbor.at("image_pull_retries").count(),
 		Timeout:         settings.at("timeout_s").positiveSeconds(),
 		RequestTimeout:  min(settings.at("request_timeout_s").positiveSeconds(), readyTimeout),
 		PullPolicy:      settings.at("image_pull_policy").text(),

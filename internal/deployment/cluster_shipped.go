@@ -54,7 +54,6 @@ const shippedHarbor = `
 sandbox_ready_timeout_s: 900
 default_episode_timeout_seconds: 21600
 sandbox_ttl_slack_s: 900
-image_pull_retries: 2
 sandbox_metadata: {benchmark: harbor}
 `
 

@@ -49,8 +49,12 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	return b, nil
 }
 
-// unreadyRetries caps the retries of a sandbox that runs and does not answer, each of which takes minutes.
-const unreadyRetries = 1
+const (
+	// unreadyRetries caps the retries of a sandbox that runs and does not answer, each of which takes minutes.
+	unreadyRetries = 1
+	// pullRetries caps those of a failed pull. Most such images do not exist, and a trial starts its group again anyway.
+	pullRetries = 1
+)
 
 // createAgain reports whether a failed attempt is worth another.
 func (s *server) createAgain(err error, retried int) bool {
@@ -59,7 +63,7 @@ func (s *server) createAgain(err error, retried int) bool {
 	case cannotStart(err):
 		return false
 	case pullFailed(err):
-		return retried < s.settings.Create.PullRetries
+		return retried < pullRetries
 	case errors.Is(err, errNotReady):
 		if retried >= unreadyRetries {
 			return false

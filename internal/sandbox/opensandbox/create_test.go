@@ -25,9 +25,9 @@ func TestWhichCreatesAreRetried(t *testing.T) {
 		"busy":          {503, "UNAVAILABLE", "no capacity", 11, nil},
 		"throttled":     {429, "SLOW_DOWN", "too many", 11, nil},
 		"invalid":       {400, "SANDBOX::INVALID_PARAMETER", "is unschedulable", 1, nil},
-		"wrong key":     {401, "INVALID_API_KEY", "invalid", 1, nil},
-		"Docker's pull": {500, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", "manifest unknown", 3, sandbox.ErrPull},
-		"a pod's pull":  {504, "KUBERNETES::POD_READY_TIMEOUT", "Last state: ImagePullBackOff", 3, sandbox.ErrPull},
+		"wrong key":     {401, "INVALID_API_KEY", "api_key", 1, nil},
+		"Docker's pull": {500, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", "manifest unknown", 2, sandbox.ErrPull},
+		"a pod's pull":  {504, "KUBERNETES::POD_READY_TIMEOUT", "Last state: ImagePullBackOff", 2, sandbox.ErrPull},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, standin.Memory{})

@@ -121,11 +121,10 @@ func (s *server) explain(ctx context.Context, doing string, err error) error {
 // describe words an error without the addresses and request ids that differ from run to run.
 func (s *server) describe(err error) string {
 	if answer := answerOf(err); answer.StatusCode != 0 {
-		words := fmt.Sprintf("HTTP %d, %s", answer.StatusCode, cmp.Or(messageOf(answer), answer.Response.Code))
 		if answer.StatusCode == http.StatusUnauthorized {
-			return fmt.Sprintf("%s; check %s.opensandbox.connection.api_key", words, s.settings.Block)
+			return fmt.Sprintf("HTTP 401; check %s.opensandbox.connection.api_key", s.settings.Block)
 		}
-		return words
+		return fmt.Sprintf("HTTP %d, %s", answer.StatusCode, cmp.Or(messageOf(answer), answer.Response.Code))
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return "its name does not resolve: " + lookup.Err
