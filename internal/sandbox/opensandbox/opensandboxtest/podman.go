@@ -3,6 +3,7 @@ package opensandboxtest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -152,31 +153,52 @@ type podmanContainer struct {
 
 func newPodmanContainer(api *client.Client, id, socket string) *podmanContainer {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "execd"})
-	proxy.Transport = &http.Transport{
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
-		},
-	}
+	proxy.Transport = overSocket(socket)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { unreachable(w) }
 	return &podmanContainer{ReverseProxy: proxy, api: api, id: id}
 }
 
-func (c *podmanContainer) Address() string {
-	found, err := c.api.ContainerInspect(context.Background(), c.id, client.ContainerInspectOptions{})
-	if err != nil || found.Container.NetworkSettings.Networks[network] == nil {
-		return ""
+func overSocket(path string) *http.Transport {
+	return &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", path)
+		},
 	}
-	return found.Container.NetworkSettings.Networks[network].IPAddress.String()
+}
+
+// details is what podman says of a container.
+type details struct {
+	State struct {
+		Status   string
+		ExitCode int
+	}
+	NetworkSettings struct {
+		Networks map[string]struct{ IPAddress string }
+	}
+}
+
+// inspect returns nothing for a container that is gone. It reads the answer
+// itself, since the client refuses the gateway "<nil>" of an internal network.
+func (c *podmanContainer) inspect() (found details) {
+	engine := http.Client{Transport: overSocket(strings.TrimPrefix(c.api.DaemonHost(), "unix://"))}
+	answer, err := engine.Get("http://engine/containers/" + c.id + "/json")
+	if err != nil {
+		return found
+	}
+	defer answer.Body.Close()
+	_ = json.NewDecoder(answer.Body).Decode(&found)
+	return found
+}
+
+func (c *podmanContainer) Address() string {
+	return c.inspect().NetworkSettings.Networks[network].IPAddress
 }
 
 func (c *podmanContainer) ExitCode() (code int, exited bool) {
-	found, err := c.api.ContainerInspect(context.Background(), c.id, client.ContainerInspectOptions{})
-	if err != nil {
-		return 0, false
-	}
-	return found.Container.State.ExitCode, !found.Container.State.Running
+	state := c.inspect().State
+	return state.ExitCode, state.Status == "exited"
 }
 
 func (c *podmanContainer) Remove() error {
