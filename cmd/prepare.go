@@ -19,6 +19,7 @@ import (
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -100,7 +101,11 @@ func (a *app) runInto(ctx context.Context, f *runFlags, output report.Output) (r
 	if f.Purpose != prepare.Audit && !f.AtSeed {
 		view.Written = recordsAt(view)
 	}
-	view.Written = append(view.Written, "Output:  "+output.Dir+"/ ("+strings.Join(output.Files(), ", ")+")")
+	files := output.Files()
+	if len(view.Trials) > 0 {
+		files = append(files, trial.RecordFile, trial.LogsDir+"/")
+	}
+	view.Written = append(view.Written, "Output:  "+output.Dir+"/ ("+strings.Join(files, ", ")+")")
 	return view, nil
 }
 

@@ -2,7 +2,6 @@ package cmd
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +20,7 @@ import (
 
 func (a *app) newTaskRunCommand() *cobra.Command {
 	f := runFlags{Options: prepare.Options{Purpose: prepare.Try}}
+	var on string
 	var shell bool
 	command := &cobra.Command{
 		Use:   "run [TASK] [+key.path=value]...",
@@ -46,8 +46,11 @@ main, where an agent would begin. Nothing is left behind but the logs.
 				return fmt.Errorf("%s is not a task: it has no task.toml; %s", finding.Printable(f.Target),
 					a.named("to try a whole dataset, run `gym dataset validate --trial local`"))
 			}
-			if f.Trial == "" {
-				return errors.New("--on takes local or cluster")
+			if on != "local" && on != "cluster" {
+				return fmt.Errorf("--on takes local or cluster, not %q", on)
+			}
+			if f.Trial == "" || command.Flags().Changed("on") {
+				f.Trial = on
 			}
 			// One episode after the other, so that their output can be read.
 			f.TrialJobs = 1
@@ -70,15 +73,16 @@ main, where an agent would begin. Nothing is left behind but the logs.
 	}
 	f.bindDeployment(command)
 	f.bindChecks(command)
+	f.bindDepths(command)
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	flags := command.Flags()
-	flags.StringVar(&f.Trial, "on", "local", "`where` to run: local (Docker or Podman) or cluster")
+	flags.StringVar(&on, "on", "local", "`where` to run: local (Docker or Podman) or cluster")
 	flags.BoolVar(&shell, "shell", false, "open a shell in main of the started task, and run no solution")
-	flags.IntVar(&f.TrialRepeats, "trial-repeats", 1, "runs of the solution")
 	complete(command, "on", "local", "cluster")
-	accept(command, "at", "refresh", "shard")
-	for _, name := range []string{"at", "refresh", "shard"} {
+	// These are for whole datasets. No setting applies to them here, so that none sends an author's run to a cluster.
+	for _, name := range []string{"at", "refresh", "shard", "trial", "trial-jobs"} {
+		accept(command, name)
 		_ = flags.SetAnnotation(name, flagOnly, []string{}) // it was just defined
 	}
 	return command

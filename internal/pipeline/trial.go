@@ -3,9 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,8 +73,8 @@ type trialCounts struct{ queued, started, ended, failed int }
 
 func (p *Pipeline) openTrials(ctx context.Context) error {
 	options := p.options.Trial
-	if err := removeTrialRecords(options.Dir); err != nil || options.On == "" {
-		return err
+	if options.On == "" {
+		return nil
 	}
 	t := &trials{pipeline: p}
 	t.hooks, _ = ctx.Value(trialHooksKey{}).(TrialHooks)
@@ -109,21 +107,6 @@ func (p *Pipeline) openTrials(ctx context.Context) error {
 	return nil
 }
 
-// removeTrialRecords keeps an earlier run's records from passing for this one's.
-func removeTrialRecords(out string) error {
-	if out == "" {
-		return nil
-	}
-	file := filepath.Join(out, trial.RecordFile)
-	if _, err := os.Lstat(file); err != nil {
-		return nil //nolint:nilerr // there is nothing to remove, and writing the output will tell of any other fault
-	}
-	if err := os.Remove(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
-	}
-	return nil
-}
-
 // openProvider asks nothing of the engine or cluster, which a run of remembered passes does not need.
 func (t *trials) openProvider() error {
 	p := t.pipeline
@@ -152,9 +135,14 @@ func (t *trials) builder() build.Engine { return t.engine }
 // check tries a task that has no error.
 func (t *trials) check(ctx context.Context, result *Result) finding.List {
 	p := t.pipeline
-	// A finding says already why an image is not there to run.
-	if result.Findings.Has(finding.Unchecked) && !hasItsImages(result.Episode) {
+	// Without all its images and their records, the episode is not the one that Gym would run. A finding says why.
+	if result.Planned.Findings.Has(finding.Unchecked) {
 		return nil
+	}
+	if unset := unsetInGroup(result.Planned.Findings); unset != nil {
+		return finding.List{finding.New(finding.TrialUnavailable, unset.Pos, "the trial gave no verdict: the group needs a variable that is not set").
+			Because(finding.Unjudgeable).
+			Fix("export it, add it to compose_variables, or give it a default")}
 	}
 	result.Folder.Release()
 	p.cpus.Release()

@@ -2,10 +2,12 @@ package pipeline
 
 import (
 	"context"
+	"path"
 	"slices"
 	"sync"
 
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
@@ -26,8 +28,16 @@ func imagesOf(e *episode.Episode) []episode.Image {
 	return images
 }
 
-func hasItsImages(e *episode.Episode) bool {
-	return !slices.ContainsFunc(imagesOf(e), func(image episode.Image) bool { return image.Reference.Unknown })
+// unsetInGroup returns a finding about a variable without which Gym would refuse to start the group, or nil.
+// The episode itself says what the env tables of task.toml lack, and what a .env file lacks is merely empty.
+func unsetInGroup(findings finding.List) *finding.Finding {
+	for _, f := range findings {
+		isUnset := f.Rule == finding.VariableUnset || f.Rule == finding.VariableUnsetAtSeed
+		if isUnset && f.Pos.File != nil && !slices.Contains([]string{".toml", ".env"}, path.Ext(f.Pos.File.Name)) {
+			return f
+		}
+	}
+	return nil
 }
 
 // digests returns the task's digest and those of its images, or nil if one cannot be had.

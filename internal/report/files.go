@@ -13,6 +13,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/skipped"
 )
@@ -54,7 +55,7 @@ func (o Output) formats() []Format {
 // Clear removes an earlier run's files, so that none can pass for those of a run that fails.
 func (o Output) Clear() error {
 	kept, _ := os.Stat(o.Baseline)
-	for _, name := range append(o.Files(), CommandFile) {
+	for _, name := range append(o.Files(), CommandFile, trial.RecordFile) {
 		path := filepath.Join(o.Dir, name)
 		info, err := os.Stat(path)
 		if err != nil || kept != nil && os.SameFile(info, kept) {

@@ -73,12 +73,18 @@ type chore struct {
 func newBox(created sandbox.Sandbox, def *episode.Sandbox, clean *cleaner) *box {
 	b := &box{Sandbox: created, def: def, clean: clean, userNames: map[string]string{}}
 	b.require(everySandboxNeeds...)
+	b.queue(chore{script: report(factDir, "$PWD")})
+	b.makeTempDir()
+	return b
+}
+
+// makeTempDir is called again wherever the task may have emptied /tmp.
+func (b *box) makeTempDir() {
 	b.queue(chore{
-		script: allOf("mkdir -p "+quote(b.tempDir()), "chmod 777 "+quote(b.tempDir()), report(factDir, "$PWD")),
+		script: allOf("mkdir -p "+quote(b.tempDir()), "chmod 777 "+quote(b.tempDir())),
 		what:   "write to /tmp",
 		fix:    "give the image a /tmp that anyone can write to",
 	})
-	return b
 }
 
 // tempDir holds our own files. It bears the sandbox's name, since /tmp may be a shared volume.
@@ -232,17 +238,22 @@ func (b *box) start(ctx context.Context, command sandbox.Command) (sandbox.Proce
 		}
 		command.Script = ". " + quote(file)
 	}
-	return b.Start(ctx, command)
+	process, err := b.Start(ctx, command)
+	return process, b.blameDir(err)
+}
+
+func (b *box) blameDir(err error) error {
+	if !errors.Is(err, sandbox.ErrNoDir) {
+		return err
+	}
+	return b.fault(source.Pos{}, "the working directory of %s no longer exists", b.label()).
+		withFix("do not delete the image's WORKDIR")
 }
 
 func (b *box) wait(ctx context.Context, process sandbox.Process, began time.Time) (reply, error) {
 	result, err := process.Wait(ctx)
-	if errors.Is(err, sandbox.ErrNoDir) {
-		return reply{}, b.fault(source.Pos{}, "the working directory of %s no longer exists", b.label()).
-			withFix("do not delete the image's WORKDIR")
-	}
 	if err != nil {
-		return reply{}, err
+		return reply{}, b.blameDir(err)
 	}
 	got := reply{status: result.Status, timedOut: result.TimedOut, elapsed: time.Since(began)}
 	got.raw, got.facts = splitFacts(result.Output)

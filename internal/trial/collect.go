@@ -9,7 +9,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -23,8 +22,8 @@ const (
 )
 
 // collect runs the collect hooks of the chosen services, and then downloads
-// their artifacts. Those are also added to restored, unless it is nil.
-func (p *play) collect(ctx context.Context, t *turn, chosen func(service string) bool, restored *archive) error {
+// their artifacts.
+func (p *play) collect(ctx context.Context, t *turn, chosen func(service string) bool, into *haul) error {
 	for _, hook := range t.Verifier.Collect {
 		service := cmp.Or(hook.Service, episode.Main)
 		if b, ok := p.boxes[service]; ok && chosen(service) {
@@ -34,11 +33,11 @@ func (p *play) collect(ctx context.Context, t *turn, chosen func(service string)
 		}
 	}
 	// A task with one step and a shared verifier has no use for artifacts.
-	if restored == nil && t.Name.Value == "" {
+	if into.restored == nil && t.Name.Value == "" {
 		return nil
 	}
 	artifacts := t.Verifier.Artifacts
-	if restored != nil {
+	if into.restored != nil {
 		artifacts = slices.Concat([]episode.Artifact{{Source: episode.Plain(episode.ArtifactsDir)}}, artifacts)
 	}
 	for i, artifact := range artifacts {
@@ -48,7 +47,7 @@ func (p *play) collect(ctx context.Context, t *turn, chosen func(service string)
 			continue
 		}
 		folder := path.Join(t.logs, "artifacts", fmt.Sprintf("%02d", i))
-		if err := p.fetchArtifact(ctx, b, artifact, folder, restored); err != nil {
+		if err := p.fetchArtifact(ctx, b, artifact, folder, into); err != nil {
 			return err
 		}
 	}
@@ -79,7 +78,7 @@ func (p *play) runCollectHook(ctx context.Context, b *box, t *turn, hook episode
 }
 
 // fetchArtifact downloads an artifact, unless it is absent.
-func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artifact, folder string, restored *archive) error {
+func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artifact, folder string, into *haul) error {
 	source := path.Clean(artifact.Source.Value)
 	if !path.IsAbs(source) {
 		dir := b.def.Workdir.Value
@@ -94,6 +93,7 @@ func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artif
 	}
 	file := b.ownFile("artifact.tar.gz")
 	b.require(archiveNeeds...)
+	b.makeTempDir()
 	got, err := b.asRoot(ctx, inTurn(
 		"rm -f "+quote(file),
 		fmt.Sprintf("if [ -d %s ]; then", quote(source)),
@@ -107,7 +107,7 @@ func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artif
 	if err != nil {
 		return err
 	}
-	unpacked := &artifactReader{play: p, source: source, base: source, folder: folder, restored: restored, files: map[string]byte{}}
+	unpacked := &artifactReader{haul: into, source: source, base: source, folder: folder}
 	switch got.facts[factShape] {
 	case shapeFolder:
 	case shapeFile:
@@ -125,20 +125,35 @@ func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artif
 	return nil
 }
 
-// maxArtifactEntries bounds what we hold in memory about one artifact.
-const maxArtifactEntries = 1_000_000
+const (
+	// maxPath is the longest path that Linux takes.
+	maxPath = 4096
+	// maxNames bounds the bytes of the paths that a haul holds in memory.
+	maxNames = 64 << 20
+)
+
+// haul is all the artifacts of one step.
+type haul struct {
+	play *play
+	// restored is what a separate verifier will unpack, or nil.
+	restored *archive
+	// files holds the type of each entry that is no folder. Nothing may be written at or below it again.
+	files map[string]byte
+	names int
+}
+
+func (p *play) newHaul(restored *archive) *haul {
+	return &haul{play: p, restored: restored, files: map[string]byte{}}
+}
 
 // artifactReader passes on those entries of a downloaded archive that belong to the artifact.
 type artifactReader struct {
-	play *play
+	*haul
 	// source is the artifact's path, and base the folder at which the archive's names start.
 	source string
 	base   string
 	// folder is where a copy is kept among the logs.
-	folder   string
-	restored *archive
-	// files holds the type of each entry that is no folder. Nothing may be written at or below it again.
-	files map[string]byte
+	folder string
 }
 
 func (r *artifactReader) take(header *tar.Header, content io.Reader) error {
@@ -164,9 +179,10 @@ func (r *artifactReader) take(header *tar.Header, content io.Reader) error {
 	}
 	if header.Typeflag != tar.TypeDir {
 		r.files[target] = header.Typeflag
+		r.names += len(target)
 	}
-	if len(r.files) > maxArtifactEntries {
-		return &unjudgeable{message: "an artifact has more than " + strconv.Itoa(maxArtifactEntries) + " files", fix: errDownloadLimit.fix}
+	if r.names > maxNames {
+		return &unjudgeable{message: "the artifacts have too many files", fix: errDownloadLimit.fix}
 	}
 	if r.restored != nil {
 		r.restored.entries++
@@ -192,7 +208,7 @@ func (r *artifactReader) admits(target string) bool {
 		_, ok := taskfs.Rel(dir, target)
 		return ok
 	}
-	if target == "/" || !within(r.source) || within(episode.TestsDir) || within(episode.VerifierLogsDir) {
+	if target == "/" || len(target) > maxPath || !within(r.source) || within(episode.TestsDir) || within(episode.VerifierLogsDir) {
 		return false
 	}
 	for above := target; above != "/"; above = path.Dir(above) {

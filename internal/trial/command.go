@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,20 +84,22 @@ func (b *box) runWithChores(ctx context.Context, c command, after string) (reply
 	translated := b.translate(c)
 	sameUser := translated.UID == nil || (*translated.UID == 0 && !b.rootRefused)
 	samePath := !slices.ContainsFunc(c.env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
+	var got reply
+	var err error
 	if b.met && sameUser && samePath {
 		translated.UID = nil
-		translated.Script = inTurn("(", translated.Script, ")", after)
+		translated.Script = inTurn("(", translated.Script, ")", after, report(factAfter, "done"))
 		translated.Timeout += choreTimeout
-		return b.withChores(ctx, translated)
+		got, err = b.withChores(ctx, translated)
+	} else {
+		got, err = b.run(ctx, c)
 	}
-	got, err := b.run(ctx, c)
-	if err != nil || after == "" {
+	// The script is also still to run if the command has killed the shell that they shared.
+	if err != nil || after == "" || got.facts[factAfter] != "" {
 		return got, err
 	}
 	afterwards, err := b.asRoot(ctx, after)
-	for name, value := range afterwards.facts {
-		got.facts[name] = value
-	}
+	maps.Copy(got.facts, afterwards.facts)
 	return got, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,8 +62,11 @@ func (p *play) createAll(ctx context.Context) error {
 	return nil
 }
 
+// longDigest matches a digest, of which a few digits tell enough.
+var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
+
 func (p *play) create(ctx context.Context, group sandbox.Group, def *episode.Sandbox, spec sandbox.Spec) (*box, error) {
-	p.announce("creating %s from %s", label(def), def.Image.Reference)
+	p.announce("creating %s from %s", label(def), longDigest.ReplaceAllString(def.Image.Reference.String(), "$1"))
 	created, err := group.Create(ctx, spec)
 	if errors.Is(err, sandbox.ErrCannotStart) {
 		pos := def.Image.Reference.Pos

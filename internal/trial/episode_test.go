@@ -496,6 +496,12 @@ func TestVerdicts(t *testing.T) {
 			f.rewards("PASS", "FAIL")
 			f.expect("t/tests/test.sh: after the solution, the verifier's reward.txt is not one finite number (it holds: PASS)")
 		},
+		"a verifier that kills our shell is still read": func(f *fixture) {
+			f.answers[runsVerifier] = func(run *fakeRun) {
+				run.facts = map[string]string{factChores: "done", factStarted: "yes"}
+			}
+			f.checkRewards(f.expect(), 1.0, 0.0)
+		},
 		"doing nothing passes": func(f *fixture) {
 			f.rewards("1", "2")
 			f.expect("doing nothing gets a reward of 2 … [trial-untouched]")

@@ -218,7 +218,7 @@ func (s *fakeSandbox) Start(_ context.Context, command sandbox.Command) (sandbox
 
 func (s *fakeSandbox) soundAnswer(command sandbox.Command) *fakeRun {
 	run := &fakeRun{Command: command, in: s, facts: map[string]string{}, reward: "0"}
-	sound := map[string]string{factChores: "done", factDir: "/app", factStarted: "yes", factStatus: "0", factReward: rewardText}
+	sound := map[string]string{factChores: "done", factAfter: "done", factDir: "/app", factStarted: "yes", factStatus: "0", factReward: rewardText}
 	for name, value := range sound {
 		if strings.Contains(command.Script, factPrefix+name) {
 			run.facts[name] = value

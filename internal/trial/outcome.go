@@ -52,10 +52,9 @@ type Outcome struct {
 type StepOutcome struct {
 	// Solution is nil if none ran.
 	Solution *Exit
-	// Rewards holds all that the verifier wrote, and Reward is the score. With a Kind, they are empty and 0.
-	Rewards map[string]float64
-	Reward  float64
-	Kind    Kind
+	// Reward is the score, which is 0 if there is a Kind.
+	Reward float64
+	Kind   Kind
 	// Problem explains Kind.
 	Problem string
 	// Output is the end of what the verifier printed, or else the set-up that failed.
@@ -63,6 +62,9 @@ type StepOutcome struct {
 	VerifierElapsed time.Duration
 	// Breakage holds the lines of the verifier's output which show that its own files are broken.
 	Breakage []Breakage
+
+	// rewards holds all that the verifier wrote. Its keys are not clean.
+	rewards map[string]float64
 }
 
 // Exit is how a process of the task ended.

@@ -39,8 +39,7 @@ type play struct {
 	solves bool
 	// extraLifetime is how much longer than an episode the sandboxes are needed.
 	extraLifetime time.Duration
-	// created is set once the sandboxes exist, and started once the agent could begin.
-	created bool
+	// started is set once the agent could begin.
 	started bool
 
 	// group is nil before the start, and once it is stopped.
@@ -63,6 +62,7 @@ func (p *play) run(ctx context.Context) error {
 		return err
 	}
 	p.started = true
+	p.outages.reset()
 	return p.runSteps(ctx)
 }
 
@@ -77,8 +77,6 @@ func (p *play) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.created = true
-	p.outages.reset()
 	if p.ep.Grouped {
 		if err := p.startGroup(ctx); err != nil {
 			return err

@@ -43,6 +43,9 @@ func (p *play) replay(ctx context.Context, b *box) error {
 		}
 	}
 	p.makeRunDirs(b, len(p.ep.RunLines))
+	if len(p.ep.RunLines) > 0 {
+		b.makeTempDir()
+	}
 	return nil
 }
 

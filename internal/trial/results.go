@@ -32,7 +32,8 @@ type results struct {
 func packResults(b *box) string {
 	reward := b.ownFile(rewardCopy)
 	return inTurn(
-		fmt.Sprintf("rm -rf %s", quote(reward, b.ownFile(resultsArchive))),
+		"mkdir -p "+quote(b.tempDir()),
+		"rm -rf "+quote(reward, b.ownFile(resultsArchive)),
 		fmt.Sprintf("for name in %s %s; do", rewardJSON, rewardText),
 		fmt.Sprintf(`  [ -f %s/"$name" ] || continue`, episode.VerifierLogsDir),
 		fmt.Sprintf(`  head -c %d %s/"$name" >%s`, maxReward+1, episode.VerifierLogsDir, quote(reward)),
@@ -41,7 +42,7 @@ func packResults(b *box) string {
 		`  [ "$copied" = 0 ] || exit`,
 		"  break",
 		"done",
-		fmt.Sprintf("touch %s", quote(reward)),
+		"touch "+quote(reward),
 		packInto(b.ownFile(resultsArchive), "-C / "+quote(reward[1:], episode.LogsDir[1:])),
 	)
 }
@@ -82,6 +83,7 @@ func (p *play) keepAgentLogs(ctx context.Context, t *turn) error {
 		return nil
 	}
 	b := p.main()
+	b.makeTempDir()
 	file := b.ownFile(resultsArchive)
 	if _, err := b.asRoot(ctx, packInto(file, "-C / "+episode.AgentLogsDir[1:])); err != nil {
 		return err

@@ -26,13 +26,18 @@ type sizedProvider struct {
 
 func (p sizedProvider) Capacity(context.Context) (int, int64, error) { return p.cpus, p.memoryMB, nil }
 
-// tryMany tries the task many times at once, on one runner.
+// tryMany tries many copies of the task side by side, on one runner.
 func (f *fixture) tryMany(times int) []*Result {
 	runner := NewRunner(f.options)
 	results := make([]*Result, times)
 	var all sync.WaitGroup
 	for i := range results {
-		all.Go(func() { results[i], _ = runner.Try(f.Context(), f.task) })
+		ep := *f.ep
+		ep.TaskID = fmt.Sprint(i)
+		task := *f.task
+		task.Episode = &ep
+		all.Go(func() { results[i], _ = runner.Try(f.Context(), &task) })
+		time.Sleep(time.Millisecond)
 	}
 	all.Wait()
 	return results
@@ -85,14 +90,14 @@ func TestOutages(t *testing.T) {
 				}
 				return errors.New("no capacity")
 			}
-			f.options.Repeats = 29
-			f.try()
+			f.ep.Steps[0].Solution = nil
+			f.tryMany(30)
 			f.happenedTimes("create main", 30)
 		},
 		"a failed pull restarts the group twice, and says nothing of the provider": func(f *fixture) {
 			refuse(f, fmt.Errorf("%w: denied", sandbox.ErrPull))
-			f.options.Repeats = 9
 			f.expect("denied … login … [trial-unavailable]")
+			f.tryMany(9)
 			f.happenedTimes("create main", 30)
 		},
 		"what a provider cannot give is no outage": func(f *fixture) {

@@ -17,6 +17,7 @@ const factPrefix = "@gym:"
 const (
 	factFailed  = "failed"  // the index of the chore that failed
 	factChores  = "chores"  // set once all chores are done
+	factAfter   = "after"   // set once the script that follows a command is done
 	factMissing = "missing" // the programs that are not on the PATH
 	factDir     = "dir"     // the image's working directory
 	factStarted = "started" // set once a command has its user and directory

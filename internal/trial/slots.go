@@ -16,8 +16,8 @@ const (
 	clusterJobs = 8
 	// jobsPerCPU is above 1 because an episode spends much of its time waiting.
 	jobsPerCPU = 2
-	// maxOutages is how many episodes in a row may find the provider down before we stop asking.
-	maxOutages = 6
+	// maxOutages is how many tasks in a row may find the provider down before we stop asking.
+	maxOutages = 5
 )
 
 // slots bounds the episodes that run at once, by their number and by the memory of their sandboxes.
@@ -87,31 +87,34 @@ func peakMemoryMB(ep *episode.Episode) int64 {
 	return peak
 }
 
-// outages counts the episodes in a row for which the provider could not create the sandboxes.
+// outages counts the tasks in a row whose episodes the provider could not start.
 type outages struct {
-	mutex  sync.Mutex
-	inARow int
-	last   error
+	mutex sync.Mutex
+	tasks map[string]bool
+	last  error
 }
 
-func (o *outages) note(err error) {
+func (o *outages) note(task string, err error) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.inARow++
+	if o.tasks == nil {
+		o.tasks = map[string]bool{}
+	}
+	o.tasks[task] = true
 	o.last = err
 }
 
 func (o *outages) reset() {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.inARow = 0
+	clear(o.tasks)
 }
 
 // standing returns the last outage if there have been too many to ask again.
 func (o *outages) standing() error {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if o.inARow < maxOutages {
+	if len(o.tasks) < maxOutages {
 		return nil
 	}
 	return o.last

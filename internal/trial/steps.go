@@ -28,7 +28,7 @@ func (p *play) runSteps(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if result.Kind != "" || !meets(result.Rewards, step.MinReward) {
+		if result.Kind != "" || !meets(result.rewards, step.MinReward) {
 			break
 		}
 	}

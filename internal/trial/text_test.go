@@ -58,7 +58,7 @@ func FuzzReward(f *testing.F) {
 		for _, file := range []string{rewardText, rewardJSON} {
 			var got StepOutcome
 			err := scoreInto(&got, results{rewardFile: file, reward: content}, "")
-			if math.IsNaN(got.Reward) || math.IsInf(got.Reward, 0) || (err == nil) != (len(got.Rewards) > 0) || (err != nil && got.Reward != 0) {
+			if math.IsNaN(got.Reward) || math.IsInf(got.Reward, 0) || (err == nil) != (len(got.rewards) > 0) || (err != nil && got.Reward != 0) {
 				t.Errorf("%s: %+v, %v", file, got, err)
 			}
 		}

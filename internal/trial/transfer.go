@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -63,13 +64,32 @@ type archive struct {
 	entries int
 }
 
+// compressors are used again, since each takes a megabyte and hundreds of episodes may be under way.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return compressor
+}}
+
 func newArchive() (*archive, error) {
 	spool, err := newSpool()
 	if err != nil {
 		return nil, err
 	}
-	compressor, _ := gzip.NewWriterLevel(spool, gzip.BestSpeed) // the level is valid
+	compressor := compressors.Get().(*gzip.Writer)
+	compressor.Reset(spool)
 	return &archive{Writer: tar.NewWriter(compressor), gzip: compressor, spool: spool}, nil
+}
+
+// finish ends the archive, and returns its size. It then holds no memory while it waits to be sent.
+func (a *archive) finish() (int64, error) {
+	err := errors.Join(a.Close(), a.gzip.Close())
+	compressors.Put(a.gzip)
+	a.Writer = nil
+	a.gzip = nil
+	if err != nil {
+		return 0, err
+	}
+	return a.spool.Seek(0, io.SeekCurrent)
 }
 
 func (a *archive) close() { _ = a.spool.Close() }
@@ -153,10 +173,7 @@ func (b *box) unpack(ctx context.Context, packed *archive, target, what string) 
 	if packed.entries == 0 {
 		return nil
 	}
-	if err := errors.Join(packed.Close(), packed.gzip.Close()); err != nil {
-		return err
-	}
-	size, err := packed.spool.Seek(0, io.SeekCurrent)
+	size, err := packed.finish()
 	if err != nil {
 		return err
 	}

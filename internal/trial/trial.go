@@ -265,8 +265,11 @@ func (r *Runner) playOne(ctx context.Context, p *play) {
 	p.outcome.Elapsed = time.Since(began)
 	p.outcome.err = err
 	p.outcome.hasLogs = p.logs != nil && p.logs.files > 0
-	if isOutage(err) && !p.created && !errors.Is(err, sandbox.ErrPull) {
-		r.outages.note(err)
+	switch {
+	case isFault(err):
+		r.outages.reset()
+	case isOutage(err) && !p.started && !errors.Is(err, sandbox.ErrPull):
+		r.outages.note(p.ep.TaskID, err)
 	}
 }
 
@@ -287,7 +290,11 @@ func (p *play) cleanError(err error) error {
 		return nil
 	}
 	const maxLength = 600
-	return &providerError{err, clip(p.clean.line(err.Error()), maxLength)}
+	text := clip(p.clean.line(err.Error()), maxLength)
+	if p.options.Offline && errors.Is(err, sandbox.ErrPull) {
+		return &unjudgeable{message: text, fix: "try the task once without --offline, which leaves its images in the engine"}
+	}
+	return &providerError{err, text}
 }
 
 // isOutage reports whether an error is neither the task's fault nor certain to come again.

@@ -21,7 +21,7 @@ const (
 // verifyShared grades a step in main.
 func (p *play) verifyShared(ctx context.Context, t *turn) error {
 	b := p.main()
-	if err := p.collect(ctx, t, func(string) bool { return true }, nil); err != nil {
+	if err := p.collect(ctx, t, func(string) bool { return true }, p.newHaul(nil)); err != nil {
 		return withKind(err, VerifierError)
 	}
 	b.queue(resetVerifierFolders(t.Verifier.Inputs))
@@ -66,7 +66,7 @@ func (p *play) verifySeparate(ctx context.Context, t *turn) error {
 		return err
 	}
 	defer artifacts.close()
-	if err := p.leaveGroup(ctx, t, artifacts); err != nil {
+	if err := p.leaveGroup(ctx, t, p.newHaul(artifacts)); err != nil {
 		return err
 	}
 	group, err := p.provider.NewGroup(ctx, sandbox.GroupSpec{Task: p.ep.TaskID})
@@ -89,7 +89,7 @@ func (p *play) verifySeparate(ctx context.Context, t *turn) error {
 }
 
 // leaveGroup takes the artifacts out of the group: first main's, then the sidecars'. After the last step it stops each.
-func (p *play) leaveGroup(ctx context.Context, t *turn, artifacts *archive) error {
+func (p *play) leaveGroup(ctx context.Context, t *turn, artifacts *haul) error {
 	isMain := func(service string) bool { return service == episode.Main }
 	isSidecar := func(service string) bool { return service != episode.Main }
 	if err := p.collect(ctx, t, isMain, artifacts); err != nil {
@@ -247,12 +247,12 @@ func scoreInto(result *StepOutcome, results results, key string) error {
 	if err != nil {
 		return err
 	}
-	if results.rewardFile == rewardText {
-		key = ""
+	if results.rewardFile == rewardText && key != "" {
+		rewards[key] = rewards[rewardKey]
 	}
 	result.Reward, err = score(rewards, key)
 	if err == nil {
-		result.Rewards = rewards
+		result.rewards = rewards
 	}
 	return err
 }
