@@ -77,6 +77,9 @@ func quote(argv []episode.Text) (line episode.Text, known bool) {
 	return episode.Text{Text: builder.Text()}, true
 }
 
+// maxScripts bounds the scripts that a sandbox's commands are followed into.
+const maxScripts = 32
+
 // noteScriptsRun notes what the scripts that a call runs may change, where
 // their text is at hand: an entrypoint may install what the health check needs.
 func (c *checker) noteScriptsRun(call *script.Call, how launch) {
@@ -91,7 +94,8 @@ func (c *checker) noteScriptsRun(call *script.Call, how launch) {
 	}
 	for _, found := range scripts {
 		hasText := found.Format == rootfs.Script || found.Format == rootfs.Text
-		if hasText && c.isNew("script", found.Path) {
+		if hasText && c.scriptsRead < maxScripts && c.isNew("script", found.Path) {
+			c.scriptsRead++
 			c.noteScript(found.Entry, how)
 		}
 	}

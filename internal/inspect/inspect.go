@@ -75,7 +75,8 @@ type checker struct {
 	files   *files
 	history history
 	// shellFault says why /bin/sh cannot start, or is nil.
-	shellFault *fault
+	shellFault  *fault
+	scriptsRead int
 
 	findings finding.List
 	reported map[subject]bool

@@ -53,7 +53,7 @@ func (i *inspector) check(ctx context.Context, t *Result) finding.List {
 			findings = append(findings, unreadImage(t.Episode, each.sandbox, err))
 			continue
 		}
-		task := inspect.Task{Episode: t.Episode, Code: t.code}
+		task := inspect.Task{Episode: t.Episode, Code: t.code, RelayPython: i.pipeline.block(t.Loaded).Python}
 		findings = append(findings, inspect.Check(task, each.sandbox, image)...)
 	}
 	return findings
@@ -117,7 +117,7 @@ func unreadImage(e *episode.Episode, sandbox *episode.Sandbox, err error) *findi
 		return report(finding.ImageUnreachable, "cannot be inspected offline").Because(finding.NotAsked).
 			Fix("run once with --inspect and without --offline, with the same --cache-dir")
 	case errors.Is(err, remote.ErrPlatform):
-		return report(finding.ImagePlatform, "does not fit the sandboxes").Fix("use an image that is built for the sandboxes' platform")
+		return report(finding.ImagePlatform, "does not fit the sandboxes").Fix("%s", remote.Remedy(err))
 	case errors.Is(err, remote.ErrDenied):
 		return report(finding.ImageUnreachable, "could not be inspected").Because(finding.Outage).
 			Fix("check that it exists; if it is private, add its login to images.auth")

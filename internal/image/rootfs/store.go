@@ -1,10 +1,12 @@
 package rootfs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -61,8 +63,8 @@ type Store struct {
 
 // NewStore returns a store.
 func NewStore(options Options) *Store {
-	// A few more than the CPUs keep them busy while a download waits for the network.
-	jobs := int64(min(runtime.GOMAXPROCS(0)+2, maxJobs))
+	// One more than the CPUs keeps them busy while a download waits for the network.
+	jobs := int64(min(runtime.GOMAXPROCS(0)+1, maxJobs))
 	return &Store{
 		options:   options,
 		downloads: semaphore.NewWeighted(jobs),
@@ -162,6 +164,8 @@ func (s *Store) fetchLayers(ctx context.Context, ref remote.Reference, layers []
 	if err := checkDescriptors(layers); err != nil {
 		return err
 	}
+	// A layer cannot be unpacked in parallel with itself, so the largest must not be the last to start.
+	layers = slices.SortedStableFunc(slices.Values(layers), func(a, b remote.Layer) int { return cmp.Compare(b.Size, a.Size) })
 	usages := make([]usage, len(layers))
 	errs := make([]error, len(layers))
 	var group sync.WaitGroup
@@ -175,7 +179,7 @@ func (s *Store) fetchLayers(ctx context.Context, ref remote.Reference, layers []
 	}
 	group.Wait()
 
-	// The lowest layer's error counts, whichever came first, so that equal runs say the same.
+	// The largest layer's error counts, whichever came first, so that equal runs say the same.
 	var total usage
 	for i, used := range usages {
 		if errs[i] != nil {

@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"archive/tar"
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testregistry"
+)
+
+// manyFiles returns a layer of empty Python files below a folder, a hundred to a package.
+func manyFiles(s *testkit.Space, folder string, count int) []byte {
+	var layer bytes.Buffer
+	compressor := gzip.NewWriter(&layer)
+	archive := tar.NewWriter(compressor)
+	for n := range count {
+		name := fmt.Sprintf("%s/project%d/package%d/module_%d.py", folder, n/10_000, n/100, n)
+		s.Must(archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644}))
+	}
+	s.Must(archive.Close())
+	s.Must(compressor.Close())
+	return layer.Bytes()
+}
+
+// addInspectedTask adds a task with an image of its own. Its verifier imports a
+// module that the image lacks, which makes the rules look at every file.
+func addInspectedTask(s *testkit.Space, id string, layer []byte) {
+	base := testregistry.Tar(append(testregistry.Linux(), testregistry.Program("/usr/bin/python3"))...)
+	s.Registry.Push("many/"+id, testregistry.Image{Layers: [][]byte{base, layer}})
+	s.Task(id, testkit.Files{
+		"task.toml":      fmt.Sprintf("[environment]\ndocker_image = \"many/%s\"\n", id),
+		"tests/test.sh":  "python3 /tests/grade.py > /logs/verifier/reward.txt\n",
+		"tests/grade.py": "import absent\n",
+	})
+}
+
+// inspecting measures runs with --inspect, and on Linux their peak memory. A cold run starts with no cache.
+func inspecting(b *testing.B, s *testkit.Space, cold bool) {
+	cacheDir := filepath.Join(s.Dir, "cache")
+	peak := 0.0
+	for b.Loop() {
+		if cold {
+			b.StopTimer()
+			s.Must(os.RemoveAll(cacheDir))
+			b.StartTimer()
+		}
+		var output bytes.Buffer
+		run := validate(s)
+		run.Args = append(run.Args, "--inspect", "--cache-dir", cacheDir)
+		run.Stdout = &output
+		run.Stderr = &output
+		watch(s, run, func() { peak = max(peak, peakMebibytes(run)) })
+		if !strings.Contains(output.String(), "script-module-missing") {
+			b.Fatalf("the images were not inspected:\n%s", &output)
+		}
+	}
+	if peak > 0 {
+		b.ReportMetric(peak, "MiB")
+	}
+}
+
+// peakMebibytes returns the most memory that a running command has held, or 0.
+func peakMebibytes(run *exec.Cmd) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Process.Pid))
+	_, text, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, _ = fmt.Sscan(text, &kibibytes)
+	return kibibytes / 1024
+}
+
+func coldAndCached(b *testing.B, s *testkit.Space) {
+	b.Run("cold", func(b *testing.B) { inspecting(b, s, true) })
+	b.Run("cached", func(b *testing.B) { inspecting(b, s, false) })
+}
+
+func BenchmarkInspectAMillionFiles(b *testing.B) {
+	s := testkit.New(b)
+	addInspectedTask(s, "t", manyFiles(s, "srv", 1_000_000))
+	coldAndCached(b, s)
+}
+
+// The two sizes should take the same memory.
+func BenchmarkInspectManyImages(b *testing.B) {
+	for _, images := range []int{100, 400} {
+		b.Run(fmt.Sprint(images), func(b *testing.B) {
+			s := testkit.New(b)
+			for n := range images {
+				id := fmt.Sprint("t", n)
+				addInspectedTask(s, id, manyFiles(s, id, 20_000))
+			}
+			coldAndCached(b, s)
+		})
+	}
+}
