@@ -35,6 +35,10 @@ func (p *Pipeline) Ran(rule *finding.Rule, task string) bool {
 		return p.options.Viewpoint != AtPrepare
 	case finding.ProviderNodeSize:
 		return p.options.Node != ""
+	case finding.TrialFlaky:
+		return p.options.Trial.On != "" && p.options.Trial.Repeats > 1
+	case finding.ProviderPeerAddress:
+		return p.options.Trial.On == "cluster"
 	case finding.BuildFailed:
 		return p.queue.Policy == build.BuildMissing
 	case finding.BuildUnpushed:

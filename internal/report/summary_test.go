@@ -95,3 +95,29 @@ func TestALongSourceLineIsCutAroundItsCaret(t *testing.T) {
 		t.Error(said)
 	}
 }
+
+func TestTheSummarySaysHowFarTheRunWent(t *testing.T) {
+	one := 1.0
+	tried := func(trial *prepare.Trial, rule string, severity prepare.Severity) prepare.Task {
+		task := tasksWith(1, rule, severity, "task")[0]
+		task.Trial = trial
+		return task
+	}
+	v := viewOf(
+		tried(&prepare.Trial{Reward: &one}, "dockerfile-replay", prepare.SeverityNote),
+		tried(&prepare.Trial{Reward: &one}, "trial-untouched", prepare.SeverityWarning),
+		tried(&prepare.Trial{}, "trial-start", prepare.SeverityError),
+		tried(&prepare.Trial{}, "trial-reward", prepare.SeverityWarning),
+		tried(&prepare.Trial{}, "trial-no-solution", prepare.SeverityNote),
+		tried(nil, "trial-unavailable", prepare.SeverityUnchecked),
+		tried(nil, "port-published", prepare.SeverityError),
+	)
+	v.Depths = []string{"files", "trial"}
+	want := `Depths: files, trial. Add --inspect to look inside images.
+Trials: 2 passed, 2 failed, 1 ran with no solution, 1 got no verdict, 1 not tried.
+Slow to start: every episode of 1 task installs, downloads or compiles [dockerfile-replay].
+`
+	if said := render(t, "text", v); !strings.Contains(said, want) {
+		t.Error(said)
+	}
+}
