@@ -31,9 +31,8 @@ type Engine struct {
 }
 
 // StartEngine starts an engine and its registry, and removes both when the test
-// ends. The service gets the further NAME=value variables. It needs root, and
-// Debian's podman, runc, iptables and busybox-static.
-func StartEngine(tb testing.TB, env ...string) *Engine {
+// ends. It needs root, and Debian's podman, runc, iptables and busybox-static.
+func StartEngine(tb testing.TB) *Engine {
 	tb.Helper()
 	// The test's own temporary folder has too long a path for a socket.
 	dir, err := os.MkdirTemp("/tmp", "gym-engine-")
@@ -43,15 +42,15 @@ func StartEngine(tb testing.TB, env ...string) *Engine {
 	e := &Engine{Host: "unix://" + dir + "/socket", Registry: testregistry.Start(), tb: tb, dir: dir}
 	tb.Cleanup(e.Registry.Close)
 	PushImages(tb, e.Registry)
-	e.env = append(e.configure(), env...)
+	e.env = e.configure()
 	e.serve()
 	return e
 }
 
 // configure writes podman's settings, and returns the environment that names them.
 func (e *Engine) configure() []string {
-	// The default limits are higher than a CI container may set, and crun refuses hybrid cgroups. A pool of
-	// its own keeps this engine's networks apart from those of another test.
+	// The default limits are higher than a CI container may set, and crun refuses hybrid
+	// cgroups. A pool of its own keeps this engine's networks apart from those of another test.
 	containers := fmt.Sprintf(`[containers]
 default_ulimits = ["nofile=20000:20000", "nproc=4096:4096"]
 [engine]
@@ -131,6 +130,11 @@ func (e *Engine) Podman(args ...string) string {
 		e.tb.Errorf("podman %s: %v: %s", strings.Join(args, " "), err, &said)
 	}
 	return string(output)
+}
+
+// Holds reports whether a container is running and has a file.
+func (e *Engine) Holds(container, file string) bool {
+	return e.command("exec", container, "test", "-e", file).Run() == nil
 }
 
 // Leftovers names the engine's containers, volumes and networks, but for its default network.

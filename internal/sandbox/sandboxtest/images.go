@@ -4,10 +4,12 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -52,6 +54,8 @@ type Variant struct {
 	Files map[string]string
 	// Without names files to leave out, by their paths below /usr/bin.
 	Without []string
+	// Python adds this machine's /usr/bin/python3 and its standard library.
+	Python bool
 }
 
 // PushImages fills a registry with the images named above.
@@ -93,6 +97,9 @@ func push(tb testing.TB, registry *testregistry.Registry, reference string, base
 	}
 	for _, program := range variant.Without {
 		changes.addFile("/usr/bin/.wh."+program, nil)
+	}
+	if variant.Python {
+		changes.addPython(tb)
 	}
 	layers := []v1.Layer{base}
 	if len(changes) > 0 {
@@ -178,7 +185,7 @@ func (t tree) addProgram(tb testing.TB, program string) {
 	tb.Helper()
 	source, err := exec.LookPath(program)
 	must(tb, err)
-	sources := map[string]string{"/usr/bin/" + program: source}
+	sources := map[string]string{"/usr/bin/" + path.Base(program): source}
 	listing, _ := exec.Command("ldd", source).Output() // it fails on a static program, which needs no library
 	for _, library := range libraryPath.FindAllString(string(listing), -1) {
 		sources["/usr"+library] = library
@@ -188,6 +195,22 @@ func (t tree) addProgram(tb testing.TB, program string) {
 		must(tb, err)
 		t.addFile(file, content)
 	}
+}
+
+func (t tree) addPython(tb testing.TB) {
+	tb.Helper()
+	const python = "/usr/bin/python3"
+	t.addProgram(tb, python)
+	library, err := exec.Command(python, "-c", "import os; print(end=os.path.dirname(os.__file__))").Output()
+	must(tb, err)
+	must(tb, filepath.WalkDir(string(library), func(file string, found fs.DirEntry, err error) error {
+		if err != nil || !found.Type().IsRegular() || !slices.Contains([]string{".py", ".so"}, path.Ext(file)) {
+			return err
+		}
+		content, err := os.ReadFile(file)
+		t.addFile(file, content)
+		return err
+	}))
 }
 
 func (t tree) layer(tb testing.TB) v1.Layer {
