@@ -180,7 +180,8 @@ var faultyTasks = map[string]trialTask{
 		toml:     onTask + "[verifier]\ntimeout_sec = 1\n",
 		solve:    "true",
 		passesIf: "sleep 600",
-		rules:    "trial-reward trial-verifier",
+		rules:    "trial-reward",
+		says:     "ran out of its 1 s",
 	},
 	"main-is-not-root": {
 		toml:     "[environment]\ndocker_image = \"acme/nonroot:1\"\n",
