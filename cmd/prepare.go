@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/image/remote"
@@ -109,9 +110,11 @@ func (a *app) runInto(ctx context.Context, f *runFlags, output report.Output) (r
 	return view, nil
 }
 
+// isUsageError reports whether a run ended for a fault of the command line.
 func isUsageError(err error) bool {
 	_, ofOptions := errors.AsType[*pipeline.UsageError](err)
-	return ofOptions
+	_, ofConfigFlags := errors.AsType[deployment.ArgumentError](err)
+	return ofOptions || ofConfigFlags
 }
 
 // refuseLinkedOut keeps a dataset from choosing, with a link, where the default output goes.

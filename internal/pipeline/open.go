@@ -181,12 +181,12 @@ func (p *Pipeline) readDataset(ctx context.Context) (err error) {
 func (p *Pipeline) checkPairing(context.Context) error {
 	agent, allowed := p.options.Agent, p.Dataset.AllowedAgents
 	if agent != "" && agent != "oracle" && len(allowed) > 0 && !slices.Contains(allowed, agent) {
-		return fmt.Errorf("dataset.toml allows only the agents %s, not %s; --allow-unsupported-pairing waives this",
-			strings.Join(allowed, ", "), agent)
+		return usage(fmt.Errorf("dataset.toml allows only the agents %s, not %s; --allow-unsupported-pairing waives this",
+			strings.Join(allowed, ", "), agent))
 	}
 	tool := p.Deployment.Builds.Tool
 	if p.options.Builds.Builder != "" && tool != "" && tool != "docker" {
-		return fmt.Errorf("--builder names a docker buildx builder, but builds.tool is %s", tool)
+		return usage(fmt.Errorf("--builder names a docker buildx builder, but builds.tool is %s", tool))
 	}
 	return nil
 }

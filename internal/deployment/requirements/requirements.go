@@ -12,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/compose/group"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -109,7 +110,15 @@ func (n *Needs) Add(t *pipeline.Planned) {
 		n.set(t.ID, placeholder, "where built images are pushed, such as registry.example/team", "builds", "repository")
 	}
 	for _, want := range t.Wants {
-		note(n.registries, strings.Replace(want.Ref.Host, "registry-1.docker.io", "docker.io", 1), t.ID)
+		n.addRegistry(t.ID, want.Ref)
+	}
+	for _, build := range t.Builds {
+		for _, base := range build.Bases {
+			// A base that is no reference has no registry, and is its builder's to refuse.
+			if ref, err := remote.ParseReference(base.Reference); err == nil {
+				n.addRegistry(t.ID, ref)
+			}
+		}
 	}
 	if t.Episode != nil {
 		n.capacity.add(t.Episode)
@@ -117,6 +126,10 @@ func (n *Needs) Add(t *pipeline.Planned) {
 	for _, name := range t.Asked {
 		note(n.variables, name, t.ID)
 	}
+}
+
+func (n *Needs) addRegistry(id string, ref remote.Reference) {
+	note(n.registries, strings.Replace(ref.Host, "registry-1.docker.io", "docker.io", 1), id)
 }
 
 func (n *Needs) addNeed(id string, need group.Need) {

@@ -51,7 +51,7 @@ func needyTasks(s *testkit.Space) {
 func TestOutput(t *testing.T) {
 	s := newSpace(t)
 	needyTasks(s)
-	s.Task("built", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM ghcr.io/acme/task:1\nCOPY . /x\n"})
+	s.Task("built", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM ghcr.io/acme/task:1\nCOPY --from=quay.io/acme/tool:1 /x /x\n"})
 	want := `# What my-dataset needs of a deployment. Pass this file as --config.
 # Only you know the values marked CHANGE-ME. They validate with a warning, and
 # keep their tasks out of an evaluation.
@@ -81,6 +81,8 @@ sandbox:
 # Registries that tasks pull from or build on. A private one needs a login under
 # sandbox.opensandbox.images.auth:
 #   docker.io (2 tasks, such as data)
+#   ghcr.io (1 task: built)
+#   quay.io (1 task: built)
 `
 	for _, jobs := range []string{"1", "4"} {
 		got, _, _ := strings.Cut(requirements(s, "--jobs", jobs), "\n# The largest sandbox")
