@@ -32,7 +32,7 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 		if found == nil && call.Vital && analysed.Show(name) == name {
 			if failure := c.callFault(call, how, how.dir, own); failure != nil {
 				found = c.report(finding.ImageCommandMissing, command.Pos, "the %s of %s cannot start: %q %s",
-					role, finding.Whole(c.title()), name, failure.reason).Fix("%s", c.remedy(name, failure))
+					role, c.title(), name, failure.reason).Fix("%s", c.remedy(name, failure))
 			}
 		}
 		c.noteScriptsRun(call, how)
@@ -46,7 +46,7 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 // checkCollectHooks only warns, as Gym goes on when such a hook fails.
 func (c *checker) checkCollectHooks(step *episode.Step) {
 	for _, hook := range step.Verifier.Collect {
-		if c.Episode.Sandbox(hook.Service) != c.sandbox {
+		if !c.is(hook.Service) {
 			continue
 		}
 		how := c.launch(or(hook.User, c.sandbox.User), c.workdir())
@@ -65,13 +65,12 @@ func quote(argv []episode.Text) (line episode.Text, known bool) {
 		if word.Unknown {
 			return line, false
 		}
-		builder.WriteString(" '")
-		for i, part := range word.SplitN("'", len(word.Value)+1) {
-			if i > 0 {
-				builder.WriteString(`'\''`)
-			}
-			builder.Write(part)
+		text := word.Text
+		if strings.Contains(text.Value, "'") {
+			text = text.Derive(strings.ReplaceAll(text.Value, "'", `'\''`))
 		}
+		builder.WriteString(" '")
+		builder.Write(text)
 		builder.WriteString("'")
 	}
 	return episode.Text{Text: builder.Text()}, true
@@ -125,7 +124,12 @@ type trail struct {
 	ownPath bool
 	// madeFiles is set after a program that may have made any file outside the system's folders.
 	madeFiles bool
+	// misread is set for the one call after a wrapper with flags, one of whose values may have been taken for the program.
+	misread bool
 }
+
+// wrappers lists the programs that run their arguments, and have flags that the analysis of scripts may not know.
+var wrappers = strings.Fields("env nice ionice setsid stdbuf time tini dumb-init xvfb-run sudo doas")
 
 // passive lists the programs that make no file but those that they are seen to write.
 var passive = strings.Fields(`sh bash dash ash env timeout nohup nice setsid tini dumb-init gosu su-exec sudo
@@ -146,6 +150,9 @@ func (t *trail) note(call *script.Call, unfollowed bool) {
 	if call.Kind == script.External && !slices.Contains(passive, program) {
 		t.madeFiles = true
 	}
+	t.misread = slices.Contains(wrappers, program) && slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+		return strings.HasPrefix(arg.Text, "-") && arg.Text != "--"
+	})
 }
 
 // readsProfile reports whether a shell's flags make it a login or interactive shell.
@@ -159,7 +166,10 @@ func readsProfile(args []script.Word) bool {
 // callFault returns why a call surely cannot start, or nil. Its script started in dir.
 func (c *checker) callFault(call *script.Call, how launch, dir string, own trail) *fault {
 	name := call.Name.Text
-	if call.Kind != script.External || call.Name.Unsure || name == "" || own.lost || c.history.mayHaveMade(path.Base(name)) {
+	if call.Kind != script.External || call.Name.Unsure || name == "" {
+		return nil
+	}
+	if own.lost || own.misread || c.history.mayHaveMade(path.Base(name)) {
 		return nil
 	}
 	// A program that Gym needs is reported with the others of that kind.

@@ -43,6 +43,7 @@ func TestWhetherAProgramCanStart(t *testing.T) {
 		"on the hook's":        {layer: shop, api: "post_start: [{command: shop, environment: {PATH: /opt/shop/bin}}]"},
 		"on the Dockerfile's":  {layer: shop, dockerfile: "ENV PATH=/opt/shop/bin:/bin", toml: "[environment.healthcheck]\ncommand = \"shop\""},
 		"a PATH from the host": {layer: shop, api: "command: shop, environment: {PATH: '${HOME}'}"},
+		"a PATH to expand":     {layer: shop, api: "command: shop, environment: {PATH: '/opt:$$PATH'}"},
 		"a startup file":       {layer: shop, api: "command: bash -c shop", config: v1.Config{Env: []string{"BASH_ENV=/etc/activate"}}},
 		"a later copy works":   {layer: layer{tr.File("/usr/local/bin/serve", "text")}, api: "command: serve"},
 		"in the workdir":       {layer: shop, api: "command: ./shop, working_dir: /opt/shop/bin"},
@@ -100,6 +101,8 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 		"never made":         checks("/app/check.sh", "/app/check.sh"),
 
 		"sh -c as words":   {api: "command: [sh, -c, 'cd /tmp && exec node app.js']", want: cannotStart + `"node"`},
+		"through an init":  {layer: layer{tr.Program("/bin/tini")}, api: "command: tini -- node", want: cannotStart + `"node"`},
+		"an init's flag":   {layer: layer{tr.Program("/bin/dumb-init")}, api: "command: dumb-init --rewrite 15:3 -- serve"},
 		"a hook":           {api: "post_start: [{command: [psql]}]", want: cannotStart + "post_start hook"},
 		"a collect hook":   {toml: "[[verifier.collect]]\ncommand = \"pg_dump\"", want: "warning image-command-missing: collect hook"},
 		"the task's check": {toml: "[environment.healthcheck]\ncommand = \"curl x\"", want: cannotStart + "health check of the task"},

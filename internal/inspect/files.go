@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
@@ -15,8 +16,8 @@ type files struct {
 	*rootfs.Tree
 	task *taskfs.Folder
 	// The keys of these maps are paths without links. unknown holds those whose
-	// content we cannot know, copies the task's paths that were copied to each
-	// (the last one first), and parents the folders above any of them.
+	// content we cannot know, copies the task's paths that were copied to each,
+	// and parents the folders above any of them.
 	unknown map[string]bool
 	copies  map[string][]string
 	parents map[string]bool
@@ -77,7 +78,7 @@ func (f *files) copyIn(source string, target episode.Text) {
 		return
 	}
 	place := f.place(target.Value)
-	f.copies[place] = append([]string{source}, f.copies[place]...)
+	f.copies[place] = append(f.copies[place], source)
 }
 
 // place returns where something that is put at a path ends up, and makes the folders above it.
@@ -96,7 +97,7 @@ func (f *files) addition(name string) (rootfs.Entry, bool) {
 		return rootfs.Entry{Kind: rootfs.Unknown}, true
 	}
 	for target := name; len(f.copies) > 0; target = path.Dir(target) {
-		for _, source := range f.copies[target] {
+		for _, source := range slices.Backward(f.copies[target]) {
 			if entry, ok := f.taskEntry(path.Join(source, name[len(target):])); ok {
 				return entry, true
 			}

@@ -110,7 +110,7 @@ func (c *checker) noteCall(call *script.Call, dir string) {
 	case installsOnlyPytest(call):
 		c.history.installed = true
 		c.history.noteWords(pytestModules)
-	case call.Effects.Has(script.Installs), unpacks(program):
+	case call.Effects.Has(script.Installs), unpacks(program), saysInstall(call):
 		c.history.noteInstall()
 	case program == "chmod" || program == "chown":
 		c.history.changedModes = true
@@ -139,6 +139,12 @@ func (c *checker) noteCall(call *script.Call, dir string) {
 	if program != "cat" && program != "tee" {
 		c.history.noteWords(call.Input)
 	}
+}
+
+// saysInstall covers the package managers that the analysis of scripts does not know.
+func saysInstall(call *script.Call) bool {
+	isInstall := func(arg script.Word) bool { return arg.Text == "install" || arg.Text == "develop" }
+	return call.Kind == script.External && slices.ContainsFunc(call.Args, isInstall)
 }
 
 func isShell(program string) bool {

@@ -45,12 +45,16 @@ func Sandboxes(e *episode.Episode) []*episode.Sandbox {
 func Check(task Task, sandbox *episode.Sandbox, image *rootfs.Image) finding.List {
 	c := &checker{Task: task, sandbox: sandbox, image: image, reported: map[subject]bool{}}
 	c.isMain = sandbox == task.Episode.Main()
+	c.isService = sandbox == task.Episode.Sandbox(sandbox.Name)
+	c.env = environmentOf(image, sandbox)
 	c.files = newFiles(image, task.Code.Folder)
 	c.files.mount(sandbox)
+	c.accounts = new(accounts)
 
 	// The sandbox is created, and kept alive, by a shell. Without one, nothing else comes to matter.
 	hasShell := c.checkShell()
 	c.files.upload(sandbox)
+	c.accounts = readAccounts(c.files)
 	c.noteRunLines()
 	missing := c.missingTools()
 	if hasShell {
@@ -69,14 +73,20 @@ type checker struct {
 	Task
 	sandbox *episode.Sandbox
 	image   *rootfs.Image
-	isMain  bool
+	// isService is set for main and its sidecars, and not for a separate verifier.
+	isMain, isService bool
+	env               map[string]episode.Text
+	accounts          *accounts
 
 	// files and history change as the episode goes on.
 	files   *files
 	history history
 	// shellFault says why /bin/sh cannot start, or is nil.
-	shellFault  *fault
+	shellFault *fault
+	// scriptsRead counts the scripts that commands have been followed into.
 	scriptsRead int
+	// instructionWords is nil until a search for a module needs it.
+	instructionWords map[string]bool
 
 	findings finding.List
 	reported map[subject]bool
@@ -114,15 +124,19 @@ func ImagePos(e *episode.Episode, sandbox *episode.Sandbox) source.Pos {
 	return e.Pos
 }
 
-func (c *checker) inGroup() bool {
-	return c.Episode.Grouped && c.Episode.Sandbox(c.sandbox.Name) == c.sandbox
-}
+// mayHint reports whether a finding is worth a search for its best fix. Only the first few are.
+func (c *checker) mayHint() bool { return len(c.findings) <= 10 }
+
+func (c *checker) inGroup() bool { return c.Episode.Grouped && c.isService }
+
+// is reports whether the sandbox is the service of that name.
+func (c *checker) is(service string) bool { return c.isService && c.sandbox.Name == service }
 
 // title names the sandbox in a message.
-func (c *checker) title() string {
+func (c *checker) title() finding.Whole {
 	switch {
 	case c.inGroup():
-		return finding.Sprintf("service %q", c.sandbox.Name)
+		return finding.Whole(finding.Sprintf("service %q", c.sandbox.Name))
 	case c.isMain:
 		return "the task"
 	}
@@ -149,7 +163,8 @@ func (c *checker) checkStart() {
 	c.checkCommand("command", s.Process, service)
 	for _, hook := range s.Hooks {
 		c.checkUser(hook.User)
-		c.checkCommand("post_start hook", hook.Command, c.launch(or(hook.User, s.User), or(hook.Workdir, s.Workdir), hook.Env...))
+		how := c.launch(or(hook.User, s.User), or(hook.Workdir, s.Workdir), hook.Env...)
+		c.checkCommand("post_start hook", hook.Command, how)
 	}
 	c.checkHealth(s.HealthCheck, service)
 
@@ -193,7 +208,7 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 
 	if step.Solution != nil {
 		c.files.forget(episode.SolutionDir)
-		c.checkScripts("solution", &programs.Solution, c.launch(step.AgentUser, c.workdir(), step.Solution.Env...))
+		c.checkScripts(solutionRole, &programs.Solution, c.launch(step.AgentUser, c.workdir(), step.Solution.Env...))
 	}
 	// An agent may install or write whatever it is told about.
 	c.history.noteWords(c.instruction(step))
@@ -202,6 +217,9 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 
 func (c *checker) checkVerifier(step *episode.Step, program *code.Program) {
 	c.checkUser(step.Verifier.User)
+	if c.holdsOwnTests() {
+		return
+	}
 	c.files.forget(episode.TestsDir)
 	c.files.forget(episode.LogsDir)
 	if !c.isMain {
@@ -209,7 +227,13 @@ func (c *checker) checkVerifier(step *episode.Step, program *code.Program) {
 			c.files.forgetText(artifact.Source)
 		}
 	}
-	c.checkScripts("verifier", program, c.launch(step.Verifier.User, c.workdir(), step.Verifier.Env...))
+	c.checkScripts(verifierRole, program, c.launch(step.Verifier.User, c.workdir(), step.Verifier.Env...))
+}
+
+// holdsOwnTests reports whether a verifier's image has a test.sh that was not built from the task's. Gym then runs that.
+func (c *checker) holdsOwnTests() bool {
+	_, err := c.image.Lookup(episode.TestsDir+"/test.sh", rootfs.User{})
+	return err == nil && !c.isService && !c.sandbox.Image.Built
 }
 
 // workdir returns where the solution and the verifier run.

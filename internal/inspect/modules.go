@@ -26,42 +26,36 @@ type moduleSearch struct {
 	how     launch
 	// wanted maps the top-level modules that have not been found to their first import.
 	wanted map[string]source.Pos
+	// listed holds the folders that .pth files have led to.
+	listed map[string]bool
 }
 
 func isPythonTool(program string) bool {
 	return strings.HasPrefix(program, "python") || program == "pytest"
 }
 
-// want notes the modules that the call at an index needs, unless what has run
-// so far may have added them. The index is -1 for the file that Gym runs itself.
-func (m *moduleSearch) want(index int) {
-	if m.history.replayed || m.history.installedModules {
-		return
-	}
-	if index >= 0 {
-		call := m.program.Calls[index]
-		m.wantModule(call.Module(), call.Pos)
-	}
+// wantImports notes the imports of the files that the call at an index runs. It is -1 for the file that Gym runs itself.
+func (m *moduleSearch) wantImports(index int) {
 	for _, file := range m.program.Python {
 		if file.Call != index || file.Guards.Has(script.Conditional) {
 			continue
 		}
 		for _, each := range file.Imports {
 			if !each.Guarded && !each.InFunction {
-				m.wantModule(each.Module, func() source.Pos { return file.At(each.Pos) })
+				m.want(each.Module, func() source.Pos { return file.At(each.Pos) })
 			}
 		}
 	}
 }
 
-func (m *moduleSearch) wantModule(dotted string, at func() source.Pos) {
+// want notes a module that the verifier needs, unless what has run so far may have added it.
+func (m *moduleSearch) want(dotted string, at func() source.Pos) {
 	name, _, _ := strings.Cut(dotted, ".")
-	_, isWanted := m.wanted[name]
-	if name == "" || isWanted || isSupplied(name) || m.history.words[name] || strings.Contains(name, script.Hole) {
+	if name == "" || isSupplied(name) || strings.Contains(name, script.Hole) {
 		return
 	}
-	if m.wanted == nil {
-		m.wanted = map[string]source.Pos{}
+	if m.history.replayed || m.history.installedModules || m.history.words[name] || !m.isNew("module", name) {
+		return
 	}
 	m.wanted[name] = at()
 }
@@ -72,34 +66,34 @@ func isSupplied(name string) bool {
 	return isStandard || name == "nemo_gym" || strings.HasPrefix(name, "_") || strings.Contains(name, "_pb2")
 }
 
-func (m *moduleSearch) report() {
+func (m *moduleSearch) reportMissing() {
 	if len(m.wanted) == 0 || m.mayFindAnything() {
 		return
 	}
 	m.searchInstructions()
 	if len(m.wanted) > 0 {
-		m.searchImage(folder{m.image.Root(), "/"})
+		m.searchImage()
 	}
 	if len(m.wanted) > 0 {
 		m.searchTask()
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.wanted)) {
-		if m.isNew("module", name) {
-			m.checker.report(finding.ScriptModuleMissing, m.wanted[name], "the verifier imports %q, which neither the image nor the task has", name).
-				Fix("install it in the image; if the agent is to write it, name it in the instruction")
-		}
+		const message = "the verifier needs the Python module %q, which neither the image nor the task has"
+		m.report(finding.ScriptModuleMissing, m.wanted[name], message, name).
+			Fix("install it in the image; if the agent is to write it, name it in the instruction")
 	}
 }
 
 // mayFindAnything reports whether modules may come from a place that we cannot see into.
 func (m *moduleSearch) mayFindAnything() bool {
-	pythonPath := m.how.variable("PYTHONPATH")
+	pythonPath := m.how.pythonPath
 	hasVolume := slices.ContainsFunc(m.sandbox.Mounts, func(mount episode.Mount) bool {
 		return !strings.HasPrefix(mount.Target.Value, episode.LogsDir)
 	})
 	makesModules := slices.ContainsFunc(m.program.Python, func(file *code.Python) bool {
 		has := func(text string) bool { return bytes.Contains(file.Text, []byte(text)) }
-		return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || has("sys.path") && namesArchive(string(file.Text))
+		addsArchive := has("sys.path") && namesArchive(string(file.Text))
+		return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || addsArchive
 	})
 	setsArchive := slices.ContainsFunc(m.program.Scripts, func(s *code.Script) bool {
 		return slices.Contains(s.Sets, "PYTHONPATH") && namesArchive(s.Text.Value)
@@ -109,16 +103,20 @@ func (m *moduleSearch) mayFindAnything() bool {
 
 // namesArchive reports whether text names a kind of file from which Python imports.
 func namesArchive(text string) bool {
-	return slices.ContainsFunc([]string{".zip", ".egg", ".whl", ".pex"}, func(kind string) bool { return strings.Contains(text, kind) })
+	kinds := []string{".zip", ".egg", ".whl", ".pex"}
+	return slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(text, kind) })
 }
 
 // searchInstructions drops the modules that an agent is told of, in any case of letters.
 func (m *moduleSearch) searchInstructions() {
-	var told history
-	for i := range m.Episode.Steps {
-		told.noteWords(strings.ToLower(m.instruction(&m.Episode.Steps[i])))
+	if m.instructionWords == nil {
+		var told history
+		for i := range m.Episode.Steps {
+			told.noteWords(strings.ToLower(m.instruction(&m.Episode.Steps[i])))
+		}
+		m.instructionWords = told.words
 	}
-	maps.DeleteFunc(m.wanted, func(name string, _ source.Pos) bool { return told.words[strings.ToLower(name)] })
+	maps.DeleteFunc(m.wanted, func(name string, _ source.Pos) bool { return m.instructionWords[strings.ToLower(name)] })
 }
 
 func (m *moduleSearch) searchTask() {
@@ -146,8 +144,8 @@ func isLibrary(dir string) bool {
 	return strings.HasSuffix(dir, "-packages") || strings.HasPrefix(path.Base(dir), "python3.")
 }
 
-func (m *moduleSearch) searchImage(start folder) {
-	search(start, func(parent folder, name string, entry rootfs.Node) (descend, done bool) {
+func (m *moduleSearch) searchImage() {
+	search(folder{m.image.Root(), "/"}, func(parent folder, name string, entry rootfs.Node) (descend, done bool) {
 		delete(m.wanted, moduleOf(name))
 		_, isWanted := m.wanted[name]
 		inLibrary := isLibrary(parent.path)
@@ -165,9 +163,13 @@ func (m *moduleSearch) searchImage(start folder) {
 }
 
 // holdsPython tells a package from a folder that only shares its name, such as /etc/redis.
+// A folder with more entries than are worth looking at is taken for a package.
 func holdsPython(dir rootfs.Node) bool {
+	const worthLooking = 10_000
+	seen := 0
 	return search(folder{Node: dir}, func(_ folder, name string, _ rootfs.Node) (descend, done bool) {
-		return true, moduleOf(name) != ""
+		seen++
+		return true, moduleOf(name) != "" || seen > worthLooking
 	})
 }
 
@@ -198,6 +200,10 @@ func (m *moduleSearch) notePathLine(library folder, line string) {
 	if err == nil && added.Kind == rootfs.File {
 		clear(m.wanted)
 	}
+	if m.listed[added.Path] {
+		return
+	}
+	m.listed[added.Path] = true
 	for name := range added.Children {
 		delete(m.wanted, name)
 		delete(m.wanted, moduleOf(name))

@@ -20,8 +20,10 @@ const (
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// maxInterpreters is how deep Linux lets one script be another's interpreter.
 	maxInterpreters = 4
-	// maxPathFolders is far more than a real PATH has. A longer one is taken as unknown.
-	maxPathFolders = 256
+	// maxHintDepth is how far down a missing program is looked for, to say where it is.
+	maxHintDepth = 5
+	// maxPathLength is more than a real PATH has. A longer one is taken as unknown.
+	maxPathLength = 2048
 )
 
 // launch is how a process is started.
@@ -31,42 +33,57 @@ type launch struct {
 	dir string
 	// path holds the folders of PATH. It is nil if a bare name could be found in another way.
 	path []string
-	env  []episode.Variable
+	// pythonPath is PYTHONPATH.
+	pythonPath episode.Text
 }
 
-// launch returns how a process starts in this sandbox. An empty user or dir is the image's.
-func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch {
-	var how launch
-	for _, pair := range c.image.Config.Env {
+// environmentOf returns the variables that every process of a sandbox has.
+func environmentOf(image *rootfs.Image, sandbox *episode.Sandbox) map[string]episode.Text {
+	env := map[string]episode.Text{}
+	for _, pair := range image.Config.Env {
 		name, value, _ := strings.Cut(pair, "=")
-		how.env = append(how.env, episode.Variable{Name: name, Value: episode.Plain(value)})
+		env[name] = episode.Plain(value)
 	}
-	how.env = slices.Concat(how.env, c.sandbox.Env, env)
-	// A user whom we do not know is taken for root, to whom nothing is denied.
-	how.user, _ = c.identity(or(user, episode.Plain(c.image.Config.User)))
+	for _, variable := range sandbox.Env {
+		env[variable.Name] = variable.Value
+	}
+	return env
+}
 
-	how.dir = script.Hole
+// launch returns how a process starts in this sandbox, with further variables. An empty user or dir is the image's.
+func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch {
+	value := func(name string) episode.Text {
+		if variable, ok := episode.Lookup(env, name); ok {
+			return variable.Value
+		}
+		return c.env[name]
+	}
+	how := launch{
+		user:       c.accounts.identity(or(user, episode.Plain(c.image.Config.User))),
+		dir:        script.Hole,
+		pythonPath: value("PYTHONPATH"),
+	}
 	dir = or(dir, episode.Plain(cmp.Or(c.image.Config.WorkingDir, "/")))
 	if isSure(dir) && path.IsAbs(dir.Value) {
 		how.dir = dir.Value
 	}
-
-	folders := or(how.variable("PATH"), episode.Plain(defaultPath))
-	if isNamed(user) {
-		// Gym changes to a named user with su, which may set the system's PATH.
-		folders.Value += ":" + defaultPath
-	}
 	// Bash first runs the file in BASH_ENV, which images use to activate an environment.
-	hasStartupFile := how.variable("BASH_ENV").Value != ""
-	if isSure(folders) && !hasStartupFile && strings.Count(folders.Value, ":") < maxPathFolders && !c.shellHoldsApplets() {
-		how.path = strings.Split(folders.Value, ":")
+	if value("BASH_ENV").Value == "" && !c.shellHoldsApplets() {
+		how.path = pathFolders(or(value("PATH"), episode.Plain(defaultPath)))
+	}
+	if how.path != nil && isNamed(user) {
+		// Gym changes to a named user with su, which may set the system's PATH.
+		how.path = append(how.path, strings.Split(defaultPath, ":")...)
 	}
 	return how
 }
 
-func (how launch) variable(name string) episode.Text {
-	variable, _ := episode.Lookup(how.env, name)
-	return variable.Value
+// pathFolders splits a PATH. It returns nil if the sandbox may see another, or a shell may yet expand it.
+func pathFolders(value episode.Text) []string {
+	if !isSure(value) || len(value.Value) > maxPathLength || strings.ContainsAny(value.Value, "$~") {
+		return nil
+	}
+	return slices.Compact(strings.Split(value.Value, ":"))
 }
 
 // shellHoldsApplets reports whether the image is a bare busybox, with no links
@@ -234,12 +251,12 @@ func (c *checker) remedy(name string, failure *fault) string {
 		return failure.fix
 	}
 	var elsewhere string
-	if failure.absent {
+	if failure.absent && c.mayHint() {
 		search(folder{c.image.Root(), "/"}, func(parent folder, other string, entry rootfs.Node) (descend, done bool) {
 			if other == path.Base(name) && entry.Kind == rootfs.File && entry.Mode&0o111 != 0 {
 				elsewhere = path.Join(parent.path, other)
 			}
-			return strings.Count(parent.path, "/") < 5, elsewhere != ""
+			return strings.Count(parent.path, "/") < maxHintDepth, elsewhere != ""
 		})
 	}
 	if elsewhere != "" {

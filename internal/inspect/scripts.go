@@ -6,36 +6,58 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// The programs of a step whose calls are judged, as messages name them.
+const (
+	solutionRole = "solution"
+	verifierRole = "verifier"
 )
 
 // checkScripts reports the commands that a solution or verifier calls and the
 // sandbox lacks, and then the modules that a verifier's Python lacks.
 func (c *checker) checkScripts(role string, program *code.Program, how launch) {
+	functions := map[string]bool{}
+	for _, s := range program.Scripts {
+		for _, name := range s.Functions {
+			functions[name] = true
+		}
+	}
+	// A script and those that it runs or sources change each other's PATH.
+	sharesPath := slices.ContainsFunc(program.Scripts, setsPath)
 	// Only the system's folders are judged: elsewhere a program is as likely the task's own product.
 	own := trail{madeFiles: true}
-	modules := moduleSearch{checker: c, program: program, how: how}
-	if role == "verifier" && !c.reported[subject{"tool", "python3"}] {
-		modules.want(-1)
+	modules := moduleSearch{
+		checker: c, program: program, how: how, wanted: map[string]source.Pos{}, listed: map[string]bool{},
 	}
+	if role == verifierRole && !c.reported[subject{"tool", "python3"}] {
+		modules.wantImports(-1)
+	}
+
 	for i, call := range program.Calls {
 		name := call.Name.Text
-		failure := c.callFault(call.Call, how, startDir(call), own)
-		isMeant := !isOptional(program.Calls, i) && !program.Defines(name)
-		switch {
-		case failure == nil && isMeant && role == "verifier" && !own.lost:
-			modules.want(i)
-		case failure != nil && isMeant && c.isNew(role+" command", name):
-			c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
-				Fix("%s", c.remedy(name, failure))
+		if isSureToRun(call) && !functions[name] {
+			failure := c.callFault(call.Call, how, startDir(call), own)
+			isNeeded := !isOptional(program.Calls, i)
+			if failure != nil && isNeeded && c.isNew(role+" command", name) {
+				c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
+					Fix("%s", c.remedy(name, failure))
+			}
+			if failure == nil && role == verifierRole && !own.lost {
+				modules.wantImports(i)
+				if isNeeded {
+					modules.want(call.Module(), call.Pos)
+				}
+			}
 		}
 		c.noteCall(call.Call, startDir(call))
 		own.note(call.Call, runsUnseenScript(program, call))
-		// A script and those that it runs or sources change each other's PATH.
-		if slices.ContainsFunc(call.Files, isRunByShell) && slices.ContainsFunc(program.Scripts, setsPath) {
+		if sharesPath && slices.ContainsFunc(call.Files, isRunByShell) {
 			own.ownPath = true
 		}
 	}
-	modules.report()
+	modules.reportMissing()
 	if program.Partial {
 		c.history.noteInstall()
 	}
@@ -59,21 +81,29 @@ func runsUnseenScript(program *code.Program, call code.Call) bool {
 	return false
 }
 
-// isOptional reports whether a script may never get to one of its calls, or shows that it can do without it.
+// isSureToRun reports whether a call is reached if the commands before it succeed.
+func isSureToRun(call code.Call) bool {
+	if call.Guards.Has(script.AfterProbe | script.AfterFileTest) {
+		return false
+	}
+	// The right side of && is conditional within its own script, but vital if nothing else can succeed in its place.
+	return !call.Guards.Has(script.Conditional) || call.Vital && call.Call.Guards.Has(script.Conditional)
+}
+
+// maxAlternatives is how many calls ahead the other side of a || is looked for.
+const maxAlternatives = 100
+
+// isOptional reports whether a script shows that it can do without one of its calls.
 func isOptional(calls []code.Call, index int) bool {
 	call := calls[index]
 	switch {
-	case call.Guards.Has(script.AfterProbe | script.AfterFileTest):
-		return true
-	case call.Guards.Has(script.Conditional) && (!call.Vital || !call.Call.Guards.Has(script.Conditional)):
-		return true
 	case call.Guards.Has(script.Tested) && (call.Guards.Has(script.Silenced) || asksForVersion(call)):
 		return true
 	case !call.Guards.Has(script.Fallback):
 		return false
 	}
 	// After the ||, another program or a plain true makes the call optional. A reward of 0 does not.
-	rest := calls[index:min(index+100, len(calls))]
+	rest := calls[index:min(index+maxAlternatives, len(calls))]
 	after := slices.IndexFunc(rest, func(later code.Call) bool { return !later.Guards.Has(script.Fallback) })
 	if after < 0 {
 		return false

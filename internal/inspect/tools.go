@@ -20,33 +20,45 @@ type tool struct {
 	name string
 	// purpose is empty for the programs that every task needs.
 	purpose string
+	// early is set if Gym runs it before the sandbox's own process, which therefore cannot install it.
+	early bool
 	// fault is set once it is known that the program cannot start.
 	fault *fault
 }
 
+// needFunc notes programs that Gym runs for a purpose.
+type needFunc func(purpose string, names ...string)
+
 // neededTools lists what Gym runs in this sandbox, other than the shell.
 func (c *checker) neededTools() []tool {
 	var tools []tool
-	need := func(purpose string, names ...string) {
-		for _, name := range names {
-			if !slices.ContainsFunc(tools, func(t tool) bool { return t.name == name }) {
-				tools = append(tools, tool{name: name, purpose: purpose})
+	collect := func(early bool) needFunc {
+		return func(purpose string, names ...string) {
+			for _, name := range names {
+				if !slices.ContainsFunc(tools, func(t tool) bool { return t.name == name }) {
+					tools = append(tools, tool{name: name, purpose: purpose, early: early})
+				}
 			}
 		}
 	}
-	s := c.sandbox
-	need("", "sleep", "mkdir", "chmod", "touch", "cat", "tail", "dirname")
-	if c.isMain || !c.inGroup() {
+	c.needForStart(collect(true))
+	need := collect(false)
+	if c.isMain || !c.isService {
 		need("", "bash", "timeout", "tar", "gzip", "rm", "head")
 	}
 	for i := range c.Episode.Steps {
 		c.needForStep(&c.Episode.Steps[i], need)
 	}
-	users := []episode.Text{s.User}
-	for _, hook := range s.Hooks {
-		users = append(users, hook.User)
+	if slices.ContainsFunc(c.sandbox.Hooks, func(hook episode.Hook) bool { return c.needsSu(hook.User) }) {
+		need("a named user", "su")
 	}
-	if slices.ContainsFunc(users, c.needsSu) {
+	return tools
+}
+
+func (c *checker) needForStart(need needFunc) {
+	s := c.sandbox
+	need("", "sleep", "mkdir", "chmod", "touch", "cat", "tail", "dirname")
+	if c.needsSu(s.User) {
 		need("a named user", "su")
 	}
 	if s.RelayTo.Value != "" {
@@ -61,12 +73,11 @@ func (c *checker) neededTools() []tool {
 	if len(s.LogLinks) > 0 {
 		need("a bind of /logs", "ln", "rmdir", "rm")
 	}
-	return tools
 }
 
 func (c *checker) needsSu(user episode.Text) bool { return isNamed(user) && c.switchesTo(user) }
 
-func (c *checker) needForStep(step *episode.Step, need func(purpose string, names ...string)) {
+func (c *checker) needForStep(step *episode.Step, need needFunc) {
 	verifier := &step.Verifier
 	if c.isMain {
 		if verifier.Sandbox == nil {
@@ -94,7 +105,7 @@ func (c *checker) needForStep(step *episode.Step, need func(purpose string, name
 	}
 	// A task with one step and a shared verifier collects no artifacts.
 	collects := verifier.Sandbox != nil || step.Name.Value != ""
-	isSource := func(artifact episode.Artifact) bool { return c.Episode.Sandbox(artifact.Service) == c.sandbox }
+	isSource := func(artifact episode.Artifact) bool { return c.is(artifact.Service) }
 	if collects && slices.ContainsFunc(verifier.Artifacts, isSource) {
 		need("artifacts", "tar", "gzip")
 	}
@@ -156,10 +167,9 @@ func (c *checker) verifierPython(how launch) (tool, bool) {
 
 // reportTools names all missing programs in one finding, once it is known what the sandbox's start installs.
 func (c *checker) reportTools(missing []tool) {
-	mayBeAdded := c.history.replayed || c.history.installed
-	if mayBeAdded {
-		missing = slices.DeleteFunc(missing, c.history.names)
-	}
+	mayBeAdded := func(t tool) bool { return c.history.replayed || c.history.installed && !t.early }
+	missing = slices.DeleteFunc(missing, func(t tool) bool { return mayBeAdded(t) && c.history.names(t) })
+	isCertain := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) })
 	if c.shellFault != nil {
 		missing = slices.Insert(missing, 0, tool{name: shell, fault: c.shellFault})
 	}
@@ -171,15 +181,27 @@ func (c *checker) reportTools(missing []tool) {
 	for _, t := range missing {
 		names = append(names, t.String())
 	}
-	found := c.report(finding.ImageToolMissing, source.Pos{}, "the image of %s lacks %s, which Gym runs there", finding.Whole(c.title()), list(names))
+	const message = "the image of %s lacks %s, which Gym runs there"
+	found := c.report(finding.ImageToolMissing, source.Pos{}, message, c.title(), list(names))
+	if !isCertain && c.shellFault == nil {
+		found.WithSeverity(finding.Warning)
+	}
 	switch {
 	case c.shellFault != nil:
-		found.Fix("use an image with a shell and the basic programs, as from busybox; Gym needs them before any line of the task runs")
-	case mayBeAdded:
-		found.Fix("install what is missing by name, or use an image that has it").WithSeverity(finding.Warning)
+		found.Fix("use an image with a shell and the basic programs; Gym needs them before any line of the task runs")
+	case c.pathHides(missing[0]):
+		found.Fix("keep the system's folders, such as /usr/bin and /bin, in the PATH")
+	case !isCertain:
+		found.Fix("install what is missing by name, or use an image that has it")
 	default:
 		found.Fix("install what is missing in the image, or use an image that has it")
 	}
+}
+
+// pathHides reports whether a tool is missing only because the sandbox's PATH leaves out its folder.
+func (c *checker) pathHides(t tool) bool {
+	found, failure := c.start(t.name, launch{dir: "/", path: strings.Split(defaultPath, ":")})
+	return t.fault.absent && failure == nil && found.Path != ""
 }
 
 func (t tool) String() string {

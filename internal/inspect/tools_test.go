@@ -29,7 +29,7 @@ func TestToolsThatGymNeeds(t *testing.T) {
 			api:   "command: [httpd]", files: sidecarOnly},
 		"bash without its loader": {
 			layer: layer{tr.File("/usr/bin/bash", tr.ELF(elf.EM_X86_64, "/lib/ld-musl.so"))}, want: failure + "bash (it needs the loader /lib/ld-musl.so"},
-		"a PATH without the basics": {api: "environment: {PATH: /opt}, command: [/bin/serve]", want: failure + "sleep, mkdir"},
+		"a PATH without the basics": {api: "environment: {PATH: /opt}, command: [/bin/serve]", want: failure + "keep the system's folders"},
 		"an uploaded tool": {
 			layer: without("stat"), api: "shm_size: 1g, volumes: ['./stat:/bin/stat']", files: files{"environment/stat": "#!/bin/sh\n"}},
 
@@ -38,6 +38,10 @@ func TestToolsThatGymNeeds(t *testing.T) {
 		"no RUN line names it":       {layer: without("bash"), dockerfile: "RUN apk add curl", want: warning + "bash"},
 		"RUN lines need a shell":     {layer: without("sh"), dockerfile: "RUN ln -s dash /bin/sh", want: failure + "/bin/sh"},
 		"main's command installs it": {layer: append(without("find"), tr.Program("/bin/apk")), api: "user: root", more: "  main: {command: sh -c 'apk add findutils && sleep 9'}"},
+
+		"but too late for some": {
+			layer: append(without("mkdir"), tr.Program("/bin/apk")), api: "command: sh -c 'apk add coreutils && serve'", files: sidecarOnly,
+			want: failure + "mkdir"},
 
 		"unneeded ones":       {layer: without("su", "chown", "getent", "cut", "id", "env", "base64", "stat", "ls", "cp", "ln", "date")},
 		"a named agent":       {layer: without("su", "chown"), toml: "[agent]\nuser = \"app\"", want: failure + "su (for a named user) and chown"},
