@@ -41,7 +41,8 @@ var (
 	}
 	TrialReward = &Rule{
 		ID: "trial-reward", Severity: Error, Owner: Task, Stage: InTrial,
-		Why:  "The solution's reward is below 1, missing or invalid. If the reference solution cannot pass, an agent's score means nothing.",
+		Why: "The solution's reward is below 1, missing or invalid. " +
+			"If the reference solution cannot pass, an agent's score means nothing.",
 		Bad:  solvedBy("echo 40 > /tmp/total").tried(),
 		Good: solved().tried(),
 	}

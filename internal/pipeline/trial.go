@@ -127,7 +127,9 @@ func (t *trials) openProvider() error {
 	return nil
 }
 
-func (t *trials) remembers() bool { return t.pipeline.cache != nil && t.pipeline.options.Purpose != Try }
+func (t *trials) remembers() bool {
+	return t.pipeline.cache != nil && t.pipeline.options.Purpose != Try
+}
 
 // builder returns the local engine as a builder.
 func (t *trials) builder() build.Engine { return t.engine }
@@ -140,7 +142,8 @@ func (t *trials) check(ctx context.Context, result *Result) finding.List {
 		return nil
 	}
 	if unset := unsetInGroup(result.Planned.Findings); unset != nil {
-		return finding.List{finding.New(finding.TrialUnavailable, unset.Pos, "the trial gave no verdict: the group needs a variable that is not set").
+		const message = "the trial gave no verdict: the group needs a variable that is not set"
+		return finding.List{finding.New(finding.TrialUnavailable, unset.Pos, message).
 			Because(finding.Unjudgeable).
 			Fix("export it, add it to compose_variables, or give it a default")}
 	}

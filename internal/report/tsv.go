@@ -28,7 +28,7 @@ func renderTSV(out *bufio.Writer, v View) error {
 	writeRow(out, "task_id", "status", "reward", "verify_s", "network")
 	for _, task := range v.Tasks {
 		record, tried := records[task.ID]
-		solved := slices.DeleteFunc(slices.Clone(record.Episodes), func(e trial.EpisodeRecord) bool { return e.Name == trial.Untouched })
+		solved := slices.DeleteFunc(slices.Clone(record.Episodes), isUntouched)
 		for repeat, episode := range solved {
 			reward := absent
 			seconds := absent
@@ -41,7 +41,7 @@ func renderTSV(out *bufio.Writer, v View) error {
 			writeRow(out, fmt.Sprintf("%s [repeat %d]", task.ID, repeat), episodeStatus(episode), reward, seconds, network)
 		}
 		// The rows of a solution that passed do not say why its task is not ready all the same.
-		explained := slices.ContainsFunc(solved, func(e trial.EpisodeRecord) bool { return e.Reward == nil || *e.Reward < 1 || e.SolutionFailed })
+		explained := slices.ContainsFunc(solved, isUnsolved)
 		switch {
 		case explained:
 		case task.Status != prepare.Ready && tried:
@@ -55,6 +55,12 @@ func renderTSV(out *bufio.Writer, v View) error {
 		}
 	}
 	return nil
+}
+
+func isUntouched(e trial.EpisodeRecord) bool { return e.Name == trial.Untouched }
+
+func isUnsolved(e trial.EpisodeRecord) bool {
+	return e.Reward == nil || *e.Reward < 1 || e.SolutionFailed
 }
 
 func writeRow(out *bufio.Writer, cells ...string) {

@@ -273,8 +273,3 @@ func (b *box) upload(ctx context.Context, target string, mode fs.FileMode, conte
 	}
 	return err
 }
-
-// printTail returns a command that prints the end of a log.
-func printTail(log string) string {
-	return fmt.Sprintf("tail -c %d %s 2>/dev/null", tailSize, quote(log))
-}

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -64,16 +63,20 @@ func (p *play) runCollectHook(ctx context.Context, b *box, t *turn, hook episode
 		c.user = t.AgentUser
 	}
 	c.user = orElse(hook.User, c.user)
-	got, err := b.run(ctx, c)
-	if f, ok := errors.AsType[*fault](err); ok {
-		got = reply{text: f.message + "\n"}
-	} else if err != nil {
+	got, err := p.runRecorded(ctx, b, "collect in "+b.label()+": "+describe(hook.Command), c)
+	var problem string
+	switch {
+	case isFault(err):
+		problem = err.Error()
+	case err != nil:
 		return err
+	case got.failed():
+		problem = "the hook " + got.ending()
+	default:
+		return nil
 	}
-	if got.failed() {
-		got.text += "The hook " + got.ending() + ", and the episode goes on.\n"
-	}
-	p.record("collect in "+b.label()+": "+describe(hook.Command), got)
+	p.announce("%s, and the episode goes on", problem)
+	p.logs.append(setupLog, "["+problem+"]\n")
 	return nil
 }
 

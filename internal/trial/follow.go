@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 )
 
@@ -17,10 +18,24 @@ const (
 	maxFollowed = 1 << 20
 )
 
-// runFollowing is runWithChores for a command that writes to a log. It shows the watcher that log as it grows.
-func (p *play) runFollowing(ctx context.Context, b *box, c command, log, after string) (reply, error) {
+// runRecorded runs a command that has no log of its own, and keeps the end of its output.
+func (p *play) runRecorded(ctx context.Context, b *box, title string, c command) (reply, error) {
+	var log string
+	if p.options.Watcher != nil {
+		log = b.tempFile("log")
+		c.script = logged(c.script, log)
+	}
+	got, err := p.following(ctx, b, log, func() (reply, error) { return b.run(ctx, c) })
+	if err == nil {
+		p.logs.append(setupLog, fmt.Sprintf("$ %s\n%s\n", finding.Printable(title), got.text))
+	}
+	return got, err
+}
+
+// following runs a command that writes to a log, and shows the watcher that log as it grows.
+func (p *play) following(ctx context.Context, b *box, log string, run func() (reply, error)) (reply, error) {
 	if p.options.Watcher == nil {
-		return b.runWithChores(ctx, c, after)
+		return run()
 	}
 	f := &follower{play: p, box: b, log: log}
 	ended := make(chan struct{})
@@ -30,7 +45,7 @@ func (p *play) runFollowing(ctx context.Context, b *box, c command, log, after s
 		// The command runs on if its log cannot be shown.
 		_ = guard.Run(func() error { return f.follow(ctx, ended) })
 	}()
-	got, err := b.runWithChores(ctx, c, after)
+	got, err := run()
 	close(ended)
 	<-stopped
 	if err == nil {

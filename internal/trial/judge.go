@@ -87,7 +87,8 @@ func solutionFailure(ep *episode.Episode, outcome *Outcome) *finding.Finding {
 		step := ep.Steps[i]
 		pos := taskFile(ep, solutionFile(step.Solution))
 		if exit.TimedOut {
-			return finding.New(finding.TrialSolution, pos, "the solution%s ran out of its %s", ofStep(step), seconds(step.AgentTimeout)).
+			budget := seconds(step.AgentTimeout)
+			return finding.New(finding.TrialSolution, pos, "the solution%s ran out of its %s", ofStep(step), budget).
 				Quoting(lines(exit.Output)).
 				Fix("make it end sooner, or raise [agent].timeout_sec")
 		}
@@ -156,13 +157,15 @@ func (r *Result) judgeUntouched(ep *episode.Episode) {
 		verifier := ep.Steps[i].Verifier
 		broken := r.lastingBreakage(i)
 		for _, b := range broken {
-			r.Findings.Add(finding.TrialVerifier, breakagePos(ep, verifier, b), "the verifier is broken at /tests/%s, line %d: %s", b.File, b.Line, b.Message).
+			r.Findings.Add(finding.TrialVerifier, breakagePos(ep, verifier, b),
+				"the verifier is broken at /tests/%s, line %d: %s", b.File, b.Line, b.Message).
 				Fix("correct that line, or install what it runs")
 		}
 		// A later step's set-up may well need the work of the steps before it.
 		wroteNone := result.Kind == MissingReward || result.Kind == InvalidReward || result.Kind == VerifierTimeout
 		if wroteNone && len(broken) == 0 && !r.solutionAlsoHad(i, result.Kind) {
-			r.Findings.Add(finding.TrialVerifier, verifierPos(ep, verifier), "when nothing is done, %s", finding.Whole(result.Problem)).
+			r.Findings.Add(finding.TrialVerifier, verifierPos(ep, verifier),
+				"when nothing is done, %s", finding.Whole(result.Problem)).
 				Quoting(lines(result.Output)).
 				Fix("%s", rewardFix(result.Kind))
 		}
@@ -260,4 +263,9 @@ func (r *Result) addUnavailable(ep *episode.Episode, err error) {
 		Because(cause).
 		Quoting(lines(output)).
 		Fix("%s", finding.Whole(fix))
+}
+
+// taskFile returns the place of one of the task's files.
+func taskFile(ep *episode.Episode, rel string) source.Pos {
+	return source.In(path.Join(path.Dir(ep.Pos.File.Name), rel))
 }

@@ -3,7 +3,6 @@ package trial
 import (
 	"context"
 	_ "embed"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -135,13 +134,7 @@ func (p *play) launch(ctx context.Context, b *box) error {
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	log := b.ownFile(serviceLog)
-	c := b.asService(inTurn(
-		fmt.Sprintf("%s </dev/null >%s 2>&1", invoke(b.def.Process), quote(log)),
-		"status=$?",
-		printTail(log),
-		`exit "$status"`,
-	))
+	c := b.asService(logged(invoke(b.def.Process), b.ownFile(serviceLog)))
 	process, err := b.start(ctx, b.translate(c))
 	if err != nil {
 		return b.blameUser(c.user, err)
@@ -224,20 +217,20 @@ func (p *play) runHooks(ctx context.Context, b *box) error {
 	}
 	for _, hook := range b.def.Hooks {
 		p.announce("running a post_start hook of %s: %s", b.label(), describe(hook.Command))
-		got, err := b.run(ctx, command{
+		got, err := p.runRecorded(ctx, b, "post_start of "+b.label()+": "+describe(hook.Command), command{
 			script: invoke(hook.Command),
 			user:   orElse(hook.User, b.def.User),
 			dir:    orElse(hook.Workdir, b.def.Workdir).Value,
 			env:    assignments(b.urls, hook.Env),
 		})
 		if notReady(ctx, err) {
-			return b.fault(hook.Command.Pos, "a post_start hook of %s did not end within %s", b.label(), seconds(p.options.ReadyTimeout)).
+			limit := seconds(p.options.ReadyTimeout)
+			return b.fault(hook.Command.Pos, "a post_start hook of %s did not end within %s", b.label(), limit).
 				withFix("make the hook end; what must keep running belongs in the service's command")
 		}
 		if err != nil {
 			return err
 		}
-		p.record("post_start of "+b.label()+": "+describe(hook.Command), got)
 		if got.failed() {
 			return b.fault(hook.Command.Pos, "a post_start hook of %s %s", b.label(), got.ending()).quoting(got.quoted).
 				withFix("make the hook succeed; it runs as soon as the service's command has started")

@@ -1,8 +1,10 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -12,6 +14,8 @@ import (
 const (
 	// LogsDir is the folder in OUT that holds a folder for each task that was tried.
 	LogsDir = "trials"
+	// ownMark is an empty file which shows that a task's folder is ours to empty. OUT may be a folder of the user's.
+	ownMark = ".gym-logs"
 	// setupLog holds the output of RUN lines, hooks and setup.sh.
 	setupLog = "setup.log"
 	// keptEnd is how much is kept of the start of a file, and how much of its end.
@@ -25,8 +29,9 @@ const (
 // unescaped holds the extensions of files that are not for a terminal, and that escaping would ruin.
 var unescaped = []string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".webm", ".mp4", ".pdf", ".zip", ".gz", ".tgz", ".tar"}
 
-// openTaskLogs empties OUT/trials/ID, and opens it. A link on the way is replaced, and never followed.
-func openTaskLogs(out, id string) (*os.Root, error) {
+// openTaskLogs opens OUT/trials/ID, and removes the episodes in it that are
+// to be replaced. A folder that we did not make is left alone.
+func openTaskLogs(out, id string, replaced func(episode string) bool) (*os.Root, error) {
 	if err := os.MkdirAll(out, 0o777); err != nil {
 		return nil, err
 	}
@@ -35,20 +40,45 @@ func openTaskLogs(out, id string) (*os.Root, error) {
 		return nil, err
 	}
 	defer root.Close()
-	if info, err := root.Lstat(LogsDir); err == nil && !info.IsDir() {
-		_ = root.Remove(LogsDir) // another trial may have been first, and making the folder will tell
-	}
-	if info, err := root.Lstat(LogsDir); err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a folder, and cannot be replaced", LogsDir)
-	}
 	dir := path.Join(LogsDir, id)
-	if err := root.RemoveAll(dir); err != nil {
+	for _, name := range []string{LogsDir, dir} {
+		if err := makeRealDir(root, name); err != nil {
+			return nil, err
+		}
+	}
+	entries, err := fs.ReadDir(root.FS(), dir)
+	if err != nil {
 		return nil, err
 	}
-	if err := root.MkdirAll(dir, 0o777); err != nil {
+	isMark := func(entry fs.DirEntry) bool { return entry.Name() == ownMark }
+	switch {
+	case len(entries) == 0:
+		err = root.WriteFile(path.Join(dir, ownMark), nil, 0o666)
+	case !slices.ContainsFunc(entries, isMark):
+		err = fmt.Errorf("%s holds other files than logs; choose another folder with --out", path.Join(out, dir))
+	}
+	for _, entry := range entries {
+		if err == nil && !isMark(entry) && replaced(entry.Name()) {
+			err = root.RemoveAll(path.Join(dir, entry.Name()))
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	return root.OpenRoot(dir)
+}
+
+// makeRealDir makes sure of a folder. A link in its place is replaced, and never followed.
+func makeRealDir(root *os.Root, name string) error {
+	// Another trial may be doing the same, so only the end result counts.
+	if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		_ = root.Remove(name)
+	}
+	mkdirErr := root.Mkdir(name, 0o777)
+	if info, err := root.Lstat(name); err == nil && info.IsDir() {
+		return nil
+	}
+	return cmp.Or(mkdirErr, fs.ErrNotExist)
 }
 
 // logFolder keeps the files of one episode. It makes only folders and regular

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -19,7 +20,7 @@ import (
 func (f *fixture) filesBelow(dir string) map[string]string {
 	files := map[string]string{}
 	f.must(fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && entry.Name() != ownMark {
 			content, _ := os.ReadFile(filepath.Join(dir, name))
 			files[name] = string(content)
 		}
@@ -71,6 +72,8 @@ func TestKeptLogs(t *testing.T) {
 		},
 		"replace what a killed run left": func(f *fixture) {
 			leaves(f, regular("logs/new", "x"))
+			f.try()
+			f.must(os.Remove(filepath.Join(f.options.Out, kept, "logs/new")))
 			f.must(os.MkdirAll(filepath.Join(f.options.Out, kept, "logs/new/half"), 0o755))
 			f.must(os.WriteFile(filepath.Join(f.options.Out, kept, "old"), nil, 0o644))
 			f.try()
@@ -79,13 +82,32 @@ func TestKeptLogs(t *testing.T) {
 		"are never written through a link": func(f *fixture) {
 			for _, link := range []string{"trials", "trials/t", "trials/t/untouched"} {
 				leaves(f, regular("logs/new", "x"))
-				f.must(os.MkdirAll(filepath.Join(f.options.Out, filepath.Dir(link)), 0o755))
+				f.try()
+				f.must(os.RemoveAll(filepath.Join(f.options.Out, link)))
 				f.must(os.Symlink(f.task.Root, filepath.Join(f.options.Out, link)))
 				before := f.filesBelow(f.task.Root)
 				f.try()
 				f.checkFiles(f.task.Root, before)
 				f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
 			}
+		},
+		"never replace a folder of the user's": func(f *fixture) {
+			leaves(f, regular("logs/new", "x"))
+			f.options.Out = f.task.Dir
+			f.write("trials/t/solution/solve.sh", "mine")
+			before := f.filesBelow(f.task.Dir)
+			f.expect("[trial-no-solution]")
+			f.checkFiles(f.task.Dir, before)
+		},
+		"outlast a shell": func(f *fixture) {
+			leaves(f, regular("logs/new", "x"))
+			f.try()
+			result, err := NewRunner(f.options).Shell(f.Context(), f.task, nil)
+			f.must(err)
+			if !strings.Contains(result.Findings[0].Message, "a shell is not available") || f.open != 0 {
+				f.Errorf("%s; %d groups are open", result.Findings[0].Line(), f.open)
+			}
+			f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
 		},
 		"that cannot be written change no verdict": func(f *fixture) {
 			leaves(f, regular("logs/a", "x"), regular("logs/a/b", "x"), regular("logs/a/c", "x"))
@@ -124,4 +146,28 @@ func TestAFullDiskDoesNotBreakOffADownload(t *testing.T) {
 	if lost == nil {
 		t.Error("nobody was told")
 	}
+}
+
+// transcript is a Watcher that notes the output that it is shown.
+type transcript struct{ outputs []string }
+
+func (*transcript) Phase(string, string)    {}
+func (w *transcript) Output(_, text string) { w.outputs = append(w.outputs, text) }
+
+func TestAWatcherSeesEachLineOnceAsItIsPrinted(t *testing.T) {
+	runCases(t, map[string]func(*fixture){"and never half a secret": func(f *fixture) {
+		watcher := &transcript{}
+		f.options.Watcher = watcher
+		f.ep.Main().Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
+		f.answers[runsSolution] = func(run *fakeRun) {
+			run.in.write(solutionLog, []byte("one\nmade-"))
+			time.Sleep(followInterval * 3 / 2)
+			run.in.write(solutionLog, []byte("one\nmade-up\nlast"))
+			time.Sleep(followInterval)
+		}
+		f.expect()
+		if diff := cmp.Diff([]string{"one\n", "${TOKEN}\n", "last"}, watcher.outputs); diff != "" {
+			f.Error(diff)
+		}
+	}})
 }

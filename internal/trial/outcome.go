@@ -2,11 +2,7 @@ package trial
 
 import (
 	"errors"
-	"strings"
 	"time"
-
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Kind is Gym's name for why an episode has no valid reward.
@@ -126,50 +122,3 @@ func (o *Outcome) VerifierElapsed() time.Duration {
 	}
 	return total
 }
-
-// fault is an error that the task is to blame for. Any other error leaves the task unchecked.
-type fault struct {
-	pos     source.Pos
-	service string
-	message string
-	fix     string
-	// output is the end of what the failed command printed.
-	output string
-	// kind is set if the fault came to light after the episode had started.
-	kind Kind
-}
-
-func (f *fault) Error() string { return f.message }
-
-func newFault(pos source.Pos, format string, args ...any) *fault {
-	return &fault{pos: pos, message: finding.Sprintf(format, args...)}
-}
-
-func (f *fault) withFix(format string, args ...any) *fault {
-	f.fix = finding.Sprintf(format, args...)
-	return f
-}
-
-// quoting adds the last lines that a command printed, which must be clean already.
-func (f *fault) quoting(output string) *fault {
-	f.output = output
-	return f
-}
-
-// quotation returns the last lines of some output as the end of an error's text.
-func quotation(output string) string {
-	if output == "" {
-		return ""
-	}
-	return ": " + strings.ReplaceAll(output, "\n", " | ")
-}
-
-// unjudgeable is an error that says why no trial here can judge the task, however often it is tried.
-type unjudgeable struct {
-	pos     source.Pos
-	message string
-	fix     string
-	output  string
-}
-
-func (u *unjudgeable) Error() string { return u.message }

@@ -3,13 +3,10 @@ package trial
 import (
 	"context"
 	"fmt"
-	"path"
 	"regexp"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
@@ -27,11 +24,10 @@ func (p *play) replay(ctx context.Context, b *box) error {
 		c := runLineCommand(b.def, line)
 		c.user = user
 		c.timeout = max(left, time.Millisecond)
-		got, err := b.run(ctx, c)
+		got, err := p.runRecorded(ctx, b, "RUN "+describe(line.Command), c)
 		if err != nil {
 			return err
 		}
-		p.record("RUN "+describe(line.Command), got)
 		left -= got.elapsed
 		switch {
 		case got.timedOut:
@@ -90,17 +86,4 @@ func runLineCommand(main *episode.Sandbox, line episode.RunLine) command {
 	}
 	c.env = assignments(restored, line.Env)
 	return c
-}
-
-// record keeps and shows the output of a command that has no log of its own.
-func (p *play) record(title string, got reply) {
-	p.logs.append(setupLog, fmt.Sprintf("$ %s\n%s\n", finding.Printable(title), got.text))
-	if p.options.Watcher != nil && got.text != "" {
-		p.options.Watcher.Output(p.outcome.Name, got.text)
-	}
-}
-
-// taskFile returns the place of one of the task's files.
-func taskFile(ep *episode.Episode, rel string) source.Pos {
-	return source.In(path.Join(path.Dir(ep.Pos.File.Name), rel))
 }

@@ -116,3 +116,18 @@ func assignments(layers ...[]episode.Variable) []string {
 func variable(name, value string) episode.Variable {
 	return episode.Variable{Name: name, Value: episode.Plain(value)}
 }
+
+// logged returns shell text that runs a script with its output in a log, and then prints the end of that log.
+func logged(script, log string) string {
+	return inTurn(
+		fmt.Sprintf("{\n%s\n} </dev/null >%s 2>&1", script, quote(log)),
+		"status=$?",
+		printTail(log),
+		`exit "$status"`,
+	)
+}
+
+// printTail returns a command that prints the end of a log.
+func printTail(log string) string {
+	return fmt.Sprintf("tail -c %d %s 2>/dev/null", tailSize, quote(log))
+}

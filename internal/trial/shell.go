@@ -21,7 +21,8 @@ type Attach func(run func(sandbox.Terminal) error) error
 // Shell starts a task's episode, and opens a shell where the agent would begin.
 // The result has no findings unless the episode did not get that far. It returns an error only if ctx ends.
 func (r *Runner) Shell(ctx context.Context, task *Task, attach Attach) (*Result, error) {
-	logs := r.begin(task)
+	// The logs of the last trial stay, as they may be why the shell is opened.
+	logs := r.begin(task, func(episode string) bool { return episode == ShellEpisode })
 	if logs != nil {
 		defer logs.Close()
 	}

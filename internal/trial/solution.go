@@ -61,7 +61,7 @@ func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
 		p.announce("running %s", t.Solution.Script)
 		c.script = withinBudget(episode.SolutionDir+"/solve.sh", t.AgentTimeout, solutionLog)
 	}
-	got, err := p.runFollowing(ctx, b, c, solutionLog, "")
+	got, err := p.following(ctx, b, solutionLog, func() (reply, error) { return b.runWithChores(ctx, c, "") })
 	if err != nil {
 		return nil, err
 	}

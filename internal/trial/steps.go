@@ -90,11 +90,11 @@ func (p *play) runSetup(ctx context.Context, step *episode.Step) error {
 		return err
 	}
 	script := "bash " + quote(path.Join(orHere(p.workdir), path.Base(step.Setup)))
-	got, err := b.run(ctx, command{script: script, user: user, dir: p.workdir, timeout: step.AgentTimeout})
+	c := command{script: script, user: user, dir: p.workdir, timeout: step.AgentTimeout}
+	got, err := p.runRecorded(ctx, b, step.Setup, c)
 	if err != nil {
 		return err
 	}
-	p.record(step.Setup, got)
 	if got.failed() {
 		return b.fault(taskFile(p.ep, step.Setup), "the setup.sh of step %s %s", step.Name, got.ending()).quoting(got.quoted).
 			withFix("make it succeed; it runs in the workdir, as the agent")

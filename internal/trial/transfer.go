@@ -156,7 +156,8 @@ func (p *play) uploadFolder(ctx context.Context, b *box, target string, dirs []s
 		}
 	}
 	for _, file := range added {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content)), ModTime: time.Unix(1, 0)}
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content))}
+		header.ModTime = time.Unix(1, 0) // tar warns of a time of 0
 		if err := packed.add(header, bytes.NewReader(file.content)); err != nil {
 			return err
 		}
@@ -182,7 +183,7 @@ func (b *box) unpack(ctx context.Context, packed *archive, target, what string) 
 		return err
 	}
 	b.queue(chore{
-		script: allOf("mkdir -p -- "+quote(target), fmt.Sprintf("tar -xzf %s -C %s", quote(file), quote(target)), "rm -f "+quote(file)),
+		script: allOf("mkdir -p -- "+quote(target), quote("tar", "-xzf", file, "-C", target), "rm -f "+quote(file)),
 		what:   what,
 		fix:    "make sure that the image has nothing in their way",
 	})

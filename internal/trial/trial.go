@@ -190,7 +190,7 @@ func (r *Runner) playAll(ctx context.Context, task *Task) *Result {
 			break
 		}
 		if i == 0 {
-			logs = r.begin(task)
+			logs = r.begin(task, func(string) bool { return true })
 		}
 		// The untouched episode starts as the solution's does, and would only fail in the same way.
 		if outcome == result.Untouched && r.options.Repeats == 1 && cannotStart.Load() {
@@ -212,15 +212,15 @@ func (r *Runner) playAll(ctx context.Context, task *Task) *Result {
 	return result
 }
 
-// begin marks the start of a task's trial, and returns its empty folder for logs, or nil.
-func (r *Runner) begin(task *Task) *os.Root {
+// begin marks the start of a task's trial, and returns its folder for logs, or nil.
+func (r *Runner) begin(task *Task, replaced func(episode string) bool) *os.Root {
 	if task.Began != nil {
 		task.Began()
 	}
 	if r.options.Out == "" {
 		return nil
 	}
-	logs, err := openTaskLogs(r.options.Out, task.Episode.TaskID)
+	logs, err := openTaskLogs(r.options.Out, task.Episode.TaskID, replaced)
 	if err != nil {
 		r.noteLostLog(err)
 	}
@@ -271,42 +271,4 @@ func (r *Runner) playOne(ctx context.Context, p *play) {
 	case isOutage(err) && !p.started && !errors.Is(err, sandbox.ErrPull):
 		r.outages.note(p.ep.TaskID, err)
 	}
-}
-
-// providerError is an error from outside, whose text is made clean since it may quote a sandbox.
-type providerError struct {
-	error
-	text string
-}
-
-func (e *providerError) Error() string { return e.text }
-func (e *providerError) Unwrap() error { return e.error }
-
-func (p *play) cleanError(err error) error {
-	if f, ok := errors.AsType[*fault](err); ok {
-		return f
-	}
-	if err == nil {
-		return nil
-	}
-	const maxLength = 600
-	text := clip(p.clean.line(err.Error()), maxLength)
-	if p.options.Offline && errors.Is(err, sandbox.ErrPull) {
-		return &unjudgeable{message: text, fix: "try the task once without --offline, which leaves its images in the engine"}
-	}
-	return &providerError{err, text}
-}
-
-// isOutage reports whether an error is neither the task's fault nor certain to come again.
-func isOutage(err error) bool { return err != nil && !isFault(err) && !isUnjudgeable(err) }
-
-func isFault(err error) bool {
-	_, ok := errors.AsType[*fault](err)
-	return ok
-}
-
-func isUnjudgeable(err error) bool {
-	_, ok := errors.AsType[*unjudgeable](err)
-	_, crashed := errors.AsType[*guard.Crash](err)
-	return ok || crashed || errors.Is(err, sandbox.ErrUnsupported)
 }

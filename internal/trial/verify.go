@@ -197,7 +197,7 @@ func (p *play) grade(ctx context.Context, b *box, t *turn, workdir string) error
 	if usesPython(t.Verifier) {
 		b.queue(requirePython)
 	}
-	got, err := p.runFollowing(ctx, b, c, verifierLog, packResults(b))
+	got, err := p.following(ctx, b, verifierLog, func() (reply, error) { return b.runWithChores(ctx, c, packResults(b)) })
 	if err != nil {
 		return err
 	}
