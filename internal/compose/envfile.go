@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -21,18 +22,18 @@ const maxEnvFindings = 5
 // parseEnv reads an env file by Gym's grammar. No finding shows a line.
 func parseEnv(file *source.File, findings *finding.List) []envEntry {
 	var entries []envEntry
-	text, faults := strings.TrimPrefix(file.Text, source.BOM), 0
+	text, faults := strings.TrimLeft(file.Text, source.BOM), 0
 	for line := 1; text != "" && faults < maxEnvFindings; line++ {
 		first, after, _ := strings.Cut(text, "\n")
-		statement := strings.TrimSpace(first)
+		statement := syntax.TrimSpace(first)
 		if statement == "" || statement[0] == '#' {
 			text = after
 			continue
 		}
 		entry := envEntry{pos: source.Pos{File: file, Line: line, Column: 1}}
 		key, value, assigns := strings.Cut(first, "=")
-		entry.key = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(key), "export "))
-		switch trimmed := strings.TrimLeft(value, " \t"); {
+		entry.key = syntax.TrimSpace(strings.TrimPrefix(syntax.TrimSpace(key), "export "))
+		switch trimmed := strings.TrimLeftFunc(value, syntax.IsSpace); {
 		case !assigns || entry.key == "" || nameAt(entry.key) != entry.key:
 			faults++
 			findings.Add(finding.EnvFileSyntax, entry.pos, "a line of the env file is not KEY=value").
@@ -57,12 +58,15 @@ func parseEnv(file *source.File, findings *finding.List) []envEntry {
 	return entries
 }
 
+// withoutComment returns an unquoted value, which ends before a # that follows a blank.
 func withoutComment(value string) string {
-	value = strings.TrimSpace(value)
-	for i := 1; i < len(value); i++ {
-		if value[i] == '#' && (value[i-1] == ' ' || value[i-1] == '\t') {
-			return strings.TrimSpace(value[:i])
+	value = syntax.TrimSpace(value)
+	afterBlank := false
+	for i, r := range value {
+		if r == '#' && afterBlank {
+			return syntax.TrimSpace(value[:i])
 		}
+		afterBlank = syntax.IsSpace(r)
 	}
 	return value
 }

@@ -3,6 +3,7 @@ package compose
 import (
 	"errors"
 	"path"
+	"strings"
 	"syscall"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -71,7 +72,7 @@ func (r *resolver) fillBareNames(_ string, service *syntax.Node) *syntax.Node {
 // refuses a task's path that leaves environment/.
 func (r *resolver) listEnvFiles(name string, service *syntax.Node) *syntax.Node {
 	pair := service.Pair("env_file")
-	if pair.Value.IsNull() || pair.Value.Tag == syntax.Reset {
+	if pair.Value == nil || pair.Value.Tag == syntax.Reset {
 		return service
 	}
 	written := []*syntax.Node{pair.Value}
@@ -105,6 +106,18 @@ func InTask(written string) string {
 		return written
 	}
 	return Dir + "/" + written
+}
+
+// Unreachable says why Gym would not find the file that a path in a Compose file resolves to, and what to do. It returns "" if Gym would.
+func Unreachable(written *syntax.Node, target taskfs.Target) (problem, fix string) {
+	switch {
+	case target.Outside:
+	case target.ClimbsFromNothing:
+		return `has a ".." after something that is not a folder`, "write the plain path"
+	case strings.Contains(written.Value(), "$") && written.Value() != written.Raw:
+		return `holds a "$", which Gym doubles before it looks for the file`, `rename the file so that its path has no "$"`
+	}
+	return "", ""
 }
 
 func (r *resolver) mayRead(service string, file *syntax.Node) bool {
@@ -149,7 +162,7 @@ func (r *resolver) inlineEnvironment(name string, service *syntax.Node) *syntax.
 	}
 	for _, pair := range Assignments(written.Value).Entries() {
 		pair = r.filled(pair)
-		pair.Value = AsText(pair.Value)
+		pair.Value = AsText(name, pair, &r.Findings)
 		environment.Set(pair)
 	}
 	if written.Value == nil {
@@ -162,17 +175,29 @@ func (r *resolver) inlineEnvironment(name string, service *syntax.Node) *syntax.
 	return service.With(written)
 }
 
-// AsText returns an environment value as the sandbox gets it, or nil for null.
-func AsText(value *syntax.Node) *syntax.Node {
-	switch {
+// AsText returns the value of a service's variable as the sandbox gets it, or nil for null.
+// Gym passes a list or a mapping on in Python's notation, so it is refused unless that is what was written.
+func AsText(service string, variable syntax.Pair, findings *finding.List) *syntax.Node {
+	switch value := variable.Value; {
 	case value.IsNull():
 		return nil
 	case value.Is(syntax.String, syntax.Unknown):
 		return value
 	case value.IsScalar():
 		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: value.Text}
+	case hasOneNotation(value):
+		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(true)))}
 	}
-	return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Shown(string(value.JSON(true)), string(value.JSON(false)))}
+	findings.Add(finding.EnvShape, variable.Value.Pos, "service %q gives the variable %s %s, not text", service, variable.Name(), variable.Value.Type()).
+		For(service).Fix("put the whole value in quotes")
+	return &syntax.Node{Pos: variable.Value.Pos}
+}
+
+// hasOneNotation reports whether YAML, JSON and Python all write a value alike, as they do {} and [1].
+func hasOneNotation(value *syntax.Node) bool {
+	return !value.Any(func(n *syntax.Node) bool {
+		return len(n.Pairs) > 0 || len(n.Items) > 1 || !n.Is(syntax.List, syntax.Map, syntax.Int, syntax.Float)
+	})
 }
 
 func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
@@ -181,6 +206,13 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 		return nil
 	}
 	target := r.task.Folder.Resolve(InTask(file.Value()))
+	problem, fix := Unreachable(file, target)
+	if problem != "" {
+		if required == nil || required.Truthy() {
+			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q %s", file, service, problem).For(service).Fix("%s", fix)
+		}
+		return nil
+	}
 	parsed, read := r.envFiles[target.Path]
 	if !read {
 		parsed = r.parseEnvFile(target, file)

@@ -33,15 +33,15 @@ type File struct {
 	Path string
 }
 
-// Load parses the task's Compose file. It returns nil if the task has none.
-func Load(t *dataset.Task) *File {
+// Load parses the Compose file that Gym would read, and adds its faults to findings. It returns nil if the task has none.
+func Load(t *dataset.Task, findings *finding.List) *File {
 	for _, name := range append([]string{FileName}, FallbackNames()...) {
 		rel := Dir + "/" + name
 		switch target := t.Folder.Resolve(rel); {
 		case target.Kind == taskfs.Missing && target.IsLink:
 			return &File{Path: rel} // hashing reports the link
 		case target.Kind != taskfs.Missing && target.Kind != taskfs.Dir:
-			return Parse(t.Text(rel, finding.ComposeInvalid), rel, &t.Findings)
+			return Parse(dataset.ReadText(t.Folder, rel, t.Name(rel), finding.ComposeInvalid, findings), rel, findings)
 		}
 	}
 	return nil

@@ -88,7 +88,7 @@ func TestOrderOfSources(t *testing.T) {
 		"in an overlay":          {inOverlay, "{command:/tests server server server server default,environment:{A:server}}", ""},
 		"server is not enough":   {scene{compose: mainWith("user: ${A:?}"), server: texts{"A": "1"}}, "", "variable-required:3"},
 		"task env":               {scene{compose: bare, taskEnv: `A = "${E:-d}", B = "${NO:-d}", C = "x${E}"`, env: environ.Env{"E": ""}}, "{environment:{A:,B:d,C:x${E}}}", ""},
-		"task env other forms":   {scene{compose: bare, taskEnv: `A = "${NO-d}", B = "$NO", C = "${NO:?m}"`}, "{environment:{A:${NO-d},B:$NO,C:${NO:?m}}}", ""},
+		"task env other forms":   {scene{compose: bare, taskEnv: `A = "x${NO}", B = "$NO", C = "${NO:?m}"`}, "{environment:{A:x${NO},B:$NO,C:${NO:?m}}}", ""},
 		"task env unset":         {scene{compose: mainWith("user: ${A:?}"), taskEnv: `A = "${NO}"`}, "", "variable-task-env:task.toml:3"},
 		".env reads above":       {scene{compose: bare, env: environ.Env{"P": "p"}, files: texts{"environment/.env": "P=file\nA=$P$C\nB=\"$A\\$A\"\nC='$A'"}}, "{environment:{A:p,B:p$A,C:$A}}", "variable-unset:.env:2"},
 		".env is never quoted":   {scene{compose: bare, files: texts{"environment/.env": "A=${NO:?" + secret + "}"}}, "", "variable-required:.env:1"},

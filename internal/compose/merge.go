@@ -132,7 +132,7 @@ func (r *resolver) itemKey(field string, item *syntax.Node) string {
 		return cmp.Or(item.Get("target").Value(), parts[min(1, len(parts)-1)])
 	case "ports":
 		if port, ok := SplitPort(item); ok {
-			return strings.Join([]string{port.HostIP.Value(), port.Published.Value(), port.Target.Value(), strings.ToLower(cmp.Or(port.Protocol.Value(), "tcp"))}, " ")
+			return strings.Join([]string{port.HostIP.Value(), port.Published.Value(), port.Target.Value(), cmp.Or(port.Protocol.Value(), "tcp")}, " ")
 		}
 	}
 	return ""

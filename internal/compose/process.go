@@ -1,11 +1,13 @@
 package compose
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -59,10 +61,14 @@ func (p Process) HowToSet(name, usually string) string {
 	if p.withholds(name) {
 		return "add --env-allow " + name
 	}
+	if valid := nameAt(name); valid != name {
+		return finding.Sprintf(`in task.toml the only operator is ":-", so all of %q is read as a name; write ${%s:-default}`, name, cmp.Or(valid, "NAME"))
+	}
 	return usually
 }
 
-var wholeReference = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?\}$`)
+// wholeReference knows only the operator ":-". Anything else before a colon is part of the name, so ${V-x} names V-x.
+var wholeReference = regexp.MustCompile(`^\$\{([^}:]+)(?::-(.*))?\}$`)
 
 // Resolve reads an env table of task.toml. A value that is entirely ${NAME} or
 // ${NAME:-default} comes from the process, and any other is literal. The names that it seeks are added to asked.

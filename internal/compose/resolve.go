@@ -2,6 +2,7 @@ package compose
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -19,6 +20,10 @@ type Document struct {
 	Root *syntax.Node
 	// Own is the task's file alone, interpolated.
 	Own *syntax.Node
+	// KeepsEntrypoint and KeepsWorkdir are set if main takes those from the task's Dockerfile. That is so in a
+	// task that is a group only through the job's overlay, unless the overlay sets, resets or overrides them.
+	KeepsEntrypoint bool
+	KeepsWorkdir    bool
 	// ExplainedLinks are the links that a finding already covers.
 	ExplainedLinks []string
 }
@@ -41,11 +46,15 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 		r.Findings = append(r.Findings, overlay.findings...)
 		r.unsound = r.unsound || len(overlay.findings) > 0
 	}
-	root := mainAlone(t)
-	if file != nil {
-		if file.YAML == nil {
-			return &r.Document
-		}
+	// This stands for the Dockerfile's values, which are not known yet. The merge shows whether they survive.
+	var fromDockerfile, root *syntax.Node
+	switch {
+	case file == nil:
+		fromDockerfile = syntax.NewText("")
+		root = mainAlone(t, fromDockerfile)
+	case file.YAML == nil:
+		return &r.Document
+	default:
 		r.Own = in.Node(file.Root)
 		root = eachService(r.Own, r.listEnvFiles)
 	}
@@ -57,6 +66,9 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 			root, hadServices = r.merge(root, over, nil), hadServices || over.Get("services") != nil
 		}
 	}
+	if file == nil {
+		root = r.withoutStandIn(root, fromDockerfile)
+	}
 	// A broken overlay may be the one that adds the services.
 	if services := root.Get("services"); services.Is(syntax.Map) || !r.unsound {
 		r.finish(root, hadServices, overlays)
@@ -65,13 +77,33 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 }
 
 // mainAlone is the document of a task that is a group only through an overlay.
-func mainAlone(t *dataset.Task) *syntax.Node {
+func mainAlone(t *dataset.Task, fromDockerfile *syntax.Node) *syntax.Node {
 	pos := t.At("task.toml")
-	node := &syntax.Node{Kind: syntax.Map, Pos: pos}
+	node := syntax.NewMap(syntax.Entry("entrypoint", fromDockerfile), syntax.Entry("working_dir", fromDockerfile))
+	node.Pos = pos
 	for _, key := range []string{Main, "services"} {
 		node = &syntax.Node{Kind: syntax.Map, Pos: pos, Pairs: []syntax.Pair{{Key: key, Pos: pos, Value: node}}}
 	}
 	return node
+}
+
+// withoutStandIn takes the stand-in for the Dockerfile's values out of main, and notes where it was.
+func (r *resolver) withoutStandIn(root, standIn *syntax.Node) *syntax.Node {
+	main := root.Get("services", Main)
+	r.KeepsEntrypoint = main.Get("entrypoint") == standIn
+	r.KeepsWorkdir = main.Get("working_dir") == standIn
+	return eachService(root, func(_ string, service *syntax.Node) *syntax.Node {
+		kept := service.Without()
+		kept.Pairs = slices.DeleteFunc(kept.Pairs, func(pair syntax.Pair) bool { return pair.Value == standIn })
+		return kept
+	})
+}
+
+// refuseNUL reports a NUL in a value. No program can be given one, and Gym would turn it into a dollar.
+func (r *resolver) refuseNUL(n *syntax.Node) {
+	if strings.IndexByte(n.Text.Value, 0) >= 0 {
+		r.Findings.Add(finding.ComposeInvalid, n.Pos, "a value holds a NUL character").Fix(`remove the escape; for a backslash and a zero, use single quotes`)
+	}
 }
 
 func (r *resolver) finish(root *syntax.Node, hadServices bool, overlays []*Overlay) {
@@ -86,6 +118,7 @@ func (r *resolver) finish(root *syntax.Node, hadServices bool, overlays []*Overl
 	case len(services.Value.Pairs) > maxServices:
 		r.Findings.Add(finding.InputLimit, services.Pos, "the group has more than the limit of 1,000 services").Fix("use fewer services")
 	default:
+		root.Walk(r.refuseNUL)
 		r.Root = eachService(root, r.inlineEnvironment)
 	}
 }

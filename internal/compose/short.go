@@ -63,7 +63,7 @@ func SplitPort(entry *syntax.Node) (Port, bool) {
 	return port, sound
 }
 
-var size = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?$`)
+var size = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)?)\s*([kmgt]?)(?:i?b)?$`)
 
 // ParseSize reads whole bytes, or text such as 1.5GiB.
 func ParseSize(n *syntax.Node) (bytes int64, ok bool) {
@@ -71,7 +71,7 @@ func ParseSize(n *syntax.Node) (bytes int64, ok bool) {
 	if ok || !n.Is(syntax.String) {
 		return bytes, ok && bytes >= 0
 	}
-	match := size.FindStringSubmatch(strings.TrimSpace(n.Value()))
+	match := size.FindStringSubmatch(n.Value())
 	if match == nil {
 		return 0, false
 	}

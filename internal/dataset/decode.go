@@ -7,6 +7,7 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/mcp"
+	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -36,7 +37,7 @@ func decodeSettings(root *syntax.Node, overrides *source.File, findings *finding
 	top.table("metadata")
 	d.Name = top.table("task").Get("name").Value()
 	d.FinalStepDecides = top.choice("multi_step_reward_strategy", "mean", "final").Value() == "final"
-	d.Environment = d.environment(top.table("environment"))
+	d.Environment = d.environment(top.table("environment"), liftHereOrInDataset)
 	d.Agent = d.agent(top.table("agent"), Agent{Timeout: episode.Seconds(defaultAgentTimeout)})
 	d.Verifier = d.taskVerifier(top.table("verifier"))
 	solution := top.table("solution")
@@ -55,7 +56,7 @@ func (d *decoder) known(t table, keys ...string) {
 	for _, pair := range t.Others(keys...) {
 		fix := "remove it"
 		if near := nearest(pair.Key, keys); near != "" {
-			fix = "write " + near + " if that is what you meant, else remove it"
+			fix = "did you mean " + near + "? If not, remove it"
 		}
 		if pair.Pos.File == d.overrides && !strings.HasPrefix(t.path, "artifacts") {
 			t.refuse(pair.Pos, pair.Key, "is not a key that an override may set").Fix("%s", fix)
@@ -66,20 +67,22 @@ func (d *decoder) known(t table, keys ...string) {
 	}
 }
 
-// nearest returns the known key that key spells with other case or separators, or cut short.
+// nearest returns the known key that key misspells or cuts short, or "".
 func nearest(key string, known []string) string {
-	squeeze := func(name string) string {
-		return strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(name), "_", ""), "-", "")
+	if near := suggest.Nearest(key, known); near != "" {
+		return near
 	}
+	const shortestStart = 3
 	for _, candidate := range known {
-		if len(key) >= 3 && strings.HasPrefix(squeeze(candidate), squeeze(key)) {
+		if len(key) >= shortestStart && strings.HasPrefix(candidate, strings.ToLower(key)) {
 			return candidate
 		}
 	}
 	return ""
 }
 
-func (d *decoder) environment(t table) Environment {
+// environment reads an environment table. restrictionFix is the fix if it restricts the network.
+func (d *decoder) environment(t table, restrictionFix string) Environment {
 	t = t.modernized()
 	d.known(t, "docker_image", "workdir", "skills_dir", "cpus", "memory_mb", "storage_mb", "gpus", "gpu_types",
 		"build_timeout_sec", "os", "env", "mcp_servers", "healthcheck", "network_mode", "allowed_hosts", "tpu")
@@ -102,7 +105,7 @@ func (d *decoder) environment(t table) Environment {
 	if env.Image.Value() == "" {
 		env.Image = nil
 	}
-	t.refuseRestriction()
+	t.refuseRestriction(restrictionFix)
 	t.checkPlatform()
 	for _, entry := range t.tables("mcp_servers") {
 		d.known(entry, mcp.Keys()...)
@@ -152,7 +155,7 @@ func (d *decoder) healthCheck(t table) *episode.HealthCheck {
 // agent reads an [agent] table over the values that it inherits.
 func (d *decoder) agent(t table, inherited Agent) Agent {
 	d.known(t, "timeout_sec", "user", "network_mode", "allowed_hosts")
-	t.refuseRestriction()
+	t.refuseRestriction(liftHere)
 	return Agent{
 		User:    d.runsAs(t, inherited.User),
 		Timeout: episode.Seconds(t.positive("timeout_sec", inherited.Timeout.Seconds())),

@@ -28,7 +28,7 @@ func (d *decoder) taskVerifier(t table) Verifier {
 
 func (d *decoder) stepVerifier(t table) Verifier {
 	d.known(t, verifierKeys()...)
-	t.refuseRestriction()
+	t.refuseRestriction(moveUp)
 	return d.verifier(t, d.Verifier)
 }
 
@@ -54,7 +54,7 @@ func (d *decoder) verifier(t table, inherited Verifier) Verifier {
 		t.refuse(mode.Pos, "environment_mode", `is "shared", but the verifier has an environment table of its own`).
 			Fix(`write "separate", or remove the table`)
 	default:
-		verifier.Environment = new(d.environment(own))
+		verifier.Environment = new(d.environment(own, moveUp))
 		verifier.Separate = true
 		verifier.Pos = cmp.Or(own.Pos, inherited.Pos)
 	}
@@ -113,11 +113,10 @@ func (t table) inputs() []string {
 // service returns the Compose service that a table names, which is main by default.
 func (d *decoder) service(t table) string {
 	service := t.text("service")
-	if service.Value() == "" {
-		return episode.Main
+	if service != nil {
+		d.Services = append(d.Services, service)
 	}
-	d.Services = append(d.Services, service)
-	return service.Value()
+	return cmp.Or(service.Value(), episode.Main)
 }
 
 func (d *decoder) artifacts(parent table) []episode.Artifact {

@@ -46,8 +46,9 @@ func (t table) legacySize(key string) *syntax.Node {
 	}
 	megabytes := int64(number * factor)
 	if modern := t.Get(key + "_mb"); modern != nil {
-		if other, ok := laxNumber(modern); ok && other != float64(megabytes) {
-			t.refuse(written.Pos, key, "%q is %s MB, but %s_mb is %s", written, strconv.FormatInt(megabytes, 10), key, modern).Fix("keep only %s_mb", key)
+		// Gym compares the two before it reads text as a number.
+		if other, ok := laxNumber(modern); ok && (other != float64(megabytes) || modern.Is(syntax.String)) {
+			t.refuse(written.Pos, key, "%q is %s MB, but %s_mb is %s", written, strconv.FormatInt(megabytes, 10), key, string(modern.JSON(false))).Fix("keep only %s_mb", key)
 		}
 		return nil
 	}

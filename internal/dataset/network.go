@@ -25,10 +25,19 @@ func (t table) restriction() (*syntax.Node, string) {
 	return nil, ""
 }
 
-func (t table) refuseRestriction() {
+// The fixes for a restriction that Gym cannot enforce. dataset.toml can override [environment], but not [agent].
+const (
+	liftHere            = `if the task stays fair with the internet, write network_mode = "public" here, and remove any allowed_hosts`
+	liftHereOrInDataset = `if the task stays fair with the internet, write network_mode = "public" and allowed_hosts = [], ` +
+		`here or in the task's [gym.tasks."ID".environment] of dataset.toml`
+	moveUp = `move the restriction to the task's own [verifier] table, as network_mode and allowed_hosts; ` +
+		`Gym enforces it there if every verifier is separate`
+)
+
+func (t table) refuseRestriction(fix string) {
 	if value, key := t.restriction(); value != nil {
 		t.findings.Add(finding.TaskNetwork, value.Pos, "%s restricts the network, which Gym can do only for a separate verifier", t.name(key)).
-			Fix(`if the task stays fair with the internet, write network_mode = "public" with no allowed_hosts, here or in dataset.toml`)
+			Fix("%s", fix)
 	}
 }
 

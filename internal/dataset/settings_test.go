@@ -90,7 +90,7 @@ func TestUnknownKeysWarnAtAnyDepth(t *testing.T) {
 		verifier.reward_key = "score"
 		artifacts = [{source = "/a", mode = 1}]
 		steps = [{name = "a", verifier.inputs = ["a/b"]}]`)
-	if got := withLine(t, "environment.dockerImage = 'a'").Findings; len(got) != 1 || !strings.Contains(got[0].Remedy, "write docker_image") {
+	if got := withLine(t, "environment.dockerImage = 'a'").Findings; len(got) != 1 || !strings.Contains(got[0].Remedy, "did you mean docker_image?") {
 		t.Errorf("got %v", got)
 	}
 }

@@ -145,6 +145,11 @@ func (t table) positive(key string, fallback float64) float64 {
 	return number
 }
 
+// isWhole reports whether Gym takes a value for an integer. A float must fit in 64 bits.
+func isWhole(value *syntax.Node, number float64) bool {
+	return number == math.Trunc(number) && (!value.Is(syntax.Float) || math.Abs(number) < math.MaxInt64)
+}
+
 // amount reads a whole number.
 func (t table) amount(key string) episode.Amount {
 	value := t.Get(key)
@@ -153,9 +158,9 @@ func (t table) amount(key string) episode.Amount {
 	}
 	number, ok := laxNumber(value)
 	hasExponent := value.Is(syntax.String) && strings.ContainsAny(value.Value(), "eE")
-	if !ok || number != math.Trunc(number) || hasExponent {
+	if !ok || !isWhole(value, number) || hasExponent {
 		t.refuse(value.Pos, key, "must be a whole number, not %q", value).
-			Fix("write a whole number such as %.0f", max(math.Ceil(number), 1))
+			Fix("write a whole number such as %.0f", min(max(math.Ceil(number), 1), 1e6))
 		return episode.Amount{}
 	}
 	return episode.Amount{Value: number, Pos: value.Pos}
@@ -173,7 +178,7 @@ func (t table) nonEmpty(key string) *syntax.Node {
 // user reads a user's name or uid.
 func (t table) user() *syntax.Node {
 	value := t.Get("user")
-	if number, ok := laxNumber(value); ok && number == math.Trunc(number) {
+	if number, ok := laxNumber(value); ok && isWhole(value, number) {
 		return value
 	}
 	return t.typed("user", value, "text or an integer", `"agent" or 1000`, syntax.String)

@@ -79,12 +79,17 @@ func (t *Task) At(rel string) source.Pos { return source.In(t.Name(rel)) }
 // Text reads a file of the task. It returns nil for one that is absent, or
 // unreadable and reported under rule. A bad link is left for Hash to report.
 func (t *Task) Text(rel string, rule *finding.Rule) *source.File {
-	if t.Folder.Resolve(rel).Kind == taskfs.Missing {
+	return ReadText(t.Folder, rel, t.Name(rel), rule, &t.Findings)
+}
+
+// ReadText is Task.Text for any folder and list of findings. Findings show the file under name.
+func ReadText(from *taskfs.Folder, rel, name string, rule *finding.Rule, findings *finding.List) *source.File {
+	if from.Resolve(rel).Kind == taskfs.Missing {
 		return nil
 	}
-	file, err := t.Folder.Text(rel, t.Name(rel))
+	file, err := from.Text(rel, name)
 	if err != nil {
-		t.Findings.AddReadError(rule, t.Name(rel), err)
+		findings.AddReadError(rule, name, err)
 	}
 	return file
 }
@@ -152,11 +157,17 @@ func (t *Task) Context(dir string) (string, error) {
 func (t *Task) Hash(explained []string) (string, finding.List) {
 	var findings finding.List
 	content := digests.HashTask(t.Folder)
+	reported := map[string]bool{}
+	for _, f := range t.Findings {
+		reported[f.Pos.String()] = reported[f.Pos.String()] || f.Severity == finding.Error
+	}
+	for _, rel := range explained {
+		reported[t.Name(rel)] = true
+	}
 	for _, problem := range content.Problems {
 		pos := t.At(problem.Path)
-		reported := func(f *finding.Finding) bool { return f.Severity == finding.Error && f.Pos.String() == pos.String() }
 		switch {
-		case slices.Contains(explained, problem.Path) || slices.ContainsFunc(t.Findings, reported):
+		case reported[pos.String()]:
 		case problem.Link:
 			findings.Add(finding.TaskLink, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).Fix("replace the link with a copy of what it should lead to")
 		default:
@@ -164,7 +175,9 @@ func (t *Task) Hash(explained []string) (string, finding.List) {
 		}
 	}
 	for _, rel := range content.LFSPointers {
-		findings.Add(finding.FileLFSPointer, t.At(rel), "%s is a Git LFS pointer, not the data", rel).Fix("run git lfs pull")
+		if !reported[t.Name(rel)] {
+			findings.Add(finding.FileLFSPointer, t.At(rel), "%s is a Git LFS pointer, not the data", rel).Fix("run git lfs pull")
+		}
 	}
 	for _, rel := range content.CRLFScripts {
 		if _, built := taskfs.Rel("environment", rel); !built {

@@ -87,7 +87,7 @@ func (t *Task) checkVerifierCompose(root *syntax.Node, prebuilt bool) {
 			Fix("a separate verifier is one sandbox: keep only services.main, with image, build and pull_policy if it is built, else with pull_policy alone")
 	}
 	services, main := root.Get("services"), root.Get("services", "main")
-	if root != nil && !root.Is(syntax.Map) {
+	if !root.IsNull() && !root.Is(syntax.Map) {
 		refuse(root.Pos, "is not a mapping")
 	}
 	for _, level := range []*syntax.Node{services, main} {

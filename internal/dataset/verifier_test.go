@@ -41,7 +41,7 @@ func TestAVerifiersComposeFileOnlyBuildsMain(t *testing.T) {
 		{built, "{name: n, version: '3', x-a: 1, services: {main: {image: i, build: ., pull_policy: build}}}", false},
 		{prebuilt, "services: {main: {pull_policy: always}}", false},
 		{built, "]", true},
-		{built, "", true},
+		{built, "", false},
 		{built, "services: [main]", true},
 		{built, "volumes: {}", true},
 		{built, "services: {db: {}}", true},

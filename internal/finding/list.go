@@ -35,6 +35,8 @@ func (l *List) AddReadError(rule *Rule, name string, err error) *Finding {
 	switch {
 	case errors.Is(err, source.ErrTooLarge):
 		rule, fix = InputLimit, "move bulk data to a file of its own"
+	case errors.Is(err, source.ErrLFSPointer):
+		fix = "run git lfs pull"
 	case errors.Is(err, source.ErrNotText):
 		fix = "save it as UTF-8"
 	}

@@ -4,7 +4,7 @@ func networkRules() Family {
 	return Family{"Ports and networks", []*Rule{
 		PortPublished, PortProtocol, PortInvalid, PortExpose, PortForwardCollision,
 		NetworkOption, NetworkUndeclared, NetworkAliasAmbiguous, NetworkMode, NetworkModeConflict, NetworkModeNoPorts,
-		NetworkURLUnreachable, NetworkExtraHosts, NetworkHostsNonRoot,
+		NetworkURLUnreachable, NetworkURLInvalid, NetworkExtraHosts, NetworkHostsNonRoot,
 	}}
 }
 
@@ -77,6 +77,12 @@ var (
 		Why:  "network_mode relays the target's declared ports to this service's loopback, so the target must declare some.",
 		Bad:  services(`main: {network_mode: "service:api"}`, `api: {image: "acme/api:1"}`),
 		Good: services(`main: {network_mode: "service:api"}`, `api: {image: "acme/api:1", expose: ["7100"]}`),
+	}
+	NetworkURLInvalid = &Rule{
+		ID: "network-url-invalid", Severity: Error, Owner: Task, Stage: AtSeed,
+		Why:  "Gym parses each value of a non-root sidecar as a URL, to find its peers. Brackets that do not enclose an IPv6 host make that fail.",
+		Bad:  serviceOf("acme/nonroot:1", `environment: {DB: "postgres://app:p[w@main/shop"}`),
+		Good: serviceOf("acme/nonroot:1", `environment: {DB: "postgres://app:p%5Bw@main/shop"}`),
 	}
 	NetworkURLUnreachable = &Rule{
 		ID: "network-url-unreachable", Severity: Error, Owner: Task, Stage: AtSeed,

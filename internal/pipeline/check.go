@@ -5,7 +5,6 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
-	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image"
 	"github.com/gym-prepare/gym/internal/image/build"
@@ -60,9 +59,12 @@ func (p *Pipeline) Check(loaded *Loaded) *Checked {
 		p.checkGroup(t, builds.Findings)
 		explained = append(explained, t.prepareView.explainedLinks()...)
 	}
-	t.Findings = withNew(withNew(t.Findings, builds.Findings), t.misnamedFiles())
+	t.Findings = withNew(t.Findings, p.exerciseFiles(t))
+	t.Findings = withNew(t.Findings, builds.Findings)
+	t.Findings = withNew(t.Findings, t.misnamedFiles())
 	p.listWants(t)
 	p.checkDeployment(t)
+	p.checkEnvTables(t)
 	hash, findings := t.Task.Hash(explained)
 	t.Hash = hash
 	t.Findings = slices.Concat(t.Findings, findings, p.published.Check(t.Task, hash))
@@ -105,15 +107,4 @@ func (p *Pipeline) unpinnedImage(t *Loaded) string {
 		return build.Name(p.Deployment.Builds.Repository, build.Key{Context: t.context(compose.Dir), Service: compose.Main})
 	}
 	return ""
-}
-
-func (t *Checked) misnamedFiles() (findings finding.List) {
-	for _, name := range compose.FallbackNames() {
-		rel := compose.Dir + "/" + name
-		if t.Folder.Kind(rel) != taskfs.Missing {
-			findings.Add(finding.ComposeFileName, t.At(rel), "Harbor ignores %s, and Gym reads it only as a last resort", name).
-				Fix("name the task's one Compose file %s", compose.FileName)
-		}
-	}
-	return findings
 }

@@ -99,7 +99,7 @@ func TestTheEpisodeOfAGroup(t *testing.T) {
 	e := episodeOf(s, testkit.Files{"environment/seed.sql": "", testkit.Compose: `services:
   main:
     depends_on: {db: {condition: service_healthy}}
-    environment: {IMAGE: "is ${MAIN_IMAGE_NAME}", NESTED: ["${WORD}"]}
+    environment: {IMAGE: "is ${MAIN_IMAGE_NAME}", HIDDEN: "<${WORD}>"}
   db:
     image: acme/healthy:1
     command: db --name "a b" 'c\d' "${WORD}"
@@ -118,8 +118,8 @@ volumes: {data: {}}
 	expect(t,
 		words(main.Process), `["sh" "-c" "sleep infinity"]`,
 		[]any{main.DependsOn[0].Service, main.DependsOn[0].Condition}, "[db service_healthy]",
-		assignments(main.Env), `[IMAGE=is acme/task:1 NESTED=["${WORD}"]]`,
-		main.Env[1].Value.Value, `["wal rus"]`,
+		assignments(main.Env), `[IMAGE=is acme/task:1 HIDDEN=<${WORD}>]`,
+		main.Env[1].Value.Value, "<wal rus>",
 		main.Hosts, "[{main main} {db db} {sim sim} {store db}]",
 		words(db.Process), `["db" "--name" "a b" "c\\d" "${WORD}"]`,
 		db.Process.Argv[4].Value, "wal rus",

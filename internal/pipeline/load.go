@@ -2,12 +2,14 @@ package pipeline
 
 import (
 	"context"
+	"path"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
@@ -26,6 +28,8 @@ type Loaded struct {
 	*dataset.Task
 	// File is nil if the task has no Compose file.
 	File *compose.File
+	// exercise is the Compose file that Gym would read, if the Dockerfile copies it in and so it is not meant as one.
+	exercise *compose.File
 	// Group is set if the task has one, or an overlay gives it one.
 	Group bool
 	Mode  Mode
@@ -43,7 +47,7 @@ func (p *Pipeline) Load(ctx context.Context, entry dataset.Entry) *Loaded {
 	if t.Folder == nil {
 		return t
 	}
-	t.File = compose.Load(t.Task)
+	t.loadCompose()
 	t.Group = t.File != nil || len(p.overlays) > 0
 	t.sources = compose.ReadSources(t.Task, p.process)
 	t.verifierSources = t.sources
@@ -63,6 +67,23 @@ func (p *Pipeline) Load(ctx context.Context, entry dataset.Entry) *Loaded {
 		t.Mode = t.Dockerfile.Mode
 	}
 	return t
+}
+
+// loadCompose parses the task's Compose file. One with a fallback name that the
+// Dockerfile copies in is the agent's exercise, may be broken on purpose, and is kept apart.
+func (t *Loaded) loadCompose() {
+	var findings finding.List
+	file := compose.Load(t.Task, &findings)
+	if file != nil && t.isExercise(path.Base(file.Path)) {
+		t.exercise = file
+		return
+	}
+	t.File = file
+	t.Findings = append(t.Findings, findings...)
+}
+
+func (t *Loaded) isExercise(name string) bool {
+	return name != compose.FileName && t.Dockerfile != nil && t.Dockerfile.CopiesIn(name)
 }
 
 func (p *Pipeline) isForced(t *Loaded) bool {

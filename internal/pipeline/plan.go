@@ -131,9 +131,14 @@ func (pl *planner) applyDockerfile() {
 	} else {
 		pl.startup = t.Dockerfile.Startup(&pl.base.Config)
 	}
-	if t.Settings != nil && t.Settings.Agent.User.Pos.File == nil && (pl.base != nil || t.runsDockerfile()) {
-		pl.add(pl.pipeline.checkUserGroups(t.Loaded, pl.startup.User)...)
+	var users []episode.Text
+	if t.Settings != nil && t.Settings.Agent.User.Pos.File == nil {
+		users = append(users, pl.startup.User)
 	}
+	for _, line := range pl.startup.RunLines {
+		users = append(users, line.User)
+	}
+	pl.add(pl.pipeline.checkUserGroups(t.Loaded, users...)...)
 }
 
 func (pl *planner) planGroup() {
@@ -152,10 +157,12 @@ func (pl *planner) planGroup() {
 	if server.group == nil {
 		return
 	}
-	// A Dockerfile's own startup counts only in a task that is a group through the job's overlay alone.
-	var startup *dockerfile.Startup
-	if t.File == nil && pl.base != nil {
-		startup = pl.startup
+	var inherited group.Inherited
+	if pl.base != nil && server.document.KeepsEntrypoint {
+		inherited.Entrypoint = &pl.startup.Entrypoint
+	}
+	if pl.base != nil && server.document.KeepsWorkdir {
+		inherited.Workdir = &pl.startup.Workdir.Value
 	}
 	pl.serviceImages = make(map[string]episode.Image, len(server.group.Services))
 	planned.Plan = server.group.Fold(func(s *group.Service) *remote.Image {
@@ -164,7 +171,7 @@ func (pl *planner) planGroup() {
 			planned.Pulls = append(planned.Pulls, recorded.Pinned)
 		}
 		return recorded
-	}, startup)
+	}, inherited)
 	pl.add(server.certain(planned.Plan.Findings)...)
 }
 

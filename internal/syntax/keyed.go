@@ -28,13 +28,16 @@ func (k *Keyed) find(key string) (int, bool) {
 	return i, found
 }
 
-// Get returns the value under key, or nil.
-func (k *Keyed) Get(key string) *Node {
+// Pair returns the entry for key. Its Value is nil if there is none.
+func (k *Keyed) Pair(key string) Pair {
 	if i, found := k.find(key); found {
-		return k.Pairs[i].Value
+		return k.Pairs[i]
 	}
-	return nil
+	return Pair{}
 }
+
+// Get returns the value under key, or nil.
+func (k *Keyed) Get(key string) *Node { return k.Pair(key).Value }
 
 // Set appends pair, or puts it in the place of the entry with its key and reports true.
 func (k *Keyed) Set(pair Pair) (replaced bool) {

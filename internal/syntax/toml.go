@@ -74,17 +74,24 @@ func (b *tomlBuilder) refuseNewer(pos source.Pos, what, fix string) {
 	b.refuse(pos, what+" is TOML 1.1, and Gym reads TOML 1.0", fix)
 }
 
+// curlyQuote matches a typographic quote where a straight one must open or close a value. Inside a value it is no fault.
+var curlyQuote = regexp.MustCompile(`^[^"'#]*([“”‘’„])|([“”‘’])\s*[,\]}]*\s*$`)
+
 func (b *tomlBuilder) syntaxError(err *unstable.ParserError) {
 	// The highlight is a slice of the input, so its capacity tells where it starts.
 	pos := b.cursor.Pos(max(cap(b.parser.Data())-cap(err.Highlight), 0))
 	if strings.Contains(err.Message, "nested more than") {
 		b.err = cmp.Or(b.err, tooDeep(pos))
 	}
+	if quote := curlyQuote.FindStringSubmatch(pos.File.Line(pos.Line)); quote != nil {
+		b.refuse(pos, "the line has the curly quote "+quote[1]+quote[2]+", as a word processor types it", `write straight quotes: "text"`)
+	}
 	b.refuse(pos, strings.TrimPrefix(err.Message, "toml: "), `write key = value, with text in straight quotes`)
 }
 
 func (b *tomlBuilder) newNode(kind Kind, pos source.Pos, depth int) *Node {
-	if b.nodes++; b.nodes > MaxNodes {
+	b.nodes++
+	if b.nodes > MaxNodes {
 		b.err = cmp.Or(b.err, tooMany(pos))
 	} else if depth > MaxDepth {
 		b.err = cmp.Or(b.err, tooDeep(pos))

@@ -23,8 +23,11 @@ type dependency struct {
 const conditionFix = "write {condition: service_started}, service_healthy or service_completed_successfully"
 
 func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Node {
+	if written.IsNull() {
+		return written
+	}
 	for _, item := range written.Items {
-		if !item.IsScalar() && !item.Is(syntax.Unknown) {
+		if !item.Is(syntax.String, syntax.Unknown) {
 			g.refuse(s, finding.DependsCondition, item.Pos, "has %s in its depends_on list", item.Type()).Fix("list names alone, or write a mapping of NAME: {condition: ...}")
 		}
 	}
@@ -35,10 +38,10 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 	for _, pair := range decoded.Pairs {
 		g.checkDependency(s, pair)
 		condition := episode.TextOf(pair.Value.Get("condition"))
-		if target := g.byName[pair.Key]; target != nil {
+		if target := g.byName[pair.Key]; target != nil && !pair.KeyNotText {
 			s.dependencies = append(s.dependencies, dependency{target, pair.Pos, cmp.Or(episode.Condition(condition.Value), episode.Started), condition.Pos})
 		} else {
-			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("name one of %s", g.names)
+			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("%s", g.nameOneOf(pair.Name()))
 		}
 	}
 	return decoded

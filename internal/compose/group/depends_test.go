@@ -7,7 +7,7 @@ func TestDependencies(t *testing.T) {
 	b.each(t, "", "depends_on: {main: {}}", "depends_on: {main: {required: $OFF, restart: false, condition: service_completed_successfully}}")
 	b.each(t, "depends-unknown", "depends_on: [$SECRET_WORD]", "depends_on: {db: {condition: service_healthy}}")
 	b.each(t, "depends-option", "depends_on: {main: {required: false}}", "depends_on: {main: {restart: $OFF}}", "depends_on: {main: {other: 1}}")
-	b.each(t, "depends-condition", "depends_on: main", "depends_on: null", "depends_on: {main: null}", "depends_on: [{main: {}}]", "depends_on: {main: {condition: null}}")
+	b.each(t, "depends-condition", "depends_on: main", "depends_on: {main: null}", "depends_on: [{main: {}}]", "depends_on: {main: {condition: null}}")
 	b.each(t, "depends-cycle", "depends_on: [api]")
 	b.refusals(t, texts{
 		group("a: {IMG, depends_on: [b], expose: [1]}", "b: {IMG, network_mode: 'service:a'}"):          "depends-cycle:3",

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
@@ -40,15 +39,21 @@ type folded struct {
 	neverHealthy bool
 }
 
-// Fold plans the group. Startup is set for a Dockerfile task that only an overlay makes a group.
-func (g *Group) Fold(imageOf func(*Service) *remote.Image, startup *dockerfile.Startup) *Plan {
+// Inherited is what main takes from the task's Dockerfile, where the document does not say otherwise. A nil field gives nothing.
+type Inherited struct {
+	Entrypoint *[]string
+	Workdir    *string
+}
+
+// Fold plans the group. imageOf returns nil for an image whose config is not known.
+func (g *Group) Fold(imageOf func(*Service) *remote.Image, inherited Inherited) *Plan {
 	p := &Plan{group: g, services: make(map[*Service]*folded, len(g.Services))}
 	for _, s := range g.Services {
 		each := &folded{Service: s, image: imageOf(s)}
 		each.fields.Pairs = append(make([]syntax.Pair, 0, len(s.fields.Pairs)+6), s.fields.Pairs...)
 		p.services[s] = each
 		if s.IsMain() {
-			each.layBase(startup)
+			each.layBase(inherited)
 		}
 		if s.broken {
 			each.image = nil
@@ -91,14 +96,13 @@ func textList(words ...string) *syntax.Node {
 }
 
 // layBase puts Harbor's base for main beneath the document's keys.
-func (s *folded) layBase(startup *dockerfile.Startup) {
+func (s *folded) layBase(inherited Inherited) {
 	s.putDefault("command", textList("sh", "-c", "sleep infinity"))
-	if startup != nil {
-		s.putDefault("entrypoint", textList(startup.Entrypoint...))
-		// In an overlay, null keeps the earlier value.
-		if startup.Workdir.Value != "" && s.fields.Get("working_dir").IsNull() {
-			s.put("working_dir", syntax.NewText(startup.Workdir.Value))
-		}
+	if inherited.Entrypoint != nil {
+		s.put("entrypoint", textList(*inherited.Entrypoint...))
+	}
+	if inherited.Workdir != nil && *inherited.Workdir != "" {
+		s.put("working_dir", syntax.NewText(*inherited.Workdir))
 	}
 }
 
@@ -130,9 +134,12 @@ func (p *Plan) fold(s *folded) {
 	}
 	p.foldPorts(s)
 	if len(config.Healthcheck) > 0 && s.fields.Get("healthcheck") == nil {
-		if health := imageHealth(config.Healthcheck, s.imagePos()); len(health.Pairs) > 0 {
-			s.put("healthcheck", health)
-			checkHealth(&p.Findings, s.Service, health)
+		health := imageHealth(config.Healthcheck, s.imagePos())
+		s.put("healthcheck", health)
+		checkHealth(&p.Findings, s.Service, health)
+		if _, hasTest := config.Healthcheck["Test"]; !hasTest {
+			p.refuse(s, finding.HealthTest, s.imagePos(), "inherits a health check with no test from its image, which Gym cannot read").
+				Fix("give the service a healthcheck of its own, or healthcheck: {disable: true}")
 		}
 	}
 }
@@ -165,7 +172,7 @@ func (p *Plan) foldPorts(s *folded) {
 func imageHealth(recorded map[string]json.RawMessage, pos source.Pos) *syntax.Node {
 	health := syntax.NewMap()
 	var test []string
-	if json.Unmarshal(recorded["Test"], &test) == nil && len(test) > 0 {
+	if json.Unmarshal(recorded["Test"], &test) == nil {
 		health.Pairs = append(health.Pairs, syntax.Entry("test", textList(test...)))
 	}
 	for _, names := range [][2]string{{"Interval", "interval"}, {"Timeout", "timeout"}, {"StartPeriod", "start_period"}, {"Retries", "retries"}} {

@@ -6,7 +6,6 @@ package group
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
@@ -50,8 +49,6 @@ type Group struct {
 	external  map[string]bool
 	links     map[string][]string
 	logShares []logShare
-	// names lists the services for a message.
-	names string
 }
 
 // Service is one sandbox.
@@ -94,9 +91,12 @@ func Decode(root *syntax.Node, input Input) *Group {
 	g := &Group{Input: input, root: root, byName: make(map[string]*Service, len(written))}
 	for _, pair := range written {
 		s := &Service{Name: pair.Key, Pos: pair.Pos}
-		g.Services, g.byName[s.Name] = append(g.Services, s), s
+		g.Services = append(g.Services, s)
+		g.byName[s.Name] = s
+		if pair.KeyNotText {
+			g.refuse(s, finding.ServiceName, pair.Pos, "has a name that YAML does not read as text").Fix("put the name in quotes")
+		}
 	}
-	g.names = listNames(g.Services)
 	g.checkTopLevel()
 	g.declareNetworks()
 	g.declareVolumes()
@@ -111,8 +111,10 @@ func Decode(root *syntax.Node, input Input) *Group {
 	return g
 }
 
+func topLevelKeys() []string { return []string{"name", "services", "networks", "volumes"} }
+
 func (g *Group) checkTopLevel() {
-	for _, pair := range g.root.Others("name", "services", "networks", "volumes") {
+	for _, pair := range g.root.Others(topLevelKeys()...) {
 		f := g.Findings.Add(finding.ComposeUnknownKey, pair.Pos, "Gym refuses the top-level key %q", pair.Key)
 		switch {
 		case pair.Key == "version":
@@ -120,7 +122,7 @@ func (g *Group) checkTopLevel() {
 		case pair.Value.Any(func(n *syntax.Node) bool { return n.Aliased }):
 			f.Fix("move its anchor to the first service that uses it, and remove the key")
 		default:
-			f.Fix("remove it; only name, services, networks and volumes are read")
+			f.Fix("%s", didYouMean(pair.Key, topLevelKeys(), "remove it; only name, services, networks and volumes are read"))
 		}
 	}
 	if g.Task.Settings == nil {
@@ -129,19 +131,9 @@ func (g *Group) checkTopLevel() {
 	for _, named := range g.Task.Settings.Services {
 		if g.byName[named.Value()] == nil {
 			g.Findings.Add(finding.ComposeServiceMissing, named.Pos, "an artifact or collect hook names the service %q, which the group does not have", named).
-				Fix("name one of %s", g.names)
+				Fix("%s", g.nameOneOf(named.String()))
 		}
 	}
-}
-
-func listNames(services []*Service) string {
-	// The rest would be cut from a message anyway.
-	const listed = 40
-	var names []string
-	for _, s := range services[:min(len(services), listed)] {
-		names = append(names, s.Name)
-	}
-	return strings.Join(names, ", ")
 }
 
 // refuse reports a fault of a service. The message follows `service "name"`.
@@ -155,12 +147,7 @@ func (g *Group) refuse(s *Service, rule *finding.Rule, pos source.Pos, format st
 
 // set replaces a field of the plan, and keeps its place.
 func (s *Service) set(key string, value *syntax.Node) {
-	s.fields.Set(syntax.Pair{Key: key, Pos: s.field(key).Pos, Value: value})
-}
-
-// field returns a field with the place of its key. Its Value is nil if it is absent.
-func (s *Service) field(key string) syntax.Pair {
-	return (&syntax.Node{Pairs: s.fields.Pairs}).Pair(key)
+	s.fields.Set(syntax.Pair{Key: key, Pos: s.fields.Pair(key).Pos, Value: value})
 }
 
 var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)

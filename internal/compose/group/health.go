@@ -36,7 +36,7 @@ func (g *Group) decodeHealth(s *Service, health *syntax.Node) *syntax.Node {
 }
 
 func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
-	if !health.Is(syntax.Map) {
+	if !health.Is(syntax.Map, syntax.Null) {
 		refuse(findings, s, finding.HealthOption, health.Pos, "has a healthcheck that is %s, not a mapping", health.Type()).Fix("write healthcheck: {test: [CMD, ...]}, or {disable: true}")
 	}
 	for _, pair := range health.Pairs {
@@ -59,32 +59,26 @@ func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 			}
 		default:
 			refuse(findings, s, finding.HealthOption, pair.Pos, "sets healthcheck.%s, which Gym refuses", pair.Key).
-				Fix("keep only test, disable, interval, timeout, retries, start_period and start_interval")
+				Fix("%s", keepOnly(pair.Key, "test", "disable", "interval", "timeout", "retries", "start_period", "start_interval"))
 		}
 	}
 }
 
 var durationSyntax = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$`)
 
-// readDuration reads seconds as a number, or text such as 1m30s. A positive value is never rounded to zero.
+// readDuration reads seconds as a number, or text such as 1m30s. Less than a nanosecond is zero.
 func readDuration(n *syntax.Node) (time.Duration, bool) {
 	if seconds, isNumber := n.Number(); isNumber {
-		if seconds > 0 {
-			return max(episode.Seconds(seconds), time.Nanosecond), true
-		}
-		return 0, seconds == 0
+		return episode.Seconds(seconds), seconds >= 0
 	}
 	if !n.Is(syntax.String) || !durationSyntax.MatchString(n.Value()) {
 		return 0, false
 	}
-	if !strings.ContainsAny(n.Value(), "123456789") {
-		return 0, true
-	}
 	duration, err := time.ParseDuration(n.Value())
 	if err != nil { // the syntax is right, so it is too long to count
-		return episode.Seconds(math.Inf(1)), true
+		duration = math.MaxInt64
 	}
-	return max(episode.Seconds(duration.Seconds()), time.Nanosecond), true
+	return min(duration, episode.Seconds(math.Inf(1))), true
 }
 
 // healthCheckOf types a healthcheck, with Compose's defaults. It returns nil if there is nothing to run.
@@ -150,6 +144,6 @@ func checkHealthTest(findings *finding.List, s *Service, test *syntax.Node) {
 // hasNoCheck reports whether a service with this healthcheck is sure never to become healthy.
 func hasNoCheck(health *syntax.Node) bool {
 	test := health.Get("test")
-	return !health.HasUnknown() && (health == nil || health.Is(syntax.Map)) &&
+	return !health.HasUnknown() && (health.IsNull() || health.Is(syntax.Map)) &&
 		(health.Get("disable").Truthy() || !test.Truthy() || len(test.Items) > 0 && test.Items[0].Value() == "NONE")
 }

@@ -17,6 +17,6 @@ func TestHealth(t *testing.T) {
 			b.each(t, rule, "healthcheck: {"+setting+"}")
 		}
 	}
-	b.each(t, "health-option", "healthcheck: null", "healthcheck: [CMD, a]")
+	b.each(t, "health-option", "healthcheck: [CMD, a]")
 	b.fields(t, texts{"healthcheck: {disable: 'False', retries: '3'}": "{'disable':false,'retries':3}"})
 }

@@ -26,12 +26,13 @@ const secret = "walrus"
 // imageConfig returns the config of acme/NAME.
 func imageConfig(name string) string {
 	if config, ok := (texts{
-		"bare":    `{}`,
-		"web":     `{"Entrypoint": ["/entry"], "Cmd": ["web"], "WorkingDir": "/srv", "User": "root", "Env": ["A=1"], "ExposedPorts": {"80/tcp": {}}}`,
-		"dns":     `{"Cmd": ["dns"], "ExposedPorts": {"53/udp": {}}}`,
-		"nonroot": `{"Cmd": ["serve"], "User": "app"}`,
-		"grouped": `{"Cmd": ["serve"], "User": "0:0"}`,
-		"healthy": `{"Cmd": ["db"], "Healthcheck": {"Test": ["CMD", "ok"], "Interval": 30000000000, "Timeout": 1500000000, "StartPeriod": 0, "Retries": 3}}`,
+		"bare":     `{}`,
+		"testless": `{"Cmd": ["x"], "Healthcheck": {"Interval": 5000000000}}`,
+		"web":      `{"Entrypoint": ["/entry"], "Cmd": ["web"], "WorkingDir": "/srv", "User": "root", "Env": ["A=1"], "ExposedPorts": {"80/tcp": {}}}`,
+		"dns":      `{"Cmd": ["dns"], "ExposedPorts": {"53/udp": {}}}`,
+		"nonroot":  `{"Cmd": ["serve"], "User": "app"}`,
+		"grouped":  `{"Cmd": ["serve"], "User": "0:0"}`,
+		"healthy":  `{"Cmd": ["db"], "Healthcheck": {"Test": ["CMD", "ok"], "Interval": 30000000000, "Timeout": 1500000000, "StartPeriod": 0, "Retries": 3}}`,
 	})[name]; ok {
 		return config
 	}

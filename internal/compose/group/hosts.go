@@ -44,7 +44,7 @@ func (g *Group) decodeExtraHosts(s *Service, written *syntax.Node) *syntax.Node 
 			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "has the extra host %q, which is not a host name", pair.Name()).Fix(extraHostFix)
 		case address.Value == "host-gateway":
 			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "maps %q to host-gateway, and a sandbox has no host", pair.Name()).Fix("remove it, and pass the real address in a variable")
-		case err != nil:
+		case err != nil || strings.Count(address.Value, "%") > 1 || strings.Contains(address.Value, "/"):
 			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "maps the extra host %q to %q, which is not one IP address", pair.Name(), pair.Value).Fix(extraHostFix)
 		default:
 			g.checkHostName(s, "extra host", pair.Key, pair.Name(), pair.Pos)

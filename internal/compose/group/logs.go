@@ -22,7 +22,8 @@ type logShare struct {
 }
 
 func isLogs(source string) bool {
-	if !path.IsAbs(source) {
+	// POSIX, and so Python, keeps exactly two leading slashes apart from one.
+	if !path.IsAbs(source) || len(source)-len(strings.TrimLeft(source, "/")) == 2 {
 		return false
 	}
 	for segment := range strings.SplitSeq(source, "/") {

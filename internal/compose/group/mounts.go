@@ -19,6 +19,8 @@ type mount struct {
 	// external is set for a mount that volume_sources must map.
 	external bool
 	pos      source.Pos
+	// written is the source as the file has it.
+	written *syntax.Node
 }
 
 // at gives a text the mount's place.
@@ -76,18 +78,19 @@ func (g *Group) readShortMount(s *Service, entry *syntax.Node) (mount, bool) {
 		g.refuse(s, finding.VolumeOption, entry.Pos, "has the mount %q, which has more than three parts", entry).Fix(mountFix)
 		return mount{}, false
 	}
-	m := mount{source: parts[0], target: parts[1], pos: entry.Pos, bind: strings.IndexAny(parts[0].Value, "./~") == 0}
+	rawSource, _, _ := strings.Cut(entry.Raw, ":")
+	m := mount{source: parts[0], target: parts[1], pos: entry.Pos, written: &syntax.Node{Kind: syntax.String, Text: parts[0], Raw: rawSource}, bind: strings.IndexAny(parts[0].Value, "./~") == 0}
 	if len(parts) < 3 {
 		return m, true
 	}
 	start := 0
 	for option := range strings.SplitSeq(parts[2].Value, ",") {
 		switch strings.TrimSpace(option) {
-		case "ro":
-			m.readOnly = true
+		case "ro", "rw":
+			m.readOnly = strings.TrimSpace(option) == "ro"
 		case "nocopy":
 			m.noCopy = true
-		case "", "rw", "z", "Z", "cached", "delegated", "consistent":
+		case "", "z", "Z", "cached", "delegated", "consistent":
 		default:
 			g.refuse(s, finding.VolumeOption, entry.Pos, "has the mount option %q, which Gym cannot apply", parts[2].Slice(start, start+len(option))).Fix(mountFix)
 			return m, true
@@ -110,7 +113,7 @@ func (g *Group) readLongMount(s *Service, entry *syntax.Node) (mount, bool) {
 	}
 	refuseOption("", entry.Others("type", "source", "target", "read_only", "consistency", "bind", "volume"))
 	for _, known := range [][2]string{{"bind", "create_host_path"}, {"volume", "nocopy"}} {
-		if options := entry.Pair(known[0]); options.Value.Truthy() && !options.Value.Is(syntax.Map) {
+		if options := entry.Pair(known[0]); !options.Value.IsNull() && !options.Value.Is(syntax.Map) {
 			refuseOption("", []syntax.Pair{options})
 		} else {
 			refuseOption(known[0]+".", options.Value.Others(known[1]))
@@ -119,6 +122,7 @@ func (g *Group) readLongMount(s *Service, entry *syntax.Node) (mount, bool) {
 	m := mount{bind: kind.Value() == "bind", readOnly: entry.Get("read_only").Truthy(), noCopy: entry.Get("volume", "nocopy").Truthy(), pos: entry.Pos}
 	if from := entry.Get("source"); from != nil {
 		m.source = from.Text
+		m.written = from
 	}
 	if to := entry.Get("target"); to != nil {
 		m.target = to.Text

@@ -64,7 +64,7 @@ func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 	}
 	var decoded syntax.Keyed
 	for _, pair := range joined {
-		if pair.Key != defaultNetwork && g.networks.Get(pair.Key) == nil && !g.networksRefused {
+		if pair.Key != defaultNetwork && (g.networks.Get(pair.Key) == nil || pair.KeyNotText) && !g.networksRefused {
 			s.networksUnknown = true
 			g.refuse(s, finding.NetworkUndeclared, pair.Pos, "joins the network %q, which is not declared", pair.Name()).Fix("add %s: {} under the top-level networks", pair.Name())
 		}
@@ -113,14 +113,14 @@ func (g *Group) decodeNetworkMode(s *Service, mode *syntax.Node) {
 		return
 	case peer == nil || peer == s:
 		s.networksUnknown = true
-		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names)
+		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names())
 		return
 	default:
 		s.peer = peer
 		s.dependencies = append(s.dependencies, dependency{target: peer, pos: mode.Pos, condition: episode.Started})
 	}
 	for _, key := range []string{"networks", "ports"} {
-		if field := s.field(key); field.Value != nil && (key == "networks" || field.Value.Truthy()) {
+		if field := s.fields.Pair(key); field.Value != nil && (key == "networks" || field.Value.Truthy()) {
 			g.refuse(s, finding.NetworkModeConflict, field.Pos, "sets %s beside network_mode", key).Fix("move %s to %q, whose network it shares", key, s.peer.Name)
 		}
 	}
@@ -229,10 +229,12 @@ func (c aliasClaims) add(s *Service, network, alias string, namesake *Service) *
 		return holder
 	}
 	c.holders[[2]string{network, alias}] = s
-	if namesake != nil && c.sees(s, namesake) {
+	// A service's own name counts as its alias on each of its networks.
+	both := new(big.Int)
+	if namesake != nil && (c.sees(s, namesake) || both.And(c.visible[namesake], c.members[network]).Sign() != 0) {
 		return namesake
 	}
-	known, both := c.audiences[alias], new(big.Int)
+	known := c.audiences[alias]
 	for _, other := range known {
 		if other.holder != s && both.And(other.services, c.members[network]).Sign() != 0 {
 			return other.holder

@@ -2,7 +2,6 @@ package group
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -26,11 +25,14 @@ func (p *Plan) adaptNonRoot(s *folded) {
 		p.refuse(s, finding.SidecarUserIgnored, user.Pos, "sets user %q, but will run as its image's user %q", user, imageUser).Fix("remove user, or use an image whose user is root")
 	}
 	s.put("user", nil)
-	if hosts := s.field("extra_hosts"); hosts.Value.Truthy() {
+	if hosts := s.fields.Pair("extra_hosts"); hosts.Value.Truthy() {
 		p.refuse(s, finding.NetworkHostsNonRoot, hosts.Pos, "has extra_hosts, but its image's user %q cannot edit /etc/hosts", imageUser).Fix("pass the address itself, or use an image whose user is root")
 	}
 	for _, pair := range s.fields.Get("environment").Entries() {
-		if peer := p.group.byName[urlHost(pair.Value.Value())]; peer != nil {
+		if breaksURLSplit(pair.Value.Value()) {
+			p.refuse(s, finding.NetworkURLInvalid, pair.Pos, "has a URL in %s whose host or login Gym cannot parse, and Gym parses every value of a non-root sidecar", pair.Name()).
+				Fix("percent-encode brackets as %%5B and %%5D, and other special characters likewise, or use an image whose user is root")
+		} else if peer := p.group.byName[urlHost(pair.Value.Value())]; peer != nil {
 			s.resolved = append(s.resolved, resolvedURL{pair.KeyText(), peer})
 			if p.topology().apart(s.Service, peer) {
 				p.refuse(s, finding.NetworkURLUnreachable, pair.Pos, "has a URL of %q in %s, but shares no network with it", peer.Name, pair.Name()).Fix("put both on one network")
@@ -47,20 +49,6 @@ func (p *Plan) topology() *topology {
 		p.seen = new(p.group.topology())
 	}
 	return p.seen
-}
-
-var wholeURL = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*:)//(?:[^/?#\s,]*@)?([^/?#\s,:@]+)(?::([0-9]*))?(?:[/?#][^\s,]*)?$`)
-
-// urlHost returns the lower-case host of a value that is one URL, else "".
-func urlHost(value string) string {
-	match := wholeURL.FindStringSubmatch(value)
-	if match == nil {
-		return ""
-	}
-	if _, err := strconv.ParseUint(match[2], 10, 16); err != nil && match[2] != "" {
-		return ""
-	}
-	return strings.ToLower(match[1])
 }
 
 // address finds host:port, and the host of a URL within a longer value.

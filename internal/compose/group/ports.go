@@ -64,7 +64,7 @@ func (g *Group) decodePort(s *Service, entry *syntax.Node) *syntax.Node {
 	s.ports = append(s.ports, port.Target)
 	decoded := syntax.NewMap(syntax.Entry("target", syntax.NewInt(int64(target)).From(port.Target)))
 	const alone = "write %q alone; other services reach it as %s:%[1]s"
-	if published := port.Published; published.Truthy() && published.Value() != "0" {
+	if published := port.Published; published.Truthy() && published.Value() != "0" || published.Is(syntax.List, syntax.Map) {
 		g.refuse(s, finding.PortPublished, published.Pos, "publishes the fixed host port %s", published).Fix(alone, port.Target, s.Name)
 	} else if port.HostIP.Truthy() {
 		g.refuse(s, finding.PortPublished, port.HostIP.Pos, "publishes a port on the host address %s", port.HostIP).Fix(alone, port.Target, s.Name)
@@ -77,13 +77,13 @@ func (g *Group) decodePort(s *Service, entry *syntax.Node) *syntax.Node {
 
 // decodeTransport returns a port's protocol and mode, where they are written.
 func (g *Group) decodeTransport(s *Service, port compose.Port) (pairs []syntax.Pair) {
-	if protocol := port.Protocol; !protocol.IsNull() {
+	if protocol := port.Protocol; protocol != nil {
 		if !strings.EqualFold(protocol.Value(), "tcp") {
 			g.refuse(s, finding.PortProtocol, protocol.Pos, "has a port with the protocol %q, and only TCP is carried", protocol).Fix("use TCP, or remove the port")
 		}
 		pairs = append(pairs, syntax.Entry("protocol", syntax.NewText("tcp").From(protocol)))
 	}
-	if mode := port.Mode; !mode.IsNull() {
+	if mode := port.Mode; mode != nil {
 		if mode.Value() != "ingress" {
 			g.refuse(s, finding.PortProtocol, mode.Pos, "has a port in the mode %q, not ingress", mode).Fix("remove mode")
 		}

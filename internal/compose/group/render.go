@@ -19,7 +19,11 @@ func (p *Plan) Node() *syntax.Node {
 	}
 	top := syntax.Keyed{Pairs: []syntax.Pair{syntax.Entry("name", g.root.Get("name")), syntax.Entry("services", services)}}
 	for _, declared := range []syntax.Pair{syntax.Entry("networks", syntax.NewMap(g.networks.Pairs...)), syntax.Entry("volumes", syntax.NewMap(g.volumes.Pairs...))} {
-		if declared.Value.Truthy() || g.root.Get(declared.Key) != nil {
+		written := g.root.Get(declared.Key)
+		if declared.Key == "networks" && written.Is(syntax.Null) {
+			declared.Value = written
+		}
+		if declared.Value.Truthy() || written != nil {
 			top.Set(declared)
 		}
 	}

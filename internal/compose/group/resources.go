@@ -66,7 +66,8 @@ func (g *Group) level(s *Service, n *syntax.Node, path string, known ...string) 
 		g.refuse(s, finding.DeployUnknownKey, n.Pos, "has %s as %s, not a mapping", n.Type(), path).Fix("write a mapping with %s, or remove it", strings.Join(known, ", "))
 	}
 	for _, pair := range n.Others(known...) {
-		g.refuse(s, finding.DeployUnknownKey, pair.Pos, "sets %s.%s, which Gym refuses", path, pair.Key).Fix("remove it; %s takes only %s", path, strings.Join(known, ", "))
+		g.refuse(s, finding.DeployUnknownKey, pair.Pos, "sets %s.%s, which Gym refuses", path, pair.Key).
+			Fix("%s", didYouMean(pair.Key, known, "remove it; "+path+" takes only "+strings.Join(known, ", ")))
 	}
 }
 
@@ -100,6 +101,10 @@ func (g *Group) decodeDeploy(s *Service, deploy *syntax.Node) *syntax.Node {
 		}
 	}
 	if policy := deploy.Pair("restart_policy"); policy.Value != nil {
+		if !policy.Value.Is(syntax.Map, syntax.Unknown) {
+			g.refuse(s, finding.DeployUnknownKey, policy.Value.Pos, "has %s as deploy.restart_policy, not a mapping", policy.Value.Type()).
+				Fix("remove it: nothing in a group restarts")
+		}
 		decoded.Pairs = append(decoded.Pairs, policy)
 	}
 	if len(resources.Pairs) > 0 {
@@ -110,14 +115,14 @@ func (g *Group) decodeDeploy(s *Service, deploy *syntax.Node) *syntax.Node {
 
 func (g *Group) decodeSizes(s *Service, written *syntax.Node, level string) []syntax.Pair {
 	var sizes []syntax.Pair
-	if cpus := written.Get("cpus"); cpus != nil {
+	if cpus := written.Get("cpus"); !cpus.IsNull() {
 		count, ok := number(cpus)
 		if (!ok || count <= 0) && !cpus.Is(syntax.Unknown) {
 			g.refuse(s, finding.DeploySize, cpus.Pos, "has %q as deploy.resources.%s.cpus, which is not a positive number", cpus, level).Fix("write a number such as 0.5")
 		}
 		sizes = append(sizes, syntax.Entry("cpus", syntax.NewFloat(count).From(cpus)))
 	}
-	if memory := written.Get("memory"); memory != nil {
+	if memory := written.Get("memory"); !memory.IsNull() {
 		bytes, ok := compose.ParseSize(memory)
 		if !ok && !memory.Is(syntax.Unknown) {
 			g.refuse(s, finding.DeploySize, memory.Pos, "has %q as deploy.resources.%s.memory, which is not a size", memory, level).Fix(sizeFix)
@@ -132,8 +137,8 @@ const devicesFix = "write devices: [{driver: nvidia, capabilities: [gpu], count:
 func (g *Group) countGPUs(s *Service, reservations *syntax.Node) (total int64) {
 	gpus, devices := reservations.Pair("gpus"), reservations.Get("devices")
 	switch count, ok := gpus.Value.Int(); {
-	case gpus.Value == nil || gpus.Value.Is(syntax.Unknown):
-	case devices != nil:
+	case gpus.Value.IsNull() || gpus.Value.Is(syntax.Unknown):
+	case devices.Truthy() || devices.Is(syntax.Unknown):
 		g.refuse(s, finding.DeployGPU, gpus.Pos, "sets both gpus and devices under deploy.resources.reservations").Fix("keep devices")
 	case !ok || count < 1:
 		g.refuse(s, finding.DeployGPU, gpus.Value.Pos, "has %q as deploy.resources.reservations.gpus, which is not a positive integer", gpus.Value).Fix(devicesFix)

@@ -20,7 +20,7 @@ func TestResources(t *testing.T) {
 	b.each(t, "deploy-size", reserving("cpus: 0"), reserving("cpus: a"), reserving("cpus: .nan"), reserving("memory: 1.5"))
 	b.each(t, "deploy-gpu", device("count: all"), device("count: 0"), device("count: 1, device_ids: [a]"), device("device_ids: []"), device("driver: amd"),
 		device("options: {a: b}"), device("other: 1"), reserving("devices: [{}]"), reserving("devices: [{capabilities: [[gpu]]}]"), reserving("devices: gpu"),
-		reserving("gpus: '1'"), reserving("gpus: 0"), reserving("gpus: 1, devices: []"))
+		reserving("gpus: '1'"), reserving("gpus: 0"), reserving("gpus: 1, devices: [{capabilities: [gpu]}]"))
 	b.fields(t, texts{
 		"mem_limit: 1.5 GiB": "1610612736",
 		"deploy: {replicas: 1, resources: {limits: null, reservations: {}}}":                                      "{}",

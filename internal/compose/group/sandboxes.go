@@ -96,7 +96,7 @@ func (s *folded) size() episode.Size {
 	size := episode.Size{CPUs: amount("cpus", "cpus"), MemoryMB: amount("memory", "mem_limit")}
 	size.MemoryMB.Value = math.Ceil(size.MemoryMB.Value / (1 << 20))
 	if s.gpus > 0 {
-		size.GPUs = episode.Amount{Value: float64(s.gpus), Pos: s.field("deploy").Pos}
+		size.GPUs = episode.Amount{Value: float64(s.gpus), Pos: s.fields.Pair("deploy").Pos}
 	}
 	return size
 }
@@ -104,7 +104,9 @@ func (s *folded) size() episode.Size {
 func variablesOf(environment *syntax.Node) []episode.Variable {
 	var variables []episode.Variable
 	for _, pair := range environment.Entries() {
-		variables = append(variables, episode.Variable{Name: pair.Key, Value: episode.TextOf(pair.Value)})
+		if !pair.Value.IsNull() {
+			variables = append(variables, episode.Variable{Name: pair.Key, Value: episode.TextOf(pair.Value)})
+		}
 	}
 	return variables
 }
@@ -112,8 +114,12 @@ func variablesOf(environment *syntax.Node) []episode.Variable {
 func hooksOf(written *syntax.Node) []episode.Hook {
 	var hooks []episode.Hook
 	for _, hook := range written.Elements() {
+		command := commandOf(hook.Pos, hook.Get("command"))
+		if script := hook.Get("command"); script.Is(syntax.String) {
+			command = episode.DefaultShellCommand(episode.TextOf(script))
+		}
 		hooks = append(hooks, episode.Hook{
-			Command: commandOf(hook.Pos, hook.Get("command")),
+			Command: command,
 			User:    episode.TextOf(hook.Get("user")),
 			Workdir: episode.TextOf(hook.Get("working_dir")),
 			Env:     variablesOf(hook.Get("environment")),

@@ -1,13 +1,14 @@
 package group
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
@@ -24,7 +25,7 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 	s.fields.Pairs = make([]syntax.Pair, 0, len(written.Entries())+4)
 	var refused []syntax.Pair
 	for _, pair := range written.Entries() {
-		if isServiceKey(pair.Key) {
+		if slices.Contains(serviceKeys, pair.Key) {
 			s.fields.Pairs = append(s.fields.Pairs, pair)
 		} else {
 			refused = append(refused, pair)
@@ -50,14 +51,11 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 	}
 }
 
-func isServiceKey(key string) bool {
-	switch key {
-	case "image", "command", "entrypoint", "environment", "env_file", "working_dir", "user", "depends_on", "healthcheck", "expose",
-		"labels", "cap_add", "shm_size", "network_mode", "deploy", "cpus", "mem_limit", "restart", "pull_policy", "platform",
-		"networks", "ports", "extra_hosts", "post_start", "volumes", "build":
-		return true
-	}
-	return false
+// serviceKeys holds the keys that a service may have.
+var serviceKeys = []string{
+	"image", "command", "entrypoint", "environment", "env_file", "working_dir", "user", "depends_on", "healthcheck", "expose",
+	"labels", "cap_add", "shm_size", "network_mode", "deploy", "cpus", "mem_limit", "restart", "pull_policy", "platform",
+	"networks", "ports", "extra_hosts", "post_start", "volumes", "build",
 }
 
 // decodeField checks one field, and returns it as the plan has it.
@@ -69,6 +67,10 @@ func (g *Group) decodeField(s *Service, field syntax.Pair) *syntax.Node {
 		if strings.Contains(value.Value(), ":") {
 			user, _, _ := value.Text.Cut(":")
 			g.refuse(s, finding.ServiceUserGroup, value.Pos, "runs as %q, and a sandbox cannot apply a group", value).Fix("write user: %q", user)
+		}
+	case "working_dir":
+		if value.Truthy() && !value.Is(syntax.String) {
+			g.refuse(s, finding.ServiceCommand, value.Pos, "has %s as its working_dir", value.Type()).Fix("write the folder's path")
 		}
 	case "labels":
 		g.checkLabels(s, field)
@@ -138,6 +140,9 @@ func insteadOf(key string) string {
 	case "gpus", "runtime":
 		return "remove it, and reserve GPUs under deploy.resources.reservations.devices"
 	}
+	if near := suggest.Nearest(key, serviceKeys); near != "" {
+		return "did you mean " + near + "? If not, remove it"
+	}
 	return "remove it, or correct its spelling; a service becomes a sandbox, which has only some of a container's settings"
 }
 
@@ -181,9 +186,15 @@ func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 	return value
 }
 
+// blankInPlatform matches a blank in the system or the architecture, which Gym does not trim.
+var blankInPlatform = regexp.MustCompile(`^[^/]*(/[^/]*)?\s`)
+
 func (g *Group) decodePlatform(s *Service, value *syntax.Node) *syntax.Node {
 	platform, err := remote.ParsePlatform(value.Value())
 	platform.Variant = ""
+	if err == nil && blankInPlatform.MatchString(syntax.TrimSpace(value.Value())) {
+		err = errors.New("written with a blank")
+	}
 	switch want := g.Deployment.Platform; {
 	case err != nil:
 		g.refuse(s, finding.ServicePlatform, value.Pos, "has the platform %q, which is %v", value, err).Fix("write %s, or remove it", want)
@@ -192,45 +203,6 @@ func (g *Group) decodePlatform(s *Service, value *syntax.Node) *syntax.Node {
 			Fix("remove platform if the image exists for %s; else run on such nodes, with sandbox_provider_options.platform", want)
 	}
 	return syntax.NewText(platform.String()).From(value)
-}
-
-func (g *Group) decodeHooks(s *Service, hooks *syntax.Node) *syntax.Node {
-	if !hooks.Is(syntax.List) {
-		g.refuse(s, finding.ServiceHook, hooks.Pos, "has a post_start that is %s, not a list", hooks.Type()).Fix("write post_start: [{command: ...}]")
-	}
-	decoded := syntax.NewList()
-	for i, hook := range hooks.Elements() {
-		if !hook.Is(syntax.Unknown) {
-			decoded.Items = append(decoded.Items, g.decodeHook(s, i, hook))
-		}
-	}
-	return decoded
-}
-
-func (g *Group) decodeHook(s *Service, index int, hook *syntax.Node) *syntax.Node {
-	command, user, environment := hook.Get("command"), hook.Get("user"), hook.Pair("environment")
-	if len(command.Elements()) == 0 && !command.Is(syntax.Unknown) && (!command.Is(syntax.String) || strings.TrimSpace(command.Value()) == "") {
-		g.refuse(s, finding.ServiceHook, hook.Pos, "has no command in post_start[%d]", index).Fix("write the hook as {command: ...}")
-	}
-	for _, pair := range hook.Others("command", "user", "working_dir", "environment") {
-		g.refuse(s, finding.ServiceHook, pair.Pos, "sets %q in post_start[%d], which Gym refuses", pair.Key, index).Fix("keep only command, user, working_dir and environment")
-	}
-	if strings.Contains(user.Value(), ":") {
-		g.refuse(s, finding.ServiceHook, user.Pos, "runs post_start[%d] as the user %q, and a sandbox cannot apply a group", index, user).Fix("write the user alone")
-	} else if uid, ok := digits(user); ok {
-		hook = hook.With(syntax.Entry("user", syntax.NewInt(uid).From(user)))
-	}
-	if environment.Value.IsScalar() {
-		g.refuse(s, finding.ServiceHook, environment.Pos, "has an environment in post_start[%d] that is %s", index, environment.Value.Type()).
-			Fix("write a mapping of NAME: value, or a list of NAME=value")
-	} else if environment.Value != nil {
-		values := syntax.Keyed{Pairs: slices.Clone(compose.Assignments(environment.Value).Entries())}
-		for i, pair := range values.Pairs {
-			values.Pairs[i].Value = compose.AsText(pair.Value)
-		}
-		hook = hook.With(syntax.Entry("environment", syntax.NewMap(values.Present()...)))
-	}
-	return hook
 }
 
 // digits reads an integer, or text that is only digits.

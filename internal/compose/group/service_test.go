@@ -1,8 +1,12 @@
 package group_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gym-prepare/gym/internal/finding"
 )
 
 func TestKeys(t *testing.T) {
@@ -67,4 +71,92 @@ func TestImages(t *testing.T) {
 	setup{files: texts{"task.toml": ""}}.open(t).refusals(t, texts{mainBuild("sub"): "image-main-build:2 task-no-image:0"})
 	setup{files: texts{"task.toml": "=", "environment/Dockerfile": "FROM a\nCOPY . /"}}.open(t).refusals(t, texts{group("main: {build: ., pull_policy: build}"): "task-toml:1"})
 	setup{overlay: "services: {api: {build: .}}"}.open(t).refusals(t, texts{"": "image-missing:1"})
+}
+
+func TestAFieldOfTheWrongTypeIsRefused(t *testing.T) {
+	b := setup{}.open(t)
+	b.each(t, "service-command", "working_dir: 1", "working_dir: [a]")
+	b.each(t, "deploy-unknown-key", "deploy: {restart_policy: always}", "deploy: {restart_policy: null}")
+	b.each(t, "env-shape", "env_file: null", "environment: {A: [x]}", "environment: {A: {b: 1}}")
+	b.each(t, "service-hook", "post_start: [{command: [true]}]", "post_start: [{command: a, user: [x]}]", "post_start: [{command: a, working_dir: yes}]")
+	b.each(t, "service-size", `mem_limit: " 1"`)
+	b.each(t, "service-platform", `platform: "linux /amd64"`)
+	b.each(t, "port-published", "ports: [{target: 1, published: []}]")
+	b.each(t, "port-protocol", "ports: [{target: 1, protocol: null}]")
+	b.each(t, "health-option", "healthcheck: {interval: 0.5ns}")
+	b.each(t, "compose-invalid", `command: "a\0b"`)
+	b.each(t, "network-extra-hosts", `extra_hosts: ["h:fe80::1%a/b"]`)
+	b.refusals(t, texts{
+		group("api: {image: 1}"):     "image-reference:2",
+		group("main: {image: 1}"):    "image-reference:2",
+		group("main: {image: null}"): "image-missing:2",
+		group(`main: {image: ""}`):   "image-missing:2",
+		group("1: {IMG}"):            "service-name:2",
+		group(`"1": {IMG}`):          "",
+	})
+}
+
+func TestNullIsAcceptedWhereGymTakesItForAbsent(t *testing.T) {
+	setup{}.open(t).each(t, "", "healthcheck: null", "depends_on: null", "working_dir: null",
+		"deploy: {resources: {limits: {cpus: null, memory: null}, reservations: {gpus: null}}}")
+}
+
+func TestHooksAreNormalizedAsGymDoes(t *testing.T) {
+	setup{}.open(t).fields(t, texts{
+		`post_start: [{command: [a, 1], user: " 5 ", working_dir: 2}]`:           "[{'command':['a','1'],'user':5,'working_dir':'2'}]",
+		`post_start: [{command: a, user: null, working_dir: "", environment: }]`: "[{'command':'a'}]",
+		`post_start: [{command: a, environment: [A=1, NUMBER]}]`:                 "[{'command':'a','environment':{'A':'1','NUMBER':null}}]",
+		"environment: {A: {}, B: [1]}":                                           "{'A':'{}','B':'[1]'}",
+	})
+}
+
+func TestASlipInAKeyIsNamed(t *testing.T) {
+	b := setup{}.open(t)
+	for text, want := range (texts{
+		api("health_check: {}"):                          "healthcheck",
+		api("enviroment: {}"):                            "environment",
+		api("healthcheck: {intervall: 1s}"):              "interval",
+		api("deploy: {resources: {limit: {}}}"):          "limits",
+		api("depends_on: [mian]"):                        "main",
+		api("post_start: [{command: a, workingdir: b}]"): "working_dir",
+		api() + "volume: {}\n":                           "volumes",
+	}) {
+		if !slices.ContainsFunc(b.plan(text).Findings, func(f *finding.Finding) bool { return strings.HasPrefix(f.Remedy, "did you mean "+want+"?") }) {
+			t.Errorf("%s\nwant a fix that offers %s", text, want)
+		}
+	}
+}
+
+func TestABindThatGymWouldNotFindIsRefused(t *testing.T) {
+	b := setup{files: texts{"environment/conf/c": "", "environment/d$x": "", "environment/e$.env": ""}}.open(t)
+	b.each(t, "volume-source-missing", `volumes: ["./nope/../conf:/e"]`, `volumes: ["./d$$x:/e"]`, `volumes: [{type: bind, source: "./d$$x", target: /e}]`)
+	b.each(t, "env-file-missing", `env_file: "d$$x"`, "env_file: nope/../conf/c")
+	b.each(t, "volume-unmapped", `volumes: ["//logs:/l"]`)
+	b.each(t, "", `volumes: ["./conf/../conf:/e$$"]`, `env_file: e$.env`, `env_file: {path: "d$$x", required: false}`)
+}
+
+func TestAServicesOwnNameCountsAsAnAlias(t *testing.T) {
+	services := []string{"main: {networks: {default: {aliases: [c]}}}", "c: {IMG, networks: [n]}"}
+	setup{}.open(t).refusals(t, texts{
+		group(services...) + "networks: {n: {}}\n":                                                "",
+		group(append(services, "both: {IMG, networks: [default, n]}")...) + "networks: {n: {}}\n": "network-alias-ambiguous:2",
+	})
+}
+
+func TestAValueThatBreaksGymsURLSplitIsRefusedOnANonRootSidecar(t *testing.T) {
+	b := setup{}.open(t)
+	for value, want := range (texts{
+		"postgres://u:p[w@main/x": "network-url-invalid:3", "http://[a-z]+.example": "network-url-invalid:3", "//[x]": "network-url-invalid:3",
+		"http://a\u2100": "network-url-invalid:3", "http://[::1]:80/": "", "http://a/[x]": "", "[a, b]": "", "[x]": "",
+	}) {
+		line := fmt.Sprintf("environment: {U: %q}", value)
+		b.refusals(t, texts{sidecar("nonroot", line): want, api(line): ""})
+	}
+}
+
+func TestAnImagesHealthCheckNeedsATest(t *testing.T) {
+	setup{}.open(t).refusals(t, texts{
+		sidecar("testless"): "health-test:3",
+		sidecar("testless", "healthcheck: {disable: true}"): "",
+	})
 }

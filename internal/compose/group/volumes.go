@@ -48,6 +48,9 @@ func (g *Group) planVolume(s *Service, m mount) {
 		for _, option := range declaration.Others("name", "external", "driver") {
 			g.refuseVolumeKey(m.source.String(), option)
 		}
+		if declared := g.volumes.Pair(m.source.Value); declared.KeyNotText {
+			g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "volume %q has a name that YAML does not read as text", declared.Key).Fix("put the name in quotes")
+		}
 		if !validName.MatchString(m.source.Value) {
 			g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
 		}
@@ -93,7 +96,11 @@ func (g *Group) mayUpload(s *Service, m mount, target taskfs.Target) bool {
 		g.refuse(s, finding.VolumeSourceLink, m.pos, "binds %q, which %s %s", m.source, how, m.source.Derive(link)).Fix("replace the link with a copy of what it leads to")
 		return false
 	}
+	problem, fix := compose.Unreachable(m.written, target)
 	switch {
+	case problem != "":
+		g.refuse(s, finding.VolumeSourceMissing, m.pos, "binds %q, which %s", m.source, problem).Fix("%s", fix)
+		return false
 	case target.Outside:
 		return refuseLinks(target.Links, "leaves the task by the link", target.Links[len(target.Links)-1])
 	case target.AbsoluteLink != "":

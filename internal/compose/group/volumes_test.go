@@ -70,7 +70,7 @@ func TestLogs(t *testing.T) {
 		return "{type:volume,source:nemo-gym-logs-" + name + ",target:" + target + ",read_only:" + readOnly + ",volume:{nocopy:true}}"
 	}
 	b.values(t, group(
-		"main: {volumes: ['//logs/m/:/m']}",
+		"main: {volumes: ['/logs//m/:/m']}",
 		"a: {IMG, volumes: ['/logs/a-b:/1:ro', '/logs/a/b:/logs/a/b', '/logs/./a-b/:/2', '/srv/data:/3']}",
 	), texts{
 		"volumes":                 "{nemo-gym-logs-a-b:{},nemo-gym-logs-a-b-56668a33:{}}",

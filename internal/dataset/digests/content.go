@@ -102,7 +102,9 @@ func scanEntry(folder *taskfs.Folder, entry taskfs.Entry) (*taskfs.Scan, error) 
 	if err := entry.ListError(); err != nil {
 		return nil, source.Cause(err)
 	}
-	if (isLink || entry.Kind() == taskfs.File) && !ignored && !utf8.ValidString(entry.Path) {
+	// Gym also hashes environment/ as a build context, whether or not it builds, and skips fewer names there.
+	inContext := entry.Kind() == taskfs.File && strings.HasPrefix(entry.Path, "environment/") && !skippedInContext(entry.Path)
+	if !utf8.ValidString(entry.Path) && (inContext || (isLink || entry.Kind() == taskfs.File) && !ignored) {
 		return nil, errors.New("has a name that is not UTF-8")
 	}
 	if isLink {

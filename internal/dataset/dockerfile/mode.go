@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -70,8 +71,8 @@ func Read(file *source.File) *File {
 	case lines[0].name != "FROM":
 		return needsBuild(lines[0].pos, "does not start with FROM")
 	}
-	from := strings.Fields(lines[0].arguments)
-	if len(from) == 0 || strings.HasPrefix(from[0], "--") || strings.Contains(from[0], "$") || len(from) > 1 && (len(from) != 3 || !strings.EqualFold(from[1], "AS")) {
+	from := strings.FieldsFunc(lines[0].arguments, syntax.IsSpace)
+	if len(from) == 0 || strings.HasPrefix(from[0], "--") || strings.Contains(from[0], "$") || len(from) > 1 && !strings.EqualFold(from[1], "AS") {
 		return needsBuild(lines[0].pos, "has a FROM with a flag, a variable or more than an image")
 	}
 	f.Base, f.BasePos = from[0], wordPos(file, lines[0].pos.Line, from[0])
@@ -104,47 +105,6 @@ func wordPos(file *source.File, line int, word string) source.Pos {
 }
 
 var separators = strings.NewReplacer("\t", " ", `"`, " ", `\`, " ")
-
-var escapeDirective = regexp.MustCompile(`(?i)^#\s*escape\s*=`)
-
-func logicalLines(file *source.File) (lines []line, escapes bool) {
-	var joined strings.Builder
-	var start source.Pos
-	flush := func() {
-		if text := strings.TrimSpace(joined.String()); text != "" {
-			name, arguments := cutWord(text)
-			lines = append(lines, line{strings.ToUpper(name), arguments, start})
-		}
-		joined.Reset()
-		start.Line = 0
-	}
-	number := 0
-	for text := range strings.SplitSeq(file.Text, "\n") {
-		number++
-		trimmed := strings.TrimSpace(text)
-		if trimmed == "" || trimmed[0] == '#' {
-			escapes = escapes || len(lines) == 0 && start.Line == 0 && trimmed != "" && escapeDirective.MatchString(trimmed)
-			continue
-		}
-		if start.Line == 0 {
-			start = source.Pos{File: file, Line: number, Column: strings.Index(text, trimmed) + 1}
-		}
-		piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
-		joined.WriteString(piece)
-		if !continued {
-			flush()
-		}
-	}
-	flush()
-	return lines, escapes
-}
-
-func cutWord(text string) (word, rest string) {
-	if i := strings.IndexAny(text, " \t"); i >= 0 {
-		return text[:i], strings.TrimSpace(text[i:])
-	}
-	return text, ""
-}
 
 // add takes in an instruction after FROM, or says why it calls for a build.
 func (f *File) add(each line) (why string) {
@@ -183,7 +143,7 @@ func (f *File) add(each line) (why string) {
 func (f *File) addEnv(each line) bool {
 	words := shellWords(each.arguments)
 	if len(words) == 0 || !strings.Contains(words[0], "=") {
-		key, value := cutWord(each.arguments)
+		key, value := cutWord(each.arguments, isBlank)
 		f.instructions = append(f.instructions, instruction{each, key, value})
 		return value != ""
 	}
@@ -202,64 +162,42 @@ func jsonList(text string) (list []json.RawMessage, ok bool) {
 	return list, ok
 }
 
-var heredoc = regexp.MustCompile(`^<<-?(\w+|"[^"]+"|'[^']+')$`)
-
 func runsInSandbox(arguments string) bool {
 	if list, ok := jsonList(arguments); ok {
 		return len(list) > 0 && !slices.ContainsFunc(list, func(item json.RawMessage) bool { return item[0] != '"' })
 	}
-	return arguments != "" && !strings.HasPrefix(arguments, "--") &&
-		(!strings.Contains(arguments, "<<") || !slices.ContainsFunc(shellWords(arguments), heredoc.MatchString))
-}
-
-// scanWords calls visit for each byte that no backslash escapes, with the quote that it is inside.
-func scanWords(text string, visit func(i int, quote byte)) {
-	var quote byte
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && quote != '\'':
-			i++
-		case c == quote:
-			quote = 0
-		case quote == 0 && (c == '"' || c == '\''):
-			quote = c
-		default:
-			visit(i, quote)
-		}
-	}
-}
-
-// shellWords splits on unquoted blanks, and keeps quotes and escapes in the words.
-func shellWords(text string) []string {
-	var words []string
-	start := 0
-	scanWords(text+" ", func(i int, quote byte) {
-		if quote == 0 && (i == len(text) || text[i] == ' ' || text[i] == '\t') {
-			if i > start {
-				words = append(words, text[start:i])
-			}
-			start = i + 1
-		}
-	})
-	if start < len(text) {
-		words = append(words, text[start:])
-	}
-	return words
+	return arguments != "" && !strings.HasPrefix(arguments, "--") && !hasHeredoc(arguments)
 }
 
 var simpleExpansion = regexp.MustCompile(`^\$\{[A-Za-z_][A-Za-z0-9_]*(\}|:?[-+])`)
 
 // expandsSimply reports whether each ${...} in a word is closed, named, and at most has a default or an alternative.
+// Gym does not look into a default that it does not use, and PATH is the one variable that is sure to be set.
 func expandsSimply(word string) bool {
-	simple, open := true, 0
+	if !strings.Contains(word, "${") {
+		return true
+	}
+	simple, depth := true, 0
+	// unusedFrom is the depth of the default that is being passed over, or 0.
+	unusedFrom := 0
 	scanWords(word, func(i int, quote byte) {
+		rest := word[i:]
 		switch {
-		case quote != '\'' && strings.HasPrefix(word[i:], "${"):
-			simple = simple && simpleExpansion.MatchString(word[i:])
-			open++
-		case word[i] == '}' && open > 0:
-			open--
+		case quote != '\'' && strings.HasPrefix(rest, "${"):
+			depth++
+			if unusedFrom > 0 {
+				return
+			}
+			simple = simple && simpleExpansion.MatchString(rest)
+			if strings.HasPrefix(rest, "${PATH:-") || strings.HasPrefix(rest, "${PATH-") {
+				unusedFrom = depth
+			}
+		case word[i] == '}' && depth > 0:
+			if depth == unusedFrom {
+				unusedFrom = 0
+			}
+			depth--
 		}
 	})
-	return simple && open == 0
+	return simple && depth == 0
 }

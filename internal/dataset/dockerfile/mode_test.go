@@ -27,7 +27,7 @@ var afterFrom = map[Mode][]string{
 	Overlay: {"RUN true", "run\ttrue \\", `RUN ["a", "b"]`, "RUN [ -f a ]", "RUN cat << EOF", "RUN cat <<<EOF", `RUN echo "<<EOF"`, "RUN echo ${A%x}"},
 	Build: {
 		"COPY a /", "ARG A", "EXPOSE 80", "FROM b", "FORM b", `CMD ["a"]`, "CMD a", "ENTRYPOINT", "WORKDIR", "USER", "ENV", "ENV A", "ENV A=1 B", "ENV =1",
-		"RUN", "RUN []", "RUN [1]", "RUN --network=none a", "RUN <<EOF", "RUN cat <<-'E F' > a", "RUN a\nCOPY a /",
+		"RUN", "RUN []", "RUN [1]", "RUN --network=none a", "RUN <<EOF", "RUN cat <<-'EOF' > a", "RUN a\nCOPY a /",
 	},
 }
 

@@ -134,6 +134,9 @@ func (f *Folder) Text(rel, name string) (*source.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if IsLFSPointer(raw) {
+		return nil, source.ErrLFSPointer
+	}
 	return source.Decode(name, raw)
 }
 

@@ -19,6 +19,9 @@ type Target struct {
 	AbsoluteLink string
 	// IsLink is set if the path's own last part is a link.
 	IsLink bool
+	// ClimbsFromNothing is set if a ".." follows something in the folder that is not a directory.
+	// The system finds nothing at such a path, though Path is where it would lead.
+	ClimbsFromNothing bool
 }
 
 // maxLinks is where Linux gives up on a chain of links.
@@ -44,6 +47,9 @@ func (f *Folder) Resolve(name string) Target {
 		current = "/"
 	}
 	for pending := strings.Split(name, "/"); len(pending) > 0; {
+		if from, inside := Rel(f.Path, current); pending[0] == ".." && inside && f.Kind(from) != Dir {
+			target.ClimbsFromNothing = true
+		}
 		next := step(current, pending[0])
 		pending = pending[1:]
 		rel, inside := Rel(f.Path, next)

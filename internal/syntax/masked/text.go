@@ -4,7 +4,6 @@
 package masked
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -16,10 +15,8 @@ type Text struct {
 }
 
 type span struct {
-	start, end int
-	name       string
-	// shown stands for a hidden span in the place of ${name}, if it is set.
-	shown          string
+	start, end     int
+	name           string
 	hidden, secret bool
 }
 
@@ -37,14 +34,6 @@ func Hidden(name, value string) Text { return Plain(value).HideAs(name) }
 // Secret returns hidden text that is also listed by Secrets.
 func Secret(name, value string) Text {
 	return Text{value, []span{{end: len(value), name: name, hidden: true, secret: true}}}
-}
-
-// Shown returns text that prints as shown, for a value that was put together from texts with hidden parts.
-func Shown(value, shown string) Text {
-	if value == shown {
-		return Plain(value)
-	}
-	return Text{value, []span{{end: len(value), name: "...", shown: shown, hidden: true}}}
 }
 
 // LooksSecret reports whether a variable's name suggests a credential.
@@ -76,7 +65,7 @@ func (t Text) String() string {
 	done := 0
 	for _, s := range t.spans {
 		if s.hidden && s.start >= done && s.end > s.start {
-			shown.WriteString(t.Value[done:s.start] + cmp.Or(s.shown, "${"+s.name+"}"))
+			shown.WriteString(t.Value[done:s.start] + "${" + s.name + "}")
 			done = s.end
 		}
 	}

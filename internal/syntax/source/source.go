@@ -23,6 +23,7 @@ const BOM = "\uFEFF"
 var (
 	ErrTooLarge   = errors.New("is larger than the limit of 4 MiB")
 	ErrNotRegular = errors.New("is not a regular file")
+	ErrLFSPointer = errors.New("is a Git LFS pointer, not the file itself")
 	ErrNotText    = errors.New("is not UTF-8 text")
 )
 
