@@ -29,38 +29,102 @@ linters:
           msg: the environment and the streams are arguments
         - pattern: ^fmt\.Print
           msg: write to the stream that you were given
-    # Imports point one way: cmd, report, prepare, check, the stages, the readers.
+    # Imports point down the table in docs/architecture.md.
     depguard:
       rules:
         only-cmd-knows-the-command-line:
-          files: ["!$test", "**/prepare/**", "**/registry/**", "**/digest/**", "**/skipped/**", "**/internal/**", "!**/internal/testkit/**"]
+          files:
+            - "!$test"
+            - "**/prepare/**"
+            - "**/registry/**"
+            - "**/digest/**"
+            - "**/skipped/**"
+            - "**/internal/**"
+            - "!**/internal/{demo,testkit}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/cmd
             - pkg: github.com/gym-prepare/gym/internal/report
             - pkg: github.com/spf13
             - pkg: github.com/schollz/progressbar
-        nothing-below-knows-the-pipeline:
-          files: ["!$test", "**/registry/**", "**/digest/**", "**/skipped/**", "**/internal/**", "!**/internal/report/**", "!**/internal/testkit/**"]
+        nothing-below-knows-the-public-report:
+          files:
+            - "!$test"
+            - "**/registry/**"
+            - "**/digest/**"
+            - "**/skipped/**"
+            - "**/internal/**"
+            - "!**/internal/report/**"
+            - "!**/internal/{demo,testkit}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/prepare
-        stages-do-not-know-their-order:
-          files: ["!$test", "**/internal/{audit,build,compose,images,plan,prompt}/**"]
+        stages-do-not-know-the-driver:
+          files:
+            - "!$test"
+            - "**/registry/**"
+            - "**/digest/**"
+            - "**/skipped/**"
+            - "**/internal/**"
+            - "!**/internal/{fix,pipeline,report}/**"
+            - "!**/internal/deployment/requirements/**"
+            - "!**/internal/image/inventory/**"
+            - "!**/internal/{demo,testkit}/**"
           deny:
-            - pkg: github.com/gym-prepare/gym/internal/check
+            - pkg: github.com/gym-prepare/gym/internal/pipeline
             - pkg: github.com/gym-prepare/gym/internal/fix
-        readers-know-no-stage:
-          files: ["!$test", "**/registry/**", "**/digest/**", "**/skipped/**", "**/internal/{config,doc,dockerfile,environ,finding,folder,glob,masked,mcp,record,source,task}/**"]
+        the-depths-read-only-the-episode:
+          files:
+            - "!$test"
+            - "**/internal/{lint,inspect,trial}/**"
           deny:
-            - pkg: github.com/gym-prepare/gym/internal/audit
-            - pkg: github.com/gym-prepare/gym/internal/build
-            - pkg: github.com/gym-prepare/gym/internal/check
             - pkg: github.com/gym-prepare/gym/internal/compose
-            - pkg: github.com/gym-prepare/gym/internal/images
-            - pkg: github.com/gym-prepare/gym/internal/plan
+            - pkg: github.com/gym-prepare/gym/internal/deployment
+            - pkg: github.com/gym-prepare/gym/internal/image/build
+        a-trial-knows-no-provider:
+          files:
+            - "!$test"
+            - "**/internal/trial/**"
+          deny:
+            - pkg: github.com/gym-prepare/gym/internal/sandbox/docker
+            - pkg: github.com/gym-prepare/gym/internal/sandbox/opensandbox
+        planning-knows-no-depth:
+          files:
+            - "!$test"
+            - "**/internal/{compose,dataset,image,prompt}/**"
+            - "**/internal/deployment/*.go"
+          deny:
+            - pkg: github.com/gym-prepare/gym/internal/lint
+            - pkg: github.com/gym-prepare/gym/internal/inspect
+            - pkg: github.com/gym-prepare/gym/internal/trial
+            - pkg: github.com/gym-prepare/gym/internal/sandbox
+        readers-know-no-stage:
+          files:
+            - "!$test"
+            - "**/internal/{dataset,mcp}/**"
+            - "**/internal/deployment/*.go"
+          deny:
+            - pkg: github.com/gym-prepare/gym/internal/compose
+            - pkg: github.com/gym-prepare/gym/internal/image/build
+        the-base-knows-nothing-of-tasks:
+          files:
+            - "!$test"
+            - "**/internal/{cache,environ,episode,finding,glob,guard,record,suggest,syntax}/**"
+          deny:
+            - pkg: github.com/gym-prepare/gym/internal/compose
+            - pkg: github.com/gym-prepare/gym/internal/dataset
+            - pkg: github.com/gym-prepare/gym/internal/deployment
+            - pkg: github.com/gym-prepare/gym/internal/image
+            - pkg: github.com/gym-prepare/gym/internal/lint
+            - pkg: github.com/gym-prepare/gym/internal/inspect
+            - pkg: github.com/gym-prepare/gym/internal/trial
+            - pkg: github.com/gym-prepare/gym/internal/sandbox
         the-product-holds-no-test-code:
-          files: ["!$test", "!**/internal/{demo,testkit}/**", "!**/internal/sandbox/sandboxtest/**"]
+          files:
+            - "!$test"
+            - "!**/internal/{demo,testkit}/**"
+            - "!**/*test/**"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/test
+            - pkg: github.com/gym-prepare/gym/internal/sandbox/sandboxtest
             - pkg: github.com/compose-spec/compose-go/v2/loader
               desc: it is the tests' oracle, and reads files outside the task
   exclusions:
