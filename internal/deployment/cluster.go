@@ -59,6 +59,8 @@ type Retry struct {
 // CreateSettings govern the making of a sandbox, and how long it lives.
 type CreateSettings struct {
 	Retry Retry
+	// Patience is the time after which no further attempt begins, whatever retries are left.
+	Patience time.Duration
 	// Timeout bounds one attempt, and RequestTimeout the request that begins it.
 	Timeout        time.Duration
 	RequestTimeout time.Duration

@@ -40,9 +40,14 @@ func (d *Deployment) Cluster(name string) (*Cluster, error) {
 		t.root = merge(shipped, t.root)
 	}
 	r := clusterReader{
-		cluster: &Cluster{Block: name, StorageRoot: block.HostPath, VolumeSources: block.VolumeSources, CapabilityProbes: block.Probes},
-		env:     t.env,
-		block:   t.top().at(name),
+		cluster: &Cluster{
+			Block:            name,
+			StorageRoot:      block.HostPath,
+			VolumeSources:    block.VolumeSources,
+			CapabilityProbes: block.Probes,
+		},
+		env:   t.env,
+		block: t.top().at(name),
 		provider: section{
 			written:  t.top().at(name, OpenSandbox),
 			defaults: setting{Node: shipped.Get("sandbox", OpenSandbox), tree: t},
@@ -151,8 +156,9 @@ func (r clusterReader) readCreate() {
 	readyTimeout := r.harbor.at("sandbox_ready_timeout_s").positiveSeconds()
 	create := CreateSettings{
 		Retry:           readRetry(settings),
-		Timeout:         settings.at("timeout_s").positiveSeconds(),
-		RequestTimeout:  min(settings.at("request_timeout_s").positiveSeconds(), readyTimeout),
+		Patience:        readyTimeout,
+		Timeout:         min(settings.at("timeout_s").positiveSeconds(), readyTimeout),
+		RequestTimeout:  settings.at("request_timeout_s").positiveSeconds(),
 		PullPolicy:      settings.at("image_pull_policy").text(),
 		DefaultLifetime: r.harbor.at("default_episode_timeout_seconds").positiveSeconds(),
 		LifetimeSlack:   r.harbor.at("sandbox_ttl_slack_s").seconds(),

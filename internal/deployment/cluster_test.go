@@ -41,7 +41,7 @@ func TestClusterHasGymsShippedSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	const want = "http://opensandbox-server.opensandbox-system.svc.cluster.local made-up true false 5m0s " +
-		"{10 5s 1m30s} 25m0s 15m0s {5 1s 45s} 30s 2 nemo-gym.nvidia.com/ map[benchmark:harbor sandbox-api:opensandbox-sdk]\n"
+		"{10 5s 1m30s} 15m0s 20m0s {5 1s 45s} 30s 2 nemo-gym.nvidia.com/ map[benchmark:harbor sandbox-api:opensandbox-sdk]\n"
 	got := fmt.Sprintln(c.Connection.URL, c.Connection.APIKey, c.Connection.UseServerProxy, c.Connection.VerifyTLS, c.Connection.RequestTimeout,
 		c.Create.Retry, c.Create.Timeout, c.Create.RequestTimeout, c.Operations.Retry, c.Operations.MaxPoll, c.Probe.Count, c.Labels.Prefix, c.Labels.All)
 	if got != want {

@@ -66,8 +66,9 @@ func (b *box) attach(ctx context.Context, command sandbox.Command, terminal sand
 	if err != nil {
 		return 0, err
 	}
+	address := b.url + "/pty/" + url.PathEscape(session) + "/ws" + query
 	//nolint:bodyclose // the answer's body becomes the connection
-	socket, _, err := websocket.Dial(ctx, b.url+"/pty/"+url.PathEscape(session)+"/ws"+query, &websocket.DialOptions{HTTPClient: b.streams})
+	socket, _, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: b.streams})
 	if err != nil {
 		return 0, err
 	}
@@ -94,7 +95,8 @@ func terminalScript(command sandbox.Command, endOfInput string) string {
 		lines = append(lines, "export "+quote(entry))
 	}
 	if endOfInput != "" {
-		lines = append(lines, `exec < <(while IFS= read -r line && [ "$line" != `+endOfInput+` ]; do printf '%s\n' "$line"; done 2>/dev/null)`)
+		filter := `while IFS= read -r line && [ "$line" != ` + endOfInput + ` ]; do printf '%s\n' "$line"; done`
+		lines = append(lines, "exec < <("+filter+" 2>/dev/null)")
 	}
 	run := `"$BASH" -c ` + quote(command.Script)
 	if command.UID != nil {

@@ -107,13 +107,14 @@ func (b *box) checkAlive(ctx context.Context) error {
 // renewUntil renews the sandbox's lease until we delete it, but never past the end of its lifetime.
 func (b *box) renewUntil(end time.Time) {
 	settings := b.server.settings
+	timeout := min(settings.Connection.RequestTimeout, settings.Create.RenewInterval)
 	for sleep(b.life, settings.Create.RenewInterval) == nil {
 		expiry := time.Now().Add(settings.Create.Lease)
 		if expiry.After(end) {
 			expiry = end
 		}
 		err := b.call(b.life, func() error {
-			return within(b.life, min(settings.Connection.RequestTimeout, settings.Create.RenewInterval), func(ctx context.Context) error {
+			return within(b.life, timeout, func(ctx context.Context) error {
 				_, err := b.server.lifecycle.RenewExpiration(ctx, b.id, expiry)
 				return err
 			})

@@ -56,7 +56,8 @@ func (b *box) discard() {
 	})
 }
 
-// inBackground runs work that closing the server waits for. Once that has begun, it runs nothing: closing deletes every sandbox anyway.
+// inBackground runs work that closing the server waits for. Once that has begun,
+// it runs nothing: closing deletes every sandbox anyway.
 func (s *server) inBackground(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,7 +76,8 @@ func (s *server) inBackground(work func()) {
 }
 
 const (
-	// pendingGrace is how long closing waits for unanswered creates, and pendingInterval how often it looks for their sandboxes.
+	// pendingGrace is how long closing waits for unanswered creates,
+	// and pendingInterval how often it looks for their sandboxes.
 	pendingGrace    = 15 * time.Second
 	pendingInterval = 250 * time.Millisecond
 )
@@ -105,7 +107,8 @@ func (s *server) close(ctx context.Context) error {
 		err = fmt.Errorf("OpenSandbox has not answered %d of the requests to create a sandbox", unanswered)
 	}
 	if err != nil {
-		return fmt.Errorf("%w; any sandbox that is left has the label %s=%s, and ends with its lifetime", err, s.labelKey(runLabel), s.runID())
+		return fmt.Errorf("%w; any sandbox that is left has the label %s=%s, and ends with its lifetime",
+			err, s.labelKey(runLabel), s.runID())
 	}
 	return nil
 }

@@ -19,9 +19,10 @@ import (
 func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, lifetime time.Duration) (*box, error) {
 	var b *box
 	var lastRetried error
+	begun := time.Now()
 	again := func(err error, retried int) bool {
 		lastRetried = err
-		return s.createAgain(err, retried)
+		return time.Since(begun) < s.settings.Create.Patience && s.createAgain(err, retried)
 	}
 	err := retry(ctx, s.settings.Create.Retry, again, func() error {
 		return within(ctx, s.settings.Create.Timeout, func(ctx context.Context) (err error) {

@@ -11,6 +11,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -105,6 +108,27 @@ func (p *Provider) LacksPeerAddresses() bool {
 		}
 	}
 	return false
+}
+
+// Fingerprint differs between deployments on which the same episode could end differently.
+func (p *Provider) Fingerprint() string {
+	blocks := []string{mainBlock}
+	if p.deployment.GPU != nil {
+		blocks = append(blocks, p.deployment.GPU.Name)
+	}
+	hash := sha256.New()
+	for _, block := range blocks {
+		// No episode can pass on a block whose settings are faulty.
+		if s, err := p.server(block); err == nil {
+			c := s.settings
+			shaping := []any{
+				c.Connection.URL.String(), c.Setup, c.Options, c.Rewrites, c.StorageRoot, c.VolumeSources,
+				c.CapabilityProbes, c.Labels.Capabilities, c.Labels.ShmKey,
+			}
+			_ = json.NewEncoder(hash).Encode(shaping) // plain data always encodes
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // Close implements sandbox.Provider. Its error says what may be left, and how to find it.

@@ -111,7 +111,8 @@ func (b *box) setUp(ctx context.Context) error {
 			return err
 		}
 		if result.Status != 0 {
-			return b.server.fail(nil, "command %d of %s.opensandbox.setup.commands failed: %s", i+1, settings.Block, b.outcome(result))
+			return b.server.fail(nil, "command %d of %s.opensandbox.setup.commands failed: %s",
+				i+1, settings.Block, b.outcome(result))
 		}
 	}
 	return nil
@@ -122,15 +123,17 @@ const capabilityTimeout = time.Minute
 // checkCapabilities runs the deployment's probe for each capability. Labels ask for them, and a server may ignore labels.
 func (b *box) checkCapabilities(ctx context.Context, capabilities []string) error {
 	for _, capability := range capabilities {
-		probe := sandbox.Command{Script: b.server.settings.CapabilityProbes[capability], UID: new(0), Timeout: capabilityTimeout}
-		result, err := b.run(ctx, probe)
+		probe := b.server.settings.CapabilityProbes[capability]
+		result, err := b.run(ctx, sandbox.Command{Script: probe, UID: new(0), Timeout: capabilityTimeout})
 		switch {
 		case errors.Is(err, sandbox.ErrUserRefused):
-			return b.server.fail(sandbox.ErrUnsupported, "the probe for cap_add %s runs as root, and the image's USER allows no root", capability)
+			return b.server.fail(sandbox.ErrUnsupported,
+				"the probe for cap_add %s runs as root, and the image's USER allows no root", capability)
 		case err != nil:
 			return err
 		case result.Status != 0:
-			return b.server.fail(sandbox.ErrUnsupported, "the cluster's probe for cap_add %s failed: %s", capability, b.outcome(result))
+			return b.server.fail(sandbox.ErrUnsupported,
+				"the cluster's probe for cap_add %s failed: %s", capability, b.outcome(result))
 		}
 	}
 	return nil

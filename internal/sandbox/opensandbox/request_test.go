@@ -166,6 +166,19 @@ func TestWhatTheDeploymentLacksIsUnsupported(t *testing.T) {
 	r.expectCount("sandboxes", len(r.server.Sandboxes()), 0)
 }
 
+func TestTheFingerprintFollowsWhatShapesAnEpisode(t *testing.T) {
+	r := newRig(t, standin.Memory{})
+	for change, same := range map[string]bool{
+		"create: {retries: 1}, attribution: {run: other}, connection: {api_key: other}": true,
+		"connection: {domain: '" + r.server.DirectHost + "'}":                           false,
+		"setup: {commands: [repair]}":                                                   false,
+	} {
+		if got := r.newProvider(settings(change)).Fingerprint() == r.provider.Fingerprint(); got != same {
+			t.Errorf("%s: the same fingerprint: %t", change, got)
+		}
+	}
+}
+
 func TestLabelValue(t *testing.T) {
 	for text, want := range map[string]string{
 		"shop-1.0":                       "shop-1.0",

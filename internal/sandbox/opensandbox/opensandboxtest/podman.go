@@ -95,7 +95,11 @@ func (p *Podman) Start(id string, request Create) (Container, error) {
 	if err := os.Chmod(socketDir, 0o777); err != nil {
 		return nil, err
 	}
-	config := &container.Config{Image: request.Image.URI, Entrypoint: []string{"/opt/opensandbox/bootstrap.sh"}, Cmd: request.Entrypoint}
+	config := &container.Config{
+		Image:      request.Image.URI,
+		Entrypoint: []string{"/opt/opensandbox/bootstrap.sh"},
+		Cmd:        request.Entrypoint,
+	}
 	for name, value := range request.Env {
 		config.Env = append(config.Env, name+"="+value)
 	}

@@ -200,7 +200,8 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		execd.Refuse(w, http.StatusInternalServerError, "DOCKER::SANDBOX_START_FAILED", err.Error())
 	case sandbox == nil:
-		execd.Refuse(w, http.StatusGatewayTimeout, "KUBERNETES::POD_READY_TIMEOUT", fmt.Sprint("deleted while pending; ", container.Remove()))
+		_ = container.Remove() // the runtime's leftovers show a failure
+		execd.Refuse(w, http.StatusGatewayTimeout, "KUBERNETES::POD_READY_TIMEOUT", "deleted while pending")
 	default:
 		execd.Answer(w, http.StatusAccepted, info{ID: id, Status: status{State: "Running"}, Metadata: request.Metadata})
 	}
@@ -226,7 +227,8 @@ func (s Sandbox) info() info {
 	}
 	shown.Status.State = "Running"
 	if code, exited := s.Container.ExitCode(); exited {
-		shown.Status = status{State: "Failed", Reason: "CONTAINER_EXITED_ERROR", Message: fmt.Sprintf("Sandbox container exited with code %d.", code)}
+		message := fmt.Sprintf("Sandbox container exited with code %d.", code)
+		shown.Status = status{State: "Failed", Reason: "CONTAINER_EXITED_ERROR", Message: message}
 	}
 	return shown
 }
@@ -252,5 +254,6 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) {
 	for _, sandbox := range matching[min((page-1)*size, len(matching)):min(page*size, len(matching))] {
 		items = append(items, sandbox.info())
 	}
-	execd.Answer(w, http.StatusOK, map[string]any{"items": items, "pagination": map[string]bool{"hasNextPage": page*size < len(matching)}})
+	pagination := map[string]bool{"hasNextPage": page*size < len(matching)}
+	execd.Answer(w, http.StatusOK, map[string]any{"items": items, "pagination": pagination})
 }
