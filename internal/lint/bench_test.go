@@ -1,7 +1,6 @@
 package lint_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -16,7 +15,7 @@ import (
 const ordinaryTest = `#!/bin/bash
 mkdir -p /logs/verifier
 command -v pytest >/dev/null || pip install "pytest==8.4.1"
-pytest /tests/test_totals.py -k "shop_%d" -rA 2>&1 | tee /logs/verifier/pytest.log
+pytest /tests/test_totals.py -k "shop" -rA 2>&1 | tee /logs/verifier/pytest.log
 if [ "${PIPESTATUS[0]}" -eq 0 ]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt
 `
 
@@ -24,17 +23,13 @@ const ordinaryCase = `def test_total():
     assert json.load(open("/app/totals.json"))["nails"] == [4, (1, 0)], "the total is wrong"
 `
 
-// BenchmarkCheck lints ordinary tasks whose files are in memory, and whose scripts are not in the cache.
+// BenchmarkCheck lints an ordinary task whose files are in memory, and whose scripts are not in the cache.
 func BenchmarkCheck(b *testing.B) {
-	space := testkit.New(b)
-	folders := make([]*taskfs.Folder, 3000)
-	for i := range folders {
-		folders[i] = taskfs.Open(b.Context(), space.Task(fmt.Sprint("t", i), files{
-			"tests/test.sh":        fmt.Sprintf(ordinaryTest, i),
-			"tests/test_totals.py": "import json\n" + strings.Repeat(ordinaryCase, 40),
-			"solution/solve.sh":    fmt.Sprintf("#!/bin/bash\necho %d > /app/totals.json\n", i),
-		}))
-	}
+	folder := taskfs.Open(b.Context(), testkit.New(b).Task("t", files{
+		"tests/test.sh":        ordinaryTest,
+		"tests/test_totals.py": "import json\n" + strings.Repeat(ordinaryCase, 40),
+		"solution/solve.sh":    "#!/bin/bash\necho 4 > /app/totals.json\n",
+	}))
 	e := &episode.Episode{
 		Sandboxes: []*episode.Sandbox{{Name: episode.Main}},
 		Steps: []episode.Step{{
@@ -43,17 +38,11 @@ func BenchmarkCheck(b *testing.B) {
 			Verifier:    episode.Verifier{Dirs: []string{"tests"}, Script: "tests/test.sh"},
 		}},
 	}
-	var cache script.Cache
-	check := func(folder *taskfs.Folder) {
-		if findings := lint.Check(lint.Task{Episode: e, Code: code.Read(e, folder, "t", &cache)}); len(findings) > 0 {
+	b.ReportAllocs()
+	for b.Loop() {
+		findings := lint.Check(lint.Task{Episode: e, Code: code.Read(e, folder, "t", &script.Cache{})})
+		if len(findings) > 0 {
 			b.Fatal(findings[0].Line())
 		}
-	}
-	for _, folder := range folders {
-		check(folder)
-	}
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		check(folders[i%len(folders)])
 	}
 }

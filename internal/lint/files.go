@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -16,9 +15,6 @@ import (
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
-
-// maxJudged bounds the absent files of one program that are judged, as each costs a search of the program.
-const maxJudged = 20
 
 // checkFiles reports the paths below /tests and /solution that a script needs and will not find.
 func (c *checker) checkFiles(s step) {
@@ -56,31 +52,43 @@ func (c *checker) checkOpenedFiles(verifier *code.Program) {
 }
 
 func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierImage) {
-	var judged []string
+	var seen []string
+	absent := 0
 	for _, call := range program.Calls {
-		isOptional := call.Guards.Has(script.Silenced) && call.Guards.Has(script.Fallback)
-		if call.Guards.Has(script.AfterFileTest) {
-			continue
-		}
 		for file := range call.AbsFiles() {
 			owner := ownerOf(s, file.Text)
-			if owner == nil || file.Unsure || file.Use.Writes() || isOptional && file.Use != script.RunPython {
+			if owner == nil || !isNeeded(call, file) || slices.Contains(seen, file.Text) {
 				continue
+			}
+			seen = append(seen, file.Text)
+			if len(seen) > maxPaths || absent >= maxJudged {
+				return
 			}
 			isShipped := owner.Locate(file.Text).Kind != taskfs.Missing
-			if isShipped && image == nil || len(judged) >= maxJudged || slices.Contains(judged, file.Text) {
+			var isThere bool
+			switch {
+			case owner != program:
+				isThere = isShipped || c.hasOtherUse(s, file.Text)
+			case image != nil:
+				isThere = c.imageHas(image, file.Text, isShipped)
+			default:
+				isThere = isShipped
+			}
+			if isThere {
 				continue
 			}
-			if image != nil && owner == program && c.imageHas(image, file.Text, isShipped) {
-				continue
-			}
-			judged = append(judged, file.Text)
-			isOthers := owner != program && (isShipped || c.hasOtherUse(s, file.Text))
-			if !isOthers && !mayMake(program, file.Text) {
+			absent++
+			if !mayMake(program, file.Text) {
 				c.reportMissing(owner, call, file, isShipped)
 			}
 		}
 	}
+}
+
+// isNeeded reports whether a call surely needs a file, and the script has made no plan for its absence.
+func isNeeded(call code.Call, file script.File) bool {
+	isOptional := call.Guards.Has(script.Silenced) && call.Guards.Has(script.Fallback) && file.Use != script.RunPython
+	return !file.Unsure && !file.Use.Writes() && !isOptional && !call.Guards.Has(script.AfterFileTest)
 }
 
 // ownerOf returns the program whose folder a path lies below, or nil.
@@ -154,7 +162,7 @@ func usesFile(call code.Call, name string) bool {
 }
 
 // mayWrite reports whether a call may make a file: it writes it or a folder
-// above it, builds or unpacks there, or is an unknown program that is given the path.
+// above it, builds or unpacks there, or is an unknown program that is given the path, or it with a further extension.
 func mayWrite(call code.Call, name string) bool {
 	for file := range call.AbsFiles() {
 		if file.Use.Writes() && (within(file.Text, name) || file.HasHole() && file.Text != script.Hole && mayBe(file.Text, name)) {
@@ -164,25 +172,26 @@ func mayWrite(call code.Call, name string) bool {
 	if usesFile(call, name) || call.Kind == script.Builtin {
 		return false
 	}
-	switch call.Program() {
-	case "mkdir":
+	if call.Program() == "mkdir" {
 		return slices.ContainsFunc(call.Args, func(arg script.Word) bool { return within(name, call.Abs(arg.Text)) })
-	case "ls", "chmod", "chown", "rm", "find", "pytest":
-		return false
-	case "tar", "unzip", "gunzip", "gzip", "xz", "zstd", "git", "wget", "curl", "patch", "npm", "tsc", "uv", "go", "cargo":
-		if call.Program() != "uv" && within(call.Abs("."), name) {
-			return true
-		}
-	}
-	if (call.Effects.Has(script.Compiles) || name != call.Abs(".") && path.Ext(name) == "") && within(call.Abs("."), name) {
-		return true
 	}
 	isTestRun := slices.ContainsFunc(call.Files, func(f script.File) bool { return f.Use == script.Collect })
-	return !isTestRun && slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+	if isTestRun || onlyHandlesNames(call) || call.Program() == "find" {
+		return false
+	}
+	fillsItsFolder := call.Effects.Has(script.Compiles) || isListed(fillers, call.Program())
+	if fillsItsFolder && within(call.Abs("."), name) {
+		return true
+	}
+	return slices.ContainsFunc(call.Args, func(arg script.Word) bool {
 		_, flagValue, _ := strings.Cut(arg.Text, "=")
-		return strings.Contains(arg.Text, name) || within(call.Abs(arg.Text), name) || flagValue != "" && within(flagValue, name)
+		return strings.Contains(arg.Text, name) || within(call.Abs(arg.Text), name) || within(flagValue, name) ||
+			call.Abs(arg.Text) == name+path.Ext(arg.Text)
 	})
 }
+
+// fillers put files into their working directory.
+const fillers = "cargo curl git go gunzip gzip npm npx patch tar tsc unzip wget xz yarn zstd"
 
 // mayBe reports whether a path with Holes could be the given one.
 func mayBe(pattern, name string) bool {
@@ -192,58 +201,4 @@ func mayBe(pattern, name string) bool {
 	}
 	last := strings.LastIndex(pattern, script.Hole)
 	return strings.HasPrefix(name, pattern[:first]) && strings.HasSuffix(name, pattern[last+1:])
-}
-
-// verifierImage is the image of a separate verifier that has a tests/Dockerfile.
-type verifierImage struct {
-	build Build
-	// layout is nil if the Dockerfile cannot be read.
-	layout *dockerfile.Layout
-}
-
-// verifierImage returns nil if Gym surely uploads tests/. A docker_image may have been built from tests/Dockerfile, at any time.
-func (c *checker) verifierImage(s step) *verifierImage {
-	if s.Verifier.Sandbox == nil {
-		return nil
-	}
-	build := c.build(s.Verifier.Sandbox)
-	if build.Dockerfile != "" {
-		return &verifierImage{build: build, layout: c.layout(build)}
-	}
-	if c.read("tests/Dockerfile") != nil {
-		return &verifierImage{}
-	}
-	return nil
-}
-
-// imageHas reports whether a separate verifier may find a path below /tests.
-func (c *checker) imageHas(image *verifierImage, name string, isShipped bool) bool {
-	if image.layout == nil {
-		return true
-	}
-	entry, known := c.origin(image.build, image.layout, episode.TestsDir+"/test.sh")
-	if isUploaded := entry == ""; !known || isUploaded && isShipped {
-		return true
-	}
-	if origin, known := c.origin(image.build, image.layout, name); origin != "" || !known {
-		return true
-	}
-	return slices.ContainsFunc(image.layout.Runs, func(run dockerfile.Run) bool {
-		analysed := c.Code.Analyze(script.Source{Text: run.Text})
-		return analysed.Opaque || slices.ContainsFunc(analysed.Calls, func(call script.Call) bool {
-			return mayFillTests(call, run.Workdir)
-		})
-	})
-}
-
-// mayFillTests reports whether a call of a RUN line may add files to /tests.
-func mayFillTests(call script.Call, workdir string) bool {
-	inTests := func(text string) bool { return strings.Contains(text, episode.TestsDir) }
-	switch call.Program() {
-	case "chmod", "chown", "mkdir", "cd", "rm", "pip", "pip3", "apt-get", "apk":
-		return false
-	}
-	return inTests(script.Join(workdir, call.Dir)) || inTests(call.Name.Text) || inTests(call.Input) ||
-		slices.ContainsFunc(call.Args, func(arg script.Word) bool { return inTests(arg.Text) }) ||
-		slices.ContainsFunc(call.Files, func(file script.File) bool { return inTests(file.Text) })
 }

@@ -27,9 +27,12 @@ func (c *checker) checkRoot() {
 		c.checkCommandRoot("RUN line", line, c.Episode.RunLines[i].User, "put USER root before it")
 	}
 	for each := range c.commands() {
-		if each.isWritten() {
+		if !each.isWritten() {
+			continue
+		}
+		if text := c.Code.Command(each.Command); firstNeedingRoot(text) != nil {
 			user := c.effectiveUser(each.user, each.sandbox)
-			c.checkCommandRoot(each.kind, c.Code.Command(each.Command), user, "install the packages in the image, or run it as root")
+			c.checkCommandRoot(each.kind, text, user, "install the packages in the image, or run it as root")
 		}
 	}
 }
@@ -70,16 +73,23 @@ func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, san
 	}
 }
 
-func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
-	if text == nil || !isOtherThanRoot(user) {
-		return
+// firstNeedingRoot returns the first such call of a command, which may be nil, or nil.
+func firstNeedingRoot(text *code.Script) *script.Call {
+	if text == nil {
+		return nil
 	}
 	for i := range text.Calls {
-		if call := &text.Calls[i]; needsRoot(call) {
-			c.Add(finding.ScriptNeedsRoot, text.Text.Pos, "the %s runs as user %q, and %s needs root", kind, user, text.Show(call.Program())).
-				Fix("%s", fix)
-			return
+		if needsRoot(&text.Calls[i]) {
+			return &text.Calls[i]
 		}
+	}
+	return nil
+}
+
+func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
+	if call := firstNeedingRoot(text); call != nil && isOtherThanRoot(user) {
+		program := text.Show(call.Program())
+		c.Add(finding.ScriptNeedsRoot, text.Text.Pos, "the %s runs as user %q, and %s needs root", kind, user, program).Fix("%s", fix)
 	}
 }
 
@@ -88,8 +98,13 @@ func (c *checker) checkNetwork(s step) {
 	if s.Verifier.Network == nil || len(s.Verifier.Network.AllowedHosts) > 0 {
 		return
 	}
+	judged := 0
 	for _, call := range s.code.Verifier.Calls {
-		if call.Effects.Has(script.Downloads) && !call.Guards.Has(mayBeNeedless) && !c.imageInstalls(call) {
+		if !call.Effects.Has(script.Downloads) || call.Guards.Has(mayBeNeedless) || judged >= maxJudged {
+			continue
+		}
+		judged++
+		if !c.imageInstalls(call) {
 			c.Add(finding.ScriptNeedsNetwork, call.Pos(), "%s needs the internet, but this verifier has no network", call.Program()).
 				Fix("put what it fetches into the verifier's image")
 			return
@@ -102,7 +117,7 @@ func (c *checker) imageInstalls(call code.Call) bool {
 	if !call.Effects.Has(script.Installs) || c.read("tests/Dockerfile") == nil {
 		return false
 	}
-	return !slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+	return !slices.ContainsFunc(call.Args[:min(len(call.Args), maxJudged)], func(arg script.Word) bool {
 		return !strings.HasPrefix(arg.Text, "-") && !arg.HasHole() && !c.mentions("tests/Dockerfile", path.Base(arg.Text))
 	})
 }

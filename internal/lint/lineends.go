@@ -16,8 +16,8 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// maxStarted bounds the task's files that are followed from one sandbox's commands.
-const maxStarted = 50
+// maxFirstLine is how far the end of a file's first line is looked for.
+const maxFirstLine = 1024
 
 // checkLineEnds reports the task's files that something runs, and that CRLF line ends keep from running.
 func (c *checker) checkLineEnds() {
@@ -59,6 +59,7 @@ func (c *checker) checkFileLineEnds(rel string, use script.Use) {
 		return
 	}
 	text := c.read(rel)
+	text = text[:min(len(text), maxFirstLine)]
 	firstLine := text[:bytes.IndexByte(text, '\n')+1]
 	if use == script.Execute && !bytes.HasPrefix(text, []byte("#!")) && !strings.HasSuffix(rel, ".sh") {
 		return
@@ -78,6 +79,7 @@ type sandboxFiles struct {
 	workdir string
 	// followed lists the files whose own commands have been looked at.
 	followed []string
+	visits   int
 }
 
 func (c *checker) checkSandboxLineEnds(sandbox *episode.Sandbox, commands [][]string) {
@@ -141,8 +143,12 @@ func (f *sandboxFiles) follow(analysed *script.Script) {
 }
 
 func (f *sandboxFiles) visit(sandboxPath string, use script.Use) {
+	f.visits++
+	if f.visits > maxPaths {
+		return
+	}
 	rel := f.locate(sandboxPath)
-	if rel == "" || len(f.followed) >= maxStarted || slices.Contains(f.followed, rel) {
+	if rel == "" || len(f.followed) >= maxJudged || slices.Contains(f.followed, rel) {
 		return
 	}
 	f.followed = append(f.followed, rel)

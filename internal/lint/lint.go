@@ -37,10 +37,24 @@ type Build struct {
 type checker struct {
 	Task
 	finding.List
+	// layouts holds the Dockerfiles that have been parsed.
+	layouts map[Build]*dockerfile.Layout
+	// addresses counts the URLs that have been judged.
+	addresses int
 }
+
+// These bound the things of one kind that a rule judges, where each costs a search of the task.
+const (
+	// maxJudged is for those that are likely to be faults, and maxPaths for the rest.
+	maxJudged = 20
+	maxPaths  = 200
+)
 
 // Check applies every rule but those that need a setting of the run.
 func Check(task Task) finding.List {
+	if len(task.Episode.Steps) > code.MaxSteps {
+		return nil
+	}
 	c := &checker{Task: task}
 	c.checkSyntax()
 	c.checkLineEnds()
@@ -119,11 +133,19 @@ func (c *checker) layout(build Build) *dockerfile.Layout {
 	if build.Dockerfile == "" {
 		return nil
 	}
+	key := Build{Dockerfile: build.Dockerfile, Target: build.Target}
+	if layout, isParsed := c.layouts[key]; isParsed {
+		return layout
+	}
 	file, err := c.Code.Folder.Text(build.Dockerfile, c.Code.Name(build.Dockerfile))
-	if err != nil {
+	if err != nil || len(c.layouts) >= maxJudged {
 		return nil
 	}
-	return dockerfile.ReadLayout(file, build.Target)
+	if c.layouts == nil {
+		c.layouts = map[Build]*dockerfile.Layout{}
+	}
+	c.layouts[key] = dockerfile.ReadLayout(file, build.Target)
+	return c.layouts[key]
 }
 
 // origin returns the task's path that a build copies to a path of its image, or "". It returns false if that cannot be told.

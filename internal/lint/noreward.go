@@ -69,13 +69,14 @@ func mayWriteReward(call code.Call) bool {
 	if call.Kind == script.Builtin || call.Kind == script.Function || onlyHandlesNames(call) {
 		return false
 	}
-	return call.Kind == script.Dynamic || namesReward(call.Input) || slices.ContainsFunc(call.Args, func(arg script.Word) bool {
-		return !isWrittenArg(call, arg) && (namesReward(arg.Text) || path.Clean(arg.Text) == episode.VerifierLogsDir)
-	})
-}
-
-func isWrittenArg(call code.Call, arg script.Word) bool {
-	return slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Use.Writes() && file.Pos == arg.Pos })
+	if isListed("cp mv tee touch", call.Program()) {
+		// Their Files are all that they write.
+		return false
+	}
+	isReward := func(arg script.Word) bool {
+		return namesReward(arg.Text) || path.Clean(arg.Text) == episode.VerifierLogsDir
+	}
+	return call.Kind == script.Dynamic || namesReward(call.Input) || slices.ContainsFunc(call.Args, isReward)
 }
 
 func mayBeReward(call code.Call, file script.File) bool {

@@ -93,8 +93,10 @@ func (c *checker) checkShape(verifier *code.Program) {
 	var found finding.List
 	for _, call := range verifier.Calls {
 		for file := range call.AbsFiles() {
+			if file.Text != rewardText && file.Text != rewardJSON {
+				continue
+			}
 			switch {
-			case file.Text != rewardText && file.Text != rewardJSON:
 			case file.Use == script.Append && call.Program() != "touch":
 				// The file is put together in parts.
 				return
@@ -109,6 +111,7 @@ func (c *checker) checkShape(verifier *code.Program) {
 				found.Add(finding.VerifierRewardShape, call.Pos(), "reward.txt gets %q, which is not a number", shown).
 					Fix("write one number, such as 1 or 0")
 			}
+			break
 		}
 	}
 	c.List = append(c.List, found...)

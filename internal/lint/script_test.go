@@ -62,6 +62,7 @@ func TestScriptFileMissing(t *testing.T) {
 		{"unpacked", rewarded("tar -xf /app/a.tar -C /tests", compare), silent},
 		{"given to an unknown program", rewarded("generate --out=/tests/want.txt", compare), silent},
 		{"generated", merged(rewarded("python3 /tests/gen.py", compare), file("tests/gen.py", `(HERE / "want.txt").write_text("")`)), silent},
+		{"decompressed", merged(rewarded("gunzip /tests/want.txt.gz", compare), file("tests/want.txt.gz", "")), silent},
 		{"compiled", rewarded("cd /tests && make && ./runner"), silent},
 		{"optional", rewarded("cp /tests/extra.ini /app 2>/dev/null || true"), silent},
 		{"pattern", rewarded("cp /tests/*.ini /app"), silent},

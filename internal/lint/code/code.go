@@ -25,6 +25,27 @@ type Task struct {
 	Folder *taskfs.Folder
 	name   string
 	cache  *script.Cache
+	// spent counts the bytes of the files that have been analysed, and of their calls.
+	spent int
+}
+
+const (
+	// MaxSteps bounds the steps that are analysed, since all may share one large tests/. Later ones are Partial.
+	MaxSteps = 200
+	// maxSpent bounds what one task may make us read.
+	maxSpent = 32 << 20
+	// callCost is what a call counts for towards that.
+	callCost = 200
+)
+
+// read returns a file to analyse, and false if it cannot be read or the task has had its share.
+func (t *Task) read(rel string) ([]byte, bool) {
+	if t.spent > maxSpent {
+		return nil, false
+	}
+	text, err := t.Folder.Bytes(rel)
+	t.spent += len(text) + callCost
+	return text, err == nil
 }
 
 // Step is the code of one step. A program that the step lacks is empty.
@@ -42,6 +63,11 @@ func Read(e *episode.Episode, folder *taskfs.Folder, name string, cache *script.
 	}
 	workdir := knownDir(e.Workdir)
 	for i := range e.Steps {
+		if i >= MaxSteps {
+			unread := Program{Partial: true}
+			t.Steps[i] = Step{Setup: unread, Solution: unread, Verifier: unread}
+			continue
+		}
 		step := &e.Steps[i]
 		t.readSetup(&t.Steps[i].Setup, step, workdir)
 		t.readSolution(&t.Steps[i].Solution, step.Solution, workdir)

@@ -17,7 +17,6 @@ import (
 const (
 	maxScripts = 100
 	maxPython  = 500
-	maxCalls   = 100_000
 )
 
 // Program is a script that Gym starts, with the task's files that it runs in turn.
@@ -79,7 +78,10 @@ func (p *Program) Downloads() bool {
 
 // Defines reports whether any of the scripts defines a function of that name.
 func (p *Program) Defines(function string) bool {
-	return slices.ContainsFunc(p.Scripts, func(s *Script) bool { return slices.Contains(s.Functions, function) })
+	return slices.ContainsFunc(p.Scripts, func(s *Script) bool {
+		_, found := slices.BinarySearch(s.Functions, function)
+		return found
+	})
 }
 
 // Locate returns the task's file or folder that Gym puts at a path of the sandbox, in or below Dir.
@@ -117,12 +119,8 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 	if slices.ContainsFunc(p.Scripts, func(s *Script) bool { return s.Path == rel }) {
 		return
 	}
-	if len(p.Scripts) >= maxScripts || len(p.Calls) >= maxCalls {
-		p.Partial = true
-		return
-	}
-	raw, err := p.task.Folder.Bytes(rel)
-	if err != nil {
+	raw, ok := p.task.read(rel)
+	if !ok || len(p.Scripts) >= maxScripts {
 		p.Partial = true
 		return
 	}
@@ -136,6 +134,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 		Text:   episode.Plain(text),
 		file:   lazyFile{task: p.task, path: rel},
 	}
+	p.task.spent += callCost * len(s.Calls)
 	p.Scripts = append(p.Scripts, s)
 	p.Partial = p.Partial || s.Opaque
 	p.Calls = slices.Grow(p.Calls, len(s.Calls))
@@ -240,12 +239,8 @@ func (p *Program) addPython(sandboxPath string, origin Python) {
 	if target.Kind != taskfs.File || slices.ContainsFunc(p.Python, func(f *Python) bool { return f.Path == target.Path }) {
 		return
 	}
-	if len(p.Python) >= maxPython {
-		p.Partial = true
-		return
-	}
-	text, err := p.task.Folder.Bytes(target.Path)
-	if err != nil {
+	text, ok := p.task.read(target.Path)
+	if !ok || len(p.Python) >= maxPython {
 		p.Partial = true
 		return
 	}

@@ -31,11 +31,11 @@ type Script struct {
 	// function's body follows each call of it. A wrapper, such as sudo or
 	// timeout, is followed by the command that it runs.
 	Calls []Call
-	// Functions names the functions that the script defines.
+	// Functions names the functions that the script defines, sorted.
 	Functions []string
 	// Requires holds a use of each variable that the script never sets, and cannot do without.
 	Requires []Variable
-	// Sets names the variables that the script assigns, in any order.
+	// Sets names the variables that the script assigns, sorted.
 	Sets []string
 }
 

@@ -86,6 +86,7 @@ func walk(statements []*syntax.Stmt, path string) *Script {
 	for _, each := range w.defined {
 		script.Functions = append(script.Functions, each.name)
 	}
+	slices.Sort(script.Functions)
 	clear(w.calls)
 	*buffer = w.calls
 	callBuffers.Put(buffer)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
@@ -32,9 +31,6 @@ func mentions(program *code.Program, text string) bool {
 	return slices.ContainsFunc(program.Scripts, func(s *code.Script) bool { return strings.Contains(s.Text.Value, text) }) ||
 		slices.ContainsFunc(program.Python, func(p *code.Python) bool { return bytes.Contains(p.Text, []byte(text)) })
 }
-
-// maxPaths bounds the paths of one verifier that are judged, as each costs a search of the verifier.
-const maxPaths = 200
 
 var quotedPath = regexp.MustCompile(`["'](/[\w.-]+(?:/[\w.-]+)*)/?["']`)
 
@@ -113,89 +109,4 @@ func (c *checker) mayBeInImage(image *verifierImage, name string) bool {
 	}
 	origin, known := c.origin(image.build, image.layout, name)
 	return origin != "" || !known || c.mentions(image.build.Dockerfile, name)
-}
-
-// checkCredentials reports the credentials that a verifier requires and is not given.
-func (c *checker) checkCredentials(s step) {
-	verifier := &s.code.Verifier
-	judged := 0
-	check := func(name string, at func() source.Pos) {
-		if !isCredential(name) || judged >= maxJudged {
-			return
-		}
-		judged++
-		if !c.maySet(s, name) {
-			c.Add(finding.VerifierEnvUndeclared, at(), "the verifier requires %s, which nothing passes to it", name).
-				Fix(`add %s = "${%s}" under [verifier.env]`, name, name)
-		}
-	}
-	for _, file := range verifier.Scripts {
-		for _, variable := range file.Requires {
-			check(variable.Name, func() source.Pos { return file.At(variable.Pos) })
-		}
-	}
-	for _, file := range verifier.Python {
-		for _, variable := range file.Requires {
-			check(variable.Name, func() source.Pos { return file.At(variable.Pos) })
-		}
-	}
-}
-
-// isCredential looks at the last word of a name, as MAX_TOKENS and KEY_FILE are none.
-func isCredential(name string) bool {
-	switch name[strings.LastIndexByte(name, '_')+1:] {
-	case "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "CREDENTIALS":
-		return true
-	}
-	return false
-}
-
-// maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
-func (c *checker) maySet(s step, name string) bool {
-	sandbox := c.verifierSandbox(s)
-	_, inTable := episode.Lookup(s.Verifier.Env, name)
-	_, inSandbox := episode.Lookup(sandbox.Env, name)
-	if inTable || inSandbox || c.Episode.GroupUnknown || c.mentions(c.build(sandbox).Dockerfile, name) {
-		return true
-	}
-	if config := sandbox.Image.Config; config != nil {
-		if slices.ContainsFunc(config.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }) {
-			return true
-		}
-	}
-	verifier := &s.code.Verifier
-	if verifier.Partial || mentions(verifier, "dotenv") || isSetInPython(verifier, name) {
-		return true
-	}
-	for _, file := range verifier.Scripts {
-		isRequired := slices.ContainsFunc(file.Requires, func(v script.Variable) bool { return v.Name == name })
-		if slices.Contains(file.Sets, name) || !isRequired && strings.Contains(file.Text.Value, name) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(verifier.Calls, func(call code.Call) bool { return setsUnknownVariables(verifier, call) })
-}
-
-// isSetInPython reports whether a Python file names a variable without requiring it, as a conftest.py that sets it would.
-func isSetInPython(verifier *code.Program, name string) bool {
-	return slices.ContainsFunc(verifier.Python, func(file *code.Python) bool {
-		isRequired := slices.ContainsFunc(file.Requires, func(v python.Variable) bool { return v.Name == name })
-		return !isRequired && bytes.Contains(file.Text, []byte(name)) && setsEnvironment.Match(file.Text)
-	})
-}
-
-var setsEnvironment = regexp.MustCompile(`environ\[.*\] *=[^=]|environ\.(setdefault|update)|setenv|putenv`)
-
-// setsUnknownVariables reports whether a call may set variables that we cannot see.
-func setsUnknownVariables(program *code.Program, call code.Call) bool {
-	for file := range call.AbsFiles() {
-		if file.Use == script.Include && !isToolSetup(file) && program.Locate(file.Text).Path == "" {
-			return true
-		}
-	}
-	switch call.Name.Text {
-	case "eval", "export", "env", "declare":
-		return call.Kind == script.Dynamic || slices.ContainsFunc(call.Args, func(arg script.Word) bool { return strings.HasPrefix(arg.Text, script.Hole) })
-	}
-	return slices.ContainsFunc(call.Args, func(arg script.Word) bool { return arg.Text == "--env-file" })
 }
