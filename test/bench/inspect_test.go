@@ -16,13 +16,13 @@ import (
 	"github.com/gym-prepare/gym/internal/testregistry"
 )
 
-// manyFiles returns a layer of empty Python files below a folder, a hundred to a package.
-func manyFiles(s *testkit.Space, folder string, count int) []byte {
+// manyFiles returns a layer of empty Python files whose names start with stem, a hundred to a package.
+func manyFiles(s *testkit.Space, stem string, count int) []byte {
 	var layer bytes.Buffer
 	compressor := gzip.NewWriter(&layer)
 	archive := tar.NewWriter(compressor)
 	for n := range count {
-		name := fmt.Sprintf("%s/project%d/package%d/module_%d.py", folder, n/10_000, n/100, n)
+		name := fmt.Sprintf("srv/project%d/package%d/%s_%d.py", n/10_000, n/100, stem, n)
 		s.Must(archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644}))
 	}
 	s.Must(archive.Close())
@@ -83,18 +83,18 @@ func coldAndCached(b *testing.B, s *testkit.Space) {
 
 func BenchmarkInspectAMillionFiles(b *testing.B) {
 	s := testkit.New(b)
-	addInspectedTask(s, "t", manyFiles(s, "srv", 1_000_000))
+	addInspectedTask(s, "t", manyFiles(s, "module", 1_000_000))
 	coldAndCached(b, s)
 }
 
-// The two sizes should take the same memory.
+// Each image has an index of half a MiB, and the two datasets should take about the same memory.
 func BenchmarkInspectManyImages(b *testing.B) {
-	for _, images := range []int{100, 400} {
+	for _, images := range []int{150, 600} {
 		b.Run(fmt.Sprint(images), func(b *testing.B) {
 			s := testkit.New(b)
 			for n := range images {
 				id := fmt.Sprint("t", n)
-				addInspectedTask(s, id, manyFiles(s, id, 20_000))
+				addInspectedTask(s, id, manyFiles(s, id+strings.Repeat("x", 200), 2500))
 			}
 			coldAndCached(b, s)
 		})

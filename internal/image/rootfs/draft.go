@@ -52,9 +52,12 @@ func newDraft() *draft {
 	return d
 }
 
-// size is about how much memory the draft's content takes.
-func (d *draft) size() int {
-	return len(d.entries)*recordSize + len(d.names) + d.descriptionBytes + len(d.descriptions)*descriptionOverhead
+// size is about how large the index will be.
+func (d *draft) size() int { return len(d.entries)*recordSize + len(d.names) + d.descriptionBytes }
+
+// descriptionsSize is about how much memory the descriptions take.
+func (d *draft) descriptionsSize() int {
+	return d.descriptionBytes + len(d.descriptions)*descriptionOverhead
 }
 
 func (d *draft) name(id uint32) []byte { return d.names[d.entries[id-1].nameEnd:d.entries[id].nameEnd] }
@@ -98,7 +101,7 @@ func (d *draft) child(parent uint32, name string) (id uint32, found bool) {
 
 // put adds an entry to a folder. Any entry of that name is dropped, with all that lies below it.
 func (d *draft) put(parent uint32, name string, entry Entry) uint32 {
-	if 2*len(d.entries) > len(d.slots) {
+	if len(d.entries) > len(d.slots)/4*3 {
 		d.grow()
 	}
 	slot := d.slot(parent, []byte(name))

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"archive/tar"
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
@@ -137,6 +138,23 @@ func TestContentThatIsNotTheLayerGetsNoVerdict(t *testing.T) {
 	broken := io.MultiReader(bytes.NewReader(good[:100]), iotest.ErrReader(io.ErrClosedPipe))
 	if _, err := readLayer(t.Context(), broken, digest.FromBytes(good)); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("a broken download: got %v", err)
+	}
+}
+
+func TestALayerOfLongLinksIsRefusedBeforeItsEnd(t *testing.T) {
+	stream, sink := io.Pipe()
+	defer stream.Close()
+	go func() {
+		archive := tar.NewWriter(sink)
+		for n := 0; ; n++ {
+			link := tr.Symlink(fmt.Sprint(n), fmt.Sprint(n, strings.Repeat("x", 4000)))
+			if archive.WriteHeader(&link.Header) != nil {
+				return
+			}
+		}
+	}()
+	if _, err := unpack(stream); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -5,12 +5,14 @@ import (
 	"fmt"
 )
 
-// The limits on an image. They hold for each of its layers too.
+// The limits on an image.
 const (
 	maxUnpacked = 200 << 30
 	maxEntries  = 5_000_000
 	// maxIndexBytes leaves room for maxEntries with names of the usual length.
 	maxIndexBytes = 256 << 20
+	// maxDescriptions holds for one layer. It leaves room for several hundred thousand distinct links.
+	maxDescriptions = 64 << 20
 	// maxLayers is far more than any engine mounts.
 	maxLayers = 1000
 	// maxDetours bounds the folders that are written through a lower layer's

@@ -54,8 +54,11 @@ func (u *unpacker) count(header *tar.Header) error {
 	u.used.unpacked += min(max(header.Size, 0), maxUnpacked+1)
 	u.used.entries = max(u.used.entries+1, int64(len(u.entries)))
 	u.used.indexBytes = int64(u.size())
-	if u.steps > maxSteps {
+	switch {
+	case u.steps > maxSteps:
 		return tooLarge("its paths lead through too many folders")
+	case u.descriptionsSize() > maxDescriptions:
+		return tooLarge("a layer's link targets and other details take more than %d MiB", maxDescriptions>>20)
 	}
 	return u.used.check()
 }
