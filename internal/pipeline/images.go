@@ -154,6 +154,7 @@ func (p *Pipeline) build(ctx context.Context) error {
 		Platform: p.Deployment.ImagePlatform(),
 		Env:      p.options.Config.Env,
 		Builder:  p.options.Builds.Builder,
+		Registry: p.Client,
 		Jobs:     p.options.Builds.Jobs,
 		LogDir:   p.options.Builds.LogDir,
 		Log:      p.options.Log,

@@ -4,12 +4,16 @@ package real_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 func TestBuildah(t *testing.T) {
@@ -26,6 +30,7 @@ func testBuilder(t *testing.T, open func(*testing.T, *login) *site, unseen ...st
 	t.Run("records", func(t *testing.T) { testRecords(open(t, nil), unseen) })
 	t.Run("login", func(t *testing.T) { testLogin(open(t, &login{"builder", "open-sesame"}), unseen) })
 	t.Run("failures", func(t *testing.T) { testFailures(open(t, nil)) })
+	t.Run("blame", func(t *testing.T) { testBlame(open(t, nil)) })
 	t.Run("interrupt", func(t *testing.T) { testInterrupt(open(t, nil)) })
 }
 
@@ -77,8 +82,8 @@ func testRecords(s *site, unseen []string) {
 func testLogin(s *site, unseen []string) {
 	s.Task("small", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM scratch\nCOPY Dockerfile /\n"})
 	s.Config(fmt.Sprintf("sandbox: {opensandbox: {images: {auth: {%q: {username: %s, password: %s}}}}}\n", s.host+"/", s.login.user, s.login.password))
-	refused := s.gym(1, "dataset validate")
-	s.expectRules(refused, map[string]string{"small": "build-failed"})
+	refused := s.gym(3, "dataset validate")
+	s.expectRules(refused, map[string]string{"small": "build-needed"})
 	s.expectText(fault(refused, "small").Fix, "logged in", "images.auth")
 
 	// The one file serves buildah and podman, and the other buildx.
@@ -113,12 +118,63 @@ func testFailures(s *site) {
 	report := s.gym(1, "dataset validate", "--out", s.Out)
 	s.expectRules(report, map[string]string{"bad": "build-failed", "slow": "build-failed"})
 	bad := fault(report, "bad")
-	s.expectText(bad.Message, "line 5 | line 6 | line 7 | ")
+	s.expectText(bad.Detail, "line 5\nline 6\nline 7\n")
 	_, log, _ := strings.Cut(bad.Fix, s.Dir)
 	s.expectText(s.Read(log), "line 1\n")
 	s.expectText(fault(report, "slow").Message, "ran past its timeout of 4s")
 	eventually(s, "the slow RUN line has ended", func() bool { return !running() })
 	s.expectRecordsAsServed(1)
+}
+
+func testBlame(s *site) {
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "down", http.StatusServiceUnavailable)
+	}))
+	defer down.Close()
+	downHost := down.Listener.Addr().String()
+	s.Write("registries.conf", s.Read("registries.conf")+fmt.Sprintf("[[registry]]\nlocation = %q\ninsecure = true\n", downHost))
+	on := func(base string) testkit.Files {
+		return testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM " + base + "\nEXPOSE 1\n"}
+	}
+	s.Task("base-down", on(downHost+"/acme/base:1"))
+	s.Task("base-absent", on(s.host+"/acme/absent:1"))
+	s.shellTask("pretends", `RUN echo "Error: failed to push: 503 Service Unavailable" >&2; exit 125`)
+	report := s.gym(1, "dataset validate")
+	for id, want := range map[string]prepare.Status{"base-down": prepare.Unchecked, "base-absent": prepare.Skipped, "pretends": prepare.Skipped} {
+		if task := report.Task(id); task.Status != want {
+			s.Errorf("%s is %s, want %s: %+v", id, task.Status, want, task.Findings)
+		}
+	}
+}
+
+func TestBuildahOnAFullDisk(t *testing.T) {
+	s := newSite(t, "buildah", nil)
+	small := filepath.Join(s.temp, "small")
+	s.Must(os.Mkdir(small, 0o755))
+	s.output("mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", small)
+	defer s.output("umount", "--lazy", small)
+	s.Env["TMPDIR"] = small
+	s.shellTask("t", "RUN dd if=/dev/zero of=/large bs=1M count=32")
+	report := s.gym(3, "dataset validate")
+	s.expectText(fault(report, "t").Message, "disk is full")
+}
+
+// Debian's buildah has an alias that sends fedora to another registry. The proxy sees where it goes, and lets nothing out.
+func TestBuildahSendsShortNamesToDockerHub(t *testing.T) {
+	s := newSite(t, "buildah", nil)
+	var asked sync.Map
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(r.Host, true)
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	defer proxy.Close()
+	delete(s.Env, "CONTAINERS_REGISTRIES_CONF")
+	s.Env["HTTPS_PROXY"], s.Env["HTTP_PROXY"] = proxy.URL, proxy.URL
+	s.Task("t", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM fedora:40\nEXPOSE 1\n"})
+	report := s.gym(3, "dataset validate")
+	if _, hub := asked.Load("registry-1.docker.io:443"); !hub {
+		t.Errorf("Docker Hub was not asked: %+v", report.Task("t").Findings)
+	}
 }
 
 func testInterrupt(s *site) {

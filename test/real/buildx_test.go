@@ -50,7 +50,8 @@ func TestBuildxServiceContexts(t *testing.T) {
 	}
 	report := s.gym(1, "dataset validate")
 	s.expectRules(report, map[string]string{"broken": "build-failed"})
-	s.expectText(fault(report, "broken").Message, `service "lib"`, "no lib | ")
+	s.expectText(fault(report, "broken").Message, `service "lib"`)
+	s.expectText(fault(report, "broken").Detail, "no lib\n")
 	s.expectRecordsAsServed(4)
 	s.expectText(s.Read("my-dataset/compose-images.json"), "FROM_APP=1")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 )
@@ -23,20 +23,24 @@ type buildx struct {
 	command []string
 	// engine is the docker program, if there is one.
 	engine string
+	// registry is the run's client, and direct the same without its mirrors.
+	registry, direct *remote.Client
 }
 
 // probeTimeout allows for a Kubernetes builder that has to start its pods.
 const probeTimeout = 2 * time.Minute
 
-// findBuildx returns a builder that answers, or says why there is none. A
-// stopped engine would otherwise fail every build, and blame the tasks.
-func findBuildx(ctx context.Context, env environ.Env, builder string, push bool) (*buildx, string) {
+// findBuildx returns a builder that answers, or says why there is none.
+func (r *Runner) findBuildx(ctx context.Context) (found *buildx, whyNot string) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	works := func(argv ...string) bool { return argv[0] != "" && runGroup(ctx, env, "", nil, nil, argv) == nil }
-	b := &buildx{engine: env.LookPath(docker)}
-	switch plugin := env.LookPath("docker-buildx"); {
-	case works(b.engine, "buildx", "version"):
+	b := &buildx{engine: r.Env.LookPath(docker), registry: r.Registry, direct: r.Registry.Direct()}
+	engineRuns := func(args ...string) bool {
+		return b.engine != "" && runGroup(ctx, r.Env, "", nil, nil, append([]string{b.engine}, args...)) == nil
+	}
+	plugin := r.Env.LookPath("docker-buildx")
+	switch {
+	case engineRuns("buildx", "version"):
 		b.command = []string{b.engine, "buildx"}
 	case plugin != "":
 		b.command = []string{plugin}
@@ -45,29 +49,32 @@ func findBuildx(ctx context.Context, env environ.Env, builder string, push bool)
 	default:
 		return nil, "docker is not on PATH"
 	}
-	if !push && !works(b.engine, "version") {
+	if r.Settings.Repository == "" && !engineRuns("version") {
 		return nil, "no Docker engine answers, which an image needs that is not pushed"
 	}
 	subject := "the current buildx builder"
-	if builder != "" {
-		b.command, subject = append(b.command, "--builder="+builder), finding.Sprintf("the buildx builder %q", builder)
+	if r.Builder != "" {
+		b.command = append(b.command, "--builder="+r.Builder)
+		subject = finding.Sprintf("the buildx builder %q", r.Builder)
 	}
 	var said bytes.Buffer
-	err := runGroup(ctx, env, "", &said, &said, b.with("inspect", "--bootstrap"))
-	// A farm still builds while one of its nodes runs.
+	err := runGroup(ctx, r.Env, "", &said, &said, b.with("inspect", "--bootstrap"))
 	complaint := buildxError.FindStringSubmatch(said.String())
 	switch {
+	// A farm still builds while one of its nodes runs.
 	case err == nil && (complaint == nil || runningNode.Match(said.Bytes())):
 		return b, ""
 	case complaint == nil:
 		return nil, subject + " does not answer"
 	}
-	return nil, finding.Sprintf("%s does not answer (%s)", subject, newRedactor(env, nil).Replace(strings.TrimSpace(complaint[1])))
+	cause := newRedactor(r.Env, nil).Replace(strings.TrimSpace(complaint[1]))
+	return nil, finding.Sprintf("%s does not answer (%s)", subject, cause)
 }
 
 var (
 	buildxError = regexp.MustCompile(`(?im)^error:(.*)`)
 	runningNode = regexp.MustCompile(`(?m)^Status:\s+running`)
+	missingBase = regexp.MustCompile(`failed to resolve source metadata for (\S+): .*not found`)
 )
 
 func (b *buildx) with(args ...string) []string { return slices.Concat(b.command, args) }
@@ -75,7 +82,8 @@ func (b *buildx) with(args ...string) []string { return slices.Concat(b.command,
 func (*buildx) name() string { return docker }
 
 func (b *buildx) build(ctx context.Context, w *work) (remote.Image, error) {
-	metadataFile, output := filepath.Join(w.scratch, "metadata.json"), "--load"
+	metadataFile := filepath.Join(w.scratch, "metadata.json")
+	output := "--load"
 	if w.push {
 		output = "--push"
 	}
@@ -85,46 +93,63 @@ func (b *buildx) build(ctx context.Context, w *work) (remote.Image, error) {
 		command = append(command, "--build-context="+name+"=docker-image://"+w.contextImages[name])
 	}
 	// buildx would run git in the task's folder, under whatever .git/config the dataset ships.
-	w.env = maps.Clone(w.env)
-	w.env["BUILDX_GIT_INFO"], w.env["BUILDX_GIT_LABELS"] = "false", "false"
-	if err := w.runBuild(ctx, command...); err != nil {
+	w.env["BUILDX_GIT_INFO"] = "false"
+	w.env["BUILDX_GIT_LABELS"] = "false"
+	blamesTask := func(_ int, words closingWords) bool {
+		return buildxBlamesTask(words) && !b.doubtsMissingBase(ctx, words)
+	}
+	if err := w.runBuild(ctx, command, blamesTask); err != nil {
 		return remote.Image{}, err
 	}
-	if !w.push {
-		inspected, err := w.inspect(ctx, b.engine, "image", "inspect", w.Name)
-		if err != nil {
-			return remote.Image{}, err
-		}
-		return w.image(describeEngineImage(inspected))
+	if w.push {
+		return b.describePushed(ctx, w, metadataFile)
 	}
+	inspected, err := w.inspect(ctx, []string{b.engine, "image", "inspect", w.Name})
+	if err != nil {
+		return remote.Image{}, err
+	}
+	return w.image(describeEngineImage(inspected))
+}
+
+// doubtsMissingBase reports whether buildx calls a base image missing, and its registry does not tell us the same.
+// BuildKit takes any 404 for a missing image, even a proxy's page.
+func (b *buildx) doubtsMissingBase(ctx context.Context, words closingWords) bool {
+	match := missingBase.FindStringSubmatch(words.message)
+	if match == nil || failedProcess.MatchString(words.message) || strings.Contains(words.message, "no match for platform") {
+		return false
+	}
+	ref, err := remote.ParseReference(match[1])
+	if err != nil {
+		return false
+	}
+	_, _, err = b.registry.Digest(ctx, ref)
+	return err == nil || errors.Is(err, remote.ErrUnreachable)
+}
+
+// describePushed reads the image back from the registry, since buildx shows no image's whole config.
+func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile string) (remote.Image, error) {
 	var pushed struct {
 		Digest string `json:"containerimage.digest"`
 	}
 	metadata, _ := os.ReadFile(metadataFile)
 	_ = json.Unmarshal(metadata, &pushed) // pin refuses an empty digest
-	named, err := w.pin(remote.Image{}, pushed.Digest)
-	if err != nil {
-		return named, err
-	}
-	image, err := b.describePushed(ctx, w, named.Pinned)
-	image.Pinned = named.Pinned
-	return image, err
-}
-
-// describePushed reads the config back through buildx, which has the login that pushed it.
-func (b *buildx) describePushed(ctx context.Context, w *work, pinned string) (remote.Image, error) {
-	raw, err := w.inspect(ctx, b.with("imagetools", "inspect", "--raw", pinned)...)
+	pinned, ref, err := w.pin(pushed.Digest)
 	if err != nil {
 		return remote.Image{}, err
 	}
-	var manifest struct{ Config struct{ Digest string } }
-	_ = json.Unmarshal(raw, &manifest) // pin refuses an empty digest
-	blob, err := w.pin(remote.Image{}, manifest.Config.Digest)
+	w.log.tail = nil // the builder has done its part
+	contents, _, err := b.registry.Contents(ctx, ref, w.platform)
 	if err != nil {
-		return blob, err
+		// A mirror need not have what was only just pushed.
+		contents, _, err = b.direct.Contents(ctx, ref, w.platform)
 	}
-	if raw, err = w.inspect(ctx, b.with("imagetools", "inspect", "--raw", blob.Pinned)...); err != nil {
-		return remote.Image{}, err
+	switch {
+	case errors.Is(err, remote.ErrPlatform):
+		return remote.Image{}, taskFailure(fixPlatform, "%v", err)
+	case err != nil:
+		return remote.Image{}, outageFailure("let this machine read builds.repository, through images.auth or docker login; "+
+			"for plain HTTP pass --registry-mirror HOST=http://HOST", "what was pushed cannot be read back: %v", err)
 	}
-	return w.image(manifest.Config.Digest, raw)
+	contents.Image.Pinned = pinned
+	return contents.Image, nil
 }

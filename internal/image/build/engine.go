@@ -47,12 +47,19 @@ func (e engineTool) build(ctx context.Context, w *work) (remote.Image, error) {
 	if w.inline == "" {
 		request.DockerfilePath = w.dockerfile
 	}
-	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, w.timeout, errTimeout)
 	defer cancel()
+	w.log.startStep(ctx.Done())
 	id, config, err := e.engine.Build(ctx, request)
 	w.log.flush()
-	if err != nil {
-		return remote.Image{}, err
+	switch {
+	case err == nil:
+	case errors.Is(err, ErrEngineUnavailable):
+		return remote.Image{}, outageFailure("correct that, and run again", "%v", err)
+	case errors.Is(context.Cause(ctx), errTimeout):
+		return remote.Image{}, w.timeoutFailure()
+	default:
+		return remote.Image{}, taskFailure(fixTask, "%v", err)
 	}
 	image, err := w.image(id, config)
 	// The engine starts an image by its ID, with no pull.

@@ -2,7 +2,6 @@ package build
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,53 +9,15 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 const (
-	tailLines, tailWidth = 5, 240
+	// tailLines of the output are quoted in a finding, each cut to tailWidth bytes.
+	tailLines = 5
+	tailWidth = 240
 	// maxLine bounds what a builder that never ends a line can make us hold.
 	maxLine = 1 << 20
-	// minRedacted spares values such as "1", which would garble the log and hide nothing.
-	minRedacted = 4
 )
-
-var loginInURL = regexp.MustCompile(`://([^/@:]*:[^/]+)@`)
-
-// newRedactor replaces the hidden values, and the process's credentials, with their names.
-func newRedactor(env environ.Env, hidden []masked.Text) *strings.Replacer {
-	var pairs [][2]string
-	hide := func(name, value string) {
-		// The log is redacted a line at a time.
-		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= minRedacted {
-				pairs = append(pairs, [2]string{line, "${" + name + "}"})
-			}
-		}
-	}
-	for name, value := range env {
-		if masked.LooksSecret(name) {
-			hide(name, value)
-		} else if login := loginInURL.FindStringSubmatch(value); login != nil { // builders pass proxies on to RUN lines
-			hide(name, login[1])
-		}
-	}
-	for _, text := range hidden {
-		for name, value := range text.HiddenParts {
-			hide(name, value)
-			// Interpolation for a build cuts a value at each dollar, into parts that may be too short to hide.
-			hide(name, env[name])
-		}
-	}
-	slices.SortFunc(pairs, func(a, b [2]string) int { return cmp.Or(len(b[0])-len(a[0]), cmp.Compare(a[1], b[1])) })
-	var flat []string
-	for _, pair := range pairs {
-		flat = append(flat, pair[:]...)
-	}
-	return strings.NewReplacer(flat...)
-}
 
 // createLog replaces what is at path rather than write through it, as OUT may lie in the dataset and hold its links.
 func createLog(path string) (*os.File, error) {
@@ -67,56 +28,119 @@ func createLog(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o666)
 }
 
-// buildLog redacts a builder's output into a file, and keeps its last useful lines.
+// buildLog redacts a builder's output into a file, and keeps what is needed to explain a failure.
 type buildLog struct {
 	file   *os.File
 	redact *strings.Replacer
+	// store is a folder on the disk that the builder writes to, or empty if that is not on this machine.
+	store string
 
 	mutex   sync.Mutex
 	partial []byte
+	// stopped is closed once the builder is told to stop. What it says after that explains nothing.
+	stopped <-chan struct{}
+	// tail holds the last lines that are worth showing.
 	tail    []string
+	closing closingWords
+	// diskWasFull is set if the output spoke of a full disk, and the store was then indeed full.
+	diskWasFull bool
 }
 
 func (l *buildLog) Write(chunk []byte) (int, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	for line := range bytes.Lines(chunk) {
-		if l.partial = append(l.partial, line...); bytes.HasSuffix(line, []byte("\n")) || len(l.partial) > maxLine {
+		l.partial = append(l.partial, line...)
+		if bytes.HasSuffix(line, []byte("\n")) || len(l.partial) > maxLine {
 			l.flush()
 		}
 	}
 	return len(chunk), nil
 }
 
-var (
-	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
-	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
-	chatter    = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with )`)
-)
-
+// flush handles the line so far.
 func (l *buildLog) flush() {
 	if len(l.partial) == 0 {
 		return
 	}
-	line := l.redact.Replace(string(l.partial))
+	line := string(l.partial)
 	l.partial = l.partial[:0]
-	if l.file != nil {
-		_, _ = l.file.WriteString(line) // a lost log must not fail the build
+	l.noteClosing(strings.TrimRight(line, "\r\n"))
+	// A RUN line may print anything, so its words only make us look. The builder frees the space as it ends.
+	if !l.diskWasFull && l.store != "" && strings.Contains(line, "o space left on device") {
+		l.diskWasFull = isFull(l.store)
 	}
+	shown := l.redact.Replace(line)
+	if l.file != nil {
+		_, _ = l.file.WriteString(shown) // a lost log must not fail the build
+	}
+	l.addToTail(shown)
+}
+
+func (l *buildLog) noteClosing(line string) {
+	select {
+	case <-l.stopped:
+		return
+	default:
+	}
+	if strings.TrimSpace(line) == "" {
+		return
+	}
+	l.closing.lastLine = line
+	switch {
+	case strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "ERROR: "):
+		l.closing.message = line
+	case l.closing.message != "" && len(l.closing.message) < maxClosingMessage:
+		l.closing.message += "\n" + line
+	}
+}
+
+// maxClosingMessage allows for an error that quotes a server's page.
+const maxClosingMessage = 4 << 10
+
+var (
+	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
+	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
+	// chatter is what builders say about any build.
+	chatter = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED` +
+		`|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details` +
+		`|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with |retrying in )`)
+)
+
+func (l *buildLog) addToTail(line string) {
 	line = strings.TrimSpace(decoration.ReplaceAllString(line, ""))
 	if len(line) > tailWidth {
 		line = strings.ToValidUTF8(line[:tailWidth], "") + "..."
 	}
-	if line != "" && !chatter.MatchString(line) && !slices.Contains(l.tail, line) {
-		l.tail = append(l.tail[max(len(l.tail)-tailLines+1, 0):], line)
+	if line == "" || chatter.MatchString(line) || slices.Contains(l.tail, line) {
+		return
+	}
+	l.tail = append(l.tail, line)
+	if len(l.tail) > tailLines {
+		l.tail = l.tail[1:]
 	}
 }
 
-// startStep forgets the tail of the steps that succeeded.
-func (l *buildLog) startStep() { l.tail = nil }
+// startStep forgets what the steps that succeeded have said.
+func (l *buildLog) startStep(stopped <-chan struct{}) {
+	l.stopped = stopped
+	l.tail = nil
+	l.closing = closingWords{}
+	l.diskWasFull = false
+}
 
 func (l *buildLog) close() {
 	if l.file != nil {
 		_ = l.file.Close()
 	}
+}
+
+// isFull reports whether the disk that holds dir has next to no room or no inodes left.
+func isFull(dir string) bool {
+	const minBytes, minInodes = 64 << 20, 100
+	var disk syscall.Statfs_t
+	if syscall.Statfs(dir, &disk) != nil {
+		return false
+	}
+	return disk.Bavail*uint64(disk.Bsize) < minBytes || disk.Files > 0 && disk.Ffree < minInodes
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -21,8 +22,10 @@ const stopDelay = time.Second
 // runGroup runs argv in a process group of its own, none of which outlives it.
 func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr io.Writer, argv []string) error {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Env, command.Dir, command.Stdout, command.Stderr = env.List(), dir, stdout, stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Env = env.List()
+	command.Dir = dir
+	command.Stdout, command.Stderr = stdout, stderr
+	command.SysProcAttr = groupAttributes()
 	command.Cancel = func() error {
 		// podman gives a RUN line a session of its own, and leaves it running when it is told to stop.
 		strays := groupsBelow(command.Process.Pid)
@@ -33,6 +36,9 @@ func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr i
 		return err
 	}
 	command.WaitDelay = stopDelay
+	// Linux takes the end of the thread that started a process for its parent's death.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	err := command.Run()
 	if command.Process != nil {
 		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // usually there is none left
@@ -47,7 +53,8 @@ func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr i
 // It finds none without /proc, where RUN lines run in a virtual machine anyway.
 func groupsBelow(root int) (groups []int) {
 	entries, _ := os.ReadDir("/proc")
-	children, leads := map[int][]int{}, map[int]bool{}
+	children := map[int][]int{}
+	leadsGroup := map[int]bool{}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
@@ -58,12 +65,15 @@ func groupsBelow(root int) (groups []int) {
 		var parent, group int
 		// The fields follow the program's name, which may hold anything.
 		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group); err == nil {
-			children[parent], leads[pid] = append(children[parent], pid), group == pid
+			children[parent] = append(children[parent], pid)
+			leadsGroup[pid] = group == pid
 		}
 	}
 	for queue := children[root]; len(queue) > 0; queue = queue[1:] {
-		if queue = append(queue, children[queue[0]]...); leads[queue[0]] {
-			groups = append(groups, queue[0])
+		pid := queue[0]
+		queue = append(queue, children[pid]...)
+		if leadsGroup[pid] {
+			groups = append(groups, pid)
 		}
 	}
 	return groups

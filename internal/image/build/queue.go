@@ -247,14 +247,15 @@ func (c *Claim) explain(outcome *Outcome, b *Build, job *Job) {
 
 // SaveForced notes forced tasks on the builds that they reuse, as Gym's loader goes by that list.
 func (q *Queue) SaveForced(ctx context.Context, root string, waiting func(string)) error {
+	forced := map[string][]string{}
 	for _, job := range q.jobs {
 		isNew := func(id string) bool { return !slices.Contains(q.Record.Forced(id), job.Context) }
-		if job.Result == nil || !slices.ContainsFunc(job.Users.Forced, isNew) {
-			continue
-		}
-		if err := SaveForced(ctx, root, job.Context, job.Users.Forced, waiting); err != nil {
-			return err
+		if job.Result != nil && slices.ContainsFunc(job.Users.Forced, isNew) {
+			forced[job.Context] = job.Users.Forced
 		}
 	}
-	return nil
+	if len(forced) == 0 {
+		return nil
+	}
+	return saveForced(ctx, root, forced, waiting)
 }

@@ -1,11 +1,8 @@
 package build
 
 import (
-	"context"
 	"encoding/json"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/image/remote"
@@ -47,14 +44,16 @@ func ReadRecord(root string) (*Record, error) {
 
 // servicesOf reads an entry in any of the forms that Gym has written.
 func servicesOf(entry record.Object) map[string]recorded {
-	top, written := withFields(recorded{}, entry), entry.Child("services")
+	top := withFields(recorded{}, entry)
+	written := entry.Child("services")
 	if len(written) == 0 && top.Image != "" {
 		return map[string]recorded{compose.Main: top}
 	}
 	services := map[string]recorded{}
 	for name, raw := range written {
 		service := withFields(recorded{Pushed: top.Pushed, Tool: top.Tool}, written.Child(name))
-		if _ = json.Unmarshal(raw, &service.Image); service.Image != "" { // a service may be a bare string
+		_ = json.Unmarshal(raw, &service.Image) // a service may be a bare string
+		if service.Image != "" {
 			services[name] = service
 		}
 	}
@@ -98,71 +97,9 @@ func (r *Record) Find(key Key, images remote.Record, platform remote.Platform, r
 
 // Reusable returns the recorded image if Gym's prepare would reuse it, else nil.
 func (r *Record) Reusable(b *Build, images remote.Record, platform remote.Platform, repository string) *Result {
-	if result := r.Find(b.Key, images, platform, repository); result != nil && result.Image.InputsDigest == b.Inputs {
-		return result
+	result := r.Find(b.Key, images, platform, repository)
+	if result == nil || result.Image.InputsDigest != b.Inputs {
+		return nil
 	}
-	return nil
-}
-
-// Users names the tasks that share a build, and those of them that are forced to.
-type Users struct{ Tasks, Forced []string }
-
-// save records a finished build. Gym's order of locks and writes means that
-// built-images.json never names an image whose config is not recorded.
-func save(ctx context.Context, root string, key Key, tool string, result Result, users Users, waiting func(string)) error {
-	return updateEntry(ctx, root, key.Context, waiting, func(entry record.Object) error {
-		if err := remote.UpdateRecord(ctx, root, remote.Update{Replace: remote.Record{result.Image.Pinned: result.Image}, Waiting: waiting}); err != nil {
-			return err
-		}
-		services, written := servicesOf(entry), entry.Child("services")
-		services[key.Service] = recorded{result.Image.Pinned, result.Pushed, tool}
-		for name, service := range services {
-			fields := written.Child(name)
-			if err := fields.SetFields(service); err != nil {
-				return err
-			}
-			if err := written.Set(name, fields); err != nil {
-				return err
-			}
-		}
-		top, hasMain := services[compose.Main]
-		if !hasMain {
-			top = services[slices.Min(slices.Collect(maps.Keys(services)))]
-			top.Image = ""
-		}
-		if err := entry.SetFields(top, "image"); err != nil {
-			return err
-		}
-		if err := entry.Set("services", written); err != nil {
-			return err
-		}
-		return addUsers(entry, users)
-	})
-}
-
-// SaveForced notes tasks that run a reused build although they declare a docker_image.
-func SaveForced(ctx context.Context, root, digest string, ids []string, waiting func(string)) error {
-	return updateEntry(ctx, root, digest, waiting, func(entry record.Object) error { return addUsers(entry, Users{Forced: ids}) })
-}
-
-func addUsers(entry record.Object, users Users) error {
-	for key, added := range map[string][]string{"tasks": users.Tasks, "forced_tasks": users.Forced} {
-		if len(added) == 0 {
-			continue
-		}
-		if err := entry.Set(key, slices.Compact(slices.Sorted(slices.Values(append(idsOf(entry, key), added...))))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func updateEntry(ctx context.Context, root, digest string, waiting func(string), change func(record.Object) error) error {
-	return record.Update(ctx, filepath.Join(root, RecordFile), waiting, func(entries record.Object) (bool, error) {
-		entry := entries.Child(digest)
-		if err := change(entry); err != nil {
-			return false, err
-		}
-		return true, entries.Set(digest, entry)
-	})
+	return result
 }

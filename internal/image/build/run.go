@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,11 +20,10 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-// Runner runs builds in parallel, and records each as it finishes.
+// Runner runs builds in parallel, and records them as they finish.
 type Runner struct {
 	Root     string
 	Settings deployment.Builds
@@ -35,7 +33,9 @@ type Runner struct {
 	Builder string
 	// Engine, if set, takes the builds of a run that has no repository.
 	Engine Engine
-	Jobs   int
+	// Registry reads back what buildx has pushed.
+	Registry *remote.Client
+	Jobs     int
 	// LogDir gets a log for each build, unless it is empty.
 	LogDir string
 	// Hidden holds further values that no log may show.
@@ -43,6 +43,9 @@ type Runner struct {
 	Log      func(message string)
 	Progress func(done, total int)
 
+	slots    *semaphore.Weighted
+	recorder recorder
+	// probe looks for buildx once. buildxAbsent says why it found none.
 	probe        sync.Once
 	buildx       *buildx
 	buildxAbsent string
@@ -66,7 +69,8 @@ type Job struct {
 func (r *Runner) Run(ctx context.Context, jobs map[Key]*Job) error {
 	var pending []*Job
 	for _, job := range jobs {
-		if job.done = make(chan struct{}); job.Result == nil && job.Failure == nil {
+		job.done = make(chan struct{})
+		if job.Result == nil && job.Failure == nil {
 			pending = append(pending, job)
 		} else {
 			close(job.done)
@@ -78,31 +82,49 @@ func (r *Runner) Run(ctx context.Context, jobs map[Key]*Job) error {
 	slices.SortFunc(pending, func(a, b *Job) int {
 		return cmp.Or(cmp.Compare(a.Users.Tasks[0], b.Users.Tasks[0]), cmp.Compare(a.Name, b.Name))
 	})
+	r.slots = semaphore.NewWeighted(int64(r.Jobs))
+	r.recorder.write = func(ctx context.Context, builds []finished) error { return save(ctx, r.Root, builds, r.Log) }
 	group, ctx := errgroup.WithContext(ctx)
-	slots := semaphore.NewWeighted(int64(r.Jobs))
-	var finished atomic.Int64
+	var ended atomic.Int64
 	r.Progress(0, len(pending))
 	for _, job := range pending {
 		group.Go(func() error {
 			defer close(job.done)
-			defer func() { r.Progress(int(finished.Add(1)), len(pending)) }()
-			contexts := job.await(jobs)
-			if job.Failure != nil {
-				return nil
-			}
-			if err := slots.Acquire(ctx, 1); err != nil {
-				return err
-			}
-			defer slots.Release(1)
-			err := guard.Run(func() error { return r.run(ctx, job, contexts) })
+			err := guard.Run(func() error { return r.run(ctx, job, jobs) })
+			r.Progress(int(ended.Add(1)), len(pending))
 			if crash, ok := errors.AsType[*guard.Crash](err); ok {
-				job.Failure = Needed(job.Build, crash.Error(), "report this as a bug")
+				job.Failure = unavailable(job.Build, crash.Error(), "report this as a bug")
 				return nil
 			}
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+// run gives a job its Result or its Failure.
+func (r *Runner) run(ctx context.Context, job *Job, jobs map[Key]*Job) error {
+	contexts := job.await(jobs)
+	if job.Failure != nil {
+		return nil
+	}
+	builder, absent := r.findTool(ctx, job.Build)
+	if absent != nil {
+		job.Failure = absent
+		return ctx.Err()
+	}
+	result, err := r.build(ctx, job, builder, contexts)
+	if result == nil {
+		return err
+	}
+	if _, isEngine := builder.(engineTool); !isEngine {
+		built := finished{key: job.Key, tool: builder.name(), result: *result, users: job.Users}
+		if err := r.recorder.save(ctx, built); err != nil {
+			return err
+		}
+	}
+	job.Result = result
+	return nil
 }
 
 // await waits for the builds that the job draws on, and returns their images by context name.
@@ -114,7 +136,8 @@ func (j *Job) await(jobs map[Key]*Job) map[string]string {
 	images := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(j.contexts)) {
 		other := jobs[Key{j.Context, j.contexts[name]}]
-		if <-other.done; other.Result == nil {
+		<-other.done
+		if other.Result == nil {
 			j.BlockedBy = other.Key
 			j.Failure = Needed(j.Build, finding.Sprintf("it draws on %q, which was not built", other.Service), "build that first")
 			return nil
@@ -124,60 +147,54 @@ func (j *Job) await(jobs map[Key]*Job) map[string]string {
 	return images
 }
 
-// Needed returns the finding for an image that is not built, for the given reason.
-func Needed(b *Build, reason, fix string) *finding.Finding {
-	return finding.New(finding.BuildNeeded, b.Pos, "%s must be built, as %s, but %s", b.Subject(), b.Why, reason).For(b.Service).Fix("%s", fix)
-}
-
-func (r *Runner) run(ctx context.Context, job *Job, contexts map[string]string) error {
-	var tool tool
-	if tool, job.Failure = r.findTool(ctx, job.Build); tool == nil {
-		return ctx.Err()
+// build waits for a slot and runs the builder. If that gives no image, it sets the job's Failure.
+func (r *Runner) build(ctx context.Context, job *Job, builder tool, contexts map[string]string) (*Result, error) {
+	if err := r.slots.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	work, err := r.newWork(job.Build, contexts)
+	defer r.slots.Release(1)
+	w, err := r.newWork(job.Build, contexts)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer work.close()
-	r.Log(finding.Sprintf("building %s of %s with %s", job.Service, job.Users.Tasks[0], tool.name()))
-	image, err := tool.build(ctx, work)
+	defer w.close()
+	r.Log(finding.Sprintf("building %s of %s with %s", job.Service, job.Users.Tasks[0], builder.name()))
+	image, err := w.run(ctx, builder)
 	if err != nil {
-		job.Failure = work.failure(err)
-		return ctx.Err()
+		job.Failure = w.explain(err)
+		return nil, ctx.Err()
 	}
 	image.InputsDigest = job.Inputs
-	result := Result{image, work.push}
-	if _, local := tool.(engineTool); local {
-		job.Result = &result
-		return nil
+	return &Result{Image: image, Pushed: w.push}, nil
+}
+
+// run has the builder make the image, from the very files that were checked.
+func (w *work) run(ctx context.Context, builder tool) (remote.Image, error) {
+	stamp := w.stamp()
+	if !w.isAsChecked(ctx) {
+		return remote.Image{}, w.changed()
 	}
-	saving, cancel := record.WithGrace(ctx)
-	defer cancel()
-	if err := save(saving, r.Root, job.Key, tool.name(), result, job.Users, r.Log); err != nil {
-		return err
+	if err := w.makeScratch(); err != nil {
+		return remote.Image{}, err
 	}
-	job.Result = &result
-	return nil
+	image, err := builder.build(ctx, w)
+	if w.stamp() != stamp {
+		w.log.tail = nil // it says nothing about the change
+		return remote.Image{}, w.changed()
+	}
+	return image, err
 }
 
 func (r *Runner) newWork(b *Build, contexts map[string]string) (*work, error) {
-	w := &work{Build: b, platform: r.Platform, push: r.Settings.Repository != "", env: r.Env, contextImages: contexts}
+	w := &work{Build: b, platform: r.Platform, push: r.Settings.Repository != "", env: maps.Clone(r.Env), contextImages: contexts}
 	w.log.redact = newRedactor(r.Env, slices.Concat(b.hidden, r.Hidden))
+	if r.LogDir == "" {
+		return w, nil
+	}
+	w.logPath = filepath.Join(r.LogDir, fmt.Sprintf("%.250s.log", path.Base(b.Name)))
 	var err error
-	if r.LogDir != "" {
-		w.logPath = filepath.Join(r.LogDir, fmt.Sprintf("%.250s.log", path.Base(b.Name)))
-		w.log.file, err = createLog(w.logPath)
-	}
-	var temp string
-	if err == nil {
-		// Builders run in the scratch folder, where a relative path would mean another.
-		temp, err = filepath.Abs(cmp.Or(r.Env["TMPDIR"], os.TempDir()))
-	}
-	if err == nil {
-		w.scratch, err = os.MkdirTemp(temp, "gym-build-")
-	}
+	w.log.file, err = createLog(w.logPath)
 	if err != nil {
-		w.close()
 		return nil, fmt.Errorf("cannot start a build: %w", err)
 	}
 	return w, nil

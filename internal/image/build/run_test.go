@@ -40,7 +40,8 @@ func TestFailureCostsOnlyItsTasks(t *testing.T) {
 	for _, id := range []string{"bad", "bad-too"} {
 		f := only(t, report, id, "build-failed")
 		equal(t, "file", f.File, id+"/environment/Dockerfile")
-		contains(t, f.Message, "exit status 3: line 5 | line 6 | line 7 | red | last")
+		contains(t, f.Message, "exit status 3")
+		equal(t, "last lines", f.Detail, "line 5\nline 6\nline 7\nred\nlast")
 		contains(t, f.Fix, filepath.Join(s.Dir, logOf(s, id, "")))
 	}
 	contains(t, s.Read(logOf(s, "bad", "")), "line 1\n", "last")
@@ -145,7 +146,7 @@ func TestLogsAreRedacted(t *testing.T) {
 	report := s.Validate()
 	const want = "x-${FLAVOUR} ${PRICE} ${BARE} ${images.auth} http://${HTTPS_PROXY}@proxy.example\n${DEPLOY_KEY}\n${DEPLOY_KEY}\n${FLAVOUR}"
 	equal(t, "log", s.Read(logOf(s, "t", "-api")), want)
-	contains(t, only(t, report, "t", "build-failed").Message, "x-${FLAVOUR} ${PRICE}")
+	contains(t, only(t, report, "t", "build-failed").Detail, "x-${FLAVOUR} ${PRICE}")
 }
 
 func TestLogIsNotWrittenThroughALink(t *testing.T) {

@@ -1,7 +1,6 @@
 package build
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -25,30 +24,41 @@ type tool interface {
 
 // findTool picks a builder as Gym does, or says why there is none.
 func (r *Runner) findTool(ctx context.Context, b *Build) (tool, *finding.Finding) {
-	asked, local := r.Settings.Tool, r.Settings.Repository == ""
-	if r.Engine != nil && local && len(b.contexts) == 0 {
+	unpushed := r.Settings.Repository == ""
+	if r.Engine != nil && unpushed && len(b.contexts) == 0 {
 		return engineTool{r.Engine}, nil
 	}
-	if asked != "" && asked != docker && local {
-		return nil, Needed(b, asked+" can only push its images, and builds.repository is not set", "set builds.repository")
-	}
-	onlyDocker := asked == docker || local || r.Builder != "" || b.needsDocker()
+	asked := r.Settings.Tool
+	onlyDocker := asked == docker || unpushed || r.Builder != "" || b.needsDocker()
 	for _, name := range []string{buildah, podman} {
-		if program := r.Env.LookPath(name); program != "" && !onlyDocker && cmp.Or(asked, name) == name {
+		program := r.Env.LookPath(name)
+		if program != "" && !onlyDocker && (asked == "" || asked == name) {
 			return containers{name, program}, nil
 		}
 	}
-	if asked != "" && asked != docker {
-		return nil, Needed(b, asked+" is not on PATH", "install "+asked+", or change builds.tool")
+	switch {
+	case asked == "" || asked == docker:
+		return r.useBuildx(ctx, b, onlyDocker)
+	case unpushed:
+		return nil, unavailable(b, asked+" can only push its images, and builds.repository is not set", "set builds.repository")
+	case onlyDocker:
+		return nil, unavailable(b, "--builder names a buildx builder, and builds.tool is "+asked, "drop one of the two")
 	}
-	r.probe.Do(func() { r.buildx, r.buildxAbsent = findBuildx(ctx, r.Env, r.Builder, !local) })
+	return nil, unavailable(b, asked+" is not on PATH", "install "+asked+", or change builds.tool")
+}
+
+func (r *Runner) useBuildx(ctx context.Context, b *Build, onlyDocker bool) (tool, *finding.Finding) {
+	r.probe.Do(func() { r.buildx, r.buildxAbsent = r.findBuildx(ctx) })
 	switch {
 	case r.buildx != nil:
 		return r.buildx, nil
 	case r.Builder != "":
-		return nil, Needed(b, r.buildxAbsent, "check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to")
+		return nil, unavailable(b, r.buildxAbsent,
+			"check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to")
 	case onlyDocker:
-		return nil, Needed(b, "only docker can do that here, and "+r.buildxAbsent, "make docker buildx work here, or use buildah or podman with builds.repository")
+		return nil, unavailable(b, "only docker can do that here, and "+r.buildxAbsent,
+			"make docker buildx work here, or use buildah or podman with builds.repository")
 	}
-	return nil, Needed(b, "neither buildah nor podman is on PATH, and "+r.buildxAbsent, "install one of the three, or validate on a machine that has one")
+	return nil, unavailable(b, "neither buildah nor podman is on PATH, and "+r.buildxAbsent,
+		"install one of the three, or validate on a machine that has one")
 }

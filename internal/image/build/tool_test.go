@@ -6,7 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testregistry"
 )
 
 // fakeEngine answers as podman, docker and docker-buildx do, and adds each call to calls.txt, with bars between its arguments.
@@ -16,19 +19,17 @@ const fakeEngine = `#!/bin/sh
 [ "$1" = "$FAIL" ] && exit 1
 [ "$1" = buildx ] && shift
 while [ "${1#--}" != "$1" ]; do shift; done
-one=sha256:$(printf %064d 1) two=sha256:$(printf %064d 2)
+one=sha256:$(printf %064d 1)
 for word; do
 	case $word in
-	--metadata-file=*) printf '{"containerimage.digest": "%s"}' "$two" >"${word#*=}" ;;
-	--digestfile=*) echo "$two" >"${word#*=}" ;;
-	--file=*) while read -r line; do [ "$line" = "RUN false" ] && exit 1; echo "$line"; done <"${word#*=}" ;;
+	--metadata-file=*) printf '{"containerimage.digest": "%s"}' "$PUSHED" >"${word#*=}" ;;
+	--digestfile=*) echo "$PUSHED" >"${word#*=}" ;;
+	--file=*) while read -r line; do [ "$line" = "RUN false" ] && echo "ERROR: $FAILED_RUN" && exit 1; echo "$line"; done <"${word#*=}" ;;
 	esac
 done
 case $1:$word in
 inspect:*) printf "$NODES" ;;
 image:*) echo '[{"Id": "'$one'", "Os": "linux", "Architecture": "'${ARCH:-amd64}'", "Config": {"Cmd": ["built"]}, "Healthcheck": {"Test": ["CMD", "ok"]}}]' ;;
-imagetools:*@$two) echo '{"config": {"digest": "'$one'"}}' ;;
-imagetools:*@$one) echo '{"os": "linux", "architecture": "amd64", "config": {"Cmd": ["built"]}}' ;;
 esac
 `
 
@@ -45,7 +46,28 @@ func withEngines(t *testing.T, names ...string) *testkit.Space {
 		s.Must(os.Remove(filepath.Join(s.Dir, "bin/buildah")))
 	}
 	s.Env["PATH"] = filepath.Join(s.Dir, "bin")
+	s.Env["PUSHED"] = pushedDigest
+	s.Env["FAILED_RUN"] = `failed to solve: process "/bin/sh -c false" did not complete successfully: exit code: 1`
 	return s
+}
+
+// serveBuilt has the registry hold the images of a task, by the endings of their names, as if buildx had pushed them.
+func serveBuilt(s *testkit.Space, registry *testregistry.Registry, id string, endings ...string) {
+	image := testregistry.Image{Config: v1.Config{Cmd: []string{"built"}, OnBuild: []string{"RUN later"}}}
+	for _, ending := range endings {
+		s.Env["PUSHED"] = registry.Push("built/hb__"+contextOf(s, id+"/environment")+ending+":latest", image)
+	}
+}
+
+func TestBuildxImageIsReadFromItsRegistryIfTheMirrorLacksIt(t *testing.T) {
+	s := withEngines(t, "docker")
+	target := testkit.StartRegistry(t)
+	s.Config("builds: {repository: '" + target.Host() + "/built'}")
+	s.Task("t", testkit.Built())
+	contains(t, only(t, s.Validate(), "t", "build-needed").Message, "cannot be read back")
+	serveBuilt(s, target, "t", "")
+	ready(s)
+	equal(t, "triggers", imageOf(s, "").Config.OnBuild, []string{"RUN later"})
 }
 
 // calls returns the calls of the fake engines that hold part.
@@ -86,16 +108,23 @@ func TestChoiceOfBuilder(t *testing.T) {
 			s.Env["FAIL"], s.Env["NODES"] = c.fail, c.nodes
 			s.Task("t", testkit.Built())
 			if c.needed != "" {
-				contains(t, only(t, s.Validate(strings.Fields(c.flags)...), "t", "build-needed").Message, c.needed)
+				f := only(t, s.Validate(strings.Fields(c.flags)...), "t", "build-needed")
+				contains(t, f.Message, c.needed)
+				equal(t, "is an outage", f.Cause == "outage", name != "builds off")
 				return
+			}
+			readBack := c.tool == "docker" && c.flags != local
+			if readBack {
+				serveBuilt(s, s.Registry, "t", "")
 			}
 			ready(s, strings.Fields(c.flags)...)
 			contains(t, s.Read(builtFile), `"tool": "`+c.tool+`"`)
 			image, name := imageOf(s, ""), "hb__"+contextOf(s, "t/environment")
 			if c.flags != local {
-				name = repository + "/" + name + "@" + pushedDigest
+				name = repository + "/" + name + "@" + s.Env["PUSHED"]
 			}
-			equal(t, "image", []string{image.Pinned, image.ConfigDigest, image.Config.Cmd[0]}, []string{name, configDigest, "built"})
+			equal(t, "image", []string{image.Pinned, image.Config.Cmd[0]}, []string{name, "built"})
+			equal(t, "config digest is the builder's", image.ConfigDigest == configDigest, !readBack)
 			ready(s, append(strings.Fields(c.flags), "--no-build")...)
 		})
 	}
@@ -108,7 +137,7 @@ func TestPodman(t *testing.T) {
 	contains(t, only(t, s.Validate(), "t", "build-failed").Message, "linux/arm64, not linux/amd64")
 	equal(t, "pushes", len(calls(s, "|push|")), 0)
 	s.Env["ARCH"], s.Env["FAIL"] = "", "push"
-	contains(t, only(t, s.Validate(), "t", "build-failed").Fix, "logged in")
+	contains(t, only(t, s.Validate(), "t", "build-needed").Fix, "logged in")
 	delete(s.Env, "FAIL")
 	ready(s)
 	equal(t, "health check", decode(s, string(imageOf(s, "").Config.Healthcheck["Test"])), any([]any{"CMD", "ok"}))
@@ -152,14 +181,15 @@ func chain(libLine string) testkit.Files {
 func TestServiceContexts(t *testing.T) {
 	s := withEngines(t, "buildah", "docker")
 	s.Task("t", chain(""))
+	serveBuilt(s, s.Registry, "t", "", "-lib", "-app")
 	ready(s, "--builder=farm", "--build-jobs=1")
 	name, builds := repository+"/hb__"+contextOf(s, "t/environment"), calls(s, "docker|buildx|--builder=farm|build|")
 	if len(builds) != 3 {
 		t.Fatal(builds)
 	}
 	contains(t, builds[0], "|--push|", "|--tag="+name+"|")
-	contains(t, builds[1], "|--build-context=root=docker-image://"+name+"@"+pushedDigest+"|", "|--tag="+name+"-lib|")
-	contains(t, builds[2], "|--build-context=base=docker-image://"+name+"-lib@"+pushedDigest+"|", "|--tag="+name+"-app|")
+	contains(t, builds[1], "|--build-context=root=docker-image://"+name+"@"+s.Env["PUSHED"]+"|", "|--tag="+name+"-lib|")
+	contains(t, builds[2], "|--build-context=base=docker-image://"+name+"-lib@"+s.Env["PUSHED"]+"|", "|--tag="+name+"-app|")
 	equal(t, "inputs digest", imageOf(s, "-app").InputsDigest, inputsOf(s, "t/environment", map[string]string{
 		"build": `{"additional_contexts":{"base":"service:lib"},"dockerfile_inline":"FROM base\n"}`, "build_context": ".", "dockerfile": "Dockerfile",
 		"dep:lib": imageOf(s, "-lib").InputsDigest,
@@ -169,6 +199,7 @@ func TestServiceContexts(t *testing.T) {
 func TestServiceContextsThatCannotBeBuilt(t *testing.T) {
 	s := withEngines(t, "docker")
 	s.Task("failed", chain("RUN false"))
+	serveBuilt(s, s.Registry, "failed", "")
 	s.Task("circle", sidecar("additional_contexts: {me: 'service:api'}"))
 	s.Task("unknown", sidecar("additional_contexts: {db: 'service:db'}"))
 	s.Task("pulled", sidecar("additional_contexts: {base: 'service:main'}"))

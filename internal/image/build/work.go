@@ -2,17 +2,18 @@ package build
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 )
 
@@ -22,15 +23,28 @@ const minPushTimeout = 30 * time.Minute
 // work is one build in progress.
 type work struct {
 	*Build
-	platform      remote.Platform
-	push          bool
-	env           environ.Env
+	platform remote.Platform
+	push     bool
+	env      environ.Env
+	// contextImages maps each additional context to its image.
 	contextImages map[string]string
-	scratch       string
-	logPath       string
-	log           buildLog
-	// pushing is set once a separate push has begun.
-	pushing bool
+	// scratch is the folder that builders run in, and that holds the files which we make for them.
+	scratch string
+	logPath string
+	log     buildLog
+}
+
+func (w *work) makeScratch() error {
+	// Builders run in the scratch folder, where a relative path would mean another.
+	temp, err := filepath.Abs(cmp.Or(w.env["TMPDIR"], os.TempDir()))
+	if err != nil {
+		return err
+	}
+	w.scratch, err = os.MkdirTemp(temp, "gym-build-")
+	if err != nil {
+		return outageFailure(fixDisk, "no folder can be made in $TMPDIR: %v", withoutPath(err))
+	}
+	return nil
 }
 
 func (w *work) close() {
@@ -48,6 +62,9 @@ func (w *work) file(name, content string) (string, error) {
 // to its flag, and the context is absolute, so a task's text cannot become a flag.
 func (w *work) options() ([]string, error) {
 	file, err := w.dockerfilePath()
+	if err != nil {
+		return nil, err
+	}
 	options := []string{"--platform=" + w.platform.String()}
 	for _, arg := range w.args {
 		options = append(options, "--build-arg="+arg)
@@ -55,7 +72,7 @@ func (w *work) options() ([]string, error) {
 	if w.target != "" {
 		options = append(options, "--target="+w.target)
 	}
-	return append(options, "--tag="+w.Name, "--file="+file, w.contextDir), err
+	return append(options, "--tag="+w.Name, "--file="+file, w.contextDir), nil
 }
 
 // dockerfilePath returns the Dockerfile, or a copy if a builder would read more into its name: buildah
@@ -86,42 +103,70 @@ func (w *work) copy(path, name string) (string, error) {
 
 var errTimeout = errors.New("timeout")
 
-// step runs a program with its output in the log, or on stdout if that is not nil.
-func (w *work) step(ctx context.Context, what string, timeout time.Duration, stdout io.Writer, argv ...string) error {
+// step runs a program with its output in the log, or on stdout if that is not nil. It returns errTimeout if that ends it.
+func (w *work) step(ctx context.Context, timeout time.Duration, stdout io.Writer, argv []string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
-	w.log.startStep()
+	w.log.startStep(ctx.Done())
 	if stdout == nil {
 		stdout = &w.log
 	}
 	err := runGroup(ctx, w.env, w.scratch, stdout, &w.log, argv)
 	w.log.flush()
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(context.Cause(ctx), errTimeout):
-		return fmt.Errorf("%s ran past its %w of %s", what, errTimeout, timeout)
+	if err != nil && errors.Is(context.Cause(ctx), errTimeout) {
+		return errTimeout
 	}
-	return fmt.Errorf("%s ended with %w", what, err)
+	return err
 }
 
-func (w *work) runBuild(ctx context.Context, argv ...string) error {
+// runBuild runs a builder's command with the shared options. blamesTask judges a builder that exits with an error.
+func (w *work) runBuild(ctx context.Context, command []string, blamesTask func(status int, words closingWords) bool) error {
 	options, err := w.options()
 	if err != nil {
 		return err
 	}
-	return w.step(ctx, "the build", w.timeout, nil, append(argv, options...)...)
+	err = w.step(ctx, w.timeout, nil, append(command, options...))
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil:
+		return nil
+	case w.log.diskWasFull:
+		return outageFailure(fixDisk, "the builder's disk is full")
+	case errors.Is(err, errTimeout):
+		return w.timeoutFailure()
+	case errors.Is(err, syscall.E2BIG) || errors.Is(err, syscall.EINVAL):
+		return taskFailure("shorten its arguments, and keep NUL out of them", "no builder can be given its arguments")
+	case !exited || !exit.Exited():
+		return outageFailure(fixBuilder, "the builder ended with %v", withoutPath(err))
+	case blamesTask(exit.ExitCode(), w.log.closing):
+		return taskFailure(fixTask, "the build ended with %v", err)
+	case strings.Contains(w.log.closing.message, "failed to push "): // buildx pushes as part of its build
+		return outageFailure(fixPush, "the push failed")
+	}
+	return outageFailure(fixBuilder, "the builder, its disk or a registry failed")
 }
 
-func (w *work) runPush(ctx context.Context, argv ...string) error {
-	w.pushing = true
-	return w.step(ctx, "the push", max(w.timeout, minPushTimeout), nil, argv...)
+func (w *work) timeoutFailure() *failure {
+	if transfer.MatchString(w.log.closing.lastLine) {
+		return outageFailure("check the registry and run again, or raise build_timeout_sec in task.toml",
+			"the builder was still pulling or pushing at its timeout of %s", w.timeout)
+	}
+	return taskFailure("raise build_timeout_sec in task.toml, or shorten the build", "the build ran past its timeout of %s", w.timeout)
 }
 
-func (w *work) inspect(ctx context.Context, argv ...string) ([]byte, error) {
+func (w *work) runPush(ctx context.Context, argv []string) error {
+	if err := w.step(ctx, max(w.timeout, minPushTimeout), nil, argv); err != nil {
+		return outageFailure(fixPush, "the push ended with %v", err)
+	}
+	return nil
+}
+
+func (w *work) inspect(ctx context.Context, argv []string) ([]byte, error) {
 	var out bytes.Buffer
-	err := w.step(ctx, "inspecting it", minPushTimeout, &out, argv...)
-	return out.Bytes(), err
+	if err := w.step(ctx, minPushTimeout, &out, argv); err != nil {
+		return nil, outageFailure(fixBuilder, "inspecting it ended with %v", err)
+	}
+	return out.Bytes(), nil
 }
 
 // image makes the record of a built image, and refuses one for another platform.
@@ -129,39 +174,21 @@ func (w *work) image(id string, config []byte) (remote.Image, error) {
 	image, err := remote.NewImage(w.Name, "sha256:"+strings.TrimPrefix(id, "sha256:"), config)
 	switch {
 	case err != nil || id == "":
-		return image, errors.New("the builder did not describe the image")
+		return image, outageFailure(fixBuilder, "the builder did not describe the image")
 	case !image.Current(w.platform):
-		return image, fmt.Errorf("the result is for %s/%s, not %s", image.OS, image.Architecture, w.platform)
+		return image, taskFailure(fixPlatform, "the result is for %s/%s, not %s", image.OS, image.Architecture, w.platform)
 	}
 	return image, nil
 }
 
-// pin names a pushed image by its digest.
-func (w *work) pin(image remote.Image, digest string) (remote.Image, error) {
-	image.Pinned = w.Name + "@" + strings.TrimSpace(digest)
-	if _, err := remote.ParseReference(image.Pinned); err != nil {
-		return image, errors.New("the builder did not say what it pushed")
-	}
-	return image, nil
-}
+const fixPlatform = "build on an image for the sandboxes' platform, and give FROM no other --platform"
 
-func (w *work) failure(err error) *finding.Finding {
-	if errors.Is(err, ErrEngineUnavailable) {
-		return Needed(w.Build, err.Error(), "check the engine, and run again")
+// pin names the pushed image by its digest.
+func (w *work) pin(digest string) (pinned string, ref remote.Reference, err error) {
+	pinned = w.Name + "@" + strings.TrimSpace(digest)
+	ref, err = remote.ParseReference(pinned)
+	if err != nil {
+		return "", ref, outageFailure(fixBuilder, "the builder did not say what it pushed")
 	}
-	message := finding.Sprintf("%s could not be built: %v", w.Subject(), err)
-	if len(w.log.tail) > 0 {
-		message += ": " + finding.Printable(strings.Join(w.log.tail, " | "))
-	}
-	fix := "correct what the builder reports"
-	// buildx pushes as part of its build.
-	if w.pushing || strings.Contains(strings.Join(w.log.tail, "\n"), "failed to push ") {
-		fix = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
-	} else if errors.Is(err, errTimeout) {
-		fix = "raise build_timeout_sec in task.toml, or shorten the build"
-	}
-	if w.logPath != "" {
-		fix += "; the whole log is " + w.logPath
-	}
-	return finding.New(finding.BuildFailed, w.Pos, "%s", finding.Whole(message)).For(w.Service).Fix("%s", finding.Whole(fix))
+	return pinned, ref, nil
 }

@@ -1,0 +1,105 @@
+package build_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// failAt makes the fake buildah run a script before the commands that match a pattern.
+func failAt(s *testkit.Space, pattern, script string) {
+	s.Program("buildah", strings.Replace(s.Read("bin/buildah"), "case $1 in\n", "case $1 in\n"+pattern+") "+script+" ;;\n", 1))
+}
+
+func TestAnOutageLeavesNoTaskOut(t *testing.T) {
+	const down = `echo "Error: creating build container: received unexpected HTTP status: 503 Service Unavailable" >&2; exit 125`
+	for name, c := range map[string]struct {
+		arrange func(*testkit.Space)
+		says    string
+	}{
+		"a base's registry":  {func(s *testkit.Space) { failAt(s, "bud", down) }, "503"},
+		"the push":           {func(s *testkit.Space) { failAt(s, "push", down) }, "the push ended"},
+		"a killed builder":   {func(s *testkit.Space) { failAt(s, "bud", "kill -9 $$") }, "signal: killed"},
+		"a broken builder":   {func(s *testkit.Space) { failAt(s, "*", "echo cannot unshare; exit 1") }, "cannot unshare"},
+		"no description":     {func(s *testkit.Space) { failAt(s, "inspect", "true") }, "did not describe"},
+		"no temporary space": {func(s *testkit.Space) { s.Env["TMPDIR"] = filepath.Join(s.Dir, "absent") }, "$TMPDIR"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			s.Task("good", nil)
+			s.Task("t", testkit.Built())
+			c.arrange(s)
+			f := only(t, s.Validate(), "t", "build-needed")
+			contains(t, f.Message+f.Detail, c.says)
+			equal(t, "exit status", s.Report("eval run", "--skip-unloadable").Status, 3)
+		})
+	}
+}
+
+func TestWhatARunLineSaysIsNoOutage(t *testing.T) {
+	s := newSpace(t)
+	s.Task("t", testkit.Built(`RUN echo "Error: failed to push: 503 Service Unavailable: no space left on device" >&2; exit 1`))
+	only(t, s.Validate(), "t", "build-failed")
+}
+
+func TestTimeoutDuringAPullIsAnOutage(t *testing.T) {
+	s := newSpace(t)
+	pipe(s, "never")
+	failAt(s, "bud", `echo "Trying to pull r/a:1..."; read -r nothing <"$HOME/never"`)
+	files := testkit.Built()
+	files["task.toml"] = "[environment]\nbuild_timeout_sec = 3\n"
+	s.Task("t", files)
+	contains(t, only(t, s.Validate(), "t", "build-needed").Message, "still pulling or pushing")
+}
+
+func TestBuildxIsBelievedAboutAMissingBaseOnlyIfTheRegistryAgrees(t *testing.T) {
+	for base, rule := range map[string]string{"acme/absent:1": "build-failed", "acme/api:1": "build-needed"} {
+		t.Run(base, func(t *testing.T) {
+			s := withEngines(t, "docker")
+			s.Env["FAILED_RUN"] = "failed to solve: failed to resolve source metadata for " + base + ": " + base + ": not found"
+			s.Task("t", testkit.Built("RUN false"))
+			only(t, s.Validate(), "t", rule)
+		})
+	}
+}
+
+func TestAFolderThatChangesIsNotRecorded(t *testing.T) {
+	const file = `"$HOME/my-dataset/t/environment/f"`
+	for name, line := range map[string]string{
+		"an edit":            "RUN echo new >" + file,
+		"an edit and undone": "RUN echo new >" + file + "; echo old >" + file,
+		"a new file":         "RUN echo >" + file + "2",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			files := testkit.Built(line)
+			files["environment/f"] = "old\n"
+			earlier := time.Now().Add(-time.Hour)
+			s.Must(os.Chtimes(s.Task("t", files)+"/environment/f", earlier, earlier))
+			contains(t, only(t, s.Validate(), "t", "build-needed").Message, "changed after it was checked")
+			if _, err := os.Stat(filepath.Join(s.Dir, builtFile)); err == nil {
+				t.Error("the build was recorded")
+			}
+		})
+	}
+}
+
+func TestAFolderThatChangedBeforeItsTurnIsNotBuilt(t *testing.T) {
+	s := newSpace(t)
+	s.Task("t", testkit.Built())
+	options := s.Options()
+	options.Progress = func(stage string, done, _ int) {
+		if stage == "builds" && done == 0 {
+			s.Write("my-dataset/t/environment/late", "")
+		}
+	}
+	report, err := prepare.Run(t.Context(), options)
+	s.Must(err)
+	equal(t, "status", report.Tasks[0].Status, prepare.Unchecked)
+	equal(t, "builds", len(s.Builds()), 0)
+}
