@@ -3,11 +3,13 @@
 package skipped
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
-	"strings"
+	"slices"
 
 	"github.com/gym-prepare/gym/internal/record"
 )
@@ -45,10 +47,20 @@ var member = regexp.MustCompile(`("(?:[^"\\]|\\.)*")\s*:\s*("(?:[^"\\]|\\.)*"|nu
 
 // Write replaces the file at path atomically, in NeMo Gym's encoding with the ids sorted.
 func Write(path string, reasons Reasons) error {
-	members := make([]string, 0, len(reasons))
-	for id, reason := range reasons {
-		quoted, _ := json.Marshal(reason) // a string always encodes
-		members = append(members, quoteID(id)+":"+string(quoted))
+	if len(reasons) == 0 {
+		return record.WriteJSON(path, Reasons{})
 	}
-	return record.WriteJSON(path, json.RawMessage("{"+strings.Join(members, ",")+"}"))
+	return record.WriteFile(path, func(file *os.File) error {
+		out := bufio.NewWriter(file)
+		separator := "{"
+		for _, id := range slices.Sorted(maps.Keys(reasons)) {
+			// A string always encodes, and a write's error stays with the buffer until it is flushed.
+			key, _ := record.Compact(json.RawMessage(quoteID(id)))
+			reason, _ := record.Compact(reasons[id])
+			_, _ = fmt.Fprintf(out, "%s\n  %s: %s", separator, key, reason)
+			separator = ","
+		}
+		_, _ = out.WriteString("\n}\n")
+		return out.Flush()
+	})
 }

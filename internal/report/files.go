@@ -1,13 +1,14 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 
@@ -107,12 +108,11 @@ func ReadBaseline(path string) (*prepare.Report, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the baseline %s %w", path, source.Cause(err))
 	}
-	file, err := source.Decode(path, raw)
-	if err != nil {
-		return nil, fmt.Errorf("the baseline %s %w; use the %s that --out writes", path, err, JSONFile)
+	if !utf8.Valid(raw) {
+		return nil, fmt.Errorf("the baseline %s %w; use the %s that --out writes", path, source.ErrNotText, JSONFile)
 	}
 	var baseline prepare.Report
-	err = json.Unmarshal([]byte(strings.TrimPrefix(file.Text, source.BOM)), &baseline)
+	err = json.Unmarshal(bytes.TrimPrefix(raw, []byte(source.BOM)), &baseline)
 	switch {
 	case baseline.Format > prepare.Format:
 		return nil, fmt.Errorf("the baseline %s has format %d, and this version reads up to %d; upgrade, or make a new baseline",

@@ -62,44 +62,41 @@ func printableJSON(encoded []byte) []byte {
 	return append(out, encoded[copied:]...)
 }
 
-// renderJSON writes the report a task at a time, since encoding a large one at once takes more memory than the run.
 func renderJSON(out *bufio.Writer, v View) error {
-	const tasksOpen = "\n  \"tasks\": ["
-	var frame bytes.Buffer
-	withoutTasks := *v.Report
-	withoutTasks.Tasks = []prepare.Task{}
-	if err := WriteJSON(&frame, withoutTasks); err != nil {
-		return err
-	}
-	before, after, _ := bytes.Cut(frame.Bytes(), []byte(tasksOpen))
-
-	// A write's error stays with the buffer until it is flushed.
-	_, _ = out.Write(before)
-	_, _ = out.WriteString(tasksOpen)
-	if err := writeTasks(out, v.Tasks); err != nil {
-		return err
-	}
-	_, err := out.Write(after)
-	return err
+	frame := *v.Report
+	frame.Tasks = []prepare.Task{}
+	return writeWithList(out, frame, "  ", "tasks", len(v.Tasks), func(i int) any { return &v.Tasks[i] })
 }
 
-// writeTasks writes what stands between the brackets of the report's list of tasks.
-func writeTasks(out *bufio.Writer, tasks []prepare.Task) error {
-	const margin = "    "
+// writeWithList writes frame as WriteJSON does, but fills its empty list of that key, which stands at that margin,
+// with count items. It encodes one at a time, since a large report encoded at once takes more memory than the run.
+func writeWithList(out *bufio.Writer, frame any, margin, key string, count int, item func(i int) any) error {
+	var encodedFrame bytes.Buffer
+	if err := WriteJSON(&encodedFrame, frame); err != nil {
+		return err
+	}
+	listOpens := "\n" + margin + `"` + key + `": [`
+	before, after, _ := bytes.Cut(encodedFrame.Bytes(), []byte(listOpens))
+	// A write's error stays with the buffer until it is flushed.
+	_, _ = out.Write(before)
+	_, _ = out.WriteString(listOpens)
+
 	var encoded bytes.Buffer
-	encoder := newEncoder(&encoded, margin)
-	for i := range tasks {
+	encoder := newEncoder(&encoded, margin+"  ")
+	itemOpens := "\n" + margin + "  "
+	for i := range count {
 		encoded.Reset()
-		if err := encoder.Encode(&tasks[i]); err != nil {
+		if err := encoder.Encode(item(i)); err != nil {
 			return err
 		}
 		end := ","
-		if i == len(tasks)-1 {
-			end = "\n  "
+		if i == count-1 {
+			end = "\n" + margin
 		}
-		_, _ = out.WriteString("\n" + margin)
+		_, _ = out.WriteString(itemOpens)
 		_, _ = out.Write(printableJSON(bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))))
 		_, _ = out.WriteString(end)
 	}
-	return nil
+	_, err := out.Write(after)
+	return err
 }

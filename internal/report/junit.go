@@ -16,15 +16,30 @@ type junitSuites struct {
 }
 
 type junitSuite struct {
-	XMLName  xml.Name    `xml:"testsuite"`
-	Name     string      `xml:"name,attr"`
-	Tests    int         `xml:"tests,attr"`
-	Failures int         `xml:"failures,attr"`
-	Errors   int         `xml:"errors,attr"`
-	Skipped  int         `xml:"skipped,attr"`
-	Cases    []junitCase `xml:"testcase"`
+	XMLName  xml.Name   `xml:"testsuite"`
+	Name     string     `xml:"name,attr"`
+	Tests    int        `xml:"tests,attr"`
+	Failures int        `xml:"failures,attr"`
+	Errors   int        `xml:"errors,attr"`
+	Skipped  int        `xml:"skipped,attr"`
+	Cases    junitCases `xml:"testcase"`
 	// Output holds the findings of the whole run.
 	Output string `xml:"system-out,omitempty"`
+}
+
+// junitCases encodes a test case for each task, one at a time, so that a large report is never in memory twice.
+type junitCases struct {
+	view  View
+	tasks []prepare.Task
+}
+
+func (c junitCases) MarshalXML(encoder *xml.Encoder, start xml.StartElement) error {
+	for _, task := range c.tasks {
+		if err := encoder.EncodeElement(c.view.junitCase(task), start); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type junitCase struct {
@@ -43,15 +58,22 @@ type junitVerdict struct {
 
 // renderJUnit gives a test case for each task.
 func renderJUnit(out *bufio.Writer, v View) error {
+	tasks := v.Tasks
+	if slices.ContainsFunc(v.Findings, v.Fails) {
+		tasks = append(slices.Clip(tasks), prepare.Task{ID: "(the dataset)", Findings: v.Findings})
+	}
 	suite := junitSuite{
 		Name:   finding.Printable(v.Dataset),
+		Tests:  len(tasks),
+		Cases:  junitCases{view: v, tasks: tasks},
 		Output: v.lines(v.Findings) + v.pins(len(v.Pins)),
 	}
-	for _, task := range v.Tasks {
-		suite.add(v.junitCase(task))
-	}
-	if slices.ContainsFunc(v.Findings, v.Fails) {
-		suite.add(v.junitCase(prepare.Task{ID: "(the dataset)", Findings: v.Findings}))
+	for _, task := range tasks {
+		if slices.ContainsFunc(task.Findings, v.Fails) {
+			suite.Failures++
+		} else if task.Status != prepare.Ready {
+			suite.Skipped++
+		}
 	}
 
 	_, _ = out.WriteString(xml.Header) // errors stay with the buffer until it is flushed
@@ -61,17 +83,6 @@ func renderJUnit(out *bufio.Writer, v View) error {
 		return err
 	}
 	return out.WriteByte('\n')
-}
-
-func (s *junitSuite) add(each junitCase) {
-	s.Cases = append(s.Cases, each)
-	s.Tests++
-	if each.Failure != nil {
-		s.Failures++
-	}
-	if each.Skipped != nil {
-		s.Skipped++
-	}
 }
 
 // junitCase fails a task that fails the run. A task that is not ready for a known or unchecked reason is skipped.

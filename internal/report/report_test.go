@@ -97,9 +97,9 @@ func TestHostileTextStaysText(t *testing.T) {
 	}
 
 	var suites struct {
-		Suite junitSuite `xml:"testsuite"`
+		Cases []junitCase `xml:"testsuite>testcase"`
 	}
-	if err := xml.Unmarshal([]byte(render(t, "junit", v)), &suites); err != nil || suites.Suite.Cases[0].Name != finding.Printable(hostile) {
+	if err := xml.Unmarshal([]byte(render(t, "junit", v)), &suites); err != nil || suites.Cases[0].Name != finding.Printable(hostile) {
 		t.Errorf("junit: %v, %+v", err, suites)
 	}
 

@@ -111,10 +111,12 @@ func renderSARIF(out *bufio.Writer, v View) error {
 			ruleIndexes[a.Rule] = len(driver.Rules)
 			driver.Rules = append(driver.Rules, newSARIFRule(finding.Lookup(a.Rule)))
 		}
-		run.Results = append(run.Results, v.sarifResult(a, ruleIndexes[a.Rule]))
 	}
 	run.Tool.Driver = driver
-	return WriteJSON(out, sarifLog{Schema: sarifSchema, Version: "2.1.0", Runs: []sarifRun{run}})
+	frame := sarifLog{Schema: sarifSchema, Version: "2.1.0", Runs: []sarifRun{run}}
+	return writeWithList(out, frame, "      ", "results", len(alerts), func(i int) any {
+		return v.sarifResult(alerts[i], ruleIndexes[alerts[i].Rule])
+	})
 }
 
 // sortByUrgency puts first what must not be cut off: one alert of each cause,
