@@ -1,7 +1,8 @@
-// Command demo runs the built binary on a scratch copy of the example dataset, against a registry in this process.
+// Command demo runs the built binary on a scratch copy of the example datasets, against a registry in this process.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -42,19 +43,41 @@ func run(binary, datasets string) error {
 	defer registry.Close()
 	registry.PushExamples()
 
-	const line = "dataset validate demo --sandbox opensandbox --config deployment.yaml"
-	fmt.Printf("\n$ gym %s\n", line)
-	command := exec.Command(binary, strings.Fields(line)...)
-	command.Dir, command.Stdout, command.Stderr = scratch, os.Stdout, os.Stderr
-	command.Env = []string{"HOME=" + scratch, "GYM_REGISTRY_MIRROR=*=" + registry.URL(), "TERM=" + os.Getenv("TERM"), "NO_COLOR=" + os.Getenv("NO_COLOR")}
-	if err := command.Run(); command.ProcessState.ExitCode() != 1 {
-		return fmt.Errorf("want exit status 1, for the tasks that are broken on purpose, but got %w", err)
-	}
-	fmt.Println("(exit status 1: two tasks are broken on purpose)")
-	if err := show(scratch, "results/harbor/validation/demo/skipped.json"); err != nil {
+	gym := runner{binary: binary, dir: scratch, registry: registry.URL()}
+	err = gym.expectFailure("dataset validate demo --sandbox opensandbox --config deployment.yaml", "two tasks are broken on purpose")
+	if err != nil {
 		return err
 	}
-	return show(scratch, "demo/compose-images.json")
+	for _, name := range []string{"results/harbor/validation/demo/skipped.json", "demo/compose-images.json"} {
+		if err := show(scratch, name); err != nil {
+			return err
+		}
+	}
+	return gym.expectFailure("dataset validate scoring --inspect --sandbox opensandbox --config deployment.yaml",
+		"Gym would accept both tasks, but one cannot start, and the other cannot score a wrong answer")
+}
+
+// runner runs the binary in a folder, with every registry mirrored to one.
+type runner struct{ binary, dir, registry string }
+
+// expectFailure shows a command that leaves tasks out, and then why it does.
+func (r runner) expectFailure(line, why string) error {
+	fmt.Printf("\n$ gym %s\n", line)
+	command := exec.Command(r.binary, strings.Fields(line)...)
+	command.Dir = r.dir
+	command.Stdout = os.Stdout
+	command.Stderr = os.Stderr
+	command.Env = []string{
+		"HOME=" + r.dir,
+		"GYM_REGISTRY_MIRROR=*=" + r.registry,
+		"TERM=" + os.Getenv("TERM"),
+		"NO_COLOR=" + os.Getenv("NO_COLOR"),
+	}
+	if err := command.Run(); command.ProcessState.ExitCode() != 1 {
+		return errors.Join(errors.New("want exit status 1, for the tasks that are broken on purpose"), err)
+	}
+	fmt.Printf("(exit status 1: %s)\n", why)
+	return nil
 }
 
 func show(dir, name string) error {
