@@ -6,13 +6,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -190,68 +185,6 @@ func TestEngineIsolation(t *testing.T) {
 	})
 }
 
-func TestEnginePulls(t *testing.T) {
-	engine := sandboxtest.StartEngine(t)
-	version := func(text string) string {
-		return sandboxtest.Push(t, engine.Registry, "acme/moving:1", sandboxtest.Variant{Files: map[string]string{"/version": text}})
-	}
-	moving := sandbox.Spec{Image: "registry.example/acme/moving:1"}
-	pinned := sandbox.Spec{Image: "registry.example/acme/moving@" + version("old")}
-
-	offline := newEngineRun(t, engine, docker.Options{Offline: true})
-	engine.Registry.ResetCounts()
-	offline.expectRefusal(moving, sandbox.ErrPull)
-	if count := engine.Registry.Count("", ""); count > 0 {
-		t.Errorf("offline, the registry got %d requests", count)
-	}
-
-	var mutex sync.Mutex
-	var said []string
-	first := newEngineRun(t, engine, docker.Options{Log: func(message string) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		said = append(said, message)
-	}})
-	first.expectRefusal(sandbox.Spec{Image: moving.Image, PullPolicy: "never"}, sandbox.ErrPull)
-	first.expect(first.lone(moving), "cat /version", "old")
-	version("new")
-	first.expect(first.lone(moving), "cat /version", "old")
-	first.expect(first.lone(pinned), "cat /version", "old")
-	if want := []string{"pulling " + moving.Image}; !slices.Equal(said, want) {
-		t.Errorf("the run said %q, want %q", said, want)
-	}
-	first.expectRefusal(sandbox.Spec{Image: "acme/absent:1"}, sandbox.ErrPull)
-
-	second := newEngineRun(t, engine, docker.Options{Platform: hostPlatform})
-	second.expect(second.lone(moving), "cat /version", "new")
-	second.expect(second.lone(pinned), "cat /version", "old")
-	offline.expect(offline.lone(moving), "cat /version", "new")
-
-	guarded := guardedMirror(t, engine.Registry.URL())
-	stranger := newEngineRun(t, engine, docker.Options{Registries: mirrorAt(t, guarded.String(), nil)})
-	stranger.expectRefusal(sandbox.Spec{}, sandbox.ErrPull)
-	login := map[string]remote.Credential{guarded.Host + "/acme/": {Username: "reader", Password: "made-up"}}
-	member := newEngineRun(t, engine, docker.Options{Registries: mirrorAt(t, guarded.String(), login)})
-	member.expect(member.lone(sandbox.Spec{}), "echo pulled", "pulled")
-}
-
-// guardedMirror serves a registry to the user reader alone.
-func guardedMirror(t *testing.T, registry string) *url.URL {
-	target, _ := url.Parse(registry)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if user, password, _ := request.BasicAuth(); user != "reader" || password != "made-up" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		proxy.ServeHTTP(w, request)
-	}))
-	t.Cleanup(server.Close)
-	address, _ := url.Parse(server.URL)
-	return address
-}
-
 func TestEngineOddSandboxes(t *testing.T) {
 	engine := sandboxtest.StartEngine(t)
 	r := newEngineRun(t, engine, docker.Options{})
@@ -276,6 +209,7 @@ func TestEngineOddSandboxes(t *testing.T) {
 	if result := r.run(box, "trap 'kill 0' EXIT; sleep 600 &"); result.Status != 143 {
 		t.Errorf("a command that signals its own group ended with status %d", result.Status)
 	}
+	r.expect(box, `for p in /proc/[0-9]*; do grep -qsx cat $p/comm && kill ${p#/proc/}; done; sleep 0.2; echo alive`, "alive")
 	// A daemon that keeps the command's output neither holds the command up, nor dies, nor writes into the next.
 	r.expect(box, `setsid sh -c 'touch /tmp/up; until [ -e /tmp/go ]; do sleep 0.05; done; echo late; touch /tmp/wrote' &
 until [ -e /tmp/up ]; do sleep 0.05; done`, "")

@@ -85,7 +85,9 @@ RUN false
 		if !strings.Contains(log.String(), "said-hi") {
 			t.Errorf("the log lacks a RUN line's output:\n%s", log)
 		}
-		r.expect(r.lone(sandbox.Spec{Image: id}), "cat /word /copied; cd /context; echo .[!.]* * logs/*", "hi\nhello\n.[!.]* Dockerfile logs logs/kept")
+		box := r.lone(sandbox.Spec{Image: id})
+		r.expect(box, "cat /word /copied", "hi\nhello")
+		r.expect(box, "cd /context; echo $(ls -A) logs/*", "Dockerfile logs logs/kept")
 	})
 
 	t.Run("whose fault", func(t *testing.T) {

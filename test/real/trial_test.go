@@ -199,7 +199,8 @@ func TestTrialsLeaveNothing(t *testing.T) {
 	}
 	sorted := func() []string { return slices.Sorted(slices.Values(engine.Leftovers())) }
 
-	engine.Podman("run", "--detach", "--name=users-own", "--label=gym-prepare.run=mine", sandboxtest.ImageRoot)
+	image := engine.Registry.Host() + "/" + sandboxtest.ImageRoot
+	engine.Podman("run", "--detach", "--name=users-own", "--label=gym-prepare.run=mine", image)
 	live, waitForLive := startStuck()
 	kept := sorted()
 

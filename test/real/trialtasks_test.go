@@ -164,7 +164,12 @@ healthcheck = {command = "test -f /app/set-up"}
 		toml: onPython,
 		files: testkit.Files{
 			"solution/answer.md": "41\n",
-			"tests/verifier.py":  "import pathlib\n\n\ndef verify(workspace):\n    answer = pathlib.Path(workspace, 'answer.md')\n    return float(answer.exists() and answer.read_text() == '41\\n')\n",
+			"tests/verifier.py": `import pathlib
+
+def verify(workspace):
+    answer = pathlib.Path(workspace, "answer.md")
+    return float(answer.exists() and answer.read_text() == "41\n")
+`,
 		},
 	},
 }

@@ -71,8 +71,8 @@ func (c *container) followWindow(ctx context.Context, execID string, sizes <-cha
 			if !open {
 				return
 			}
-			// The command works with a wrong size too.
-			_, _ = c.engine.client.ExecResize(ctx, execID, client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
+			window := client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
+			_, _ = c.engine.client.ExecResize(ctx, execID, window) // the command works with a wrong size too
 		}
 	}
 }

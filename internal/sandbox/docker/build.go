@@ -55,7 +55,9 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 func unavailable(err error) error { return fmt.Errorf("%w: %w", build.ErrEngineUnavailable, err) }
 
 // localDockerfile returns the request's Dockerfile, changed to name only images that the engine holds.
-func (p *Provider) localDockerfile(ctx context.Context, e *engine, request build.EngineRequest, args map[string]string) (string, error) {
+func (p *Provider) localDockerfile(
+	ctx context.Context, e *engine, request build.EngineRequest, args map[string]string,
+) (string, error) {
 	text, err := readDockerfile(request)
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package docker
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"os"
 	"strings"
 	"syscall"
@@ -39,6 +40,9 @@ func TestBasesAreReplaced(t *testing.T) {
 		if got, err := localized(text); got != want || err != nil {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
 		}
+	}
+	if _, err := localized("FROM a\nRUN --network=host true"); !errors.Is(err, build.ErrEngineUnavailable) {
+		t.Errorf("a line that asks for the host's network gave %v", err)
 	}
 	// Podman would read this as a file of the host.
 	if got, err := localized("FROM oci-archive:/tmp/image.tar"); err == nil {

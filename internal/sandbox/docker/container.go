@@ -93,7 +93,8 @@ func (c *container) explainEarlyEnd(ctx context.Context, failure error) error {
 	const cannotRun, notFound = 126, 127
 	switch status := details.Container.State.ExitCode; {
 	case c.image.arch != c.engine.arch:
-		return fmt.Errorf("an image for %s on an engine for %s with no emulator is %w", c.image.arch, c.engine.arch, sandbox.ErrUnsupported)
+		return fmt.Errorf("an image for %s on an engine for %s with no emulator is %w",
+			c.image.arch, c.engine.arch, sandbox.ErrUnsupported)
 	case status == cannotRun || status == notFound:
 		return c.noEntrypoint()
 	default:
@@ -152,7 +153,8 @@ const statusNoEntrypoint = 40
 
 // probe prints the uid. As root it also writes /etc/hosts afresh, since Podman copies the host's names into it.
 func (c *container) probe() string {
-	hosts := "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n" + cmp.Or(c.address, "127.0.0.1") + "\t" + c.name + "\n"
+	const loopback = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+	hosts := loopback + cmp.Or(c.address, "127.0.0.1") + "\t" + c.name + "\n"
 	return fmt.Sprintf(`exec 2>/dev/null
 command -v %s >/dev/null || exit %d
 while read -r key value rest; do [ "$key" != Uid: ] || echo "$value"; done </proc/self/status
@@ -179,8 +181,12 @@ func (c *container) Snapshot(ctx context.Context) (string, error) {
 	defer leave()
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	// Podman without root cannot always pause, and no command is running.
-	options := client.ContainerCommitOptions{Reference: "localhost/" + c.group.provider.newName(), NoPause: true, Config: &api.Config{}}
+	options := client.ContainerCommitOptions{
+		Reference: "localhost/" + c.group.provider.newName(),
+		// Podman without root cannot always pause, and no command is running.
+		NoPause: true,
+		Config:  &api.Config{},
+	}
 	made, err := c.engine.client.ContainerCommit(ctx, c.name, options)
 	if err != nil {
 		return "", fault("make a snapshot", err)

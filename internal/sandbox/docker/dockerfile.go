@@ -91,6 +91,9 @@ func (f *dockerfile) read(instruction *parser.Node, scope *fromScope) error {
 		f.downloads = f.downloads || slices.ContainsFunc(words, isURL)
 	}
 	for _, flag := range instruction.Flags {
+		if strings.EqualFold(flag, "--network=host") || strings.EqualFold(flag, "--security=insecure") {
+			return unavailable(fmt.Errorf("a trial does not grant RUN %s", flag))
+		}
 		if match := fromFlag.FindStringSubmatch(flag); match != nil {
 			reference, err := scope.expand(match[1])
 			if err != nil {

@@ -128,7 +128,8 @@ func TestNoEngine(t *testing.T) {
 		"no engine answers at ${DOCKER_HOST}: ":              {hostEndpoint(environ.Env{"DOCKER_HOST": absent.host}, dir)},
 	} {
 		_, err := connect(t.Context(), endpoints)
-		if err == nil || !strings.HasPrefix(err.Error(), want) || !strings.HasSuffix(err.Error(), howToStart) || strings.Contains(err.Error(), dir) {
+		said := fmt.Sprint(err)
+		if !strings.HasPrefix(said, want) || !strings.HasSuffix(said, howToStart) || strings.Contains(said, dir) {
 			t.Errorf("got %v, want %q and a hint, with no path", err, want)
 		}
 	}

@@ -20,11 +20,17 @@ gym_command() {
 	gym_event ended "$gym_status" >&3
 }
 
+# A task that ends every cat means its own.
+gym_relay() {
+	trap '' HUP INT TERM
+	exec cat
+}
+
 # gym_run KEEP LAUNCHER SCRIPT
 gym_run() {
 	if command -v setsid >/dev/null && command -v cat >/dev/null; then
-		# cat ends once no child holds the output, so that none can write into a later command's.
-		gym_command "$1" setsid /bin/sh -c "$2" sh "$3" 3>&1 | cat
+		# The relay ends once no child holds the output, so that none can write into a later command's.
+		gym_command "$1" setsid /bin/sh -c "$2" sh "$3" 3>&1 | gym_relay
 		gym_event idle
 	else
 		# The command shares the session's process group, so the session takes no other.

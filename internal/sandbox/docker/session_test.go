@@ -12,7 +12,8 @@ import (
 // FuzzEventReader checks that any output comes through whole, however it is cut into reads.
 func FuzzEventReader(f *testing.F) {
 	const mark = "themark"
-	for _, output := range []string{"", "text\n", "\x01", "\x01\x01them", "themarkended 0\n", strings.Repeat("\x01x", 9) + strings.Repeat("y", 40<<10)} {
+	long := strings.Repeat("\x01x", 9) + strings.Repeat("y", 40<<10)
+	for _, output := range []string{"", "text\n", "\x01", "\x01\x01them", "themarkended 0\n", long} {
 		f.Add([]byte(output))
 	}
 	f.Fuzz(func(t *testing.T, output []byte) {
