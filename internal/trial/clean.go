@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,6 +84,28 @@ type gap struct {
 	note string
 }
 
+// toNextEdge returns the distance from an offset to where the gap begins or ends.
+func (g gap) toNextEdge(offset int64) int64 {
+	switch {
+	case offset < g.from:
+		return g.from - offset
+	case offset < g.to:
+		return g.to - offset
+	}
+	return math.MaxInt64
+}
+
+// plainRun returns those of the next buffered bytes that need no second look, as most of a log does.
+func (c *cleaner) plainRun(in *bufio.Reader, limit int64) []byte {
+	buffered, _ := in.Peek(int(min(int64(in.Buffered()), limit))) // no more is asked for than it has
+	for i, b := range buffered {
+		if c.starts[b] || b == '#' || b > '~' || (b < ' ' && b != '\n') {
+			return buffered[:i]
+		}
+	}
+	return buffered
+}
+
 // copy cleans a stream. No part of a secret shows at either edge of the gap. Unless escape is set, it only masks.
 func (c *cleaner) copy(to io.Writer, from io.Reader, omit gap, escape bool) error {
 	lookahead := max(c.longest, utf8.UTFMax)
@@ -105,6 +128,9 @@ func (c *cleaner) copy(to io.Writer, from io.Reader, omit gap, escape bool) erro
 			return out.Flush()
 		}
 		shown, size := c.next(window, escape)
+		if plain := c.plainRun(in, omit.toNextEdge(offset)); len(plain) > 0 {
+			shown, size = plain, len(plain)
+		}
 		if !inGap {
 			if _, err := out.Write(shown); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -74,9 +75,12 @@ func TestNoPartOfASecretSurvivesCleaning(t *testing.T) {
 		raw := strings.Join(pieces, "")
 		from := rapid.IntRange(0, len(raw)).Draw(t, "from")
 		omit := gap{from: int64(from), to: int64(rapid.IntRange(from, len(raw)).Draw(t, "to"))}
-		var kept strings.Builder
-		if err := c.copy(&kept, iotest.OneByteReader(strings.NewReader(raw)), omit, true); err != nil {
-			t.Fatal(err)
+		var kept, keptByBytes strings.Builder
+		err := errors.Join(
+			c.copy(&kept, strings.NewReader(raw), omit, true),
+			c.copy(&keptByBytes, iotest.OneByteReader(strings.NewReader(raw)), omit, true))
+		if err != nil || kept.String() != keptByBytes.String() {
+			t.Fatalf("%q or %q, depending on how it arrives; %v", &kept, &keptByBytes, err)
 		}
 		for _, clean := range []string{kept.String(), c.text(raw[from:], true)} {
 			flat := strings.ReplaceAll(clean, "\n", "")
