@@ -70,11 +70,7 @@ func (a *app) printPlan(f *runFlags, view report.View, extras bool) error {
 		}
 		return format.Render(a.Stdout, view)
 	}
-	for _, warning := range view.All {
-		if f.verbose || warning.Severity != prepare.SeverityNote {
-			a.console.say(view.Line(warning))
-		}
-	}
+	a.sayWarnings(view)
 	document := task.Plan
 	if extras {
 		document = task.Extras

@@ -65,7 +65,21 @@ func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.O
 	if err != nil {
 		return view, err
 	}
+	// After a shell, a summary would suggest that the task was tried.
+	if f.trialHooks.Shell != nil && f.format == "text" && statusOf(view) == nil {
+		a.sayWarnings(view)
+		return view, nil
+	}
 	return view, format.Render(a.Stdout, view)
+}
+
+// sayWarnings puts the findings on standard error, for a command whose output is not a report.
+func (a *app) sayWarnings(view report.View) {
+	for _, warning := range view.All {
+		if view.Verbose || warning.Severity != prepare.SeverityNote {
+			a.console.say(view.Line(warning))
+		}
+	}
 }
 
 // runInto runs the pipeline, and replaces the files of the output folder. An earlier run's files must not

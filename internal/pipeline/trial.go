@@ -99,6 +99,9 @@ func (p *Pipeline) openTrials(ctx context.Context) error {
 		Watcher:      t.hooks.Watcher,
 		Warn:         p.options.Log,
 	}
+	if t.cluster != nil {
+		runs.Scope += t.cluster.Fingerprint()
+	}
 	if t.remembers() {
 		runs.Cache = p.cache
 	}

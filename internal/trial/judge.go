@@ -238,7 +238,7 @@ func (r *Result) excuse(ep *episode.Episode) {
 
 func (r *Result) addUnavailable(ep *episode.Episode, err error) {
 	pos := ep.Pos
-	fix := "try again once the engine or cluster answers"
+	fix := "see to the engine or the cluster, and try again; the task need not change"
 	var output string
 	reason, explained := errors.AsType[*unjudgeable](err)
 	switch {
