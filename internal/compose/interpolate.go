@@ -47,13 +47,29 @@ func NewInterpolator(sources *Sources, view View) *Interpolator {
 		value := Known(masked.Plain(entry.value))
 		if entry.template != "" {
 			in.path = append(in.path[:0], entry.key)
-			value = in.text(entry.template, entry.pos)
+			value = in.dotEnvText(entry.template, entry.pos)
 		}
 		value.Text = value.Text.HideAs(entry.key)
 		in.dotEnv[entry.key] = value
 	}
 	in.dotEnvRead, in.path, in.unsetCount = true, nil, 0
 	return in
+}
+
+// dotEnvText evaluates a value of .env. For a build, Gym turns each $$ into $ only
+// once the variables are put in, and so also those that a variable's value holds.
+func (in *Interpolator) dotEnvText(template string, pos source.Pos) Value {
+	if !in.view.ForBuild {
+		return in.text(template, pos)
+	}
+	in.KeepEscapes = true
+	value := in.text(template, pos)
+	in.KeepEscapes = false
+	var halved masked.Builder
+	halved.Consult(value.Text)
+	halved.WriteString(strings.ReplaceAll(value.Text.Value, "$$", "$"))
+	value.Text = halved.Text()
+	return value
 }
 
 // Variable returns the value of a bare name written at pos.

@@ -99,6 +99,11 @@ func TestSettingsAndArguments(t *testing.T) {
 			settings{"build": `{"args":{"P":"a$b$$c"}}`, "arg:P": "a$b$$c"},
 			"--build-arg=P=a$b$$c ",
 		},
+		"the same through .env": {
+			"args: [COST]",
+			settings{"build": `{"args":["COST"]}`, "arg:COST": "a$b$c"},
+			"--build-arg=COST=a$b$c ",
+		},
 		"the platform": {
 			"args: [DOCKER_DEFAULT_PLATFORM]",
 			settings{"build": `{"args":["DOCKER_DEFAULT_PLATFORM"]}`, "arg:DOCKER_DEFAULT_PLATFORM": "linux/amd64"},
@@ -117,6 +122,7 @@ func TestSettingsAndArguments(t *testing.T) {
 			s.Env["PRICE"] = "a$b$$c"
 			files := sidecar(c.keys)
 			files["environment/other.Dockerfile"] = "FROM scratch\n"
+			files["environment/.env"] = "COST=$PRICE\n"
 			dir := s.Task("t", files) + "/environment/"
 			ready(s)
 			want := settings{"build": "{}", "build_context": "api", "dockerfile": "api/Dockerfile"}
@@ -181,6 +187,8 @@ func TestRefusedBuildsNeverStart(t *testing.T) {
 		"entitlements":    {sidecar("entitlements: [network.host]"), unsafe},
 		"privileged":      {sidecar("privileged: true"), unsafe},
 		"network":         {sidecar("network: host"), unsafe},
+		"number-as-key":   {sidecar("args: {1: a}"), "build-invalid"},
+		"infinity":        {sidecar("args: {A: .inf}"), "build-invalid"},
 		"empty-ssh":       {sidecar("ssh: []"), unsafe},
 		"unprivileged":    {sidecar("privileged: false"), unsafe},
 		"stray-line":      {sidecar("", "RUN a", "&& b"), "build-invalid"},

@@ -69,6 +69,7 @@ func (r *sectionReader) read() bool {
 	r.build.inline = keys.Get("dockerfile_inline").Value()
 	known := r.readArguments(keys.Get("args"))
 	r.readHashed()
+	r.checkHashable(keys)
 	r.checkSafety(keys)
 	r.readContexts(keys.Pair("additional_contexts"))
 	if r.build.needsDocker() && r.tool != "" && r.tool != docker {
@@ -110,6 +111,20 @@ func (r *sectionReader) readHashed() {
 			r.build.settings["arg:"+pair.Key] = pair.Value.Value()
 		}
 	}
+}
+
+// checkHashable refuses what JSON cannot hold, for which our inputs digest would not be Gym's.
+func (r *sectionReader) checkHashable(keys *syntax.Node) {
+	keys.Walk(func(n *syntax.Node) {
+		if _, finite := n.Number(); n.Is(syntax.Float) && !finite {
+			r.refuse(finding.BuildInvalid, n.Pos, "has a value that YAML reads as infinity or as not a number").Fix("put it in quotes")
+		}
+		for _, pair := range n.Pairs {
+			if pair.KeyNotText {
+				r.refuse(finding.BuildInvalid, pair.Pos, "has the key %s, which YAML does not read as text", pair.Key).Fix("put it in quotes")
+			}
+		}
+	})
 }
 
 func (r *sectionReader) checkMainName(image *syntax.Node) {
