@@ -159,9 +159,14 @@ func TestBuildahOnAFullDisk(t *testing.T) {
 	s.expectText(fault(report, "t").Message, "disk is full")
 }
 
-// Debian's buildah has an alias that sends fedora to another registry. The proxy sees where it goes, and lets nothing out.
-func TestBuildahSendsShortNamesToDockerHub(t *testing.T) {
-	s := newSite(t, "buildah", nil)
+func TestShortNamesGoToDockerHub(t *testing.T) {
+	for _, builder := range []string{"buildah", "podman"} {
+		t.Run(builder, func(t *testing.T) { testShortName(newSite(t, builder, nil)) })
+	}
+}
+
+// Debian has an alias that sends fedora to another registry. The proxy sees where a builder goes, and lets nothing out.
+func testShortName(s *site) {
 	var asked sync.Map
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		asked.Store(r.Host, true)
@@ -173,7 +178,7 @@ func TestBuildahSendsShortNamesToDockerHub(t *testing.T) {
 	s.Task("t", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM fedora:40\nEXPOSE 1\n"})
 	report := s.gym(3, "dataset validate")
 	if _, hub := asked.Load("registry-1.docker.io:443"); !hub {
-		t.Errorf("Docker Hub was not asked: %+v", report.Task("t").Findings)
+		s.Errorf("Docker Hub was not asked: %+v", report.Task("t").Findings)
 	}
 }
 

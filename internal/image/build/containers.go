@@ -65,7 +65,10 @@ func (c containers) build(ctx context.Context, w *work) (remote.Image, error) {
 
 // configure mounts no host folder into a build, and reads short names as Docker does, unless the user says otherwise.
 func (c containers) configure(w *work) (containersCommands, error) {
-	_, ownRegistries := w.env["CONTAINERS_REGISTRIES_CONF"]
+	var hubContexts []string
+	if _, set := w.env["CONTAINERS_REGISTRIES_CONF"]; !set {
+		hubContexts = w.hubContexts()
+	}
 	for name, content := range map[string]string{
 		"CONTAINERS_CONF_OVERRIDE":   "[containers]\nvolumes = []\n",
 		"CONTAINERS_REGISTRIES_CONF": "unqualified-search-registries = [\"docker.io\"]\n",
@@ -83,7 +86,7 @@ func (c containers) configure(w *work) (containersCommands, error) {
 		w.log.store = podmanStore(w)
 		return containersCommands{
 			program:  []string{c.program},
-			build:    []string{"build", "--format=docker"},
+			build:    append([]string{"build", "--format=docker"}, hubContexts...),
 			inspect:  []string{"image", "inspect", w.Name},
 			describe: describeEngineImage,
 		}, nil
@@ -92,13 +95,9 @@ func (c containers) configure(w *work) (containersCommands, error) {
 	store := buildahStore(w)
 	w.log.store = store
 	program := []string{c.program, "--storage-driver=vfs", "--root=" + store + "/storage", "--runroot=" + store + "/run"}
-	if !ownRegistries {
-		// The system's folder holds aliases, which send a name such as fedora to another registry than Docker Hub.
-		program = append(program, "--registries-conf-dir="+filepath.Join(w.scratch, "no-aliases"))
-	}
 	return containersCommands{
 		program:  program,
-		build:    []string{"bud", "--format=docker", "--isolation=chroot"},
+		build:    append([]string{"bud", "--format=docker", "--isolation=chroot"}, hubContexts...),
 		inspect:  []string{"inspect", "--type=image", w.Name},
 		describe: describeBuildahImage,
 	}, nil

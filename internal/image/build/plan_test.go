@@ -187,7 +187,7 @@ func TestRefusedBuildsNeverStart(t *testing.T) {
 		"entitlements":    {sidecar("entitlements: [network.host]"), unsafe},
 		"privileged":      {sidecar("privileged: true"), unsafe},
 		"network":         {sidecar("network: host"), unsafe},
-		"number-as-key":   {sidecar("args: {1: a}"), "build-invalid"},
+		"equal-keys":      {sidecar("args: {1: a, true: b}"), "build-invalid compose-portability"},
 		"infinity":        {sidecar("args: {A: .inf}"), "build-invalid"},
 		"empty-ssh":       {sidecar("ssh: []"), unsafe},
 		"unprivileged":    {sidecar("privileged: false"), unsafe},

@@ -113,15 +113,17 @@ func (r *sectionReader) readHashed() {
 	}
 }
 
-// checkHashable refuses what JSON cannot hold, for which our inputs digest would not be Gym's.
+// checkHashable refuses the oddities of YAML for which our inputs digest would not be Gym's.
 func (r *sectionReader) checkHashable(keys *syntax.Node) {
 	keys.Walk(func(n *syntax.Node) {
 		if _, finite := n.Number(); n.Is(syntax.Float) && !finite {
 			r.refuse(finding.BuildInvalid, n.Pos, "has a value that YAML reads as infinity or as not a number").Fix("put it in quotes")
 		}
-		for _, pair := range n.Pairs {
-			if pair.KeyNotText {
-				r.refuse(finding.BuildInvalid, pair.Pos, "has the key %s, which YAML does not read as text", pair.Key).Fix("put it in quotes")
+		// To Python, true is 1 and false is 0.
+		for boolean, number := range map[string]string{"True": "1", "False": "0"} {
+			if pair := n.Pair(boolean); pair.KeyNotText && n.Pair(number).KeyNotText {
+				r.refuse(finding.BuildInvalid, pair.Pos, "has the keys %s and %s, which Gym takes for one", number, boolean).
+					Fix("put them in quotes")
 			}
 		}
 	})
