@@ -113,3 +113,9 @@ func FuzzInterpolation(f *testing.F) {
 		}
 	})
 }
+
+func TestANoBreakSpaceBehindAReferenceIsNamed(t *testing.T) {
+	const text = "base:\n  enabled:\u00a0true\n\n\nbuilds: ${base}\n"
+	_, err := load(t, text, Sources{})
+	wantError(t, text, err, "line 2 has a no-break space")
+}

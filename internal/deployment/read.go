@@ -12,7 +12,12 @@ import (
 // This file reads settings by type. No message here shows a value: a config holds credentials.
 
 func (s setting) refuse(format string, args ...any) {
-	s.tree.fail(fmt.Errorf("%s: %s %s%s", s.Pos, s.name(), fmt.Sprintf(format, args...), s.Pos.InvisibleCause()))
+	cause := s.Pos.InvisibleCause()
+	// A reference may lead to the line that holds the cause.
+	if written := s.tree.root.Get(s.home...); cause == "" && written != nil {
+		cause = written.Pos.InvisibleCause()
+	}
+	s.tree.fail(fmt.Errorf("%s: %s %s%s", s.Pos, s.name(), fmt.Sprintf(format, args...), cause))
 }
 
 // expect returns s if it is of the kind, and an absent setting if it is null or refused.
