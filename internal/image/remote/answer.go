@@ -65,7 +65,7 @@ func (s *session) judge(ctx context.Context, a answer) *failure {
 	if code := a.errorCode(); code != "" {
 		answered += " (" + code + ")"
 	}
-	return fail(ErrRefused, "%s, which is a refusal and no outage", answered).
+	return fail(errPolicy, "%s, which is a refusal and no outage", answered).
 		fix("ask the registry's operator which policy refuses it, or use another name")
 }
 

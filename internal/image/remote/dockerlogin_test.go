@@ -151,3 +151,9 @@ func TestCancellingOneImageDoesNotCostTheOthersDockersLogin(t *testing.T) {
 	_ = pipe.Close()
 	wantError(t, fetch(t.Context(), client, "r.test/api:1"), nil, "")
 }
+
+func TestAPolicysRefusalIsNotTakenForAFaultOfDockersLogin(t *testing.T) {
+	setDockerConfig(t, dockerConfig("r.test", rightLogin))
+	client := clientInMemory(t, basic(refusing(412, "DENIED")), remote.Options{DockerLogin: true})
+	wantError(t, fetch(t.Context(), client, "r.test/api:1"), remote.ErrRefused, "412")
+}

@@ -28,6 +28,7 @@ var (
 	// ErrUnreachable means that there was no trustworthy answer.
 	ErrUnreachable = errors.New("registry unreachable")
 
+	errPolicy    = fmt.Errorf("%w, whatever the login", ErrRefused)
 	errPlainHTTP = fmt.Errorf("%w: it does not speak TLS", ErrUnreachable)
 	errHungUp    = fmt.Errorf("%w: it hung up", ErrUnreachable)
 )

@@ -81,11 +81,11 @@ func (s *session) run(ctx context.Context, attempt func() error) (Access, error)
 func (s *session) tryLogins(ctx context.Context, attempt func() error) error {
 	err := attempt()
 	f, failed := errors.AsType[*failure](err)
-	if failed && (errors.Is(f, ErrDenied) || f.throttled || f.quotaSpent) && s.useDockerLogin(ctx) {
+	if failed && (deniesLogin(f) || f.throttled || f.quotaSpent) && s.useDockerLogin(ctx) {
 		s.dockerLoginCause = f
 		err = attempt()
 	}
-	if s.dockerLoginCause == nil || !errors.Is(err, ErrDenied) {
+	if s.dockerLoginCause == nil || !deniesLogin(err) {
 		return err
 	}
 	// A stale Docker login must not hide the first answer, or turn a rate limit into a verdict on the image.
@@ -97,6 +97,9 @@ func (s *session) tryLogins(ctx context.Context, attempt func() error) error {
 	}
 	return first
 }
+
+// deniesLogin reports whether err is a denial that another login might not get.
+func deniesLogin(err error) bool { return errors.Is(err, ErrDenied) && !errors.Is(err, errPolicy) }
 
 // useDockerLogin switches to Docker's login, if there is one that was not tried.
 func (s *session) useDockerLogin(ctx context.Context) bool {
