@@ -100,7 +100,7 @@ var (
 
 func buildRules() Family {
 	return Family{"Builds", []*Rule{
-		BuildNeeded, BuildInvalid, BuildFailed, BuildUnpushed, BuildPlatform, ImageBuildUnsafe, ImageMainBuild, ImageMainName,
+		BuildNeeded, BuildInvalid, BuildBaseMissing, BuildFailed, BuildUnpushed, BuildPlatform, ImageBuildUnsafe, ImageMainBuild, ImageMainName,
 	}}
 }
 
@@ -126,6 +126,12 @@ var (
 		Why:  "The build cannot succeed, or Gym refuses it. COPY and ADD see only the build context, so tests/ is out of reach from environment/.",
 		Bad:  copying("tests/test.sh"),
 		Good: copying("seed.txt"),
+	}
+	BuildBaseMissing = &Rule{
+		ID: "build-base-missing", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "An image is yet to be built, and the registry lacks or denies an image that it draws on. The build will fail unless the builder already has that image.",
+		Bad:  dockerfile("FROM acme/api:nightly", "EXPOSE 7000").and(command("gym dataset validate my-dataset --no-build")),
+		Good: dockerfile("FROM acme/api:1", "EXPOSE 7000"),
 	}
 	BuildFailed = &Rule{
 		ID: "build-failed", Severity: Error, Owner: Task,

@@ -27,6 +27,10 @@ func (q *inquiry) run(ctx context.Context) {
 		if inDoubt {
 			q.verifyPlain(ctx)
 		}
+	case BuildBase:
+		if inDoubt {
+			q.verifyBase(ctx)
+		}
 	case Built:
 		if mode.online() {
 			q.checkPin(ctx, q.want.Ref)
@@ -65,6 +69,19 @@ func (q *inquiry) verifyPlain(ctx context.Context) {
 		q.reportError(err)
 	} else if err != nil {
 		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.want.Key, err).Fix("%s", remote.Remedy(err))
+	}
+}
+
+// verifyBase asks whether a builder could pull a base. A builder has Docker's login, so that is no fault here.
+func (q *inquiry) verifyBase(ctx context.Context) {
+	err := q.resolver.head(ctx, q.want.Ref).err
+	switch {
+	case errors.Is(err, remote.ErrNotFound):
+		q.report(finding.BuildBaseMissing, "the base image %q cannot be pulled: %v", q.want.Key, err).
+			Fix("%s; the build fails unless the builder already has it", remote.Remedy(err))
+	case errors.Is(err, remote.ErrDenied) && !errors.Is(err, remote.ErrRefused):
+		q.report(finding.BuildBaseMissing, "the base image %q is private or does not exist: %v", q.want.Key, err).
+			Fix("correct the name, or run `docker login %s` where the image is built", q.want.Ref.Registry())
 	}
 }
 

@@ -37,6 +37,8 @@ const (
 	RecordedTwice
 	// Built is a pushed build, which only an audit looks for.
 	Built
+	// BuildBase is a base of an image that is yet to be built. It gets no record.
+	BuildBase
 )
 
 // Mode says what a run does about the record.

@@ -66,10 +66,29 @@ func TestACrashCostsOnlyTheTasksOfItsImage(t *testing.T) {
 	}
 }
 
+func TestABuildsBaseGetsOneHead(t *testing.T) {
+	resolver, registry := newResolver(t, image.Prepare)
+	for name, want := range map[string][]string{
+		"acme/api:1":    nil,
+		"acme/api:typo": {"build-base-missing"},
+		"private/api:1": {"build-base-missing"},
+		"down/api:1":    nil,
+	} {
+		for range 2 {
+			if got := rulesFor(t, resolver, name, image.BuildBase); !slices.Equal(got, want) {
+				t.Errorf("%s: %q, want %q", name, got, want)
+			}
+		}
+	}
+	if heads, gets := registry.Count("HEAD", "/acme/"), registry.Count("GET", "/manifests/"); heads != 2 || gets != 0 {
+		t.Errorf("%d HEADs and %d GETs, want one HEAD for each tag", heads, gets)
+	}
+}
+
 func TestAnOfflineModeAsksNoRegistry(t *testing.T) {
 	for _, mode := range []image.Mode{image.Offline, image.OfflineAudit, image.Seed} {
 		resolver, registry := newResolver(t, mode)
-		for _, use := range []image.Use{image.Plain, image.Recorded, image.RecordedTwice, image.Built} {
+		for _, use := range []image.Use{image.Plain, image.Recorded, image.RecordedTwice, image.Built, image.BuildBase} {
 			rulesFor(t, resolver, "acme/api:1", use)
 		}
 		if asked := registry.Count("", ""); asked != 0 {

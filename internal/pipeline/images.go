@@ -9,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Images is what the third stage found for a task. An image that it could not get is nil.
@@ -99,10 +100,17 @@ func (p *Pipeline) recorded(key string) *remote.Image {
 	return &recorded
 }
 
-// fetchImages gets the images that a task names, all at once. Each is read once, however many tasks want it.
+// fetchImages gets the images that a task names.
 func (p *Pipeline) fetchImages(ctx context.Context, t *Checked) Images {
-	lookups := make([]*image.Lookup, len(t.Wants))
-	for i, want := range t.Wants {
+	recorded, findings := p.lookUp(ctx, t, t.Wants)
+	return Images{Recorded: recorded, Findings: findings}
+}
+
+// lookUp asks about a task's images all at once, and returns the entries of those that Gym records, by their names.
+// Each image is read once, however many tasks want it.
+func (p *Pipeline) lookUp(ctx context.Context, t *Checked, wants []image.Want) (map[string]*remote.Image, finding.List) {
+	lookups := make([]*image.Lookup, len(wants))
+	for i, want := range wants {
 		lookups[i] = p.resolver.Start(ctx, want)
 	}
 	if slices.ContainsFunc(lookups, func(lookup *image.Lookup) bool { return !lookup.Ready() }) {
@@ -110,15 +118,16 @@ func (p *Pipeline) fetchImages(ctx context.Context, t *Checked) Images {
 		p.cpus.Release()
 		defer p.cpus.Acquire()
 	}
-	found := Images{Recorded: make(map[string]*remote.Image, len(t.Wants))}
-	for i, want := range t.Wants {
-		recorded, findings := lookups[i].Wait(want)
-		found.Findings = append(found.Findings, findings...)
+	recorded := make(map[string]*remote.Image, len(wants))
+	var findings finding.List
+	for i, want := range wants {
+		entry, said := lookups[i].Wait(want)
+		findings = append(findings, said...)
 		if want.Use != image.Plain {
-			found.Recorded[want.Key] = recorded
+			recorded[want.Key] = entry
 		}
 	}
-	return found
+	return recorded, findings
 }
 
 // claimBuilds enters a task's builds in the queue. The caller has the task's turn.
@@ -170,31 +179,41 @@ func (p *Pipeline) build(ctx context.Context) error {
 }
 
 // addBuiltImages returns found with the outcome of the task's builds.
-func (p *Pipeline) addBuiltImages(ctx context.Context, found Images, claim *build.Claim) Images {
+func (p *Pipeline) addBuiltImages(ctx context.Context, t *Checked, found Images, claim *build.Claim) Images {
 	outcome := claim.Outcome()
 	found.Built = outcome.Built
 	found.Withheld = outcome.Withheld
 	found.Findings = slices.Concat(found.Findings, outcome.Findings)
-	if !p.policy.audits || p.policy.offline {
-		return found
-	}
-	for _, b := range claim.Builds {
-		if result := outcome.Built[b]; result != nil && result.Pushed {
-			found.Findings = append(found.Findings, p.auditBuilt(ctx, b, result.Image.Pinned)...)
-		}
+	if !p.policy.offline {
+		_, findings := p.lookUp(ctx, t, p.wantsOfBuilds(t, outcome.Built))
+		found.Findings = append(found.Findings, findings...)
 	}
 	return found
 }
 
-// auditBuilt asks whether a pushed image is still in its registry.
-func (p *Pipeline) auditBuilt(ctx context.Context, b *build.Build, pinned string) finding.List {
-	ref, err := remote.ParseReference(pinned)
-	if err != nil {
-		return nil
+// wantsOfBuilds returns what to ask a registry about: the bases of an image
+// that is still not built, and in an audit whether a pushed one is still there.
+func (p *Pipeline) wantsOfBuilds(t *Checked, built map[*build.Build]*build.Result) (wants []image.Want) {
+	asked := map[string]bool{}
+	for _, want := range t.Wants {
+		asked[want.Key] = true
 	}
-	p.cpus.Release()
-	defer p.cpus.Acquire()
-	want := image.Want{Key: pinned, Ref: ref, Use: image.Built, Pos: b.Pos, Service: b.Service}
-	_, findings := p.resolver.Start(ctx, want).Wait(want)
-	return findings
+	add := func(name string, use image.Use, pos source.Pos, service string) {
+		// A name that is not valid is the builder's to refuse.
+		if ref, err := p.parseReference(name); err == nil && !asked[name] {
+			asked[name] = true
+			wants = append(wants, image.Want{Key: name, Ref: ref, Use: use, Pos: pos, Service: service})
+		}
+	}
+	for _, b := range t.Builds {
+		result := built[b]
+		if result == nil {
+			for _, base := range b.Bases {
+				add(base.Reference, image.BuildBase, base.Pos, b.Service)
+			}
+		} else if result.Pushed && p.policy.audits {
+			add(result.Image.Pinned, image.Built, b.Pos, b.Service)
+		}
+	}
+	return wants
 }

@@ -153,7 +153,7 @@ func (r *run) takeTurn(ctx context.Context, task *pending) error {
 func (r *run) finish(ctx context.Context, task *pending) {
 	found := task.found
 	if task.claim != nil {
-		found = r.addBuiltImages(ctx, found, task.claim)
+		found = r.addBuiltImages(ctx, task.Checked, found, task.claim)
 	}
 	planned := r.Plan(task.Checked, found)
 	r.checkProviderKnown(planned)

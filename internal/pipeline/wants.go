@@ -75,42 +75,58 @@ func (p *Pipeline) reference(name *syntax.Node) (remote.Reference, *finding.Find
 	for _, secret := range name.Text.Secrets() {
 		// An overlay may name any variable itself, but a task must not slip one into it.
 		if !name.Pos.File.Deployment || !strings.Contains(name.Raw, secret) {
-			return remote.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos, "an image's name draws on %s, which looks like a credential and would be sent to a registry", secret).
+			return remote.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos,
+				"an image's name draws on %s, which looks like a credential and would be sent to a registry", secret).
 				Fix("remove it; if it is no secret, pass --env-allow %s", secret)
 		}
 	}
-	if known, ok := p.references.Load(name.Value()); ok {
-		return known.(remote.Reference), nil
-	}
-	// The copy lets the file that holds the name be freed.
-	text := strings.Clone(name.Value())
-	ref, err := remote.ParseReference(text)
+	ref, err := p.parseReference(name.Value())
 	if err != nil {
 		return ref, finding.New(finding.ImageReference, name.Pos, "%q is not an image reference: %v", name, err).
 			Fix("no registry can hold this name; write the one that the image was pushed under, as [HOST/]REPOSITORY[:TAG][@DIGEST]")
 	}
-	p.references.Store(text, ref)
 	return ref, nil
+}
+
+// parseReference is remote.ParseReference, which parses each valid name only once in a run.
+func (p *Pipeline) parseReference(name string) (remote.Reference, error) {
+	if known, ok := p.references.Load(name); ok {
+		return known.(remote.Reference), nil
+	}
+	// The copy lets the file that holds the name be freed.
+	name = strings.Clone(name)
+	ref, err := remote.ParseReference(name)
+	if err == nil {
+		p.references.Store(name, ref)
+	}
+	return ref, err
 }
 
 // checkLogin warns of a login that is a placeholder, or that prepare would use and the provider would not.
 func (p *Pipeline) checkLogin(t *Checked, want image.Want) {
 	key, found := remote.AuthKey(p.Deployment.Auth, want.Ref)
-	// A real password may hold angle brackets, so only the whole of one counts.
-	isPlaceholder := func(text string) bool {
-		return deployment.IsPlaceholder(text) && (text[0] == '<' || !strings.Contains(text, "<"))
+	if !found {
+		return
 	}
-	if login := p.Deployment.Auth[key]; found && (isPlaceholder(login.Username) || isPlaceholder(login.Password)) {
-		t.Findings.Add(finding.ConfigPlaceholder, want.Pos, "the login under %q in images.auth still holds a placeholder", key).For(want.Service).Fix("put the real login in its place")
+	login := p.Deployment.Auth[key]
+	if isWholePlaceholder(login.Username) || isWholePlaceholder(login.Password) {
+		t.Findings.Add(finding.ConfigPlaceholder, want.Pos, "the login under %q in images.auth still holds a placeholder", key).
+			For(want.Service).Fix("put the real login in its place")
 	}
 	pulled := want.Key
 	if want.Use != image.Plain {
 		pulled = want.Ref.Name() + "@"
 	}
-	starts := func(prefix string) bool { return strings.HasPrefix(pulled, prefix) }
-	rewritten := slices.ContainsFunc(p.Deployment.Rewrites, func(rule deployment.Rewrite) bool { return starts(rule.From) })
-	if found && !rewritten && !slices.ContainsFunc(slices.Collect(maps.Keys(p.Deployment.Auth)), starts) {
-		t.Findings.Add(finding.ImageAuthKey, want.Pos, "the images.auth key %q covers %q at prepare, but not under the name that the provider pulls", key, want.Key).
+	begins := func(prefix string) bool { return strings.HasPrefix(pulled, prefix) }
+	rewritten := slices.ContainsFunc(p.Deployment.Rewrites, func(rule deployment.Rewrite) bool { return begins(rule.From) })
+	if !rewritten && !slices.ContainsFunc(slices.Collect(maps.Keys(p.Deployment.Auth)), begins) {
+		t.Findings.Add(finding.ImageAuthKey, want.Pos,
+			"the images.auth key %q covers %q at prepare, but not under the name that the provider pulls", key, want.Key).
 			For(want.Service).Fix("write the key as %q", pulled[:strings.LastIndexByte(pulled, '/')+1])
 	}
+}
+
+// isWholePlaceholder passes over angle brackets within a text, since a real password may hold them.
+func isWholePlaceholder(text string) bool {
+	return deployment.IsPlaceholder(text) && (text[0] == '<' || !strings.Contains(text, "<"))
 }
