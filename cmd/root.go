@@ -129,6 +129,7 @@ and --trial runs them: with the reference solution, and with nothing done.
 			a.newValidateCommand(),
 			a.newAuditCommand(),
 			a.newRequirementsCommand(),
+			a.newImagesCommand(),
 			a.newFixCommand(),
 		),
 		group("eval", "Prepare a dataset for an evaluation",
