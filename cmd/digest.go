@@ -81,7 +81,8 @@ func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests
 		return digests, exitFatal, errors.New("not a task: it has no task.toml")
 	}
 	hash, err := digest.Content(ctx, path)
-	if digests.Digest = "sha256:" + hash; err != nil || !all {
+	digests.Digest = "sha256:" + hash
+	if err != nil || !all {
 		return digests, exitSkipped, err
 	}
 	if info, err := os.Lstat(environment); err != nil || !info.IsDir() {

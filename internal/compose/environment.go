@@ -90,7 +90,9 @@ func (r *resolver) listEnvFiles(name string, service *syntax.Node) *syntax.Node 
 			r.Findings.Add(finding.EnvShape, entry.Pos, "service %q has an env_file entry without a path", name).For(name).
 				Fix("write a path, or {path: FILE, required: false}")
 		case !entry.Get("format").IsNull():
-			r.Findings.Add(finding.EnvShape, entry.Pair("format").Pos, "service %q sets an env_file's format, which Gym refuses", name).For(name).
+			r.Findings.Add(finding.EnvShape, entry.Pair("format").Pos,
+				"service %q sets an env_file's format, which Gym refuses", name).
+				For(name).
 				Fix("remove format: Gym never interpolates an env_file")
 		case r.mayRead(name, file):
 			list.Items = append(list.Items, entry)
@@ -157,7 +159,8 @@ func (r *resolver) inlineEnvironment(name string, service *syntax.Node) *syntax.
 		}
 	}
 	if written.Value.IsScalar() {
-		r.Findings.Add(finding.EnvShape, written.Value.Pos, "the environment of service %q is %s", name, written.Value.Type()).For(name).
+		r.Findings.Add(finding.EnvShape, written.Value.Pos, "the environment of service %q is %s", name, written.Value.Type()).
+			For(name).
 			Fix("write a mapping of NAME: value, or a list of NAME=value")
 	}
 	for _, pair := range Assignments(written.Value).Entries() {
@@ -188,7 +191,8 @@ func AsText(service string, variable syntax.Pair, findings *finding.List) *synta
 	case hasOneNotation(value):
 		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(true)))}
 	}
-	findings.Add(finding.EnvShape, variable.Value.Pos, "service %q gives the variable %s %s, not text", service, variable.Name(), variable.Value.Type()).
+	findings.Add(finding.EnvShape, variable.Value.Pos,
+		"service %q gives the variable %s %s, not text", service, variable.Name(), variable.Value.Type()).
 		For(service).Fix("put the whole value in quotes")
 	return &syntax.Node{Pos: variable.Value.Pos}
 }
@@ -209,7 +213,8 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	problem, fix := Unreachable(file, target)
 	if problem != "" {
 		if required == nil || required.Truthy() {
-			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q %s", file, service, problem).For(service).Fix("%s", fix)
+			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q %s", file, service, problem).
+				For(service).Fix("%s", fix)
 		}
 		return nil
 	}
@@ -223,7 +228,9 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	}
 	if parsed == nil {
 		if required == nil || required.Truthy() {
-			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q is missing, or is not a regular file", file, service).For(service).
+			r.Findings.Add(finding.EnvFileMissing, file.Pos,
+				"the env file %q of service %q is missing, or is not a regular file", file, service).
+				For(service).
 				Fix("add it under environment/, or write {path: FILE, required: false}")
 		}
 		return nil
@@ -233,7 +240,8 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	r.inlined += len(parsed.entries)
 	if r.inlined > syntax.MaxNodes {
 		if before <= syntax.MaxNodes {
-			r.Findings.Add(finding.InputLimit, file.Pos, "the env files give more than the limit of 100,000 values").Fix("move bulk data to a file of its own")
+			r.Findings.Add(finding.InputLimit, file.Pos, "the env files give more than the limit of 100,000 values").
+				Fix("move bulk data to a file of its own")
 		}
 		return nil
 	}

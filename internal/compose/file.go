@@ -58,9 +58,11 @@ func Parse(text *source.File, rel string, findings *finding.List) *File {
 	case err != nil:
 		findings.AddParseError(finding.ComposeInvalid, err)
 	case parsed.Root.IsNull():
-		findings.Add(finding.ComposeInvalid, source.Pos{File: text}, "the file is empty, so it has no services").Fix("add services, or delete the file")
+		findings.Add(finding.ComposeInvalid, source.Pos{File: text}, "the file is empty, so it has no services").
+			Fix("add services, or delete the file")
 	case !parsed.Root.Is(syntax.Map):
-		findings.Add(finding.ComposeInvalid, parsed.Root.Pos, "the file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
+		findings.Add(finding.ComposeInvalid, parsed.Root.Pos, "the file is %s, not a mapping", parsed.Root.Type()).
+			Fix(`start it with "services:"`)
 	default:
 		file.YAML = parsed
 		allowQuotes(parsed)
@@ -102,7 +104,8 @@ func LoadOverlay(name string) *Overlay {
 		overlay.findings.AddParseError(finding.OverlayFile, parseErr)
 	case parsed.Root.IsNull():
 	case !parsed.Root.Is(syntax.Map):
-		overlay.findings.Add(finding.OverlayFile, parsed.Root.Pos, "the overlay file is %s, not a mapping", parsed.Root.Type()).Fix(`start it with "services:"`)
+		overlay.findings.Add(finding.OverlayFile, parsed.Root.Pos, "the overlay file is %s, not a mapping", parsed.Root.Type()).
+			Fix(`start it with "services:"`)
 	default:
 		allowQuotes(parsed)
 		overlay.root = withoutExtensions(parsed.Root)

@@ -91,7 +91,8 @@ func (in *Interpolator) node(n *syntax.Node) *syntax.Node {
 	case n.Kind == syntax.List || n.Kind == syntax.Map:
 		return in.children(n)
 	case n.IsBase60():
-		in.refuse(finding.ComposeAmbiguous, n.Pos, "is unquoted digits and colons, which Gym reads as one base-60 number").Fix("put it in quotes")
+		in.refuse(finding.ComposeAmbiguous, n.Pos, "is unquoted digits and colons, which Gym reads as one base-60 number").
+			Fix("put it in quotes")
 		return &syntax.Node{Pos: n.Pos, Tag: n.Tag}
 	case n.Kind != syntax.String || !strings.Contains(n.Text.Value, "$"):
 		return n
@@ -225,7 +226,8 @@ func nameAt(text string) string {
 func (e *expansion) expand(template string, depth int) {
 	if depth > syntax.MaxDepth {
 		e.failed = true
-		e.refuse(finding.InputLimit, e.pos, "nests variables deeper than the limit of %d", syntax.MaxDepth).Fix("use fewer levels of defaults")
+		e.refuse(finding.InputLimit, e.pos, "nests variables deeper than the limit of %d", syntax.MaxDepth).
+			Fix("use fewer levels of defaults")
 		return
 	}
 	for more := true; more; {
@@ -297,7 +299,8 @@ func closingBrace(text string) int {
 
 func (e *expansion) syntax(format string, args ...any) {
 	e.failed = true
-	e.refuse(finding.VariableSyntax, e.pos, format, args...).Fix("write ${NAME} or ${NAME:-default}; for a dollar that the sandbox's shell should see, write $$")
+	e.refuse(finding.VariableSyntax, e.pos, format, args...).
+		Fix("write ${NAME} or ${NAME:-default}; for a dollar that the sandbox's shell should see, write $$")
 }
 
 func (e *expansion) reference(name, operator, argument string, depth int) {
@@ -320,7 +323,8 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 		if !e.dotEnvRead {
 			argument = "" // it is part of an env file's line
 		}
-		e.refuse(finding.VariableRequired, e.pos, "requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
+		e.refuse(finding.VariableRequired, e.pos,
+			"requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
 			Fix("%s", e.sources.process.HowToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
 	default:
 		e.doubtful = true

@@ -9,7 +9,6 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // The merge works on our own nodes, not through compose-go's override package,
@@ -36,7 +35,9 @@ func (r *resolver) noteCollisions(over *syntax.Node) {
 		if pair.Value.Tag != 0 {
 			delete(r.sidecars, pair.Key)
 		} else if r.sidecars[pair.Key] && !pair.Value.IsNull() {
-			r.Findings.Add(finding.OverlayNameCollision, pair.Pos, "the overlay's service %q merges into the task's own sidecar of that name", pair.Key).For(pair.Key).
+			r.Findings.Add(finding.OverlayNameCollision, pair.Pos,
+				"the overlay's service %q merges into the task's own sidecar of that name", pair.Key).
+				For(pair.Key).
 				Fix("rename the overlay's service, or tag it !override to replace the task's")
 		}
 	}
@@ -57,7 +58,9 @@ func (r *resolver) merge(under, over *syntax.Node, at []string) *syntax.Node {
 	if asMap := keyedSpelling(field); asMap != nil && !under.Is(syntax.Unknown) && !over.Is(syntax.Unknown) {
 		for _, side := range []*syntax.Node{under, over} {
 			if odd, verb := unkeyed(side); odd != nil {
-				r.Findings.Add(finding.OverlayFile, odd.Pos, "%s %s %s, so the overlay cannot be merged by key", keyPath(at...), verb, odd.Type()).For(at[1]).
+				r.Findings.Add(finding.OverlayFile, odd.Pos,
+					"%s %s %s, so the overlay cannot be merged by key", keyPath(at...), verb, odd.Type()).
+					For(at[1]).
 					Fix("write it as a mapping, or as a list of text")
 				return &syntax.Node{Pos: odd.Pos}
 			}
@@ -86,35 +89,60 @@ func unkeyed(field *syntax.Node) (odd *syntax.Node, verb string) {
 	return nil, ""
 }
 
+// merged holds the mappings and lists that the merge itself made. Nothing else shares them, so the
+// next overlay file adds to them in place, and the cost of many files is the sum of their sizes.
+type merged struct {
+	// maps has each mapping's entries. One that was deleted has a nil value until finishMerge.
+	maps map[*syntax.Node]*syntax.Keyed
+	// lists has, for each list, the index of every item that has a key.
+	lists map[*syntax.Node]map[string]int
+}
+
 func (r *resolver) mergeMaps(under, over *syntax.Node, at []string) *syntax.Node {
-	entries, places := syntax.Keyed{Pairs: slices.Clone(under.Pairs)}, make(map[string]source.Pos, len(under.Pairs))
-	for _, pair := range under.Pairs {
-		places[pair.Key] = pair.Pos
+	entries := r.merged.maps[under]
+	if entries == nil {
+		entries = &syntax.Keyed{Pairs: slices.Clone(under.Pairs)}
+		under = &syntax.Node{Kind: syntax.Map, Pos: under.Pos}
+		r.merged.maps[under] = entries
 	}
 	for _, pair := range over.Pairs {
-		earlier := entries.Get(pair.Key)
-		pair.Value = r.merge(earlier, pair.Value, append(slices.Clip(at), pair.Key))
+		earlier := entries.Pair(pair.Key)
+		pair.Value = r.merge(earlier.Value, pair.Value, append(slices.Clip(at), pair.Key))
 		// The key's place is that of whoever wrote the value that stands.
-		if earlier != nil && pair.Value != nil && pair.Value.Pos == earlier.Pos && earlier.Pos.Line > 0 {
-			pair.Pos = places[pair.Key]
+		if earlier.Value != nil && pair.Value != nil && pair.Value.Pos == earlier.Value.Pos && earlier.Value.Pos.Line > 0 {
+			pair.Pos = earlier.Pos
 		}
 		entries.Set(pair)
 	}
-	return &syntax.Node{Kind: syntax.Map, Pos: under.Pos, Pairs: entries.Present()}
+	under.Pairs = entries.Pairs
+	return under
 }
 
 func (r *resolver) mergeLists(under, over *syntax.Node, field string) *syntax.Node {
-	merged := &syntax.Node{Kind: syntax.List, Pos: under.Pos}
-	places := map[string]int{}
-	for _, item := range slices.Concat(under.Items, over.Items) {
+	items, places := over.Items, r.merged.lists[under]
+	if places == nil {
+		items = slices.Concat(under.Items, over.Items)
+		places = map[string]int{}
+		under = &syntax.Node{Kind: syntax.List, Pos: under.Pos}
+		r.merged.lists[under] = places
+	}
+	for _, item := range items {
 		key := r.itemKey(field, item)
 		if i, repeated := places[key]; repeated && key != "" {
-			merged.Items[i] = item
-		} else {
-			places[key], merged.Items = len(merged.Items), append(merged.Items, item)
+			under.Items[i] = item
+			continue
 		}
+		places[key] = len(under.Items)
+		under.Items = append(under.Items, item)
 	}
-	return merged
+	return under
+}
+
+// finishMerge drops the entries that an overlay file deleted.
+func (r *resolver) finishMerge() {
+	for node, entries := range r.merged.maps {
+		node.Pairs = entries.Present()
+	}
 }
 
 // itemKey returns what makes two entries of a list the same one, or "" if they only append.

@@ -85,3 +85,20 @@ func TestShapeOfTheFile(t *testing.T) {
 	}
 	run(t, examples)
 }
+
+func TestManyOverlayFilesMergeInOrderAndLeaveEachOtherAlone(t *testing.T) {
+	overlays := []string{
+		mainWith("environment: {A: 1, B: 1}", "expose: [1]"),
+		mainWith("environment: {A: !reset null, C: 2}", "expose: [2, 1]"),
+		mainWith("environment: [B=3]", "expose: [3]"),
+	}
+	s := scene{compose: mainWith("environment: [Z=0]", "expose: [9]"), overlays: overlays}
+	d, file := s.resolve(t)
+	const want = `{"environment":{"Z":"0","B":"3","C":"2"},"expose":[9,1,2,3]}`
+	if got := string(d.Root.Get("services", Main).JSON(false)); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if own := string(file.Root.Get("services", Main).JSON(false)); own != `{"environment":["Z=0"],"expose":[9]}` {
+		t.Errorf("the merge changed the task's own file to %s", own)
+	}
+}

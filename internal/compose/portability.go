@@ -38,7 +38,8 @@ func (d *Document) Portability(file *File, schema *Schema, errors finding.List) 
 		}
 	}
 	for _, pair := range file.Repeated {
-		p.warn(pair.Pos, "the key %q is written twice: Gym takes the last, and Docker Compose rejects the file", pair.Key).Fix("keep one")
+		p.warn(pair.Pos, "the key %q is written twice: Gym takes the last, and Docker Compose rejects the file", pair.Key).
+			Fix("keep one")
 	}
 	for _, pair := range file.Retyped {
 		p.warn(pair.Pos, "Gym reads the unquoted key %s as %s", pair.Value.Raw, pair.Key).Fix("put the key in quotes")
@@ -123,14 +124,17 @@ var (
 func (p *portability) checkValue(name func() string, field string, n *syntax.Node) {
 	switch {
 	case isWordBoolean(n) && (field == "environment" || field == "labels" || field == "build" || field == "post_start"):
-		p.warn(n.Pos, "%s has an unquoted yes, no, on or off, which Gym reads as true or false and Docker Compose as text", name()).Fix("put it in quotes")
+		p.warn(n.Pos, "%s has an unquoted yes, no, on or off, which Gym reads as true or false and Docker Compose as text", name()).
+			Fix("put it in quotes")
 	case isNewerNumber(n):
-		p.warn(n.Pos, "%s has an unquoted value that Gym reads as text and Docker Compose as a number", name()).Fix("put it in quotes")
+		p.warn(n.Pos, "%s has an unquoted value that Gym reads as text and Docker Compose as a number", name()).
+			Fix("put it in quotes")
 	case strings.Contains(n.Raw, "${") && bracesInDefault.MatchString(n.Raw):
 		p.warn(n.Pos, "%s has braces inside ${...}: Gym ends the reference at the first }, and Docker Compose at the matching one", name()).
 			Fix("move the default to .env")
 	case field == "volumes" && n.Is(syntax.String) && driveLetter.MatchString(n.Value()):
-		p.warn(n.Pos, "%s mounts a volume with a one-letter name, which Docker Compose reads as a Windows drive", name()).Fix("give the volume a longer name")
+		p.warn(n.Pos, "%s mounts a volume with a one-letter name, which Docker Compose reads as a Windows drive", name()).
+			Fix("give the volume a longer name")
 	case field == "deploy" && n.Get("capabilities") != nil && n.Get("count") == nil && n.Get("device_ids") == nil:
 		p.warn(n.Pos, "%s reserves a device without a count: Gym takes 1 GPU, and Docker Compose all", name()).Fix("add count: 1")
 	case field == "volumes" || field == "depends_on" || field == "env_file":
@@ -143,7 +147,8 @@ func (p *portability) checkValue(name func() string, field string, n *syntax.Nod
 func (p *portability) checkRetyped(name func() string, pair syntax.Pair) {
 	if slices.Contains([]string{"external", "read_only", "required", "nocopy"}, pair.Key) && pair.Value.Is(syntax.String) &&
 		slices.Contains([]string{"false", "n", "no", "off"}, strings.ToLower(pair.Value.Value())) {
-		p.warn(pair.Value.Pos, "in %s, %s is text, which Gym takes for true and Docker Compose for false", name(), pair.Key).Fix("write an unquoted true or false, with no variable")
+		p.warn(pair.Value.Pos, "in %s, %s is text, which Gym takes for true and Docker Compose for false", name(), pair.Key).
+			Fix("write an unquoted true or false, with no variable")
 	}
 }
 
@@ -180,13 +185,15 @@ func (r *resolver) compareWithCompose(file *envFile) {
 	// Every name is set, so that the library neither logs one nor expands one value into another.
 	theirs, err := dotenv.ParseWithLookup(strings.NewReader(file.text.Text), func(string) (string, bool) { return "\x00", true })
 	if err != nil { // its text quotes the file
-		r.Findings.Add(finding.ComposePortability, source.Pos{File: file.text}, "Docker Compose would reject this env file").Fix("put values that hold $ or quotes in single quotes")
+		r.Findings.Add(finding.ComposePortability, source.Pos{File: file.text}, "Docker Compose would reject this env file").
+			Fix("put values that hold $ or quotes in single quotes")
 		return
 	}
 	seen := map[string]bool{}
 	for _, entry := range slices.Backward(file.entries) {
 		if !seen[entry.key] && theirs[entry.key] != entry.value {
-			r.Findings.Add(finding.ComposePortability, entry.pos, "Gym takes the value of %s literally, and Docker Compose would expand or unescape it", entry.key).
+			r.Findings.Add(finding.ComposePortability, entry.pos,
+				"Gym takes the value of %s literally, and Docker Compose would expand or unescape it", entry.key).
 				Fix("put it in single quotes, or move it to environment if it should be interpolated")
 		}
 		seen[entry.key] = true

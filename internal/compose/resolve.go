@@ -35,7 +35,9 @@ type resolver struct {
 	inlined  int
 	// sidecars are the task's own services that no overlay has replaced.
 	sidecars map[string]bool
-	unsound  bool
+	merged   merged
+	// unsound is set if an overlay file cannot be read.
+	unsound bool
 }
 
 // Resolve interpolates the task's file, which may be nil, merges the overlays
@@ -59,13 +61,19 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 		root = eachService(r.Own, r.listEnvFiles)
 	}
 	hadServices := root.Get("services") != nil
-	for _, overlay := range overlays {
-		if overlay.root != nil {
-			over := eachService(eachService(in.Node(overlay.root), r.listEnvFiles), r.fillBareNames)
-			r.noteCollisions(over)
-			root, hadServices = r.merge(root, over, nil), hadServices || over.Get("services") != nil
-		}
+	if len(overlays) > 0 {
+		r.merged = merged{map[*syntax.Node]*syntax.Keyed{}, map[*syntax.Node]map[string]int{}}
 	}
+	for _, overlay := range overlays {
+		if overlay.root == nil {
+			continue
+		}
+		over := eachService(eachService(in.Node(overlay.root), r.listEnvFiles), r.fillBareNames)
+		r.noteCollisions(over)
+		root = r.merge(root, over, nil)
+		hadServices = hadServices || over.Get("services") != nil
+	}
+	r.finishMerge()
 	if file == nil {
 		root = r.withoutStandIn(root, fromDockerfile)
 	}
@@ -102,21 +110,26 @@ func (r *resolver) withoutStandIn(root, standIn *syntax.Node) *syntax.Node {
 // refuseNUL reports a NUL in a value. No program can be given one, and Gym would turn it into a dollar.
 func (r *resolver) refuseNUL(n *syntax.Node) {
 	if strings.IndexByte(n.Text.Value, 0) >= 0 {
-		r.Findings.Add(finding.ComposeInvalid, n.Pos, "a value holds a NUL character").Fix(`remove the escape; for a backslash and a zero, use single quotes`)
+		r.Findings.Add(finding.ComposeInvalid, n.Pos, "a value holds a NUL character").
+			Fix(`remove the escape; for a backslash and a zero, use single quotes`)
 	}
 }
 
 func (r *resolver) finish(root *syntax.Node, hadServices bool, overlays []*Overlay) {
 	switch services := root.Pair("services"); {
 	case services.Value == nil && hadServices:
-		r.Findings.Add(finding.OverlayFile, lastPos(overlays), "the overlay files leave the task with no services").Fix("do not reset services as a whole")
+		r.Findings.Add(finding.OverlayFile, lastPos(overlays), "the overlay files leave the task with no services").
+			Fix("do not reset services as a whole")
 	case services.Value == nil:
-		r.Findings.Add(finding.ComposeInvalid, r.Own.Pos, "the file has no services").Fix(`put the services under a top-level "services:" key`)
+		r.Findings.Add(finding.ComposeInvalid, r.Own.Pos, "the file has no services").
+			Fix(`put the services under a top-level "services:" key`)
 	case services.Value.Is(syntax.Unknown):
 	case !services.Value.Is(syntax.Map):
-		r.Findings.Add(finding.ComposeInvalid, services.Pos, "services is %s, not a mapping", services.Value.Type()).Fix("indent each service under it, as NAME: {image: ...}")
+		r.Findings.Add(finding.ComposeInvalid, services.Pos, "services is %s, not a mapping", services.Value.Type()).
+			Fix("indent each service under it, as NAME: {image: ...}")
 	case len(services.Value.Pairs) > maxServices:
-		r.Findings.Add(finding.InputLimit, services.Pos, "the group has more than the limit of 1,000 services").Fix("use fewer services")
+		r.Findings.Add(finding.InputLimit, services.Pos, "the group has more than the limit of 1,000 services").
+			Fix("use fewer services")
 	default:
 		root.Walk(r.refuseNUL)
 		r.Root = eachService(root, r.inlineEnvironment)

@@ -34,7 +34,8 @@ func (d *Dataset) ReadConfig(ctx context.Context) error {
 	d.multipliers = multipliers{resources: 1, timeouts: 1, verifierTimeouts: 1}
 	d.HasVerifier = d.Folder.Kind("verifier.py") != taskfs.Missing
 	if d.Folder.Kind("task_data.py") != taskfs.Missing {
-		d.findings.Add(finding.DatasetPython, source.In("task_data.py"), "Gym checks each task_data.json with this Python, which we cannot run").
+		d.findings.Add(finding.DatasetPython, source.In("task_data.py"),
+			"Gym checks each task_data.json with this Python, which we cannot run").
 			Fix("run NeMo Gym's own prepare once to make that check")
 	}
 	d.Document = ReadTOML(d.Folder, "dataset.toml", "dataset.toml", finding.DatasetConfig, &d.findings)
@@ -98,7 +99,8 @@ func (d *Dataset) readAgents(gym table) {
 	}
 	for _, agent := range gym.texts("allowed_agents") {
 		if name := agent.Value(); name == "" || name != strings.TrimSpace(name) || slices.Contains(d.AllowedAgents, name) {
-			gym.refuse(agent.Pos, "allowed_agents", "holds %q, which is blank, padded or repeated", name).Fix("list each agent's name once")
+			gym.refuse(agent.Pos, "allowed_agents", "holds %q, which is blank, padded or repeated", name).
+				Fix("list each agent's name once")
 		}
 		d.AllowedAgents = append(d.AllowedAgents, agent.Value())
 	}
@@ -125,7 +127,8 @@ func readCatalogueKeys(gym table) error {
 	}
 	switch split := gym.choice("type", "train", "validation", "benchmark", "example"); split.Value() {
 	case "example":
-		return finding.New(finding.DatasetConfig, split.Pos, `Gym does not prepare a dataset of type "example"`).Fix(`write "benchmark", "validation" or "train"`).Fatal()
+		return finding.New(finding.DatasetConfig, split.Pos, `Gym does not prepare a dataset of type "example"`).
+			Fix(`write "benchmark", "validation" or "train"`).Fatal()
 	case "train", "validation":
 		if gym.Get("license") == nil {
 			gym.refuse(split.Pos, "type", "%q needs a license", split).Fix(`add license, or write type = "benchmark"`)
@@ -138,7 +141,8 @@ func (d *Dataset) readOverrides(tasks table) error {
 	d.overrides = map[string]*syntax.Node{}
 	for _, pair := range tasks.Entries() {
 		if !d.Single && !d.Has(pair.Key) {
-			return finding.New(finding.DatasetConfig, pair.Pos, "[gym.tasks] overrides %q, which is not a task of the dataset", pair.Key).
+			return finding.New(finding.DatasetConfig, pair.Pos,
+				"[gym.tasks] overrides %q, which is not a task of the dataset", pair.Key).
 				Fix("use the name of the task's folder, or remove the override").Fatal()
 		}
 		override := tasks.child(fmt.Sprintf("%q", pair.Key), pair.Value)

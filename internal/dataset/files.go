@@ -22,31 +22,38 @@ func (t *Task) checkFiles(d *Dataset) {
 		return
 	}
 	if !t.checkInstruction("instruction.md") {
-		t.Findings.Add(finding.TaskFiles, t.At("instruction.md"), "the task has no instruction.md").Fix("add instruction.md, with what the agent is to do")
+		t.Findings.Add(finding.TaskFiles, t.At("instruction.md"), "the task has no instruction.md").
+			Fix("add instruction.md, with what the agent is to do")
 	}
 	hasTests, hasScript := t.has("tests", taskfs.Dir), t.has("tests/test.sh", taskfs.File)
 	pythonGrades := !hasTests && d.HasVerifier || !hasScript && t.has("tests/verifier.py", taskfs.File)
 	switch key := t.Settings.Verifier.RewardKey; {
 	case pythonGrades && key != nil && key.Value() != "reward":
-		t.Findings.Add(finding.TaskFiles, key.Pos, "reward_key is %q, but a verifier.py grades this task, and gives only %q", key, "reward").
+		t.Findings.Add(finding.TaskFiles, key.Pos,
+			"reward_key is %q, but a verifier.py grades this task, and gives only %q", key, "reward").
 			Fix("remove reward_key, or grade with tests/test.sh")
 	case pythonGrades || hasScript:
 	case hasTests:
-		t.Findings.Add(finding.TaskNoTestScript, t.At("tests"), "tests/ holds neither test.sh nor verifier.py").Fix("add tests/test.sh, which writes /logs/verifier/reward.txt")
+		t.Findings.Add(finding.TaskNoTestScript, t.At("tests"), "tests/ holds neither test.sh nor verifier.py").
+			Fix("add tests/test.sh, which writes /logs/verifier/reward.txt")
 	default:
-		t.Findings.Add(finding.TaskFiles, t.At("tests"), "the task has no tests/ folder").Fix("add tests/test.sh, or a verifier.py at the dataset's root")
+		t.Findings.Add(finding.TaskFiles, t.At("tests"), "the task has no tests/ folder").
+			Fix("add tests/test.sh, or a verifier.py at the dataset's root")
 	}
 }
 
 func (t *Task) checkStep(step Step) {
 	dir := "steps/" + step.Name.Value()
 	if !t.has(dir, taskfs.Dir) {
-		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no folder %s/", step.Name, dir).Fix("add %s/instruction.md", dir)
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no folder %s/", step.Name, dir).
+			Fix("add %s/instruction.md", dir)
 	} else if !t.checkInstruction(dir + "/instruction.md") {
-		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no instruction.md", step.Name).Fix("add %s/instruction.md", dir)
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no instruction.md", step.Name).
+			Fix("add %s/instruction.md", dir)
 	}
 	if !t.has(dir+"/tests/test.sh", taskfs.File) && !t.has("tests/test.sh", taskfs.File) {
-		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no test.sh", step.Name).Fix("add %s/tests/test.sh, or tests/test.sh for all steps", dir)
+		t.Findings.Add(finding.TaskFiles, step.Name.Pos, "step %q has no test.sh", step.Name).
+			Fix("add %s/tests/test.sh, or tests/test.sh for all steps", dir)
 	}
 }
 

@@ -41,14 +41,16 @@ func (t table) legacySize(key string) *syntax.Node {
 	factor := map[string]float64{"G": 1024, "M": 1, "K": 1.0 / 1024}[text[len(digits):]]
 	number, ok := syntax.ParseNumber(digits)
 	if !ok || factor == 0 {
-		t.refuse(written.Pos, key, "%q is not a number followed by G, M or K", written).Fix(`write %s_mb as a whole number, or a size such as "2G"`, key)
+		t.refuse(written.Pos, key, "%q is not a number followed by G, M or K", written).
+			Fix(`write %s_mb as a whole number, or a size such as "2G"`, key)
 		return nil
 	}
 	megabytes := int64(number * factor)
 	if modern := t.Get(key + "_mb"); modern != nil {
 		// Gym compares the two before it reads text as a number.
 		if other, ok := laxNumber(modern); ok && (other != float64(megabytes) || modern.Is(syntax.String)) {
-			t.refuse(written.Pos, key, "%q is %s MB, but %s_mb is %s", written, strconv.FormatInt(megabytes, 10), key, string(modern.JSON(false))).Fix("keep only %s_mb", key)
+			t.refuse(written.Pos, key, "%q is %s MB, but %s_mb is %s", written, strconv.FormatInt(megabytes, 10), key, string(modern.JSON(false))).
+				Fix("keep only %s_mb", key)
 		}
 		return nil
 	}

@@ -36,7 +36,8 @@ const (
 
 func (t table) refuseRestriction(fix string) {
 	if value, key := t.restriction(); value != nil {
-		t.findings.Add(finding.TaskNetwork, value.Pos, "%s restricts the network, which Gym can do only for a separate verifier", t.name(key)).
+		t.findings.Add(finding.TaskNetwork, value.Pos,
+			"%s restricts the network, which Gym can do only for a separate verifier", t.name(key)).
 			Fix("%s", fix)
 	}
 }
@@ -48,7 +49,8 @@ func (t table) networkPolicy() *episode.NetworkPolicy {
 	value, _ := t.restriction()
 	hosts := t.Get("allowed_hosts")
 	if len(hosts.Elements()) > 0 && t.Get("network_mode").Value() != "allowlist" {
-		t.findings.Add(finding.TaskNetwork, hosts.Pos, "verifier.allowed_hosts has no effect in this network_mode").Fix(`write network_mode = "allowlist"`)
+		t.findings.Add(finding.TaskNetwork, hosts.Pos, "verifier.allowed_hosts has no effect in this network_mode").
+			Fix(`write network_mode = "allowlist"`)
 	}
 	for _, host := range hosts.Elements() {
 		if _, err := netip.ParseAddr(host.Value()); host.Is(syntax.String) && err != nil && !hostName.MatchString(strings.TrimSpace(host.Value())) {

@@ -137,7 +137,8 @@ func (t table) seconds(key string, fallback float64) time.Duration {
 func (t table) positive(key string, fallback float64) float64 {
 	number, ok := t.number(key)
 	if ok && number <= 0 {
-		t.refuse(t.Get(key).Pos, key, "must be greater than 0").Fix("write a positive number, or remove the key for the default of %v", fallback)
+		t.refuse(t.Get(key).Pos, key, "must be greater than 0").
+			Fix("write a positive number, or remove the key for the default of %v", fallback)
 	}
 	if number <= 0 {
 		return fallback

@@ -37,16 +37,19 @@ func (d *Dataset) Load(ctx context.Context, entry Entry, slot taskfs.Slot) *Task
 	t := &Task{Entry: entry, Findings: slices.Clone(d.findings)}
 	switch {
 	case entry.link:
-		t.Findings.Add(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").Fix("replace the link with a copy of the folder")
+		t.Findings.Add(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
+			Fix("replace the link with a copy of the folder")
 		return t
 	case entry.closed != nil:
-		t.Findings.Add(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(entry.closed)).Fix("let this user read it, or move it out of the dataset")
+		t.Findings.Add(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(entry.closed)).
+			Fix("let this user read it, or move it out of the dataset")
 		return t
 	}
 	t.Folder = taskfs.Open(ctx, d.Folder.Abs(entry.Path))
 	t.Folder.Slot = slot
 	if d.Single && t.Folder.IsFile("tasks.jsonl") {
-		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"), "this is a template, from which Gym renders one task for each row").
+		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"),
+			"this is a template, from which Gym renders one task for each row").
 			Fix("let NeMo Gym render it, then validate results/harbor/%s/rendered", entry.ID)
 		t.Folder = nil
 		return t
@@ -169,9 +172,11 @@ func (t *Task) Hash(explained []string) (string, finding.List) {
 		switch {
 		case reported[pos.String()]:
 		case problem.Link:
-			findings.Add(finding.TaskLink, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).Fix("replace the link with a copy of what it should lead to")
+			findings.Add(finding.TaskLink, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).
+				Fix("replace the link with a copy of what it should lead to")
 		default:
-			findings.Add(finding.TaskUnreadable, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).Fix("let this user read it under a UTF-8 name, or remove it")
+			findings.Add(finding.TaskUnreadable, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).
+				Fix("let this user read it under a UTF-8 name, or remove it")
 		}
 	}
 	for _, rel := range content.LFSPointers {

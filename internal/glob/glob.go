@@ -16,7 +16,8 @@ func Split(lists []string) Set {
 	var set Set
 	for _, list := range lists {
 		for pattern := range strings.SplitSeq(list, ",") {
-			if pattern = strings.TrimSpace(pattern); pattern != "" {
+			pattern = strings.TrimSpace(pattern)
+			if pattern != "" {
 				set = append(set, pattern)
 			}
 		}

@@ -18,13 +18,15 @@ func (p *Pipeline) block(t *Loaded) *deployment.Block { return p.Deployment.Bloc
 func (p *Pipeline) checkDeployment(t *Checked) {
 	block := p.block(t.Loaded)
 	if policy := t.Verifiers.Network; policy != nil && !block.Traits().MayBeCluster {
-		t.Findings.Add(finding.TaskNetwork, policy.Pos, "[verifier] restricts the network, which the %s provider cannot enforce", block.Provider).
+		t.Findings.Add(finding.TaskNetwork, policy.Pos,
+			"[verifier] restricts the network, which the %s provider cannot enforce", block.Provider).
 			Fix("run it with --sandbox opensandbox")
 	}
 	needsRecords := t.NeedsBuilds || slices.ContainsFunc(t.Wants, func(want image.Want) bool { return want.Use != image.Plain })
 	if needsRecords && p.Deployment.PlatformsDiffer() {
 		built, run := p.Deployment.Builds.Platform, p.Deployment.Platform
-		t.Findings.Add(finding.BuildPlatform, t.At("task.toml"), "Gym would record the task's images for builds.platform, %s, but the sandboxes run %s", built, run).
+		t.Findings.Add(finding.BuildPlatform, t.At("task.toml"),
+			"Gym would record the task's images for builds.platform, %s, but the sandboxes run %s", built, run).
 			Fix("set builds.platform: %s, or change sandbox_provider_options.platform", run)
 	}
 	if t.Settings != nil {
@@ -43,7 +45,8 @@ func (p *Pipeline) checkUserGroups(t *Loaded, users ...episode.Text) (findings f
 	for _, written := range users {
 		user, group, hasGroup := strings.Cut(written.Value, ":")
 		if hasGroup && (!isRoot(user) || !isRoot(group)) {
-			findings.Add(finding.ServiceUserGroup, written.Pos, "the task runs as the user %q, and a sandbox cannot apply a group", written).
+			findings.Add(finding.ServiceUserGroup, written.Pos,
+				"the task runs as the user %q, and a sandbox cannot apply a group", written).
 				Fix("write the user alone: %q", user)
 		}
 	}

@@ -37,7 +37,8 @@ func (p *Pipeline) Extras(t *Planned) (*syntax.Node, finding.List) {
 	prompt := instruction.Text
 	if p.Prompt != nil {
 		var failure *finding.Finding
-		if prompt, failure = p.Prompt.Render(prompt); failure != nil {
+		prompt, failure = p.Prompt.Render(prompt)
+		if failure != nil {
 			return extras, finding.List{failure}
 		}
 	}

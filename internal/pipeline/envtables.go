@@ -58,6 +58,7 @@ func (p *Pipeline) unsetInTable(table string, entry episode.Variable, neededAlwa
 		rule, outcome = finding.VariableUnsetAtSeed, "every episode will fail"
 	}
 	fix := finding.Sprintf("export %s where the server runs, or give a default: ${%[1]s:-value}", entry.Lacks)
-	return finding.New(rule, entry.Value.Pos, "%s.%s needs the variable %s, which is not set, so %s", table, entry.Name, entry.Lacks, outcome).
+	return finding.New(rule, entry.Value.Pos,
+		"%s.%s needs the variable %s, which is not set, so %s", table, entry.Name, entry.Lacks, outcome).
 		Fix("%s", finding.Whole(p.process.HowToSet(entry.Lacks, fix)))
 }

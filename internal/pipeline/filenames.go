@@ -26,7 +26,8 @@ func (p *Pipeline) exerciseFiles(t *Checked) (findings finding.List) {
 		if t.Folder.Kind(rel) == taskfs.Missing || !t.isExercise(name) {
 			continue
 		}
-		f := findings.Add(finding.ComposeFileName, t.At(rel), "the Dockerfile copies %s in, but Gym takes a file of that name for the task's own Compose file", name).
+		f := findings.Add(finding.ComposeFileName, t.At(rel),
+			"the Dockerfile copies %s in, but Gym takes a file of that name for the task's own Compose file", name).
 			Fix("move it to a subfolder of %s/, and copy it from there; the task's own file, if it needs one, is %s", compose.Dir, compose.FileName)
 		if len(t.builtServices) > 0 || t.exercise != nil && t.exercise.Path == rel && p.refusesExercise(t) {
 			f.WithSeverity(finding.Error)

@@ -223,7 +223,8 @@ func (r *run) guard(index int, work func()) {
 		return
 	}
 	entry := r.Selected[index]
-	failure := finding.New(finding.TaskUnreadable, source.In(entry.Path), "checking the task crashed this program (%s)", crash.Cause).
+	failure := finding.New(finding.TaskUnreadable, source.In(entry.Path),
+		"checking the task crashed this program (%s)", crash.Cause).
 		Fix("report it as a bug, with the task's files")
 	nothing := &Planned{Checked: &Checked{Loaded: &Loaded{Task: &dataset.Task{Entry: entry}, Mode: None}}}
 	r.visit(index, &Result{Planned: nothing, Findings: finding.List{failure}, Crashed: true})

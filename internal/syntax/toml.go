@@ -154,7 +154,8 @@ func (b *tomlBuilder) header(table *tomlTable, expression *unstable.Node) *tomlT
 		key, pos := b.key(keys.Node())
 		parent := table
 		var created bool
-		if table, created = b.child(parent, key, pos); !keys.IsLast() {
+		table, created = b.child(parent, key, pos)
+		if !keys.IsLast() {
 			continue
 		}
 		existing := parent.entries.Get(key)
@@ -178,7 +179,8 @@ func (b *tomlBuilder) assign(table *tomlTable, expression *unstable.Node) int {
 	for keys := expression.Key(); b.err == nil && keys.Next(); {
 		key, pos := b.key(keys.Node())
 		if !keys.IsLast() {
-			if table, _ = b.child(table, key, pos); table.defined {
+			table, _ = b.child(table, key, pos)
+			if table.defined {
 				b.defineTwice(pos, key)
 			}
 			table.dotted = true
@@ -230,7 +232,8 @@ func (b *tomlBuilder) value(n *unstable.Node, start, depth int) (*Node, int) {
 			}
 			next = b.assign(table, entries.Node())
 		}
-		if next = b.skip(next, " \t"); next < len(b.text) && b.text[next] != '}' {
+		next = b.skip(next, " \t")
+		if next < len(b.text) && b.text[next] != '}' {
 			b.refuseNewer(pos, "a line break or trailing comma in an inline table", "put the table on one line, with no comma at its end")
 		}
 		return table.node, next + 1
@@ -254,10 +257,11 @@ func (b *tomlBuilder) scalar(n *unstable.Node, node *Node) {
 	case unstable.Bool:
 		node.Kind = Bool
 	case unstable.Integer:
-		node.Kind, valid = Int, IsDigits(text) && text[0] != '0' || tomlInt.MatchString(text)
+		node.Kind = Int
+		valid = len(text) <= maxDigits && (IsDigits(text) && text[0] != '0' || tomlInt.MatchString(text))
 		if value, err := strconv.ParseInt(text, 0, 64); err == nil {
 			text = strconv.FormatInt(value, 10)
-		} else if valid = valid && len(text) <= maxDigits; valid {
+		} else if valid {
 			value, _ := new(big.Int).SetString(text, 0) // it has the form of an integer
 			text = value.String()
 		}

@@ -15,16 +15,19 @@ func (g *Group) checkCommand(s *Service, field syntax.Pair) {
 	switch value := field.Value; {
 	case value.Is(syntax.String):
 		if _, closed := splitWords(value.Text); !closed {
-			g.refuse(s, finding.ServiceCommand, value.Pos, "has an unclosed quote or a final backslash in its %s", field.Key).Fix("close the quote, or write a list of words")
+			g.refuse(s, finding.ServiceCommand, value.Pos, "has an unclosed quote or a final backslash in its %s", field.Key).
+				Fix("close the quote, or write a list of words")
 		}
 	case value.Is(syntax.List):
 		for _, item := range value.Items {
 			if !item.Is(syntax.String, syntax.Unknown) {
-				g.refuse(s, finding.ServiceCommand, item.Pos, "has %s in its %s, and Gym takes only text", item.Type(), field.Key).Fix("put the item in quotes")
+				g.refuse(s, finding.ServiceCommand, item.Pos, "has %s in its %s, and Gym takes only text", item.Type(), field.Key).
+					Fix("put the item in quotes")
 			}
 		}
 	case !value.IsNull():
-		g.refuse(s, finding.ServiceCommand, value.Pos, "has %s as its %s", value.Type(), field.Key).Fix("write quoted text, or a list of words")
+		g.refuse(s, finding.ServiceCommand, value.Pos, "has %s as its %s", value.Type(), field.Key).
+			Fix("write quoted text, or a list of words")
 	}
 }
 

@@ -28,12 +28,14 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 	}
 	for _, item := range written.Items {
 		if !item.Is(syntax.String, syntax.Unknown) {
-			g.refuse(s, finding.DependsCondition, item.Pos, "has %s in its depends_on list", item.Type()).Fix("list names alone, or write a mapping of NAME: {condition: ...}")
+			g.refuse(s, finding.DependsCondition, item.Pos, "has %s in its depends_on list", item.Type()).
+				Fix("list names alone, or write a mapping of NAME: {condition: ...}")
 		}
 	}
 	decoded := compose.Dependencies(written)
 	if !decoded.Is(syntax.Map) {
-		g.refuse(s, finding.DependsCondition, written.Pos, "has a depends_on that is %s", written.Type()).Fix("write a list of services, or remove it")
+		g.refuse(s, finding.DependsCondition, written.Pos, "has a depends_on that is %s", written.Type()).
+			Fix("write a list of services, or remove it")
 	}
 	for _, pair := range decoded.Pairs {
 		g.checkDependency(s, pair)
@@ -41,7 +43,8 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 		if target := g.byName[pair.Key]; target != nil && !pair.KeyNotText {
 			s.dependencies = append(s.dependencies, dependency{target, pair.Pos, cmp.Or(episode.Condition(condition.Value), episode.Started), condition.Pos})
 		} else {
-			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).Fix("%s", g.nameOneOf(pair.Name()))
+			g.refuse(s, finding.DependsUnknown, pair.Pos, "depends on %q, which is not a service", pair.Name()).
+				Fix("%s", g.nameOneOf(pair.Name()))
 		}
 	}
 	return decoded
@@ -49,18 +52,22 @@ func (g *Group) decodeDependencies(s *Service, written *syntax.Node) *syntax.Nod
 
 func (g *Group) checkDependency(s *Service, entry syntax.Pair) {
 	if !entry.Value.Is(syntax.Map, syntax.Unknown) {
-		g.refuse(s, finding.DependsCondition, entry.Pos, "has %s as its dependency on %q", entry.Value.Type(), entry.Name()).Fix(conditionFix)
+		g.refuse(s, finding.DependsCondition, entry.Pos, "has %s as its dependency on %q", entry.Value.Type(), entry.Name()).
+			Fix(conditionFix)
 	}
 	for _, pair := range entry.Value.Pairs {
 		switch {
 		case pair.Value.Is(syntax.Unknown):
 		case pair.Key == "condition":
 			if !slices.Contains([]string{"service_started", "service_healthy", "service_completed_successfully"}, pair.Value.Value()) {
-				g.refuse(s, finding.DependsCondition, pair.Value.Pos, "waits for %q with the unknown condition %q", entry.Name(), pair.Value).Fix(conditionFix)
+				g.refuse(s, finding.DependsCondition, pair.Value.Pos,
+					"waits for %q with the unknown condition %q", entry.Name(), pair.Value).
+					Fix(conditionFix)
 			}
 		case pair.Key == "required" && pair.Value.Truthy(), pair.Key == "restart" && !pair.Value.Truthy():
 		default:
-			g.refuse(s, finding.DependsOption, pair.Pos, "sets %s: %s on its dependency %q, which Gym refuses", pair.Key, pair.Value, entry.Name()).
+			g.refuse(s, finding.DependsOption, pair.Pos,
+				"sets %s: %s on its dependency %q, which Gym refuses", pair.Key, pair.Value, entry.Name()).
 				Fix("keep only condition: every dependency is required, and nothing restarts")
 		}
 	}
@@ -83,7 +90,8 @@ func (g *Group) checkCycles() {
 				for _, member := range path[slices.Index(path, edge.target):] {
 					state[member], names = reported, append(names, member.Name)
 				}
-				g.Findings.Add(finding.DependsCycle, edge.pos, "services wait for each other: %s -> %s", strings.Join(names, " -> "), edge.target.Name).
+				g.Findings.Add(finding.DependsCycle, edge.pos,
+					"services wait for each other: %s -> %s", strings.Join(names, " -> "), edge.target.Name).
 					For(s.Name).Fix("remove one of these dependencies; network_mode counts as one")
 			}
 		}

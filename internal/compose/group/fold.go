@@ -138,7 +138,8 @@ func (p *Plan) fold(s *folded) {
 		s.put("healthcheck", health)
 		checkHealth(&p.Findings, s.Service, health)
 		if _, hasTest := config.Healthcheck["Test"]; !hasTest {
-			p.refuse(s, finding.HealthTest, s.imagePos(), "inherits a health check with no test from its image, which Gym cannot read").
+			p.refuse(s, finding.HealthTest, s.imagePos(),
+				"inherits a health check with no test from its image, which Gym cannot read").
 				Fix("give the service a healthcheck of its own, or healthcheck: {disable: true}")
 		}
 	}
@@ -154,7 +155,8 @@ func (p *Plan) foldPorts(s *folded) {
 		entry := syntax.NewText(port)
 		if _, ok := exposedPort(entry); !ok {
 			name, _, _ := strings.Cut(s.image.Pinned, "@")
-			p.refuse(s, finding.PortExpose, s.imagePos(), "inherits the port %q from its image %s, and only TCP is carried", port, name).
+			p.refuse(s, finding.PortExpose, s.imagePos(),
+				"inherits the port %q from its image %s, and only TCP is carried", port, name).
 				Fix("use an image that does not expose it; a derived image cannot take a port away, so copy its files into a fresh one")
 		}
 		entries = append(entries, entry)
@@ -201,13 +203,15 @@ func (p *Plan) checkProcess(s *folded) {
 			pos = written.Pos
 		}
 	}
-	p.refuse(s, finding.ServiceCommand, pos, "has nothing to run: its entrypoint and command are both empty").Fix("add a command; writing entrypoint drops the image's own")
+	p.refuse(s, finding.ServiceCommand, pos, "has nothing to run: its entrypoint and command are both empty").
+		Fix("add a command; writing entrypoint drops the image's own")
 }
 
 func (p *Plan) checkHealthyDependencies(s *folded) {
 	for _, edge := range s.dependencies {
 		if target := p.services[edge.target]; edge.condition == episode.Healthy && target.neverHealthy {
-			p.refuse(s, finding.DependsNoHealthcheck, edge.conditionPos, "waits for %q to be healthy, which has no health check", target.Name).
+			p.refuse(s, finding.DependsNoHealthcheck, edge.conditionPos,
+				"waits for %q to be healthy, which has no health check", target.Name).
 				Fix("give %s a healthcheck with a test, or wait for service_started", target.Name)
 		}
 	}
@@ -239,12 +243,15 @@ func (p *Plan) checkRelay(s *folded) {
 	pos := s.fields.Get("network_mode").Pos
 	relayed, complete := p.services[s.peer].listening()
 	if complete && len(relayed) == 0 {
-		p.refuse(s, finding.NetworkModeNoPorts, pos, "shares the network of %q, which declares no port to relay", s.peer.Name).Fix("add expose to %s, with the ports that it listens on", s.peer.Name)
+		p.refuse(s, finding.NetworkModeNoPorts, pos, "shares the network of %q, which declares no port to relay", s.peer.Name).
+			Fix("add expose to %s, with the ports that it listens on", s.peer.Name)
 	}
 	own, _ := s.listening()
 	for _, port := range slices.Sorted(maps.Keys(own)) {
 		if relayed[port] != nil {
-			p.refuse(s, finding.PortForwardCollision, pos, "exposes the port %s, which the relay to %q binds first", syntax.NewInt(int64(port)).From(own[port]), s.peer.Name).Fix("have one of the two listen on another port")
+			p.refuse(s, finding.PortForwardCollision, pos,
+				"exposes the port %s, which the relay to %q binds first", syntax.NewInt(int64(port)).From(own[port]), s.peer.Name).
+				Fix("have one of the two listen on another port")
 			return
 		}
 	}

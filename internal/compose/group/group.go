@@ -130,7 +130,8 @@ func (g *Group) checkTopLevel() {
 	}
 	for _, named := range g.Task.Settings.Services {
 		if g.byName[named.Value()] == nil {
-			g.Findings.Add(finding.ComposeServiceMissing, named.Pos, "an artifact or collect hook names the service %q, which the group does not have", named).
+			g.Findings.Add(finding.ComposeServiceMissing, named.Pos,
+				"an artifact or collect hook names the service %q, which the group does not have", named).
 				Fix("%s", g.nameOneOf(named.String()))
 		}
 	}

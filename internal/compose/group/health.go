@@ -17,7 +17,9 @@ import (
 func (g *Group) decodeHealth(s *Service, health *syntax.Node) *syntax.Node {
 	retyped := func(pair syntax.Pair, value *syntax.Node, ok bool, want string) {
 		if !ok {
-			g.refuse(s, finding.HealthType, pair.Value.Pos, "has %q as healthcheck.%s, which is not %s", pair.Value, pair.Key, want).Fix("write %s", want)
+			g.refuse(s, finding.HealthType, pair.Value.Pos,
+				"has %q as healthcheck.%s, which is not %s", pair.Value, pair.Key, want).
+				Fix("write %s", want)
 			value = &syntax.Node{}
 		}
 		pair.Value = value.From(pair.Value)
@@ -37,7 +39,8 @@ func (g *Group) decodeHealth(s *Service, health *syntax.Node) *syntax.Node {
 
 func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 	if !health.Is(syntax.Map, syntax.Null) {
-		refuse(findings, s, finding.HealthOption, health.Pos, "has a healthcheck that is %s, not a mapping", health.Type()).Fix("write healthcheck: {test: [CMD, ...]}, or {disable: true}")
+		refuse(findings, s, finding.HealthOption, health.Pos, "has a healthcheck that is %s, not a mapping", health.Type()).
+			Fix("write healthcheck: {test: [CMD, ...]}, or {disable: true}")
 	}
 	for _, pair := range health.Pairs {
 		if pair.Value.Is(syntax.Unknown) {
@@ -51,11 +54,15 @@ func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 			}
 		case "retries":
 			if count, _ := value.Int(); count < 1 {
-				refuse(findings, s, finding.HealthOption, value.Pos, "has %q as healthcheck.retries, which is not an integer of 1 or more", value).Fix("write a count such as 3")
+				refuse(findings, s, finding.HealthOption, value.Pos,
+					"has %q as healthcheck.retries, which is not an integer of 1 or more", value).
+					Fix("write a count such as 3")
 			}
 		case "interval", "timeout", "start_period", "start_interval":
 			if duration, ok := readDuration(value); !ok || duration == 0 && pair.Key != "start_period" {
-				refuse(findings, s, finding.HealthOption, value.Pos, "has %q as healthcheck.%s, which is not a positive duration", value, pair.Key).Fix("write a duration with its unit, such as 30s or 1m30s")
+				refuse(findings, s, finding.HealthOption, value.Pos,
+					"has %q as healthcheck.%s, which is not a positive duration", value, pair.Key).
+					Fix("write a duration with its unit, such as 30s or 1m30s")
 			}
 		default:
 			refuse(findings, s, finding.HealthOption, pair.Pos, "sets healthcheck.%s, which Gym refuses", pair.Key).
@@ -126,7 +133,9 @@ func checkHealthTest(findings *finding.List, s *Service, test *syntax.Node) {
 		return
 	}
 	if !test.Is(syntax.List) {
-		refuse(findings, s, finding.HealthTest, test.Pos, "has a healthcheck.test that is %s, and Gym runs only a list", test.Type()).Fix(`write test: [CMD-SHELL, "the command"]`)
+		refuse(findings, s, finding.HealthTest, test.Pos,
+			"has a healthcheck.test that is %s, and Gym runs only a list", test.Type()).
+			Fix(`write test: [CMD-SHELL, "the command"]`)
 		return
 	}
 	kind, words := test.Items[0].Value(), test.Items[1:]
@@ -134,10 +143,13 @@ func checkHealthTest(findings *finding.List, s *Service, test *syntax.Node) {
 	switch {
 	case kind == "NONE":
 	case kind == "CMD" && len(words) == 0, kind == "CMD-SHELL" && len(words) != 1, kind != "CMD" && kind != "CMD-SHELL":
-		refuse(findings, s, finding.HealthTest, test.Pos, "has a healthcheck.test that is neither CMD with arguments, CMD-SHELL with one line, nor NONE").
+		refuse(findings, s, finding.HealthTest, test.Pos,
+			"has a healthcheck.test that is neither CMD with arguments, CMD-SHELL with one line, nor NONE").
 			Fix(`write [CMD, program, argument] or [CMD-SHELL, "one line"]`)
 	case odd >= 0:
-		refuse(findings, s, finding.HealthTest, words[odd].Pos, "has %s in healthcheck.test, and Gym takes only text", words[odd].Type()).Fix("put the item in quotes")
+		refuse(findings, s, finding.HealthTest, words[odd].Pos,
+			"has %s in healthcheck.test, and Gym takes only text", words[odd].Type()).
+			Fix("put the item in quotes")
 	}
 }
 

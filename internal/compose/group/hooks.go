@@ -12,7 +12,8 @@ import (
 
 func (g *Group) decodeHooks(s *Service, hooks *syntax.Node) *syntax.Node {
 	if !hooks.Is(syntax.List) {
-		g.refuse(s, finding.ServiceHook, hooks.Pos, "has a post_start that is %s, not a list", hooks.Type()).Fix("write post_start: [{command: ...}]")
+		g.refuse(s, finding.ServiceHook, hooks.Pos, "has a post_start that is %s, not a list", hooks.Type()).
+			Fix("write post_start: [{command: ...}]")
 	}
 	decoded := syntax.NewList()
 	for i, hook := range hooks.Elements() {
@@ -41,7 +42,8 @@ func (d hookDecoder) text(key string, value *syntax.Node) *syntax.Node {
 		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: value.Text}
 	}
 	if !value.Is(syntax.Unknown) {
-		d.refuse(d.service, finding.ServiceHook, value.Pos, "has %s in the %s of post_start[%d]", value.Type(), key, d.index).Fix("write it as text, in quotes")
+		d.refuse(d.service, finding.ServiceHook, value.Pos, "has %s in the %s of post_start[%d]", value.Type(), key, d.index).
+			Fix("write it as text, in quotes")
 	}
 	return &syntax.Node{Pos: value.Pos}
 }
@@ -68,7 +70,8 @@ func (d hookDecoder) command(hook *syntax.Node) *syntax.Node {
 		return command
 	}
 	if len(command.Elements()) == 0 {
-		d.refuse(d.service, finding.ServiceHook, hook.Pos, "has no command in post_start[%d]", d.index).Fix("write the hook as {command: ...}")
+		d.refuse(d.service, finding.ServiceHook, hook.Pos, "has no command in post_start[%d]", d.index).
+			Fix("write the hook as {command: ...}")
 		return &syntax.Node{Pos: hook.Pos}
 	}
 	words := &syntax.Node{Kind: syntax.List, Pos: command.Pos}
@@ -87,7 +90,8 @@ func (d hookDecoder) user(written *syntax.Node) *syntax.Node {
 	case !isPrintedAsWritten(written):
 		return d.text("user", written)
 	case strings.Contains(written.Value(), ":"):
-		d.refuse(d.service, finding.ServiceHook, written.Pos, "runs post_start[%d] as the user %q, and a sandbox cannot apply a group", d.index, written).
+		d.refuse(d.service, finding.ServiceHook, written.Pos,
+			"runs post_start[%d] as the user %q, and a sandbox cannot apply a group", d.index, written).
 			Fix("write the user alone")
 	}
 	user := syntax.NewText(syntax.TrimSpace(written.Value())).From(written)
@@ -110,7 +114,8 @@ func (d hookDecoder) environment(written *syntax.Node) *syntax.Node {
 		return nil
 	}
 	if written.IsScalar() {
-		d.refuse(d.service, finding.ServiceHook, written.Pos, "has an environment in post_start[%d] that is %s", d.index, written.Type()).
+		d.refuse(d.service, finding.ServiceHook, written.Pos,
+			"has an environment in post_start[%d] that is %s", d.index, written.Type()).
 			Fix("write a mapping of NAME: value, or a list of NAME=value")
 	}
 	for _, item := range written.Items {

@@ -29,7 +29,8 @@ const extraHostFix = `write extra_hosts: ["name:192.0.2.8"], with one IP address
 func (g *Group) decodeExtraHosts(s *Service, written *syntax.Node) *syntax.Node {
 	hosts := compose.Hosts(written)
 	if !hosts.Is(syntax.Map) || written.Is(syntax.List) && written.Any(func(n *syntax.Node) bool { return n != written && !n.Is(syntax.String, syntax.Unknown) }) {
-		g.refuse(s, finding.NetworkExtraHosts, written.Pos, "has extra_hosts that are neither a mapping nor a list of text").Fix(extraHostFix)
+		g.refuse(s, finding.NetworkExtraHosts, written.Pos, "has extra_hosts that are neither a mapping nor a list of text").
+			Fix(extraHostFix)
 		return nil
 	}
 	decoded := syntax.NewMap()
@@ -41,11 +42,15 @@ func (g *Group) decodeExtraHosts(s *Service, written *syntax.Node) *syntax.Node 
 		switch _, err := netip.ParseAddr(address.Value); {
 		case pair.Value.Is(syntax.Unknown):
 		case !validName.MatchString(pair.Key) || len(pair.Key) > maxHostName:
-			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "has the extra host %q, which is not a host name", pair.Name()).Fix(extraHostFix)
+			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "has the extra host %q, which is not a host name", pair.Name()).
+				Fix(extraHostFix)
 		case address.Value == "host-gateway":
-			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "maps %q to host-gateway, and a sandbox has no host", pair.Name()).Fix("remove it, and pass the real address in a variable")
+			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "maps %q to host-gateway, and a sandbox has no host", pair.Name()).
+				Fix("remove it, and pass the real address in a variable")
 		case err != nil || strings.Count(address.Value, "%") > 1 || strings.Contains(address.Value, "/"):
-			g.refuse(s, finding.NetworkExtraHosts, pair.Pos, "maps the extra host %q to %q, which is not one IP address", pair.Name(), pair.Value).Fix(extraHostFix)
+			g.refuse(s, finding.NetworkExtraHosts, pair.Pos,
+				"maps the extra host %q to %q, which is not one IP address", pair.Name(), pair.Value).
+				Fix(extraHostFix)
 		default:
 			g.checkHostName(s, "extra host", pair.Key, pair.Name(), pair.Pos)
 		}

@@ -27,7 +27,8 @@ func (g *Group) decodeImage(s *Service) {
 	case s.IsMain():
 		g.checkUnbuiltMain(s, build)
 		if image != nil && !image.Is(syntax.Unknown) && (!image.Truthy() || !image.Is(syntax.String)) {
-			g.refuse(s, finding.ImageMissing, image.Pos, "has an image that is empty or not text").Fix("remove image, and main runs the task's own")
+			g.refuse(s, finding.ImageMissing, image.Pos, "has an image that is empty or not text").
+				Fix("remove image, and main runs the task's own")
 			image = &syntax.Node{Pos: image.Pos}
 		}
 	case !build.Value.IsNull():
@@ -63,9 +64,12 @@ func (g *Group) checkUnbuiltMain(s *Service, build syntax.Pair) {
 		switch {
 		case !g.knowsTaskImage():
 		case g.Task.Settings.Environment.Image != nil:
-			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but the task runs its docker_image").Fix("remove build, or remove docker_image to build environment/Dockerfile")
+			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but the task runs its docker_image").
+				Fix("remove build, or remove docker_image to build environment/Dockerfile")
 		case g.Task.Folder.Kind(dataset.DockerfilePath) == taskfs.Missing:
-			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but Gym builds main only from %s", dataset.DockerfilePath).Fix("remove build, and put the Dockerfile there")
+			g.refuse(s, finding.ImageMainBuild, build.Pos,
+				"has a build section, but Gym builds main only from %s", dataset.DockerfilePath).
+				Fix("remove build, and put the Dockerfile there")
 		}
 		return
 	}
@@ -79,7 +83,8 @@ func (g *Group) checkUnbuiltMain(s *Service, build syntax.Pair) {
 	}
 	for _, pair := range section.Pairs {
 		if !g.restatesDefault(pair) {
-			g.refuse(s, finding.ImageMainBuild, pair.Pos, "sets build.%s, but its Dockerfile needs no build, so that would have no effect", pair.Key).
+			g.refuse(s, finding.ImageMainBuild, pair.Pos,
+				"sets build.%s, but its Dockerfile needs no build, so that would have no effect", pair.Key).
 				Fix("remove it, and leave main to environment/Dockerfile")
 		}
 	}

@@ -36,7 +36,8 @@ func isLogs(source string) bool {
 
 func (g *Group) planLogs(s *Service, m mount) {
 	if climbs(m.source.Value) {
-		g.refuse(s, finding.VolumeLogsPath, m.pos, `binds the logs path %q, which holds ".."`, m.source).Fix("write the plain path below /logs")
+		g.refuse(s, finding.VolumeLogsPath, m.pos, `binds the logs path %q, which holds ".."`, m.source).
+			Fix("write the plain path below /logs")
 		return
 	}
 	m.source = m.source.Derive(path.Clean(m.source.Value))
@@ -47,7 +48,8 @@ func (g *Group) planLogs(s *Service, m mount) {
 	from, to := m.source.Value, path.Clean(m.target.Value)
 	_, below := taskfs.Rel(from, to)
 	if _, above := taskfs.Rel(to, from); from != to && to != "/" && to != "." && (below || above) {
-		g.refuse(s, finding.VolumeLogsPath, m.pos, "binds %q at %q, and one contains the other", m.source, m.target).Fix("bind it at the same path, or at one outside it")
+		g.refuse(s, finding.VolumeLogsPath, m.pos, "binds %q at %q, and one contains the other", m.source, m.target).
+			Fix("bind it at the same path, or at one outside it")
 	}
 	s.logs = append(s.logs, episode.LogLink{Source: m.at(m.source), Target: m.at(m.target)})
 }
@@ -93,9 +95,12 @@ func (g *Group) declareLogsVolume(share logShare, taken map[string]bool) masked.
 	name := share.source.Derive(spelt)
 	switch {
 	case !validName.MatchString(spelt):
-		g.refuse(share.service, finding.VolumeLogsPath, share.pos, "shares %q, which cannot name a volume", share.source).Fix(`use only letters, digits, "_", "." and "-" in the path`)
+		g.refuse(share.service, finding.VolumeLogsPath, share.pos, "shares %q, which cannot name a volume", share.source).
+			Fix(`use only letters, digits, "_", "." and "-" in the path`)
 	case g.volumes.Set(syntax.KeyedBy(name, share.pos, syntax.NewMap())):
-		g.refuse(share.service, finding.VolumeLogsPath, share.pos, "shares %q through the volume %s, which is already declared", share.source, name).Fix("rename the declared volume")
+		g.refuse(share.service, finding.VolumeLogsPath, share.pos,
+			"shares %q through the volume %s, which is already declared", share.source, name).
+			Fix("rename the declared volume")
 	}
 	return name
 }

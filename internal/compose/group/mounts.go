@@ -30,7 +30,8 @@ const mountFix = "write SOURCE:TARGET, with :ro or :nocopy at most"
 
 func (g *Group) decodeMounts(s *Service, written *syntax.Node) {
 	if !written.Is(syntax.List, syntax.Null) {
-		g.refuse(s, finding.VolumeOption, written.Pos, "has volumes that are %s, not a list", written.Type()).Fix(`write volumes: ["SOURCE:TARGET"]`)
+		g.refuse(s, finding.VolumeOption, written.Pos, "has volumes that are %s, not a list", written.Type()).
+			Fix(`write volumes: ["SOURCE:TARGET"]`)
 	}
 	for _, entry := range written.Items {
 		m, ok := g.readMount(s, entry)
@@ -38,11 +39,13 @@ func (g *Group) decodeMounts(s *Service, written *syntax.Node) {
 			continue
 		}
 		if m.source.Value == "" {
-			g.refuse(s, finding.VolumeAnonymous, m.pos, "mounts an anonymous volume at %q", m.target).Fix("remove it, as the sandbox's disk is already its own, or mount a named volume")
+			g.refuse(s, finding.VolumeAnonymous, m.pos, "mounts an anonymous volume at %q", m.target).
+				Fix("remove it, as the sandbox's disk is already its own, or mount a named volume")
 			continue
 		}
 		if target := m.target.Value; !path.IsAbs(target) || climbs(target) || path.Clean(target) == "/" {
-			g.refuse(s, finding.VolumeTarget, m.pos, "mounts at %q, which is not an absolute path below the root", m.target).Fix(`write an absolute target without "..", such as /data`)
+			g.refuse(s, finding.VolumeTarget, m.pos, "mounts at %q, which is not an absolute path below the root", m.target).
+				Fix(`write an absolute target without "..", such as /data`)
 		}
 		if m.bind {
 			g.planBind(s, m)
@@ -92,7 +95,9 @@ func (g *Group) readShortMount(s *Service, entry *syntax.Node) (mount, bool) {
 			m.noCopy = true
 		case "", "z", "Z", "cached", "delegated", "consistent":
 		default:
-			g.refuse(s, finding.VolumeOption, entry.Pos, "has the mount option %q, which Gym cannot apply", parts[2].Slice(start, start+len(option))).Fix(mountFix)
+			g.refuse(s, finding.VolumeOption, entry.Pos,
+				"has the mount option %q, which Gym cannot apply", parts[2].Slice(start, start+len(option))).
+				Fix(mountFix)
 			return m, true
 		}
 		start += len(option) + 1
@@ -103,12 +108,14 @@ func (g *Group) readShortMount(s *Service, entry *syntax.Node) (mount, bool) {
 func (g *Group) readLongMount(s *Service, entry *syntax.Node) (mount, bool) {
 	kind := entry.Get("type")
 	if kind != nil && kind.Value() != "bind" && kind.Value() != "volume" {
-		g.refuse(s, finding.VolumeOption, kind.Pos, "has a mount of the type %q, and Gym has only bind and volume", kind).Fix("remove the mount, or use a named volume")
+		g.refuse(s, finding.VolumeOption, kind.Pos, "has a mount of the type %q, and Gym has only bind and volume", kind).
+			Fix("remove the mount, or use a named volume")
 		return mount{}, false
 	}
 	refuseOption := func(prefix string, pairs []syntax.Pair) {
 		for _, pair := range pairs {
-			g.refuse(s, finding.VolumeOption, pair.Pos, "sets the mount option %s%s, which Gym cannot apply", prefix, pair.Key).Fix("keep only type, source, target, read_only and volume.nocopy")
+			g.refuse(s, finding.VolumeOption, pair.Pos, "sets the mount option %s%s, which Gym cannot apply", prefix, pair.Key).
+				Fix("keep only type, source, target, read_only and volume.nocopy")
 		}
 	}
 	refuseOption("", entry.Others("type", "source", "target", "read_only", "consistency", "bind", "volume"))

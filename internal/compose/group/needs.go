@@ -56,7 +56,9 @@ func (g *Group) need(s *Service, need Need) {
 
 func (g *Group) needProbes(s *Service, capabilities *syntax.Node) {
 	if !capabilities.Is(syntax.List, syntax.Null) && s.block.Traits().IsCluster {
-		g.refuse(s, finding.ProviderCapabilityProbe, capabilities.Pos, "has a cap_add that is %s, so no entry of capability_probes can match", capabilities.Type()).Fix("write cap_add: [NAME]")
+		g.refuse(s, finding.ProviderCapabilityProbe, capabilities.Pos,
+			"has a cap_add that is %s, so no entry of capability_probes can match", capabilities.Type()).
+			Fix("write cap_add: [NAME]")
 	}
 	for _, capability := range capabilities.Items {
 		if !capability.Is(syntax.Unknown) {
@@ -86,7 +88,8 @@ func Unmet(needs []Need) finding.List {
 		case c.Block.Traits().IsCluster:
 			c.checkProvider()
 		case c.Block.Traits().Known && c.Setting == Networking:
-			c.findings.Add(finding.ProviderNoGroups, c.Pos, "the task is a group of services, which the %s provider of the %s block cannot start", c.Block.Provider, c.Block.Name).
+			c.findings.Add(finding.ProviderNoGroups, c.Pos,
+				"the task is a group of services, which the %s provider of the %s block cannot start", c.Block.Provider, c.Block.Name).
 				Fix("run it with --sandbox opensandbox")
 		}
 	}
@@ -105,7 +108,8 @@ func (c *needChecker) refuse(rule *finding.Rule, format string, args ...any) *fi
 	} else if c.Why != "" {
 		subject = finding.Sprintf("service %q %s", c.Service, c.Why)
 	}
-	return c.findings.Add(rule, c.Pos, "%s, but %s", finding.Whole(subject), finding.Whole(finding.Sprintf(format, args...))).For(c.Service)
+	return c.findings.Add(rule, c.Pos, "%s, but %s", finding.Whole(subject), finding.Whole(finding.Sprintf(format, args...))).
+		For(c.Service)
 }
 
 // holds reports whether a setting has a real value, and warns of a placeholder.
@@ -125,11 +129,14 @@ func (c *needChecker) checkProvider() {
 	case c.Setting == ShmKey && !c.holds(block.ShmKey) && block.ShmKey == "":
 		c.refuse(finding.ProviderShmKey, "%s is not set", c.Path()).Fix("set it to the label by which your cluster sizes /dev/shm")
 	case c.Setting == Probe && !c.holds(block.Probes[c.Key.Value]) && block.Probes[c.Key.Value] == "":
-		c.refuse(finding.ProviderCapabilityProbe, "%s has no command for it", c.Path()).Fix("add %s there, with a command that succeeds only if the sandbox has it", c.Key)
+		c.refuse(finding.ProviderCapabilityProbe, "%s has no command for it", c.Path()).
+			Fix("add %s there, with a command that succeeds only if the sandbox has it", c.Key)
 	case c.Setting == Storage && block.HostPath == "":
-		c.refuse(finding.ProviderSharedStorage, "%s is not set", c.Path()).Fix("set it to a folder that every node of the cluster mounts")
+		c.refuse(finding.ProviderSharedStorage, "%s is not set", c.Path()).
+			Fix("set it to a folder that every node of the cluster mounts")
 	case c.Setting == Storage && c.holds(block.HostPath) && !path.IsAbs(block.HostPath):
-		c.refuse(finding.ProviderStoragePath, "%s is not an absolute path", c.Path()).Fix("write the folder's full path on the nodes")
+		c.refuse(finding.ProviderStoragePath, "%s is not an absolute path", c.Path()).
+			Fix("write the folder's full path on the nodes")
 	}
 }
 
@@ -144,7 +151,8 @@ func (c *needChecker) checkSource() {
 		return
 	}
 	if c.holds(mapped) && (path.IsAbs(mapped) || path.Clean(mapped) == "." || climbs(mapped) || strings.ContainsAny(mapped, "\\\x00")) {
-		c.refuse(finding.ProviderStoragePath, "its entry in %s is not a path below the storage root", c.Path()).Fix(`write a relative path with no ".." or backslash`)
+		c.refuse(finding.ProviderStoragePath, "its entry in %s is not a path below the storage root", c.Path()).
+			Fix(`write a relative path with no ".." or backslash`)
 	}
 	c.Setting = Storage
 	c.checkProvider()

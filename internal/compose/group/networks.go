@@ -22,11 +22,14 @@ func (g *Group) declareNetworks() {
 	declared := g.root.Get("networks")
 	g.networksRefused = !declared.IsNull() && !declared.Is(syntax.Map)
 	if g.networksRefused && !declared.Is(syntax.Unknown) {
-		g.Findings.Add(finding.NetworkOption, declared.Pos, "the top-level networks is %s, not a mapping", declared.Type()).Fix("write networks: {NAME: {}}")
+		g.Findings.Add(finding.NetworkOption, declared.Pos, "the top-level networks is %s, not a mapping", declared.Type()).
+			Fix("write networks: {NAME: {}}")
 	}
 	for _, network := range declared.Entries() {
 		if !network.Value.Is(syntax.Map, syntax.Null, syntax.Unknown) {
-			g.Findings.Add(finding.NetworkOption, network.Pos, "network %q is %s, not a mapping", network.Key, network.Value.Type()).Fix("write %s: {}", network.Key)
+			g.Findings.Add(finding.NetworkOption, network.Pos,
+				"network %q is %s, not a mapping", network.Key, network.Value.Type()).
+				Fix("write %s: {}", network.Key)
 		}
 		kept := syntax.NewMap()
 		for _, option := range network.Value.Pairs {
@@ -35,7 +38,8 @@ func (g *Group) declareNetworks() {
 				kept.Pairs = append(kept.Pairs, option)
 			case slices.Contains([]string{"internal", "enable_ipv6", "ipam"}, option.Key) && !option.Value.Truthy():
 			default:
-				g.Findings.Add(finding.NetworkOption, option.Pos, "network %q sets %s, but a group's networks only scope names", network.Key, option.Key).
+				g.Findings.Add(finding.NetworkOption, option.Pos,
+					"network %q sets %s, but a group's networks only scope names", network.Key, option.Key).
 					Fix("remove it, if the task stays fair without isolation or fixed addresses")
 			}
 		}
@@ -46,7 +50,8 @@ func (g *Group) declareNetworks() {
 func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 	if !written.Is(syntax.List, syntax.Map, syntax.Null) {
 		s.networksUnknown = true
-		g.refuse(s, finding.NetworkOption, written.Pos, "has networks that are %s", written.Type()).Fix("write a list of network names")
+		g.refuse(s, finding.NetworkOption, written.Pos, "has networks that are %s", written.Type()).
+			Fix("write a list of network names")
 	}
 	joined := slices.Clone(written.Pairs)
 	for _, item := range written.Items {
@@ -56,7 +61,8 @@ func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 		}
 		s.networksUnknown = true
 		if !item.Is(syntax.Unknown) {
-			g.refuse(s, finding.NetworkOption, item.Pos, "has %s in its networks list", item.Type()).Fix("list names alone, or write a mapping of NAME: {aliases: [...]}")
+			g.refuse(s, finding.NetworkOption, item.Pos, "has %s in its networks list", item.Type()).
+				Fix("list names alone, or write a mapping of NAME: {aliases: [...]}")
 		}
 	}
 	if len(joined) == 0 {
@@ -66,7 +72,8 @@ func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 	for _, pair := range joined {
 		if pair.Key != defaultNetwork && (g.networks.Get(pair.Key) == nil || pair.KeyNotText) && !g.networksRefused {
 			s.networksUnknown = true
-			g.refuse(s, finding.NetworkUndeclared, pair.Pos, "joins the network %q, which is not declared", pair.Name()).Fix("add %s: {} under the top-level networks", pair.Name())
+			g.refuse(s, finding.NetworkUndeclared, pair.Pos, "joins the network %q, which is not declared", pair.Name()).
+				Fix("add %s: {} under the top-level networks", pair.Name())
 		}
 		aliases := g.decodeAliases(s, pair)
 		pair.Value = syntax.NewMap()
@@ -82,17 +89,21 @@ func (g *Group) decodeNetworks(s *Service, written *syntax.Node) *syntax.Node {
 
 func (g *Group) decodeAliases(s *Service, network syntax.Pair) []*syntax.Node {
 	if !network.Value.IsNull() && !network.Value.Is(syntax.Map, syntax.Unknown) {
-		g.refuse(s, finding.NetworkOption, network.Pos, "has %s for the network %q", network.Value.Type(), network.Name()).Fix("write {} or {aliases: [...]}")
+		g.refuse(s, finding.NetworkOption, network.Pos, "has %s for the network %q", network.Value.Type(), network.Name()).
+			Fix("write {} or {aliases: [...]}")
 	}
 	for _, option := range network.Value.Others("aliases") {
-		g.refuse(s, finding.NetworkOption, option.Pos, "sets %s on the network %q, which Gym refuses", option.Key, network.Name()).Fix("keep only aliases, and reach the service by name")
+		g.refuse(s, finding.NetworkOption, option.Pos, "sets %s on the network %q, which Gym refuses", option.Key, network.Name()).
+			Fix("keep only aliases, and reach the service by name")
 	}
 	aliases := network.Value.Get("aliases")
 	if aliases.IsNull() || aliases.HasUnknown() {
 		return nil
 	}
 	if !aliases.Is(syntax.List) || slices.ContainsFunc(aliases.Items, func(alias *syntax.Node) bool { return !alias.Is(syntax.String) }) {
-		g.refuse(s, finding.NetworkOption, aliases.Pos, "has aliases on the network %q that are not a list of text", network.Name()).Fix("write aliases: [name]")
+		g.refuse(s, finding.NetworkOption, aliases.Pos,
+			"has aliases on the network %q that are not a list of text", network.Name()).
+			Fix("write aliases: [name]")
 		return nil
 	}
 	for _, alias := range aliases.Items {
@@ -109,11 +120,13 @@ func (g *Group) decodeNetworkMode(s *Service, mode *syntax.Node) {
 	switch peer := g.byName[name]; {
 	case !isService:
 		s.networksUnknown = true
-		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, and Gym knows only service:NAME", mode).Fix("remove network_mode; services reach each other by name")
+		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, and Gym knows only service:NAME", mode).
+			Fix("remove network_mode; services reach each other by name")
 		return
 	case peer == nil || peer == s:
 		s.networksUnknown = true
-		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).Fix("name another of %s", g.names())
+		g.refuse(s, finding.NetworkMode, mode.Pos, "has network_mode %q, which does not name another service", mode).
+			Fix("name another of %s", g.names())
 		return
 	default:
 		s.peer = peer
@@ -121,7 +134,8 @@ func (g *Group) decodeNetworkMode(s *Service, mode *syntax.Node) {
 	}
 	for _, key := range []string{"networks", "ports"} {
 		if field := s.fields.Pair(key); field.Value != nil && (key == "networks" || field.Value.Truthy()) {
-			g.refuse(s, finding.NetworkModeConflict, field.Pos, "sets %s beside network_mode", key).Fix("move %s to %q, whose network it shares", key, s.peer.Name)
+			g.refuse(s, finding.NetworkModeConflict, field.Pos, "sets %s beside network_mode", key).
+				Fix("move %s to %q, whose network it shares", key, s.peer.Name)
 		}
 	}
 	g.need(s, Need{Setting: Loopback, Pos: mode.Pos, Why: "sets network_mode"})
@@ -199,7 +213,8 @@ func (g *Group) checkAliases() {
 		for _, on := range s.networks {
 			for _, alias := range on.aliases {
 				if rival := claims.add(s, on.network, alias.Value(), g.byName[alias.Value()]); rival != nil {
-					g.refuse(s, finding.NetworkAliasAmbiguous, alias.Pos, "has the alias %q, which also stands for the service %q where both are seen", alias, rival.Name).
+					g.refuse(s, finding.NetworkAliasAmbiguous, alias.Pos,
+						"has the alias %q, which also stands for the service %q where both are seen", alias, rival.Name).
 						Fix("give each alias to one service, once")
 				}
 			}

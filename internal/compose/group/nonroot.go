@@ -22,23 +22,30 @@ func (p *Plan) adaptNonRoot(s *folded) {
 	}
 	imageUser := s.image.Config.User
 	if user := s.Service.fields.Get("user"); user.IsScalar() && user.Value() != imageUser && !strings.Contains(user.Value(), ":") {
-		p.refuse(s, finding.SidecarUserIgnored, user.Pos, "sets user %q, but will run as its image's user %q", user, imageUser).Fix("remove user, or use an image whose user is root")
+		p.refuse(s, finding.SidecarUserIgnored, user.Pos, "sets user %q, but will run as its image's user %q", user, imageUser).
+			Fix("remove user, or use an image whose user is root")
 	}
 	s.put("user", nil)
 	if hosts := s.fields.Pair("extra_hosts"); hosts.Value.Truthy() {
-		p.refuse(s, finding.NetworkHostsNonRoot, hosts.Pos, "has extra_hosts, but its image's user %q cannot edit /etc/hosts", imageUser).Fix("pass the address itself, or use an image whose user is root")
+		p.refuse(s, finding.NetworkHostsNonRoot, hosts.Pos,
+			"has extra_hosts, but its image's user %q cannot edit /etc/hosts", imageUser).
+			Fix("pass the address itself, or use an image whose user is root")
 	}
 	for _, pair := range s.fields.Get("environment").Entries() {
 		if breaksURLSplit(pair.Value.Value()) {
-			p.refuse(s, finding.NetworkURLInvalid, pair.Pos, "has a URL in %s whose host or login Gym cannot parse, and Gym parses every value of a non-root sidecar", pair.Name()).
+			p.refuse(s, finding.NetworkURLInvalid, pair.Pos,
+				"has a URL in %s whose host or login Gym cannot parse, and Gym parses every value of a non-root sidecar", pair.Name()).
 				Fix("percent-encode brackets as %%5B and %%5D, and other special characters likewise, or use an image whose user is root")
 		} else if peer := p.group.byName[urlHost(pair.Value.Value())]; peer != nil {
 			s.resolved = append(s.resolved, resolvedURL{pair.KeyText(), peer})
 			if p.topology().apart(s.Service, peer) {
-				p.refuse(s, finding.NetworkURLUnreachable, pair.Pos, "has a URL of %q in %s, but shares no network with it", peer.Name, pair.Name()).Fix("put both on one network")
+				p.refuse(s, finding.NetworkURLUnreachable, pair.Pos,
+					"has a URL of %q in %s, but shares no network with it", peer.Name, pair.Name()).
+					Fix("put both on one network")
 			}
 		} else if peer := p.mentionedPeer(s, pair); peer != nil {
-			p.refuse(s, finding.SidecarPeerUnresolvable, pair.Pos, "names %q in %s, but runs as %q and cannot look the name up", peer.Name, pair.Name(), imageUser).
+			p.refuse(s, finding.SidecarPeerUnresolvable, pair.Pos,
+				"names %q in %s, but runs as %q and cannot look the name up", peer.Name, pair.Name(), imageUser).
 				Fix("pass it as one whole URL, such as tcp://%s:PORT, or use an image whose user is root", peer.Name)
 		}
 	}

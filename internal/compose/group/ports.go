@@ -23,11 +23,13 @@ func exposedPort(n *syntax.Node) (int, bool) {
 
 func (g *Group) checkExpose(s *Service, expose *syntax.Node) {
 	if !expose.Is(syntax.List) {
-		g.refuse(s, finding.PortExpose, expose.Pos, "has an expose that is %s, not a list", expose.Type()).Fix(`write expose: ["8080"], or remove it`)
+		g.refuse(s, finding.PortExpose, expose.Pos, "has an expose that is %s, not a list", expose.Type()).
+			Fix(`write expose: ["8080"], or remove it`)
 	}
 	for _, entry := range expose.Items {
 		if _, ok := exposedPort(entry); !ok && !entry.Is(syntax.Unknown) {
-			g.refuse(s, finding.PortExpose, entry.Pos, "exposes %q, which is not one TCP port", entry).Fix("write each port from 1 to 65535 on its own, with no protocol but /tcp")
+			g.refuse(s, finding.PortExpose, entry.Pos, "exposes %q, which is not one TCP port", entry).
+				Fix("write each port from 1 to 65535 on its own, with no protocol but /tcp")
 		}
 	}
 }
@@ -49,7 +51,8 @@ func (g *Group) decodePorts(s *Service, ports *syntax.Node) *syntax.Node {
 func (g *Group) decodePort(s *Service, entry *syntax.Node) *syntax.Node {
 	port, sound := compose.SplitPort(entry)
 	if !sound {
-		g.refuse(s, finding.PortInvalid, entry.Pos, "has %q under ports, which is not a port", entry).Fix(`write the container port alone, such as "8080"`)
+		g.refuse(s, finding.PortInvalid, entry.Pos, "has %q under ports, which is not a port", entry).
+			Fix(`write the container port alone, such as "8080"`)
 		return entry
 	}
 	for _, pair := range entry.Others("target", "published", "host_ip", "protocol", "mode") {
@@ -58,16 +61,20 @@ func (g *Group) decodePort(s *Service, entry *syntax.Node) *syntax.Node {
 	transport := g.decodeTransport(s, port)
 	target, ok := portNumber(port.Target)
 	if !ok {
-		g.refuse(s, finding.PortInvalid, entry.Pos, "has the container port %q, which is not one port from 1 to 65535", port.Target).Fix("list each port on its own")
+		g.refuse(s, finding.PortInvalid, entry.Pos,
+			"has the container port %q, which is not one port from 1 to 65535", port.Target).
+			Fix("list each port on its own")
 		return entry
 	}
 	s.ports = append(s.ports, port.Target)
 	decoded := syntax.NewMap(syntax.Entry("target", syntax.NewInt(int64(target)).From(port.Target)))
 	const alone = "write %q alone; other services reach it as %s:%[1]s"
 	if published := port.Published; published.Truthy() && published.Value() != "0" || published.Is(syntax.List, syntax.Map) {
-		g.refuse(s, finding.PortPublished, published.Pos, "publishes the fixed host port %s", published).Fix(alone, port.Target, s.Name)
+		g.refuse(s, finding.PortPublished, published.Pos, "publishes the fixed host port %s", published).
+			Fix(alone, port.Target, s.Name)
 	} else if port.HostIP.Truthy() {
-		g.refuse(s, finding.PortPublished, port.HostIP.Pos, "publishes a port on the host address %s", port.HostIP).Fix(alone, port.Target, s.Name)
+		g.refuse(s, finding.PortPublished, port.HostIP.Pos, "publishes a port on the host address %s", port.HostIP).
+			Fix(alone, port.Target, s.Name)
 	} else if published.Value() != "" {
 		decoded.Pairs = append(decoded.Pairs, syntax.Entry("published", published))
 	}
@@ -79,7 +86,8 @@ func (g *Group) decodePort(s *Service, entry *syntax.Node) *syntax.Node {
 func (g *Group) decodeTransport(s *Service, port compose.Port) (pairs []syntax.Pair) {
 	if protocol := port.Protocol; protocol != nil {
 		if !strings.EqualFold(protocol.Value(), "tcp") {
-			g.refuse(s, finding.PortProtocol, protocol.Pos, "has a port with the protocol %q, and only TCP is carried", protocol).Fix("use TCP, or remove the port")
+			g.refuse(s, finding.PortProtocol, protocol.Pos, "has a port with the protocol %q, and only TCP is carried", protocol).
+				Fix("use TCP, or remove the port")
 		}
 		pairs = append(pairs, syntax.Entry("protocol", syntax.NewText("tcp").From(protocol)))
 	}

@@ -18,7 +18,8 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 	if !written.Is(syntax.Map) && (!s.IsMain() || !written.IsNull()) {
 		s.broken = true
 		if !written.Is(syntax.Unknown) {
-			g.refuse(s, finding.ComposeInvalid, s.Pos, "is %s, not a mapping", written.Type()).Fix("indent its keys under it, starting with image")
+			g.refuse(s, finding.ComposeInvalid, s.Pos, "is %s, not a mapping", written.Type()).
+				Fix("indent its keys under it, starting with image")
 		}
 		return
 	}
@@ -66,7 +67,8 @@ func (g *Group) decodeField(s *Service, field syntax.Pair) *syntax.Node {
 	case "user":
 		if strings.Contains(value.Value(), ":") {
 			user, _, _ := value.Text.Cut(":")
-			g.refuse(s, finding.ServiceUserGroup, value.Pos, "runs as %q, and a sandbox cannot apply a group", value).Fix("write user: %q", user)
+			g.refuse(s, finding.ServiceUserGroup, value.Pos, "runs as %q, and a sandbox cannot apply a group", value).
+				Fix("write user: %q", user)
 		}
 	case "working_dir":
 		if value.Truthy() && !value.Is(syntax.String) {
@@ -114,7 +116,9 @@ func (g *Group) refuseKey(s *Service, pair syntax.Pair) {
 		g.refuse(s, finding.ServiceXSandbox, pair.Pos, "sets x-sandbox, which only Gym's planner may write").Fix("remove it")
 	case "tmpfs", "ulimits", "sysctls", "security_opt":
 		if s.block.Traits().MayBeCluster { // any other provider starts no group at all
-			g.refuse(s, finding.ServiceUnsupportedOption, pair.Pos, "sets %s, which the opensandbox provider cannot apply", pair.Key).Fix("%s", insteadOf(pair.Key))
+			g.refuse(s, finding.ServiceUnsupportedOption, pair.Pos,
+				"sets %s, which the opensandbox provider cannot apply", pair.Key).
+				Fix("%s", insteadOf(pair.Key))
 		}
 	default:
 		g.refuse(s, finding.ServiceUnknownKey, pair.Pos, "sets %q, which Gym refuses", pair.Key).Fix("%s", insteadOf(pair.Key))
@@ -150,7 +154,8 @@ func (g *Group) checkLabels(s *Service, field syntax.Pair) {
 	labels := field.Value
 	empty := labels.IsNull() || labels.Is(syntax.List) && len(labels.Items) == 0
 	if !labels.Is(syntax.Map) && (!empty || s.fields.Get("shm_size") != nil) {
-		g.refuse(s, finding.ServiceLabels, field.Pos, "has labels that are %s, and Gym reads only a mapping", labels.Type()).Fix("write labels: {name: value}")
+		g.refuse(s, finding.ServiceLabels, field.Pos, "has labels that are %s, and Gym reads only a mapping", labels.Type()).
+			Fix("write labels: {name: value}")
 	}
 }
 
@@ -163,7 +168,8 @@ func (g *Group) decodeRestart(s *Service, value *syntax.Node) *syntax.Node {
 	case value.Is(syntax.Bool):
 		return syntax.NewText("no")
 	case !restartPolicy.MatchString(value.Value()):
-		g.refuse(s, finding.ServiceRestart, value.Pos, "has the unknown restart policy %q", value).Fix(`write "no", always, unless-stopped or on-failure[:COUNT], or remove it`)
+		g.refuse(s, finding.ServiceRestart, value.Pos, "has the unknown restart policy %q", value).
+			Fix(`write "no", always, unless-stopped or on-failure[:COUNT], or remove it`)
 	}
 	return value
 }
@@ -181,7 +187,8 @@ func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 	case policy == "build":
 		g.refuse(s, finding.ServicePullPolicy, value.Pos, "has pull_policy: build, but is not built").Fix("remove pull_policy")
 	default:
-		g.refuse(s, finding.ServicePullPolicy, value.Pos, "has the unknown pull_policy %q", value).Fix("write always, never or missing, or remove it")
+		g.refuse(s, finding.ServicePullPolicy, value.Pos, "has the unknown pull_policy %q", value).
+			Fix("write always, never or missing, or remove it")
 	}
 	return value
 }
@@ -197,9 +204,11 @@ func (g *Group) decodePlatform(s *Service, value *syntax.Node) *syntax.Node {
 	}
 	switch want := g.Deployment.Platform; {
 	case err != nil:
-		g.refuse(s, finding.ServicePlatform, value.Pos, "has the platform %q, which is %v", value, err).Fix("write %s, or remove it", want)
+		g.refuse(s, finding.ServicePlatform, value.Pos, "has the platform %q, which is %v", value, err).
+			Fix("write %s, or remove it", want)
 	case platform != want:
-		g.refuse(s, finding.ServicePlatform, value.Pos, "asks for %s, but the sandboxes run %s", value.Text.Derive(platform.String()), want).
+		g.refuse(s, finding.ServicePlatform, value.Pos,
+			"asks for %s, but the sandboxes run %s", value.Text.Derive(platform.String()), want).
 			Fix("remove platform if the image exists for %s; else run on such nodes, with sandbox_provider_options.platform", want)
 	}
 	return syntax.NewText(platform.String()).From(value)

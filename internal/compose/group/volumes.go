@@ -16,7 +16,8 @@ func (g *Group) declareVolumes() {
 	g.external, g.links = map[string]bool{}, map[string][]string{}
 	g.volumesRefused = !declared.IsNull() && !declared.Is(syntax.Map)
 	if g.volumesRefused && !declared.Is(syntax.Unknown) {
-		g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "the top-level volumes is %s, not a mapping", declared.Type()).Fix("write volumes: {NAME: {}}")
+		g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "the top-level volumes is %s, not a mapping", declared.Type()).
+			Fix("write volumes: {NAME: {}}")
 	}
 	for _, volume := range declared.Entries() {
 		if driver := volume.Value.Pair("driver"); driver.Value != nil {
@@ -24,14 +25,18 @@ func (g *Group) declareVolumes() {
 		} else if volume.Value.IsNull() {
 			volume.Value = syntax.NewMap()
 		} else if !volume.Value.Is(syntax.Map, syntax.Unknown) {
-			g.Findings.Add(finding.VolumeDeclaration, volume.Pos, "volume %q is %s, not a mapping", volume.Key, volume.Value.Type()).Fix("write %s: {}", volume.Key)
+			g.Findings.Add(finding.VolumeDeclaration, volume.Pos,
+				"volume %q is %s, not a mapping", volume.Key, volume.Value.Type()).
+				Fix("write %s: {}", volume.Key)
 		}
 		g.volumes.Set(volume)
 	}
 }
 
 func (g *Group) refuseVolumeKey(volume string, option syntax.Pair) {
-	g.Findings.Add(finding.VolumeDeclaration, option.Pos, "volume %q sets %s, but a volume is only a folder on shared storage", volume, option.Key).Fix("remove %s", option.Key)
+	g.Findings.Add(finding.VolumeDeclaration, option.Pos,
+		"volume %q sets %s, but a volume is only a folder on shared storage", volume, option.Key).
+		Fix("remove %s", option.Key)
 }
 
 func (g *Group) planVolume(s *Service, m mount) {
@@ -49,10 +54,13 @@ func (g *Group) planVolume(s *Service, m mount) {
 			g.refuseVolumeKey(m.source.String(), option)
 		}
 		if declared := g.volumes.Pair(m.source.Value); declared.KeyNotText {
-			g.Findings.Add(finding.VolumeDeclaration, declared.Pos, "volume %q has a name that YAML does not read as text", declared.Key).Fix("put the name in quotes")
+			g.Findings.Add(finding.VolumeDeclaration, declared.Pos,
+				"volume %q has a name that YAML does not read as text", declared.Key).
+				Fix("put the name in quotes")
 		}
 		if !validName.MatchString(m.source.Value) {
-			g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
+			g.refuse(s, finding.VolumeName, m.pos, "mounts the volume %q, whose name cannot be a folder's", m.source).
+				Fix(`start it with a letter or digit, and use only those, "_", "." and "-"`)
 		}
 	}
 	m.external = g.external[m.source.Value]
@@ -71,7 +79,8 @@ func (g *Group) planBind(s *Service, m mount) {
 	}
 	expanded, known := g.Env.ExpandHome(m.source.Value)
 	if !known {
-		g.refuse(s, finding.VolumeSourceMissing, m.pos, "binds %q, the home of a user who does not exist", m.source).Fix("bind a path under environment/")
+		g.refuse(s, finding.VolumeSourceMissing, m.pos, "binds %q, the home of a user who does not exist", m.source).
+			Fix("bind a path under environment/")
 		return
 	}
 	target := g.Task.Folder.Resolve(compose.InTask(expanded))
@@ -86,14 +95,16 @@ func (g *Group) planBind(s *Service, m mount) {
 	}
 	s.uploads = append(s.uploads, episode.Upload{Source: m.at(m.source.Derive(target.Path)), Target: m.at(m.target)})
 	if m.readOnly {
-		g.refuse(s, finding.VolumeReadOnly, m.pos, "binds %q read-only at %q, but gets a writable copy", m.source, m.target).Fix("keep data that the verifier must trust in tests/")
+		g.refuse(s, finding.VolumeReadOnly, m.pos, "binds %q read-only at %q, but gets a writable copy", m.source, m.target).
+			Fix("keep data that the verifier must trust in tests/")
 	}
 }
 
 func (g *Group) mayUpload(s *Service, m mount, target taskfs.Target) bool {
 	refuseLinks := func(links []string, how, link string) bool {
 		g.ExplainedLinks = append(g.ExplainedLinks, links...)
-		g.refuse(s, finding.VolumeSourceLink, m.pos, "binds %q, which %s %s", m.source, how, m.source.Derive(link)).Fix("replace the link with a copy of what it leads to")
+		g.refuse(s, finding.VolumeSourceLink, m.pos, "binds %q, which %s %s", m.source, how, m.source.Derive(link)).
+			Fix("replace the link with a copy of what it leads to")
 		return false
 	}
 	problem, fix := compose.Unreachable(m.written, target)
@@ -107,11 +118,13 @@ func (g *Group) mayUpload(s *Service, m mount, target taskfs.Target) bool {
 		return refuseLinks(target.Links, "passes the absolute link", target.AbsoluteLink)
 	case target.Kind != taskfs.File && target.Kind != taskfs.Dir:
 		g.ExplainedLinks = append(g.ExplainedLinks, target.Links...)
-		g.refuse(s, finding.VolumeSourceMissing, m.pos, "binds %q, but the task has no file or folder %s", m.source, m.source.Derive(target.Path)).
+		g.refuse(s, finding.VolumeSourceMissing, m.pos,
+			"binds %q, but the task has no file or folder %s", m.source, m.source.Derive(target.Path)).
 			Fix("add it, or correct the path, which starts at environment/; git keeps no empty folder")
 		return false
 	case !digests.Covered(target.Path):
-		g.refuse(s, finding.VolumeSourceUncovered, m.pos, "binds %q, which the task's digest does not cover", m.source).Fix("move it under environment/, with a name that is not an editor's or a cache's")
+		g.refuse(s, finding.VolumeSourceUncovered, m.pos, "binds %q, which the task's digest does not cover", m.source).
+			Fix("move it under environment/, with a name that is not an editor's or a cache's")
 		return false
 	}
 	links, searched := g.links[target.Path]

@@ -77,7 +77,8 @@ func hasHeredoc(command string) bool {
 		var word string
 		if quote := rest[:1]; quote == `"` || quote == "'" {
 			var closed bool
-			if _, rest, closed = strings.Cut(rest[1:], quote); !closed {
+			_, rest, closed = strings.Cut(rest[1:], quote)
+			if !closed {
 				words = strings.FieldsFunc(command, syntax.IsSpace)
 			}
 			rest = strings.TrimLeftFunc(rest, isBlank)

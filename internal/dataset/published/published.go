@@ -62,11 +62,15 @@ func isFetched(origin *syntax.Node) bool {
 func (p *Published) readManifest(manifest *syntax.Node, d *dataset.Dataset) {
 	origin := manifest.Get("dataset", "source")
 	if version := manifest.Get("schema_version"); version != nil && version.Value() != "1" {
-		p.everyTask.Add(finding.DatasetDigest, version.Pos, "manifest.toml has the schema_version %s, and Gym knows only 1", version).Fix(refetch)
+		p.everyTask.Add(finding.DatasetDigest, version.Pos,
+			"manifest.toml has the schema_version %s, and Gym knows only 1", version).
+			Fix(refetch)
 		return
 	}
-	if p.fetched = isFetched(origin); !p.fetched && origin != nil && origin.Value() != "local" {
-		p.everyTask.Add(finding.DatasetDigest, origin.Pos, "manifest.toml names the source %q, which Gym does not know", origin).Fix(refetch)
+	p.fetched = isFetched(origin)
+	if !p.fetched && origin != nil && origin.Value() != "local" {
+		p.everyTask.Add(finding.DatasetDigest, origin.Pos, "manifest.toml names the source %q, which Gym does not know", origin).
+			Fix(refetch)
 		return
 	}
 	for _, entry := range manifest.Get("tasks").Entries() {
@@ -74,7 +78,9 @@ func (p *Published) readManifest(manifest *syntax.Node, d *dataset.Dataset) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.manifest)) {
 		if p.fetched && !d.Single && !d.Has(id) {
-			p.Findings.Add(finding.DatasetDigest, p.manifest[id].Pos, "the fetched dataset lacks the task %q, so Gym refuses all of it", id).WithSeverity(finding.Error).Fix(refetch)
+			p.Findings.Add(finding.DatasetDigest, p.manifest[id].Pos,
+				"the fetched dataset lacks the task %q, so Gym refuses all of it", id).
+				WithSeverity(finding.Error).Fix(refetch)
 		}
 	}
 }
@@ -85,7 +91,9 @@ func (p *Published) checkGroupFolder(root string) {
 		name := strings.Repeat("../", up) + manifestFile
 		if text, err := source.Read(filepath.Join(dir, manifestFile), name); err == nil {
 			if manifest, _ := syntax.ParseTOML(text); isFetched(manifest.Get("dataset", "source")) {
-				p.everyTask.Add(finding.DatasetDigest, source.In(name), "the target is a folder inside a fetched dataset, which Gym refuses").Fix("name the dataset's root, and select with --only-tasks")
+				p.everyTask.Add(finding.DatasetDigest, source.In(name),
+					"the target is a folder inside a fetched dataset, which Gym refuses").
+					Fix("name the dataset's root, and select with --only-tasks")
 			}
 			return
 		}
@@ -102,20 +110,26 @@ func (p *Published) Check(t *dataset.Task, hash string) finding.List {
 	switch digest := entry.Get("digest"); {
 	case len(findings) > 0:
 	case p.fetched && entry == nil:
-		findings.Add(finding.DatasetDigest, t.At("."), "the task is not part of the fetched dataset, so Gym refuses all of it").WithSeverity(finding.Error).Fix("move the task out, or " + refetch)
+		findings.Add(finding.DatasetDigest, t.At("."), "the task is not part of the fetched dataset, so Gym refuses all of it").
+			WithSeverity(finding.Error).Fix("move the task out, or " + refetch)
 	case p.fetched && !digest.Truthy():
-		findings.Add(finding.DatasetDigest, entry.Pos, "the task's fetch did not finish, so Gym refuses the dataset").WithSeverity(finding.Error).Fix(refetch)
+		findings.Add(finding.DatasetDigest, entry.Pos, "the task's fetch did not finish, so Gym refuses the dataset").
+			WithSeverity(finding.Error).Fix(refetch)
 	case p.fetched && differs(digest):
-		findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since it was fetched, so Gym refuses the dataset").WithSeverity(finding.Error).Fix(refetch)
+		findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since it was fetched, so Gym refuses the dataset").
+			WithSeverity(finding.Error).Fix(refetch)
 	case differs(digest):
-		findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since manifest.toml was written").Fix("if that is meant, do nothing: Gym's next prepare rewrites the manifest")
+		findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since manifest.toml was written").
+			Fix("if that is meant, do nothing: Gym's next prepare rewrites the manifest")
 	}
 	if digest := p.harborDigest(t); differs(digest) {
 		if file := coveredDifferently(t.Folder); file != "" {
-			findings.Add(finding.DatasetDigest, digest.Pos, "the task's digest is not the published one, but with a %s Harbor's digest and Gym's cover different files, so it may be unchanged", file).
+			findings.Add(finding.DatasetDigest, digest.Pos,
+				"the task's digest is not the published one, but with a %s Harbor's digest and Gym's cover different files, so it may be unchanged", file).
 				Fix("compare it with Harbor's own tools")
 		} else {
-			findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since its digest was published").Fix("restore the task, or publish the digest that `gym task digest` prints")
+			findings.Add(finding.DatasetDigest, digest.Pos, "the task has changed since its digest was published").
+				Fix("restore the task, or publish the digest that `gym task digest` prints")
 		}
 	}
 	return findings
