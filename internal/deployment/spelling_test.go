@@ -9,7 +9,7 @@ import (
 func TestAMistypedKeyIsNamedWithTheOneMeant(t *testing.T) {
 	for text, meant := range map[string]string{
 		"sandbox: {opensandbox: {networking: {enable: true}}}":          "enabled",
-		"sandbox: {opensandbox: {netwroking: {}}}":                      "networking",
+		"sandbox: {opensandbox: {networkings: {}}}":                     "networking",
 		"sandbox: {opensandbox: {shared_storage: {hostPath: /a}}}":      "host_path",
 		"sandbox: {opensandbox: {connection: {apikey: a}}}":             "api_key",
 		"sandbox: {opensandbox: {images: {rewrites: [{form: a}]}}}":     "from",

@@ -33,7 +33,7 @@ func (b *Build) stamp() string {
 		}
 		return nil
 	})
-	return fmt.Sprint(sum.Sum(nil), err)
+	return fmt.Sprintf("%x %v", sum.Sum(nil), err)
 }
 
 // isAsChecked reports whether the build's folder still has the digest that it was checked with.
