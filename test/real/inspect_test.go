@@ -191,7 +191,7 @@ func TestTheIndexAgreesWithBuildahOnUnusualLayers(t *testing.T) {
 		tr.Tar(tr.Dir("usr"), tr.Dir("usr/bin").WithMode(0o751), tr.Symlink("bin", "usr/bin"), tr.Symlink("sbin", "/usr/bin"),
 			tr.Symlink("lib", "usr"), script("bin/a", "1"), script("usr/bin/b", "1"),
 			tr.Dir("o"), script("o/old", "1"), tr.Dir("swap"), script("swap/f", "1")),
-		tr.Gzip(tr.Tar(script("bin/c", "2"), script("sbin/f", "2"), tr.Whiteout("bin/a"), tr.HardLink("linked", "usr/bin/b"),
+		tr.Gzip(tr.Tar(script("bin/c", "2"), script("sbin/f", "2"), tr.Whiteout("bin/a"), tr.HardLink("linked", "usr/bin/b").WithMode(0o755),
 			tr.Dir("o"), script("o/before", "2"), tr.Opaque("o"), script("o/after", "2"), tr.Dir("lib"), script("lib/f", "2"))),
 		tr.Tar(script("usr/bin/b", "3"), tr.Whiteout("absent"), script("swap", "3")),
 	}})

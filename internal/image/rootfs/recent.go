@@ -6,7 +6,7 @@ import (
 )
 
 // recentBudget is the size of the indexes that a recent holds. That of a usual image is 1 or 2 MiB.
-const recentBudget = 32 << 20
+const recentBudget = 16 << 20
 
 // recent holds the values that were used last, so that memory does not grow
 // with the number of images. The zero value is ready, and it is safe for concurrent use.
