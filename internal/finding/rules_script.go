@@ -71,7 +71,8 @@ var (
 	}
 	VerifierNoArtifacts = &Rule{
 		ID: "verifier-no-artifacts", Severity: Warning, Owner: Task, Stage: InFiles,
-		Why: "A separate verifier gets only /logs/artifacts and the paths that artifacts lists. It finds none of the agent's other files.",
+		Why: "A separate verifier gets only /logs/artifacts and the paths that artifacts lists. " +
+			"It finds none of the agent's other files.",
 		Bad: environment("[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
 		Good: file("task.toml", `artifacts = ["/app/total"]`, "[environment]", `docker_image = "acme/task:1"`,
 			"[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
@@ -117,7 +118,8 @@ var (
 	}
 	ProviderNodeSize = &Rule{
 		ID: "provider-node-size", Severity: Error, Owner: Deployment, Stage: InFiles,
-		Why:  "A sandbox must fit on one node. A larger one is never scheduled, and its episode waits until it times out. Checked only with --node.",
+		Why: "A sandbox must fit on one node. A larger one is never scheduled, and its episode waits until it times out. " +
+			"Checked only with --node.",
 		Bad:  environment("cpus = 32").and(command("gym dataset validate my-dataset --node cpus=16")),
 		Good: environment("cpus = 8").and(command("gym dataset validate my-dataset --node cpus=16")),
 	}
@@ -129,7 +131,8 @@ var (
 	}
 	DatasetMissingReward = &Rule{
 		ID: "dataset-missing-reward", Severity: Note, Owner: Task, Stage: InFiles,
-		Why:  "When a verifier writes no reward, Gym runs the missing_reward.py at the dataset's root on the host, outside any sandbox. We never run it.",
+		Why: "When a verifier writes no reward, Gym runs the missing_reward.py at the dataset's root on the host, outside any sandbox. " +
+			"We never run it.",
 		Bad:  file("../missing_reward.py", "# Decides what a missing reward means."),
 		Good: given("The dataset has no missing_reward.py."),
 	}

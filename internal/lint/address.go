@@ -113,7 +113,8 @@ func (c *checker) judgeAddress(from *episode.Sandbox, url address) *finding.Find
 	}
 	service := c.serviceAt(url.host)
 	if service == nil {
-		found := finding.New(finding.ServiceAddress, source.Pos{}, "the host %q is no service, alias or extra host", url.host)
+		found := finding.New(finding.ServiceAddress, source.Pos{},
+			"the host %q is no service, alias or extra host", url.host)
 		if nearest := suggest.Nearest(url.host, hostNames(from)); nearest != "" {
 			return found.Fix("did you mean %q?", nearest)
 		}
@@ -132,7 +133,8 @@ func (c *checker) judgeLoopback(from *episode.Sandbox, url address) *finding.Fin
 	}
 	for _, peer := range c.Episode.Sandboxes {
 		if slices.Contains(peer.Ports, url.port) && peer.RelayTo.Value != from.Name {
-			return finding.New(finding.ServiceAddress, source.Pos{}, "%s:%d is %q itself, but service %q has that port", url.host, url.port, from.Name, peer.Name).
+			return finding.New(finding.ServiceAddress, source.Pos{},
+				"%s:%d is %q itself, but service %q has that port", url.host, url.port, from.Name, peer.Name).
 				Fix("write %s:%d", peer.Name, url.port)
 		}
 	}

@@ -21,7 +21,8 @@ func (c *checker) checkArtifacts(s step) {
 		return
 	}
 	if name, pos := c.firstAgentFile(s); name != "" {
-		c.Add(finding.VerifierNoArtifacts, pos, "the verifier reads %s, but runs in a sandbox of its own and gets none of the agent's files", name).
+		c.Add(finding.VerifierNoArtifacts, pos,
+			"the verifier reads %s, but runs in a sandbox of its own and gets none of the agent's files", name).
 			Fix("put artifacts = [%q] at the top of task.toml", name)
 	}
 }

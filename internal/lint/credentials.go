@@ -94,7 +94,8 @@ func setsUnknownVariables(program *code.Program, call code.Call) bool {
 	}
 	switch call.Name.Text {
 	case "eval", "export", "env", "declare":
-		return call.Kind == script.Dynamic || slices.ContainsFunc(call.Args, func(arg script.Word) bool { return strings.HasPrefix(arg.Text, script.Hole) })
+		hasUnknownName := func(arg script.Word) bool { return strings.HasPrefix(arg.Text, script.Hole) }
+		return call.Kind == script.Dynamic || slices.ContainsFunc(call.Args, hasUnknownName)
 	}
 	return slices.ContainsFunc(call.Args, func(arg script.Word) bool { return arg.Text == "--env-file" })
 }

@@ -110,8 +110,10 @@ func (c *checker) reportMissing(owner *code.Program, call code.Call, file script
 	pos := call.Script.At(file.Pos)
 	name := path.Base(call.Script.Path)
 	if isShipped {
-		c.Add(finding.ScriptFileMissing, pos, "%s %s %s, which tests/Dockerfile does not copy there", name, verb, file.Text).
-			Fix("add COPY %s %s; Gym uploads nothing to an image that has /tests/test.sh", strings.TrimPrefix(file.Text, "/tests/"), file.Text)
+		c.Add(finding.ScriptFileMissing, pos,
+			"%s %s %s, which tests/Dockerfile does not copy there", name, verb, file.Text).
+			Fix("add COPY %s %s; Gym uploads nothing to an image that has /tests/test.sh",
+				strings.TrimPrefix(file.Text, "/tests/"), file.Text)
 		return
 	}
 	c.reportUnshipped(owner, pos, name+" "+verb, file.Text)

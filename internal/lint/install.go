@@ -68,7 +68,8 @@ func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, san
 	}
 	if user = c.effectiveUser(user, sandbox); isOtherThanRoot(user) {
 		call := program.Calls[i]
-		c.Add(finding.ScriptNeedsRoot, call.Pos(), "%s runs as user %q, and %s needs root", path.Base(call.Script.Path), user, call.Program()).
+		c.Add(finding.ScriptNeedsRoot, call.Pos(),
+			"%s runs as user %q, and %s needs root", path.Base(call.Script.Path), user, call.Program()).
 			Fix("install the packages in the image%s", otherFix)
 	}
 }
@@ -89,7 +90,8 @@ func firstNeedingRoot(text *code.Script) *script.Call {
 func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
 	if call := firstNeedingRoot(text); call != nil && isOtherThanRoot(user) {
 		program := text.Show(call.Program())
-		c.Add(finding.ScriptNeedsRoot, text.Text.Pos, "the %s runs as user %q, and %s needs root", kind, user, program).Fix("%s", fix)
+		c.Add(finding.ScriptNeedsRoot, text.Text.Pos,
+			"the %s runs as user %q, and %s needs root", kind, user, program).Fix("%s", fix)
 	}
 }
 
@@ -105,7 +107,8 @@ func (c *checker) checkNetwork(s step) {
 		}
 		judged++
 		if !c.imageInstalls(call) {
-			c.Add(finding.ScriptNeedsNetwork, call.Pos(), "%s needs the internet, but this verifier has no network", call.Program()).
+			c.Add(finding.ScriptNeedsNetwork, call.Pos(),
+				"%s needs the internet, but this verifier has no network", call.Program()).
 				Fix("put what it fetches into the verifier's image")
 			return
 		}
@@ -136,8 +139,10 @@ func (c *checker) checkReplay() {
 			effects |= call.Effects
 		}
 		if work := describeWork(effects); work != "" {
-			c.Add(finding.DockerfileReplay, line.Command.Pos, "Gym replays this RUN line, so it %s at the start of every episode", work).
-				Fix("to have the image built once, add an instruction that needs a build, such as ARG BUILD_ONCE=1; or push an image and name it in docker_image")
+			c.Add(finding.DockerfileReplay, line.Command.Pos,
+				"Gym replays this RUN line, so it %s at the start of every episode", work).
+				Fix("to have the image built once, add an instruction that needs a build, such as ARG BUILD_ONCE=1; " +
+					"or push an image and name it in docker_image")
 			return
 		}
 	}

@@ -69,7 +69,8 @@ func CheckNode(e *episode.Episode, node Node) finding.List {
 			if pos.File == nil {
 				pos = cmp.Or(sandbox.Pos, e.Pos)
 			}
-			findings.Add(finding.ProviderNodeSize, pos, "sandbox %q %s %s %s, but a node has %s", sandbox.Name, verb, number(asked), unit, number(*limit)).
+			findings.Add(finding.ProviderNodeSize, pos,
+				"sandbox %q %s %s %s, but a node has %s", sandbox.Name, verb, number(asked), unit, number(*limit)).
 				For(sandbox.Name).Fix("ask for less, or run the task on a cluster with larger nodes")
 		}
 		check(sandbox.Size.CPUs, episode.DefaultCPUs, node.CPUs, "CPUs")

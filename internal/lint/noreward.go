@@ -30,7 +30,8 @@ func (c *checker) checkNoReward(s step) {
 		}
 		if i := slices.IndexFunc(call.Files, isMisplacedReward); i >= 0 {
 			file := call.Files[i]
-			c.Add(finding.VerifierNoReward, call.Script.At(file.Pos), "the verifier writes no reward, since Gym does not read %s", file.Word).
+			c.Add(finding.VerifierNoReward, call.Script.At(file.Pos),
+				"the verifier writes no reward, since Gym does not read %s", file.Word).
 				Fix("write the score to %s", rewardText)
 			return
 		}
@@ -38,7 +39,8 @@ func (c *checker) checkNoReward(s step) {
 	if importsUnknown(verifier) {
 		return
 	}
-	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}), "nothing that test.sh runs writes a reward, and Gym ignores its exit status").
+	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}),
+		"nothing that test.sh runs writes a reward, and Gym ignores its exit status").
 		Fix("write the score as in: echo 1 > %s", rewardText)
 }
 
@@ -96,18 +98,23 @@ func namesReward(text string) bool {
 var wrongFolder = regexp.MustCompile(`/logs/reward\.(txt|json)`)
 
 // rewardName matches the ways in which code spells the reward's file, and the libraries that write it.
-var rewardName = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))|import.*reward|reward.* import`)
+var rewardName = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))` +
+	`|import.*reward|reward.* import`)
 
 // commonPrograms never write a reward unless they are told to.
-const commonPrograms = ` apk apt apt-get awk base64 basename bash bc cargo cat chmod chown cmp comm cp curl cut date diff dirname dnf
- egrep env find g++ gcc git go grep gunzip gzip head id jest jq ln ls md5sum mkdir mktemp mv mvn mysql nc nohup npm
- patch pgrep pip pip3 pkill ps psql py.test pytest readlink realpath redis-cli rm sed seq sh sha256sum sleep sort sqlite3
- stat sudo tail tar tee timeout touch tr uniq unittest unzip uv uvx venv wc wget which whoami yarn yum `
+const commonPrograms = `
+	apk apt apt-get awk base64 basename bash bc cargo cat chmod chown cmp comm cp curl cut date diff dirname dnf
+	egrep env find g++ gcc git go grep gunzip gzip head id jest jq ln ls md5sum mkdir mktemp mv mvn mysql nc nohup
+	npm patch pgrep pip pip3 pkill ps psql py.test pytest readlink realpath redis-cli rm sed seq sh sha256sum sleep
+	sort sqlite3 stat sudo tail tar tee timeout touch tr uniq unittest unzip uv uvx venv wc wget which whoami yarn
+	yum`
 
 // commonModules never write a reward unless they are told to.
-const commonModules = ` __future__ argparse ast base64 collections contextlib copy csv dataclasses datetime decimal difflib enum filecmp
- functools glob hashlib http io itertools json logging math numpy os pandas pathlib pickle pytest random re requests shutil
- socket sqlite3 statistics string struct subprocess sys tempfile textwrap time tomllib traceback typing unittest urllib xml yaml `
+const commonModules = `
+	__future__ argparse ast base64 collections contextlib copy csv dataclasses datetime decimal difflib enum
+	filecmp functools glob hashlib http io itertools json logging math numpy os pandas pathlib pickle pytest random
+	re requests shutil socket sqlite3 statistics string struct subprocess sys tempfile textwrap time tomllib
+	traceback typing unittest urllib xml yaml`
 
 // isListed reports whether a list of words has a name.
 func isListed(list, name string) bool {
@@ -197,5 +204,6 @@ func (c *checker) getsRewardElsewhere(s step) bool {
 		entry, known := c.origin(image.build, image.layout, episode.TestsDir+"/test.sh")
 		return !known || entry != "" && entry != s.Verifier.Script
 	}
-	return slices.ContainsFunc(c.Episode.Main().Mounts, func(m episode.Mount) bool { return within(m.Target.Value, episode.VerifierLogsDir) })
+	holdsReward := func(mount episode.Mount) bool { return within(mount.Target.Value, episode.VerifierLogsDir) }
+	return slices.ContainsFunc(c.Episode.Main().Mounts, holdsReward)
 }

@@ -89,7 +89,9 @@ func firstArg(call code.Call) string {
 
 func (c *checker) checkShape(verifier *code.Program) {
 	// Gym ignores reward.txt if there is a reward.json.
-	textIsIgnored := slices.ContainsFunc(verifier.Scripts, func(s *code.Script) bool { return strings.Contains(s.Text.Value, rewardJSON) })
+	textIsIgnored := slices.ContainsFunc(verifier.Scripts, func(s *code.Script) bool {
+		return strings.Contains(s.Text.Value, rewardJSON)
+	})
 	var found finding.List
 	for _, call := range verifier.Calls {
 		for file := range call.AbsFiles() {

@@ -21,7 +21,8 @@ func (c *checker) checkSizes() {
 			c.checkPositive(size.GPUs, "GPUs")
 		}
 		if memory := size.MemoryMB; memory.Pos.File != nil && memory.Value > 0 && memory.Value < minMemoryMB {
-			c.Add(finding.TaskResources, memory.Pos, "%s MB of memory is too little to run anything", number(memory.Value)).
+			c.Add(finding.TaskResources, memory.Pos,
+				"%s MB of memory is too little to run anything", number(memory.Value)).
 				Fix("check the unit: 2 GB is memory_mb = 2048 in task.toml, and 2g in a Compose file")
 		}
 	}

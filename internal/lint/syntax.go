@@ -14,14 +14,16 @@ func (c *checker) checkSyntax() {
 		for _, program := range []*code.Program{&each.Setup, &each.Solution, &each.Verifier} {
 			for _, file := range program.Scripts {
 				if file.Error != nil {
-					c.Add(finding.ScriptSyntax, file.At(file.Error.Pos), "%s does not parse: %s", path.Base(file.Path), file.Error.Message).
+					c.Add(finding.ScriptSyntax, file.At(file.Error.Pos),
+						"%s does not parse: %s", path.Base(file.Path), file.Error.Message).
 						Fix("correct it; bash -n %s checks the file", file.Path)
 				}
 			}
 		}
 		for _, file := range each.Verifier.Python {
 			if file.Error != nil {
-				c.Add(finding.ScriptSyntax, file.At(file.Error.Pos), "%s does not parse: %s", path.Base(file.Path), file.Error.Message).
+				c.Add(finding.ScriptSyntax, file.At(file.Error.Pos),
+					"%s does not parse: %s", path.Base(file.Path), file.Error.Message).
 					Fix("correct it; python3 -m py_compile %s checks the file", file.Path)
 			}
 		}

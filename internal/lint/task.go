@@ -20,7 +20,8 @@ func (c *checker) checkInstruction(s step) {
 	name := c.Code.Name(s.Instruction)
 	text := bytes.TrimRightFunc(bytes.TrimPrefix(raw, []byte(source.BOM)), unicode.IsSpace)
 	if len(text) == 0 {
-		c.Add(finding.TaskInstruction, source.In(name), "the instruction is blank").Fix("say in it what the agent is to do")
+		c.Add(finding.TaskInstruction, source.In(name),
+			"the instruction is blank").Fix("say in it what the agent is to do")
 		return
 	}
 	lastLine := text[bytes.LastIndexByte(text, '\n')+1:]
@@ -62,7 +63,8 @@ func endsAtOpening(text, lastLine []byte) bool {
 func (c *checker) checkExposure() {
 	for _, upload := range c.Episode.Main().Uploads {
 		if what := c.secretIn(upload.Source.Value); what != "" && !upload.Source.Unknown {
-			c.Add(finding.AnswerExposed, upload.Source.Pos, "%s is mounted into main, where the agent can read %s", upload.Source, what).
+			c.Add(finding.AnswerExposed, upload.Source.Pos,
+				"%s is mounted into main, where the agent can read %s", upload.Source, what).
 				For("main").Fix("remove the mount, and keep what the agent needs in environment/")
 		}
 	}
@@ -91,7 +93,8 @@ func (c *checker) secretIn(rel string) string {
 func (c *checker) checkTrajectory() {
 	const name = "trajectory.json"
 	if c.Code.Folder.Follow(name).Kind == taskfs.File {
-		c.Add(finding.TaskTrajectory, source.In(c.Code.Name(name)), "Gym refuses a task with a trajectory.json for every agent but the oracle").
+		c.Add(finding.TaskTrajectory, source.In(c.Code.Name(name)),
+			"Gym refuses a task with a trajectory.json for every agent but the oracle").
 			Fix("remove the file to evaluate other agents")
 	}
 }
@@ -101,7 +104,8 @@ func CheckDataset(root *taskfs.Folder) finding.List {
 	const name = "missing_reward.py"
 	var findings finding.List
 	if root.IsFile(name) {
-		findings.Add(finding.DatasetMissingReward, source.In(name), "Gym runs missing_reward.py on the host, outside any sandbox, when a verifier writes no reward").
+		findings.Add(finding.DatasetMissingReward, source.In(name),
+			"Gym runs missing_reward.py on the host, outside any sandbox, when a verifier writes no reward").
 			Fix("read it before you evaluate a dataset that others wrote")
 	}
 	return findings

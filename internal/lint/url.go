@@ -71,6 +71,6 @@ func parseAuthority(text string) (address, bool) {
 		url.port = port
 	}
 	// An upper-case host is a placeholder, and a variable may follow the start of a name.
-	isPlain := url.host != "" && url.host == strings.ToLower(url.host) && (rest == "" || strings.ContainsAny(rest[:1], ".,;)]>?#*|"))
-	return url, isPlain
+	isWhole := rest == "" || strings.ContainsAny(rest[:1], ".,;)]>?#*|")
+	return url, isWhole && url.host != "" && url.host == strings.ToLower(url.host)
 }

@@ -46,7 +46,8 @@ func (s *scanner) noteOpen(open int) {
 	name, after, _ := bytes.Cut(rest[1:], rest[:1])
 	mode := bytes.TrimLeft(after, ", ")
 	reads := bytes.HasPrefix(after, []byte(")")) || len(mode) > 1 && mode[1] == 'r' && (mode[0] == '"' || mode[0] == '\'')
-	if !reads || len(s.file.Opens) >= maxOpens || slices.ContainsFunc(s.file.Opens, func(p Path) bool { return p.Name == string(name) }) {
+	isNoted := slices.ContainsFunc(s.file.Opens, func(p Path) bool { return p.Name == string(name) })
+	if !reads || isNoted || len(s.file.Opens) >= maxOpens {
 		return
 	}
 	s.file.Opens = append(s.file.Opens, Path{Name: string(name), Pos: s.position(open + 1)})

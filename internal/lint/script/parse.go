@@ -107,7 +107,8 @@ func parserIsStricter(text string, offset int) bool {
 		return false
 	}
 	name := line[strings.LastIndexAny(line[:bracket], " \t;({!#")+1 : bracket]
-	return syntax.ValidName(name) || name == "" && !strings.HasPrefix(text[start+bracket:], "[ ") && !strings.HasPrefix(text[start+bracket:], "[[")
+	isTest := strings.HasPrefix(text[start+bracket:], "[ ") || strings.HasPrefix(text[start+bracket:], "[[")
+	return syntax.ValidName(name) || name == "" && !isTest
 }
 
 func position(pos syntax.Pos) Pos { return Pos{Line: int32(pos.Line()), Column: int32(pos.Col())} }

@@ -173,12 +173,20 @@ func addRun(call *Call, tool string, args []Word, add addFunc) {
 		add(RunPython, call.Name)
 	case tool == "pytest" || tool == "py.test":
 		addCollected(call, args, add)
-	case tool == "bun" || tool == "deno":
+	default:
+		addInterpreted(tool, args, add)
+	}
+}
+
+// addInterpreted adds the file that an interpreter of a language which we do not read is given.
+func addInterpreted(tool string, args []Word, add addFunc) {
+	switch tool {
+	case "bun", "deno":
 		// Without a slash, the name may be that of a script in package.json.
 		if firstText(args) == "run" && strings.Contains(firstText(args[1:]), "/") && !isFlag(args[1]) {
 			add(Read, args[1])
 		}
-	case tool == "node" || tool == "ruby" || tool == "perl" || tool == "Rscript" || tool == "php" || tool == "tsx":
+	case "node", "ruby", "perl", "Rscript", "php", "tsx":
 		if len(args) > 0 && !isFlag(args[0]) {
 			add(Read, args[0])
 		}
