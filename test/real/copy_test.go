@@ -186,3 +186,38 @@ func TestTwoCopiesAtOnce(t *testing.T) {
 		s.expectCopies(copied)
 	}
 }
+
+func TestATrialPullsOnlyTheCopies(t *testing.T) {
+	c := startCluster(t)
+	c.GivePeerAddresses(true)
+	s := c.space(t)
+	copies := testregistry.Start()
+	t.Cleanup(copies.Close)
+	// The group is pulled by its pins and needs the helper. The other task is pulled by its tag.
+	s.Task("group", rewardedIf("[ -s answer ]", "wget -qO answer http://api:8080/", testkit.Files{testkit.Compose: clusterGroup}))
+	s.Task("single", rewardedIf("[ -e answer ]", "touch answer", nil))
+	s.Validate(c.settings()...)
+	copied := s.Run(s.Args("dataset images", s.Dataset, "--copy-to="+copies.Host()+"/cache")...)
+	if copied.Status != 0 {
+		t.Fatalf("exit %d: %s", copied.Status, copied.Stderr)
+	}
+	s.Config(copied.Stdout)
+	s.Registry.ResetCounts()
+	copies.ResetCounts()
+
+	report := s.Validate(c.flags()...)
+	for _, id := range []string{"group", "single"} {
+		trial := report.Task(id).Trial
+		if trial == nil || trial.Reward == nil || *trial.Reward != 1 {
+			t.Errorf("%s did not pass:\n%s%s", id, report.Stderr, report.Stdout)
+		}
+	}
+	if reads := s.Registry.Count("GET", "/manifests/") + s.Registry.Count("GET", "/blobs/"); reads != 0 {
+		t.Errorf("the originals were read %d times", reads)
+	}
+	for _, repository := range []string{"acme/task", "library/alpine"} {
+		if copies.Count("GET", "/cache/docker.io/"+repository+"/manifests/") == 0 {
+			t.Errorf("the copy of %s was not pulled", repository)
+		}
+	}
+}
