@@ -117,13 +117,13 @@ func building(lines ...string) Example {
 var (
 	BuildNeeded = &Rule{
 		ID: "build-needed", Severity: Unchecked, Owner: Deployment,
-		Why:  "An image must be built, and builds are off or no builder is usable. What depends on the image is not checked.",
+		Why:  "An image must be built, and builds are off, or the builder, its disk or a registry failed. What depends on the image is not checked.",
 		Bad:  copying("seed.txt").and(command("gym dataset validate my-dataset --no-build")),
 		Good: copying("seed.txt"),
 	}
 	BuildInvalid = &Rule{
 		ID: "build-invalid", Severity: Error, Owner: Task,
-		Why:  "The build cannot succeed, or Gym refuses it. COPY and ADD see only the build context, so tests/ is out of reach from environment/.",
+		Why:  "The build cannot succeed, or Gym refuses it. COPY and ADD see only the build context, so tests/ is out of reach from environment/. Each line of the Dockerfile must be an instruction.",
 		Bad:  copying("tests/test.sh"),
 		Good: copying("seed.txt"),
 	}
@@ -135,7 +135,7 @@ var (
 	}
 	BuildFailed = &Rule{
 		ID: "build-failed", Severity: Error, Owner: Task,
-		Why:  "The builder failed, or ran past build_timeout_sec. Only the tasks that share the build are left out.",
+		Why:  "The task's own build failed, or ran past build_timeout_sec. Only the tasks that share the build are left out.",
 		Bad:  dockerfile("FROM acme/api:1", "EXPOSE 7000", "RUN false"),
 		Good: dockerfile("FROM acme/api:1", "EXPOSE 7000", "RUN true"),
 	}
