@@ -117,8 +117,9 @@ func (v *Inventory) totals() string {
 	}
 	all := totalBytes(images)
 	text := fmt.Sprintf("%s, %s in all, compressed and with each shared layer once.\n", count, formatSize(all))
-	if pulled := totalBytes(v.pulled()); pulled < all {
-		text += fmt.Sprintf("A cold node pulls %s of that; the rest is bases of builds.\n", formatSize(pulled))
+	pulled := formatSize(totalBytes(v.pulled()))
+	if pulled != formatSize(all) {
+		text += fmt.Sprintf("A cold node pulls %s of that; the rest is bases of builds.\n", pulled)
 	} else {
 		text += "A cold node pulls all of that.\n"
 	}

@@ -86,7 +86,7 @@ func (s *session) sendWith(request *http.Request, t *token) (*http.Response, err
 	}
 	var response *http.Response
 	err := s.login.present(request.Context(), func() (err error) {
-		response, err = s.sendBasic(request, t.header)
+		response, err = s.sendBasic(request, t.header) //nolint:bodyclose // it is returned below
 		return err
 	}, func() error {
 		// This is the request of `docker login`.

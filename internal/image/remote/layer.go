@@ -142,7 +142,7 @@ func (d *download) request(s *session) error {
 	if d.delivered > 0 {
 		header.Set("Range", fmt.Sprintf("bytes=%d-", d.delivered))
 	}
-	response, err := s.open(d.ctx, http.MethodGet, "blobs/"+d.layer.Digest, header) //nolint:bodyclose // disconnect closes it
+	response, err := s.open(d.ctx, http.MethodGet, "blobs/"+d.layer.Digest, header)
 	if err != nil {
 		return err
 	}

@@ -52,8 +52,7 @@ func (c *Client) PushBlob(ctx context.Context, to Reference, upload Upload) erro
 		}
 		err := library.WriteLayer(repository, pushed, options...)
 		if source.failed.Load() != nil {
-			// The source has had its own retries, and this host is not to blame.
-			return nil
+			return nil //nolint:nilerr // the source has had its own retries, and this host is not to blame
 		}
 		return err
 	})

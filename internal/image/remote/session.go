@@ -130,13 +130,14 @@ func (s *session) explain(err error) error {
 	switch {
 	case f.remedy != "":
 	case errors.Is(f, ErrNotFound) && s.writes:
-		explained.fix("create the repository %s, as some registries do not on a push", name)
+		explained.remedy = fmt.Sprintf("create the repository %s, as some registries do not on a push", name)
 	case errors.Is(f, ErrDenied) && s.writes:
-		explained.fix("run `docker login %s`, or add a login that may push to images.auth under %q", s.host.base.Host, s.host.base.Host+"/")
+		explained.remedy = fmt.Sprintf("run `docker login %s`, or add a login that may push to images.auth under %q",
+			s.host.base.Host, s.host.base.Host+"/")
 	case errors.Is(f, ErrDenied) && s.own.anonymous():
-		explained.fix("correct the name, or add a login to images.auth under %q", name)
+		explained.remedy = fmt.Sprintf("correct the name, or add a login to images.auth under %q", name)
 	case errors.Is(f, ErrDenied):
-		explained.fix("correct the name, or let %s read it", s.own.label)
+		explained.remedy = fmt.Sprintf("correct the name, or let %s read it", s.own.label)
 	}
 	return explained
 }
