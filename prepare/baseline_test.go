@@ -36,6 +36,7 @@ func TestOnlyWhatWasLookedAtCountsAsFixed(t *testing.T) {
 		"the build is now invalid":   {built, with(built, "environment/Dockerfile", "COPY absent /x\n"), nil, ""},
 		"the image is now gone":      {testkit.Sidecar("acme/bare:1"), testkit.Sidecar("acme/absent:1"), nil, ""},
 		"the registry is not asked":  {testkit.Sidecar("acme/bare:1"), nil, []string{"--offline"}, ""},
+		"nor about a build's base":   {with(built, "environment/Dockerfile", "FROM acme/absent:1\n"), nil, []string{"--offline"}, ""},
 		"it is ignored for the task": {testkit.Sidecar("acme/api:1", "environment: [A=$A]"), nil, []string{"--ignore", "variable-unset:t"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

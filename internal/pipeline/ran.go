@@ -27,7 +27,8 @@ func (p *Pipeline) Ran(rule *finding.Rule, task string) bool {
 	case finding.AuditTagMoved, finding.AuditTagGone, finding.AuditImageGone, finding.AuditRecordStale,
 		finding.ImageAuthMissing: // only an audit asks about an image that is on record
 		return online && p.policy.audits
-	case finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageUnreachable:
+	case finding.ImageUnresolved, finding.ImagePlatform, finding.ImageUnverified, finding.ImageUnreachable,
+		finding.BuildBaseMissing:
 		return online
 	case finding.ImageRecord:
 		return p.options.Viewpoint == AtSeed

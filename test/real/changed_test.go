@@ -195,7 +195,8 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 		t.Fatal("git started the repository's program")
 	}
 	c.git("config", "--unset", "filter.two.process")
-	c.git("diff", "main")
+	c.git("config", "--unset", "filter.one.required")
+	c.git("diff", "--name-only", "main")
 	if _, err := os.Stat(marker); err != nil {
 		t.Error("plain git does not start it either, so this test shows nothing")
 	}

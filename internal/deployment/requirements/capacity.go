@@ -115,7 +115,7 @@ func (p *peaks) writeSizes(out *strings.Builder) {
 // write lists the peak under that text, unless no task asks for any.
 func (p *peak) write(out *strings.Builder, text string) {
 	if p.amount > 0 {
-		item(out, text+" ("+p.users.String()+")")
+		item(out, text+" ("+p.String()+")")
 	}
 }
 
