@@ -157,8 +157,12 @@ func (f *File) addEnv(each line) bool {
 	return true
 }
 
+// pythonNumbers replaces the words that only Python's JSON reader takes for values with one that Go's takes too.
+var pythonNumbers = strings.NewReplacer("NaN", `{}`, "-Infinity", `{}`, "Infinity", `{}`)
+
+// jsonList returns the items of a JSON list. They serve to tell strings from other values, and for nothing else.
 func jsonList(text string) (list []json.RawMessage, ok bool) {
-	ok = strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &list) == nil
+	ok = strings.HasPrefix(text, "[") && json.Unmarshal([]byte(pythonNumbers.Replace(text)), &list) == nil
 	return list, ok
 }
 

@@ -24,10 +24,10 @@ var afterFrom = map[Mode][]string{
 		"", "LABEL a=b", "env A=1 B=\"x y\" C=", "ENV A x = y", "WORKDIR /café", "USER app", "ENTRYPOINT []", "CMD [ ]", "# escape=`",
 		"ENV A=1 \\ \n\n# comment\n  B=2", "WORK\\\nDIR /a", "ENV A=${B} C=${B:-x} D=${B+${C}} E=$B", `ENV A='${B%x}' C=\${B%x}`,
 	},
-	Overlay: {"RUN true", "run\ttrue \\", `RUN ["a", "b"]`, "RUN [ -f a ]", "RUN cat << EOF", "RUN cat <<<EOF", `RUN echo "<<EOF"`, "RUN echo ${A%x}"},
+	Overlay: {"RUN true", "run\ttrue \\", `RUN ["a", "NaN"]`, "RUN [ -f a ]", "RUN cat << EOF", "RUN cat <<<EOF", `RUN echo "<<EOF"`, "RUN echo ${A%x}"},
 	Build: {
 		"COPY a /", "ARG A", "EXPOSE 80", "FROM b", "FORM b", `CMD ["a"]`, "CMD a", "ENTRYPOINT", "WORKDIR", "USER", "ENV", "ENV A", "ENV A=1 B", "ENV =1",
-		"RUN", "RUN []", "RUN [1]", "RUN --network=none a", "RUN <<EOF", "RUN cat <<-'EOF' > a", "RUN a\nCOPY a /",
+		"RUN", "RUN []", "RUN [1]", "RUN [NaN]", `RUN ["a", -Infinity]`, "RUN --network=none a", "RUN <<EOF", "RUN cat <<-'EOF' > a", "RUN a\nCOPY a /",
 	},
 }
 
