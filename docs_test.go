@@ -31,16 +31,47 @@ func codeBlocks(page, language string) (blocks []string) {
 	return blocks
 }
 
-func TestTheReadmeShowsRealOutput(t *testing.T) {
-	script, err := os.ReadFile("testdata/script/validate.txtar")
-	if err != nil {
-		t.Fatal(err)
+// session is a console block of a page: a command, and the parts of its output between lines of three dots.
+type session struct {
+	command  string
+	excerpts []string
+}
+
+func sessions(page string) (all []session) {
+	for _, block := range codeBlocks(page, "console") {
+		command, output, _ := strings.Cut(strings.TrimPrefix(block, "$ "), "\n")
+		all = append(all, session{command, strings.Split(output, "...\n")})
 	}
-	command, shown, _ := strings.Cut(strings.TrimPrefix(codeBlocks(pages(t)["README.md"], "console")[0], "$ "), "\n")
-	for _, excerpt := range append(strings.Split(shown, "...\n"), command) {
-		if !strings.Contains(string(script), excerpt) {
-			t.Errorf("the script that checks the demo's report does not have:\n%s", excerpt)
-		}
+	return all
+}
+
+// runOnExamples runs a command on a copy of the example datasets, as `make demo` does, and returns what it printed.
+func runOnExamples(t *testing.T, command string) string {
+	s := testkit.New(t)
+	s.Registry.PushExamples()
+	s.Env["GYM_REGISTRY_MIRROR"] = "*=" + s.Registry.URL()
+	s.Must(os.CopyFS(s.Dir, os.DirFS("testdata/datasets")))
+	t.Chdir(s.Dir)
+	return s.Run(strings.Fields(command)[1:]...).Stdout
+}
+
+func TestDocsShowRealOutput(t *testing.T) {
+	texts := pages(t)
+	for _, shown := range sessions(texts["README.md"]) {
+		t.Run(shown.command, func(t *testing.T) {
+			var output string
+			if strings.HasPrefix(shown.command, "gym task run") {
+				// A trial needs an engine, so test/real holds the trials page to a run, and we hold this to that page.
+				output = strings.Join(codeBlocks(texts["docs/trials.md"], "console"), "")
+			} else {
+				output = runOnExamples(t, shown.command)
+			}
+			for _, excerpt := range shown.excerpts {
+				if !strings.Contains(output, excerpt) {
+					t.Errorf("the docs show:\n%s\nbut the output is:\n%s", excerpt, output)
+				}
+			}
+		})
 	}
 }
 
