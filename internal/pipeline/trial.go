@@ -157,7 +157,7 @@ func (t *trials) check(ctx context.Context, result *Result) finding.List {
 	t.count(func(c *trialCounts) { c.queued++ })
 	began := sync.OnceFunc(func() { t.count(func(c *trialCounts) { c.started++ }) })
 	task := &trial.Task{
-		Episode:   withSecrets(result.Episode, t.settings.Secrets),
+		Episode:   withSecrets(result, t.settings.Secrets),
 		Dir:       result.Folder.Path,
 		Root:      p.Dataset.Root,
 		Downloads: result.code.Downloads(),

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // This file completes what a trial must know of a task beyond its episode.
@@ -69,22 +71,35 @@ func (t *trials) digestOfTag(ctx context.Context, name string) string {
 	return ask.(func() string)()
 }
 
-// withSecrets returns an episode whose verifiers take their variables from the server's secrets, which win over the environment.
-func withSecrets(e *episode.Episode, secrets map[string]masked.Text) *episode.Episode {
+// withSecrets returns a task's episode with the server's secrets in its verifiers' variables.
+// A secret wins over the environment, and over the default of ${NAME:-default}.
+func withSecrets(result *Result, secrets map[string]masked.Text) *episode.Episode {
 	if len(secrets) == 0 {
-		return e
+		return result.Episode
 	}
-	changed := *e
-	changed.Steps = slices.Clone(e.Steps)
+	written := slices.Clone(result.Settings.Verifier.Env)
+	for _, step := range result.Settings.Steps {
+		written = append(written, step.Verifier.Env...)
+	}
+	secretAt := map[source.Pos]masked.Text{}
+	for i, entry := range written {
+		var asked compose.Names
+		// Resolving an entry tells which variable it draws on.
+		compose.Process{}.Resolve(written[i:i+1], &asked)
+		for _, name := range asked {
+			if secret, ok := secrets[name]; ok {
+				secretAt[entry.Value.Pos] = secret
+			}
+		}
+	}
+	changed := *result.Episode
+	changed.Steps = slices.Clone(changed.Steps)
 	for i := range changed.Steps {
 		env := slices.Clone(changed.Steps[i].Verifier.Env)
 		for j, variable := range env {
-			from := variable.Lacks
-			for name := range variable.Value.HiddenParts {
-				from = name
-			}
-			if secret, ok := secrets[from]; ok {
-				env[j] = episode.Variable{Name: variable.Name, Value: episode.Text{Text: secret, Pos: variable.Value.Pos}}
+			pos := variable.Value.Pos
+			if secret, ok := secretAt[pos]; ok {
+				env[j] = episode.Variable{Name: variable.Name, Value: episode.Text{Text: secret, Pos: pos}}
 			}
 		}
 		changed.Steps[i].Verifier.Env = env
