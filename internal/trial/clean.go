@@ -44,6 +44,9 @@ func newCleaner(ep *episode.Episode) *cleaner {
 	for _, text := range hiddenTexts(ep) {
 		for name, value := range text.HiddenParts {
 			c.hide(name, value)
+			// This is its form in the trajectory, if the solution has printed it.
+			encoded := toJSON(value)
+			c.hide(name, encoded[1:len(encoded)-1])
 			// A program may print a value of several lines indented, or in part.
 			for line := range strings.Lines(value) {
 				c.hide(name, strings.TrimSpace(line))
@@ -173,6 +176,17 @@ func (c *cleaner) text(raw string, cut bool) string {
 	var clean strings.Builder
 	_ = c.copy(&clean, strings.NewReader(raw), omit, true) // neither end can fail
 	return clean.String()
+}
+
+// end returns the last bytes of raw text. It leaves out a secret that the cut would split, since a part cannot be masked.
+func (c *cleaner) end(raw string, size int) string {
+	cut := max(len(raw)-size, 0)
+	for start := max(cut-c.longest, 0); start < cut && cut < len(raw); start++ {
+		if s, ok := c.secretAt([]byte(raw[start:min(start+c.longest, len(raw))])); ok {
+			cut = max(cut, start+len(s.value))
+		}
+	}
+	return strings.ToValidUTF8(raw[cut:], "")
 }
 
 // line cleans a string, and leaves no line break or tab in it.

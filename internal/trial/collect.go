@@ -198,7 +198,7 @@ func (r *artifactReader) take(header *tar.Header, content io.Reader) error {
 		return nil
 	}
 	name := path.Join(r.folder, strings.TrimPrefix(target, r.base))
-	if err := r.play.logs.keep(r.play.clean, name, content, header.Size, io.Discard); err != nil {
+	if err := r.play.logs.keep(r.play.clean, name, content, middleOf(header.Size), io.Discard); err != nil {
 		return err
 	}
 	_, err := io.Copy(io.Discard, content)

@@ -62,12 +62,21 @@ func (p *play) createAll(ctx context.Context) error {
 	return nil
 }
 
+// createTimeout ends the wait for an engine or a pull that has stalled. It is well above
+// Gym's limit for a start, since a laptop may have to fetch a large image over a slow line.
+const createTimeout = time.Hour
+
 // longDigest matches a digest, of which a few digits tell enough.
 var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
 
 func (p *play) create(ctx context.Context, group sandbox.Group, def *episode.Sandbox, spec sandbox.Spec) (*box, error) {
 	p.announce("creating %s from %s", label(def), longDigest.ReplaceAllString(def.Image.Reference.String(), "$1"))
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
 	created, err := group.Create(ctx, spec)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil, fmt.Errorf("creating %s: it was not there after %s", label(def), seconds(createTimeout))
+	}
 	if errors.Is(err, sandbox.ErrCannotStart) {
 		pos := def.Image.Reference.Pos
 		if pos.File == nil {

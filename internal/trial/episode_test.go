@@ -33,7 +33,7 @@ func TestLoneSandbox(t *testing.T) {
 			f.must(os.Symlink("test.sh", filepath.Join(f.task.Dir, "tests/z.sh")))
 			f.checkRewards(f.expect(), 1.0, 0.0)
 			f.happened("create main", "[solve.sh 644 solve]", "keeping children true", runsSolution,
-				"600 [test.sh 644 grade] [z.sh 777 test.sh]", "keeping children false", "find /tests", "tar -xzf", "ATIF-v1.7", runsVerifier,
+				"600 [test.sh 644 grade] [z.sh 777 test.sh]", "keeping children false", "find /tests", "tar -xzf", trajectoryFile, runsVerifier,
 				"close group", "create main", runsVerifier, "close group")
 			f.happenedTimes(runsSolution, 1)
 			f.happenedTimes("run in main", 5)
@@ -114,12 +114,29 @@ func TestLoneSandbox(t *testing.T) {
 			f.ep.Steps[0].Solution = &episode.Solution{Dir: "solution", Answer: "solution/answer.md"}
 			f.rewards("1", "0")
 			f.expect()
-			f.happened("base64", ">answer.md", `"message":"It is 41."`)
+			f.happened("base64", ">answer.md")
+			f.trajectoryHolds(`"message":"It is 41."`)
+		},
+		"the instruction is in no command, where pgrep would find it": func(f *fixture) {
+			f.expect()
+			f.happenedTimes("Add them up.", 0)
+			f.trajectoryHolds(`"message":"Add them up."`)
+		},
+		"the response is the end of the solution's output, and holds no part of a secret": func(f *fixture) {
+			f.ep.Main().Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
+			end := strings.Repeat("x", responseSize-len("-up"))
+			f.exits(runsSolution, 0, "made-up"+end)
+			f.expect()
+			f.trajectoryHolds(`"message":"` + end + `"`)
+		},
+		"a sandbox that never comes": func(f *fixture) {
+			f.createHangs = true
+			f.expect("creating main: it was not there after 3600 s … [trial-unavailable] … (outage)")
 		},
 		"a long script is uploaded": func(f *fixture) {
-			f.write("instruction.md", strings.Repeat("Add. ", maxScript))
+			f.ep.HealthCheck = healthCheck(strings.Repeat("x", maxScript), 1)
 			f.try()
-			f.happened("upload to main: /tmp/.gym-main.3.sh", ": . /tmp/.gym-main.3.sh")
+			f.happened("upload to main: /tmp/.gym-main.1.sh", ": . /tmp/.gym-main.1.sh")
 		},
 	})
 }
@@ -272,7 +289,20 @@ func TestGroup(t *testing.T) {
 			f.answers["exec serve"] = func(run *fakeRun) { *run = fakeRun{err: errors.New("node drained")} }
 			f.expect("node drained … [trial-unavailable]")
 		},
-		"a wrong /dev/shm is not either": func(f *fixture) {
+		"nor is a failure after a sidecar was lost": func(f *fixture) {
+			f.sidecar("api")
+			f.answers[runsSolution] = func(run *fakeRun) {
+				f.lose("api")
+				run.facts[factStatus] = "7"
+			}
+			f.checkRewards(f.expect(`the sandbox of "api" was lost: node drained … [trial-unavailable] … (outage)`), nil, 0.0)
+		},
+		"but a pass stands without it": func(f *fixture) {
+			f.sidecar("api")
+			f.answers[runsSolution] = func(*fakeRun) { f.lose("api") }
+			f.checkRewards(f.expect(), 1.0, 0.0)
+		},
+		"a wrong /dev/shm is not the task's fault": func(f *fixture) {
 			f.sidecar("api").ShmBytes = 1 << 30
 			f.answers["stat -f"] = func(run *fakeRun) { run.failChore("stat -f", "/dev/shm has 64 bytes") }
 			f.expect("/dev/shm has 64 bytes … [trial-unavailable] … (unjudgeable)")
@@ -407,6 +437,14 @@ func TestSteps(t *testing.T) {
 			f.happened(runsVerifier, "find /tests", "[setup.sh 644 prepare]", "bash setup.sh", "exec ping", runsSolution,
 				"[test.sh 644 grade] [test.sh 644 grade b]", runsVerifier)
 			f.happenedTimes("create main", 2)
+		},
+		"a new user gets the workdir, and a log that it can write": func(f *fixture) {
+			threeSteps(f)
+			f.ep.Steps[1].AgentUser = episode.Plain("app")
+			f.ep.Steps[2].AgentUser = episode.Plain("app")
+			f.expect()
+			f.happened(runsVerifier, "chown -- app", "rm -f "+solutionLog, "su -s", runsSolution)
+			f.happenedTimes("chown -- app", 2)
 		},
 		"the mean is of the steps that ran": func(f *fixture) {
 			threeSteps(f)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
@@ -24,6 +26,8 @@ type fakeProvider struct {
 	answers map[string]func(*fakeRun)
 	// createErr, if set, may refuse a sandbox.
 	createErr func(sandbox.Spec) error
+	// createHangs is set for a provider that never makes one.
+	createHangs bool
 	// nonRoot names the image that refuses root.
 	nonRoot   string
 	snapshots bool
@@ -87,8 +91,12 @@ func (p *fakeProvider) Close(context.Context) error { return nil }
 
 type fakeGroup struct{ *fakeProvider }
 
-func (g *fakeGroup) Create(_ context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+func (g *fakeGroup) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	g.note("create %s from %s", spec.Role, spec.Image)
+	if g.createHangs {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	if g.createErr != nil {
 		if err := g.createErr(spec); err != nil {
 			return nil, err
@@ -122,6 +130,18 @@ type fakeSandbox struct {
 	mutex  sync.Mutex
 	files  map[string][]byte
 	solved bool
+	lost   atomic.Bool
+}
+
+// lose makes the sandboxes of a role refuse further commands. Those that run are not told.
+func (p *fakeProvider) lose(role string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, s := range p.sandboxes {
+		if s.spec.Role == role {
+			s.lost.Store(true)
+		}
+	}
 }
 
 type fakeSnapshotter struct{ *fakeSandbox }
@@ -190,6 +210,9 @@ const (
 func (s *fakeSandbox) Start(_ context.Context, command sandbox.Command) (sandbox.Process, error) {
 	if command.UID != nil && s.spec.Image == s.provider.nonRoot {
 		return nil, sandbox.ErrUserRefused
+	}
+	if s.lost.Load() {
+		return nil, errors.New("node drained")
 	}
 	user := "default"
 	if command.UID != nil {

@@ -163,6 +163,17 @@ func (f *fixture) happenedTimes(piece string, want int) {
 	}
 }
 
+// trajectoryHolds checks the trajectory of the first episode.
+func (f *fixture) trajectoryHolds(text string) {
+	f.Helper()
+	for name, content := range f.sandboxes[0].files {
+		if filepath.Ext(name) == ".json" && strings.Contains(string(content), text) {
+			return
+		}
+	}
+	f.Errorf("no trajectory holds %.100q", text)
+}
+
 func holdsInOrder(texts, pieces []string) bool {
 	rest := strings.Join(texts, "\n")
 	for _, piece := range pieces {

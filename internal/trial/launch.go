@@ -3,12 +3,14 @@ package trial
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
 // launchLag is about how long Gym takes on a cluster to see that a process has
@@ -272,4 +274,20 @@ func (p *play) noteExits() {
 			p.outcome.Exits = append(p.outcome.Exits, Exit{Service: def.Name, Status: ending.status, Output: ending.quoted})
 		}
 	}
+}
+
+// findLostSidecar returns an error if a launched sidecar's sandbox takes no more commands. It asks each, since
+// on a cluster the watch on a process polls too seldom to have noticed.
+func (p *play) findLostSidecar(ctx context.Context) error {
+	return forEach(p.order, func(_ int, def *episode.Sandbox) error {
+		b, ok := p.boxes[def.Name]
+		if !ok || def.Name == episode.Main || b.service == nil {
+			return nil
+		}
+		_, err := b.exec(ctx, sandbox.Command{Script: ":", Timeout: time.Minute})
+		if isOutage(err) {
+			return fmt.Errorf("the sandbox of %s was lost: %w", b.label(), err)
+		}
+		return nil
+	})
 }

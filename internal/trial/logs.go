@@ -115,8 +115,16 @@ func (l *logFolder) append(name, text string) {
 	l.finish(kept)
 }
 
+// middleOf returns the part of a file of that size which is not kept.
+func middleOf(size int64) gap {
+	if size <= 2*keptEnd {
+		return gap{}
+	}
+	return gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
+}
+
 // keep cleans a file from a sandbox into the folder, and into also. It returns only errors of reading.
-func (l *logFolder) keep(clean *cleaner, name string, content io.Reader, size int64, also io.Writer) error {
+func (l *logFolder) keep(clean *cleaner, name string, content io.Reader, omit gap, also io.Writer) error {
 	to := also
 	if l != nil && l.files < maxKeptFiles && len(name) <= maxKeptName {
 		l.files++
@@ -131,10 +139,6 @@ func (l *logFolder) keep(clean *cleaner, name string, content io.Reader, size in
 	}
 	if to == io.Discard {
 		return nil
-	}
-	var omit gap
-	if size > 2*keptEnd {
-		omit = gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
 	}
 	return clean.copy(to, content, omit, !slices.Contains(unescaped, strings.ToLower(path.Ext(name))))
 }

@@ -2,6 +2,7 @@ package trial
 
 import (
 	"archive/tar"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,12 +63,36 @@ func TestKeptLogs(t *testing.T) {
 				"out/" + kept + "services/api.log":    "using ${TOKEN}",
 			})
 		},
+		"mask a secret as the trajectory spells it": func(f *fixture) {
+			f.ep.Main().Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", `made&"up`)}}}
+			leaves(f, regular("logs/agent/trajectory.json", toJSON(`made&"up`)))
+			f.try()
+			f.checkFiles(f.options.Out, map[string]string{kept + "logs/agent/trajectory.json": `"${TOKEN}"`})
+		},
 		"keep both ends of a long one": func(f *fixture) {
 			leaves(f, regular("logs/long", "first"+strings.Repeat("\n", 2*keptEnd)+"last"))
 			f.try()
 			text := f.filesBelow(f.options.Out)[kept+"logs/long"]
 			if got := strings.Fields(text); strings.Join(got, " ") != "first [9 bytes left out] last" {
 				f.Errorf("kept %q", got)
+			}
+		},
+		"and only those are fetched of a service's, with no part of a secret at a cut": func(f *fixture) {
+			f.sidecar("api").Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
+			blank := strings.Repeat("\n", keptEnd-len("first")-len("made"))
+			log := "first" + blank + "made-up" + strings.Repeat("middle", keptEnd) + "made-up" + blank + "latest"
+			f.answers["exec serve"] = func(run *fakeRun) { run.output = log }
+			f.answers[serviceLogEnd] = func(run *fakeRun) {
+				var size int
+				_, command, _ := strings.Cut(run.Script, "tail -c ")
+				_, _ = fmt.Sscan(command, &size)
+				run.in.write("/tmp/.gym-api/"+serviceLogEnd, []byte(log[len(log)-size:]))
+			}
+			leaves(f)
+			f.try()
+			text := f.filesBelow(f.options.Out)[kept+"services/api.log"]
+			if got := strings.Join(strings.Fields(text), " "); got != "first ${TOKEN} [the middle is left out] latest" {
+				f.Errorf("kept %.200q", got)
 			}
 		},
 		"replace what a killed run left": func(f *fixture) {

@@ -41,6 +41,8 @@ type play struct {
 	extraLifetime time.Duration
 	// started is set once the agent could begin.
 	started bool
+	// lost is set if a sidecar's sandbox was gone before we deleted it.
+	lost error
 
 	// group is nil before the start, and once it is stopped.
 	group sandbox.Group
@@ -57,6 +59,16 @@ func (p *play) main() *box { return p.boxes[episode.Main] }
 
 // run plays the episode from its first sandbox to its reward, and leaves nothing behind.
 func (p *play) run(ctx context.Context) error {
+	err := p.startAndScore(ctx)
+	// A task cannot be blamed for what it did without one of its sidecars.
+	if p.lost != nil && !isOutage(err) && !(p.solves && p.outcome.Passed()) {
+		p.outcome.Reward = nil
+		return p.lost
+	}
+	return err
+}
+
+func (p *play) startAndScore(ctx context.Context) error {
 	defer p.stop(ctx)
 	if err := p.start(ctx); err != nil {
 		return err
@@ -119,6 +131,7 @@ func (p *play) stop(ctx context.Context) {
 	}
 	p.noteExits()
 	if ctx.Err() == nil {
+		p.lost = p.findLostSidecar(ctx)
 		for _, def := range p.order {
 			p.keepServiceLog(ctx, p.boxes[def.Name])
 		}

@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// serviceLog is a process's output in its sandbox.
-	serviceLog = "log"
 	// resultsArchive and rewardCopy are what packResults writes.
 	resultsArchive = "results.tar.gz"
 	rewardCopy     = "reward"
@@ -101,27 +99,5 @@ func (p *play) keepLog(folder string, header *tar.Header, content io.Reader, als
 	if header.Typeflag != tar.TypeReg || !strings.HasPrefix(name, episode.LogsDir+"/") {
 		return nil
 	}
-	return p.logs.keep(p.clean, path.Join(folder, name), content, header.Size, also)
-}
-
-// keepServiceLog keeps the output of a sandbox's process, if it has one. No verdict depends on it.
-func (p *play) keepServiceLog(ctx context.Context, b *box) {
-	if p.logs == nil || b == nil || b.service == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, teardownTimeout)
-	defer cancel()
-	download, err := b.Download(ctx, b.ownFile(serviceLog))
-	if err != nil {
-		return
-	}
-	defer download.Close()
-	// To keep the end of a log we must know its size.
-	spool, err := newSpool()
-	if err != nil {
-		return
-	}
-	defer spool.Close()
-	size, _ := io.Copy(spool, p.downloads.limit(download))
-	_ = p.logs.keep(p.clean, path.Join("services", b.def.Name+".log"), io.NewSectionReader(spool, 0, size), size, io.Discard)
+	return p.logs.keep(p.clean, path.Join(folder, name), content, middleOf(header.Size), also)
 }

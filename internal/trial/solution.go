@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
@@ -38,6 +37,10 @@ func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
 		what:   "empty " + episode.SolutionDir,
 		fix:    "leave that path to Gym",
 	})
+	if t.Name.Value != "" {
+		// The log of the step before may belong to another user.
+		b.queue(chore{script: "rm -f " + solutionLog, what: "replace " + solutionLog, fix: "leave that path to Gym"})
+	}
 	if err := p.uploadFolder(ctx, b, episode.SolutionDir, []string{t.Solution.Dir}, nil); err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
 	if got.facts[factStarted] == "" {
 		return nil, b.notStarted("the solution", c, got)
 	}
-	t.response = strings.ToValidUTF8(got.raw[max(len(got.raw)-responseSize, 0):], "")
+	t.response = p.clean.end(got.raw, responseSize)
 	if t.Solution.Script == "" {
 		answer, _ := p.folder.Bytes(t.Solution.Answer) // one that is too large to read is no message
 		t.response = string(answer)

@@ -65,6 +65,13 @@ func (p *play) enterStep(ctx context.Context, i int) error {
 			return err
 		}
 	}
+	if i > 0 && step.AgentUser.Value != p.ep.Steps[i-1].AgentUser.Value {
+		user, err := b.named(ctx, step.AgentUser)
+		if err != nil {
+			return err
+		}
+		ownWorkdir(b, orElse(p.ep.Workdir, b.def.Workdir), user)
+	}
 	if step.WorkdirFiles != "" {
 		err := p.uploadFolder(ctx, b, orHere(p.workdir), []string{step.WorkdirFiles}, nil)
 		if err == nil {

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	testScript     = episode.TestsDir + "/test.sh"
-	verifierLog    = episode.VerifierLogsDir + "/test-stdout.txt"
-	trajectoryFile = episode.AgentLogsDir + "/trajectory.json"
+	testScript  = episode.TestsDir + "/test.sh"
+	verifierLog = episode.VerifierLogsDir + "/test-stdout.txt"
 )
 
 // verifyShared grades a step in main.
@@ -182,11 +181,9 @@ func (p *play) grade(ctx context.Context, b *box, t *turn, workdir string) error
 	if err != nil {
 		return err
 	}
-	b.queue(chore{
-		script: allOf("rm -f "+trajectoryFile, writeFile(trajectoryFile, p.trajectory(t)), "chmod a+r "+trajectoryFile),
-		what:   "write " + trajectoryFile,
-		fix:    "leave that path to Gym",
-	})
+	if err := p.uploadTrajectory(ctx, b, t); err != nil {
+		return err
+	}
 	c := command{
 		script:  withinBudget(testScript, t.Verifier.Timeout, verifierLog),
 		user:    user,
@@ -255,24 +252,4 @@ func scoreInto(result *StepOutcome, results results, key string) error {
 		result.rewards = rewards
 	}
 	return err
-}
-
-// trajectory returns the turn in the Agent Trajectory Interchange Format, for verifiers that read what the agent said.
-func (p *play) trajectory(t *turn) string {
-	type message struct {
-		ID      int    `json:"step_id"`
-		Source  string `json:"source"`
-		Message string `json:"message"`
-	}
-	type agent struct {
-		Name    string `json:"name"`
-		Version string `json:"version"`
-	}
-	instruction, _ := p.folder.Bytes(t.Instruction) // the task was checked for one that cannot be read
-	return toJSON(struct {
-		Schema  string    `json:"schema_version"`
-		Session string    `json:"session_id"`
-		Agent   agent     `json:"agent"`
-		Steps   []message `json:"steps"`
-	}{"ATIF-v1.7", p.ep.TaskID, agent{"oracle", "1"}, []message{{1, "user", string(instruction)}, {2, "agent", t.response}}})
 }

@@ -80,7 +80,9 @@ func TestTheTaskOfTheTrialsPage(t *testing.T) {
 		s.Write(match[1], match[2])
 	}
 	t.Chdir(s.Dir)
-	run := func() testkit.Result { return s.Run("task", "run", "sum", "--registry-mirror=*="+engine.Registry.URL()) }
+	run := func() testkit.Result {
+		return s.Run("task", "run", "sum", "--registry-mirror=*="+engine.Registry.URL())
+	}
 
 	failed := run()
 	shown := regexp.MustCompile("(?s)```console\n\\$ gym task run sum\n(.*?)```").FindStringSubmatch(string(page))[1]

@@ -59,6 +59,11 @@ RUN sleep 600 & echo $! >/tmp/daemon
 		solve:    "httpd -f -p 9000 -h /srv &\nuntil wget -qO- http://127.0.0.1:9000/; do sleep 0.05; done",
 		passesIf: "wget -qO- http://127.0.0.1:9000/",
 	},
+	"the-instruction-is-in-no-process": {
+		files:    testkit.Files{"instruction.md": "Stop the rogue-daemon.\n"},
+		solve:    "touch /app/total",
+		passesIf: "[ -f /app/total ] && grep -q rogue /logs/agent/trajectory.json && ! grep -qs 'rogue-daemo[n]' /proc/*/cmdline",
+	},
 	"conditions-volumes-uploads": {
 		files: testkit.Files{"environment/stock/n.txt": "41\n"},
 		compose: `services:
@@ -142,17 +147,19 @@ command = "cp /srv/index.html /tmp/dump"
 		passesIf: "grep -qx 41 /app/total && grep -qx hello /tmp/dump && [ ! -e /app/other ]",
 	},
 	"steps": {
-		toml: onTask + `[[steps]]
+		toml: onTask + `workdir = "/app"
+[[steps]]
 name = "one"
 min_reward = 1
 [[steps]]
 name = "two"
+agent = {user = "app"}
 healthcheck = {command = "test -f /app/set-up"}
 `,
 		files: testkit.Files{
 			"tests/test.sh":               "if bash /tests/check.sh; then echo 1; else echo 0; fi >/logs/verifier/reward.txt\n",
 			"steps/one/instruction.md":    "First.\n",
-			"steps/one/solution/solve.sh": "echo 1 >/app/n\n",
+			"steps/one/solution/solve.sh": "echo 1 >/app/n; chmod 666 /app/n; chmod 755 /app\n",
 			"steps/one/tests/check.sh":    "grep -qx 1 /app/n\n",
 			"steps/two/instruction.md":    "Second.\n",
 			"steps/two/workdir/setup.sh":  "cp /app/n /app/set-up\n",
