@@ -1,17 +1,12 @@
 package bench
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,6 +14,7 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
 	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/trial/trialtest"
 )
 
 // How long the pretended cluster takes. Each varies by half, either way. The
@@ -41,8 +37,6 @@ type slowCluster struct {
 	unavoidable atomic.Int64
 	requests    atomic.Int64
 	episodes    atomic.Int64
-	// solved holds the sandboxes in which the solution has run.
-	solved sync.Map
 }
 
 func vary(typical time.Duration) time.Duration { return typical/2 + rand.N(typical) }
@@ -74,46 +68,18 @@ func (c *slowCluster) delay(w http.ResponseWriter, r *http.Request, next http.Ha
 	next.ServeHTTP(w, r)
 }
 
-// reportedFact matches where a trial's script reports a fact that a healthy sandbox would.
-var reportedFact = regexp.MustCompile(`@gym:(chores|dir|started|status|reward)=`)
-
 // run answers the scripts of a trial as a sandbox would whose solution is right.
 func (c *slowCluster) run(box *opensandboxtest.Box, command execd.Command) opensandboxtest.Outcome {
-	values := map[string]string{"chores": "done", "dir": "/app", "started": "yes", "status": "0", "reward": "reward.txt"}
-	var output strings.Builder
-	for _, match := range reportedFact.FindAllStringSubmatch(command.Script, -1) {
-		fmt.Fprintf(&output, "\n%s%s\n", match[0], values[match[1]])
-	}
 	takes := choreTime
 	switch {
-	case strings.HasPrefix(command.Script, "printf nemo"):
-		output.WriteString(command.Script)
-	case strings.Contains(command.Script, "bash /solution/solve.sh"):
+	case trialtest.RunsSolution(command):
 		takes = solutionTime
-		c.solved.Store(box, true)
-	case strings.Contains(command.Script, "bash /tests/test.sh"):
+	case trialtest.RunsVerifier(command):
 		takes = verifierTime
-		reward := "0"
-		if _, solved := c.solved.LoadAndDelete(box); solved {
-			reward = "1"
-		}
-		box.Put("/tmp/.gym-main/results.tar.gz", packedReward(reward))
 	}
-	return opensandboxtest.Outcome{Takes: c.charge(takes), Output: output.String()}
-}
-
-func packedReward(reward string) []byte {
-	// Writing to memory cannot fail.
-	var packed bytes.Buffer
-	compressor, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression)
-	archive := tar.NewWriter(compressor)
-	for _, name := range []string{"tmp/.gym-main/reward", "logs/verifier/reward.txt"} {
-		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(reward))})
-		_, _ = archive.Write([]byte(reward))
-	}
-	_ = archive.Close()
-	_ = compressor.Close()
-	return packed.Bytes()
+	outcome := trialtest.Answer(box, command, "")
+	outcome.Takes = c.charge(takes)
+	return outcome
 }
 
 // residentMiB returns the memory that a process holds, or 0 where the system does not say.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
 	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/trial/trialtest"
 )
 
 func TestABusyClusterBlamesNoTaskAndIsSoonLeftAlone(t *testing.T) {
@@ -54,5 +56,69 @@ func TestOnlyAClusterTrialNeedsTheKey(t *testing.T) {
 	result := s.Run(s.Args("dataset validate", s.Dataset, "--trial=cluster", "--out", s.Out)...)
 	if result.Status != 2 || !strings.Contains(result.Stderr, "OPENSANDBOX_API_KEY is not set") {
 		t.Errorf("with a trial: exit %d, %s", result.Status, result.Stderr)
+	}
+}
+
+// onCluster returns a space whose trials run on a stand-in in memory.
+func onCluster(t *testing.T, runtime *opensandboxtest.Memory) *testkit.Space {
+	s := testkit.New(t)
+	maps.Copy(s.Env, opensandboxtest.Start(t, runtime).Env())
+	s.Config("sandbox: {opensandbox: {probe: {stable_count: 1}}}")
+	return s
+}
+
+func TestAWrongKeyIsNamedAsTheCause(t *testing.T) {
+	s := onCluster(t, &opensandboxtest.Memory{})
+	s.Env["OPENSANDBOX_API_KEY"] = "another-key"
+	s.Task("t", nil)
+	result := s.Run(s.Args("dataset validate", s.Dataset, "--trial=cluster", "--out", s.Out)...)
+	said := strings.Join(strings.Fields(result.Stdout), " ")
+	if result.Status != 3 || !strings.Contains(said, "HTTP 401; check sandbox.opensandbox.connection.api_key") {
+		t.Errorf("exit %d, %s", result.Status, result.Stdout)
+	}
+}
+
+func TestShardsSplitTheTrials(t *testing.T) {
+	const tasks, shards = 12, 3
+	var verified atomic.Int64
+	s := onCluster(t, &opensandboxtest.Memory{OnCommand: func(box *opensandboxtest.Box, c execd.Command) opensandboxtest.Outcome {
+		if trialtest.RunsVerifier(c) {
+			verified.Add(1)
+		}
+		return trialtest.Answer(box, c, "")
+	}})
+	for i := range tasks {
+		s.Task(fmt.Sprint("t", i), nil)
+	}
+	tried := map[string]bool{}
+	for i := 1; i <= shards; i++ {
+		for _, task := range s.Validate("--trial=cluster", "--refresh", fmt.Sprintf("--shard=%d/%d", i, shards)).Tasks {
+			tried[task.ID] = task.Trial != nil
+		}
+	}
+	// The tasks have no solution, and so one episode each.
+	if len(tried) != tasks || slices.Contains(slices.Collect(maps.Values(tried)), false) || verified.Load() != tasks {
+		t.Errorf("%d episodes for %v", verified.Load(), tried)
+	}
+}
+
+func TestAServersSecretWinsOverTheEnvironmentAndADefault(t *testing.T) {
+	var env atomic.Value
+	s := onCluster(t, &opensandboxtest.Memory{OnCommand: func(box *opensandboxtest.Box, c execd.Command) opensandboxtest.Outcome {
+		if trialtest.RunsVerifier(c) {
+			env.Store(fmt.Sprint(c.Env))
+		}
+		return trialtest.Answer(box, c, "")
+	}})
+	s.Harbor("secrets: {SET: secret-a, UNSET: secret-b, D: secret-d}")
+	s.Env["SET"] = "from-the-environment"
+	s.Task("t", testkit.Files{"task.toml": `[environment]
+docker_image = "acme/task:1"
+[verifier]
+env = {A = "${SET}", B = "${UNSET:-default}", C = "${OTHER:-default}", D = "literal"}
+`})
+	s.Validate("--trial=cluster")
+	if want := "map[A:secret-a B:secret-b C:default D:literal]"; env.Load() != want {
+		t.Errorf("the verifier got %v, want %s", env.Load(), want)
 	}
 }
