@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,7 +59,7 @@ func runOnExamples(t *testing.T, command string) string {
 
 func TestDocsShowRealOutput(t *testing.T) {
 	texts := pages(t)
-	for _, shown := range sessions(texts["README.md"]) {
+	for _, shown := range sessions(texts["README.md"] + texts["docs/images.md"]) {
 		t.Run(shown.command, func(t *testing.T) {
 			var output string
 			if strings.HasPrefix(shown.command, "gym task run") {
@@ -75,17 +77,40 @@ func TestDocsShowRealOutput(t *testing.T) {
 	}
 }
 
+// anchors returns what a link may name after its "#": each heading of a page, spelt as GitHub does.
+func anchors(page string) (all []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		all = append(all, strings.ReplaceAll(words, " ", "-"))
+	}
+	return all
+}
+
+func TestDocsLinkToWhatExists(t *testing.T) {
+	texts := pages(t)
+	for path, page := range texts {
+		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(page, -1) {
+			file, anchor, _ := strings.Cut(link[1], "#")
+			target := filepath.Join(filepath.Dir(path), cmp.Or(file, filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchors(texts[target]), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", path, target, anchor)
+			}
+		}
+		if path != "README.md" && !strings.Contains(texts["README.md"], "("+path+")") {
+			t.Errorf("README.md has no link to %s", path)
+		}
+	}
+}
+
 func TestDocsNameWhatExists(t *testing.T) {
 	s, families := testkit.New(t), map[string]bool{}
 	for _, rule := range finding.Rules() {
 		families[strings.Split(rule.ID, "-")[0]] = true
 	}
 	for path, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
-				t.Errorf("%s: %v", path, err)
-			}
-		}
 		for _, id := range regexp.MustCompile("`(([a-z]+)(-[a-z]+)+)`").FindAllStringSubmatch(page, -1) {
 			if families[id[2]] && finding.Lookup(id[1]) == nil {
 				t.Errorf("%s: there is no rule %s", path, id[1])

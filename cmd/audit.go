@@ -14,13 +14,15 @@ func (a *app) newAuditCommand() *cobra.Command {
 		Use:   "audit [TARGET] [+key.path=value]...",
 		Short: "Check every task, and whether recorded images have moved or gone",
 		Long: `Make every check of validate, and ask the registries whether each recorded tag
-and pin still resolves. That takes HEAD requests only, which cost no pull quota.
-An audit builds nothing and changes nothing in the dataset.
+and pin still resolves. Those questions are HEAD requests, which cost no pull
+quota. An audit builds nothing and changes nothing in the dataset.
 
-With --offline it is a static lint. Images that need a build, and with --offline
-those that have no record, leave their tasks unchecked but the exit status 0.
+With --offline it is a static lint. An audit does not fail for what it does not
+look at: a task is unchecked, but the exit status stays 0, if its image needs a
+build or, with --offline, has no record.
+
 With --baseline, only new findings count. --trial runs the dataset's code in
-sandboxes, and does so afresh even for a task that has passed before.
+sandboxes, even for a task that has passed before.
 
 ` + exitCodes,
 		Example: a.named(`  gym dataset audit my-dataset --config deployment.yaml --out audit

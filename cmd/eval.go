@@ -35,11 +35,10 @@ func (a *app) newEvalRunCommand() *cobra.Command {
 --skip-unloadable, go on without those tasks. A task that --inspect or --trial
 can never judge here, such as one that needs a GPU, stays in.
 
-This program runs no rollouts. With --runner, the path of NeMo Gym's own gym, it
-then becomes that program, with the same command line less its own flags, and
-with the tasks that are left out added to --exclude-tasks. Flags that it does
-not know pass through, and must come after TARGET. Without --runner it prints
-that command.
+This program runs no agent. It prints the command with which NeMo Gym's own gym
+does, or runs that command if --runner gives that program's path. The command is
+yours without our flags, and with the tasks that are left out added to
+--exclude-tasks. Flags that we do not know pass through, and must follow TARGET.
 
 ` + buildWarning + `
 

@@ -37,7 +37,7 @@ func (f *runFlags) bindDeployment(command *cobra.Command) {
 	flags.StringVar(&f.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
 	flags.StringArrayVar(&f.Configs, "config", nil, "Gym config `file`; repeatable, later ones win")
 	flags.StringArrayVar(&f.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
-	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every finding, notes and config layers")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also show notes and the config files read, and fold no findings together")
 	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "let tasks read only the process variables that match `glob`; repeatable")
 	complete(command, "sandbox", deployment.Providers()...)
 }
@@ -53,10 +53,12 @@ func (f *runFlags) bindSelection(command *cobra.Command) {
 func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
-	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, for all tasks or those that match; an error that Gym's prepare would not find becomes a warning; repeatable")
+	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, in all tasks or those "+
+		"whose id matches; its errors become warnings, unless Gym itself would leave the task out; repeatable")
 	flags.StringVar(&f.Node, "node", "", "the largest `size` of sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N")
-	flags.StringVar(&f.at, "at", "prepare", "whose check to make: prepare, or seed for the server's at episode start (offline, no record written)")
-	flags.BoolVar(&f.Offline, "offline", false, "ask no registry and build nothing; use the records")
+	flags.StringVar(&f.at, "at", "prepare", "check as Gym does at this `stage`: prepare, or seed for "+
+		"the start of an episode, which is offline and takes a missing record or variable for an error")
+	flags.BoolVar(&f.Offline, "offline", false, "use no network and build nothing; rely on the records and the cache")
 	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
 	flags.StringArrayVar(&f.mirrors, "registry-mirror", nil, "read a registry elsewhere, as `HOST=URL` or *=URL; repeatable")
 	flags.IntVar(&f.RegistryJobs, "registry-jobs", 16, "images read from one registry at once")
@@ -80,8 +82,9 @@ func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
 // bindDepths adds the flags that look further than a task's files.
 func (f *runFlags) bindDepths(command *cobra.Command) {
 	flags := command.Flags()
-	flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images, for the programs and users that the episode needs")
-	flags.StringVar(&f.Trial, "trial", "", "also run each task that has no error, `where`: local (Docker or Podman) or cluster")
+	flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images for the programs, users and modules that tasks need")
+	flags.StringVar(&f.Trial, "trial", "",
+		"also run each task that has no error, in this `place`: local (Docker or Podman) or cluster")
 	flags.IntVar(&f.TrialJobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
 	flags.IntVar(&f.TrialRepeats, "trial-repeats", 1, "runs of each solution")
 	flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
@@ -89,7 +92,7 @@ func (f *runFlags) bindDepths(command *cobra.Command) {
 }
 
 func (f *runFlags) bindBaseline(command *cobra.Command) {
-	command.Flags().StringVar(&f.baseline, "baseline", "", "an earlier report.json `file`; its findings do not count")
+	command.Flags().StringVar(&f.baseline, "baseline", "", "an earlier report.json `file`; only new findings set the exit status")
 }
 
 func (f *runFlags) bindBuilds(command *cobra.Command) {

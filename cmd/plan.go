@@ -20,13 +20,14 @@ func (a *app) newPlanCommand() *cobra.Command {
 	var extras bool
 	command := &cobra.Command{
 		Use:   "plan [TASK] [+key.path=value]...",
-		Short: "Print a task's group as the server will run it",
-		Long: `Print the plan of a task's group: its Compose file with variables put in, the
-overlay merged, images pinned and their configs folded in, and binds turned into
-uploads. Values from the process environment and env files appear as ${NAME}.
+		Short: "Print a task's services as Gym's server will run them",
+		Long: `Print a task's Compose services as Gym's server will run them: with variables
+put in, the deployment's overlay merged, images pinned, each image's own command
+and ports added, and bind mounts turned into uploads. Values from the process
+environment and env files appear as ${NAME}.
 
 The task is checked as by validate. If it is not ready, its findings are printed
-instead. This fetches what the records lack, builds nothing and writes nothing.
+instead. This reads images that are not on record, but builds and writes nothing.
 
 ` + exitCodes,
 		Example: a.named(`  gym task plan my-dataset/shop --sandbox opensandbox --config deployment.yaml

@@ -47,7 +47,7 @@ const exitCodes = `Exit status:
   1    a task is skipped; with --strict, also a warning
   2    usage, config or another fatal error
   3    no task is skipped, but some could not be checked
-  130  interrupted; finished fetches and builds are recorded`
+  130  interrupted`
 
 // app is what every command shares.
 type app struct {
@@ -105,15 +105,18 @@ func (a *app) newRootCommand() *cobra.Command {
 		Short: "Prepare and validate Harbor task datasets for NVIDIA NeMo Gym",
 		Long: `Prepare and validate Harbor task datasets for NVIDIA NeMo Gym.
 
-A task that is ready passes every check that Gym makes before its sandboxes
-start. Every other task gets all its reasons, with file, line and fix.
-The tasks' files are always checked. --inspect also looks inside their images,
-and --trial runs them: with the reference solution, and with nothing done.
+The tasks' files are always checked. --inspect also looks inside their images.
+--trial also runs each task: with its reference solution, and with nothing done.
+
+A ready task passes every check that Gym makes before its sandboxes start, and
+has no error at the depths that you asked for. A skipped task gets all its
+reasons, with file, line and fix. An unchecked one could not be judged.
 
 ` + exitCodes,
 		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml
   gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
-  gym dataset fix my-dataset --write`),
+  gym dataset fix my-dataset --write
+  gym task run my-dataset/my-task`),
 		Version:       a.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -135,7 +138,7 @@ and --trial runs them: with the reference solution, and with nothing done.
 		group("eval", "Prepare a dataset for an evaluation",
 			a.newEvalRunCommand(),
 		),
-		group("task", "Look at one task",
+		group("task", "Run one task, or print its plan or its hash",
 			a.newTaskRunCommand(), a.newPlanCommand(),
 			a.newDigestCommand(),
 		),

@@ -14,8 +14,14 @@ import (
 
 func (a *app) newRulesCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:       "rules [ID]",
-		Short:     "List the rules, or explain one with a bad and a good example",
+		Use:   "rules [ID]",
+		Short: "List the rules, or explain one with a bad and a good example",
+		Long: `List the rules, or explain one with a bad and a good example. A finding ends
+with the ID of its rule, in brackets.
+
+The list gives each rule's severity, and whether the task or the deployment must
+change. An error leaves its task out, and unchecked means that we could not
+tell. A warning fails a run only with --strict, and a note never does.`,
 		Example:   a.named("  gym rules\n  gym rules port-published"),
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: finding.IDs(),

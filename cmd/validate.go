@@ -16,15 +16,20 @@ func (a *app) newValidateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate [TARGET] [+key.path=value]...",
 		Short: "Check every task, and record the images that Gym needs",
-		Long: `Check every task of TARGET, a dataset or a single task, as Gym does at prepare
-and at episode start. Record its images beside it, where Gym finds them, and
-list the tasks that are left out in skipped.json.
+		Long: `Check every task as Gym does when it loads a dataset and when it starts an
+episode, and look for scripts that cannot score. TARGET is the folder of a
+dataset or of one task, by default the current one. +key.path=value overrides
+a key of Gym's config.
+
+The images are recorded in the dataset's root, where Gym finds them. A run that
+is interrupted keeps those that it has finished. The tasks that are left out are
+listed in skipped.json, in the output folder.
 
 ` + buildWarning + "\n\n" + exitCodes,
 		Example: a.named(`  gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
   gym dataset validate my-dataset --only-tasks 'shop-*' --no-build -v
   gym dataset validate my-dataset --config deployment.yaml --at seed
-  gym dataset validate my-dataset --trial local`),
+  gym dataset validate my-dataset --inspect --trial local`),
 		RunE: func(command *cobra.Command, words []string) error {
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
