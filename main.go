@@ -18,7 +18,7 @@ func main() {
 	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and at
 	// Go's default the collector would run every few dozen tasks. GOGC, if it is set, decides.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300)
+		debug.SetGCPercent(200)
 	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.

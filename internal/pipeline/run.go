@@ -134,19 +134,16 @@ func (r *run) begin(ctx context.Context, index int) {
 
 // takeTurn does what depends on the order of the tasks.
 func (r *run) takeTurn(ctx context.Context, task *pending) error {
-	defer r.turns.end(task.index)
 	hasError := r.hasError(task.Checked, task.found)
-	if err := r.turns.await(ctx, task.index, r.cpus); err != nil {
-		return err
-	}
-	if task.NeedsBuilds {
-		task.claim = r.claimBuilds(task.Checked, hasError)
-	}
-	if limit := r.options.Trial.Limit; limit > 0 && !hasError {
-		task.pastLimit = r.admitted >= limit
-		r.admitted++
-	}
-	return nil
+	return r.turns.take(ctx, task.index, r.cpus, func() {
+		if task.NeedsBuilds {
+			task.claim = r.claimBuilds(task.Checked, hasError)
+		}
+		if limit := r.options.Trial.Limit; limit > 0 && !hasError {
+			task.pastLimit = r.admitted >= limit
+			r.admitted++
+		}
+	})
 }
 
 // finish takes a task whose images are settled through the remaining stages.

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -22,21 +23,34 @@ func (s cpuSlots) Release() { <-s }
 
 // each calls work for every index below count, starting them in order. Each call holds a slot when it begins and when it ends.
 func (s cpuSlots) each(ctx context.Context, count int, work func(index int)) error {
-	var group sync.WaitGroup
-	defer group.Wait()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	indexes := make(chan int, cap(s))
+	defer close(indexes)
 	begun := semaphore.NewWeighted(int64(cap(s) + maxWaiting))
+	// A goroutine serves task after task, as a new one would have to grow its stack again.
+	var idle atomic.Int64
+	serve := func() {
+		for index := range indexes {
+			if ctx.Err() == nil {
+				work(index)
+			}
+			idle.Add(1)
+			begun.Release(1)
+			s.Release()
+		}
+	}
 	for index := range count {
 		if err := begun.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		s.Acquire()
-		group.Go(func() {
-			defer begun.Release(1)
-			defer s.Release()
-			if ctx.Err() == nil {
-				work(index)
-			}
-		})
+		if idle.Load() > 0 {
+			idle.Add(-1)
+		} else {
+			workers.Go(serve)
+		}
+		indexes <- index
 	}
 	return nil
 }
@@ -55,25 +69,33 @@ func newTurns(count int) *turns {
 	return &turns{ended: make([]bool, count), waiting: map[int]chan struct{}{}}
 }
 
-// await returns once every lower index has ended its turn, or ctx has ended. It holds no slot while it waits.
-func (t *turns) await(ctx context.Context, index int, slots cpuSlots) error {
-	t.mutex.Lock()
-	if t.current == index {
-		t.mutex.Unlock()
-		return nil
+// take calls work once every lower index has ended its turn, and then ends this one.
+// A task that must wait does so without its slot, and gets one again only after its
+// turn, so that those behind it do not wait for a CPU as well. The work must be brief.
+func (t *turns) take(ctx context.Context, index int, slots cpuSlots, work func()) error {
+	if arrived := t.queueUp(index); arrived != nil {
+		slots.Release()
+		defer slots.Acquire()
+		select {
+		case <-arrived:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	arrived := make(chan struct{})
-	t.waiting[index] = arrived
-	t.mutex.Unlock()
+	defer t.end(index)
+	work()
+	return nil
+}
 
-	slots.Release()
-	defer slots.Acquire()
-	select {
-	case <-arrived:
+// queueUp returns a channel that is closed when an index's turn comes, or nil if it has come.
+func (t *turns) queueUp(index int) <-chan struct{} {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.current == index {
 		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	t.waiting[index] = make(chan struct{})
+	return t.waiting[index]
 }
 
 // end ends an index's turn, or gives it up in advance. Doing so again has no effect.

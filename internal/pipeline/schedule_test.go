@@ -67,8 +67,11 @@ func TestTurnsGoByIndexWhoeverIsReadyFirst(t *testing.T) {
 		err := slots.each(t.Context(), count, func(i int) {
 			defer order.end(i)
 			time.Sleep(time.Duration(i*7919%13) * time.Second)
-			if i%3 != 0 && order.await(t.Context(), i, slots) == nil {
-				taken = append(taken, i)
+			if i%3 == 0 {
+				return
+			}
+			if err := order.take(t.Context(), i, slots, func() { taken = append(taken, i) }); err != nil {
+				t.Error(err)
 			}
 		})
 		if err != nil || len(taken) != count*2/3 || !slices.IsSorted(taken) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -15,13 +16,16 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+var tomlParsers = sync.Pool{New: func() any { return new(unstable.Parser) }}
+
 // ParseTOML reads file as Python's tomllib does: TOML 1.0, without the additions of 1.1.
 func ParseTOML(file *source.File) (*Node, *Error) {
 	start := source.Pos{File: file, Line: 1, Column: 1}
 	if strings.HasPrefix(file.Text, source.BOM) {
 		return nil, &Error{Pos: start, Message: "the file starts with a BOM (byte-order mark), which Gym's TOML parser refuses", Fix: "save it as UTF-8 without a BOM"}
 	}
-	b := tomlBuilder{text: file.Text, cursor: file.Cursor()}
+	b := tomlBuilder{parser: tomlParsers.Get().(*unstable.Parser), text: file.Text, cursor: file.Cursor()}
+	defer tomlParsers.Put(b.parser)
 	b.parser.Reset([]byte(file.Text))
 	root := b.newTable(start, 1)
 	current := root
@@ -44,7 +48,7 @@ func ParseTOML(file *source.File) (*Node, *Error) {
 // tomlBuilder turns the parser's expressions into a tree. The library's own
 // decoder would need a second parse for positions, and is quadratic in keys.
 type tomlBuilder struct {
-	parser unstable.Parser
+	parser *unstable.Parser
 	text   string
 	cursor *source.Cursor
 	nodes  int

@@ -46,10 +46,7 @@ func ReadLayout(file *source.File, target string) *Layout {
 	stages := map[string]*Layout{}
 	var current *Layout
 	for _, instruction := range parsed.AST.Children {
-		var words []string
-		for word := instruction.Next; word != nil; word = word.Next {
-			words = append(words, word.Value)
-		}
+		words := wordsOf(instruction)
 		switch {
 		case len(stages) > maxStages:
 			return nil

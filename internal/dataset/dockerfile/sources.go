@@ -8,9 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/moby/buildkit/frontend/dockerfile/command"
-	"github.com/moby/buildkit/frontend/dockerfile/parser"
-
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -46,7 +43,7 @@ type stage struct {
 }
 
 var (
-	frontend  = regexp.MustCompile(`(?im)^#\s*syntax\s*=\s*(\S+)`)
+	frontend  = regexp.MustCompile(`(?i)^\x{FEFF}?(?:\s*#.*\n)*?\s*#\s*syntax\s*=\s*(\S+)`)
 	fromStage = regexp.MustCompile(`(?i)(?:^--|[=,])from=([^,]+)`)
 )
 
@@ -56,26 +53,23 @@ func ReadNeeds(file *source.File, target string, args []string) Needs {
 	if custom != nil && !strings.Contains(custom[1], "docker/dockerfile") {
 		return Needs{}
 	}
-	parsed, err := parser.Parse(strings.NewReader(file.Text))
-	if err != nil {
-		return Needs{}
-	}
+	statements, escape := readStatements(file)
 	file.AllowQuotes()
-	needs := Needs{Strays: findStrays(file, parsed.AST.Children)}
+	needs := Needs{Strays: findStrays(file, statements)}
 	// A stray line may be anything, such as part of a script, and so may the lines around it.
 	if len(needs.Strays) == 0 {
-		needs.collect(readStages(file, parsed, args), target)
+		needs.collect(readStages(file, statements, newArguments(escape, args)), target)
 	}
 	return needs
 }
 
-func findStrays(file *source.File, instructions []*parser.Node) []Word {
+func findStrays(file *source.File, instructions []statement) []Word {
 	var strays []Word
 	afterStray := false
 	for _, instruction := range instructions {
-		_, known := command.Commands[strings.ToLower(instruction.Value)]
+		known := isInstruction(instruction.name)
 		if !known && !afterStray {
-			strays = append(strays, Word{instruction.Value, source.Pos{File: file, Line: instruction.StartLine, Column: 1}})
+			strays = append(strays, Word{instruction.name, source.Pos{File: file, Line: instruction.line, Column: 1}})
 		}
 		afterStray = !known
 	}
@@ -115,23 +109,19 @@ func (n *Needs) collect(stages []stage, target string) {
 	slices.SortStableFunc(n.Bases, func(a, b Word) int { return a.Pos.Line - b.Pos.Line })
 }
 
-func readStages(file *source.File, parsed *parser.Result, args []string) []stage {
+func readStages(file *source.File, instructions []statement, globals *arguments) []stage {
 	var stages []stage
-	globals := newArguments(parsed.EscapeToken, args)
-	for _, instruction := range parsed.AST.Children {
-		var words []string
-		for word := instruction.Next; word != nil; word = word.Next {
-			words = append(words, word.Value)
-		}
-		switch name := strings.ToUpper(instruction.Value); {
+	for _, instruction := range instructions {
+		words := instruction.words
+		switch name := strings.ToUpper(instruction.name); {
 		case name == "FROM" && len(words) > 0:
-			next := stage{drawsOn: []Word{{globals.expand(words[0]), wordPos(file, instruction.StartLine, words[0])}}}
+			next := stage{drawsOn: []Word{{globals.expand(words[0]), wordPos(file, instruction.line, words[0])}}}
 			if len(words) == 3 {
 				next.name = strings.ToLower(words[2])
 			}
 			stages = append(stages, next)
 		case len(stages) > 0:
-			stages[len(stages)-1].read(file, instruction, words)
+			stages[len(stages)-1].read(file, instruction)
 		case name == "ARG":
 			globals.declare(words)
 		}
@@ -140,24 +130,25 @@ func readStages(file *source.File, parsed *parser.Result, args []string) []stage
 }
 
 // read notes what an instruction takes from the context, from other stages and from images.
-func (s *stage) read(file *source.File, instruction *parser.Node, words []string) {
-	name := strings.ToUpper(instruction.Value)
+func (s *stage) read(file *source.File, instruction statement) {
+	words := instruction.words
+	name := strings.ToUpper(instruction.name)
 	fromContext := name == "COPY" || name == "ADD"
-	for _, flag := range instruction.Flags {
+	for _, flag := range instruction.flags {
 		match := fromStage.FindStringSubmatch(flag)
 		if match == nil {
 			continue
 		}
 		fromContext = false
 		if !strings.Contains(match[1], "$") {
-			s.drawsOn = append(s.drawsOn, Word{match[1], source.Pos{File: file, Line: instruction.StartLine, Column: 1}})
+			s.drawsOn = append(s.drawsOn, Word{match[1], source.Pos{File: file, Line: instruction.line, Column: 1}})
 		}
 	}
 	// Quotes and escapes may join words, so one of them puts the whole line in doubt.
 	if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), "\"'\\`") {
 		return
 	}
-	places := wordPlaces(file, instruction.StartLine, words)
+	places := wordPlaces(file, instruction.line, words)
 	for i, word := range words[:len(words)-1] {
 		if isLiteral(word) {
 			s.sources = append(s.sources, Source{name, word, path.Join(".", path.Clean("/"+word)), places[i]})

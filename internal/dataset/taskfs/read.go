@@ -78,11 +78,13 @@ func likelyParsed(rel string) bool {
 	return strings.HasSuffix(rel, "Dockerfile")
 }
 
-var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+const bufferSize = 128 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // Copy is io.Copy with a shared buffer, as a dataset has very many small files.
 func Copy(to io.Writer, from io.Reader) error {
-	buffer := buffers.Get().(*[128 << 10]byte)
+	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
 	return err

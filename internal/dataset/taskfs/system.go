@@ -1,9 +1,9 @@
 package taskfs
 
 import (
+	"errors"
 	"io"
 	"io/fs"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,9 +20,7 @@ type descriptor struct {
 // openRegular opens a file that a listing showed to be regular. The flags and
 // the second look guard against its having been swapped since.
 func openRegular(path string) (*descriptor, error) {
-	fd, err := retry(func() (int, error) {
-		return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	})
+	fd, err := openToRead(path, unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +32,6 @@ func openRegular(path string) (*descriptor, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	keepAccessTime(fd)
 	return &descriptor{fd: fd, left: stat.Size, mode: uint32(stat.Mode)}, nil //nolint:unconvert // 16 bits on macOS
 }
 
@@ -64,32 +61,23 @@ func retry(call func() (int, error)) (int, error) {
 	}
 }
 
+// openToRead opens a file or a directory.
+func openToRead(path string, flags int) (int, error) {
+	flags |= unix.O_RDONLY | unix.O_CLOEXEC
+	fd, err := retry(func() (int, error) { return unix.Open(path, flags|keepAccessTime, 0) })
+	// Only a file's owner may keep its access time.
+	if errors.Is(err, unix.EPERM) {
+		return retry(func() (int, error) { return unix.Open(path, flags, 0) })
+	}
+	return fd, err
+}
+
 func readDir(path string) ([]node, error) {
-	fd, err := retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_DIRECTORY, 0) })
+	fd, err := openToRead(path, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
-	keepAccessTime(fd)
-	dir := os.NewFile(uintptr(fd), path)
-	defer dir.Close()
-	listing, err := dir.ReadDir(-1)
-	entries := make([]node, len(listing))
-	for i, each := range listing {
-		entries[i] = node{name: each.Name(), kind: kindOf(each.Type())}
-	}
-	return entries, err
-}
-
-func kindOf(mode fs.FileMode) Kind {
-	switch {
-	case mode.IsRegular():
-		return File
-	case mode.IsDir():
-		return Dir
-	case mode&fs.ModeSymlink != 0:
-		return Link
-	}
-	return Special
+	return readEntries(fd, path)
 }
 
 // lstatMode returns the raw st_mode of a path.

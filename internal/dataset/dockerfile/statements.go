@@ -1,0 +1,103 @@
+package dockerfile
+
+import (
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/command"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
+
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// statement is an instruction as a builder reads it.
+type statement struct {
+	// name is as it was written.
+	name  string
+	line  int
+	flags []string
+	// words may be left out for an instruction other than FROM, ARG, COPY and ADD.
+	words []string
+}
+
+// readStatements returns a Dockerfile's instructions and its escape character, or none if a builder cannot parse it.
+func readStatements(file *source.File) ([]statement, rune) {
+	// BuildKit's parser takes longer than all other checks of a task together, so it gets only the files that need it.
+	if statements, ok := splitAtBlanks(file); ok {
+		return statements, parser.DefaultEscapeToken
+	}
+	return parseWithBuildKit(file)
+}
+
+func parseWithBuildKit(file *source.File) ([]statement, rune) {
+	parsed, err := parser.Parse(strings.NewReader(file.Text))
+	if err != nil {
+		return nil, parser.DefaultEscapeToken
+	}
+	statements := make([]statement, len(parsed.AST.Children))
+	for i, node := range parsed.AST.Children {
+		statements[i] = statement{name: node.Value, line: node.StartLine, flags: node.Flags, words: wordsOf(node)}
+	}
+	return statements, parsed.EscapeToken
+}
+
+func wordsOf(instruction *parser.Node) []string {
+	var words []string
+	for word := instruction.Next; word != nil; word = word.Next {
+		words = append(words, word.Value)
+	}
+	return words
+}
+
+// splitAtBlanks reads a file whose lines a builder joins as Gym does, and
+// whose flags and paths have no quotes. It returns false for any other.
+func splitAtBlanks(file *source.File) ([]statement, bool) {
+	if !hasPlainLines(file.Text) {
+		return nil, false
+	}
+	lines, escapes := logicalLines(file)
+	statements := make([]statement, len(lines))
+	for i, each := range lines {
+		next := statement{name: each.name, line: each.pos.Line}
+		rest := each.arguments
+		for strings.HasPrefix(rest, "--") {
+			var flag string
+			flag, rest = cutWord(rest, isBlank)
+			if flag == "--" || strings.ContainsAny(flag, quoting) {
+				return nil, false
+			}
+			next.flags = append(next.flags, flag)
+		}
+		switch each.name {
+		case "FROM", "ARG", "COPY", "ADD":
+			if strings.ContainsAny(rest, quoting+"[") {
+				return nil, false
+			}
+			next.words = strings.Fields(rest)
+		case "RUN":
+		default:
+			if !isInstruction(each.name) {
+				return nil, false
+			}
+		}
+		statements[i] = next
+	}
+	return statements, !escapes
+}
+
+const quoting = `"'\`
+
+// hasPlainLines reports whether a text has no here-document, escaped backslash or unusual kind of blank.
+func hasPlainLines(text string) bool {
+	for i := range len(text) {
+		c := text[i]
+		if c > '~' || c < ' ' && c != '\n' && c != '\t' {
+			return false
+		}
+	}
+	return !strings.Contains(text, "<<") && !strings.Contains(text, `\\`)
+}
+
+func isInstruction(name string) bool {
+	_, known := command.Commands[strings.ToLower(name)]
+	return known
+}
