@@ -27,7 +27,8 @@ and ports added, and bind mounts turned into uploads. Values from the process
 environment and env files appear as ${NAME}.
 
 The task is checked as by validate. If it is not ready, its findings are printed
-instead. This reads images that are not on record, but builds and writes nothing.
+instead. Images that are not on record are read from their registries. Nothing
+is built or written.
 
 ` + exitCodes,
 		Example: a.named(`  gym task plan my-dataset/shop --sandbox opensandbox --config deployment.yaml

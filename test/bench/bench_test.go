@@ -1,4 +1,3 @@
-// Package bench measures the built binary, which GYM_BINARY names. `make bench` runs it.
 package bench
 
 import (

@@ -1,4 +1,4 @@
-// Guest is the stand-in for execd that runs inside a container. It has the
+// Command guest is the stand-in for execd that runs inside a container. It has the
 // image's user, so the kernel gives it the limits that the real daemon has.
 //
 // Its one argument is the path of the socket to listen on.
