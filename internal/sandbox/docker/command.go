@@ -98,7 +98,7 @@ func (m *command) launch() error {
 	if err := m.session.send(m.request.line(m.session.events.mark)); err != nil {
 		return err
 	}
-	var said tail
+	var said sandbox.Tail
 	first, err := m.session.events.next(&said)
 	switch {
 	case err == nil && first.name == eventNoDir:
@@ -106,15 +106,15 @@ func (m *command) launch() error {
 	case err == nil && first.name == eventStarted && first.number > 1:
 		m.processGroup = first.number
 		return nil
-	case len(said.bytes()) > 0:
-		return fmt.Errorf("the sandbox did not start a command: %.200q", said.bytes())
+	case len(said.Bytes()) > 0:
+		return fmt.Errorf("the sandbox did not start a command: %.200q", said.Bytes())
 	}
 	return errors.New("the sandbox did not start a command")
 }
 
 // follow reads the session until the command has ended and the session is free again.
 func (m *command) follow() error {
-	var output tail
+	var output sandbox.Tail
 	var sink io.Writer = &output
 	if m.request.output != nil {
 		sink = m.request.output
@@ -125,12 +125,12 @@ func (m *command) follow() error {
 		if err := m.explainSilence(); err != nil {
 			return err
 		}
-		m.finish(sandbox.Result{Status: statusKilled, Output: output.bytes()}, nil)
+		m.finish(sandbox.Result{Status: statusKilled, Output: output.Bytes()}, nil)
 		return nil
 	}
 
 	// Children that live on keep the session busy. Their output is read, or they would block.
-	finish := func() { m.finish(sandbox.Result{Status: last.number, Output: output.bytes()}, nil) }
+	finish := func() { m.finish(sandbox.Result{Status: last.number, Output: output.Bytes()}, nil) }
 	timer := time.AfterFunc(idlePatience, finish)
 	defer timer.Stop()
 	after, err := m.session.events.next(io.Discard)
@@ -206,16 +206,3 @@ func (c *container) killGroup(ctx context.Context, processGroup int) error {
 	_, err := c.run(ctx, request{script: fmt.Sprintf("kill -KILL -%d", processGroup), user: c.root(), plainShell: true})
 	return err
 }
-
-// tail keeps the last sandbox.MaxOutput bytes that are written to it.
-type tail struct{ kept []byte }
-
-func (t *tail) Write(more []byte) (int, error) {
-	t.kept = append(t.kept, more...)
-	if len(t.kept) > 2*sandbox.MaxOutput {
-		t.kept = append(t.kept[:0], t.bytes()...)
-	}
-	return len(more), nil
-}
-
-func (t *tail) bytes() []byte { return t.kept[max(len(t.kept)-sandbox.MaxOutput, 0):] }

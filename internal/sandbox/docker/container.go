@@ -138,7 +138,7 @@ func (c *container) prepare(ctx context.Context) error {
 	var opening string
 	for _, m := range c.spec.Mounts {
 		if !m.ReadOnly {
-			opening += "chmod 777 -- " + quote(m.Target) + "\n"
+			opening += "chmod 777 -- " + sandbox.Quote(m.Target) + "\n"
 		}
 	}
 	if opening != "" {
@@ -158,7 +158,8 @@ func (c *container) probe() string {
 	return fmt.Sprintf(`exec 2>/dev/null
 command -v %s >/dev/null || exit %d
 while read -r key value rest; do [ "$key" != Uid: ] || echo "$value"; done </proc/self/status
-[ ! -w /etc/hosts ] || printf %%s %s >/etc/hosts`, quote(c.spec.Entrypoint[0]), statusNoEntrypoint, quote(hosts))
+[ ! -w /etc/hosts ] || printf %%s %s >/etc/hosts`,
+		sandbox.Quote(c.spec.Entrypoint[0]), statusNoEntrypoint, sandbox.Quote(hosts))
 }
 
 // Address returns the container's address on the group's network.

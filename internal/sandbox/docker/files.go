@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
 // Files travel through commands, and not through the engine's archive calls.
@@ -37,7 +39,7 @@ func (c *container) Upload(ctx context.Context, file string, mode fs.FileMode, c
 		producer = "printf -- " + printfFormat(small)
 	}
 	r.script = fmt.Sprintf("[ -d %[1]s ] || mkdir -p -- %[1]s && true >%[2]s || exit %[3]d\n%[4]s >%[2]s && chmod %[5]o -- %[2]s",
-		quote(path.Dir(file)), quote(file), statusCannotWrite, producer, mode.Perm())
+		sandbox.Quote(path.Dir(file)), sandbox.Quote(file), statusCannotWrite, producer, mode.Perm())
 	started, err := c.begin(ctx, r)
 	if err != nil {
 		return err
@@ -85,7 +87,7 @@ func (c *container) Download(ctx context.Context, file string) (io.ReadCloser, e
 	content, sink := io.Pipe()
 	buffered := bufio.NewWriterSize(sink, 64<<10)
 	script := fmt.Sprintf("[ -f %[1]s ] || exit %[2]d\n[ -r %[1]s ] || exit %[3]d\nexec cat 2>/dev/null <%[1]s",
-		quote(file), statusNoFile, statusCannotRead)
+		sandbox.Quote(file), statusNoFile, statusCannotRead)
 	started, err := c.begin(ctx, request{script: script, plainShell: true, output: buffered})
 	if err != nil {
 		return nil, err

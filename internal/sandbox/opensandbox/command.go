@@ -114,7 +114,7 @@ func commandRequest(command sandbox.Command) sdk.RunCommandRequest {
 // timeout would miss that group too, so the wrapper keeps the time itself.
 func inOwnGroup(script string, timeout time.Duration) string {
 	lines := []string{
-		"set -- " + quote(script),
+		"set -- " + sandbox.Quote(script),
 		`if [ -n "$BASH_VERSION" ]; then set -m; "$0" -c "$1" & set +m; else setsid "$0" -c "$1" & fi`,
 		`set -- $!`,
 	}
@@ -123,9 +123,6 @@ func inOwnGroup(script string, timeout time.Duration) string {
 	}
 	return strings.Join(append(lines, `wait "$1" 2>/dev/null`), "\n")
 }
-
-// quote makes text one word of a shell.
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 var uidLine = regexp.MustCompile(`(?m)^Uid:\s+(\d+)`)
 

@@ -131,18 +131,7 @@ func (p *process) output(ctx context.Context) ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, failedAnswer(response)
 	}
-	var end tail
+	var end sandbox.Tail
 	_, err = io.Copy(&end, response.Body)
-	return end, err
-}
-
-// tail keeps the last sandbox.MaxOutput bytes that are written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	*t = append(*t, data...)
-	if excess := len(*t) - sandbox.MaxOutput; excess > 0 {
-		*t = append((*t)[:0], (*t)[excess:]...)
-	}
-	return len(data), nil
+	return end.Bytes(), err
 }
