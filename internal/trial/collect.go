@@ -4,14 +4,17 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // What an artifact turns out to be.
@@ -20,8 +23,7 @@ const (
 	shapeFile   = "file"
 )
 
-// collect runs the collect hooks of the chosen services, and then downloads
-// their artifacts.
+// collect runs the collect hooks of the chosen services, and then downloads their artifacts.
 func (p *play) collect(ctx context.Context, t *turn, chosen func(service string) bool, into *haul) error {
 	for _, hook := range t.Verifier.Collect {
 		service := cmp.Or(hook.Service, episode.Main)
@@ -122,7 +124,16 @@ func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artif
 	if artifact.Source.Pos.File != nil {
 		p.announce("downloading %s from %s", artifact.Source, b.label())
 	}
-	if err := p.readArchive(ctx, b, file, unpacked.take); err != nil {
+	err = p.readArchive(ctx, b, file, unpacked.take)
+	if errors.Is(err, fs.ErrNotExist) && len(artifact.Exclude) > 0 {
+		// Some builds of BusyBox refuse the option. Trying again would not help, so this is no outage.
+		return &unjudgeable{
+			pos:     artifact.Source.Pos,
+			message: finding.Sprintf("tar --exclude in %s could not pack the artifact %s", b.label(), artifact.Source),
+			fix:     "give the image GNU tar, or do without exclude",
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("downloading %s from %s: %w", artifact.Source, b.label(), err)
 	}
 	return nil

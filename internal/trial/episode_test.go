@@ -411,6 +411,14 @@ func TestSeparateVerifier(t *testing.T) {
 			f.expect()
 			f.happened("600 [logs/kept 644 a] [logs/door 0 /tests] [logs/twin 0 logs/kept]\n")
 		},
+		"a tar without --exclude is no outage": func(f *fixture) {
+			separate(f).Artifacts = []episode.Artifact{{Source: episode.Plain("/app"), Exclude: []string{"*.o"}}}
+			f.answers["--exclude"] = func(run *fakeRun) {
+				run.facts[factShape] = shapeFolder
+				run.packsNothing = true
+			}
+			f.expect("tar --exclude in main could not pack the artifact /app … [trial-unavailable] … (unjudgeable)")
+		},
 		"artifacts have a limit": func(f *fixture) {
 			separate(f).Artifacts = []episode.Artifact{{Source: episode.Plain("/app")}}
 			offers(f, "/app", fakeEntry{Header: tar.Header{Typeflag: tar.TypeReg, Name: "huge", Size: maxDownloads + 1}})

@@ -49,8 +49,9 @@ type fakeRun struct {
 	// reward is the content of the reward file that facts names.
 	reward string
 	// archive is what the script packs, after any reward.
-	archive  []fakeEntry
-	timedOut bool
+	archive      []fakeEntry
+	packsNothing bool
+	timedOut     bool
 	// hangs is set for a process that runs until its sandbox is deleted.
 	hangs bool
 	err   error
@@ -233,6 +234,9 @@ func (s *fakeSandbox) Start(_ context.Context, command sandbox.Command) (sandbox
 		s.write(own+resultsArchive, s.files[own+"pending"])
 	}
 	s.write(own+"artifact.tar.gz", pack(run.archive))
+	if run.packsNothing {
+		delete(s.files, own+"artifact.tar.gz")
+	}
 	if run.hangs {
 		s.write(own+serviceLog, []byte(run.output))
 	}
