@@ -32,6 +32,9 @@ var ErrUnsupported = errors.New("not available on this provider")
 // ErrPull means that an image cannot be had. The provider itself still works.
 var ErrPull = errors.New("the image cannot be pulled")
 
+// ErrKeyRefused means that the provider answers, but does not accept our API key.
+var ErrKeyRefused = errors.New("the API key is refused")
+
 // Provider makes groups of sandboxes. It is safe for concurrent use.
 type Provider interface {
 	// NewGroup prepares what the sandboxes of one episode share.

@@ -250,6 +250,8 @@ func (r *Result) addUnavailable(ep *episode.Episode, err error) {
 		}
 	case errors.Is(err, sandbox.ErrUnsupported):
 		fix = "try the task where that can be had"
+	case errors.Is(err, sandbox.ErrKeyRefused):
+		fix = "give the cluster's API key in that setting, which by default reads OPENSANDBOX_API_KEY"
 	case errors.Is(err, sandbox.ErrPull):
 		fix = "check the image's name and your login, or try again once its registry answers"
 	case isUnjudgeable(err):

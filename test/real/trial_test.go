@@ -165,7 +165,11 @@ func TestTaskRunNeedsNoConfigAndNoRepository(t *testing.T) {
 		return string(said)
 	}
 	s.expectText(run(""), "1 for the solution", "0 for doing nothing")
-	s.expectText(run("echo $(cat /n) $(wget -qO- http://api:8080/)\n", "--shell"), "41 built")
+	inShell := run("echo $(cat /n) $(wget -qO- http://api:8080/)\n", "--shell")
+	s.expectText(inShell, "41 built")
+	if strings.Contains(inShell, "1 ready") {
+		t.Errorf("a shell tries nothing, yet the task is called ready:\n%s", inShell)
+	}
 	s.expectNothingLeft()
 
 	// A cluster could start none of these images, so no record may name them.

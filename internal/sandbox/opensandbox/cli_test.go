@@ -73,7 +73,8 @@ func TestAWrongKeyIsNamedAsTheCause(t *testing.T) {
 	s.Task("t", nil)
 	result := s.Run(s.Args("dataset validate", s.Dataset, "--trial=cluster", "--out", s.Out)...)
 	said := strings.Join(strings.Fields(result.Stdout), " ")
-	if result.Status != 3 || !strings.Contains(said, "HTTP 401; check sandbox.opensandbox.connection.api_key") {
+	const want = "HTTP 401; check sandbox.opensandbox.connection.api_key [trial-unavailable] fix: give the cluster's API key"
+	if result.Status != 3 || !strings.Contains(said, want) {
 		t.Errorf("exit %d, %s", result.Status, result.Stdout)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -115,7 +116,11 @@ func (s *server) explain(ctx context.Context, doing string, err error) error {
 	if _, explained := errors.AsType[*failure](err); explained {
 		return err
 	}
-	return s.fail(nil, "OpenSandbox at %s could not %s: %s", s.settings.Connection.Name, doing, s.describe(err))
+	var kind error
+	if answerOf(err).StatusCode == http.StatusUnauthorized {
+		kind = sandbox.ErrKeyRefused
+	}
+	return s.fail(kind, "OpenSandbox at %s could not %s: %s", s.settings.Connection.Name, doing, s.describe(err))
 }
 
 // describe words an error without the addresses and request ids that differ from run to run.
