@@ -80,7 +80,7 @@ func TestKeptLogs(t *testing.T) {
 		"and only those are fetched of a service's, with no part of a secret at a cut": func(f *fixture) {
 			f.sidecar("api").Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
 			blank := strings.Repeat("\n", keptEnd-len("first")-len("made"))
-			log := "first" + blank + "made-up" + strings.Repeat("middle", keptEnd) + "made-up" + blank + "latest"
+			log := "first" + blank + "made-up" + strings.Repeat("middle", 1000) + "made-up" + blank + "latest"
 			f.answers["exec serve"] = func(run *fakeRun) { run.output = log }
 			f.answers[serviceLogEnd] = func(run *fakeRun) {
 				var size int
