@@ -81,6 +81,10 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 	run(t, map[string]example{
 		"or exit":            checks("curl -f http://localhost/ || exit 1", "curl"),
 		"and":                checks("sleep 1 && wget x && jq .", "jq"),
+		"or a bare exit":     checks("curl x || exit", "curl"),
+		"or its own status":  checks("curl x || exit $$?", "curl"),
+		"into grep":          checks("redis-cli ping | grep -q PONG", "redis-cli"),
+		"with its errors":    checks("curl x 2>&1 | grep -q found", ""),
 		"wrapped":            checks("timeout 5 env A=1 curl 'it is'", "curl"),
 		"with a secret":      checks("curl -H ${SECRET_TOKEN} x", "curl"),
 		"named by a secret":  checks("${SECRET_TOKEN} x", ""),

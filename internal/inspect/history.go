@@ -60,6 +60,13 @@ func (c *checker) noteRunLines() {
 		for _, word := range line.Command.Argv {
 			c.history.noteWords(word.Value)
 		}
+		// A line may name a thing through a variable, as in useradd $NAME.
+		for _, variable := range line.Env {
+			isUsed := func(word episode.Text) bool { return strings.Contains(word.Value, variable.Name) }
+			if slices.ContainsFunc(line.Command.Argv, isUsed) {
+				c.history.noteWords(variable.Value.Value)
+			}
+		}
 		analysed := c.analyse(line.Command)
 		if analysed == nil || slices.ContainsFunc(analysed.Calls, mayInstall) {
 			c.history.noteInstall()

@@ -8,6 +8,7 @@ package inspect
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/episode"
@@ -197,6 +198,8 @@ func (c *checker) checkSteps() {
 	}
 }
 
+var asksToInstall = regexp.MustCompile(`(?i)\binstall\b`)
+
 func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	c.checkUser(step.AgentUser)
 	c.checkSolutionUser(step)
@@ -211,7 +214,12 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 		c.checkScripts(solutionRole, &programs.Solution, c.launch(step.AgentUser, c.workdir(), step.Solution.Env...))
 	}
 	// An agent may install or write whatever it is told about.
-	c.history.noteWords(c.instruction(step))
+	instruction := c.instruction(step)
+	c.history.noteWords(instruction)
+	// "Install ripgrep" does not name rg. A solution would have shown what gets installed.
+	if step.Solution == nil && asksToInstall.MatchString(instruction) {
+		c.history.noteInstall()
+	}
 	c.history.agentHasRun = true
 }
 

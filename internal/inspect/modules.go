@@ -11,6 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -44,6 +45,21 @@ func (m *moduleSearch) wantImports(index int) {
 			if !each.Guarded && !each.InFunction {
 				m.want(each.Module, func() source.Pos { return file.At(each.Pos) })
 			}
+		}
+	}
+}
+
+// wantInlineImports notes the imports of the code that a call gives to Python as text.
+func (m *moduleSearch) wantInlineImports(call code.Call) {
+	text := call.InlinePython()
+	// A script may try an import to see whether it has to install the module.
+	mayBeProbe := call.Guards.Has(script.Tested) && !call.Guards.Has(script.Fallback)
+	if text == "" || mayBeProbe || makesModules([]byte(text)) {
+		return
+	}
+	for _, each := range python.Scan([]byte(text)).Imports {
+		if !each.Guarded && !each.InFunction {
+			m.want(each.Module, call.Pos)
 		}
 	}
 }
@@ -90,15 +106,18 @@ func (m *moduleSearch) mayFindAnything() bool {
 	hasVolume := slices.ContainsFunc(m.sandbox.Mounts, func(mount episode.Mount) bool {
 		return !strings.HasPrefix(mount.Target.Value, episode.LogsDir)
 	})
-	makesModules := slices.ContainsFunc(m.program.Python, func(file *code.Python) bool {
-		has := func(text string) bool { return bytes.Contains(file.Text, []byte(text)) }
-		addsArchive := has("sys.path") && namesArchive(string(file.Text))
-		return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || addsArchive
-	})
+	addsModules := slices.ContainsFunc(m.program.Python, func(file *code.Python) bool { return makesModules(file.Text) })
 	setsArchive := slices.ContainsFunc(m.program.Scripts, func(s *code.Script) bool {
 		return slices.Contains(s.Sets, "PYTHONPATH") && namesArchive(s.Text.Value)
 	})
-	return hasVolume || makesModules || setsArchive || !isSure(pythonPath) || namesArchive(pythonPath.Value)
+	return hasVolume || addsModules || setsArchive || !isSure(pythonPath) || namesArchive(pythonPath.Value)
+}
+
+// makesModules reports whether Python code may supply modules itself.
+func makesModules(text []byte) bool {
+	has := func(part string) bool { return bytes.Contains(text, []byte(part)) }
+	addsArchive := has("sys.path") && namesArchive(string(text))
+	return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || addsArchive
 }
 
 // namesArchive reports whether text names a kind of file from which Python imports.

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
@@ -40,14 +41,18 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 		if isSureToRun(call) && !functions[name] {
 			failure := c.callFault(call.Call, how, startDir(call), own)
 			isNeeded := !isOptional(program.Calls, i)
-			if failure != nil && isNeeded && c.isNew(role+" command", name) {
+			if failure != nil && isNeeded && c.isNew(role+" command", name) && !mayBeTestedFor(call) {
 				c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
 					Fix("%s", c.remedy(name, failure))
 			}
 			if failure == nil && role == verifierRole && !own.lost {
+				if call.Program() == "pytest" {
+					c.history.noteWords(pytestModules)
+				}
 				modules.wantImports(i)
 				if isNeeded {
 					modules.want(call.Module(), call.Pos)
+					modules.wantInlineImports(call)
 				}
 			}
 		}
@@ -83,11 +88,21 @@ func runsUnseenScript(program *code.Program, call code.Call) bool {
 
 // isSureToRun reports whether a call is reached if the commands before it succeed.
 func isSureToRun(call code.Call) bool {
-	if call.Guards.Has(script.AfterProbe | script.AfterFileTest) {
+	// An early exit for want of the agent's file makes nothing optional, as a good episode gets past it.
+	if call.Guards.Has(script.AfterProbe) || call.Guards.Has(script.AfterFileTest) && call.Guards.Has(script.Conditional) {
 		return false
 	}
 	// The right side of && is conditional within its own script, but vital if nothing else can succeed in its place.
 	return !call.Guards.Has(script.Conditional) || call.Vital && call.Call.Guards.Has(script.Conditional)
+}
+
+// mayBeTestedFor reports whether an earlier test for a file may have been one for the call's own program.
+func mayBeTestedFor(call code.Call) bool {
+	if !call.Guards.Has(script.AfterFileTest) {
+		return false
+	}
+	isInCaller := !call.Call.Guards.Has(script.AfterFileTest)
+	return isInCaller || strings.Contains(call.Script.Text.Value, "/"+call.Program())
 }
 
 // maxAlternatives is how many calls ahead the other side of a || is looked for.
@@ -96,8 +111,10 @@ const maxAlternatives = 100
 // isOptional reports whether a script shows that it can do without one of its calls.
 func isOptional(calls []code.Call, index int) bool {
 	call := calls[index]
+	// With more arguments, as in "if jq -e .ok out >/dev/null 2>&1", a quiet call is a check of the agent's work.
+	isQuietTry := call.Guards.Has(script.Silenced) && (len(call.Args) <= 1 || call.Guards.Has(script.Fallback))
 	switch {
-	case call.Guards.Has(script.Tested) && (call.Guards.Has(script.Silenced) || asksForVersion(call)):
+	case call.Guards.Has(script.Tested) && (isQuietTry || asksForVersion(call)):
 		return true
 	case !call.Guards.Has(script.Fallback):
 		return false

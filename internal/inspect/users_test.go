@@ -30,6 +30,7 @@ func TestUsers(t *testing.T) {
 		"another source":       {layer: layer{tr.File("/etc/nsswitch.conf", "passwd: files extrausers\n")}, toml: agent},
 		"an uploaded file":     {api: "user: db, volumes: ['./users:/etc/passwd']", files: files{"environment/users": "db:x:5:5::/:\n"}},
 		"a RUN line adds it":   {dockerfile: "RUN useradd -m agent", toml: agent},
+		"through a variable":   {dockerfile: "ENV NAME=agent\nRUN useradd $NAME", toml: agent},
 		"a package may":        {dockerfile: "RUN apt-get install -y mariadb-server\nUSER mysql"},
 		"no RUN line does":     {dockerfile: "RUN mkdir /data", toml: agent, want: warning + "agent"},
 		"the entrypoint does": {

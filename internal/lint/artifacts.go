@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
@@ -17,7 +18,11 @@ import (
 // checkArtifacts reports a separate verifier that looks for the agent's files, although it gets none.
 func (c *checker) checkArtifacts(s step) {
 	verifier := &s.code.Verifier
-	if s.Verifier.Sandbox == nil || len(s.Verifier.Artifacts) > 0 || verifier.Partial || mentions(verifier, "artifacts") {
+	if s.Verifier.Sandbox == nil || len(s.Verifier.Artifacts) > 0 || verifier.Partial {
+		return
+	}
+	// Python may spell /logs/artifacts in parts.
+	if mentions(verifier, "/artifacts") || mentions(verifier, `"artifacts`) || mentions(verifier, "'artifacts") {
 		return
 	}
 	if name, pos := c.firstAgentFile(s); name != "" {
@@ -50,15 +55,18 @@ func (c *checker) firstAgentFile(s step) (string, source.Pos) {
 	}
 	for _, call := range verifier.Calls {
 		for _, word := range pathsOf(call) {
-			if name := path.Clean(word.Text); !word.Unsure && path.IsAbs(name) && isAgents(name) {
+			name := path.Clean(word.Text)
+			if !word.Unsure && path.IsAbs(name) && isAgents(name) && !c.runsOwnGrader(s, call) {
 				return name, call.Script.At(word.Pos)
 			}
 		}
 	}
 	for _, file := range verifier.Python {
 		for _, match := range quotedPath.FindAllSubmatchIndex(file.Text, maxPaths) {
-			if name := string(file.Text[match[2]:match[3]]); isAgents(name) {
-				before := file.Text[:match[0]]
+			name := string(file.Text[match[2]:match[3]])
+			before := file.Text[:match[0]]
+			isComment := bytes.Contains(before[bytes.LastIndexByte(before, '\n')+1:], []byte("# "))
+			if !isComment && isAgents(name) {
 				line := bytes.Count(before, []byte("\n")) + 1
 				column := len(before) - bytes.LastIndexByte(before, '\n')
 				return name, file.At(python.Pos{Line: int32(line), Column: int32(column)})
@@ -66,6 +74,18 @@ func (c *checker) firstAgentFile(s step) (string, source.Pos) {
 		}
 	}
 	return "", source.Pos{}
+}
+
+// runsOwnGrader reports whether a call may run a program that the verifier's own image holds, such as /app/grade.py.
+func (c *checker) runsOwnGrader(s step, call code.Call) bool {
+	if s.Verifier.Sandbox.Image.Reference.Value == c.Episode.Main().Image.Reference.Value {
+		return false
+	}
+	return slices.ContainsFunc(call.Files, func(file script.File) bool {
+		isRun := file.Use != script.Read && !file.Use.Writes()
+		isElsewhere := path.IsAbs(file.Text) && !within(episode.TestsDir, file.Text)
+		return isRun && isElsewhere && !c.mentions(s.Instruction, path.Base(file.Text))
+	})
 }
 
 // pathsOf returns the words that may name a file which a call needs.
@@ -87,6 +107,9 @@ func creates(call code.Call, name string) bool {
 	return slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Use.Writes() && within(file.Text, name) })
 }
 
+// workFolders are the top-level folders in which agents usually work.
+const workFolders = "app output repo testbed workspace"
+
 // isAgentPath reports whether the agent is told of a path, or it lies where agents work.
 func (c *checker) isAgentPath(s step, name string) bool {
 	top, _, _ := strings.Cut(name[1:], "/")
@@ -94,7 +117,7 @@ func (c *checker) isAgentPath(s step, name string) bool {
 		return false
 	}
 	workdir := c.Episode.Workdir.Value
-	isWorkedIn := len(workdir) > 1 && within(workdir, name) || isListed("app workspace testbed repo output", top)
+	isWorkedIn := len(workdir) > 1 && within(workdir, name) || isListed(workFolders, top)
 	isInHome := top == "root" || top == "home"
 	isNamed := c.mentions(s.Instruction, name) || isInHome && c.mentions(s.Instruction, path.Base(name))
 	return isWorkedIn || isNamed && path.Ext(name) != ""

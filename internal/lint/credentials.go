@@ -43,27 +43,30 @@ func (c *checker) checkCredentials(s step) {
 // isCredential looks at the last word of a name, as MAX_TOKENS and KEY_FILE are none.
 func isCredential(name string) bool {
 	switch name[strings.LastIndexByte(name, '_')+1:] {
-	case "KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "CREDENTIALS":
+	case "KEY":
+		return !isListed("CACHE_KEY PARTITION_KEY PRIMARY_KEY PUBLIC_KEY SORT_KEY", name)
+	case "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "CREDENTIALS":
 		return true
 	}
 	return false
 }
 
-// maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
-func (c *checker) maySet(s step, name string) bool {
+// isPassed reports whether an env table or the image may give the verifier a variable.
+func (c *checker) isPassed(s step, name string) bool {
 	sandbox := c.verifierSandbox(s)
 	_, inTable := episode.Lookup(s.Verifier.Env, name)
 	_, inSandbox := episode.Lookup(sandbox.Env, name)
 	if inTable || inSandbox || c.Episode.GroupUnknown || c.mentions(c.build(sandbox).Dockerfile, name) {
 		return true
 	}
-	if config := sandbox.Image.Config; config != nil {
-		if slices.ContainsFunc(config.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }) {
-			return true
-		}
-	}
+	config := sandbox.Image.Config
+	return config != nil && slices.ContainsFunc(config.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+}
+
+// maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
+func (c *checker) maySet(s step, name string) bool {
 	verifier := &s.code.Verifier
-	if verifier.Partial || mentions(verifier, "dotenv") || isSetInPython(verifier, name) {
+	if c.isPassed(s, name) || verifier.Partial || mentions(verifier, "dotenv") || isSetInPython(verifier, name) {
 		return true
 	}
 	for _, file := range verifier.Scripts {

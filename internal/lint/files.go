@@ -23,12 +23,13 @@ func (c *checker) checkFiles(s step) {
 	c.checkFilesOf(s, &s.code.Solution, nil)
 	c.checkFilesOf(s, &s.code.Verifier, image)
 	if image == nil {
-		c.checkOpenedFiles(&s.code.Verifier)
+		c.checkOpenedFiles(s)
 	}
 }
 
 // checkOpenedFiles reports the paths below /tests that the verifier's Python opens, and that nothing else names.
-func (c *checker) checkOpenedFiles(verifier *code.Program) {
+func (c *checker) checkOpenedFiles(s step) {
+	verifier := &s.code.Verifier
 	judged := 0
 	for _, file := range verifier.Python {
 		for _, opened := range file.Opens {
@@ -36,7 +37,7 @@ func (c *checker) checkOpenedFiles(verifier *code.Program) {
 			if !strings.HasPrefix(name, episode.TestsDir+"/") || file.Guards.Has(script.AfterFileTest) || judged >= maxJudged {
 				continue
 			}
-			if verifier.Locate(path.Clean(name)).Kind != taskfs.Missing {
+			if verifier.Locate(path.Clean(name)).Kind != taskfs.Missing || isInput(s, name) {
 				continue
 			}
 			judged++
@@ -74,7 +75,7 @@ func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierIma
 			default:
 				isThere = isShipped
 			}
-			if isThere {
+			if isThere || isInput(s, file.Text) {
 				continue
 			}
 			absent++
@@ -85,9 +86,16 @@ func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierIma
 	}
 }
 
+// isInput reports whether Gym spares a file that the agent left in /tests.
+func isInput(s step, name string) bool {
+	return path.Dir(name) == episode.TestsDir && slices.Contains(s.Verifier.Inputs, path.Base(name))
+}
+
 // isNeeded reports whether a call surely needs a file, and the script has made no plan for its absence.
 func isNeeded(call code.Call, file script.File) bool {
-	isOptional := call.Guards.Has(script.Silenced) && call.Guards.Has(script.Fallback) && file.Use != script.RunPython
+	// After a check, the other side of a || is the failing score, and no plan.
+	isCheck := file.Use == script.RunPython || file.Use == script.Collect || isListed("cmp diff", call.Program())
+	isOptional := call.Guards.Has(script.Silenced) && call.Guards.Has(script.Fallback) && !isCheck
 	return !file.Unsure && !file.Use.Writes() && !isOptional && !call.Guards.Has(script.AfterFileTest)
 }
 
@@ -147,8 +155,14 @@ func mayMake(program *code.Program, name string) bool {
 			return true
 		}
 	}
-	// A generator that runs before the file is needed would name it.
+	// Before the file is needed, an unknown program may fill its working directory, and a generator would name the file.
 	first := slices.IndexFunc(program.Calls, func(call code.Call) bool { return usesFile(call, name) })
+	for _, call := range program.Calls[:max(first, 0)] {
+		makesEnvironment := isListed("uv poetry", call.Program()) && strings.Contains(name, "/.venv/")
+		if within(call.Abs("."), name) && (makesEnvironment || !isKnown(program, call)) {
+			return true
+		}
+	}
 	return program.Partial || slices.ContainsFunc(program.Python, func(file *code.Python) bool {
 		return file.Call < first && bytes.Contains(file.Text, []byte(stem))
 	})

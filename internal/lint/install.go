@@ -101,18 +101,43 @@ func (c *checker) checkNetwork(s step) {
 		return
 	}
 	judged := 0
-	for _, call := range s.code.Verifier.Calls {
+	calls := s.code.Verifier.Calls
+	for i, call := range calls {
 		if !call.Effects.Has(script.Downloads) || call.Guards.Has(mayBeNeedless) || judged >= maxJudged {
 			continue
 		}
 		judged++
-		if !c.imageInstalls(call) {
+		if !c.imageInstalls(call) && !c.staysOffline(s, call) && !probesNetwork(calls, i) {
 			c.Add(finding.ScriptNeedsNetwork, call.Pos(),
 				"%s needs the internet, but this verifier has no network", call.Program()).
 				Fix("put what it fetches into the verifier's image")
 			return
 		}
 	}
+}
+
+// probesNetwork reports whether a script only asks if a host answers, as a check that the network is off does.
+func probesNetwork(calls []code.Call, index int) bool {
+	call := calls[index]
+	keepsNothing := !slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Text != "/dev/null" })
+	isPipedOn := index+1 < len(calls) && calls[index+1].Guards.Has(script.Tested) && !calls[index+1].Guards.Has(script.Conditional)
+	return isListed("curl wget", call.Program()) && call.Guards.Has(script.Tested) && !call.Vital && keepsNothing && !isPipedOn
+}
+
+// offlineVariables keep an installer off the network, or give it an index of its own.
+const offlineVariables = "CARGO_NET_OFFLINE GOPROXY NPM_CONFIG_OFFLINE PIP_FIND_LINKS PIP_NO_INDEX UV_NO_INDEX UV_OFFLINE"
+
+// staysOffline reports whether a call installs, and the verifier has one of the offlineVariables.
+func (c *checker) staysOffline(s step, call code.Call) bool {
+	if !call.Effects.Has(script.Installs) || call.Effects.Has(script.SystemPackages) {
+		return false
+	}
+	for name := range strings.FieldsSeq(offlineVariables) {
+		if c.isPassed(s, name) || mentions(&s.code.Verifier, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // imageInstalls reports whether tests/Dockerfile names all that a call installs, which then has nothing to fetch.

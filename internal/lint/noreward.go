@@ -10,6 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
@@ -36,7 +37,7 @@ func (c *checker) checkNoReward(s step) {
 			return
 		}
 	}
-	if importsUnknown(verifier) {
+	if c.importsUnknown(s) {
 		return
 	}
 	c.Add(finding.VerifierNoReward, verifier.Scripts[0].At(script.Pos{}),
@@ -99,6 +100,7 @@ var wrongFolder = regexp.MustCompile(`/logs/reward\.(txt|json)`)
 
 // rewardName matches the ways in which code spells the reward's file, and the libraries that write it.
 var rewardName = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))` +
+	`|["']reward["'] *[,\r\n]|logs/verifier/[{$%]` +
 	`|import.*reward|reward.* import`)
 
 // commonPrograms never write a reward unless they are told to.
@@ -130,6 +132,9 @@ func isListed(list, name string) bool {
 func isKnown(verifier *code.Program, call code.Call) bool {
 	runsShipped := false
 	for file := range call.AbsFiles() {
+		if file.Use == script.Collect && isImageGrader(file) {
+			return false
+		}
 		if file.Use.Writes() || file.Use == script.Collect || file.Use == script.Read && isListed(commonPrograms, call.Program()) {
 			continue
 		}
@@ -145,9 +150,27 @@ func isKnown(verifier *code.Program, call code.Call) bool {
 		return isListed(commonPrograms, call.Module())
 	case call.IsPython():
 		// Its code is an argument or its input, in which mayWriteReward has looked.
-		return !strings.Contains(call.Input, "/tests") && !strings.Contains(call.Input, "subprocess")
+		return isPlainPython(call.InlinePython())
+	case isListed("cargo go npm yarn", call.Program()):
+		return firstArg(call) != "run" && firstArg(call) != "start"
 	}
 	return isListed(commonPrograms, call.Program())
+}
+
+// isImageGrader matches tests that are neither shipped nor a part of the project that the agent works on.
+func isImageGrader(tests script.File) bool {
+	top, _, _ := strings.Cut(strings.TrimPrefix(tests.Text, "/"), "/")
+	return !tests.Unsure && top != "tests" && !isListed(workFolders, top)
+}
+
+// isPlainPython reports whether code runs nothing but itself and common modules.
+func isPlainPython(text string) bool {
+	isUnknown := func(each python.Import) bool {
+		top, _, _ := strings.Cut(each.Module, ".")
+		return top == "subprocess" || !isListed(commonModules, top)
+	}
+	return !strings.Contains(text, "/tests") && !strings.Contains(text, script.Hole) &&
+		!slices.ContainsFunc(python.Scan([]byte(text)).Imports, isUnknown)
 }
 
 // isToolSetup matches the files with which uv, cargo and venv put their programs on PATH.
@@ -155,13 +178,19 @@ func isToolSetup(file script.File) bool {
 	return file.Use == script.Include && (strings.HasSuffix(file.Text, "/env") || strings.HasSuffix(file.Text, "/activate"))
 }
 
-// importsUnknown reports whether the verifier's Python imports a module that is neither common nor shipped.
-func importsUnknown(verifier *code.Program) bool {
+// importsUnknown reports whether the verifier's Python imports a module that is not common, shipped or the agent's to write.
+func (c *checker) importsUnknown(s step) bool {
+	verifier := &s.code.Verifier
+	judged := 0
 	for _, file := range verifier.Python {
 		for _, each := range file.Imports {
 			top, _, _ := strings.Cut(each.Module, ".")
 			isShipped := verifier.Locate(path.Dir(file.SandboxPath)+"/"+top+".py").Kind == taskfs.File
-			if !isShipped && !isListed(commonModules, top) {
+			if isShipped || isListed(commonModules, top) {
+				continue
+			}
+			judged++
+			if judged > maxJudged || top == "" || !c.mentions(s.Instruction, top+".py") {
 				return true
 			}
 		}
@@ -194,7 +223,9 @@ const textTools = "cat chmod cmp diff grep head jq ls mkdir tail tee wc"
 
 // getsRewardElsewhere reports whether the reward may not come from the test.sh that the task ships.
 func (c *checker) getsRewardElsewhere(s step) bool {
-	if slices.ContainsFunc(s.Verifier.Inputs, namesReward) {
+	leadsToReward := func(variable episode.Variable) bool { return within(episode.VerifierLogsDir, variable.Value.Value) }
+	isToldWhere := slices.ContainsFunc(s.Verifier.Env, leadsToReward) || slices.ContainsFunc(c.verifierSandbox(s).Env, leadsToReward)
+	if isToldWhere || slices.ContainsFunc(s.Verifier.Inputs, namesReward) {
 		return true
 	}
 	if image := c.verifierImage(s); image != nil {

@@ -64,7 +64,7 @@ func (c *checker) checkErrexit(verifier *code.Program) {
 	}
 	deciding := verifier.Calls[i]
 	for j, call := range verifier.Calls {
-		isDefault := j < i && call.Name.Text != "" && !call.Guards.Has(script.Conditional) && writesReward(call)
+		isDefault := j < i && call.Name.Text != "" && writesReward(call) && !leadsToExit(verifier.Calls[j:i])
 		isLastResort := call.Guards.Has(script.Trapped) && mayWriteReward(call)
 		// A script that runs this one can see it fail, and one that this one sources can turn the option off.
 		isCaller := j > i && call.Script != deciding.Script && writesReward(call)
@@ -80,6 +80,19 @@ func (c *checker) checkErrexit(verifier *code.Program) {
 		Fix("put set +e before the command")
 }
 
+// leadsToExit reports whether the first of some calls is in a branch that leaves the script.
+func leadsToExit(calls []code.Call) bool {
+	for _, call := range calls[:min(len(calls), maxJudged)] {
+		if !call.Guards.Has(script.Conditional) {
+			return false
+		}
+		if call.Name.Text == "exit" || call.Name.Text == "return" {
+			return true
+		}
+	}
+	return false
+}
+
 func firstArg(call code.Call) string {
 	if len(call.Args) == 0 {
 		return ""
@@ -93,16 +106,17 @@ func (c *checker) checkShape(verifier *code.Program) {
 		return strings.Contains(s.Text.Value, rewardJSON)
 	})
 	var found finding.List
-	for _, call := range verifier.Calls {
+	for i, call := range verifier.Calls {
 		for file := range call.AbsFiles() {
 			if file.Text != rewardText && file.Text != rewardJSON {
 				continue
 			}
 			switch {
-			case file.Use == script.Append && call.Program() != "touch":
-				// The file is put together in parts.
+			case file.Use == script.Append && call.Program() != "touch", call.Program() == "sed" && file.Use == script.Read:
+				// The file is put together in parts, or from a template.
 				return
 			case strings.TrimSpace(file.Content) == "":
+			case !call.Guards.Has(script.Conditional) && isReplaced(file.Text, verifier.Calls[i+1:]):
 			case file.Text == rewardJSON:
 				if fault := jsonFault(file.Content); fault != "" {
 					found.Add(finding.VerifierRewardShape, call.Pos(), "Gym cannot read this reward.json: %s", fault).
@@ -117,6 +131,23 @@ func (c *checker) checkShape(verifier *code.Program) {
 		}
 	}
 	c.List = append(c.List, found...)
+}
+
+// isReplaced reports whether later calls write a file again: one for sure, or two as the branches of a decision.
+func isReplaced(name string, later []code.Call) bool {
+	writes := 0
+	for _, call := range later {
+		for file := range call.AbsFiles() {
+			if file.Text != name || file.Use != script.Write {
+				continue
+			}
+			writes++
+			if writes == 2 || !call.Guards.Has(script.Conditional) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // mayBeNumber reports whether Python's float could read a text as a finite number, whatever its Holes hold.

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -39,6 +40,9 @@ func (c *checker) checkInstruction(s step) {
 		Fix("restore the rest; a generator that mishandles quotes cuts text this way")
 }
 
+// openingApostrophe matches a ' that is not inside a word or at its end.
+var openingApostrophe = regexp.MustCompile(`(^|[\s(=:*])'`)
+
 func endsAtOpening(text, lastLine []byte) bool {
 	last, size := utf8.DecodeLastRune(lastLine)
 	previous, _ := utf8.DecodeLastRune(lastLine[:len(lastLine)-size])
@@ -54,7 +58,7 @@ func endsAtOpening(text, lastLine []byte) bool {
 		return startsWord && bytes.Count(text, []byte{byte(last)})%2 == 1
 	case '\'':
 		// Apostrophes leave nothing to be learnt from the whole text.
-		return unicode.IsSpace(previous) && !bytes.Contains(lastLine[:len(lastLine)-size], []byte(" '"))
+		return unicode.IsSpace(previous) && !openingApostrophe.Match(lastLine[:len(lastLine)-size])
 	}
 	return false
 }

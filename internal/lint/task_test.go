@@ -57,6 +57,7 @@ func TestTaskInstruction(t *testing.T) {
 		{"closing quote", told(`Join them with ", "`), silent},
 		{"closing quote on its own line", told("Print \"a\n\""), silent},
 		{"code block", told("```\na\n```"), silent},
+		{"closing apostrophe", told("'Name: '"), silent},
 		{"face", told("It is broken :("), silent},
 		{"German", told("Schreibe „fertig“"), silent},
 	})

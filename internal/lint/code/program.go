@@ -161,7 +161,7 @@ func (p *Program) follow(call Call, index int) {
 		target := p.Locate(file.Text)
 		origin := Python{Call: index, Guards: call.Guards}
 		if file.Use == script.Collect {
-			p.collect(file.Text, target.Kind, origin)
+			p.collect(call, file.Text, target.Kind, origin)
 			continue
 		}
 		if target.Kind != taskfs.File {
@@ -202,35 +202,6 @@ func (p *Program) interpreter(rel string) script.Use {
 		}
 	}
 	return script.Execute
-}
-
-// collect adds the files that pytest takes from a path.
-func (p *Program) collect(sandboxPath string, kind taskfs.Kind, origin Python) {
-	switch {
-	case kind == taskfs.File && strings.HasSuffix(sandboxPath, ".py"):
-		dir, _ := path.Split(sandboxPath)
-		p.addPython(dir+"__init__.py", origin)
-		p.addPython(dir+"conftest.py", origin)
-		p.addPython(sandboxPath, origin)
-	case kind == taskfs.Dir && !p.collected(sandboxPath):
-		// Settings can keep pytest out of a folder below, so only the folder's own files are sure.
-		for _, file := range p.FilesBelow(sandboxPath) {
-			dir, name := path.Split(file)
-			isTest := strings.HasPrefix(name, "test_") && strings.HasSuffix(name, ".py") || strings.HasSuffix(name, "_test.py")
-			if dir == sandboxPath+"/" && (isTest || name == "conftest.py" || name == "__init__.py") {
-				p.addPython(file, origin)
-			}
-		}
-	}
-}
-
-// collected notes a folder, and reports whether it was noted before.
-func (p *Program) collected(dir string) bool {
-	if slices.Contains(p.folders, dir) || len(p.folders) >= maxScripts {
-		return true
-	}
-	p.folders = append(p.folders, dir)
-	return false
 }
 
 // addPython adds a file if the task has it, and then the task's modules that it imports.

@@ -69,7 +69,7 @@ func (s *scanner) noteClient(open int, class, variable string) {
 
 // demand matches the arguments of a getenv, and then a test that ends the program if the result is empty.
 var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.strip\(\))?\n+ *` +
-	`if (?:not \w+|\w+ is None):\n(?: +print\(.*\n)* +(?:raise |sys\.exit\()`)
+	`(?:assert \w+(?: is not None)?[,\n]|if (?:not \w+|\w+ is None):\n(?: +print\(.*\n)* +(?:raise |sys\.exit\())`)
 
 // demandLength is how far a demand is looked for.
 const demandLength = 500
@@ -101,8 +101,9 @@ func (s *scanner) noteSubscript(open int) {
 	end := s.at
 	s.skipBlanks()
 	isAssigned := s.peek() == '=' && !bytes.HasPrefix(s.text[s.at:], []byte("=="))
+	isAlternative := bytes.HasPrefix(s.text[s.at:], []byte("if "))
 	s.at = end
-	if !isAssigned {
+	if !isAssigned && !isAlternative {
 		s.require(string(name), open+1, 1)
 	}
 }

@@ -14,7 +14,7 @@ func isBuiltin(name string) bool {
 		"false", "fg", "getopts", "hash", "help", "history", "jobs", "kill", "let", "local", "logout", "mapfile",
 		"popd", "printf", "pushd", "pwd", "read", "readarray", "readonly", "return", "set", "shift", "shopt",
 		"source", "test", "time", "times", "trap", "true", "type", "typeset", "ulimit", "umask", "unalias", "unset",
-		"wait":
+		"wait", "compopt", "suspend":
 		return true
 	}
 	return false
@@ -82,6 +82,9 @@ func (w *walker) exit(maySucceed bool, s scope) {
 		return
 	}
 	w.afterExit |= s.guards & (AfterFileTest | AfterProbe)
+	if s.isSureToRun() && !w.mayHaveSucceeded {
+		w.afterExit |= mayNeverRun
+	}
 	w.mayHaveSucceeded = w.mayHaveSucceeded || maySucceed
 }
 
@@ -137,16 +140,32 @@ func printed(call *Call) string {
 	case call.Name.Text == "cat" && len(args) == 0:
 		return call.Input
 	case call.Name.Text == "echo":
-		if len(args) > 0 && args[0].Text == "-n" {
-			args = args[1:]
-		}
-		if len(args) > 0 && args[0].Text != "-e" && args[0].Text != "-ne" && args[0].Text != "-en" {
-			return joinWords(args).Text
-		}
+		return echoed(args)
 	case call.Name.Text == "printf" && len(args) > 0:
 		return format(args[0].Text, args[1:])
 	}
 	return ""
+}
+
+// echoed is echo, for text without escapes other than \n. It returns "" for any other.
+func echoed(args []Word) string {
+	readsEscapes := false
+	for len(args) > 0 && isFlag(args[0]) && strings.Trim(args[0].Text[1:], "neE") == "" {
+		readsEscapes = readsEscapes || strings.Contains(args[0].Text, "e")
+		args = args[1:]
+	}
+	if len(args) == 0 {
+		return ""
+	}
+	text := joinWords(args).Text
+	if !readsEscapes {
+		return text
+	}
+	text = strings.ReplaceAll(text, `\n`, "\n")
+	if strings.Contains(text, `\`) {
+		return ""
+	}
+	return text
 }
 
 // format is printf for the common verbs and escapes. It returns "" for any other.

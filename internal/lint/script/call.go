@@ -41,7 +41,12 @@ func (w *walker) simpleCommand(command *syntax.CallExpr, redirects []*syntax.Red
 		w.variables.forgetSince(mark)
 	}
 	w.lost = s.lost
-	w.noteStatus(command.Pos(), stops && (kind != Builtin || call.Name.Text == "[" || call.Name.Text == "test"))
+	w.noteStatus(command.Pos(), stops && (kind != Builtin || givesVerdict(call.Name.Text)))
+}
+
+// givesVerdict matches the builtins that fail in the ordinary course of a script.
+func givesVerdict(builtin string) bool {
+	return builtin == "[" || builtin == "test" || builtin == "wait"
 }
 
 // redirect adds the files of a statement's redirections to its call, and returns the scope with its output.

@@ -16,11 +16,14 @@ func effects(call *Call) Effects {
 	case "apt-get", "apt", "aptitude", "apk", "yum", "dnf", "microdnf", "zypper", "pacman", "dpkg", "rpm":
 		return systemEffects(tool, args)
 	case "curl", "wget":
-		if len(call.Hosts()) > 0 {
+		// Beside a local URL, a public one is mostly data, as in a form or a Referer.
+		isLocal := hasArg(args, "--resolve", "--connect-to", "--unix-socket") || slices.ContainsFunc(args, isLocalURL)
+		if !isLocal && len(call.Hosts()) > 0 {
 			return Downloads
 		}
 	case "git":
-		if hasArg(args, "clone", "fetch", "pull") && len(call.Hosts()) > 0 {
+		usesSSH := slices.ContainsFunc(args, func(arg Word) bool { return strings.HasPrefix(arg.Text, "git@") })
+		if hasArg(args, "clone", "fetch", "pull") && (usesSSH || len(call.Hosts()) > 0) {
 			return Downloads
 		}
 	case "pip", "pip3", "pipx", "uv", "uvx", "poetry", "pipenv", "conda", "mamba", "micromamba":
@@ -117,11 +120,17 @@ func otherEffects(tool string, args []Word) Effects {
 
 // isOffline reports whether an installer is told to stay off the network, or is given only local files.
 func isOffline(args []Word) bool {
-	if hasArg(args, "--no-index", "--offline", "--no-network", "--no-download", "--local", "--cacheonly") {
+	if hasArg(args, "--no-index", "--offline", "--no-network", "--no-download", "--local", "--cacheonly", "--clone") {
+		return true
+	}
+	if slices.ContainsFunc(flagValues(args, "-i", "--index-url", "--registry"), isLocalURL) {
 		return true
 	}
 	packages := dropFirst(operands(args))
-	isRemote := func(name Word) bool { return !strings.HasPrefix(name.Text, "/") && !strings.HasPrefix(name.Text, ".") }
+	isRemote := func(name Word) bool {
+		isArchive := strings.HasSuffix(name.Text, ".whl") && !strings.Contains(name.Text, "://")
+		return !isArchive && !strings.HasPrefix(name.Text, "/") && !strings.HasPrefix(name.Text, ".")
+	}
 	listsPackages := hasArg(args, "-r", "--requirement", "--with", "-w", "--with-requirements")
 	return len(packages) > 0 && !listsPackages && !slices.ContainsFunc(packages, isRemote)
 }
@@ -130,17 +139,27 @@ func isOffline(args []Word) bool {
 func (c *Call) Hosts() []string {
 	var hosts []string
 	for _, arg := range c.Args {
-		scheme, rest, ok := strings.Cut(arg.Text, "://")
-		if !ok || !slices.Contains([]string{"http", "https", "ftp", "git", "ssh"}, scheme) {
-			continue
-		}
-		authority, _, _ := strings.Cut(rest, "/")
-		host, _, _ := strings.Cut(authority[strings.LastIndexByte(authority, '@')+1:], ":")
-		if isPublic(host) {
+		if host := hostOf(arg.Text); isPublic(host) {
 			hosts = append(hosts, strings.ToLower(host))
 		}
 	}
 	return hosts
+}
+
+// hostOf returns the host of a URL, or "" for any other text.
+func hostOf(url string) string {
+	scheme, rest, ok := strings.Cut(url, "://")
+	if !ok || !slices.Contains([]string{"http", "https", "ftp", "git", "ssh"}, scheme) {
+		return ""
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	host, _, _ := strings.Cut(authority[strings.LastIndexByte(authority, '@')+1:], ":")
+	return host
+}
+
+func isLocalURL(url Word) bool {
+	host := hostOf(url.Text)
+	return host != "" && !isPublic(host) || strings.HasPrefix(url.Text, "file://")
 }
 
 func isPublic(host string) bool {

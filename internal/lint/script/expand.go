@@ -307,6 +307,10 @@ func (w *walker) search(root syntax.Node, s scope) {
 			if isFileTest(node.Op.String()) {
 				w.tests |= AfterFileTest
 			}
+		case *syntax.BinaryArithm:
+			if target, ok := node.X.(*syntax.Word); ok && node.Op == syntax.Assgn {
+				w.variables.set(literal(target), unknown)
+			}
 		case *syntax.Word:
 			// Arithmetic names a variable without a dollar sign.
 			w.lost = cmp.Or(w.lost, w.variables.values[literal(node)].lost)

@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -100,12 +101,29 @@ func (w *walker) and(command *syntax.BinaryCmd, s scope) {
 	w.noteDemand(command.X, "-z", command.Y, s)
 	s.sharedOutput = true
 	right := w.condition(s, func(s scope) { w.statement(command.X, s) })
-	if commandName(command.Y) != "cd" && commandName(command.X) != "cd" {
+	if commandName(command.Y) != "cd" && !onlyPrepares(command.X) {
 		w.maybe([]*syntax.Stmt{command.Y}, right)
 		return
 	}
-	// Authors join cd with && out of habit, and expect it to work.
 	w.statement(command.Y, right)
+}
+
+// onlyPrepares matches the commands that authors join with && out of habit, and expect to work.
+func onlyPrepares(statement *syntax.Stmt) bool {
+	// A longer chain is not followed, so that walking one takes linear time.
+	const maxChain = 4
+	prepares := func(each *syntax.Stmt) bool {
+		name := commandName(each)
+		return !each.Negated && (name == "cd" || name == "mkdir" || name == "chmod")
+	}
+	for range maxChain {
+		chain, ok := statement.Cmd.(*syntax.BinaryCmd)
+		if !ok || chain.Op != syntax.AndStmt || !prepares(chain.Y) {
+			break
+		}
+		statement = chain.X
+	}
+	return prepares(statement)
 }
 
 func (w *walker) or(command *syntax.BinaryCmd, s scope) {
@@ -129,7 +147,9 @@ func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
 	s.decisive = s.decisive || stops && s.isSureToRun()
 	left := s
 	left.output = nil
-	left.decisive = w.options.pipefail && s.decisive
+	// The shell's own "not found" may reach the right side through 2>&1.
+	sendsOnlyOutput := command.Op == syntax.Pipe && !slices.ContainsFunc(command.X.Redirs, joinsStreams)
+	left.decisive = s.decisive && (w.options.pipefail || sendsOnlyOutput && failsWithoutInput(command.Y))
 	calls := len(w.calls)
 	w.subshell(left, func(s scope) { w.statement(command.X, s) })
 
@@ -141,6 +161,25 @@ func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
 	// Without pipefail the status is the last command's, and a tee or a tail does not fail.
 	canFail := w.options.pipefail || !passesTextOn(commandName(command.Y))
 	w.noteStatus(command.Pos(), stops && canFail)
+}
+
+func joinsStreams(redirect *syntax.Redirect) bool { return redirect.Op == syntax.DplOut }
+
+// failsWithoutInput matches a grep that looks for a match in its input, and in no file.
+func failsWithoutInput(statement *syntax.Stmt) bool {
+	if commandName(statement) != "grep" || len(statement.Redirs) > 0 && statement.Redirs[0].Op != syntax.RdrOut {
+		return false
+	}
+	patterns := 0
+	for _, arg := range statement.Cmd.(*syntax.CallExpr).Args[1:] {
+		flag := literal(arg)
+		if !strings.HasPrefix(flag, "-") {
+			patterns++
+		} else if strings.Trim(flag[1:], "EFiqswx") != "" {
+			return false
+		}
+	}
+	return patterns == 1
 }
 
 func passesTextOn(program string) bool {
@@ -161,6 +200,9 @@ const (
 
 // ending tells how the right side of a || ends.
 func ending(statement *syntax.Stmt) outcome {
+	if exitsWithLastStatus(statement) {
+		return exitsWithFailure
+	}
 	inSubshell := false
 	switch group := statement.Cmd.(type) {
 	case *syntax.Block:
@@ -183,6 +225,19 @@ func ending(statement *syntax.Stmt) outcome {
 		return exitsWithFailure
 	}
 	return goesOn
+}
+
+// exitsWithLastStatus matches "exit" and "exit $?".
+func exitsWithLastStatus(statement *syntax.Stmt) bool {
+	if commandName(statement) != "exit" {
+		return false
+	}
+	args := statement.Cmd.(*syntax.CallExpr).Args
+	if len(args) == 1 {
+		return true
+	}
+	parameter, _ := loneParameter(args[1])
+	return parameter != nil && parameter.Param.Value == "?"
 }
 
 func lastOf(statements []*syntax.Stmt, otherwise *syntax.Stmt) *syntax.Stmt {
@@ -233,6 +288,9 @@ func (w *walker) callFunction(f *function, args []Word, s scope) {
 	f.running = false
 }
 
+// mayNeverRun holds the guards of a function that is not seen to be called, and of code after the script's exit.
+const mayNeverRun = Conditional | AfterFileTest | AfterProbe
+
 // walkDeferred walks the code that the script does not call by name: its traps, and its other functions.
 func (w *walker) walkDeferred() {
 	w.options = options{}
@@ -244,9 +302,7 @@ func (w *walker) walkDeferred() {
 	}
 	for _, each := range w.defined {
 		if !each.called {
-			// Nothing is known of when it runs, if ever.
-			s := scope{guards: Conditional | AfterFileTest | AfterProbe}
-			w.callFunction(each, []Word{{Text: Hole, Unsure: true}}, s)
+			w.callFunction(each, []Word{{Text: Hole, Unsure: true}}, scope{guards: mayNeverRun})
 		}
 	}
 }

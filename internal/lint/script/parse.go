@@ -2,6 +2,7 @@ package script
 
 import (
 	"errors"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -82,16 +83,27 @@ func (r *shallowReader) Read(buffer []byte) (int, error) {
 // syntaxError returns nil for an error that a shell may not share.
 func syntaxError(text string, err error) *SyntaxError {
 	fault, ok := errors.AsType[syntax.ParseError](err)
-	if !ok || parserIsStricter(text, int(fault.Pos.Offset())) {
+	if !ok {
+		return nil
+	}
+	offset := min(int(fault.Pos.Offset()), len(text))
+	if parserIsStricter(text, offset) || endsWithSubstitution(text[offset:]) {
 		return nil
 	}
 	return &SyntaxError{Pos: position(fault.Pos), Message: fault.Text}
 }
 
+var hereDocumentStart = regexp.MustCompile(`^<<-? *["'\\]?(\w+)`)
+
+// endsWithSubstitution reports whether text starts a here-document that ends in "EOF)", which bash takes.
+func endsWithSubstitution(text string) bool {
+	match := hereDocumentStart.FindStringSubmatch(text)
+	return match != nil && strings.Contains(text, "\n"+match[1]+")")
+}
+
 // parserIsStricter reports whether an offset is in backquotes, arithmetic or an array's index. Bash
 // reads those only if it gets to them, and then also takes "((" for two subshells and any text for a key.
 func parserIsStricter(text string, offset int) bool {
-	offset = min(offset, len(text))
 	start := strings.LastIndexByte(text[:offset], '\n') + 1
 	line := text[start:offset]
 	if strings.Count(line, "`")%2 == 1 && strings.Contains(text[offset:], "`") {

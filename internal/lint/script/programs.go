@@ -1,6 +1,7 @@
 package script
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -74,6 +75,21 @@ func (c *Call) module() (name string, args []Word) {
 		return "", nil
 	}
 	return rest[0].Text, rest[1:]
+}
+
+// InlinePython returns the code that a call gives to Python with -c or as its input, or "".
+func (c *Call) InlinePython() string {
+	if !c.IsPython() {
+		return ""
+	}
+	rest := skipFlags(c.Args, "-W", "-X")
+	switch {
+	case slices.ContainsFunc(c.Args[:len(c.Args)-len(rest)], isCommandFlag):
+		return firstText(rest)
+	case len(rest) == 0 || rest[0].Text == "-":
+		return c.Input
+	}
+	return ""
 }
 
 // tool returns the program and its arguments, taking python -m pip for pip.
@@ -187,6 +203,9 @@ func addInterpreted(tool string, args []Word, add addFunc) {
 			add(Read, args[1])
 		}
 	case "node", "ruby", "perl", "Rscript", "php", "tsx":
+		if firstText(args) == "--test" {
+			args = args[1:]
+		}
 		if len(args) > 0 && !isFlag(args[0]) {
 			add(Read, args[0])
 		}
@@ -227,16 +246,36 @@ func mayTakeValue(flag string) bool {
 	return strings.HasPrefix(flag, "--") && !strings.Contains(flag, "=")
 }
 
+// fileName matches a relative path with an extension.
+var fileName = regexp.MustCompile(`^(\./)?\w[\w./-]*\.[A-Za-z]\w*$`)
+
+// textOperands is operands for a program that has more flags with a value than we list. After
+// a flag, a word may be that value or a pattern, so only one that looks like a file is sure to be one.
+func textOperands(args []Word, withValue ...string) []Word {
+	found := operands(args, withValue...)
+	if len(found) == len(args) {
+		return found
+	}
+	for i, word := range found {
+		found[i].Unsure = word.Unsure || !strings.HasPrefix(word.Text, "/") && !fileName.MatchString(word.Text)
+	}
+	return found
+}
+
 func addRead(tool string, args []Word, add addFunc) {
 	switch tool {
 	case "cat", "cmp", "diff", "wc", "md5sum", "sha1sum", "sha256sum", "comm", "base64", "zcat":
-		add(Read, operands(args, "-U", "-I", "-x", "--label", "-w")...)
+		add(Read, textOperands(args, "-U", "-I", "-x", "--label", "-w")...)
 	case "head", "tail", "sort":
-		add(Read, operands(args, "-n", "-c", "-o", "-k", "-t")...)
+		add(Read, textOperands(args, "-n", "-c", "-o", "-k", "-t")...)
 	case "grep", "egrep", "sed", "awk", "jq":
 		// The first operand is the pattern or program, unless a flag gave that.
-		if !hasArg(args, "-e", "-f", "--arg", "--argjson", "--slurpfile", "--rawfile", "--args") {
-			add(Read, dropFirst(operands(args, "-A", "-B", "-C", "-m"))...)
+		switch {
+		case hasArg(args, "-f", "--arg", "--argjson", "--slurpfile", "--rawfile", "--args"):
+		case hasArg(args, "-e") && tool != "jq":
+			add(Read, textOperands(args, "-e", "-A", "-B", "-C", "-m")...)
+		default:
+			add(Read, dropFirst(textOperands(args, "-A", "-B", "-C", "-m"))...)
 		}
 		add(Read, flagValues(args, "-f")...)
 	case "chmod":

@@ -169,6 +169,9 @@ func (w *walker) command(statement *syntax.Stmt, s scope) {
 		stops := w.stopsOnFailure(s)
 		w.subshell(s, func(s scope) { w.list(command.Stmts, s) })
 		w.noteStatus(command.Pos(), stops)
+	case *syntax.TestClause:
+		w.search(command.X, s)
+		w.noteStatus(command.Pos(), w.stopsOnFailure(s))
 	case *syntax.TimeClause:
 		if command.Stmt != nil {
 			w.statement(command.Stmt, s)
@@ -179,7 +182,7 @@ func (w *walker) command(statement *syntax.Stmt, s scope) {
 	}
 }
 
-// compound walks the commands whose status is never one that set -e hides.
+// compound walks the commands whose status is not followed into $?.
 func (w *walker) compound(command syntax.Command, s scope) {
 	switch command := command.(type) {
 	case *syntax.IfClause:
@@ -197,8 +200,6 @@ func (w *walker) compound(command syntax.Command, s scope) {
 		w.define(command)
 	case *syntax.DeclClause:
 		w.declare(command, s)
-	case *syntax.TestClause:
-		w.search(command.X, s)
 	case *syntax.ArithmCmd, *syntax.LetClause:
 		w.search(command, s)
 	case *syntax.CoprocClause:
