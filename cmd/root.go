@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -78,9 +80,17 @@ func Run(ctx context.Context, process Process) int {
 	case ctx.Err() != nil:
 		a.console.say(a.name + ": interrupted")
 		return int(exitInterrupted)
+	case isClosedPipe(err):
+		return int(exitFatal)
 	}
 	a.sayError(err)
 	return int(exitFatal)
+}
+
+// isClosedPipe reports whether the reader of our output has left, as head does. That calls for no message.
+func isClosedPipe(err error) bool {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	return ok && errors.Is(failure, syscall.EPIPE)
 }
 
 // sayError prints an error as one message. A path in it may hold a line break, so it is made printable.

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -115,6 +116,23 @@ func listSetting(settings *viper.Viper, name string) (values []string) {
 	}
 	for _, item := range settings.GetStringSlice(name) {
 		values = append(values, strings.FieldsFunc(item, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+	}
+	if name == "ignore" {
+		return rejoinGlobs(values)
+	}
+	return values
+}
+
+// rejoinGlobs puts RULE:GLOB,GLOB together again after it was split at its commas.
+func rejoinGlobs(pieces []string) (values []string) {
+	for _, piece := range pieces {
+		last := len(values) - 1
+		startsItem := strings.Contains(piece, ":") || finding.Lookup(piece) != nil
+		if startsItem || last < 0 || !strings.Contains(values[last], ":") {
+			values = append(values, piece)
+		} else {
+			values[last] += "," + piece
+		}
 	}
 	return values
 }

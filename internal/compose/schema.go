@@ -29,9 +29,12 @@ const maxVerdicts, maxShape = 4096, 2048
 
 // violations returns what the schema says against value as a field of an entry of section, such as services.
 func (s *Schema) violations(section, field string, value *syntax.Node) []violation {
+	if value.Is(syntax.Map) && (field == "environment" || field == "labels") {
+		value = withoutPlainEntries(value)
+	}
 	shape := append(make([]byte, 0, 256), `{"`+section+`":{"s":{`...)
 	shape = append(appendJSONString(shape, field), ':')
-	shape = append(appendShape(shape, value, isFreeText(field), 0), "}}}"...)
+	shape = append(appendShape(shape, field, value, limitsText(field), 0), "}}}"...)
 	s.mutex.RLock()
 	verdict, known := s.verdicts[string(shape)]
 	s.mutex.RUnlock()
@@ -63,19 +66,40 @@ func compileSchema() *jsonschema.Schema {
 	return compiler.MustCompile(name)
 }
 
-// isFreeText reports whether the schema takes any text under a key. The
-// shape leaves such text out, so that more fields share one verdict.
-func isFreeText(key string) bool {
+// limitsText reports whether the schema takes only certain texts under a key.
+// The shape leaves all other text out, so that more fields share one verdict.
+func limitsText(key string) bool {
 	switch key {
-	case "image", "command", "entrypoint", "environment", "labels", "args", "test", "working_dir", "env_file", "volumes", "source", "target":
+	case "action", "cgroup", "concurrency", "condition", "container_name", "gpus", "missed_fires", "order",
+		"pull_policy", "recursive", "selinux", "type":
 		return true
 	}
 	return false
 }
 
-// appendShape writes n as JSON, typed as Docker Compose's YAML 1.2 parser types it.
-// Free text becomes its number in its list, which keeps the entries distinct.
-func appendShape(out []byte, n *syntax.Node, free bool, number int) []byte {
+// mayRepeat reports whether Docker Compose lets a list under a key hold the same text twice.
+func mayRepeat(key string) bool {
+	switch key {
+	case "command", "entrypoint", "environment", "labels", "args", "test", "env_file", "volumes", "expose", "ports":
+		return true
+	}
+	return false
+}
+
+// withoutPlainEntries leaves out the variables or labels of a mapping that the schema is sure to take.
+func withoutPlainEntries(n *syntax.Node) *syntax.Node {
+	rest := &syntax.Node{Kind: syntax.Map}
+	for _, pair := range n.Pairs {
+		if pair.Key == "" || pair.Value.Is(syntax.Map) || pair.Value.Is(syntax.List) {
+			rest.Pairs = append(rest.Pairs, pair)
+		}
+	}
+	return rest
+}
+
+// appendShape writes the value of a key as JSON, typed as Docker Compose's YAML 1.2 parser types it.
+// Text that does not matter becomes a number: that of its place in a list, which keeps the entries distinct.
+func appendShape(out []byte, key string, n *syntax.Node, textMatters bool, place int) []byte {
 	_, finite := n.Number()
 	switch {
 	case n.IsNull():
@@ -86,7 +110,7 @@ func appendShape(out []byte, n *syntax.Node, free bool, number int) []byte {
 			if i > 0 {
 				out = append(out, ',')
 			}
-			out = appendShape(out, item, free, i)
+			out = appendShape(out, key, item, !mayRepeat(key), i)
 		}
 		return append(out, ']')
 	case n.Kind == syntax.Map:
@@ -96,13 +120,13 @@ func appendShape(out []byte, n *syntax.Node, free bool, number int) []byte {
 				out = append(out, ',')
 			}
 			out = append(appendJSONString(out, pair.Key), ':')
-			out = appendShape(out, pair.Value, pair.Key != "type" && (free || isFreeText(pair.Key)), number)
+			out = appendShape(out, pair.Key, pair.Value, textMatters || limitsText(pair.Key), place)
 		}
 		return append(out, '}')
 	case finite, n.Kind == syntax.Bool && !isWordBoolean(n):
 		return append(out, n.Text.Value...)
-	case free:
-		return append(strconv.AppendInt(append(out, '"'), int64(number), 10), '"')
+	case !textMatters:
+		return append(strconv.AppendInt(append(out, '"'), int64(place), 10), '"')
 	case n.Kind == syntax.Bool:
 		return appendJSONString(out, n.Raw)
 	}

@@ -66,6 +66,9 @@ func CheckNode(e *episode.Episode, node Node) finding.List {
 			if amount.Value == 0 {
 				verb = "gets Gym's default of"
 			}
+			if asked == 1 {
+				unit = strings.TrimSuffix(unit, "s")
+			}
 			if pos.File == nil {
 				pos = cmp.Or(sandbox.Pos, e.Pos)
 			}
