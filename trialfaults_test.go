@@ -15,9 +15,9 @@ import (
 
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/trialtest"
 	"github.com/gym-prepare/gym/internal/testkit"
 	"github.com/gym-prepare/gym/internal/trial"
-	"github.com/gym-prepare/gym/internal/trial/trialtest"
 )
 
 // These tests put the faults of faults_test.go to the files of trials, which run on a stand-in cluster.

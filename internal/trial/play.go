@@ -61,7 +61,8 @@ func (p *play) main() *box { return p.boxes[episode.Main] }
 func (p *play) run(ctx context.Context) error {
 	err := p.startAndScore(ctx)
 	// A task cannot be blamed for what it did without one of its sidecars.
-	if p.lost != nil && !isOutage(err) && !(p.solves && p.outcome.Passed()) {
+	solved := p.solves && p.outcome.Passed()
+	if p.lost != nil && !isOutage(err) && !solved {
 		p.outcome.Reward = nil
 		return p.lost
 	}

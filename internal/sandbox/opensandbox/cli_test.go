@@ -11,8 +11,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/trialtest"
 	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/trial/trialtest"
 )
 
 func TestABusyClusterBlamesNoTaskAndIsSoonLeftAlone(t *testing.T) {
