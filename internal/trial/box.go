@@ -135,6 +135,9 @@ func (b *box) asRoot(ctx context.Context, script string) (reply, error) {
 	return b.withChores(ctx, sandbox.Command{Script: script, Timeout: choreTimeout})
 }
 
+// errCutShort means that a script has reported neither the end of its chores nor a failure of one.
+var errCutShort = errors.New("a set-up script was cut short")
+
 func (b *box) withChores(ctx context.Context, command sandbox.Command) (reply, error) {
 	chores := b.chores
 	b.chores = nil
@@ -165,7 +168,7 @@ func (b *box) withChores(ctx context.Context, command sandbox.Command) (reply, e
 		return got, b.choreFault(chores[i], got)
 	}
 	if got.facts[factChores] == "" {
-		return got, fmt.Errorf("a set-up script in %s was cut short%s", b.label(), quotation(got.quoted))
+		return got, fmt.Errorf("%w in %s%s", errCutShort, b.label(), quotation(got.quoted))
 	}
 	if !b.met {
 		b.met = true

@@ -129,6 +129,14 @@ func TestLoneSandbox(t *testing.T) {
 			f.expect()
 			f.trajectoryHolds(`"message":"` + end + `"`)
 		},
+		"a solution that takes the command's output with it": func(f *fixture) {
+			f.answers[runsSolution] = func(run *fakeRun) { clear(run.facts) }
+			f.answers["read -r status"] = func(run *fakeRun) {
+				run.facts[factStatus] = "3"
+				run.output = "no table"
+			}
+			f.expect("exited with status 3 … [trial-solution] … no table")
+		},
 		"a sandbox that never comes": func(f *fixture) {
 			f.createHangs = true
 			f.expect("creating main: it was not there after 3600 s … [trial-unavailable] … (outage)")

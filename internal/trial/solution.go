@@ -3,7 +3,6 @@ package trial
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
@@ -15,10 +14,9 @@ const (
 	verifierGrace = 30 * time.Second
 	// responseSize is how much of the solution's output stands for the agent's last message.
 	responseSize = 4000
-	// killed is the status of a process that SIGKILL ended.
-	killed = 137
 
-	solutionLog = episode.AgentLogsDir + "/oracle.txt"
+	solutionScript = episode.SolutionDir + "/solve.sh"
+	solutionLog    = episode.AgentLogsDir + "/oracle.txt"
 )
 
 // solve does what Gym's oracle does in the place of an agent.
@@ -57,14 +55,15 @@ func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
 		timeout:      t.AgentTimeout + solutionGrace,
 		keepChildren: true,
 	}
+	var got reply
 	if t.Solution.Script == "" {
 		p.announce("copying %s to the workdir", t.Solution.Answer)
 		c.script = inTurn("cat "+episode.SolutionDir+"/answer.md >answer.md", report(factStatus, "$?"))
+		got, err = b.runWithChores(ctx, c, "")
 	} else {
 		p.announce("running %s", t.Solution.Script)
-		c.script = withinBudget(episode.SolutionDir+"/solve.sh", t.AgentTimeout, solutionLog)
+		got, err = p.runBudgeted(ctx, b, c, budgeted{path: solutionScript, budget: t.AgentTimeout, log: solutionLog})
 	}
-	got, err := p.following(ctx, b, solutionLog, func() (reply, error) { return b.runWithChores(ctx, c, "") })
 	if err != nil {
 		return nil, err
 	}
@@ -78,28 +77,6 @@ func (p *play) solve(ctx context.Context, t *turn) (*Exit, error) {
 	}
 	status, timedOut := budgetedStatus(got, t.AgentTimeout)
 	return &Exit{Service: episode.Main, Status: status, TimedOut: timedOut, Output: got.quoted}, nil
-}
-
-// withinBudget returns shell text that runs a script as Gym does, prints the end of its log, and reports its status.
-func withinBudget(script string, budget time.Duration, log string) string {
-	return inTurn(
-		// The outer shell would add "Killed" to what the script printed.
-		fmt.Sprintf("{ (exec timeout -s KILL %d bash %s </dev/null >%s 2>&1) 2>&3 3>&-; } 3>&2 2>/dev/null",
-			wholeSeconds(budget), script, log),
-		"status=$?",
-		printTail(log),
-		report(factStatus, "$status"),
-	)
-}
-
-// budgetedStatus reads how a script that ran withinBudget ended.
-func budgetedStatus(got reply, budget time.Duration) (status int, timedOut bool) {
-	status, err := strconv.Atoi(got.facts[factStatus])
-	if err != nil {
-		// Our own shell was killed with it.
-		return killed, got.timedOut
-	}
-	return status, status == killed && got.elapsed >= budget
 }
 
 // solutionFile returns the file that holds a step's solution.

@@ -185,7 +185,6 @@ func (p *play) grade(ctx context.Context, b *box, t *turn, workdir string) error
 		return err
 	}
 	c := command{
-		script:  withinBudget(testScript, t.Verifier.Timeout, verifierLog),
 		user:    user,
 		dir:     workdir,
 		env:     assignments(t.Verifier.Env),
@@ -194,7 +193,8 @@ func (p *play) grade(ctx context.Context, b *box, t *turn, workdir string) error
 	if usesPython(t.Verifier) {
 		b.queue(requirePython)
 	}
-	got, err := p.following(ctx, b, verifierLog, func() (reply, error) { return b.runWithChores(ctx, c, packResults(b)) })
+	script := budgeted{path: testScript, budget: t.Verifier.Timeout, log: verifierLog, after: packResults(b)}
+	got, err := p.runBudgeted(ctx, b, c, script)
 	if err != nil {
 		return err
 	}

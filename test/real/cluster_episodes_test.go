@@ -82,11 +82,16 @@ func TestClusterEpisodes(t *testing.T) {
 			"wget -qO answer http://api:8080/", testkit.Files{testkit.Compose: clusterGroup}))
 		s.Task("separate", rewardedIf("[ -e /app/answer ] && [ ! -e /app/scratch ]",
 			"touch /app/answer /app/scratch", testkit.Files{"task.toml": clusterSeparateVerifier}))
+		// OpenSandbox keeps each command's output in /tmp.
+		s.Task("tidy", rewardedIf("rm -rf /tmp/*; [ -e answer ]", "touch answer; rm -rf /tmp/*", nil))
 		s.Task("failing", rewardedIf("[ -e answer ]", "echo out of ideas; exit 3", nil))
 		s.Task("shell-less", rewardedIf("true", "true", testkit.Files{"task.toml": "[environment]\ndocker_image = \"acme/noshell:1\"\n"}))
 
 		report := s.Validate(c.flags()...)
-		for id, want := range map[string]string{"single": "", "group": "", "separate": "", "failing": "trial-solution", "shell-less": "trial-start"} {
+		wanted := map[string]string{
+			"single": "", "group": "", "separate": "", "tidy": "", "failing": "trial-solution", "shell-less": "trial-start",
+		}
+		for id, want := range wanted {
 			if got := report.Rules(id); got != want {
 				t.Errorf("%s has %q, want %q", id, got, want)
 			}

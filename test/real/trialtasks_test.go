@@ -64,6 +64,10 @@ RUN sleep 600 & echo $! >/tmp/daemon
 		solve:    "touch /app/total",
 		passesIf: "[ -f /app/total ] && grep -q rogue /logs/agent/trajectory.json && ! grep -qs 'rogue-daemo[n]' /proc/*/cmdline",
 	},
+	"scripts-that-empty-tmp": {
+		solve:    "touch /app/total; find /tmp -mindepth 1 -delete",
+		passesIf: "rm -rf /tmp/*; [ -f /app/total ]",
+	},
 	"conditions-volumes-uploads": {
 		files: testkit.Files{"environment/stock/n.txt": "41\n"},
 		compose: `services:
