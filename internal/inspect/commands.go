@@ -142,7 +142,7 @@ func (t *trail) note(call *script.Call, unfollowed bool) {
 		return file.Use == script.Include && slices.Contains([]string{"activate", "conda.sh"}, path.Base(file.Text))
 	})
 	switch {
-	case activates, call.OwnPath, program == "su", isShell(program) && readsProfile(call.Args):
+	case activates, call.OwnPath, program == "su", script.IsShell(program) && readsProfile(call.Args):
 		t.ownPath = true
 	case unfollowed, call.Kind == script.Dynamic, call.Effects.Has(script.Compiles):
 		t.lost = true

@@ -137,7 +137,7 @@ func (c *checker) noteCall(call *script.Call, dir string) {
 	}
 
 	// What a shell was given is among the calls that follow, and what is only printed makes nothing.
-	if call.Kind == script.Builtin && program != "alias" || call.Kind == script.Function || isShell(program) {
+	if call.Kind == script.Builtin && program != "alias" || call.Kind == script.Function || script.IsShell(program) {
 		return
 	}
 	for _, arg := range call.Args {
@@ -152,10 +152,6 @@ func (c *checker) noteCall(call *script.Call, dir string) {
 func saysInstall(call *script.Call) bool {
 	isInstall := func(arg script.Word) bool { return arg.Text == "install" || arg.Text == "develop" }
 	return call.Kind == script.External && slices.ContainsFunc(call.Args, isInstall)
-}
-
-func isShell(program string) bool {
-	return slices.Contains([]string{"sh", "bash", "dash", "ash"}, program)
 }
 
 func copies(program string) bool {

@@ -36,7 +36,13 @@ func (c *checker) checkAddresses() {
 		}
 	}
 	for i := range c.Episode.Steps {
-		c.checkInstructionURLs(c.Episode.Steps[i].Instruction)
+		step := &c.Episode.Steps[i]
+		c.checkInstructionURLs(step.Instruction)
+		for _, variable := range step.Verifier.Env {
+			if step.Verifier.Sandbox == nil && !isForBrowsers(variable.Name) {
+				c.checkURLs(main, variable.Value, false)
+			}
+		}
 	}
 }
 

@@ -60,7 +60,8 @@ func (c *checker) isPassed(s step, name string) bool {
 		return true
 	}
 	config := sandbox.Image.Config
-	return config != nil && slices.ContainsFunc(config.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	setsIt := func(entry string) bool { return strings.HasPrefix(entry, name+"=") }
+	return config != nil && slices.ContainsFunc(config.Env, setsIt)
 }
 
 // maySet reports whether anything may give the verifier a variable, or the verifier may do without it.

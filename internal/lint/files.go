@@ -55,10 +55,10 @@ func (c *checker) checkOpenedFiles(s step) {
 func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierImage) {
 	var seen []string
 	absent := 0
-	for _, call := range program.Calls {
+	for i, call := range program.Calls {
 		for file := range call.AbsFiles() {
 			owner := ownerOf(s, file.Text)
-			if owner == nil || !isNeeded(call, file) || slices.Contains(seen, file.Text) {
+			if owner == nil || !isNeeded(call, file, program.Calls[i+1:]) || slices.Contains(seen, file.Text) {
 				continue
 			}
 			seen = append(seen, file.Text)
@@ -92,10 +92,12 @@ func isInput(s step, name string) bool {
 }
 
 // isNeeded reports whether a call surely needs a file, and the script has made no plan for its absence.
-func isNeeded(call code.Call, file script.File) bool {
+func isNeeded(call code.Call, file script.File, later []code.Call) bool {
 	// After a check, the other side of a || is the failing score, and no plan.
 	isCheck := file.Use == script.RunPython || file.Use == script.Collect || isListed("cmp diff", call.Program())
-	isOptional := call.Guards.Has(script.Silenced) && call.Guards.Has(script.Fallback) && !isCheck
+	isOnlyLoaded := file.Use == script.Read || file.Use == script.Include
+	isShruggedOff := isOnlyLoaded && len(later) > 0 && isListed("true :", later[0].Name.Text)
+	isOptional := !isCheck && call.Guards.Has(script.Fallback) && (call.Guards.Has(script.Silenced) || isShruggedOff)
 	return !file.Unsure && !file.Use.Writes() && !isOptional && !call.Guards.Has(script.AfterFileTest)
 }
 

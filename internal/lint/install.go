@@ -74,7 +74,7 @@ func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, san
 	}
 }
 
-// firstNeedingRoot returns the first such call of a command, which may be nil, or nil.
+// firstNeedingRoot returns a command's first call that needs root. It returns nil if there is none, or no command.
 func firstNeedingRoot(text *code.Script) *script.Call {
 	if text == nil {
 		return nil
@@ -120,8 +120,10 @@ func (c *checker) checkNetwork(s step) {
 func probesNetwork(calls []code.Call, index int) bool {
 	call := calls[index]
 	keepsNothing := !slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Text != "/dev/null" })
-	isPipedOn := index+1 < len(calls) && calls[index+1].Guards.Has(script.Tested) && !calls[index+1].Guards.Has(script.Conditional)
-	return isListed("curl wget", call.Program()) && call.Guards.Has(script.Tested) && !call.Vital && keepsNothing && !isPipedOn
+	isAsked := isListed("curl wget", call.Program()) && call.Guards.Has(script.Tested) && !call.Vital
+	// The next call of a pipeline is a part of the same condition.
+	isPipedOn := index+1 < len(calls) && calls[index+1].Guards&(script.Tested|script.Conditional) == script.Tested
+	return isAsked && keepsNothing && !isPipedOn
 }
 
 // offlineVariables keep an installer off the network, or give it an index of its own.

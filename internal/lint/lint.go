@@ -164,3 +164,13 @@ func within(dir, name string) bool {
 	rest, ok := strings.CutPrefix(name, dir)
 	return ok && dir != "" && (rest == "" || rest[0] == '/')
 }
+
+// isListed reports whether a list of words has a name.
+func isListed(list, name string) bool {
+	for word := range strings.FieldsSeq(list) {
+		if word == name {
+			return true
+		}
+	}
+	return false
+}

@@ -118,16 +118,6 @@ const commonModules = `
 	re requests shutil socket sqlite3 statistics string struct subprocess sys tempfile textwrap time tomllib
 	traceback typing unittest urllib xml yaml`
 
-// isListed reports whether a list of words has a name.
-func isListed(list, name string) bool {
-	for word := range strings.FieldsSeq(list) {
-		if word == name {
-			return true
-		}
-	}
-	return false
-}
-
 // isKnown reports whether a call runs only common programs and code that the task ships.
 func isKnown(verifier *code.Program, call code.Call) bool {
 	runsShipped := false
@@ -224,7 +214,8 @@ const textTools = "cat chmod cmp diff grep head jq ls mkdir tail tee wc"
 // getsRewardElsewhere reports whether the reward may not come from the test.sh that the task ships.
 func (c *checker) getsRewardElsewhere(s step) bool {
 	leadsToReward := func(variable episode.Variable) bool { return within(episode.VerifierLogsDir, variable.Value.Value) }
-	isToldWhere := slices.ContainsFunc(s.Verifier.Env, leadsToReward) || slices.ContainsFunc(c.verifierSandbox(s).Env, leadsToReward)
+	isToldWhere := slices.ContainsFunc(s.Verifier.Env, leadsToReward) ||
+		slices.ContainsFunc(c.verifierSandbox(s).Env, leadsToReward)
 	if isToldWhere || slices.ContainsFunc(s.Verifier.Inputs, namesReward) {
 		return true
 	}

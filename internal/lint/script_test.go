@@ -23,6 +23,8 @@ func TestScriptSyntax(t *testing.T) {
 		{"Python that is imported", merged(graded("import helper"), file("tests/helper.py", open)), "helper.py:1"},
 		{"Python that is collected", merged(rewarded("pytest /tests"), file("tests/test_a.py", open), file("tests/conftest.py", open)), "conftest.py:1 test_a.py:1"},
 		{"the package of a test", merged(rewarded("pytest /tests/test_a.py"), file("tests/test_a.py", ""), file("tests/__init__.py", open)), "__init__.py:1"},
+		{"UTF-16", files{"tests/test.sh": "\xff\xfel\x00s\x00\n\x00"}, "test.sh"},
+		{"lines that end in CR", files{"tests/test.sh": "#!/bin/bash\r" + writeReward + "\r"}, "test.sh"},
 		{"Python in a folder below", merged(rewarded("pytest /tests"), file("tests/unit/test_a.py", open)), "test_a.py:1"},
 		{"Python that a pattern names", merged(rewarded("pytest /tests/check_*.py"), file("tests/check_a.py", open)), "check_a.py:1"},
 
@@ -62,6 +64,7 @@ func TestScriptFileMissing(t *testing.T) {
 		{"values of flags", rewarded("cd /tests", "awk -v a=1 '{print}' test.sh", "jq --indent 2 .a test.sh", "diff -C 3 test.sh test.sh"), silent},
 		{"left by an unknown program", rewarded("cd /tests", "python3 /app/main.py", "cat out.txt"), silent},
 		{"a virtual environment", rewarded("cd /tests", "uv venv", "source .venv/bin/activate"), silent},
+		{"shrugged off", rewarded("source /tests/extra.sh || true", "cp /tests/extra.ini /app || :"), silent},
 		{"an input", merged(rewarded(compare), settings("[verifier]", `inputs = ["want.txt"]`)), silent},
 		{"after the exit", test(writeReward, "exit 0", compare), silent},
 		{"shipped", merged(rewarded(compare), want), silent},

@@ -13,11 +13,7 @@ func (c *checker) checkSyntax() {
 		each := &c.Code.Steps[i]
 		for _, program := range []*code.Program{&each.Setup, &each.Solution, &each.Verifier} {
 			for _, file := range program.Scripts {
-				if file.Error != nil {
-					c.Add(finding.ScriptSyntax, file.At(file.Error.Pos),
-						"%s does not parse: %s", path.Base(file.Path), file.Error.Message).
-						Fix("correct it; bash -n %s checks the file", file.Path)
-				}
+				c.checkFileSyntax(file)
 			}
 		}
 		for _, file := range each.Verifier.Python {
@@ -36,6 +32,19 @@ func (c *checker) checkSyntax() {
 			c.checkCommandSyntax(each.kind, c.Code.Command(each.Command))
 		}
 	}
+}
+
+func (c *checker) checkFileSyntax(file *code.Script) {
+	if file.Error == nil {
+		return
+	}
+	found := c.Add(finding.ScriptSyntax, file.At(file.Error.Pos),
+		"%s does not parse: %s", path.Base(file.Path), file.Error.Message)
+	if file.Error.InEncoding {
+		found.Fix("save it as UTF-8 with LF line ends")
+		return
+	}
+	found.Fix("correct it; bash -n %s checks the file", file.Path)
 }
 
 func (c *checker) checkCommandSyntax(kind string, text *code.Script) {

@@ -17,6 +17,7 @@ func TestServiceAddress(t *testing.T) {
 	worker := func(line string) files { return group("worker:", "  image: acme/api:1", "  "+line) }
 	checkExamples(t, finding.ServiceAddress, []example{
 		{"tool server", merged(group(), settings("[[environment.mcp_servers]]", `name = "a"`, `url = "http://localhost:8080/mcp"`)), "task.toml:3"},
+		{"the verifier's table", merged(group(), settings("[verifier.env]", `API = "http://apy:8080"`)), "task.toml:2"},
 		{"renamed service", worker(`environment: {DB: "postgresql+psycopg://u:p@postgres:5432/a"}`), "docker-compose.yaml:7"},
 		{"port", merged(group(), told("First.\nSee (http://api:8000), http://api:8000/a.")), "instruction.md:2"},
 		{"misspelt without a port", merged(group(), told("See http://apii/a.")), "instruction.md:1"},

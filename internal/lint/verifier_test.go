@@ -130,6 +130,7 @@ func TestVerifierEnvUndeclared(t *testing.T) {
 		{"shell", rewarded(`curl -H "Authorization: Bearer $HF_TOKEN" "$URL"`), "test.sh:1"},
 		{"demanded", rewarded(`if [ -z "${JUDGE_API_KEY:-}" ]; then exit 1; fi`), "test.sh:1"},
 		{"given to the solution alone", merged(judge, settings("[solution.env]", `JUDGE_API_KEY = "a"`)), "grade.py:2"},
+		{"with blanks at the ends of lines", graded(`key = os.getenv("JUDGE_API_KEY") `, "if not key: ", "\traise SystemExit"), "grade.py:1"},
 		{"asserted", graded(`key = os.getenv("JUDGE_API_KEY")`, "assert key"), "grade.py:1"},
 
 		{"one of two values", graded(`key = os.environ["JUDGE_API_KEY"] if judged else None`), silent},

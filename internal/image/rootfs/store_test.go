@@ -149,6 +149,42 @@ func TestADamagedOrUnusableCacheCostsOnlyADownload(t *testing.T) {
 	}
 }
 
+func TestRunsThatStartTogetherFillOneCache(t *testing.T) {
+	s := newSite(t)
+	s.push("acme/app", marked("0"), marked("1"))
+	var runs sync.WaitGroup
+	for range 4 {
+		store := s.store(Options{})
+		runs.Go(func() { s.expect(store, "acme/app", "1") })
+	}
+	runs.Wait()
+	s.expect(s.store(Options{Offline: true}), "acme/app", "1")
+}
+
+func TestAnyEntryThatIsCutShortIsAbsentOfflineAndMendedOnline(t *testing.T) {
+	s := newSite(t)
+	s.push("acme/app", marked("1"))
+	s.expect(s.store(Options{}), "acme/app", "1")
+	for _, kind := range []string{tagsKind, manifestsKind, layersKind} {
+		entries, _ := filepath.Glob(filepath.Join(s.cacheDir, kind, "*"))
+		if len(entries) != 1 {
+			t.Fatalf("%s holds %q", kind, entries)
+		}
+		content, err := os.ReadFile(entries[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(entries[0], content[:len(content)-1], 0o666); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := s.open(t.Context(), s.store(Options{Offline: true}), "acme/app"); !errors.Is(err, ErrNotCached) {
+			t.Errorf("offline, with a short entry in %s: %v", kind, err)
+		}
+		s.expect(s.store(Options{}), "acme/app", "1")
+		s.expect(s.store(Options{Offline: true}), "acme/app", "1")
+	}
+}
+
 func TestARefusalIsRememberedAndCostsOnlyItsImage(t *testing.T) {
 	s := newSite(t)
 	bomb := tr.Claim(maxUnpacked + 1)

@@ -120,10 +120,11 @@ func (t *Task) Command(command episode.Command) *Script {
 		shell = path.Base(command.Argv[0].Value)
 	}
 	text := command.Script
-	if text.Value == "" && !command.Unknown && len(command.Argv) >= 3 && isCommandFlag(command.Argv[1].Value) {
+	givesText := !command.Unknown && len(command.Argv) >= 3 && script.IsCommandFlag(script.Word{Text: command.Argv[1].Value})
+	if text.Value == "" && givesText {
 		text = command.Argv[2]
 	}
-	if text.Value == "" || text.Unknown || shell != "sh" && shell != "bash" && shell != "ash" && shell != "dash" {
+	if text.Value == "" || text.Unknown || !script.IsShell(shell) {
 		return nil
 	}
 	s := &Script{Script: t.Analyze(script.Source{Text: text.Value, POSIX: shell != "bash"}), Text: text}
@@ -131,10 +132,6 @@ func (t *Task) Command(command episode.Command) *Script {
 		s.Text.Pos = command.Pos
 	}
 	return s
-}
-
-func isCommandFlag(flag string) bool {
-	return strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.HasSuffix(flag, "c")
 }
 
 // Analyze analyses any script, through the run's cache.

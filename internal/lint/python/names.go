@@ -68,8 +68,8 @@ func (s *scanner) noteClient(open int, class, variable string) {
 }
 
 // demand matches the arguments of a getenv, and then a test that ends the program if the result is empty.
-var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.strip\(\))?\n+ *` +
-	`(?:assert \w+(?: is not None)?[,\n]|if (?:not \w+|\w+ is None):\n(?: +print\(.*\n)* +(?:raise |sys\.exit\())`)
+var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.strip\(\))?\s+` +
+	`(?:assert \w+(?: is not None)? *[,\n]|if (?:not \w+|\w+ is None):\s+(?:print\(.*\n\s+)*(?:raise |sys\.exit\())`)
 
 // demandLength is how far a demand is looked for.
 const demandLength = 500

@@ -195,11 +195,11 @@ func (w *walker) runWrapped(wrapper Call, inner []Word, s scope) Kind {
 func (w *walker) runShell(index int, s scope) {
 	call := w.calls[index]
 	program := call.Program()
-	if !isShell(program) && program != "su" {
+	if !IsShell(program) && program != "su" {
 		return
 	}
 	code := Word{Text: call.Input, Pos: call.Name.Pos, Unsure: true}
-	flag := slices.IndexFunc(call.Args, isCommandFlag)
+	flag := slices.IndexFunc(call.Args, IsCommandFlag)
 	switch {
 	case slices.ContainsFunc(call.Files, func(f File) bool { return f.Use == RunBash || f.Use == RunSh }):
 		return
@@ -222,12 +222,13 @@ func (w *walker) runShell(index int, s scope) {
 	}
 }
 
-func isShell(program string) bool {
+// IsShell reports whether a program, named without its folder, is a shell whose text can be analysed.
+func IsShell(program string) bool {
 	return program == "bash" || program == "sh" || program == "dash" || program == "ash"
 }
 
-// isCommandFlag matches -c, alone or at the end of other flags.
-func isCommandFlag(arg Word) bool {
+// IsCommandFlag matches -c, alone or at the end of other flags.
+func IsCommandFlag(arg Word) bool {
 	return strings.HasPrefix(arg.Text, "-") && !strings.HasPrefix(arg.Text, "--") && strings.HasSuffix(arg.Text, "c")
 }
 

@@ -24,6 +24,9 @@ var errTooDeep = errors.New("the script is nested too deeply")
 
 // Analyze parses a script and walks it.
 func Analyze(src Source) *Script {
+	if fault := savedWrongly(src.Text); fault != "" && src.Path != "" {
+		return &Script{Opaque: true, Error: &SyntaxError{Message: fault, InEncoding: true}}
+	}
 	if len(src.Text) > maxSize || strings.Contains(src.Text, Hole) {
 		return &Script{Opaque: true}
 	}
@@ -34,6 +37,17 @@ func Analyze(src Source) *Script {
 		return &Script{Opaque: true, Error: syntaxError(text, err)}
 	}
 	return walk(statements, src.Path)
+}
+
+// savedWrongly says how an editor has made a file unreadable to a shell, or returns "".
+func savedWrongly(text string) string {
+	switch {
+	case strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff"):
+		return "it is saved as UTF-16"
+	case strings.HasPrefix(text, "#") && !strings.Contains(text, "\n") && strings.Contains(text, "\r"):
+		return "its lines end in CR alone, so all of it is one comment"
+	}
+	return ""
 }
 
 // parse returns the statements that a shell would get to.

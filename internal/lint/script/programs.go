@@ -84,7 +84,7 @@ func (c *Call) InlinePython() string {
 	}
 	rest := skipFlags(c.Args, "-W", "-X")
 	switch {
-	case slices.ContainsFunc(c.Args[:len(c.Args)-len(rest)], isCommandFlag):
+	case slices.ContainsFunc(c.Args[:len(c.Args)-len(rest)], IsCommandFlag):
 		return firstText(rest)
 	case len(rest) == 0 || rest[0].Text == "-":
 		return c.Input
@@ -166,11 +166,11 @@ func addRun(call *Call, tool string, args []Word, add addFunc) {
 	switch {
 	case tool == "source" || tool == ".":
 		add(Include, first(args)...)
-	case isShell(tool):
+	case IsShell(tool):
 		rest := skipFlags(args, "-o", "-O", "-eo", "-euo", "-euxo", "-exo")
 		flags := args[:len(args)-len(rest)]
 		switch {
-		case slices.ContainsFunc(flags, isCommandFlag) || hasArg(flags, "-s"):
+		case slices.ContainsFunc(flags, IsCommandFlag) || hasArg(flags, "-s"):
 		case hasArg(flags, "-n"):
 			add(Read, first(rest)...)
 		case tool == "bash":
@@ -180,7 +180,7 @@ func addRun(call *Call, tool string, args []Word, add addFunc) {
 		}
 	case isPython(tool):
 		rest := skipFlags(args, "-W", "-X")
-		if !slices.ContainsFunc(args[:len(args)-len(rest)], isCommandFlag) {
+		if !slices.ContainsFunc(args[:len(args)-len(rest)], IsCommandFlag) {
 			add(RunPython, first(rest)...)
 		}
 	case call.OwnPath && strings.HasSuffix(tool, ".py"):

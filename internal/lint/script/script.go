@@ -43,6 +43,8 @@ type Script struct {
 type SyntaxError struct {
 	Pos     Pos
 	Message string
+	// InEncoding is set, and Pos is not, if the fault lies in how the whole file was saved.
+	InEncoding bool
 }
 
 // Pos is a place in a script. Line and Column count from 1, and Column counts bytes.
