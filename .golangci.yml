@@ -89,7 +89,7 @@ linters:
         planning-knows-no-depth:
           files:
             - "!$test"
-            - "**/internal/{compose,dataset,image,prompt}/**"
+            - "**/internal/{changed,compose,dataset,image,prompt}/**"
             - "**/internal/deployment/*.go"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/lint
@@ -107,7 +107,7 @@ linters:
         the-base-knows-nothing-of-tasks:
           files:
             - "!$test"
-            - "**/internal/{cache,environ,episode,finding,glob,guard,record,suggest,syntax}/**"
+            - "**/internal/{cache,environ,episode,finding,glob,guard,record,suggest,syntax,wrap}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/compose
             - pkg: github.com/gym-prepare/gym/internal/dataset
@@ -125,6 +125,7 @@ linters:
           deny:
             - pkg: github.com/gym-prepare/gym/internal/test
             - pkg: github.com/gym-prepare/gym/internal/sandbox/sandboxtest
+            - pkg: github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest
             - pkg: github.com/compose-spec/compose-go/v2/loader
               desc: it is the tests' oracle, and reads files outside the task
   exclusions:

@@ -21,9 +21,9 @@ demo: build
 test:
 	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
 
-# Needs docker-registry, buildah, podman, busybox-static, htpasswd, jq, git and actionlint.
+# Needs root, the programs that .ci/run installs, and a Debian root file system in GYM_DEBIAN_ROOTFS.
 test-real:
-	go test -tags real -count=1 -timeout 20m ./test/real
+	go test -tags real -count=1 -timeout 40m ./test/real
 
 # Needs docker-registry, busybox-static, the docker client, docker-buildx, buildkitd and runc, and root.
 test-buildx:
@@ -53,8 +53,11 @@ fuzz:
 		done; \
 	done
 
+# One run of the cluster's benchmark takes over two minutes.
+BENCH = GYM_BINARY=$(CURDIR)/bin/gym go test ./test/bench -run '^$$' -timeout 30m
 bench: build
-	GYM_BINARY=$(CURDIR)/bin/gym go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./test/bench
+	$(BENCH) -bench . -skip ClusterTrials -benchtime 5x
+	$(BENCH) -bench ClusterTrials -benchtime 1x
 
 docs:
 	go test ./internal/report -update

@@ -99,7 +99,8 @@ func TestKilledAtAHundredMoments(t *testing.T) {
 		await(func() bool { return s.Registry.Count("GET", "many/") >= 2 })
 		time.Sleep(time.Duration(random.ExpFloat64() * float64(5*time.Millisecond)))
 		_ = p.Process.Kill() // it may be over
-		if _ = p.Wait(); !p.ProcessState.Exited() {
+		_ = p.Wait()
+		if !p.ProcessState.Exited() {
 			killed++
 		}
 		now := len(recorded(s))
@@ -113,7 +114,8 @@ func TestKilledAtAHundredMoments(t *testing.T) {
 			}
 		}
 	}
-	if start(s, "").expect(t, 0, "100 ready"); len(recorded(s)) != 101 || killed == 0 {
+	start(s, "").expect(t, 0, "100 ready")
+	if len(recorded(s)) != 101 || killed == 0 {
 		t.Errorf("%d entries in the end, after %d kills", len(recorded(s)), killed)
 	}
 }
@@ -128,7 +130,8 @@ func TestALongRunSavesAsItGoesAndTheNextResumes(t *testing.T) {
 	s.Must(p.Process.Kill())
 	p.expect(t, -1, "")
 	s.Registry.ResetCounts()
-	if start(s, "").expect(t, 3, "10 ready"); s.Registry.Count("", "many/") > 0 {
+	start(s, "").expect(t, 3, "10 ready")
+	if s.Registry.Count("", "many/") > 0 {
 		t.Error("the next run fetched again")
 	}
 }
@@ -142,7 +145,8 @@ func TestAnInterruptKeepsFinishedFetches(t *testing.T) {
 	// With one read at a time, the fourth config means that three are done.
 	await(func() bool { return s.Registry.Count("GET", "/blobs/") >= 4 })
 	s.Must(p.Process.Signal(os.Interrupt))
-	if p.expect(t, 130, "interrupted"); len(recorded(s)) < 2 {
+	p.expect(t, 130, "interrupted")
+	if len(recorded(s)) < 2 {
 		t.Errorf("recorded only %v", recorded(s))
 	}
 }

@@ -62,7 +62,8 @@ func TestEachLimitIsAClearRefusalUnderAMemoryCap(t *testing.T) {
 	said := s.Read("out/skipped.json")
 	for id := range cases {
 		_, reason, _ := strings.Cut(said, `"`+id+`": "`)
-		if reason, _, _ = strings.Cut(reason, "\n"); !strings.Contains(reason, "limit of") || !strings.HasSuffix(strings.TrimRight(reason, `",`), "[input-limit]") {
+		reason, _, _ = strings.Cut(reason, "\n")
+		if !strings.Contains(reason, "limit of") || !strings.HasSuffix(strings.TrimRight(reason, `",`), "[input-limit]") {
 			t.Errorf("%s: %.300s", id, reason)
 		}
 	}

@@ -53,7 +53,8 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if exit, ok := err.(interface{ ExitCode() int }); ok {
 		got, err = strconv.Itoa(exit.ExitCode()), nil
 	}
-	if ts.Check(err); got != args[0] {
+	ts.Check(err)
+	if got != args[0] {
 		ts.Fatalf("exit status %s, want %s", got, args[0])
 	}
 }

@@ -88,7 +88,8 @@ func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests
 	if info, err := os.Lstat(environment); err != nil || !info.IsDir() {
 		return digests, 0, nil // a task needs none
 	}
-	if digests.Context, err = digest.Context(ctx, environment); err == nil {
+	digests.Context, err = digest.Context(ctx, environment)
+	if err == nil {
 		digests.Inputs, err = digest.Inputs(ctx, environment, map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
 	}
 	return digests, exitSkipped, err

@@ -108,7 +108,8 @@ func TestWhatEachDigestCovers(t *testing.T) {
 		var changed []string
 		differs := func(name, from string) func(string, error) {
 			return func(got string, err error) {
-				if must(t, err); got != from {
+				must(t, err)
+				if got != from {
 					changed = append(changed, name)
 				}
 			}

@@ -82,13 +82,15 @@ func TestTheVariablesOfEveryEnvTableCount(t *testing.T) {
 	s.Harbor("secrets: {KEPT: value}")
 	for id, table := range map[string]string{
 		"verifier": `verifier.env.A = "${JUDGE}"`, "solution": `solution.env.A = "${JUDGE}"`,
-		"secret": `verifier.env.KEPT = "${KEPT}"`, "default": `verifier.env.A = "${JUDGE:-none}"`,
+		"secret": `verifier.env.A = "${KEPT}"`, "default": `verifier.env.A = "${JUDGE:-none}"`,
+		"named-as-secret": `verifier.env.KEPT = "${JUDGE}"`,
 	} {
 		s.Task(id, testkit.Files{"task.toml": table + "\n" + plainImage})
 	}
 	atPrepare, atSeed := s.Validate(), s.Validate("--at", "seed")
 	for id, want := range map[string]string{
 		"verifier": "variable-unset, variable-unset-at-seed", "solution": "variable-unset, variable-unset", "secret": ", ", "default": ", ",
+		"named-as-secret": "variable-unset, variable-unset-at-seed",
 	} {
 		if got := atPrepare.Rules(id) + ", " + atSeed.Rules(id); got != want {
 			t.Errorf("%s: got %q, want %q", id, got, want)
@@ -145,8 +147,11 @@ func TestAnInvisibleCauseIsNamedFirst(t *testing.T) {
 	s.Task("compose-pointer", testkit.Files{testkit.Compose: pointer})
 	s.Task("curly-pair", testkit.Files{"task.toml": "[environment]\ndocker_image = “acme/task:1”\n"})
 	s.Task("curly-close", testkit.Files{"task.toml": "[environment]\ndocker_image = \"acme/task:1”\n"})
+	s.Task("dash", testkit.Files{"task.toml": "[environment]\ncpus = –1\n"})
+	s.Task("space", testkit.Files{"task.toml": "[environment]\ncpus =\u00a01\n"})
 	report := s.Validate()
 	for id, want := range map[string]string{
+		"dash": "U+2013", "space": "U+00A0",
 		"toml-pointer": "Git LFS pointer", "compose-pointer": "Git LFS pointer", "curly-pair": "curly quote", "curly-close": "curly quote ”",
 	} {
 		if findings := report.Task(id).Findings; len(findings) != 1 || !strings.Contains(findings[0].Message, want) {

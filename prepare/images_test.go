@@ -61,7 +61,8 @@ func TestWhichImagesAreRecorded(t *testing.T) {
 			for key := range record(s) {
 				keys = append(keys, strings.SplitAfter(key, "@")[0])
 			}
-			if slices.Sort(keys); strings.Join(keys, " ") != c.want {
+			slices.Sort(keys)
+			if strings.Join(keys, " ") != c.want {
 				t.Errorf("recorded %q, want %q", keys, c.want)
 			}
 			if _, err := os.Stat(filepath.Join(s.Dir, recordPath)); (err == nil) != (c.want != "") {
@@ -95,7 +96,8 @@ func TestAnOldEntryIsFetchedAgainAtItsPin(t *testing.T) {
 	s.Registry.Push("acme/api:1", testregistry.Image{Revision: "moved"})
 	expectRules(t, s.Validate("--at", "seed"), map[string]string{"t": "image-record image-record"})
 	expectRules(t, s.Report("dataset audit"), map[string]string{"t": "audit-record-stale audit-record-stale"})
-	if s.Validate(); s.Read(recordPath) != current {
+	s.Validate()
+	if s.Read(recordPath) != current {
 		t.Errorf("the pin moved:\n%s", s.Read(recordPath))
 	}
 }
@@ -145,7 +147,8 @@ func TestAuditTellsAnOutageFromDrift(t *testing.T) {
 	s.Validate()
 	s.Registry.Close()
 	report := s.Report("dataset audit")
-	if expectRules(t, report, map[string]string{"group": "image-unreachable image-unreachable", "plain": "image-unverified"}); report.Status != 3 {
+	expectRules(t, report, map[string]string{"group": "image-unreachable image-unreachable", "plain": "image-unverified"})
+	if report.Status != 3 {
 		t.Errorf("exit %d, want 3", report.Status)
 	}
 	expectRules(t, s.Validate(), map[string]string{"group": "", "plain": ""})
@@ -179,7 +182,8 @@ func TestAnEntryOfAnotherShapeKeepsItsPin(t *testing.T) {
 	old := `{"acme/task:1": {"image": "` + pin + `", "record_version": "1"}}`
 	s.Write(recordPath, old)
 	s.Registry.Push("acme/task:1", testregistry.Image{Revision: "moved"})
-	if s.Validate(); record(s)["acme/task:1"].Pinned != pin {
+	s.Validate()
+	if record(s)["acme/task:1"].Pinned != pin {
 		t.Errorf("the pin moved:\n%s", s.Read(recordPath))
 	}
 	s.Write(recordPath, old)

@@ -51,7 +51,8 @@ func TestShardsPartitionTheTasks(t *testing.T) {
 				if home, known := homes[group]; known && home != shard {
 					t.Errorf("%s is in shard %d of %d, and its build in shard %d", task.ID, shard, shards, home)
 				}
-				if homes[group] = shard; task.Mode == "build" {
+				homes[group] = shard
+				if task.Mode == "build" {
 					building++
 				}
 			}
@@ -59,7 +60,8 @@ func TestShardsPartitionTheTasks(t *testing.T) {
 				t.Errorf("shard %d of %d has no build", shard, shards)
 			}
 		}
-		if slices.Sort(ids); len(ids) != 24 || len(slices.Compact(ids)) != 24 {
+		slices.Sort(ids)
+		if len(ids) != 24 || len(slices.Compact(ids)) != 24 {
 			t.Errorf("%d shards took %q", shards, ids)
 		}
 	}

@@ -28,7 +28,8 @@ func TestEnvFileGrammar(t *testing.T) {
 		for _, entry := range parseEnv(&source.File{Name: FileName, Text: text}, &findings) {
 			fmt.Fprintf(&got, "%d:%s=%s|", entry.pos.Line, entry.key, entry.value)
 		}
-		if got.WriteString(places(findings)); got.String() != want {
+		got.WriteString(places(findings))
+		if got.String() != want {
 			t.Errorf("%.60q gives %q, want %q", text, got.String(), want)
 		}
 	}

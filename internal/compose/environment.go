@@ -266,7 +266,8 @@ func (r *resolver) parseEnvFile(target taskfs.Target, written *syntax.Node) *env
 	switch {
 	case target.Outside: // only an overlay's path gets here
 		name = written.Text.Derive(target.Path).String()
-		if text, err = source.Read(target.Path, name); taskfs.IsMissing(err) || errors.Is(err, source.ErrNotRegular) || errors.Is(err, syscall.ENOTDIR) {
+		text, err = source.Read(target.Path, name)
+		if taskfs.IsMissing(err) || errors.Is(err, source.ErrNotRegular) || errors.Is(err, syscall.ENOTDIR) {
 			return nil
 		} else if err == nil {
 			text.Deployment = true

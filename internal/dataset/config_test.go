@@ -40,7 +40,8 @@ func TestDatasetSettings(t *testing.T) {
 		}
 	}
 	task := load(t, files{"../dataset.toml": `gym.license = "Newer"`, "../task_data.py": ""})
-	if expect(t, task, "dataset-config dataset.toml:1, dataset-python task_data.py", "warnings"); task.Findings.Has(finding.Error) {
+	expect(t, task, "dataset-config dataset.toml:1, dataset-python task_data.py", "warnings")
+	if task.Findings.Has(finding.Error) {
 		t.Error("an unknown license is an error")
 	}
 }

@@ -8,7 +8,8 @@ func TestLegacySizes(t *testing.T) {
 		`memory = 2048`: 0, `memory = "1G", memory_mb = 1024`: 1024,
 	} {
 		task := withLine(t, "environment = {"+keys+"}")
-		if expect(t, task, "", keys); int64(task.Settings.Environment.Size.MemoryMB.Value) != want {
+		expect(t, task, "", keys)
+		if int64(task.Settings.Environment.Size.MemoryMB.Value) != want {
 			t.Errorf("%s: got %d MB, want %d", keys, int64(task.Settings.Environment.Size.MemoryMB.Value), want)
 		}
 	}

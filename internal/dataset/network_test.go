@@ -19,7 +19,8 @@ func TestOnlyASeparateVerifierMayRestrictTheNetwork(t *testing.T) {
 		separate + "network_mode = 'no-network'}\nsteps = [{name = 'a', verifier.environment_mode = 'shared'}]":            "task-network task.toml:1",
 	} {
 		task := withLine(t, text)
-		if expect(t, task, want, text); (task.Verifiers.Network != nil) != (want == "") {
+		expect(t, task, want, text)
+		if (task.Verifiers.Network != nil) != (want == "") {
 			t.Errorf("%s: the restriction is %v", text, task.Verifiers.Network)
 		}
 	}

@@ -138,7 +138,8 @@ func TestATaskNeedsAnImageOrADockerfile(t *testing.T) {
 		{files{"task.toml": "environment.docker_image = 1"}, "task-toml task.toml:1"},
 	})
 	task := load(t, files{"task.toml": "", DockerfilePath: "FROM a\nRUN b"})
-	if expect(t, task, "", "a Dockerfile"); task.Dockerfile.Mode != dockerfile.Overlay {
+	expect(t, task, "", "a Dockerfile")
+	if task.Dockerfile.Mode != dockerfile.Overlay {
 		t.Errorf("the mode is %s", task.Dockerfile.Mode)
 	}
 }

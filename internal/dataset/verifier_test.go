@@ -25,7 +25,8 @@ func TestWhereASeparateVerifierGetsItsImage(t *testing.T) {
 			changes[tt.file] = "FROM a"
 		}
 		task := load(t, changes)
-		if expect(t, task, tt.findings, changes); fmt.Sprint(task.Verifiers.Images, task.Verifiers.Built != nil) != tt.want {
+		expect(t, task, tt.findings, changes)
+		if fmt.Sprint(task.Verifiers.Images, task.Verifiers.Built != nil) != tt.want {
 			t.Errorf("%q: got %+v, want %s", changes, task.Verifiers, tt.want)
 		}
 	}

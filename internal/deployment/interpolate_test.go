@@ -99,7 +99,8 @@ func FuzzInterpolation(f *testing.F) {
 	}
 	f.Add("${oc.env:${oc.env:SET},${oc.decode:'{${oc.env:SET}:1}'}}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if text = strings.ToValidUTF8(text, ""); strings.Contains(text, "hunt") {
+		text = strings.ToValidUTF8(text, "")
+		if strings.Contains(text, "hunt") {
 			t.Skip()
 		}
 		got, err := resolveBeside(t, text, neighbours)

@@ -158,7 +158,8 @@ func TestEveryDeclaredRuleIsInTheCatalogueOnce(t *testing.T) {
 		listed = append(listed, rule.ID)
 	}
 	slices.Sort(declared)
-	if slices.Sort(listed); !slices.Equal(slices.Compact(declared), listed) || len(listed) == 0 {
+	slices.Sort(listed)
+	if !slices.Equal(slices.Compact(declared), listed) || len(listed) == 0 {
 		t.Errorf("declared %v\nlisted   %v", declared, listed)
 	}
 }

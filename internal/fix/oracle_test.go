@@ -46,7 +46,8 @@ func drawFile(t *rapid.T) (written, meant string) {
 	lines, meantLines := []string{}, []string{"image: a"}
 	for _, alternatives := range fields[:rapid.IntRange(0, len(fields)).Draw(t, "fields")] {
 		field := rapid.SampledFrom(alternatives).Draw(t, "field")
-		if lines = append(lines, oneOf("", "", "# note\n")+field.written); field.meant == "" {
+		lines = append(lines, oneOf("", "", "# note\n")+field.written)
+		if field.meant == "" {
 			field.meant = field.written
 		}
 		meantLines = append(meantLines, field.meant)

@@ -66,7 +66,8 @@ func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, san
 	if i < 0 {
 		return
 	}
-	if user = c.effectiveUser(user, sandbox); isOtherThanRoot(user) {
+	user = c.effectiveUser(user, sandbox)
+	if isOtherThanRoot(user) {
 		call := program.Calls[i]
 		c.Add(finding.ScriptNeedsRoot, call.Pos(),
 			"%s runs as user %q, and %s needs root", path.Base(call.Script.Path), user, call.Program()).

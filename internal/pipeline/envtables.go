@@ -27,7 +27,6 @@ func (p *Pipeline) checkEnvTables(t *Checked) {
 		}
 	}
 	checkVerifier := func(name string, verifier dataset.Verifier) {
-		// The server's secrets take the place of a variable, under its own name or the one that it draws on.
 		check(name+".env", slices.DeleteFunc(slices.Clone(verifier.Env), p.isServerSecret), true)
 		if verifier.Environment != nil {
 			check(name+".environment.env", verifier.Environment.Env, true)
@@ -41,10 +40,11 @@ func (p *Pipeline) checkEnvTables(t *Checked) {
 	t.Asked = append(t.Asked, asked...)
 }
 
-// isServerSecret reports whether the server's secrets give an entry of a verifier's env its value.
+// isServerSecret reports whether an entry of a verifier's env draws on one of the server's secrets.
+// The name inside ${...} counts, and the entry's own name does not.
 func (p *Pipeline) isServerSecret(entry syntax.Pair) bool {
 	return slices.ContainsFunc(p.Deployment.SecretNames, func(name string) bool {
-		return entry.Key == name || entry.Value.Value() == "${"+name+"}"
+		return entry.Value.Value() == "${"+name+"}"
 	})
 }
 

@@ -136,7 +136,8 @@ func TestRepeatsFold(t *testing.T) {
 	if !strings.Contains(said, "in 20000 tasks: task-00000, task-00001, task-00002 and 19997 more") || strings.Count(said, "one cause") != 1 {
 		t.Errorf("one cause is not one entry:\n%s", said)
 	}
-	if said = render(t, "text", viewOf(distinct...)); strings.Count(said, "\n") > 40 || !strings.Contains(said, "19997 more like it") {
+	said = render(t, "text", viewOf(distinct...))
+	if strings.Count(said, "\n") > 40 || !strings.Contains(said, "19997 more like it") {
 		t.Errorf("a long run is not folded: %d lines", strings.Count(said, "\n"))
 	}
 	verbose := viewOf(same...)

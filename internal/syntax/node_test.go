@@ -55,7 +55,8 @@ func TestKeyedReplacesInPlaceBeforeAndAfterItIndexes(t *testing.T) {
 			t.Fatalf("entry %d holds %d", i/2, got)
 		}
 	}
-	if keyed.Set(Entry("0", nil)); len(keyed.Present()) != 3*indexFrom-1 {
+	keyed.Set(Entry("0", nil))
+	if len(keyed.Present()) != 3*indexFrom-1 {
 		t.Error("setting nil did not delete")
 	}
 }

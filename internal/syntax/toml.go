@@ -3,12 +3,14 @@ package syntax
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -83,14 +85,27 @@ var curlyQuote = regexp.MustCompile(`^[^"'#]*([“”‘’„])|([“”‘’]
 
 func (b *tomlBuilder) syntaxError(err *unstable.ParserError) {
 	// The highlight is a slice of the input, so its capacity tells where it starts.
-	pos := b.cursor.Pos(max(cap(b.parser.Data())-cap(err.Highlight), 0))
+	offset := max(cap(b.parser.Data())-cap(err.Highlight), 0)
+	pos := b.cursor.Pos(offset)
 	if strings.Contains(err.Message, "nested more than") {
 		b.err = cmp.Or(b.err, tooDeep(pos))
 	}
 	if quote := curlyQuote.FindStringSubmatch(pos.File.Line(pos.Line)); quote != nil {
 		b.refuse(pos, "the line has the curly quote "+quote[1]+quote[2]+", as a word processor types it", `write straight quotes: "text"`)
 	}
-	b.refuse(pos, strings.TrimPrefix(err.Message, "toml: "), `write key = value, with text in straight quotes`)
+	problem := withWholeCharacter(strings.TrimPrefix(err.Message, "toml: "), b.text[min(offset, len(b.text)):])
+	b.refuse(pos, problem, `write key = value, with text in straight quotes`)
+}
+
+// withWholeCharacter corrects a message of the parser about the first character of rest.
+// The parser names only its first byte, and so calls a no-break space "Â".
+func withWholeCharacter(message, rest string) string {
+	rest = strings.TrimPrefix(rest, `\`) // a faulty escape is shown from its backslash
+	if rest == "" {
+		return message
+	}
+	character, _ := utf8.DecodeRuneInString(rest)
+	return strings.Replace(message, fmt.Sprintf("%#U", rest[0]), fmt.Sprintf("%#U", character), 1)
 }
 
 func (b *tomlBuilder) newNode(kind Kind, pos source.Pos, depth int) *Node {

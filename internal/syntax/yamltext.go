@@ -165,7 +165,8 @@ func checkText(file *source.File, top *yaml.Node) *Error {
 		}
 	}
 	visit(top)
-	if scanTo(len(text)); tab >= 0 {
+	scanTo(len(text))
+	if tab >= 0 {
 		return tabError(cursor.Pos(tab))
 	}
 	return refused

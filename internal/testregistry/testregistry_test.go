@@ -84,7 +84,8 @@ func TestCountLeavesOutPushesAndChallenges(t *testing.T) {
 	if all, open, gets := r.Count("", ""), r.Count("HEAD", "acme/"), r.Count("GET", ""); all != 2 || open != 1 || gets != 0 {
 		t.Errorf("counted %d in all, %d open and %d GETs, want 2, 1 and 0", all, open, gets)
 	}
-	if r.ResetCounts(); r.Count("", "") != 0 {
+	r.ResetCounts()
+	if r.Count("", "") != 0 {
 		t.Error("counts survive a reset")
 	}
 }

@@ -178,7 +178,8 @@ func holdsInOrder(texts, pieces []string) bool {
 	rest := strings.Join(texts, "\n")
 	for _, piece := range pieces {
 		var found bool
-		if _, rest, found = strings.Cut(rest, piece); !found {
+		_, rest, found = strings.Cut(rest, piece)
+		if !found {
 			return false
 		}
 	}

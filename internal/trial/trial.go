@@ -254,7 +254,8 @@ func (r *Runner) newPlay(ctx context.Context, task *Task, outcome *Outcome, logs
 
 // playOne fills in an episode's outcome, unless the provider is known to be down.
 func (r *Runner) playOne(ctx context.Context, p *play) {
-	if p.outcome.err = r.outages.standing(); p.outcome.err != nil {
+	p.outcome.err = r.outages.standing()
+	if p.outcome.err != nil {
 		return
 	}
 	began := time.Now()

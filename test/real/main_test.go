@@ -120,7 +120,8 @@ func (s *site) serve(name string, args ...string) {
 	command.Stdout, command.Stderr = &said, &said
 	s.Must(command.Start())
 	s.Cleanup(func() {
-		if _ = command.Wait(); s.Failed() {
+		_ = command.Wait()
+		if s.Failed() {
 			s.Logf("%s ended with:\n%s", name, said.Bytes()[max(said.Len()-2000, 0):])
 		}
 	})

@@ -41,7 +41,8 @@ func (s *site) inShards(flags ...string) (reports []string, stderr string) {
 	}
 	for _, wait := range waits {
 		report := wait()
-		if stderr += report.Stderr; report.Summary.Found == 0 {
+		stderr += report.Stderr
+		if report.Summary.Found == 0 {
 			s.Fatalf("exit %d: %s%s", report.Status, report.Stderr, report.Stdout)
 		}
 	}

@@ -100,13 +100,15 @@ func harbor(settings string) string {
 // plan takes text as the Compose file, or none if it is "". Only the image acme/unknown has no config.
 func (b bench) plan(text string) *pipeline.Planned {
 	loaded, found := *b.loaded, pipeline.Images{Recorded: map[string]*remote.Image{}}
-	if loaded.File = nil; text != "" {
+	loaded.File = nil
+	if text != "" {
 		loaded.File = compose.Parse(&source.File{Name: compose.FileName, Text: text}, testkit.Compose, &found.Findings)
 	}
 	checked := b.checker.Check(&loaded)
 	for _, want := range checked.Wants {
 		image, _ := remote.NewImage(want.Ref.Name()+"@pin", "", []byte(`{"config": `+imageConfig(strings.TrimPrefix(want.Key, "acme/"))+"}"))
-		if found.Recorded[want.Key] = &image; want.Key == "acme/unknown" {
+		found.Recorded[want.Key] = &image
+		if want.Key == "acme/unknown" {
 			found.Recorded[want.Key] = nil
 		}
 	}
@@ -153,7 +155,8 @@ func (b bench) values(t *testing.T, text string, want texts) {
 	}
 	for path, value := range want {
 		got := string(planned.Plan.Node().Get(strings.Fields(path)...).JSON(false))
-		if got = strings.NewReplacer(`"`, "'", b.loaded.Folder.Path, "TASK").Replace(got); strings.ReplaceAll(got, "'", "") != value && got != value {
+		got = strings.NewReplacer(`"`, "'", b.loaded.Folder.Path, "TASK").Replace(got)
+		if strings.ReplaceAll(got, "'", "") != value && got != value {
 			t.Errorf("%s\n%s is %s, want %s", text, path, got, value)
 		}
 	}

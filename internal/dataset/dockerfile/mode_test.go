@@ -112,7 +112,8 @@ func FuzzDockerfile(f *testing.F) {
 			inside(got.Startup(&remote.Config{Env: []string{"B=b"}}).User.Pos)
 		}
 		for _, each := range ReadNeeds(file, "", nil).Sources {
-			if inside(each.Pos); path.IsAbs(each.Path) || strings.HasPrefix(each.Path+"/", "../") {
+			inside(each.Pos)
+			if path.IsAbs(each.Path) || strings.HasPrefix(each.Path+"/", "../") {
 				t.Fatalf("%q leaves the context", each.Path)
 			}
 		}

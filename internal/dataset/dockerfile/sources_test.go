@@ -31,7 +31,8 @@ func TestSourcesThatABuildIsSureToNeed(t *testing.T) {
 		for _, each := range ReadNeeds(fileOf(t, tt.text), tt.target, nil).Sources {
 			paths = append(paths, each.Path)
 		}
-		if slices.Sort(paths); strings.Join(paths, "|") != tt.want {
+		slices.Sort(paths)
+		if strings.Join(paths, "|") != tt.want {
 			t.Errorf("%s: got %q, want %q", tt.name, paths, tt.want)
 		}
 	}

@@ -25,7 +25,8 @@ func openRegular(path string) (*descriptor, error) {
 		return nil, err
 	}
 	var stat unix.Stat_t
-	if err = unix.Fstat(fd, &stat); err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+	err = unix.Fstat(fd, &stat)
+	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		err = fs.ErrInvalid
 	}
 	if err != nil {

@@ -143,7 +143,8 @@ func TestNothingNeeded(t *testing.T) {
 	s := newSpace(t)
 	s.Task("t", nil)
 	output := requirements(s)
-	if s.Config(output); !strings.Contains(output, "needs no setting") || s.Validate().Status != 0 {
+	s.Config(output)
+	if !strings.Contains(output, "needs no setting") || s.Validate().Status != 0 {
 		t.Error(output)
 	}
 }

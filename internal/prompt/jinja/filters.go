@@ -101,7 +101,8 @@ func (r *renderer) orDefault(subject value, given map[string]value) value {
 func (r *renderer) indent(text string, given map[string]value) string {
 	margin := "    "
 	if width, ok := given["width"]; ok {
-		if margin, ok = width.(string); !ok {
+		margin, ok = width.(string)
+		if !ok {
 			margin = r.text(r.binary("*", " ", width))
 		}
 	}

@@ -47,7 +47,8 @@ func TestSplitNMatchesStringsAndKeepsTheMask(t *testing.T) {
 		for n := 1; n < 6; n++ {
 			var got []string
 			for _, part := range Hidden("V", value).SplitN(":", n) {
-				if got = append(got, part.Value); part.Value != "" && part.String() != "${V}" {
+				got = append(got, part.Value)
+				if part.Value != "" && part.String() != "${V}" {
 					t.Errorf("a part of %q shows as %s", value, part)
 				}
 			}
