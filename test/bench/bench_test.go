@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -49,86 +48,17 @@ func groups(b *testing.B, tasks, images int) *testkit.Space {
 	return s
 }
 
-func command(s *testkit.Space, argv ...string) *exec.Cmd {
-	command := exec.Command(argv[0], argv[1:]...)
-	command.Dir, command.Env, command.Stderr = s.Dir, append(s.Environ(), "PATH="+os.Getenv("PATH")), os.Stderr
-	return command
-}
-
-func validate(s *testkit.Space) *exec.Cmd {
-	binary := os.Getenv("GYM_BINARY")
-	if binary == "" {
-		s.Fatal("GYM_BINARY is not set; run make bench")
-	}
-	return command(s, append([]string{binary}, s.Args("dataset validate", s.Dataset)...)...)
-}
-
-// watch calls look every millisecond while a command runs, and once after.
-func watch(s *testkit.Space, command *exec.Cmd, look func()) {
-	s.Must(command.Start())
-	done := make(chan error)
-	go func() { done <- command.Wait() }()
-	for ; ; look() {
-		select {
-		case err := <-done:
-			s.Must(err)
-			look()
-			return
-		case <-time.After(time.Millisecond):
-		}
-	}
-}
-
-// warm measures runs over a complete record, and on Linux the peak memory of one more.
-func warm(b *testing.B, s *testkit.Space) {
-	s.Must(validate(s).Run())
-	for b.Loop() {
-		s.Must(validate(s).Run())
-	}
-	// A child's rusage would start from our own memory.
-	watched, kibibytes := validate(s), 0.0
-	watch(s, watched, func() {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", watched.Process.Pid))
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		_, _ = fmt.Sscan(peak, &kibibytes)
-	})
-	if kibibytes > 0 {
-		b.ReportMetric(kibibytes/1024, "MiB")
-	}
-}
-
-// against reports how many times longer a shell command takes than one of our runs.
-func against(b *testing.B, s *testkit.Space, unit, line string) {
-	start := time.Now()
-	s.Must(command(s, "sh", "-c", line).Run())
-	b.ReportMetric(time.Since(start).Seconds()/(b.Elapsed().Seconds()/float64(b.N)), unit)
-}
-
 func BenchmarkWarmGroups(b *testing.B) {
 	for _, tasks := range []int{1000, 2000, 20_000} {
 		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
 			s := groups(b, tasks, 100)
-			warm(b, s)
+			warm(b, func() *exec.Cmd { return validate(s) })
 			if _, err := exec.LookPath("docker-compose"); err == nil && tasks == 1000 {
 				s.Env["MAIN_IMAGE_NAME"], s.Env["HOST_AGENT_LOGS_PATH"] = "acme/task:1", "/logs/agent"
-				against(b, s, "x-faster-than-compose", fmt.Sprintf("find . -name docker-compose.yaml | xargs -P %d -I@ docker-compose -f @ config -q", runtime.NumCPU()))
+				theirs := timeOf(s, 1, "find . -name docker-compose.yaml | "+onAllCores+" -I@ docker-compose -f @ config -q")
+				b.ReportMetric(theirs/meanSeconds(b), "x-faster-than-compose")
 			}
 		})
-	}
-}
-
-func BenchmarkPlainTasks(b *testing.B) {
-	s := testkit.New(b)
-	for i := range 3000 {
-		files := testkit.Files{"task.toml": "[environment]\ncpus = 1\n", "environment/Dockerfile": "FROM acme/api:1\nRUN true\n"}
-		for k := range 5 {
-			files[fmt.Sprintf("environment/src/m%d.py", k)] = fmt.Sprintln("#", i) + strings.Repeat("pass\n", 1000)
-		}
-		s.Task(fmt.Sprint("t", i), files)
-	}
-	warm(b, s)
-	if _, err := exec.LookPath("sha256sum"); err == nil {
-		against(b, s, "x-faster-than-sha256sum", fmt.Sprintf("find my-dataset -type f | xargs -P %d -n 2000 sha256sum >/dev/null", runtime.NumCPU()))
 	}
 }
 
@@ -144,7 +74,7 @@ func BenchmarkColdImages(b *testing.B) {
 			for b.Loop() {
 				_ = os.Remove(record) // there is none at first
 				sizes := map[int64]bool{}
-				watch(s, validate(s), func() {
+				watch(b, validate(s), func() {
 					if info, err := os.Stat(record); err == nil {
 						sizes[info.Size()] = true
 					}
@@ -159,7 +89,7 @@ func BenchmarkColdImages(b *testing.B) {
 func BenchmarkFiveGigabyteFile(b *testing.B) {
 	s := groups(b, 100, 1)
 	s.Must(os.Truncate(filepath.Join(s.Dataset, "t0/environment/stock.json"), 5e9))
-	warm(b, s)
+	warm(b, func() *exec.Cmd { return validate(s) })
 }
 
 // Each shape is measured at two sizes, ten times apart and below the limits.

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -82,15 +81,6 @@ func (c *slowCluster) run(box *opensandboxtest.Box, command execd.Command) opens
 	return outcome
 }
 
-// residentMiB returns the memory that a process holds, or 0 where the system does not say.
-func residentMiB(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, resident, _ := strings.Cut(string(status), "VmRSS:")
-	var kibibytes float64
-	_, _ = fmt.Sscan(resident, &kibibytes)
-	return kibibytes / 1024
-}
-
 // BenchmarkClusterTrials takes over two minutes a run, so give it -benchtime 1x.
 // x-ideal is a run's time over that of the delays shared among the jobs, and
 // should be 1.2 at most. Memory is flat if its two peaks are alike.
@@ -113,8 +103,7 @@ func tryOnSlowCluster(b *testing.B) {
 			"tests/test.sh":     "if [ -e answer ]; then echo 1; else echo 0; fi >/logs/verifier/reward.txt\n",
 		})
 	}
-	run := validate(s)
-	run.Args = append(run.Args, "--trial=cluster", fmt.Sprint("--trial-jobs=", jobs), "--refresh")
+	run := validate(s, "--trial=cluster", fmt.Sprint("--trial-jobs=", jobs), "--refresh")
 
 	var peaks [2]float64
 	began := time.Now()
@@ -128,7 +117,7 @@ func tryOnSlowCluster(b *testing.B) {
 			running = false
 		case <-time.After(100 * time.Millisecond):
 			half := min(cluster.episodes.Load()/tasks, 1)
-			peaks[half] = max(peaks[half], residentMiB(run.Process.Pid))
+			peaks[half] = max(peaks[half], mebibytes(run, resident))
 		}
 	}
 	took := time.Since(began)

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -53,11 +52,10 @@ func inspecting(b *testing.B, s *testkit.Space, cold bool) {
 			b.StartTimer()
 		}
 		var output bytes.Buffer
-		run := validate(s)
-		run.Args = append(run.Args, "--inspect", "--cache-dir", cacheDir)
+		run := validate(s, "--inspect", "--cache-dir", cacheDir)
 		run.Stdout = &output
 		run.Stderr = &output
-		watch(s, run, func() { peak = max(peak, peakMebibytes(run)) })
+		watch(b, run, func() { peak = max(peak, mebibytes(run, peakResident)) })
 		if !strings.Contains(output.String(), "script-module-missing") {
 			b.Fatalf("the images were not inspected:\n%s", &output)
 		}
@@ -65,15 +63,6 @@ func inspecting(b *testing.B, s *testkit.Space, cold bool) {
 	if peak > 0 {
 		b.ReportMetric(peak, "MiB")
 	}
-}
-
-// peakMebibytes returns the most memory that a running command has held, or 0.
-func peakMebibytes(run *exec.Cmd) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Process.Pid))
-	_, text, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, _ = fmt.Sscan(text, &kibibytes)
-	return kibibytes / 1024
 }
 
 func coldAndCached(b *testing.B, s *testkit.Space) {
