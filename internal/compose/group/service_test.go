@@ -114,7 +114,7 @@ func TestASlipInAKeyIsNamed(t *testing.T) {
 	b := setup{}.open(t)
 	for text, want := range (texts{
 		api("health_check: {}"):                          "healthcheck",
-		api("enviroment: {}"):                            "environment",
+		api("environmemt: {}"):                           "environment",
 		api("healthcheck: {intervall: 1s}"):              "interval",
 		api("deploy: {resources: {limit: {}}}"):          "limits",
 		api("depends_on: [mian]"):                        "main",

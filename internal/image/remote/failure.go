@@ -56,8 +56,8 @@ func fail(kind error, format string, args ...any) *failure {
 	return &failure{kind: kind, message: fmt.Sprintf(format, args...)}
 }
 
-func (f *failure) fix(format string, args ...any) *failure {
-	f.remedy = fmt.Sprintf(format, args...)
+func (f *failure) fix(remedy string) *failure {
+	f.remedy = remedy
 	return f
 }
 
