@@ -19,16 +19,21 @@ func isLineBreak(r rune) bool {
 	return r >= '\n' && r <= '\r' || r >= 0x1c && r <= 0x1e || r == 0x85 || r == 0x2028 || r == 0x2029
 }
 
+// usualLines is room for the instructions of most Dockerfiles.
+const usualLines = 32
+
 // logicalLines joins continued lines, and drops comments and blank lines. It also reports whether a directive changes the escape character.
 func logicalLines(file *source.File) (lines []line, escapes bool) {
-	var joined strings.Builder
+	lines = make([]line, 0, min(strings.Count(file.Text, "\n")+1, usualLines))
+	var pieces []string
 	var start source.Pos
 	flush := func() {
-		if text := syntax.TrimSpace(joined.String()); text != "" {
+		text := syntax.TrimSpace(strings.Join(pieces, ""))
+		if text != "" {
 			name, arguments := cutWord(text, syntax.IsSpace)
 			lines = append(lines, line{strings.ToUpper(name), arguments, start})
 		}
-		joined.Reset()
+		pieces = pieces[:0]
 		start.Line = 0
 	}
 	number := 0
@@ -45,7 +50,7 @@ func logicalLines(file *source.File) (lines []line, escapes bool) {
 				start = source.Pos{File: file, Line: number, Column: strings.Index(text, trimmed) + 1}
 			}
 			piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
-			joined.WriteString(piece)
+			pieces = append(pieces, piece)
 			if !continued {
 				flush()
 			}
@@ -130,8 +135,7 @@ func (f *File) CopiesIn(name string) bool {
 	if f.Mode != Build {
 		return false
 	}
-	lines, _ := logicalLines(f.WhyPos.File)
-	for _, each := range lines {
+	for _, each := range f.lines {
 		if each.name != "COPY" && each.name != "ADD" || strings.Contains(each.arguments, "--from=") {
 			continue
 		}

@@ -34,6 +34,11 @@ type File struct {
 	Base    string
 	BasePos source.Pos
 
+	text *source.File
+	// lines holds every instruction, and escapes is set if a directive changes the escape character.
+	lines   []line
+	escapes bool
+
 	clearsEntrypoint bool
 	// instructions are the ENV, WORKDIR, USER and RUN lines, in order. An ENV line gives one for each of its keys.
 	instructions []instruction
@@ -50,17 +55,25 @@ type line struct {
 	pos             source.Pos
 }
 
-// Read classifies a Dockerfile.
+// Read cuts a Dockerfile into instructions, and finds its mode.
 func Read(file *source.File) *File {
 	file.AllowQuotes()
-	f := &File{Mode: Pull}
-	start := source.Pos{File: file, Line: 1, Column: 1}
 	lines, escapes := logicalLines(file)
 	for _, each := range lines {
 		if each.name == "ENV" {
 			file.KeepPrivate(each.pos.Line)
 		}
 	}
+	f := classify(file, lines, escapes)
+	f.text = file
+	f.lines = lines
+	f.escapes = escapes
+	return f
+}
+
+func classify(file *source.File, lines []line, escapes bool) *File {
+	f := &File{Mode: Pull}
+	start := source.Pos{File: file, Line: 1, Column: 1}
 	switch {
 	case strings.HasPrefix(file.Text, source.BOM):
 		return needsBuild(start, "starts with a BOM (byte-order mark), which hides its first line from Gym")

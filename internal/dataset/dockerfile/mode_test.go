@@ -111,7 +111,7 @@ func FuzzDockerfile(f *testing.F) {
 		} else {
 			inside(got.Startup(&remote.Config{Env: []string{"B=b"}}).User.Pos)
 		}
-		for _, each := range ReadNeeds(file, "", nil).Sources {
+		for _, each := range Read(file).Needs("", nil).Sources {
 			inside(each.Pos)
 			if path.IsAbs(each.Path) || strings.HasPrefix(each.Path+"/", "../") {
 				t.Fatalf("%q leaves the context", each.Path)

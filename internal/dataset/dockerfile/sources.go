@@ -47,14 +47,14 @@ var (
 	fromStage = regexp.MustCompile(`(?i)(?:^--|[=,])from=([^,]+)`)
 )
 
-// ReadNeeds returns what a build of target needs, given its arguments as NAME=value.
-func ReadNeeds(file *source.File, target string, args []string) Needs {
+// Needs returns what a build of target needs, given its arguments as NAME=value.
+func (f *File) Needs(target string, args []string) Needs {
+	file := f.text
 	custom := frontend.FindStringSubmatch(file.Text)
 	if custom != nil && !strings.Contains(custom[1], "docker/dockerfile") {
 		return Needs{}
 	}
-	statements, escape := readStatements(file)
-	file.AllowQuotes()
+	statements, escape := f.statements()
 	needs := Needs{Strays: findStrays(file, statements)}
 	// A stray line may be anything, such as part of a script, and so may the lines around it.
 	if len(needs.Strays) == 0 {

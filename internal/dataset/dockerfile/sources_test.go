@@ -28,7 +28,7 @@ var sourceLists = []struct{ name, text, target, want string }{
 func TestSourcesThatABuildIsSureToNeed(t *testing.T) {
 	for _, tt := range sourceLists {
 		var paths []string
-		for _, each := range ReadNeeds(fileOf(t, tt.text), tt.target, nil).Sources {
+		for _, each := range Read(fileOf(t, tt.text)).Needs(tt.target, nil).Sources {
 			paths = append(paths, each.Path)
 		}
 		slices.Sort(paths)
@@ -39,7 +39,7 @@ func TestSourcesThatABuildIsSureToNeed(t *testing.T) {
 }
 
 func TestSourcesPointAtTheWholeWord(t *testing.T) {
-	got := ReadNeeds(fileOf(t, "FROM a\nCOPY --chown=app é app /app"), "", nil).Sources
+	got := Read(fileOf(t, "FROM a\nCOPY --chown=app é app /app")).Needs("", nil).Sources
 	if len(got) != 2 || got[1].Pos.Line != 2 || got[1].Pos.Column != 20 || got[1].Instruction != "COPY" {
 		t.Errorf("got %+v", got)
 	}
@@ -62,7 +62,7 @@ func TestBases(t *testing.T) {
 		"FROM a:$GIVEN": "",
 		"ARG A=aa\n" + strings.Repeat("ARG A=$A$A\n", 60) + "FROM $A": "",
 	} {
-		if got := placed(ReadNeeds(fileOf(t, text), "", []string{"GIVEN=yes"}).Bases); got != want {
+		if got := placed(Read(fileOf(t, text)).Needs("", []string{"GIVEN=yes"}).Bases); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -76,7 +76,7 @@ func TestStrayLines(t *testing.T) {
 		"# escape=`\nFROM a\nRUN a `\n  b":                                     "",
 		"# syntax=acme/frontend\nFROM a\nINCLUDE b":                            "",
 	} {
-		if got := placed(ReadNeeds(fileOf(t, text), "", nil).Strays); got != want {
+		if got := placed(Read(fileOf(t, text)).Needs("", nil).Strays); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}

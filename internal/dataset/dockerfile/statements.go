@@ -19,13 +19,14 @@ type statement struct {
 	words []string
 }
 
-// readStatements returns a Dockerfile's instructions and its escape character, or none if a builder cannot parse it.
-func readStatements(file *source.File) ([]statement, rune) {
+// statements returns the instructions and the escape character, or none if a builder cannot parse the file.
+func (f *File) statements() ([]statement, rune) {
 	// BuildKit's parser takes longer than all other checks of a task together, so it gets only the files that need it.
-	if statements, ok := splitAtBlanks(file); ok {
+	statements, ok := f.splitAtBlanks()
+	if ok {
 		return statements, parser.DefaultEscapeToken
 	}
-	return parseWithBuildKit(file)
+	return parseWithBuildKit(f.text)
 }
 
 func parseWithBuildKit(file *source.File) ([]statement, rune) {
@@ -50,13 +51,12 @@ func wordsOf(instruction *parser.Node) []string {
 
 // splitAtBlanks reads a file whose lines a builder joins as Gym does, and
 // whose flags and paths have no quotes. It returns false for any other.
-func splitAtBlanks(file *source.File) ([]statement, bool) {
-	if !hasPlainLines(file.Text) {
+func (f *File) splitAtBlanks() ([]statement, bool) {
+	if f.escapes || !hasPlainLines(f.text.Text) {
 		return nil, false
 	}
-	lines, escapes := logicalLines(file)
-	statements := make([]statement, len(lines))
-	for i, each := range lines {
+	statements := make([]statement, len(f.lines))
+	for i, each := range f.lines {
 		next := statement{name: each.name, line: each.pos.Line}
 		rest := each.arguments
 		for strings.HasPrefix(rest, "--") {
@@ -81,7 +81,7 @@ func splitAtBlanks(file *source.File) ([]statement, bool) {
 		}
 		statements[i] = next
 	}
-	return statements, !escapes
+	return statements, true
 }
 
 const quoting = `"'\`

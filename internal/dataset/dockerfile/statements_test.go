@@ -16,7 +16,7 @@ var plainFiles = []string{
 
 func TestOrdinaryFilesAreSplitAtBlanks(t *testing.T) {
 	for _, text := range plainFiles {
-		if _, ok := splitAtBlanks(&source.File{Text: text}); !ok {
+		if _, ok := Read(&source.File{Text: text}).splitAtBlanks(); !ok {
 			t.Errorf("%q was left to BuildKit", text)
 		}
 	}
@@ -30,7 +30,7 @@ func FuzzSplittingAgreesWithBuildKit(f *testing.F) {
 	f.Add("FROM a\nRUN cat <<E\nCOPY a b\nE\nRUN a \\\\\nCOPY [\"a b\", \"c\"]\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		file := &source.File{Text: text}
-		got, ok := splitAtBlanks(file)
+		got, ok := Read(file).splitAtBlanks()
 		want, _ := parseWithBuildKit(file)
 		// A line that is nothing but a continuation is no instruction to us.
 		want = slices.DeleteFunc(want, func(s statement) bool { return s.name == "" })

@@ -123,6 +123,9 @@ func (f *Folder) Bytes(rel string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if file.content != nil {
+		return file.content, nil
+	}
 	err = f.read(file, true, readNothing)
 	if err != nil && !errors.Is(err, source.ErrTooLarge) {
 		err = source.Cause(err)

@@ -1,6 +1,7 @@
 package taskfs
 
 import (
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -36,8 +37,10 @@ func (f *Folder) Resolve(name string) Target {
 	if len(name) > maxPath {
 		return Target{Path: name}
 	}
-	if name == path.Clean(name) && !path.IsAbs(name) {
-		if kind := f.Kind(name); kind != Missing && kind != Link {
+	// Nearly every path is plain, and names a file or a folder, or nothing in a folder that exists.
+	if fs.ValidPath(name) {
+		kind := f.Kind(name)
+		if kind != Link && (kind != Missing || f.Kind(path.Dir(name)) == Dir) {
 			return Target{Path: name, Kind: kind}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -29,14 +30,26 @@ func (r *sectionReader) locate(keys *syntax.Node) {
 			return
 		}
 		// If we cannot read it, the builder still may.
-		if text, err := r.Task.Folder.Text(file, r.Task.Name(file)); err == nil {
-			r.checkNeeds(dir, dockerfile.ReadNeeds(text, r.build.target, r.build.args))
+		parsed, err := r.readDockerfile(file)
+		if err == nil {
+			r.checkNeeds(dir, parsed.Needs(r.build.target, r.build.args))
 		}
 	}
 	r.build.contextDir = r.Task.Folder.Abs(dir)
 	r.build.dockerfile = r.Task.Folder.Abs(file)
 	r.build.settings["build_context"], _ = taskfs.Rel(r.Dir, dir)
 	r.build.settings["dockerfile"], _ = taskfs.Rel(r.Dir, file)
+}
+
+func (r *sectionReader) readDockerfile(rel string) (*dockerfile.File, error) {
+	if rel == dataset.DockerfilePath && r.Task.Dockerfile != nil {
+		return r.Task.Dockerfile, nil
+	}
+	text, err := r.Task.Folder.Text(rel, r.Task.Name(rel))
+	if err != nil {
+		return nil, err
+	}
+	return dockerfile.Read(text), nil
 }
 
 var remoteContext = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*://|git@|github\.com/|~)`)
@@ -79,7 +92,8 @@ func (r *sectionReader) checkInline(dir string, pos source.Pos) {
 		return
 	}
 	before := len(r.findings)
-	r.checkNeeds(dir, dockerfile.ReadNeeds(&source.File{Text: r.build.inline}, r.build.target, r.build.args))
+	parsed := dockerfile.Read(&source.File{Text: r.build.inline})
+	r.checkNeeds(dir, parsed.Needs(r.build.target, r.build.args))
 	for _, f := range r.findings[before:] {
 		f.Pos = pos
 	}

@@ -127,7 +127,7 @@ func (f *File) Quote(line int) string {
 		return ""
 	}
 	text := f.Line(line)
-	if len(text) > maxQuote || assignsSecret.MatchString(text) {
+	if len(text) > maxQuote || strings.ContainsAny(text, ":=") && assignsSecret.MatchString(text) {
 		return ""
 	}
 	return strings.Clone(strings.TrimPrefix(text, BOM))
