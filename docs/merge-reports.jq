@@ -7,6 +7,9 @@ def distinct: reduce .[] as $each ([]; if index([$each]) then . else . + [$each]
 
 def union(list): [.[] | list // [] | .[]] | unique;
 
+# The whole dataset was looked at only as deeply as every shard was.
+def depths: map(.depths // []) | reduce .[] as $each (.[0]; . - (. - $each));
+
 def changes:
   map(.changes) as $all
   | $all
@@ -25,9 +28,9 @@ if length != $shards then error("got \(length) reports for \($shards) shards")
 elif any(.format != 1) then error("a file is not a report of format 1")
 elif ([.[].tasks[].id] | length != (unique | length)) then error("a task is in two reports")
 else
-  {
-    format: 1,
-    dataset: .[0].dataset,
+  {format: 1, dataset: .[0].dataset}
+  + if depths != [] then {depths: depths} else {} end
+  + {
     summary: (map(.summary) | reduce (.[] | to_entries[]) as $count ({}; .[$count.key] += $count.value)),
     # Shards repeat these, and one may have more than another.
     findings: (map(.findings) | sort_by(-length) | add | distinct),
