@@ -115,6 +115,8 @@ func (e *Engine) serve() {
 func (e *Engine) command(args ...string) *exec.Cmd {
 	folders := []string{"--root=" + e.dir + "/root", "--runroot=" + e.dir + "/run", "--tmpdir=" + e.dir + "/tmp"}
 	command := exec.Command("podman", append(folders, args...)...)
+	// Podman's monitor leaves a file named oom in its working folder when a container runs out of memory.
+	command.Dir = e.dir
 	command.Env = e.env
 	return command
 }
