@@ -12,17 +12,8 @@ import (
 
 // checkDrift reports a tag that no longer names the recorded image.
 func (q *inquiry) checkDrift(ctx context.Context, recorded remote.Image) {
-	pin, ok := pinOf(recorded)
-	if !ok {
-		return
-	}
-	now, err := q.head(ctx, q.want.Ref)
-	switch {
-	case errors.Is(err, remote.ErrNotFound):
-		q.checkPinOfGoneTag(ctx, pin)
-	case err != nil:
-		q.reportError(err)
-	case now != pin.Digest && q.checkPin(ctx, pin):
+	pin, now, moved := q.checkTag(ctx, recorded)
+	if moved && q.checkPin(ctx, pin) {
 		q.report(finding.AuditTagMoved, "the tag %q now names %s, but the record pins %s", q.want.Key, now, pin.Digest).
 			Fix("no task needs a change, as runs keep the pin; to follow the tag, run `gym dataset validate --refresh` once")
 	}
@@ -30,24 +21,32 @@ func (q *inquiry) checkDrift(ctx context.Context, recorded remote.Image) {
 
 // refresh follows a tag. Whatever goes wrong, the old pin stays.
 func (q *inquiry) refresh(ctx context.Context, old remote.Image) {
-	pin, ok := pinOf(old)
-	if !ok {
+	_, _, moved := q.checkTag(ctx, old)
+	if !moved {
 		return
 	}
-	now, err := q.head(ctx, q.want.Ref)
-	switch {
-	case errors.Is(err, remote.ErrNotFound):
-		q.checkPinOfGoneTag(ctx, pin)
-	case err != nil:
+	image, err := q.fetch(ctx, q.want.Ref)
+	if err != nil {
 		q.reportError(err)
-	case now != pin.Digest:
-		image, err := q.fetch(ctx, q.want.Ref)
-		if err != nil {
-			q.reportError(err)
-			return
-		}
-		q.keep(image, old)
+		return
 	}
+	q.keep(image, old)
+}
+
+// checkTag returns a record's pin, the digest that its tag names now, and whether the two differ.
+// A tag that is gone, or cannot be asked for, gets a finding and does not count as moved.
+func (q *inquiry) checkTag(ctx context.Context, recorded remote.Image) (pin remote.Reference, now string, moved bool) {
+	pin, ok := pinOf(recorded)
+	if !ok {
+		return pin, "", false
+	}
+	now, err := q.head(ctx, q.want.Ref)
+	if errors.Is(err, remote.ErrNotFound) {
+		q.checkPinOfGoneTag(ctx, pin)
+	} else if err != nil {
+		q.reportError(err)
+	}
+	return pin, now, err == nil && now != pin.Digest
 }
 
 // checkPin returns true if a pinned image still resolves, and otherwise adds a finding that says why not.
