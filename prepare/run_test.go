@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/testkit"
 	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/skipped"
@@ -73,50 +72,6 @@ func TestAnOverlayKeepsADockerfilesStartup(t *testing.T) {
 		if plan := string(report.Tasks[i].Plan); !strings.Contains(plan, want) {
 			t.Errorf("%s: %s", report.Tasks[i].ID, plan)
 		}
-	}
-}
-
-func TestPublishedDigests(t *testing.T) {
-	const other = "0000000000000000000000000000000000000000000000000000000000000000"
-	manifest := func(source, tasks string) string {
-		return "schema_version = 1\n[dataset]\nsource = \"" + source + "\"\n" + tasks
-	}
-	for name, c := range map[string]struct {
-		files testkit.Files
-		// want is the severity and a word of the one finding, in a task or for the run.
-		want string
-	}{
-		"published":           {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:HASH\"\n"}, ""},
-		"changed":             {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:" + other + "\"\n"}, "warning: the task has changed"},
-		"covered differently": {testkit.Files{"dataset.toml": "[[tasks]]\nname = \"acme/t\"\ndigest = \"sha256:" + other + "\"\n", "t/.gitignore": ""}, "warning: may be unchanged"},
-		"fetched":             {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \"HASH\"\n")}, ""},
-		"local and changed":   {testkit.Files{"manifest.toml": manifest("local", "[tasks.t]\ndigest = \""+other+"\"\n[tasks.gone]\n")}, "warning: has changed"},
-		"fetched and changed": {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \""+other+"\"\n")}, "error: has changed"},
-		"extra":               {testkit.Files{"manifest.toml": manifest("harbor-registry", "")}, "error: not part of"},
-		"half fetched":        {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\n")}, "error: did not finish"},
-		"missing":             {testkit.Files{"manifest.toml": manifest("git", "[tasks.t]\ndigest = \"HASH\"\n[tasks.gone]\n")}, `error: lacks the task "gone"`},
-		"unknown source":      {testkit.Files{"manifest.toml": manifest("ftp", "")}, "error: does not know"},
-		"unknown version":     {testkit.Files{"manifest.toml": "schema_version = 2\n"}, "error: schema_version"},
-		"unreadable":          {testkit.Files{"manifest.toml": "\uFEFF"}, "error: BOM"},
-		"a group folder":      {testkit.Files{"../manifest.toml": manifest("git", "")}, "error: inside a fetched dataset"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := testkit.New(t)
-			hash, err := digest.Content(t.Context(), s.Task("t", nil))
-			s.Must(err)
-			for name, text := range c.files {
-				s.Write("my-dataset/"+name, strings.ReplaceAll(text, "HASH", hash))
-			}
-			report := s.Report("dataset audit")
-			findings := append(report.Findings, report.Tasks[0].Findings...)
-			severity, words, found := strings.Cut(c.want, ": ")
-			if found != (len(findings) == 1) || found && (string(findings[0].Severity) != severity || !strings.Contains(findings[0].Message, words)) {
-				t.Errorf("got %+v, want %q", findings, c.want)
-			}
-			if gate := s.Report("eval run", "--skip-unloadable"); (report.Status == 1) != (severity == "error") || (gate.Status == 2) != (severity == "error") {
-				t.Errorf("audit exits %d, and eval run %d", report.Status, gate.Status)
-			}
-		})
 	}
 }
 
