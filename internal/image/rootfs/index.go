@@ -87,7 +87,7 @@ func startsWithDescription(text string) bool {
 	return len(text) >= descriptionSize && int(uint32At(text, 15)) <= len(text)-descriptionSize
 }
 
-// decodeIndex returns the index that encoded holds, unless any of its offsets is out of place.
+// decodeIndex returns the index that encoded holds, unless an offset is out of place or the entries form no tree of folders.
 func decodeIndex(encoded []byte) (*Index, bool) {
 	if len(encoded) < headerSize {
 		return nil, false
@@ -131,7 +131,11 @@ func (x *Index) verify() bool {
 		if childrenStart <= id || childrenEnd < childrenStart || childrenEnd > count || depth > maxDepth+1 {
 			return false
 		}
-		if Kind(description[0]) == outerLink {
+		kind := Kind(description[0])
+		if kind != Dir && (id == 0 || childrenEnd > childrenStart) {
+			return false
+		}
+		if kind == outerLink {
 			x.hasOuterLinks = true
 		}
 		nameStart, childrenStart = nameEnd, childrenEnd
