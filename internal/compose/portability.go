@@ -129,7 +129,7 @@ func (p *portability) checkValue(name func() string, field string, n *syntax.Nod
 	case isNewerNumber(n):
 		p.warn(n.Pos, "%s has an unquoted value that Gym reads as text and Docker Compose as a number", name()).
 			Fix("put it in quotes")
-	case strings.Contains(n.Raw, "${") && bracesInDefault.MatchString(n.Raw):
+	case strings.Count(n.Raw, "{") > 1 && bracesInDefault.MatchString(n.Raw):
 		p.warn(n.Pos, "%s has braces inside ${...}: Gym ends the reference at the first }, and Docker Compose at the matching one", name()).
 			Fix("move the default to .env")
 	case field == "volumes" && n.Is(syntax.String) && driveLetter.MatchString(n.Value()):

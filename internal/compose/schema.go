@@ -18,8 +18,6 @@ import (
 //
 // It does not call schema.Validate, which names one fault, and not the same one each time.
 type Schema struct {
-	compile  sync.Once
-	compiled *jsonschema.Schema
 	mutex    sync.RWMutex
 	verdicts map[string][]violation
 }
@@ -43,8 +41,7 @@ func (s *Schema) violations(section, field string, value *syntax.Node) []violati
 	}
 	var document any
 	if json.Unmarshal(shape, &document) == nil {
-		s.compile.Do(func() { s.compiled = compileSchema() })
-		verdict = violationsOf(s.compiled.Validate(document))
+		verdict = violationsOf(compiledSchema().Validate(document))
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -56,6 +53,12 @@ func (s *Schema) violations(section, field string, value *syntax.Node) []violati
 	}
 	return verdict
 }
+
+var compiledSchema = sync.OnceValue(compileSchema)
+
+// PrepareSchema starts to compile the schema, which takes as long as checking
+// dozens of groups. Without it, every CPU would wait for that at the first group.
+func PrepareSchema() { go compiledSchema() }
 
 func compileSchema() *jsonschema.Schema {
 	const name = "compose-spec.json"

@@ -68,9 +68,12 @@ func (t *Task) checkInstruction(rel string) bool {
 	return true
 }
 
+// textChunk is the size of a usual instruction.
+const textChunk = 1024
+
 // checkText reads UTF-8 of any length.
 func checkText(content io.Reader) error {
-	buffered := bufio.NewReader(content)
+	buffered := bufio.NewReaderSize(content, textChunk)
 	for {
 		chunk, err := buffered.Peek(buffered.Size())
 		// Leave a character that the chunk's end cuts for the next round.

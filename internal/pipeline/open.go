@@ -73,6 +73,7 @@ func Open(ctx context.Context, options Options) (*Pipeline, error) {
 		return nil, usage(err)
 	}
 	p.options.fillDefaults()
+	compose.PrepareSchema()
 	p.cache = cache.Open(p.options.CacheDir)
 	p.cpus = make(cpuSlots, p.options.Jobs)
 	steps := []func(context.Context) error{

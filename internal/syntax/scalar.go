@@ -41,10 +41,17 @@ func resolve(raw string) (Kind, string, error) {
 	case "=", "<<":
 		return Unknown, "", fmt.Errorf("an unquoted %s is not a value in YAML 1.1", raw)
 	}
-	if first := raw[0]; (first < '0' || first > '9') && first != '-' && first != '+' && first != '.' {
+	if !mayBeNumeric(raw) {
 		return String, raw, nil
 	}
 	return resolveNumeric(raw)
+}
+
+// mayBeNumeric reports whether a scalar starts and ends as a number, a date or a time can. Sizes and durations, such as 2g and 30s, do not.
+func mayBeNumeric(raw string) bool {
+	startsRight := strings.IndexByte("0123456789+-.", raw[0]) >= 0
+	endsRight := strings.IndexByte("0123456789abcdefABCDEF._Z", raw[len(raw)-1]) >= 0
+	return startsRight && endsRight
 }
 
 func resolveNumeric(raw string) (Kind, string, error) {

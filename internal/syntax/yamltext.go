@@ -86,13 +86,14 @@ type places struct {
 	end    source.Pos
 }
 
+func isOtherBreak(r rune) bool { return r == '\u0085' || r == '\u2028' || r == '\u2029' }
+
 func newPlaces(file *source.File) places {
-	const otherBreaks = "\u0085\u2028\u2029"
 	cursor, p := file.Cursor(), places{file: file}
-	if strings.ContainsAny(file.Text, otherBreaks) {
+	if strings.ContainsFunc(file.Text, isOtherBreak) {
 		p.starts = append(p.starts, cursor.Pos(0))
 		for i, r := range file.Text {
-			if r == '\n' || strings.ContainsRune(otherBreaks, r) {
+			if r == '\n' || isOtherBreak(r) {
 				p.starts = append(p.starts, cursor.Pos(i+utf8.RuneLen(r)))
 			}
 		}
