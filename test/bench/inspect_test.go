@@ -76,9 +76,9 @@ func BenchmarkInspectAMillionFiles(b *testing.B) {
 	coldAndCached(b, s)
 }
 
-// Each image has an index of half a MiB, and the two datasets should take about the same memory.
+// Each image has an index of half a MiB. Both datasets have more tasks than a run holds at once, so they should take about the same memory.
 func BenchmarkInspectManyImages(b *testing.B) {
-	for _, images := range []int{150, 600} {
+	for _, images := range []int{600, 2400} {
 		b.Run(fmt.Sprint(images), func(b *testing.B) {
 			s := testkit.New(b)
 			for n := range images {
