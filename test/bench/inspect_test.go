@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -67,6 +68,35 @@ func inspecting(b *testing.B, s *testkit.Space, cold bool) {
 
 func coldAndCached(b *testing.B, s *testkit.Space) {
 	b.Run("cold", func(b *testing.B) { inspecting(b, s, true) })
+	b.Run("cached", func(b *testing.B) { inspecting(b, s, false) })
+}
+
+// layerOf returns a layer that holds a folder of this machine.
+func layerOf(s *testkit.Space, dir string) []byte {
+	var layer bytes.Buffer
+	compressor := gzip.NewWriter(&layer)
+	archive := tar.NewWriter(compressor)
+	s.Must(archive.AddFS(os.DirFS(dir)))
+	s.Must(archive.Close())
+	s.Must(compressor.Close())
+	return layer.Bytes()
+}
+
+// Each of three images has a folder of Go's installation as a layer, so the files are real ones.
+func BenchmarkInspectRealFiles(b *testing.B) {
+	s := testkit.New(b)
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	s.Must(err)
+	for _, name := range []string{"src", "pkg", "bin"} {
+		layer := layerOf(s, filepath.Join(strings.TrimSpace(string(root)), name))
+		s.Write(name+".gz", string(layer))
+		addInspectedTask(s, name, layer)
+	}
+	b.Run("cold", func(b *testing.B) {
+		inspecting(b, s, true)
+		inflating := timeOf(s, b.N, "ls -S *.gz | "+onAllCores+" -n 1 gzip -t")
+		b.ReportMetric(meanSeconds(b)/inflating, "x-time-of-gzip")
+	})
 	b.Run("cached", func(b *testing.B) { inspecting(b, s, false) })
 }
 
