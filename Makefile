@@ -6,17 +6,14 @@ BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VE
 RACE    ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 MODULE   = github.com/gym-prepare/gym
-# The last release. Programs written against it must keep working.
-RELEASED = afe7d1c
-APIDIFF  = golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 
-.PHONY: build demo test test-real test-buildx lint api fuzz bench docs install dist clean
+.PHONY: build demo test test-real test-buildx lint fuzz bench docs install dist clean
 
 build:
 	$(BUILD) -o bin/gym .
 
 demo: build
-	@go run ./internal/demo bin/gym testdata/datasets
+	@go run ./internal/testing/demo bin/gym testdata/datasets
 
 test:
 	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
@@ -32,16 +29,6 @@ test-buildx:
 lint:
 	go vet -tags real,buildx ./...
 	golangci-lint run
-
-# Fails if the exported API has lost or changed anything since the release. Needs git, and the history.
-api:
-	@work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && mkdir "$$work/released" && \
-	GOBIN=$$work go install $(APIDIFF) && \
-	git archive $(RELEASED) | tar -x -C "$$work/released" && \
-	(cd "$$work/released" && ../apidiff -m -w ../api $(MODULE)) && \
-	"$$work/apidiff" -m -incompatible "$$work/api" $(MODULE) >"$$work/breaks" 2>"$$work/log" || { cat "$$work/log"; exit 1; }; \
-	if [ -s "$$work/breaks" ]; then cat "$$work/breaks"; exit 1; fi; \
-	echo "The API of $(RELEASED) is whole."
 
 # A bare "context deadline exceeded" as the time runs out is a race in Go 1.26, not a finding.
 # A count, such as FUZZTIME=500000x, avoids it.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 func pages(t *testing.T) map[string]string {

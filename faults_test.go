@@ -17,14 +17,14 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // These tests need a process of their own: they kill it, or cap its memory or its files.
 
-const recordPath = "my-dataset/" + remote.RecordFile
+const recordPath = "my-dataset/" + registry.RecordFile
 
 type process struct {
 	*exec.Cmd
@@ -80,7 +80,7 @@ func addGroups(s *testkit.Space, from, to int) {
 
 func recorded(s *testkit.Space) []string {
 	s.Helper()
-	images, err := remote.ReadRecord(s.Dataset)
+	images, err := registry.ReadRecord(s.Dataset)
 	s.Must(err)
 	return slices.Sorted(maps.Keys(images))
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 func plainImage(name string) testkit.Files {

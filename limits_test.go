@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // memoryCap returns a shell command that bounds a process's data, where that can work.

@@ -10,8 +10,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 var update = flag.Bool("update", false, "rewrite the scripts' golden files")

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/trialtest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/trialtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/internal/trial"
 )
 

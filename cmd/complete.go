@@ -8,7 +8,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/glob"
 )
 
@@ -48,7 +48,7 @@ func (a *app) completeTaskIDs(_ *cobra.Command, words []string, typed string) ([
 // isSafeToOffer reports whether an id can go in a list, and means nothing to a shell.
 // Completion scripts evaluate what they are offered, and the dataset chooses its ids.
 func isSafeToOffer(id string) bool {
-	return finding.Printable(id) == id && !strings.ContainsAny(id, ",$`\\\"'!&|;<>(){}~#")
+	return display.Printable(id) == id && !strings.ContainsAny(id, ",$`\\\"'!&|;<>(){}~#")
 }
 
 // completeUnparsed completes a flag's value for a command that parses its own flags, where cobra does not.

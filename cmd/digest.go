@@ -12,7 +12,8 @@ import (
 
 	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 )
 
 // taskDigests is an entry of `task digest --format json`.
@@ -61,7 +62,7 @@ func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) err
 		case f.format == "json":
 			all = append(all, digests)
 		default:
-			if err := a.print(digests.Digest + "  " + finding.Printable(path) + "\n"); err != nil {
+			if err := a.print(digests.Digest + "  " + display.Printable(path) + "\n"); err != nil {
 				return err
 			}
 		}
@@ -76,21 +77,27 @@ func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) err
 }
 
 func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
-	digests, environment := taskDigests{Path: path}, filepath.Join(path, compose.Dir)
+	digests := taskDigests{Path: path}
 	if _, err := os.Stat(filepath.Join(path, "task.toml")); err != nil {
 		return digests, exitFatal, errors.New("not a task: it has no task.toml")
 	}
-	hash, err := digest.Content(ctx, path)
-	digests.Digest = "sha256:" + hash
-	if err != nil || !all {
+	dir, err := taskfs.Real(path)
+	if err != nil {
 		return digests, exitSkipped, err
 	}
-	if info, err := os.Lstat(environment); err != nil || !info.IsDir() {
-		return digests, 0, nil // a task needs none
+	folder := taskfs.Open(ctx, dir)
+	content := digest.HashTask(folder)
+	digests.Digest = "sha256:" + content.Hash
+	if err := content.Err(); err != nil || !all || folder.Kind(compose.Dir) != taskfs.Dir {
+		return digests, exitSkipped, err
 	}
-	digests.Context, err = digest.Context(ctx, environment)
-	if err == nil {
-		digests.Inputs, err = digest.Inputs(ctx, environment, map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
+	if digests.Context, err = digest.Context(folder, compose.Dir); err != nil {
+		return digests, exitSkipped, err
 	}
-	return digests, exitSkipped, err
+	inputs, err := digest.ReadInputs(folder, compose.Dir)
+	if err != nil {
+		return digests, exitSkipped, err
+	}
+	digests.Inputs = inputs.Digest(map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
+	return digests, 0, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/wrap"
@@ -128,7 +128,7 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 	if f.runner == "" {
 		return a.showNextCommand(f, output, "gym "+shownCommand(args))
 	}
-	a.console.say(finding.Sprintf("Handing %s over to %s.", finding.Count(evaluated, "task"), f.runner))
+	a.console.say(display.Sprintf("Handing %s over to %s.", display.Count(evaluated, "task"), f.runner))
 	if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
 		return fmt.Errorf("cannot run %s: %w", f.runner, err)
 	}

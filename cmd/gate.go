@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
@@ -16,7 +17,7 @@ import (
 // is open about it is what --inspect or --trial can never judge here.
 func isEvaluated(task prepare.Task) bool {
 	return !slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-		return f.Severity == prepare.SeverityError || f.Severity == prepare.SeverityUnchecked && !isUnjudgeable(f)
+		return f.Severity == finding.Error || f.Severity == finding.Unchecked && !isUnjudgeable(f)
 	})
 }
 
@@ -33,7 +34,7 @@ func awaitsAnswer(task prepare.Task) bool {
 // refusesDataset reports whether a report has an error for which Gym would run none of the tasks.
 func refusesDataset(view report.View) bool {
 	for task, f := range view.All {
-		if f.Severity == prepare.SeverityError && (task == "" || f.Rule == finding.DatasetDigest.ID) {
+		if f.Severity == finding.Error && (task == "" || f.Rule == finding.DatasetDigest.ID) {
 			return true
 		}
 	}
@@ -63,10 +64,10 @@ func (a *app) gate(view report.View, skipUnloadable bool) (int, error) {
 		if awaiting == leftOut {
 			remedy = "run again with the registries, builder, engine or cluster in reach; --skip-unloadable does not cover an outage"
 		}
-		return 0, fmt.Errorf("%s of %d would be left out; %s", finding.Count(leftOut, "task"), len(view.Tasks), remedy)
+		return 0, fmt.Errorf("%s of %d would be left out; %s", display.Count(leftOut, "task"), len(view.Tasks), remedy)
 	case awaiting > 0:
 		a.sayError(fmt.Errorf("for %s, a registry, builder, engine or cluster gave no answer, and that must not change "+
-			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", finding.Count(awaiting, "task")))
+			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", display.Count(awaiting, "task")))
 		return 0, exitUnchecked
 	case refusesDataset(view):
 		return 0, errors.New("leaving tasks out does not help: Gym refuses this dataset as a whole")
@@ -78,7 +79,7 @@ func (a *app) gate(view report.View, skipUnloadable bool) (int, error) {
 	}
 	if unjudged > 0 {
 		a.console.say(fmt.Sprintf("The evaluation keeps %s that --inspect or --trial cannot judge here.",
-			finding.Count(unjudged, "task")))
+			display.Count(unjudged, "task")))
 	}
 	return evaluated, nil
 }

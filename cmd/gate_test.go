@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -17,19 +18,19 @@ import (
 func taskOfKind(id string) prepare.Task {
 	task := prepare.Task{ID: id, Status: prepare.Ready}
 	for kind := range strings.SplitSeq(id, "+") {
-		f := prepare.Finding{Severity: prepare.SeverityUnchecked, Cause: kind}
+		f := prepare.Finding{Severity: finding.Unchecked, Cause: kind}
 		switch kind {
 		case "ready":
 			continue
 		case "error", "warning":
-			f = prepare.Finding{Severity: prepare.Severity(kind)}
+			f = prepare.Finding{Severity: finding.Severity(kind)}
 		case "offline":
 			f.Rule = "image-unreachable"
 			f.Cause = "not-asked"
 		}
-		if f.Severity == prepare.SeverityError {
+		if f.Severity == finding.Error {
 			task.Status = prepare.Skipped
-		} else if f.Severity == prepare.SeverityUnchecked && task.Status == prepare.Ready {
+		} else if f.Severity == finding.Unchecked && task.Status == prepare.Ready {
 			task.Status = prepare.Unchecked
 		}
 		task.Findings = append(task.Findings, f)

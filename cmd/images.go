@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/image/inventory"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/registry"
 )
 
 type imagesFlags struct {
@@ -82,7 +82,7 @@ func (a *app) runImages(ctx context.Context, f *imagesFlags, destination *invent
 	options.Offline = f.Offline
 	options.Debug = f.Debug
 	options.Progress = f.Progress
-	options.Registry = remote.Options{DockerLogin: f.DockerLogin, Mirrors: f.Mirrors, Jobs: f.RegistryJobs, Wait: f.RegistryWait}
+	options.Registry = registry.Options{DockerLogin: f.DockerLogin, Mirrors: f.Mirrors, Jobs: f.RegistryJobs, Wait: f.RegistryWait}
 	tasks, err := pipeline.Open(ctx, options)
 	if err != nil {
 		return err

@@ -15,13 +15,14 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // This file holds what the commands share that give a verdict: one run, its files and its exit status.
@@ -76,7 +77,7 @@ func (a *app) prepareAndReport(ctx context.Context, f *runFlags, output report.O
 // sayWarnings puts the findings on standard error, for a command whose output is not a report.
 func (a *app) sayWarnings(view report.View) {
 	for _, warning := range view.All {
-		if view.Verbose || warning.Severity != prepare.SeverityNote {
+		if view.Verbose || warning.Severity != finding.Note {
 			a.console.say(view.Line(warning))
 		}
 	}
@@ -193,7 +194,7 @@ func (a *app) view(f *runFlags, stream io.Writer) report.View {
 // recordsAt returns the line that points to the dataset's records, if it has any.
 func recordsAt(view report.View) []string {
 	var paths []string
-	for _, name := range []string{remote.RecordFile, build.RecordFile} {
+	for _, name := range []string{registry.RecordFile, build.RecordFile} {
 		if _, err := os.Stat(filepath.Join(view.Root, name)); err == nil {
 			paths = append(paths, view.Place(prepare.Finding{File: name}))
 		}
@@ -211,7 +212,7 @@ func statusOf(view report.View, excused ...*finding.Rule) error {
 		if view.Fails(f) {
 			return exitSkipped
 		}
-		if f.Severity != prepare.SeverityUnchecked || f.Known {
+		if f.Severity != finding.Unchecked || f.Known {
 			continue
 		}
 		if !slices.ContainsFunc(excused, func(rule *finding.Rule) bool { return rule.ID == f.Rule }) {
@@ -228,7 +229,7 @@ func shellWord(word string) string {
 	switch {
 	case plainWord.MatchString(word):
 		return word
-	case finding.Printable(word) == word:
+	case display.Printable(word) == word:
 		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
 	// Between $' and ', bash and zsh turn each escape back into its byte.

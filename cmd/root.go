@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // Process is what the program takes from the operating system.
@@ -95,7 +95,7 @@ func isClosedPipe(err error) bool {
 
 // sayError prints an error as one message. A path in it may hold a line break, so it is made printable.
 func (a *app) sayError(err error) {
-	a.console.say(a.name + ": " + strings.TrimSpace(finding.Printable(a.named(err.Error()))))
+	a.console.say(a.name + ": " + strings.TrimSpace(display.Printable(a.named(err.Error()))))
 }
 
 // named spells the commands in a text with the program's name.

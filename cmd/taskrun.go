@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/trial"
@@ -43,7 +43,7 @@ main, where an agent would begin. Nothing is left behind but the logs.
 			}
 			target, _ := a.env.ExpandHome(f.Target)
 			if _, err := os.Stat(filepath.Join(target, "task.toml")); err != nil {
-				return fmt.Errorf("%s is not a task: it has no task.toml; %s", finding.Printable(f.Target),
+				return fmt.Errorf("%s is not a task: it has no task.toml; %s", display.Printable(f.Target),
 					a.named("to try a whole dataset, run `gym dataset validate --trial local`"))
 			}
 			if on != "local" && on != "cluster" {
@@ -109,7 +109,7 @@ func trialEnding(record trial.Record, out string) string {
 	}
 	var ending strings.Builder
 	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Logs != "" }) {
-		fmt.Fprintf(&ending, "Logs:    %s/\n", finding.Printable(filepath.Join(out, trial.LogsDir, record.Task)))
+		fmt.Fprintf(&ending, "Logs:    %s/\n", display.Printable(filepath.Join(out, trial.LogsDir, record.Task)))
 	}
 	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Reward != nil }) {
 		fmt.Fprintf(&ending, "Reward:  %s\n", strings.TrimSuffix(strings.Join(parts, "; "), "; "))

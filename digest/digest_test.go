@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 )
 
 const (
@@ -63,23 +64,23 @@ func TestVectors(t *testing.T) {
 		}
 	}
 	ctx, task := t.Context(), demo(t)
-	equals(demoContent)(digest.Content(ctx, task))
-	equals(demoContext)(digest.Context(ctx, task+"/environment"))
-	equals("385a7e2ea1fe727fa9460f6a58b6996e")(digest.Context(ctx, tree(t, map[string]string{"Dockerfile": dockerfile})))
+	equals(demoContent)(contentOf(ctx, task))
+	equals(demoContext)(contextOf(ctx, task+"/environment"))
+	equals("385a7e2ea1fe727fa9460f6a58b6996e")(contextOf(ctx, tree(t, map[string]string{"Dockerfile": dockerfile})))
 	skippedOnly := tree(t, map[string]string{"environment/.DS_Store": "", "empty/.git/HEAD": ""})
-	equals("ba5285161ba6eed0085fb13784ce5c92")(digest.Context(ctx, skippedOnly+"/environment"))
-	equals("2e1cfa82b035c26cbbbdae632cea0705")(digest.Context(ctx, skippedOnly+"/empty/"))
+	equals("ba5285161ba6eed0085fb13784ce5c92")(contextOf(ctx, skippedOnly+"/environment"))
+	equals("2e1cfa82b035c26cbbbdae632cea0705")(contextOf(ctx, skippedOnly+"/empty/"))
 
-	equals(demoInputs)(digest.Inputs(ctx, task+"/environment", nil))
+	equals(demoInputs)(inputsOf(ctx, task+"/environment", nil))
 	settings := map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"}
-	equals("182b67f5c3034d315414a604a5294043149536996be07287ac726ca7fac6d6fc")(digest.Inputs(ctx, task+"/environment", settings))
+	equals("182b67f5c3034d315414a604a5294043149536996be07287ac726ca7fac6d6fc")(inputsOf(ctx, task+"/environment", settings))
 	settings["build"], settings["arg:V"] = `{"args":{"V":1}}`, "1"
-	equals("189b64e6bae1d8145db543c1777cad97e577d82f588f9d856c708096e391fab7")(digest.Inputs(ctx, task+"/environment", settings))
+	equals("189b64e6bae1d8145db543c1777cad97e577d82f588f9d856c708096e391fab7")(inputsOf(ctx, task+"/environment", settings))
 
 	// A link to a file counts as that file's bytes, and bytes are not normalised.
 	linked := tree(t, map[string]string{"data/é": "\uFEFFa\r\n"})
 	must(t, os.Symlink("data/é", linked+"/README.md"))
-	equals(sum("README.md\x00" + sum("\uFEFFa\r\n") + "\n"))(digest.Content(ctx, linked))
+	equals(sum("README.md\x00" + sum("\uFEFFa\r\n") + "\n"))(contentOf(ctx, linked))
 }
 
 func TestWhatEachDigestCovers(t *testing.T) {
@@ -114,9 +115,9 @@ func TestWhatEachDigestCovers(t *testing.T) {
 				}
 			}
 		}
-		differs("content", demoContent)(digest.Content(t.Context(), task))
-		differs("context", demoContext)(digest.Context(t.Context(), task+"/environment"))
-		differs("inputs", demoInputs)(digest.Inputs(t.Context(), task+"/environment", nil))
+		differs("content", demoContent)(contentOf(t.Context(), task))
+		differs("context", demoContext)(contextOf(t.Context(), task+"/environment"))
+		differs("inputs", demoInputs)(inputsOf(t.Context(), task+"/environment", nil))
 		if got := strings.Join(changed, " "); got != tt.changed {
 			t.Errorf("%s changed [%s], want [%s]", tt.path, got, tt.changed)
 		}
@@ -140,7 +141,7 @@ func TestContentRefusesLinksThatGymCannotHash(t *testing.T) {
 		if err := os.Symlink(tt.target, task+"/"+tt.link); errors.Is(err, syscall.EILSEQ) {
 			continue // the file system takes only UTF-8
 		}
-		if got, err := digest.Content(t.Context(), task); got != "" || err == nil || !strings.Contains(err.Error(), tt.want) {
+		if got, err := contentOf(t.Context(), task); got != "" || err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%s -> %s: got %q, %v, want %q", tt.link, tt.target, got, err, tt.want)
 		}
 	}
@@ -151,8 +152,8 @@ func TestEveryDigestFailsOnAMissingFolderOrCancellation(t *testing.T) {
 	cancel()
 	task := demo(t)
 	for name, compute := range map[string]func(context.Context, string) (string, error){
-		"Content": digest.Content, "Context": digest.Context,
-		"Inputs": func(ctx context.Context, dir string) (string, error) { return digest.Inputs(ctx, dir, nil) },
+		"Content": contentOf, "Context": contextOf,
+		"Inputs": func(ctx context.Context, dir string) (string, error) { return inputsOf(ctx, dir, nil) },
 	} {
 		if _, err := compute(t.Context(), task+"/absent"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s of a missing folder: %v", name, err)
@@ -172,8 +173,42 @@ func BenchmarkContextOf4GiB(b *testing.B) {
 	must(b, os.Truncate(dir+"/big", 1<<32))
 	b.SetBytes(1 << 32)
 	for b.Loop() {
-		if got, err := digest.Context(b.Context(), dir); got != "5dc9eb081f8eed0060b37e8fd87132e8" || err != nil {
+		if got, err := contextOf(b.Context(), dir); got != "5dc9eb081f8eed0060b37e8fd87132e8" || err != nil {
 			b.Fatalf("got %s, %v", got, err)
 		}
 	}
+}
+
+func open(ctx context.Context, dir string) (*taskfs.Folder, error) {
+	path, err := taskfs.Real(dir)
+	return taskfs.Open(ctx, path), err
+}
+
+func contentOf(ctx context.Context, dir string) (string, error) {
+	folder, err := open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	content := digest.HashTask(folder)
+	return content.Hash, content.Err()
+}
+
+func contextOf(ctx context.Context, dir string) (string, error) {
+	folder, err := open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	return digest.Context(folder, ".")
+}
+
+func inputsOf(ctx context.Context, dir string, settings map[string]string) (string, error) {
+	folder, err := open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	inputs, err := digest.ReadInputs(folder, ".")
+	if err != nil {
+		return "", err
+	}
+	return inputs.Digest(settings), nil
 }

@@ -69,7 +69,7 @@ func (c comparison) fixed(gone []Finding, task Task) []Fixed {
 	var fixed []Fixed
 	for _, f := range gone {
 		rule := finding.Lookup(f.Rule)
-		if rule == nil || f.Severity == SeverityNote || !c.ran(rule, task.ID) || isHidden(f, rule, task) {
+		if rule == nil || f.Severity == finding.Note || !c.ran(rule, task.ID) || isHidden(f, rule, task) {
 			continue
 		}
 		f.Known = false
@@ -100,7 +100,7 @@ func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 // mayHide reports whether checking may have stopped at a fresh finding before it came to an old one.
 // A check is dropped when it needs something that is already reported, so in doubt the answer is yes.
 func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
-	if fresh.Severity != SeverityError && fresh.Severity != SeverityUnchecked {
+	if fresh.Severity != finding.Error && fresh.Severity != finding.Unchecked {
 		return false
 	}
 	freshRule := finding.Lookup(fresh.Rule)
@@ -113,7 +113,7 @@ func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
 		return freshRule.Stage == oldRule.Stage
 	case stopsReading(oldRule): // the task was read far enough to find something else
 		return false
-	case fresh.Severity == SeverityUnchecked: // an image is not there to be looked at
+	case fresh.Severity == finding.Unchecked: // an image is not there to be looked at
 		return oldRule.Stage != finding.AtPrepare || concernsImage(oldRule)
 	}
 	// An error in one service leaves the others to be checked, but keeps all images of the task from being built.

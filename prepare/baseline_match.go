@@ -16,7 +16,7 @@ type subject struct {
 	rule     string
 	file     string
 	service  string
-	severity Severity
+	severity finding.Severity
 }
 
 func subjectOf(task Task, f Finding) subject {

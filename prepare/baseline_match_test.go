@@ -1,6 +1,10 @@
 package prepare
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/gym-prepare/gym/internal/finding"
+)
 
 func TestWhichFindingIsKnown(t *testing.T) {
 	const (
@@ -29,7 +33,7 @@ func TestWhichFindingIsKnown(t *testing.T) {
 		{`Gym has no Windows sandboxes`, `a task cannot ask for this kind of chip`, moved, false},
 		{`the image lacks "bash"`, `the image lacks "bash" and "tar"`, moved, false},
 	} {
-		f := Finding{Rule: "service-unknown-key", Severity: SeverityError, Service: "api", File: "t/compose.yaml", Line: 4}
+		f := Finding{Rule: "service-unknown-key", Severity: finding.Error, Service: "api", File: "t/compose.yaml", Line: 4}
 		f.Message = c.before
 		old := Task{Path: "t", Digest: "1", Findings: []Finding{f}}
 		f.Message = c.after
@@ -49,7 +53,7 @@ func TestWhichFindingIsKnown(t *testing.T) {
 
 func TestANewFaultCannotTakeTheMatchOfAnOldOne(t *testing.T) {
 	at := func(line int, message string) Finding {
-		return Finding{Rule: "task-toml", Severity: SeverityError, File: "t/task.toml", Line: line, Message: message}
+		return Finding{Rule: "task-toml", Severity: finding.Error, File: "t/task.toml", Line: line, Message: message}
 	}
 	old := Task{Path: "t", Digest: "1", Findings: []Finding{at(2, "it is wrong")}}
 	for _, second := range []string{"it is wrong", "this has a fault"} {

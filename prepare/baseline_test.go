@@ -7,7 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -72,7 +73,7 @@ func TestARuleThatDidNotRunFixesNothing(t *testing.T) {
 		"audit-tag-moved", "audit-record-stale", "image-record", "variable-unset-at-seed", "provider-node-size",
 		"image-tool-missing", "trial-reward", "no-such-rule", "script-syntax",
 	} {
-		f := prepare.Finding{Rule: rule, Severity: prepare.SeverityWarning}
+		f := prepare.Finding{Rule: rule, Severity: finding.Warning}
 		baseline.Tasks[0].Findings = append(baseline.Tasks[0].Findings, f)
 	}
 	encoded, err := json.Marshal(baseline)

@@ -8,16 +8,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
-const recordPath = "my-dataset/" + remote.RecordFile
+const recordPath = "my-dataset/" + registry.RecordFile
 
-func record(s *testkit.Space) remote.Record {
+func record(s *testkit.Space) registry.Record {
 	s.Helper()
-	images, err := remote.ReadRecord(s.Dataset)
+	images, err := registry.ReadRecord(s.Dataset)
 	s.Must(err)
 	return images
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Purpose says what a run is for.
@@ -144,7 +144,7 @@ func (o *Options) forPipeline() pipeline.Options {
 		Ignore:   o.Ignore,
 		Offline:  o.Offline,
 		Refresh:  o.Refresh,
-		Registry: remote.Options{
+		Registry: registry.Options{
 			DockerLogin: o.DockerLogin,
 			Mirrors:     o.Mirrors,
 			Jobs:        o.RegistryJobs,

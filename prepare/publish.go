@@ -76,7 +76,7 @@ func (p publisher) findings(findings finding.List, repairable map[*finding.Findi
 	for i, f := range findings {
 		published[i] = Finding{
 			Rule:       f.Rule.ID,
-			Severity:   Severity(f.Severity),
+			Severity:   f.Severity,
 			Owner:      string(f.Owner()),
 			Service:    f.Service,
 			Line:       f.Pos.Line,

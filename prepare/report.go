@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/skipped"
 )
@@ -92,21 +93,10 @@ type Trial struct {
 	Untouched *float64 `json:"untouched"`
 }
 
-// Severity says what a finding does to its task.
-type Severity string
-
-// The severities, gravest first.
-const (
-	SeverityError     Severity = "error"
-	SeverityUnchecked Severity = "unchecked"
-	SeverityWarning   Severity = "warning"
-	SeverityNote      Severity = "note"
-)
-
 // Finding is one fault, with its place and its fix. Its message and fix are each one printable line.
 type Finding struct {
-	Rule     string   `json:"rule"`
-	Severity Severity `json:"severity"`
+	Rule     string           `json:"rule"`
+	Severity finding.Severity `json:"severity"`
 	// Owner is "task" or "deployment": whose files must change.
 	Owner   string `json:"owner"`
 	Service string `json:"service,omitempty"`
@@ -141,10 +131,10 @@ func (r *Report) LeftOut() skipped.Reasons {
 	for _, task := range r.Tasks {
 		var lines []string
 		for _, f := range task.Findings {
-			if f.Severity != SeverityError && f.Severity != SeverityUnchecked {
+			if f.Severity != finding.Error && f.Severity != finding.Unchecked {
 				continue
 			}
-			where := finding.Printable(f.File)
+			where := display.Printable(f.File)
 			if f.Line > 0 {
 				where += fmt.Sprint(":", f.Line)
 			}

@@ -11,7 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/skipped"
 )
@@ -23,7 +24,7 @@ func TestRunAsALibrary(t *testing.T) {
 	report, err := prepare.Run(t.Context(), s.Options())
 	s.Must(err)
 	want := []prepare.Finding{{
-		Rule: "port-published", Severity: prepare.SeverityError, Owner: "task", Service: "api",
+		Rule: "port-published", Severity: finding.Error, Owner: "task", Service: "api",
 		File: "group/shop/environment/docker-compose.yaml", Line: 4, Column: 13, Source: `    ports: ["8080:80"]`, Repairable: true,
 		Message: `service "api" publishes the fixed host port 8080`, Fix: `write "80" alone; other services reach it as api:80`,
 	}}

@@ -1,52 +1,19 @@
 package registry
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"path/filepath"
+	"reflect"
+	"strings"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/record"
 )
 
 // RecordFile is the record's name in a dataset's root.
-const RecordFile = remote.RecordFile
-
-// Image is an entry of compose-images.json.
-type Image struct {
-	// Pinned is repository@digest, with the index's digest for a multi-platform tag.
-	Pinned       string `json:"image"`
-	OS           string `json:"os"`
-	Architecture string `json:"architecture"`
-	Config       Config `json:"config"`
-	ConfigDigest string `json:"config_digest"`
-	// InputsDigest is set for an image that was built from a task.
-	InputsDigest  string `json:"inputs_digest,omitempty"`
-	RecordVersion int    `json:"record_version"`
-}
-
-// Config is the part of an image's configuration that Gym records.
-type Config struct {
-	Cmd          []string                   `json:",omitempty"`
-	Entrypoint   []string                   `json:",omitempty"`
-	Env          []string                   `json:",omitempty"`
-	ExposedPorts map[string]json.RawMessage `json:",omitempty"`
-	Healthcheck  map[string]json.RawMessage `json:",omitempty"`
-	// OnBuild is recorded only for a built image.
-	OnBuild    []string `json:",omitempty"`
-	Shell      []string `json:",omitempty"`
-	User       string   `json:",omitempty"`
-	WorkingDir string   `json:",omitempty"`
-}
-
-// NewImage returns the current entry for an image's config blob, or for anything of that shape.
-func NewImage(pinned, configDigest string, blob []byte) (Image, error) {
-	image, err := remote.NewImage(pinned, configDigest, blob)
-	return publicImage(image), err
-}
-
-// Current reports whether Gym would reuse the entry on platform.
-func (i Image) Current(platform Platform) bool {
-	return remoteImage(i).Current(remote.Platform(platform))
-}
+const RecordFile = "compose-images.json"
 
 // Record holds images by their reference as a task wrote it.
 type Record map[string]Image
@@ -55,15 +22,75 @@ type Record map[string]Image
 // has none. It leaves out the entries that have no pin, and those whose pin is
 // not of the image that their key names, since a dataset may ship its record.
 func ReadRecord(root string) (Record, error) {
-	images, err := remote.ReadRecord(root)
+	entries, err := record.Read(filepath.Join(root, RecordFile))
 	if err != nil {
 		return nil, err
 	}
-	record := make(Record, len(images))
-	for key, image := range images {
-		record[key] = publicImage(image)
+	images := make(Record, len(entries))
+	for key, raw := range entries {
+		if image, ok := decodeEntry(key, raw); ok {
+			images[key] = image
+		}
 	}
-	return record, nil
+	return images, nil
+}
+
+// decodeExactly fills the struct that into points to, from only those members
+// of raw that are spelled as its fields are. Gym ignores an "IMAGE" beside the
+// "image", and json.Unmarshal would let it win.
+func decodeExactly(raw []byte, into any) error {
+	var members record.Object
+	if err := json.Unmarshal(raw, &members); err != nil {
+		return err
+	}
+	for field, value := range reflect.ValueOf(into).Elem().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		member, present := members[cmp.Or(name, field.Name)]
+		if !present {
+			continue
+		}
+		decode := json.Unmarshal
+		if value.Kind() == reflect.Struct {
+			decode = decodeExactly
+		}
+		if err := decode(member, value.Addr().Interface()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sameEntry reports whether two images are recorded alike, however their raw parts are indented.
+func sameEntry(a, b Image) bool {
+	first, firstErr := record.Compact(a)
+	second, secondErr := record.Compact(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+// decodeEntry reads the entry under key, and reports whether its pin may be used.
+func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
+	var image Image
+	if decodeExactly(raw, &image) != nil {
+		// An entry of another shape is not current, but its pin still holds.
+		var old struct {
+			Pinned string `json:"image"`
+		}
+		_ = decodeExactly(raw, &old) // with no pin it is left out below
+		image = Image{Pinned: old.Pinned}
+	}
+	// An image that was built and not pushed has no digest to pin.
+	local := image.Pinned == key && image.InputsDigest != ""
+	return image, local || isPinOf(key, image.Pinned)
+}
+
+// isPinOf reports whether pin has a digest, and is of the image that key names.
+func isPinOf(key, pin string) bool {
+	named, keyErr := ParseReference(key)
+	pinned, pinErr := ParseReference(pin)
+	if keyErr != nil || pinErr != nil || pinned.Digest == "" {
+		return false
+	}
+	return pinned.Name() == named.Name() && (named.Digest == "" || named.Digest == pinned.Digest)
 }
 
 // Update is a change to a record.
@@ -80,41 +107,30 @@ type Update struct {
 // UpdateRecord merges update into the record at root, under Gym's lock and
 // atomically. Entries and fields that it does not know are kept.
 func UpdateRecord(ctx context.Context, root string, update Update) error {
-	return remote.UpdateRecord(ctx, root, remote.Update{
-		Add:     remoteRecord(update.Add),
-		Replace: remoteRecord(update.Replace),
-		Waiting: update.Waiting,
+	return record.Update(ctx, filepath.Join(root, RecordFile), update.Waiting, func(entries record.Object) (bool, error) {
+		changes := Record{}
+		for key, image := range update.Add {
+			old, usable := decodeEntry(key, entries[key])
+			if !usable || !old.Current(Platform{OS: image.OS, Arch: image.Architecture}) && !sameEntry(old, image) {
+				changes[key] = image
+			}
+		}
+		for key, image := range update.Replace {
+			delete(changes, key)
+			old, usable := decodeEntry(key, entries[key])
+			if !usable || !sameEntry(old, image) {
+				changes[key] = image
+			}
+		}
+		for key, image := range changes {
+			entry := entries.Child(key)
+			if err := entry.SetFields(image, "inputs_digest"); err != nil {
+				return false, err
+			}
+			if err := entries.Set(key, entry); err != nil {
+				return false, err
+			}
+		}
+		return len(changes) > 0, nil
 	})
-}
-
-func remoteRecord(record Record) remote.Record {
-	images := make(remote.Record, len(record))
-	for key, image := range record {
-		images[key] = remoteImage(image)
-	}
-	return images
-}
-
-func publicImage(image remote.Image) Image {
-	return Image{
-		Pinned:        image.Pinned,
-		OS:            image.OS,
-		Architecture:  image.Architecture,
-		Config:        Config(image.Config),
-		ConfigDigest:  image.ConfigDigest,
-		InputsDigest:  image.InputsDigest,
-		RecordVersion: image.RecordVersion,
-	}
-}
-
-func remoteImage(image Image) remote.Image {
-	return remote.Image{
-		Pinned:        image.Pinned,
-		OS:            image.OS,
-		Architecture:  image.Architecture,
-		Config:        remote.Config(image.Config),
-		ConfigDigest:  image.ConfigDigest,
-		InputsDigest:  image.InputsDigest,
-		RecordVersion: image.RecordVersion,
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -143,7 +144,7 @@ type fault struct {
 
 // refuse reports a fault of the value being interpolated, which it names by its key path.
 func (in *Interpolator) refuse(rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
-	found := fault{pos, finding.Sprintf(format, args...)}
+	found := fault{pos, display.Sprintf(format, args...)}
 	if in.refused[found] || len(in.refused) == maxFaults {
 		return &finding.Finding{}
 	}
@@ -151,7 +152,7 @@ func (in *Interpolator) refuse(rule *finding.Rule, pos source.Pos, format string
 		in.refused = map[fault]bool{}
 	}
 	in.refused[found] = true
-	f := in.Findings.Add(rule, pos, "%s %s", keyPath(in.path...), finding.Whole(found.what))
+	f := in.Findings.Add(rule, pos, "%s %s", keyPath(in.path...), display.Whole(found.what))
 	if len(in.path) > 1 && in.path[0] == "services" {
 		f.For(in.path[1])
 	}
@@ -358,5 +359,5 @@ func (e *expansion) reportUnset(name string) {
 		rule, outcome = finding.VariableUnsetAtSeed, "the server will refuse the episode"
 	}
 	e.Findings.Add(rule, e.pos, "the variable %s is not set, so %s", name, outcome).
-		Fix("%s", e.sources.process.HowToSet(name, finding.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
+		Fix("%s", e.sources.process.HowToSet(name, display.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
 }

@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -62,7 +62,7 @@ func (p Process) HowToSet(name, usually string) string {
 		return "add --env-allow " + name
 	}
 	if valid := nameAt(name); valid != name {
-		return finding.Sprintf(`in task.toml the only operator is ":-", so all of %q is read as a name; write ${%s:-default}`, name, cmp.Or(valid, "NAME"))
+		return display.Sprintf(`in task.toml the only operator is ":-", so all of %q is read as a name; write ${%s:-default}`, name, cmp.Or(valid, "NAME"))
 	}
 	return usually
 }

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -47,10 +48,10 @@ func ReadSources(t *dataset.Task, process Process) *Sources {
 		if variable.Lacks == "" {
 			continue
 		}
-		fix := finding.Sprintf("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", variable.Lacks)
+		fix := display.Sprintf("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", variable.Lacks)
 		t.Findings.Add(finding.VariableTaskEnv, variable.Value.Pos,
 			"environment.env.%s needs the variable %s, which is not set", variable.Name, variable.Lacks).
-			Fix("%s", finding.Whole(process.HowToSet(variable.Lacks, fix)))
+			Fix("%s", display.Whole(process.HowToSet(variable.Lacks, fix)))
 	}
 	return s
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -30,7 +31,7 @@ func (t table) name(key string) string {
 }
 
 func (t table) refuse(pos source.Pos, key, format string, args ...any) *finding.Finding {
-	return t.findings.Add(t.rule, pos, "%s %s", t.name(key), finding.Whole(finding.Sprintf(format, args...)))
+	return t.findings.Add(t.rule, pos, "%s %s", t.name(key), display.Whole(display.Sprintf(format, args...)))
 }
 
 func (t table) typed(key string, value *syntax.Node, want, example string, kinds ...syntax.Kind) *syntax.Node {

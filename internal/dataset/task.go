@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/dataset/digests"
+	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -144,7 +144,7 @@ func (t *Task) Context(dir string) (string, error) {
 	if digest, known := t.contexts[dir]; known {
 		return digest, nil
 	}
-	digest, err := digests.Context(t.Folder, dir)
+	digest, err := digest.Context(t.Folder, dir)
 	if err != nil {
 		return "", err
 	}
@@ -159,7 +159,7 @@ func (t *Task) Context(dir string) (string, error) {
 // hashing shows. It is silent on the explained paths, which another rule covers.
 func (t *Task) Hash(explained []string) (string, finding.List) {
 	var findings finding.List
-	content := digests.HashTask(t.Folder)
+	content := digest.HashTask(t.Folder)
 	reported := map[string]bool{}
 	for _, f := range t.Findings {
 		reported[f.Pos.String()] = reported[f.Pos.String()] || f.Severity == finding.Error

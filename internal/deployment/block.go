@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Block is a top-level block that configures a sandbox provider.
@@ -127,10 +127,10 @@ func (d *Deployment) readOpenSandbox(block *Block, provider setting) {
 
 func (d *Deployment) readImages(images setting, skipCredentials bool) {
 	auth := images.at("auth").mapping()
-	d.Auth = map[string]remote.Credential{}
+	d.Auth = map[string]registry.Credential{}
 	for _, pair := range auth.Entries() {
 		if skipCredentials {
-			d.Auth[pair.Key] = remote.Credential{}
+			d.Auth[pair.Key] = registry.Credential{}
 			continue
 		}
 		username := auth.at(pair.Key, "username")
@@ -139,7 +139,7 @@ func (d *Deployment) readImages(images setting, skipCredentials bool) {
 			images.tree.fail(fmt.Errorf("%s: %s[%q] needs a username and a password, both as text; quote a number",
 				pair.Pos, auth.name(), pair.Key))
 		}
-		d.Auth[pair.Key] = remote.Credential{Username: username.Value(), Password: password.Value()}
+		d.Auth[pair.Key] = registry.Credential{Username: username.Value(), Password: password.Value()}
 	}
 	for _, item := range images.at("rewrites").items() {
 		rule := item.mapping()

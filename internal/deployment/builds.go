@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Builds is the builds block.
@@ -20,7 +20,7 @@ type Builds struct {
 	// Tool, Repository and Platform are empty if they are not set.
 	Tool       string
 	Repository string
-	Platform   remote.Platform
+	Platform   registry.Platform
 }
 
 func (d *Deployment) readBuilds(builds setting, defaultRepository string) {
@@ -47,7 +47,7 @@ func readRepository(written setting, fromEnvironment string) string {
 	if name == "" || IsPlaceholder(name) {
 		return name
 	}
-	if _, err := remote.ParseReference(name + "/image"); err != nil {
+	if _, err := registry.ParseReference(name + "/image"); err != nil {
 		where := "NEMO_GYM_BUILD_REPOSITORY"
 		if written.Value() != "" {
 			where = written.Pos.String()
@@ -66,7 +66,7 @@ func (d *Deployment) readBuildPlatform(written setting) {
 		}
 		return
 	}
-	platform, err := remote.ParsePlatform(written.Value())
+	platform, err := registry.ParsePlatform(written.Value())
 	switch {
 	case err != nil:
 		written.refuse("is %v", err)

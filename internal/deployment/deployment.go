@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Deployment is what the configuration says about the cluster.
@@ -14,11 +14,11 @@ type Deployment struct {
 	Layers []string
 	Builds Builds
 	// Platform is the sandboxes' platform, which recorded images must match.
-	Platform remote.Platform
+	Platform registry.Platform
 	Sandbox  *Block
 	// GPU is the block that serves GPU work, or nil if Sandbox does.
 	GPU       *Block
-	Auth      map[string]remote.Credential
+	Auth      map[string]registry.Credential
 	Rewrites  []Rewrite
 	Variables map[string]Variable
 	Overlay   Overlay
@@ -72,11 +72,11 @@ func (d *Deployment) findHarbor(top setting) setting {
 	return mapping
 }
 
-func readPlatform(harbor setting) remote.Platform {
+func readPlatform(harbor setting) registry.Platform {
 	written := harbor.at("sandbox_provider_options", "platform")
 	system := cmp.Or(written.at("os").Value(), "linux")
 	arch := cmp.Or(written.at("arch").Value(), "amd64")
-	platform, err := remote.ParsePlatform(system + "/" + arch)
+	platform, err := registry.ParsePlatform(system + "/" + arch)
 	if err != nil {
 		written.refuse("must be like {os: linux, arch: amd64}")
 	}
@@ -90,7 +90,7 @@ func (d *Deployment) PlatformsDiffer() bool {
 }
 
 // ImagePlatform is the platform to fetch and build for. Only builds.platform can give it a variant.
-func (d *Deployment) ImagePlatform() remote.Platform {
+func (d *Deployment) ImagePlatform() registry.Platform {
 	if d.Builds.Platform.OS == "" || d.PlatformsDiffer() {
 		return d.Platform
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func load(t *testing.T, text string, sources Sources) (*Deployment, error) {
@@ -49,7 +49,7 @@ sandbox:
       rewrites: [{from: a/, to: b/}]
       auth: {"reg.example:5005/": {username: $oauthtoken, password: "${password}"}}
 `, Sources{Sandbox: OpenSandbox, Env: environ.Env{"PASSWORD": "007"}})
-	arm := remote.Platform{OS: "linux", Arch: "arm64"}
+	arm := registry.Platform{OS: "linux", Arch: "arm64"}
 	want := &Deployment{
 		Layers: []string{"--sandbox opensandbox", "c.yaml"}, Platform: arm,
 		Builds: Builds{Force: true, Tool: "podman", Repository: "reg.example/team", Platform: arm},
@@ -58,7 +58,7 @@ sandbox:
 			Probes: map[string]string{"SYS_PTRACE": "probe"}, VolumeSources: map[string]string{"Data.v1": "sets/a"},
 		},
 		GPU:      &Block{Name: "gpu", Provider: "docker", HostPath: "/gpu", Probes: map[string]string{}, VolumeSources: map[string]string{}},
-		Auth:     map[string]remote.Credential{"reg.example:5005/": {Username: "$oauthtoken", Password: "007"}},
+		Auth:     map[string]registry.Credential{"reg.example:5005/": {Username: "$oauthtoken", Password: "007"}},
 		Rewrites: []Rewrite{{"a/", "b/"}}, Variables: map[string]Variable{},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Deployment{})); diff != "" {

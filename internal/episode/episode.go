@@ -10,6 +10,7 @@
 package episode
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -42,6 +43,8 @@ type Episode struct {
 	// GroupUnknown is set if the Compose file is too broken to say which
 	// services it has. Sandboxes then holds main alone, without the file's settings.
 	GroupUnknown bool
+	// UnsetVariable is where the group needs a variable that is not set, without which Gym would not start it. It may be nil.
+	UnsetVariable *source.Pos
 
 	// RunLines are the RUN lines of a Dockerfile in overlay mode, which Gym
 	// replays in main before any service starts. They share RunTimeout.
@@ -81,6 +84,19 @@ func (e *Episode) Sandbox(name string) *Sandbox {
 
 // Main returns the agent's sandbox.
 func (e *Episode) Main() *Sandbox { return e.Sandbox(Main) }
+
+// AllSandboxes returns the group's sandboxes, then those of the separate verifiers, each once.
+func (e *Episode) AllSandboxes() []*Sandbox {
+	all := slices.Clone(e.Sandboxes)
+	seen := map[*Sandbox]bool{}
+	for _, step := range e.Steps {
+		if separate := step.Verifier.Sandbox; separate != nil && !seen[separate] {
+			seen[separate] = true
+			all = append(all, separate)
+		}
+	}
+	return all
+}
 
 // RunLine is a Dockerfile's RUN line, with the settings that apply at its place in the file.
 type RunLine struct {

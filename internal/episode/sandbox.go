@@ -76,6 +76,8 @@ type Image struct {
 	// build was not pushed, and so exists only in this machine's engine.
 	Built bool
 	Local bool
+	// Unavailable is set if the image could not be had. A finding of the task says why.
+	Unavailable bool
 	// Config is what Gym has on record. It is nil for a plain docker_image,
 	// which gets no record, and if the record could not be had.
 	Config *ImageConfig

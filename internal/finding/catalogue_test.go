@@ -14,9 +14,10 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -44,14 +45,14 @@ func testExamples(t *testing.T, arrange arranger, stages ...finding.Stage) {
 				t.Fatalf("the bad example does not break the rule:\n%s", said)
 			case findings[i].Fix == "" || strings.Contains(findings[i].Message+findings[i].Fix, "%!"):
 				t.Errorf("the finding is not well formed: %+v", findings[i])
-			case findings[i].Severity != prepare.Severity(rule.Severity):
+			case findings[i].Severity != finding.Severity(rule.Severity):
 				t.Errorf("severity %s, but the catalogue says %s", findings[i].Severity, rule.Severity)
 			}
-			if slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule != rule.ID && f.Severity == prepare.SeverityError }) {
+			if slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule != rule.ID && f.Severity == finding.Error }) {
 				t.Errorf("the bad example has another error too:\n%s", said)
 			}
 			findings, said = runExample(t, rule.Good, arrange)
-			if findings == nil || slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule == rule.ID || f.Severity != prepare.SeverityNote }) {
+			if findings == nil || slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule == rule.ID || f.Severity != finding.Note }) {
 				t.Errorf("the good example is not clean:\n%s", said)
 			}
 		})
@@ -131,8 +132,7 @@ func arrange(s *testkit.Space, given string) {
 	case "The Compose file is larger than 4 MiB.":
 		s.Write(task+testkit.Compose, "services: {}\n"+strings.Repeat("# padding\n", 500_000))
 	case "The digest is the one that `gym task digest` prints.":
-		hash, err := digest.Content(s.Context(), task)
-		s.Must(err)
+		hash := digest.HashTask(taskfs.Open(s.Context(), filepath.Join(s.Dir, task))).Hash
 		s.Write("my-dataset/dataset.toml", "[[tasks]]\nname = \"acme/my-task\"\ndigest = \"sha256:"+hash+"\"\n")
 	default:
 		s.Fatalf("no test arranges %q", given)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -67,7 +68,7 @@ func (f *Finding) Because(cause Cause) *Finding {
 func (f *Finding) Quoting(lines []string) *Finding {
 	printable := make([]string, len(lines))
 	for i, line := range lines {
-		printable[i] = Printable(clip(line))
+		printable[i] = display.Printable(display.Clip(line))
 	}
 	f.Detail = strings.Join(printable, "\n")
 	return f
@@ -75,7 +76,7 @@ func (f *Finding) Quoting(lines []string) *Finding {
 
 // Fix sets what the reader should write or do.
 func (f *Finding) Fix(format string, args ...any) *Finding {
-	f.Remedy = Sprintf(format, args...)
+	f.Remedy = display.Sprintf(format, args...)
 	return f
 }
 
@@ -87,7 +88,7 @@ func (f *Finding) WithSeverity(severity Severity) *Finding {
 
 // For names the service that the finding is about.
 func (f *Finding) For(service string) *Finding {
-	f.Service = clip(service)
+	f.Service = display.Clip(service)
 	return f
 }
 
@@ -101,7 +102,7 @@ func (f *Finding) Owner() Owner {
 
 // Line returns the finding as file:line: message; fix [rule].
 func (f *Finding) Line() string {
-	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s%s [%s]", Printable(f.Pos.String()), f.Message, f.Remedy, f.Pos.InvisibleCause(), f.Rule.ID), ": ")
+	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s%s [%s]", display.Printable(f.Pos.String()), f.Message, f.Remedy, f.Pos.InvisibleCause(), f.Rule.ID), ": ")
 }
 
 // Fatal returns the error with which a finding that concerns the whole run ends it.
@@ -109,5 +110,5 @@ func (f *Finding) Fatal() error { return errors.New(f.Line()) }
 
 // New returns a finding of rule at pos.
 func New(rule *Rule, pos source.Pos, format string, args ...any) *Finding {
-	return &Finding{Rule: rule, Severity: rule.Severity, Pos: pos, Message: Sprintf(format, args...)}
+	return &Finding{Rule: rule, Severity: rule.Severity, Pos: pos, Message: display.Sprintf(format, args...)}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -19,9 +20,9 @@ func TestSprintfGivesOnePrintableLine(t *testing.T) {
 		{"##[error]", `##\[error]`},
 		{masked.Hidden("TOKEN", "hunter2"), "${TOKEN}"},
 		{strings.Repeat("é", 200), strings.Repeat("é", 150) + "..."},
-		{Whole(strings.Repeat("x", 400)), strings.Repeat("x", 400)},
+		{display.Whole(strings.Repeat("x", 400)), strings.Repeat("x", 400)},
 	} {
-		if got := Sprintf("%s", c.argument); got != c.want {
+		if got := display.Sprintf("%s", c.argument); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}

@@ -12,6 +12,10 @@ type Rule struct {
 	Owner    Owner
 	// Stage says when the fault comes to light.
 	Stage Stage
+	// Needs is what a run must have for the rule to look at all, besides the depth of its Stage.
+	Needs Need
+	// StopsReading is set if its finding can mean that a whole file, or the whole task, went unread.
+	StopsReading bool
 	// Why says what is refused and what would happen otherwise.
 	Why string
 	// Repair says what `gym dataset fix` does about it, if anything.
@@ -36,6 +40,53 @@ const (
 	InImages
 	InTrial
 )
+
+// Need is a set of things that a run may have, and that some rules need.
+type Need uint16
+
+// What a rule may need.
+const (
+	// Images is the images' configs, from the records or the registries. A run always seeks them, but may not get them.
+	Images Need = 1 << iota
+	// Registries is leave to use the network.
+	Registries
+	// Auditing asks about the tags that are on record.
+	Auditing
+	// Preparing is any run but an audit.
+	Preparing
+	// Building is leave to build.
+	Building
+	// ServerCheck is --at seed, and ServerEnv is that or --runner.
+	ServerCheck
+	ServerEnv
+	// Provider is a named sandbox provider whose abilities we know.
+	Provider
+	// NodeSize is --node.
+	NodeSize
+	// Inspecting is --inspect, and Trying is --trial.
+	Inspecting
+	Trying
+	// Repeats is more than one run of each solution.
+	Repeats
+	// Cluster is --trial cluster.
+	Cluster
+	// Probing is --probe.
+	Probing
+	// Sampling is --sample.
+	Sampling
+)
+
+// RunsWith reports whether the rule looks at anything in a run that has these things.
+func (r *Rule) RunsWith(has Need) bool {
+	needs := r.Needs
+	switch r.Stage {
+	case InImages:
+		needs |= Inspecting
+	case InTrial:
+		needs |= Trying
+	}
+	return has&needs == needs
+}
 
 // Family is a group of related rules.
 type Family struct {

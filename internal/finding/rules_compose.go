@@ -9,7 +9,7 @@ func composeRules() Family {
 // Rules on a Compose file as a whole.
 var (
 	ComposeInvalid = &Rule{
-		ID: "compose-invalid", Severity: Error, Owner: Task,
+		ID: "compose-invalid", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "The file must be one YAML document that PyYAML reads, with a mapping of services, each a mapping. Only main may be empty.",
 		Bad:  services("main: [acme/api]"),
 		Good: services("main: {}"),
@@ -77,7 +77,7 @@ var (
 		Good: api(`environment: {MODEL: "${JUDGE_MODEL:-small}"}`),
 	}
 	VariableUnsetAtSeed = &Rule{
-		ID: "variable-unset-at-seed", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "variable-unset-at-seed", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: ServerEnv,
 		Why: "With --at seed or --runner this is the server's environment, and the server refuses an episode whose variable is unset.",
 		Bad: api(`environment: {MODEL: "${JUDGE_MODEL}"}`).and(given("The dataset was validated before.")).
 			and(command("gym dataset validate my-dataset --at seed")),

@@ -25,43 +25,43 @@ var (
 		Good: api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
 	}
 	ProviderNoGroups = &Rule{
-		ID: "provider-no-groups", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-no-groups", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "Only OpenSandbox starts a group of services. Docker's provider does not.",
 		Bad:  api().and(given("There is no --sandbox and no --config.")).and(command("gym dataset validate my-dataset --sandbox docker")),
 		Good: api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
 	}
 	ProviderNetworking = &Rule{
-		ID: "provider-networking", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-networking", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "Every group needs networking.enabled, even main alone. It is off in the file that Gym ships.",
 		Bad:  api().and(opensandbox("networking: {enabled: false}")),
 		Good: api().and(opensandbox("networking: {enabled: true}")),
 	}
 	ProviderLoopback = &Rule{
-		ID: "provider-loopback", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-loopback", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "network_mode is a relay that runs in the background. It needs networking.loopback_forwarding and operations.background_exec.",
 		Bad:  joined().and(opensandbox("networking: {loopback_forwarding: false}")),
 		Good: joined().and(opensandbox("networking: {loopback_forwarding: true}")),
 	}
 	ProviderShmKey = &Rule{
-		ID: "provider-shm-key", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-shm-key", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "shm_size reaches the cluster as a label, whose name only the deployment knows.",
 		Bad:  api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: null}")),
 		Good: api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: example.com/shm}")),
 	}
 	ProviderCapabilityProbe = &Rule{
-		ID: "provider-capability-probe", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-capability-probe", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "Gym cannot grant a capability. It runs the deployment's probe, found under the same spelling, to see that the sandbox has it.",
 		Bad:  api("cap_add: [SYS_PTRACE]"),
 		Good: api("cap_add: [SYS_PTRACE]").and(opensandbox("runtime_requirements:", `  capability_probes: {SYS_PTRACE: "strace true"}`)),
 	}
 	ProviderSharedStorage = &Rule{
-		ID: "provider-shared-storage", Severity: Error, Owner: Deployment,
+		ID: "provider-shared-storage", Severity: Error, Owner: Deployment, Needs: Provider,
 		Why:  "Named volumes, mapped sources and a sidecar's bind of /logs all live under shared_storage.host_path.",
 		Bad:  stored("null"),
 		Good: stored("/mnt/shared"),
 	}
 	ProviderStoragePath = &Rule{
-		ID: "provider-storage-path", Severity: Error, Owner: Deployment, Stage: AtSeed,
+		ID: "provider-storage-path", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
 		Why:  "host_path is absolute, and each volume_sources value is a relative path that stays below it.",
 		Bad:  stored("mnt/shared"),
 		Good: stored("/mnt/shared"),
@@ -89,7 +89,7 @@ var (
 		Good: harbor("task_mcp_grants: required", "compose_overlay:", `  mcp_servers: [{name: memory, transport: http, url: "http://memory:8000/mcp"}]`),
 	}
 	OverlayFile = &Rule{
-		ID: "overlay-file", Severity: Error, Owner: Deployment,
+		ID: "overlay-file", Severity: Error, Owner: Deployment, StopsReading: true,
 		Why:  "An overlay file is a YAML mapping that merges into every task's Compose file, and must leave services in it.",
 		Bad:  file(PartOverlay, "- memory"),
 		Good: file(PartOverlay, "services:", `  memory: {image: "acme/api:1"}`),

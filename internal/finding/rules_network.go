@@ -97,7 +97,7 @@ var (
 		Good: api(`extra_hosts: ["mirror.test:192.0.2.8"]`),
 	}
 	NetworkHostsNonRoot = &Rule{
-		ID: "network-hosts-non-root", Severity: Error, Owner: Task,
+		ID: "network-hosts-non-root", Severity: Error, Owner: Task, Needs: Images,
 		Why:  "A sidecar whose image is not root's cannot edit /etc/hosts.",
 		Bad:  serviceOf("acme/nonroot:1", `extra_hosts: ["mirror.test:192.0.2.8"]`),
 		Good: serviceOf("acme/nonroot:1", `environment: {MIRROR: "http://192.0.2.8/"}`),

@@ -117,7 +117,7 @@ var (
 		Good: dockerfile("FROM acme/task:1", "RUN mkdir /app"),
 	}
 	ProviderNodeSize = &Rule{
-		ID: "provider-node-size", Severity: Error, Owner: Deployment, Stage: InFiles,
+		ID: "provider-node-size", Severity: Error, Owner: Deployment, Stage: InFiles, Needs: NodeSize,
 		Why: "A sandbox must fit on one node. A larger one is never scheduled, and its episode waits until it times out. " +
 			"Checked only with --node.",
 		Bad:  environment("cpus = 32").and(command("gym dataset validate my-dataset --node cpus=16")),

@@ -89,13 +89,13 @@ var (
 		Good: api("post_start: [{command: warm-cache, user: root}]"),
 	}
 	SidecarUserIgnored = &Rule{
-		ID: "sidecar-user-ignored", Severity: Warning, Owner: Task,
+		ID: "sidecar-user-ignored", Severity: Warning, Owner: Task, Needs: Images,
 		Why:  "A sidecar whose image is not root's always runs as the image's user. Gym drops a written user.",
 		Bad:  serviceOf("acme/nonroot:1", "user: root"),
 		Good: serviceOf("acme/nonroot:1"),
 	}
 	SidecarPeerUnresolvable = &Rule{
-		ID: "sidecar-peer-unresolvable", Severity: Warning, Owner: Task,
+		ID: "sidecar-peer-unresolvable", Severity: Warning, Owner: Task, Needs: Images,
 		Why:  "A non-root sidecar gets no hosts file. Gym puts a peer's address only into environment values that are one whole URL.",
 		Bad:  serviceOf("acme/nonroot:1", "environment: {AGENT_HOST: main}"),
 		Good: serviceOf("acme/nonroot:1", `environment: {AGENT_URL: "http://main:8000/"}`),

@@ -11,7 +11,7 @@ func taskRules() Family {
 // Rules on a task's own files and on its dataset.
 var (
 	TaskTOML = &Rule{
-		ID: "task-toml", Severity: Error, Owner: Task,
+		ID: "task-toml", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "task.toml, and its override in dataset.toml, must be TOML 1.0 with the types and values that Gym's loader accepts.",
 		Bad:  environment("cpus = 0.5"),
 		Good: environment("cpus = 1"),
@@ -65,19 +65,19 @@ var (
 		Good: file("task_data.json", `{"difficulty": "hard"}`),
 	}
 	TaskLink = &Rule{
-		ID: "task-link", Severity: Error, Owner: Task,
+		ID: "task-link", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "Gym hashes a task before it loads it. The task folder may not be a link, and a link in it must lead to a file in the same task.",
 		Bad:  given("tests/common.sh is a link to ../../common.sh."),
 		Good: file("tests/common.sh", "set -eu"),
 	}
 	TaskUnreadable = &Rule{
-		ID: "task-unreadable", Severity: Error, Owner: Task,
+		ID: "task-unreadable", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "Files that Gym reads must be regular, readable and, where it reads them as text, UTF-8.",
 		Bad:  given("instruction.md is saved as UTF-16."),
 		Good: file("instruction.md", "Find the café's opening hours."),
 	}
 	TaskTemplate = &Rule{
-		ID: "task-template", Severity: Unchecked, Owner: Task,
+		ID: "task-template", Severity: Unchecked, Owner: Task, StopsReading: true,
 		Why:  "A target task with a tasks.jsonl is a template. Gym renders one task for each row, and only those can be checked.",
 		Bad:  file("tasks.jsonl", `{"city": "Oslo"}`).and(command("gym dataset validate my-dataset/my-task")),
 		Good: command("gym dataset validate my-dataset/my-task"),
@@ -95,13 +95,13 @@ var (
 		Good: file("tests/test.sh", "#!/bin/sh", "echo 1 > /logs/verifier/reward.txt"),
 	}
 	InputLimit = &Rule{
-		ID: "input-limit", Severity: Error, Owner: Task,
+		ID: "input-limit", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "A parsed file may have 4 MiB, 100 levels, 100,000 values and 16 MiB once expanded, and a group 1,000 services. These limits are ours: they keep one task from exhausting a run.",
 		Bad:  given("The Compose file is larger than 4 MiB."),
 		Good: api(),
 	}
 	DatasetConfig = &Rule{
-		ID: "dataset-config", Severity: Error, Owner: Task,
+		ID: "dataset-config", Severity: Error, Owner: Task, StopsReading: true,
 		Why:  "An unknown key or bad value under [gym] in dataset.toml stops every task. An unknown license or domain only warns, as Gym's lists grow.",
 		Bad:  file("../dataset.toml", "[gym.defaults]", "timeout_factor = 2"),
 		Good: file("../dataset.toml", "[gym.defaults]", "timeout_multiplier = 2"),

@@ -47,7 +47,7 @@ var (
 		Good: solved().tried(),
 	}
 	TrialFlaky = &Rule{
-		ID: "trial-flaky", Severity: Error, Owner: Task, Stage: InTrial,
+		ID: "trial-flaky", Severity: Error, Owner: Task, Stage: InTrial, Needs: Repeats,
 		Why:  "With --trial-repeats, the solution passed some runs and failed others. An agent's score would be partly chance.",
 		Bad:  solvedBy("echo $((40 + RANDOM % 2)) > /tmp/total").and(command(tryLocally + " --trial-repeats 20")),
 		Good: solved().and(command(tryLocally + " --trial-repeats 2")),
@@ -86,7 +86,7 @@ var (
 		Good: solved().tried(),
 	}
 	ProviderPeerAddress = &Rule{
-		ID: "provider-peer-address", Severity: Warning, Owner: Deployment, Stage: InTrial,
+		ID: "provider-peer-address", Severity: Warning, Owner: Deployment, Stage: InTrial, Needs: Cluster,
 		Why: "Gym needs the cluster to give each sandbox's address as IP:44772, and can start no group otherwise. " +
 			"The trial goes on with addresses that it reads inside the sandboxes.",
 		Bad: api().and(solved()).and(given("OpenSandbox runs on Docker, and answers with a proxy's address.")).

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/fix"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 const faulty, repaired = "version: '3'\nservices: {}\n", "services: {}\n"

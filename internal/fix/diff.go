@@ -6,7 +6,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 )
 
 // Diff returns the repair as a unified diff of the named file. For a terminal,
@@ -18,7 +18,7 @@ func (r Result) Diff(name string, terminal bool) string {
 	}
 	var shown strings.Builder
 	for line := range strings.Lines(diff) {
-		shown.WriteString(finding.Printable(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", " ")) + "\n")
+		shown.WriteString(display.Printable(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", " ")) + "\n")
 	}
 	return shown.String()
 }

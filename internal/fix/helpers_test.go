@@ -9,7 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/fix"
 	"github.com/gym-prepare/gym/internal/pipeline"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // secret is the value of $WORD, which no repair may write.

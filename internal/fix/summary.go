@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
@@ -55,9 +56,9 @@ func Summary(results []Result, written, verbose bool) string {
 	case t.changed == 0:
 		out.WriteString("Nothing to repair.\n")
 	case written:
-		fmt.Fprintf(&out, "Repaired %s:\n", finding.Count(t.changed, "task"))
+		fmt.Fprintf(&out, "Repaired %s:\n", display.Count(t.changed, "task"))
 	default:
-		fmt.Fprintf(&out, "--write would repair %s:\n", finding.Count(t.changed, "task"))
+		fmt.Fprintf(&out, "--write would repair %s:\n", display.Count(t.changed, "task"))
 	}
 	for _, id := range commonestFirst(t.repaired) {
 		fmt.Fprintf(&out, "  %4d %s: %s\n", len(t.repaired[id]), id, t.repaired[id][0].Rule.Repair)
@@ -66,7 +67,7 @@ func Summary(results []Result, written, verbose bool) string {
 		fmt.Fprintf(&out, "A repaired task gets a new digest, and a built one is rebuilt (%d here).\n", t.rebuilt)
 	}
 	if t.stuck > 0 {
-		fmt.Fprintf(&out, "\nLeft alone in %s, as it needs a person:\n", finding.Count(t.stuck, "task"))
+		fmt.Fprintf(&out, "\nLeft alone in %s, as it needs a person:\n", display.Count(t.stuck, "task"))
 	}
 	for _, id := range commonestFirst(t.remaining) {
 		listRemaining(&out, t.remaining[id], verbose)

@@ -4,23 +4,23 @@ import (
 	"errors"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Explain returns the finding, with no position, for a registry's error about the image of that name.
-func Explain(name string, platform remote.Platform, err error) *finding.Finding {
+func Explain(name string, platform registry.Platform, err error) *finding.Finding {
 	rule := finding.ImageUnreachable
 	problem := "could not be read"
-	remedy := remote.Remedy(err)
+	remedy := registry.Remedy(err)
 	switch {
-	case errors.Is(err, remote.ErrNotFound), errors.Is(err, remote.ErrRefused):
+	case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrRefused):
 		rule = finding.ImageUnresolved
 		problem = "cannot be pulled"
-	case errors.Is(err, remote.ErrDenied):
+	case errors.Is(err, registry.ErrDenied):
 		rule = finding.ImageUnresolved
 		problem = "is private or does not exist"
-	case errors.Is(err, remote.ErrPlatform):
+	case errors.Is(err, registry.ErrPlatform):
 		rule = finding.ImagePlatform
 		problem = "does not fit the sandboxes"
 		remedy = "use an image that is built for " + platform.String()
@@ -41,7 +41,7 @@ func (q *inquiry) reportError(err error) {
 }
 
 // reportAccess warns if the cluster lacks the login that it took to read the image.
-func (q *inquiry) reportAccess(access remote.Access) {
+func (q *inquiry) reportAccess(access registry.Access) {
 	if access.OnlyDockerLogin {
 		q.report(finding.ImageAuthMissing,
 			"only this machine's Docker login could read the image %q, and the cluster does not have it", q.want.Key).

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // inquiry is the work behind one Lookup.
@@ -14,14 +15,14 @@ type inquiry struct {
 	want     Want
 
 	// image is the entry that tasks will use, once there is one.
-	image    *remote.Image
+	image    *registry.Image
 	findings finding.List
 }
 
 func (q *inquiry) run(ctx context.Context) {
 	mode := q.resolver.Mode
 	// Only an audit doubts that an image with a current record exists.
-	inDoubt := mode.online() && (mode == Audit || !q.isRecorded(q.want.Key))
+	inDoubt := mode.Online() && (mode.Audits() || !q.isRecorded(q.want.Key))
 	switch q.want.Use {
 	case Plain:
 		if inDoubt {
@@ -32,7 +33,7 @@ func (q *inquiry) run(ctx context.Context) {
 			q.verifyBase(ctx)
 		}
 	case Built:
-		if mode.online() {
+		if mode.Online() {
 			q.checkPin(ctx, q.want.Ref)
 		}
 	case Recorded:
@@ -50,13 +51,13 @@ func (q *inquiry) isRecorded(key string) bool {
 	return q.resolver.Record[key].Current(q.resolver.Platform)
 }
 
-func (q *inquiry) fetch(ctx context.Context, ref remote.Reference) (remote.Image, error) {
+func (q *inquiry) fetch(ctx context.Context, ref registry.Reference) (registry.Image, error) {
 	reply := q.resolver.fetch(ctx, ref)
 	q.reportAccess(reply.access)
 	return reply.value, reply.err
 }
 
-func (q *inquiry) head(ctx context.Context, ref remote.Reference) (string, error) {
+func (q *inquiry) head(ctx context.Context, ref registry.Reference) (string, error) {
 	reply := q.resolver.head(ctx, ref)
 	q.reportAccess(reply.access)
 	return reply.value, reply.err
@@ -65,10 +66,10 @@ func (q *inquiry) head(ctx context.Context, ref remote.Reference) (string, error
 // verifyPlain asks whether an image exists that Gym would first look for on the cluster.
 func (q *inquiry) verifyPlain(ctx context.Context) {
 	_, err := q.head(ctx, q.want.Ref)
-	if errors.Is(err, remote.ErrNotFound) {
+	if errors.Is(err, registry.ErrNotFound) {
 		q.reportError(err)
 	} else if err != nil {
-		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.want.Key, err).Fix("%s", remote.Remedy(err))
+		q.report(finding.ImageUnverified, "the image %q could not be verified: %v", q.want.Key, err).Fix("%s", registry.Remedy(err))
 	}
 }
 
@@ -76,10 +77,10 @@ func (q *inquiry) verifyPlain(ctx context.Context) {
 func (q *inquiry) verifyBase(ctx context.Context) {
 	err := q.resolver.head(ctx, q.want.Ref).err
 	switch {
-	case errors.Is(err, remote.ErrNotFound):
+	case errors.Is(err, registry.ErrNotFound):
 		q.report(finding.BuildBaseMissing, "the base image %q cannot be pulled: %v", q.want.Key, err).
-			Fix("%s; the build fails unless the builder already has it", remote.Remedy(err))
-	case errors.Is(err, remote.ErrDenied) && !errors.Is(err, remote.ErrRefused):
+			Fix("%s; the build fails unless the builder already has it", registry.Remedy(err))
+	case errors.Is(err, registry.ErrDenied) && !errors.Is(err, registry.ErrRefused):
 		q.report(finding.BuildBaseMissing, "the base image %q is private or does not exist: %v", q.want.Key, err).
 			Fix("correct the name, or run `docker login %s` where the image is built", q.want.Ref.Registry())
 	}
@@ -94,52 +95,52 @@ func (q *inquiry) resolve(ctx context.Context) {
 	}
 	q.image = &old
 	switch {
-	case q.resolver.Mode == Audit:
+	case q.resolver.Mode.Audits() && q.resolver.Mode.Online():
 		q.checkDrift(ctx, old)
-	case q.resolver.Mode == Refresh && q.want.Ref.Digest == "":
+	case q.resolver.Mode.Refresh && q.want.Ref.Digest == "":
 		q.refresh(ctx, old)
 	}
 }
 
 // resolveUnrecorded is for an image with no current entry. If known is set, old is its outdated one.
-func (q *inquiry) resolveUnrecorded(ctx context.Context, old remote.Image, known bool) {
+func (q *inquiry) resolveUnrecorded(ctx context.Context, old registry.Image, known bool) {
 	state := "has no record"
 	if known {
-		state = finding.Sprintf("has a record of version %d for %s/%s, where version 2 for %s is needed",
+		state = display.Sprintf("has a record of version %d for %s/%s, where version 2 for %s is needed",
 			old.RecordVersion, old.OS, old.Architecture, q.resolver.Platform)
 	}
 	mode := q.resolver.Mode
 	switch {
-	case mode == Seed:
+	case mode.AtSeed:
 		q.report(finding.ImageRecord, "the image %q %s", q.want.Key, state).
-			Fix("run `gym dataset validate` with the server's config, and keep %s with the dataset", remote.RecordFile)
-	case mode.online():
+			Fix("run `gym dataset validate` with the server's config, and keep %s with the dataset", registry.RecordFile)
+	case mode.Online():
 		q.fetchAndKeep(ctx, old)
 	default:
 		q.report(finding.ImageUnreachable, "the image %q %s, and --offline asks no registry", q.want.Key, state).
 			Fix("run `gym dataset validate --no-build` once without --offline").Because(finding.NotAsked)
 	}
 	// An image that cannot be read has no record for that reason, which is reported already.
-	if mode.audits() && (known || q.image != nil) {
+	if mode.Audits() && (known || q.image != nil) {
 		q.report(finding.AuditRecordStale, "the image %q %s", q.want.Key, state).
-			Fix("run `gym dataset validate`, and keep %s with the dataset", remote.RecordFile)
+			Fix("run `gym dataset validate`, and keep %s with the dataset", registry.RecordFile)
 	}
 }
 
 // fetchAndKeep reads an image for the record. An outdated entry keeps its pin, as it does in Gym.
-func (q *inquiry) fetchAndKeep(ctx context.Context, old remote.Image) {
+func (q *inquiry) fetchAndKeep(ctx context.Context, old registry.Image) {
 	ref := q.want.Ref
-	if pin, ok := pinOf(old); ok && q.resolver.Mode != Refresh {
+	if pin, ok := pinOf(old); ok && !q.resolver.Mode.Refresh {
 		ref = pin
 	}
 	image, err := q.fetch(ctx, ref)
-	pinIsGone := errors.Is(err, remote.ErrNotFound) && ref.String() != q.want.Ref.String()
+	pinIsGone := errors.Is(err, registry.ErrNotFound) && ref.String() != q.want.Ref.String()
 	switch {
 	case err == nil:
 		q.keep(image, old)
 	case !pinIsGone:
 		q.reportError(err)
-	case q.resolver.Mode == Audit:
+	case q.resolver.Mode.Audits() && q.resolver.Mode.Online():
 		q.reportImageGone(ref)
 	default:
 		q.report(finding.ImageUnresolved, "the image %q has an old record whose pin, %s, cannot be pulled: %v", q.want.Key, ref, err).
@@ -148,15 +149,15 @@ func (q *inquiry) fetchAndKeep(ctx context.Context, old remote.Image) {
 }
 
 // pinOf returns an entry's pin. There is none for no entry, or for a build that was not pushed.
-func pinOf(entry remote.Image) (remote.Reference, bool) {
-	pin, err := remote.ParseReference(entry.Pinned)
+func pinOf(entry registry.Image) (registry.Reference, bool) {
+	pin, err := registry.ParseReference(entry.Pinned)
 	return pin, err == nil && pin.Digest != ""
 }
 
 // keep makes a fetched image the answer, and records it in place of old.
-func (q *inquiry) keep(image, old remote.Image) {
+func (q *inquiry) keep(image, old registry.Image) {
 	q.image = &image
-	if q.resolver.Mode == Refresh && old.Pinned != "" && old.Pinned != image.Pinned {
+	if q.resolver.Mode.Refresh && old.Pinned != "" && old.Pinned != image.Pinned {
 		q.resolver.Saver.replace(q.want.Key, image)
 		q.resolver.addMove(Move{Key: q.want.Key, Old: old.Pinned, New: image.Pinned})
 		return
@@ -171,9 +172,9 @@ func (q *inquiry) recordUnderPin() {
 		fix     = "run `gym dataset validate`"
 	)
 	switch {
-	case q.resolver.Mode == Seed:
+	case q.resolver.Mode.AtSeed:
 		q.report(finding.ImageRecord, message, q.want.Key).Fix(fix)
-	case q.resolver.Mode.audits() && q.isRecorded(q.want.Key):
+	case q.resolver.Mode.Audits() && q.isRecorded(q.want.Key):
 		q.report(finding.AuditRecordStale, message, q.want.Key).Fix(fix)
 	default:
 		q.resolver.Saver.add(q.image.Pinned, *q.image)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // memo holds one value for each key. The zero value is empty, and it is safe for concurrent use.
@@ -30,12 +30,12 @@ func (m *memo[K, V]) get(key K, create func() V) (value V, isNew bool) {
 // reply is a registry's answer.
 type reply[T any] struct {
 	value  T
-	access remote.Access
+	access registry.Access
 	err    error
 }
 
 // once makes a request about ref, or waits for the answer to the first such request of the run.
-func once[T any](calls *memo[string, func() reply[T]], ref remote.Reference, request func() (T, remote.Access, error)) reply[T] {
+func once[T any](calls *memo[string, func() reply[T]], ref registry.Reference, request func() (T, registry.Access, error)) reply[T] {
 	call, _ := calls.get(ref.String(), func() func() reply[T] {
 		return sync.OnceValue(func() reply[T] {
 			value, access, err := request()
@@ -45,10 +45,10 @@ func once[T any](calls *memo[string, func() reply[T]], ref remote.Reference, req
 	return call()
 }
 
-func (r *Resolver) fetch(ctx context.Context, ref remote.Reference) reply[remote.Image] {
-	return once(&r.fetches, ref, func() (remote.Image, remote.Access, error) { return r.Client.Fetch(ctx, ref, r.Platform) })
+func (r *Resolver) fetch(ctx context.Context, ref registry.Reference) reply[registry.Image] {
+	return once(&r.fetches, ref, func() (registry.Image, registry.Access, error) { return r.Client.Fetch(ctx, ref, r.Platform) })
 }
 
-func (r *Resolver) head(ctx context.Context, ref remote.Reference) reply[string] {
-	return once(&r.heads, ref, func() (string, remote.Access, error) { return r.Client.Digest(ctx, ref) })
+func (r *Resolver) head(ctx context.Context, ref registry.Reference) reply[string] {
+	return once(&r.heads, ref, func() (string, registry.Access, error) { return r.Client.Digest(ctx, ref) })
 }

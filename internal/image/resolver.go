@@ -9,15 +9,16 @@ import (
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Want is a task's use of an image.
 type Want struct {
 	// Key is the reference as the task wrote it.
 	Key string
-	Ref remote.Reference
+	Ref registry.Reference
 	Use Use
 	// Pos and Service place the findings.
 	Pos     source.Pos
@@ -41,41 +42,19 @@ const (
 	BuildBase
 )
 
-// Mode says what a run does about the record.
-type Mode uint8
-
-// The modes of a Resolver.
-const (
-	// Prepare fetches what the record lacks, and trusts the rest.
-	Prepare Mode = iota
-	// Refresh also moves each pin to what its tag names now.
-	Refresh
-	// Audit reports what the record lacks, and where the registries have drifted from it.
-	Audit
-	// Offline is Prepare with no registry to ask.
-	Offline
-	// OfflineAudit is Audit with no registry to ask.
-	OfflineAudit
-	// Seed asks no registry, and takes a missing record for an error, as Gym's server does.
-	Seed
-)
-
-func (m Mode) online() bool { return m == Prepare || m == Refresh || m == Audit }
-func (m Mode) audits() bool { return m == Audit || m == OfflineAudit }
-
 // Resolver is safe for concurrent use.
 type Resolver struct {
-	Client *remote.Client
+	Client *registry.Client
 	// Record is compose-images.json as it stood when the run began.
-	Record   remote.Record
-	Platform remote.Platform
-	Mode     Mode
+	Record   registry.Record
+	Platform registry.Platform
+	Mode     mode.Mode
 	// Saver takes what is new, unless it is nil.
 	Saver *Saver
 
 	lookups memo[question, *Lookup]
 	// fetches and heads share a request between the spellings and uses of one reference.
-	fetches memo[string, func() reply[remote.Image]]
+	fetches memo[string, func() reply[registry.Image]]
 	heads   memo[string, func() reply[string]]
 
 	mutex sync.Mutex
@@ -102,10 +81,10 @@ func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
 }
 
 func (r *Resolver) mayAskRegistry(want Want) bool {
-	if r.Mode == Prepare && want.Use != Built {
+	if r.Mode.Online() && !r.Mode.Audits() && !r.Mode.Refresh && want.Use != Built {
 		return !r.Record[want.Key].Current(r.Platform)
 	}
-	return r.Mode.online()
+	return r.Mode.Online()
 }
 
 // answer completes a lookup. A crash over a registry's data costs only the tasks that use this image.
@@ -143,7 +122,7 @@ func (r *Resolver) addMove(move Move) {
 // Lookup is the answer about one image, which may still be on its way.
 type Lookup struct {
 	done  chan struct{}
-	image *remote.Image
+	image *registry.Image
 	// findings have no position.
 	findings finding.List
 }
@@ -159,7 +138,7 @@ func (l *Lookup) Ready() bool {
 }
 
 // Wait returns the image's record, or nil, and the findings for one task's use of it.
-func (l *Lookup) Wait(want Want) (*remote.Image, finding.List) {
+func (l *Lookup) Wait(want Want) (*registry.Image, finding.List) {
 	<-l.done
 	var placed finding.List
 	for _, f := range l.findings {

@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/image"
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // crashing is a transport that panics over the repositories under crash/.
@@ -21,13 +22,13 @@ func (c crashing) RoundTrip(r *http.Request) (*http.Response, error) {
 	return c.next.RoundTrip(r)
 }
 
-func newResolver(t *testing.T, mode image.Mode) (*image.Resolver, *testregistry.Registry) {
+func newResolver(t *testing.T, runMode mode.Mode) (*image.Resolver, *testregistry.Registry) {
 	t.Helper()
-	registry := testregistry.Start()
-	t.Cleanup(registry.Close)
-	registry.Push("acme/api:1", testregistry.Image{})
-	client, err := remote.NewClient(remote.Options{
-		Mirrors:   map[string]string{"*": registry.URL()},
+	server := testregistry.Start()
+	t.Cleanup(server.Close)
+	server.Push("acme/api:1", testregistry.Image{})
+	client, err := registry.NewClient(registry.Options{
+		Mirrors:   map[string]string{"*": server.URL()},
 		Transport: crashing{new(http.Transport)},
 		Jobs:      1,
 		Wait:      -1,
@@ -35,13 +36,13 @@ func newResolver(t *testing.T, mode image.Mode) (*image.Resolver, *testregistry.
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &image.Resolver{Client: client, Platform: remote.Platform{OS: "linux", Arch: "amd64"}, Mode: mode}, registry
+	return &image.Resolver{Client: client, Platform: registry.Platform{OS: "linux", Arch: "amd64"}, Mode: runMode}, server
 }
 
 // rulesFor returns the rules of the findings about one use of an image.
 func rulesFor(t *testing.T, resolver *image.Resolver, name string, use image.Use) (rules []string) {
 	t.Helper()
-	ref, err := remote.ParseReference(name)
+	ref, err := registry.ParseReference(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +55,7 @@ func rulesFor(t *testing.T, resolver *image.Resolver, name string, use image.Use
 }
 
 func TestACrashCostsOnlyTheTasksOfItsImage(t *testing.T) {
-	resolver, _ := newResolver(t, image.Prepare)
+	resolver, _ := newResolver(t, mode.Mode{})
 	// The second spelling shares the first one's request.
 	for _, name := range []string{"crash/api:1", "docker.io/crash/api:1"} {
 		if got := rulesFor(t, resolver, name, image.Recorded); !slices.Equal(got, []string{"image-unreachable"}) {
@@ -67,7 +68,7 @@ func TestACrashCostsOnlyTheTasksOfItsImage(t *testing.T) {
 }
 
 func TestABuildsBaseGetsOneHead(t *testing.T) {
-	resolver, registry := newResolver(t, image.Prepare)
+	resolver, server := newResolver(t, mode.Mode{})
 	for name, want := range map[string][]string{
 		"acme/api:1":    nil,
 		"acme/api:typo": {"build-base-missing"},
@@ -80,19 +81,19 @@ func TestABuildsBaseGetsOneHead(t *testing.T) {
 			}
 		}
 	}
-	if heads, gets := registry.Count("HEAD", "/acme/"), registry.Count("GET", "/manifests/"); heads != 2 || gets != 0 {
+	if heads, gets := server.Count("HEAD", "/acme/"), server.Count("GET", "/manifests/"); heads != 2 || gets != 0 {
 		t.Errorf("%d HEADs and %d GETs, want one HEAD for each tag", heads, gets)
 	}
 }
 
 func TestAnOfflineModeAsksNoRegistry(t *testing.T) {
-	for _, mode := range []image.Mode{image.Offline, image.OfflineAudit, image.Seed} {
-		resolver, registry := newResolver(t, mode)
+	for _, runMode := range []mode.Mode{{Offline: true}, {Purpose: mode.Audit, Offline: true}, {AtSeed: true}} {
+		resolver, server := newResolver(t, runMode)
 		for _, use := range []image.Use{image.Plain, image.Recorded, image.RecordedTwice, image.Built, image.BuildBase} {
 			rulesFor(t, resolver, "acme/api:1", use)
 		}
-		if asked := registry.Count("", ""); asked != 0 {
-			t.Errorf("mode %d sent %d requests", mode, asked)
+		if asked := server.Count("", ""); asked != 0 {
+			t.Errorf("mode %+v sent %d requests", runMode, asked)
 		}
 	}
 }

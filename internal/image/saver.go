@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // saveEvery bounds both what a killed run loses and how often the record is rewritten.
@@ -20,16 +20,16 @@ type Saver struct {
 
 	mutex sync.Mutex
 	// added and replaced hold what is not written yet.
-	added, replaced remote.Record
+	added, replaced registry.Record
 }
 
 // NewSaver returns a saver for the dataset at root. It calls waiting while another process holds the lock.
 func NewSaver(root string, waiting func(message string)) *Saver {
-	return &Saver{root: root, waiting: waiting, added: remote.Record{}, replaced: remote.Record{}}
+	return &Saver{root: root, waiting: waiting, added: registry.Record{}, replaced: registry.Record{}}
 }
 
 // add records an image, unless another process records one under the same key first.
-func (s *Saver) add(key string, image remote.Image) {
+func (s *Saver) add(key string, image registry.Image) {
 	if s == nil {
 		return
 	}
@@ -39,7 +39,7 @@ func (s *Saver) add(key string, image remote.Image) {
 }
 
 // replace records an image in any case.
-func (s *Saver) replace(key string, image remote.Image) {
+func (s *Saver) replace(key string, image registry.Image) {
 	if s == nil {
 		return
 	}
@@ -67,12 +67,12 @@ func (s *Saver) Run(ctx context.Context, finished <-chan struct{}) error {
 
 func (s *Saver) save(ctx context.Context) error {
 	s.mutex.Lock()
-	update := remote.Update{Add: s.added, Replace: s.replaced, Waiting: s.waiting}
-	s.added = remote.Record{}
-	s.replaced = remote.Record{}
+	update := registry.Update{Add: s.added, Replace: s.replaced, Waiting: s.waiting}
+	s.added = registry.Record{}
+	s.replaced = registry.Record{}
 	s.mutex.Unlock()
 	if len(update.Add)+len(update.Replace) == 0 {
 		return nil
 	}
-	return guard.Run(func() error { return remote.UpdateRecord(ctx, s.root, update) })
+	return guard.Run(func() error { return registry.UpdateRecord(ctx, s.root, update) })
 }

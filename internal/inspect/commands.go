@@ -9,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -65,13 +66,8 @@ func quote(argv []episode.Text) (line episode.Text, known bool) {
 		if word.Unknown {
 			return line, false
 		}
-		text := word.Text
-		if strings.Contains(text.Value, "'") {
-			text = text.Derive(strings.ReplaceAll(text.Value, "'", `'\''`))
-		}
-		builder.WriteString(" '")
-		builder.Write(text)
-		builder.WriteString("'")
+		builder.WriteString(" ")
+		builder.Write(word.Derive(shell.Quote(word.Value)))
 	}
 	return episode.Text{Text: builder.Text()}, true
 }

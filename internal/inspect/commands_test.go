@@ -6,8 +6,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/gym-prepare/gym/internal/testkit"
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 const cannotStart = "error image-command-missing: "

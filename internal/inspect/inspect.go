@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
@@ -134,10 +135,10 @@ func (c *checker) inGroup() bool { return c.Episode.Grouped && c.isService }
 func (c *checker) is(service string) bool { return c.isService && c.sandbox.Name == service }
 
 // title names the sandbox in a message.
-func (c *checker) title() finding.Whole {
+func (c *checker) title() display.Whole {
 	switch {
 	case c.inGroup():
-		return finding.Whole(finding.Sprintf("service %q", c.sandbox.Name))
+		return display.Whole(display.Sprintf("service %q", c.sandbox.Name))
 	case c.isMain:
 		return "the task"
 	}

@@ -89,12 +89,12 @@ func pathFolders(value episode.Text) []string {
 // shellHoldsApplets reports whether the image is a bare busybox, with no links
 // to it but the shell. Some builds of that shell run the other programs without them.
 func (c *checker) shellHoldsApplets() bool {
-	found, _ := c.files.Lookup(shell, rootfs.User{})
+	found, _ := c.files.Lookup(systemShell, rootfs.User{})
 	exists := func(name string) bool {
 		_, err := c.files.Lookup(name, rootfs.User{})
 		return err == nil
 	}
-	return path.Base(found.Path) == "busybox" && exists(shell) && !exists("/bin/cat") && !exists("/bin/ls")
+	return path.Base(found.Path) == "busybox" && exists(systemShell) && !exists("/bin/cat") && !exists("/bin/ls")
 }
 
 // fault is the reason why a program cannot start.

@@ -5,7 +5,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 func TestCommandsOfScripts(t *testing.T) {

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-const shell = "/bin/sh"
+const systemShell = "/bin/sh"
 
 // tool is a program that Gym runs in a sandbox.
 type tool struct {
@@ -118,7 +119,7 @@ func (c *checker) asRoot(env ...episode.Variable) launch {
 
 // checkShell reports whether the sandbox has a shell from its creation on.
 func (c *checker) checkShell() bool {
-	_, c.shellFault = c.start(shell, c.asRoot())
+	_, c.shellFault = c.start(systemShell, c.asRoot())
 	return c.shellFault == nil
 }
 
@@ -171,7 +172,7 @@ func (c *checker) reportTools(missing []tool) {
 	missing = slices.DeleteFunc(missing, func(t tool) bool { return mayBeAdded(t) && c.history.names(t) })
 	isCertain := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) })
 	if c.shellFault != nil {
-		missing = slices.Insert(missing, 0, tool{name: shell, fault: c.shellFault})
+		missing = slices.Insert(missing, 0, tool{name: systemShell, fault: c.shellFault})
 	}
 	if len(missing) == 0 {
 		return
@@ -215,7 +216,7 @@ func (t tool) String() string {
 	if len(notes) == 0 {
 		return t.name
 	}
-	return finding.Sprintf("%s (%s)", t.name, strings.Join(notes, "; "))
+	return display.Sprintf("%s (%s)", t.name, strings.Join(notes, "; "))
 }
 
 // names reports whether a command has named a tool, or a package that holds it.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
@@ -120,13 +121,13 @@ func (c *checker) canFill(dir string, user rootfs.User) bool {
 }
 
 // list joins words as a sentence does. It shortens each word that is too long, and never the whole.
-func list(words []string) finding.Whole {
+func list(words []string) display.Whole {
 	for i, word := range words {
-		words[i] = finding.Sprintf("%s", word)
+		words[i] = display.Sprintf("%s", word)
 	}
 	last := len(words) - 1
 	if last == 0 {
-		return finding.Whole(words[0])
+		return display.Whole(words[0])
 	}
-	return finding.Whole(strings.Join(words[:last], ", ") + " and " + words[last])
+	return display.Whole(strings.Join(words[:last], ", ") + " and " + words[last])
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/lint"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 const ordinaryTest = `#!/bin/bash

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -42,7 +42,7 @@ func checkExamples(t *testing.T, rule *finding.Rule, examples []example) {
 				places = append(places, strings.TrimSuffix(fmt.Sprintf("%s:%d", path.Base(f.File), f.Line), ":0"))
 			}
 		}
-		hasError := slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Severity == prepare.SeverityError })
+		hasError := slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Severity == finding.Error })
 		if got := strings.Join(places, " "); got != each.want || hasError {
 			t.Errorf("%s: got %q, want %q and no error\n%+v", each.name, got, each.want, findings)
 		}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
@@ -183,7 +184,7 @@ func jsonFault(text string) string {
 		switch object[key].(type) {
 		case float64, bool:
 		default:
-			return finding.Sprintf("%q is not a number", key)
+			return display.Sprintf("%q is not a number", key)
 		}
 	}
 	return ""

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 func TestScriptSyntax(t *testing.T) {

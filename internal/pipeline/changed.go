@@ -13,11 +13,11 @@ import (
 	"github.com/gym-prepare/gym/internal/changed"
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // keepChanged narrows the selection to the tasks that differ from a git ref. It may leave none.
@@ -36,7 +36,7 @@ func (p *Pipeline) keepChanged(ctx context.Context) error {
 	}
 	for _, name := range p.sharedFiles() {
 		if touches(files, name) {
-			p.options.Log(finding.Sprintf("%s has changed since %s, and bears on every task.", name, ref))
+			p.options.Log(display.Sprintf("%s has changed since %s, and bears on every task.", name, ref))
 			return nil
 		}
 	}
@@ -44,7 +44,7 @@ func (p *Pipeline) keepChanged(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.options.Log(finding.Sprintf("%d of %s changed since %s.", len(kept), finding.Count(len(p.Selected), "task"), ref))
+	p.options.Log(display.Sprintf("%d of %s changed since %s.", len(kept), display.Count(len(p.Selected), "task"), ref))
 	p.Selected = kept
 	return nil
 }
@@ -81,7 +81,7 @@ func touches(files *changed.Files, name string) bool {
 func (p *Pipeline) changedTasks(ctx context.Context, files *changed.Files) ([]dataset.Entry, error) {
 	// The keys of the two records cannot be confused: those of one are images, and those of the other digests.
 	entries := map[string]bool{}
-	for _, name := range []string{remote.RecordFile, build.RecordFile} {
+	for _, name := range []string{registry.RecordFile, build.RecordFile} {
 		keys, err := changedEntries(ctx, files, filepath.Join(p.Dataset.Root, name))
 		if err != nil {
 			return nil, err

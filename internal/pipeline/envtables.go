@@ -5,6 +5,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -57,8 +58,8 @@ func (p *Pipeline) unsetInTable(table string, entry episode.Variable, neededAlwa
 	case p.process.ServerLacks(entry.Lacks):
 		rule, outcome = finding.VariableUnsetAtSeed, "every episode will fail"
 	}
-	fix := finding.Sprintf("export %s where the server runs, or give a default: ${%[1]s:-value}", entry.Lacks)
+	fix := display.Sprintf("export %s where the server runs, or give a default: ${%[1]s:-value}", entry.Lacks)
 	return finding.New(rule, entry.Value.Pos,
 		"%s.%s needs the variable %s, which is not set, so %s", table, entry.Name, entry.Lacks, outcome).
-		Fix("%s", finding.Whole(p.process.HowToSet(entry.Lacks, fix)))
+		Fix("%s", display.Whole(p.process.HowToSet(entry.Lacks, fix)))
 }

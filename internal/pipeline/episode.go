@@ -12,11 +12,11 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/mcp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // This file puts together a task's episode from its settings, its Dockerfile, its group and its images.
@@ -149,7 +149,7 @@ func (pl *planner) mainImage(inGroup bool) episode.Image {
 }
 
 // pulledImage describes an image that a file names. Its record may be nil.
-func (pl *planner) pulledImage(name *syntax.Node, recorded *remote.Image) episode.Image {
+func (pl *planner) pulledImage(name *syntax.Node, recorded *registry.Image) episode.Image {
 	described := episode.Image{Reference: episode.TextOf(name)}
 	if recorded != nil {
 		described.Reference.Text = masked.Plain(recorded.Pinned)
@@ -173,7 +173,7 @@ func builtImage(result *build.Result, pos source.Pos) episode.Image {
 	}
 }
 
-func configOf(recorded *remote.Image) *episode.ImageConfig {
+func configOf(recorded *registry.Image) *episode.ImageConfig {
 	config := recorded.Config
 	return &episode.ImageConfig{Digest: recorded.ConfigDigest, Env: config.Env, User: config.User, Workdir: config.WorkingDir}
 }

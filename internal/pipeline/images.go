@@ -7,15 +7,16 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Images is what the third stage found for a task. An image that it could not get is nil.
 type Images struct {
 	// Recorded is by the reference as written.
-	Recorded map[string]*remote.Image
+	Recorded map[string]*registry.Image
 	Built    map[*build.Build]*build.Result
 	// Withheld holds the builds that were not made because the task had an error.
 	Withheld []*build.Build
@@ -27,7 +28,7 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 	options := p.options.Registry
 	options.Auth = p.Deployment.Auth
 	options.Waiting = p.options.Log
-	if p.Client, err = remote.NewClient(options); err != nil {
+	if p.Client, err = registry.NewClient(options); err != nil {
 		return usage(err)
 	}
 	p.resolver = &image.Resolver{
@@ -40,36 +41,20 @@ func (p *Pipeline) openImages(context.Context) (err error) {
 		p.resolver.Saver = image.NewSaver(p.Dataset.Root, p.options.Log)
 	}
 	p.queue = &build.Queue{
-		Policy:   p.policy.builds,
+		Mode:     p.resolverMode(),
 		Settings: p.Deployment.Builds,
 		Platform: p.Deployment.Platform,
 		Record:   p.Builds,
 		Images:   p.Images,
 	}
-	switch {
-	case p.queue.Policy != build.BuildMissing:
-	case !p.Deployment.Builds.Enabled:
-		p.queue.Policy = build.BuildsOff
-	case p.triesLocally() && p.Deployment.Builds.Repository == "":
-		p.queue.Policy = build.BuildInEngine
-	}
+	p.queue.InEngine = p.queue.Builds() && p.triesLocally() && p.Deployment.Builds.Repository == ""
 	return nil
 }
 
-func (p *Pipeline) resolverMode() image.Mode {
-	switch {
-	case p.policy.asServer:
-		return image.Seed
-	case p.policy.offline && p.policy.audits:
-		return image.OfflineAudit
-	case p.policy.offline:
-		return image.Offline
-	case p.policy.audits:
-		return image.Audit
-	case p.options.Refresh:
-		return image.Refresh
-	}
-	return image.Prepare
+func (p *Pipeline) resolverMode() mode.Mode {
+	purposes := map[Purpose]mode.Purpose{Evaluate: mode.Evaluate, Audit: mode.Audit, Plan: mode.Plan, Try: mode.Try, Survey: mode.Survey}
+	o := p.options
+	return mode.Mode{Purpose: purposes[o.Purpose], Offline: o.Offline, NoBuild: o.Builds.Off, Refresh: o.Refresh, AtSeed: o.Viewpoint == AtSeed}
 }
 
 // triesLocally reports whether the run is an author's trial on this machine, which needs no cluster and no registry of its own.
@@ -82,7 +67,7 @@ func (p *Pipeline) Moves() []image.Move { return p.resolver.Moves() }
 
 // RecordedImages returns those of a task's images that the records have, with no finding for the others.
 func (p *Pipeline) RecordedImages(t *Checked) Images {
-	found := Images{Recorded: map[string]*remote.Image{}, Built: map[*build.Build]*build.Result{}}
+	found := Images{Recorded: map[string]*registry.Image{}, Built: map[*build.Build]*build.Result{}}
 	for _, want := range t.Wants {
 		found.Recorded[want.Key] = p.recorded(want.Key)
 	}
@@ -92,7 +77,7 @@ func (p *Pipeline) RecordedImages(t *Checked) Images {
 	return found
 }
 
-func (p *Pipeline) recorded(key string) *remote.Image {
+func (p *Pipeline) recorded(key string) *registry.Image {
 	recorded := p.Images[key]
 	if !recorded.Current(p.Deployment.Platform) {
 		return nil
@@ -108,7 +93,7 @@ func (p *Pipeline) fetchImages(ctx context.Context, t *Checked) Images {
 
 // lookUp asks about a task's images all at once, and returns the entries of those that Gym records, by their names.
 // Each image is read once, however many tasks want it.
-func (p *Pipeline) lookUp(ctx context.Context, t *Checked, wants []image.Want) (map[string]*remote.Image, finding.List) {
+func (p *Pipeline) lookUp(ctx context.Context, t *Checked, wants []image.Want) (map[string]*registry.Image, finding.List) {
 	lookups := make([]*image.Lookup, len(wants))
 	for i, want := range wants {
 		lookups[i] = p.resolver.Start(ctx, want)
@@ -118,7 +103,7 @@ func (p *Pipeline) lookUp(ctx context.Context, t *Checked, wants []image.Want) (
 		p.cpus.Release()
 		defer p.cpus.Acquire()
 	}
-	recorded := make(map[string]*remote.Image, len(wants))
+	recorded := make(map[string]*registry.Image, len(wants))
 	var findings finding.List
 	for i, want := range wants {
 		entry, said := lookups[i].Wait(want)
@@ -169,7 +154,7 @@ func (p *Pipeline) build(ctx context.Context) error {
 		Log:      p.options.Log,
 		Progress: func(done, total int) { p.options.Progress("builds", done, total) },
 	}
-	if p.queue.Policy == build.BuildInEngine {
+	if p.queue.InEngine {
 		runner.Engine = p.trials.builder()
 	}
 	for _, login := range p.Deployment.Auth {

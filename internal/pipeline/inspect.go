@@ -9,9 +9,9 @@ import (
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/inspect"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // inspector gets the files of a task's images, and applies the rules over them.
@@ -38,7 +38,7 @@ func (p *Pipeline) openInspector(context.Context) error {
 // inspection is a sandbox whose image is to be read.
 type inspection struct {
 	sandbox *episode.Sandbox
-	ref     remote.Reference
+	ref     registry.Reference
 }
 
 func (i *inspector) check(ctx context.Context, t *Result) finding.List {
@@ -77,7 +77,7 @@ func inspectionsOf(t *Result) []inspection {
 	var inspections []inspection
 	for _, sandbox := range inspect.Sandboxes(t.Episode) {
 		name := sandbox.Image.Reference
-		ref, err := remote.ParseReference(name.Value)
+		ref, err := registry.ParseReference(name.Value)
 		if err == nil && !reported[place{name.Pos.String(), name.Pos.Column}] {
 			inspections = append(inspections, inspection{sandbox, ref})
 		}
@@ -116,12 +116,12 @@ func unreadImage(e *episode.Episode, sandbox *episode.Sandbox, err error) *findi
 	case errors.Is(err, rootfs.ErrNotCached):
 		return report(finding.ImageUnreachable, "cannot be inspected offline").Because(finding.NotAsked).
 			Fix("run once with --inspect and without --offline, with the same --cache-dir")
-	case errors.Is(err, remote.ErrPlatform):
-		return report(finding.ImagePlatform, "does not fit the sandboxes").Fix("%s", remote.Remedy(err))
-	case errors.Is(err, remote.ErrDenied):
+	case errors.Is(err, registry.ErrPlatform):
+		return report(finding.ImagePlatform, "does not fit the sandboxes").Fix("%s", registry.Remedy(err))
+	case errors.Is(err, registry.ErrDenied):
 		return report(finding.ImageUnreachable, "could not be inspected").Because(finding.Outage).
 			Fix("check that it exists; if it is private, add its login to images.auth")
 	}
 	return report(finding.ImageUnreachable, "could not be inspected").Because(finding.Outage).
-		Fix("%s", cmp.Or(remote.Remedy(err), "run again, which reads only the layers that are missing"))
+		Fix("%s", cmp.Or(registry.Remedy(err), "run again, which reads only the layers that are missing"))
 }

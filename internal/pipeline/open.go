@@ -17,12 +17,13 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/published"
 	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/image"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/prompt"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Pipeline holds what the tasks of a run share. Its stages are safe for concurrent use.
@@ -32,9 +33,9 @@ type Pipeline struct {
 	Selected   []dataset.Entry
 	Deployment *deployment.Deployment
 	// Images and Builds are the two records, as they stood when the run began.
-	Images remote.Record
+	Images registry.Record
 	Builds *build.Record
-	Client *remote.Client
+	Client *registry.Client
 	// Prompt is nil if there is no prompt template.
 	Prompt *prompt.Template
 
@@ -49,7 +50,7 @@ type Pipeline struct {
 	server    map[string]compose.Value
 	published *published.Published
 	schema    compose.Schema
-	// references maps the valid image names seen so far to their remote.Reference.
+	// references maps the valid image names seen so far to their registry.Reference.
 	// Docker's grammar is slow, and tasks share names.
 	references sync.Map
 
@@ -113,7 +114,7 @@ func (p *Pipeline) readDeployment(context.Context) (err error) {
 		return err
 	}
 	for _, layer := range p.Deployment.Layers {
-		p.options.Debug("config layer: " + finding.Printable(layer))
+		p.options.Debug("config layer: " + display.Printable(layer))
 	}
 	p.findings = append(p.findings, p.Deployment.Findings...)
 	if err := p.readVariables(); err != nil {
@@ -167,7 +168,7 @@ func (p *Pipeline) readDataset(ctx context.Context) (err error) {
 	if err := p.Dataset.ReadConfig(ctx); err != nil {
 		return err
 	}
-	if p.Images, err = remote.ReadRecord(p.Dataset.Root); err != nil {
+	if p.Images, err = registry.ReadRecord(p.Dataset.Root); err != nil {
 		return err
 	}
 	if p.Builds, err = build.ReadRecord(p.Dataset.Root); err != nil {

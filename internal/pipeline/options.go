@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Purpose says what a run is for.
@@ -74,7 +74,7 @@ type Options struct {
 	// Refresh moves recorded pins to what their tags name now.
 	Refresh bool
 	// Registry configures the client. Open sets its Auth and Waiting.
-	Registry remote.Options
+	Registry registry.Options
 	Builds   BuildOptions
 	// Jobs bounds the tasks that use a CPU at one time. Default: the CPUs.
 	Jobs int

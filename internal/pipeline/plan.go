@@ -9,8 +9,8 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Planned is a task with its images put in: what the server would run.
@@ -36,13 +36,13 @@ type planner struct {
 	planned  *Planned
 
 	// taskImage is the record of the task's own image, or nil if that is not known.
-	taskImage *remote.Image
+	taskImage *registry.Image
 	// taskImageName is MAIN_IMAGE_NAME as the server has it: pinned, where Gym pins it and the pin is known.
 	taskImageName string
 	// startup is the Dockerfile applied to its base, or nil if no Dockerfile is applied.
 	startup *dockerfile.Startup
 	// base is the record of that Dockerfile's base, or nil.
-	base *remote.Image
+	base *registry.Image
 	// serviceImages holds the image of each service of the group.
 	serviceImages map[string]episode.Image
 }
@@ -87,7 +87,7 @@ func (pl *planner) built(dir, service string) *build.Result {
 	return nil
 }
 
-func recordOf(built *build.Result) *remote.Image {
+func recordOf(built *build.Result) *registry.Image {
 	if built == nil {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (pl *planner) planGroup() {
 		inherited.Workdir = &pl.startup.Workdir.Value
 	}
 	pl.serviceImages = make(map[string]episode.Image, len(server.group.Services))
-	planned.Plan = server.group.Fold(func(s *group.Service) *remote.Image {
+	planned.Plan = server.group.Fold(func(s *group.Service) *registry.Image {
 		recorded := pl.imageOf(s, server, imageName)
 		if recorded != nil {
 			planned.Pulls = append(planned.Pulls, recorded.Pinned)
@@ -176,7 +176,7 @@ func (pl *planner) planGroup() {
 }
 
 // imageOf returns the record of a service's image, or nil, and notes the image for the episode.
-func (pl *planner) imageOf(s *group.Service, server *view, taskImageName string) *remote.Image {
+func (pl *planner) imageOf(s *group.Service, server *view, taskImageName string) *registry.Image {
 	switch {
 	case s.Built:
 		built := pl.built(compose.Dir, s.Name)
@@ -195,7 +195,7 @@ func (pl *planner) imageOf(s *group.Service, server *view, taskImageName string)
 }
 
 // namedImage returns the record of an image that a service names, or nil.
-func (pl *planner) namedImage(s *group.Service, server *view) *remote.Image {
+func (pl *planner) namedImage(s *group.Service, server *view) *registry.Image {
 	key := s.Image.Value()
 	if recorded, asked := pl.found.Recorded[key]; asked {
 		return recorded

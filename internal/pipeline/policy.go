@@ -3,7 +3,6 @@ package pipeline
 import (
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/build"
 )
 
 // policy is what a run's purpose, viewpoint and flags mean for its stages.
@@ -20,26 +19,16 @@ type policy struct {
 	// placeholder is the severity of a placeholder in a setting that a task uses.
 	placeholder finding.Severity
 	unset       compose.UnsetRule
-	builds      build.Policy
 }
 
 func policyOf(o *Options) policy {
-	p := policy{offline: o.Offline, placeholder: finding.Warning, builds: build.NeverBuild}
+	p := policy{offline: o.Offline, placeholder: finding.Warning}
 	switch o.Purpose {
 	case Validate, Evaluate:
 		p.writesRecords = true
-		p.builds = build.BuildMissing
-		if o.Offline || o.Builds.Off {
-			p.builds = build.BuildsOff
-		}
 	case Audit:
 		p.audits = true
-		p.builds = build.Audit
 	case Try:
-		p.builds = build.BuildMissing
-		if o.Offline || o.Builds.Off {
-			p.builds = build.BuildsOff
-		}
 	case Survey:
 		p.recordsOnly = true
 	}
@@ -54,7 +43,6 @@ func policyOf(o *Options) policy {
 		p.writesRecords = false
 		p.asServer = true
 		p.unset = compose.ServerLacksIt
-		p.builds = build.AsServer
 	}
 	return p
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/build"
 )
 
 // Depths names the depths to which the run goes.
@@ -41,7 +40,7 @@ func (p *Pipeline) Ran(rule *finding.Rule, task string) bool {
 	case finding.ProviderPeerAddress:
 		return p.options.Trial.On == "cluster"
 	case finding.BuildFailed:
-		return p.queue.Policy == build.BuildMissing
+		return p.queue.Builds() && !p.queue.InEngine
 	case finding.BuildUnpushed:
 		return !p.policy.audits && p.Deployment.Sandbox.Traits().Known
 	case finding.ProviderNoGroups, finding.ProviderNetworking, finding.ProviderLoopback, finding.ProviderShmKey,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose/group"
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
@@ -78,7 +79,7 @@ func (p *Pipeline) Run(ctx context.Context, visit Visitor) error {
 	})
 	err := cmp.Or(group.Wait(), p.closeTrials(ctx))
 	if cacheErr := p.cache.Err(); cacheErr != nil {
-		p.options.Log(finding.Sprintf("the cache could not be written, so the next run does this work again: %v", cacheErr))
+		p.options.Log(display.Sprintf("the cache could not be written, so the next run does this work again: %v", cacheErr))
 	}
 	return cmp.Or(ctx.Err(), err)
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // run takes a space's dataset through the pipeline.
@@ -16,7 +16,7 @@ func run(s *testkit.Space, visit pipeline.Visitor) {
 	p, err := pipeline.Open(s.Context(), pipeline.Options{
 		Target:   s.Dataset,
 		Config:   deployment.Sources{Sandbox: s.Sandbox, Files: s.Configs, Env: s.Env},
-		Registry: remote.Options{Mirrors: map[string]string{"*": s.Registry.URL()}, Wait: -1},
+		Registry: registry.Options{Mirrors: map[string]string{"*": s.Registry.URL()}, Wait: -1},
 	})
 	s.Must(err)
 	s.Must(p.Run(s.Context(), visit))

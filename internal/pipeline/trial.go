@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/record"
@@ -213,7 +214,7 @@ func (p *Pipeline) closeTrials(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	if err := t.provider.Close(ctx); err != nil {
-		p.options.Log(finding.Sprintf("not all that the trials made could be removed: %s", finding.Whole(err.Error())))
+		p.options.Log(display.Sprintf("not all that the trials made could be removed: %s", display.Whole(err.Error())))
 	}
 	if t.cluster != nil && t.cluster.LacksPeerAddresses() {
 		p.report(finding.New(finding.ProviderPeerAddress, source.Pos{},

@@ -9,9 +9,9 @@ import (
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // This file completes what a trial must know of a task beyond its episode.
@@ -61,7 +61,7 @@ func (t *trials) digests(ctx context.Context, result *Result) []string {
 // digestOfTag returns what an image without a record is today, or "". Its tag may have moved since a trial passed.
 func (t *trials) digestOfTag(ctx context.Context, name string) string {
 	ask, _ := t.tags.LoadOrStore(name, sync.OnceValue(func() string {
-		ref, err := remote.ParseReference(name)
+		ref, err := registry.ParseReference(name)
 		if err != nil || ref.Digest != "" || t.pipeline.policy.offline {
 			return ref.Digest
 		}

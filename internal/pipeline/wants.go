@@ -10,8 +10,8 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // runsTaskImage reports whether a service runs the task's own image, whose final name may not be known yet.
@@ -71,11 +71,11 @@ func (p *Pipeline) want(t *Checked, name *syntax.Node, use image.Use, service st
 }
 
 // reference parses an image's name, or says why no registry may be asked for it.
-func (p *Pipeline) reference(name *syntax.Node) (remote.Reference, *finding.Finding) {
+func (p *Pipeline) reference(name *syntax.Node) (registry.Reference, *finding.Finding) {
 	for _, secret := range name.Text.Secrets() {
 		// An overlay may name any variable itself, but a task must not slip one into it.
 		if !name.Pos.File.Deployment || !strings.Contains(name.Raw, secret) {
-			return remote.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos,
+			return registry.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos,
 				"an image's name draws on %s, which looks like a credential and would be sent to a registry", secret).
 				Fix("remove it; if it is no secret, pass --env-allow %s", secret)
 		}
@@ -88,14 +88,14 @@ func (p *Pipeline) reference(name *syntax.Node) (remote.Reference, *finding.Find
 	return ref, nil
 }
 
-// parseReference is remote.ParseReference, which parses each valid name only once in a run.
-func (p *Pipeline) parseReference(name string) (remote.Reference, error) {
+// parseReference is registry.ParseReference, which parses each valid name only once in a run.
+func (p *Pipeline) parseReference(name string) (registry.Reference, error) {
 	if known, ok := p.references.Load(name); ok {
-		return known.(remote.Reference), nil
+		return known.(registry.Reference), nil
 	}
 	// The copy lets the file that holds the name be freed.
 	name = strings.Clone(name)
-	ref, err := remote.ParseReference(name)
+	ref, err := registry.ParseReference(name)
 	if err == nil {
 		p.references.Store(name, ref)
 	}
@@ -104,7 +104,7 @@ func (p *Pipeline) parseReference(name string) (remote.Reference, error) {
 
 // checkLogin warns of a login that is a placeholder, or that prepare would use and the provider would not.
 func (p *Pipeline) checkLogin(t *Checked, want image.Want) {
-	key, found := remote.AuthKey(p.Deployment.Auth, want.Ref)
+	key, found := registry.AuthKey(p.Deployment.Auth, want.Ref)
 	if !found {
 		return
 	}

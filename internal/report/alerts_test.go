@@ -6,11 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
 
 // tasksWith returns n tasks that each have one finding of the rule, with one message.
-func tasksWith(n int, rule string, severity prepare.Severity, owner string) []prepare.Task {
+func tasksWith(n int, rule string, severity finding.Severity, owner string) []prepare.Task {
 	tasks := make([]prepare.Task, n)
 	for i := range tasks {
 		tasks[i] = skippedTask(fmt.Sprintf("%s-%05d", rule, i), "a fault")
@@ -32,7 +33,7 @@ func sarifOf(t *testing.T, v View) sarifRun {
 }
 
 func TestOneCauseIsOneAlert(t *testing.T) {
-	inOneFile := tasksWith(3, "task-unknown-key", prepare.SeverityWarning, "task")
+	inOneFile := tasksWith(3, "task-unknown-key", finding.Warning, "task")
 	for _, task := range inOneFile {
 		task.Findings[0].File = "dataset.toml"
 	}
@@ -40,11 +41,11 @@ func TestOneCauseIsOneAlert(t *testing.T) {
 		tasks                []prepare.Task
 		annotations, results int
 	}{
-		"a moved tag":           {tasksWith(1171, "audit-tag-moved", prepare.SeverityWarning, "task"), 1, 1},
-		"a missing setting":     {tasksWith(2, "provider-networking", prepare.SeverityError, "deployment"), 1, 1},
+		"a moved tag":           {tasksWith(1171, "audit-tag-moved", finding.Warning, "task"), 1, 1},
+		"a missing setting":     {tasksWith(2, "provider-networking", finding.Error, "deployment"), 1, 1},
 		"a shared file":         {inOneFile, 1, 1},
-		"a few tasks' own":      {tasksWith(3, "port-published", prepare.SeverityError, "task"), 3, 3},
-		"very many tasks' own ": {tasksWith(50, "port-published", prepare.SeverityError, "task"), 1, 50},
+		"a few tasks' own":      {tasksWith(3, "port-published", finding.Error, "task"), 3, 3},
+		"very many tasks' own ": {tasksWith(50, "port-published", finding.Error, "task"), 1, 50},
 	} {
 		v := viewOf(c.tasks...)
 		said := render(t, "github", v)
@@ -61,11 +62,11 @@ func TestOneCauseIsOneAlert(t *testing.T) {
 }
 
 func TestSARIFStaysUnderGitHubsLimit(t *testing.T) {
-	tasks := tasksWith(maxSARIFResults+1, "port-published", prepare.SeverityError, "task")
+	tasks := tasksWith(maxSARIFResults+1, "port-published", finding.Error, "task")
 	for _, task := range tasks[:maxSARIFResults] {
 		task.Findings[0].Known = true
 	}
-	v := viewOf(append(tasks, tasksWith(1, "task-unknown-key", prepare.SeverityWarning, "task")...)...)
+	v := viewOf(append(tasks, tasksWith(1, "task-unknown-key", finding.Warning, "task")...)...)
 	v.Changes = &prepare.Changes{}
 	run := sarifOf(t, v)
 	fresh := 0

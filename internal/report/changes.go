@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 // This file says what differs from an earlier run: the pins that moved, and the comparison with a baseline.
@@ -14,7 +14,7 @@ import (
 func (v View) pins(limit int) string {
 	var text strings.Builder
 	for _, pin := range v.Pins[:min(limit, len(v.Pins))] {
-		fmt.Fprintf(&text, "Moved the pin of %s\n  from %s\n  to   %s\n", finding.Printable(pin.Reference), pin.Old, pin.New)
+		fmt.Fprintf(&text, "Moved the pin of %s\n  from %s\n  to   %s\n", display.Printable(pin.Reference), pin.Old, pin.New)
 	}
 	if len(v.Pins) > limit {
 		fmt.Fprintf(&text, "and %d more\n", len(v.Pins)-limit)
@@ -27,7 +27,7 @@ func (v View) news() string {
 	var fresh, known int
 	for f := range v.located {
 		switch {
-		case f.Severity == prepare.SeverityNote:
+		case f.Severity == finding.Note:
 		case f.Known:
 			known++
 		default:
@@ -35,7 +35,7 @@ func (v View) news() string {
 		}
 	}
 	return fmt.Sprintf("Since the baseline: %s, %d fixed, %d known",
-		finding.Count(fresh, "new finding"), len(v.Changes.Fixed), known)
+		display.Count(fresh, "new finding"), len(v.Changes.Fixed), known)
 }
 
 // changes lists what differs from the baseline, besides new findings.
@@ -46,7 +46,7 @@ func (v View) changes(limit int) []string {
 	var lines []string
 	for _, fixed := range v.Changes.Fixed[:min(limit, len(v.Changes.Fixed))] {
 		// A baseline is a file like any other, so its text is not trusted either.
-		lines = append(lines, finding.Sprintf("Fixed: %s: %s [%s]", fixed.Task, fixed.Message, fixed.Rule))
+		lines = append(lines, display.Sprintf("Fixed: %s: %s [%s]", fixed.Task, fixed.Message, fixed.Rule))
 	}
 	more := len(v.Changes.Fixed) - limit
 	if more > 0 {
@@ -54,7 +54,7 @@ func (v View) changes(limit int) []string {
 	}
 	listTasks := func(verb string, ids []string) {
 		if len(ids) > 0 {
-			lines = append(lines, fmt.Sprintf("%s %s: %s", verb, finding.Count(len(ids), "task"), names(ids, limit)))
+			lines = append(lines, fmt.Sprintf("%s %s: %s", verb, display.Count(len(ids), "task"), names(ids, limit)))
 		}
 	}
 	listTasks("Added", v.Changes.Added)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -122,5 +123,5 @@ func (v View) replays() string {
 		return ""
 	}
 	return fmt.Sprintf("Slow to start: every episode of %s installs, downloads or compiles [dockerfile-replay].",
-		finding.Count(tasks, "task"))
+		display.Count(tasks, "task"))
 }

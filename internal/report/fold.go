@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -23,7 +24,7 @@ const (
 type kind struct {
 	rule     string
 	owner    string
-	severity prepare.Severity
+	severity finding.Severity
 	// whyUnchecked is the Cause of the findings.
 	whyUnchecked string
 }
@@ -95,13 +96,13 @@ func appendTask(tasks []string, id string) []string {
 }
 
 // gravity ranks the severities, from 0 for an error.
-func gravity(severity prepare.Severity) int {
+func gravity(severity finding.Severity) int {
 	switch severity {
-	case prepare.SeverityError:
+	case finding.Error:
 		return 0
-	case prepare.SeverityUnchecked:
+	case finding.Unchecked:
 		return 1
-	case prepare.SeverityWarning:
+	case finding.Warning:
 		return 2
 	}
 	return 3
@@ -121,7 +122,7 @@ func entriesPerCause(causes []*cause, budget int) int {
 
 // names lists the first few of ids, and counts the rest.
 func names(ids []string, limit int) string {
-	listed := finding.Printable(strings.Join(ids[:min(len(ids), limit)], ", "))
+	listed := display.Printable(strings.Join(ids[:min(len(ids), limit)], ", "))
 	if len(ids) > limit {
 		listed += fmt.Sprintf(" and %d more", len(ids)-limit)
 	}
@@ -130,5 +131,5 @@ func names(ids []string, limit int) string {
 
 // inTasks returns a phrase such as "in 5 tasks: a, b, c and 2 more".
 func inTasks(ids []string, limit int) string {
-	return "in " + finding.Count(len(ids), "task") + ": " + names(ids, limit)
+	return "in " + display.Count(len(ids), "task") + ": " + names(ids, limit)
 }

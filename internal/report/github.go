@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 // annotationsShown is how many annotations of each level GitHub shows for a step.
@@ -21,7 +21,7 @@ func renderGitHub(out *bufio.Writer, v View) error {
 	for _, a := range v.alerts(v.shows, annotationsShown) {
 		var place string
 		if a.File != "" {
-			place = "file=" + property.Replace(finding.Printable(v.path(a.File))) + ","
+			place = "file=" + property.Replace(display.Printable(v.path(a.File))) + ","
 		}
 		if a.Line > 0 {
 			place += fmt.Sprintf("line=%d,col=%d,", a.Line, max(a.Column, 1))
@@ -36,11 +36,11 @@ func renderGitHub(out *bufio.Writer, v View) error {
 	return nil
 }
 
-func annotationLevel(severity prepare.Severity) string {
+func annotationLevel(severity finding.Severity) string {
 	switch severity {
-	case prepare.SeverityError:
+	case finding.Error:
 		return "error"
-	case prepare.SeverityNote:
+	case finding.Note:
 		return "notice"
 	}
 	return "warning"

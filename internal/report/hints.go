@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -16,9 +17,9 @@ func (v View) hints(causes []*cause) []string {
 
 	whole, partly := v.repairable()
 	if whole > 0 {
-		hint("%s can be repaired by `%s`.", finding.Count(whole, "task"), command("fix"))
+		hint("%s can be repaired by `%s`.", display.Count(whole, "task"), command("fix"))
 	} else if partly > 0 {
-		hint("Some findings of %s can be repaired by `%s`.", finding.Count(partly, "task"), command("fix"))
+		hint("Some findings of %s can be repaired by `%s`.", display.Count(partly, "task"), command("fix"))
 	}
 	if slices.ContainsFunc(causes, (*cause).lacksSetting) {
 		hint("`%s` prints the settings that this dataset needs; save them, and pass the file as --config.",
@@ -63,7 +64,7 @@ func (v View) repairable() (whole, partly int) {
 		}
 		partly++
 		needsPerson := slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-			return f.Severity == prepare.SeverityError && f.Owner == string(finding.Task) && !f.Repairable
+			return f.Severity == finding.Error && f.Owner == string(finding.Task) && !f.Repairable
 		})
 		if !needsPerson {
 			whole++

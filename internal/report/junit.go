@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -63,7 +63,7 @@ func renderJUnit(out *bufio.Writer, v View) error {
 		tasks = append(slices.Clip(tasks), prepare.Task{ID: "(the dataset)", Findings: v.Findings})
 	}
 	suite := junitSuite{
-		Name:   finding.Printable(v.Dataset),
+		Name:   display.Printable(v.Dataset),
 		Tests:  len(tasks),
 		Cases:  junitCases{view: v, tasks: tasks},
 		Output: v.lines(v.Findings) + v.pins(len(v.Pins)),
@@ -87,7 +87,7 @@ func renderJUnit(out *bufio.Writer, v View) error {
 
 // junitCase fails a task that fails the run. A task that is not ready for a known or unchecked reason is skipped.
 func (v View) junitCase(task prepare.Task) junitCase {
-	each := junitCase{Name: finding.Printable(task.ID), Class: finding.Printable(v.Dataset)}
+	each := junitCase{Name: display.Printable(task.ID), Class: display.Printable(v.Dataset)}
 	lines := v.lines(task.Findings)
 	failing := slices.IndexFunc(task.Findings, v.Fails)
 	if failing >= 0 {

@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 const (
@@ -45,7 +45,7 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	v.Width = 0
 	p := printer{v, out}
 
-	name := finding.Printable(v.Dataset)
+	name := display.Printable(v.Dataset)
 	marks := fence(name, 1)
 	p.line("## %s %s %s: %s\n", marks, name, marks, v.totals())
 	for _, line := range v.coverage() {
@@ -83,7 +83,7 @@ func (p printer) markdownDetails(causes []*cause) {
 			return
 		}
 		open := ""
-		if c.severity == prepare.SeverityError {
+		if c.severity == finding.Error {
 			open = " open"
 		}
 		p.line("\n<details%s><summary><code>%s</code> in %s</summary>\n", open, c.rule, c.reach())

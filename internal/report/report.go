@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -85,7 +86,7 @@ func (v View) Relative(path string) string {
 
 // lists reports whether a finding belongs in a list of all that is wrong. Notes do only on request.
 func (v View) lists(f prepare.Finding) bool {
-	return v.Verbose || f.Severity != prepare.SeverityNote
+	return v.Verbose || f.Severity != finding.Note
 }
 
 // shows reports whether a finding is put before people. They need not read what
@@ -96,7 +97,7 @@ func (v View) shows(f prepare.Finding) bool {
 
 // Fails reports whether a finding makes the run fail.
 func (v View) Fails(f prepare.Finding) bool {
-	return !f.Known && (f.Severity == prepare.SeverityError || v.Strict && f.Severity == prepare.SeverityWarning)
+	return !f.Known && (f.Severity == finding.Error || v.Strict && f.Severity == finding.Warning)
 }
 
 // All yields every finding with its task's id, which is empty for those of the whole run.

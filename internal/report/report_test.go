@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -45,8 +46,8 @@ func viewOf(tasks ...prepare.Task) View {
 
 func skippedTask(id, message string) prepare.Task {
 	return prepare.Task{ID: id, Path: id, Status: prepare.Skipped, Findings: []prepare.Finding{{
-		Rule: "port-published", Severity: prepare.SeverityError, Owner: "task", File: id + "/compose.yaml", Line: 4, Column: 7,
-		Message: finding.Printable(message), Fix: "write 80", Source: "名簿: x: y",
+		Rule: "port-published", Severity: finding.Error, Owner: "task", File: id + "/compose.yaml", Line: 4, Column: 7,
+		Message: display.Printable(message), Fix: "write 80", Source: "名簿: x: y",
 	}}}
 }
 
@@ -68,12 +69,12 @@ func TestEachFormat(t *testing.T) {
 	known.Findings[0].Known = true
 	v := viewOf(
 		prepare.Task{ID: "fine", Status: prepare.Ready, Findings: []prepare.Finding{
-			{Rule: "variable-unset", Severity: prepare.SeverityWarning, Owner: "deployment", File: "../../overlay.yaml", Line: 2, Column: 1, Message: "100% unset", Fix: "export it"},
-			{Rule: "deploy-unsized", Severity: prepare.SeverityNote, Owner: "task", File: "fine/compose.yaml", Message: "a note", Fix: "size it"},
+			{Rule: "variable-unset", Severity: finding.Warning, Owner: "deployment", File: "../../overlay.yaml", Line: 2, Column: 1, Message: "100% unset", Fix: "export it"},
+			{Rule: "deploy-unsized", Severity: finding.Note, Owner: "task", File: "fine/compose.yaml", Message: "a note", Fix: "size it"},
 		}},
 		known, skippedTask("my shop", "a new fault"),
 		prepare.Task{ID: "waiting", Status: prepare.Unchecked, Findings: []prepare.Finding{
-			{Rule: "build-needed", Severity: prepare.SeverityUnchecked, Owner: "deployment", File: "waiting/Dockerfile", Message: "it must be built", Fix: "build it"},
+			{Rule: "build-needed", Severity: finding.Unchecked, Owner: "deployment", File: "waiting/Dockerfile", Message: "it must be built", Fix: "build it"},
 		}},
 	)
 	v.Pins = []prepare.Pin{{Reference: "redis:7", Old: "library/redis@sha256:aa", New: "library/redis@sha256:bb"}}
@@ -99,7 +100,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	var suites struct {
 		Cases []junitCase `xml:"testsuite>testcase"`
 	}
-	if err := xml.Unmarshal([]byte(render(t, "junit", v)), &suites); err != nil || suites.Cases[0].Name != finding.Printable(hostile) {
+	if err := xml.Unmarshal([]byte(render(t, "junit", v)), &suites); err != nil || suites.Cases[0].Name != display.Printable(hostile) {
 		t.Errorf("junit: %v, %+v", err, suites)
 	}
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 const (
@@ -84,11 +83,11 @@ type (
 	}
 )
 
-func sarifLevel(severity prepare.Severity) string {
+func sarifLevel(severity finding.Severity) string {
 	switch severity {
-	case prepare.SeverityError:
+	case finding.Error:
 		return "error"
-	case prepare.SeverityNote:
+	case finding.Note:
 		return "note"
 	}
 	return "warning"
@@ -155,7 +154,7 @@ func newSARIFRule(rule *finding.Rule) sarifRule {
 		Full:  sarifText{Text: braces.Replace(rule.Why)},
 		Help:  sarifText{Text: braces.Replace(RuleText(rule)), Markdown: braces.Replace(ruleMarkdown(rule))},
 	}
-	described.Default.Level = sarifLevel(prepare.Severity(rule.Severity))
+	described.Default.Level = sarifLevel(finding.Severity(rule.Severity))
 	return described
 }
 

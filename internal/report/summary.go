@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
@@ -36,7 +37,7 @@ func (p printer) summary(causes []*cause) {
 		p.prose(2, "%s", hint)
 	}
 	for _, written := range p.Written {
-		p.prose(len("Output:  "), "%s", finding.Printable(written))
+		p.prose(len("Output:  "), "%s", display.Printable(written))
 	}
 }
 
@@ -57,7 +58,7 @@ func (p printer) causeTable(causes []*cause) {
 		p.prose(2+len(severity)+len(columns), "  %s%s%s", p.severity(c.severity, severity), columns, c.remedy())
 	}
 	if len(shown) < len(causes) {
-		p.line("  and %s (-v lists all)", finding.Count(len(causes)-len(shown), "more cause"))
+		p.line("  and %s (-v lists all)", display.Count(len(causes)-len(shown), "more cause"))
 	}
 }
 
@@ -78,7 +79,7 @@ func foremost(causes []*cause) []*cause {
 func (v View) totals() string {
 	s := v.Summary
 	return fmt.Sprintf("%s: %d ready, %d skipped, %d unchecked",
-		finding.Count(s.Found, "task"), s.Ready, s.Skipped, s.Unchecked)
+		display.Count(s.Found, "task"), s.Ready, s.Skipped, s.Unchecked)
 }
 
 // reach says how many tasks a cause concerns.
@@ -86,7 +87,7 @@ func (c *cause) reach() string {
 	if len(c.tasks) == 0 {
 		return "the run"
 	}
-	return finding.Count(len(c.tasks), "task")
+	return display.Count(len(c.tasks), "task")
 }
 
 // remedy says whose move it is.

@@ -12,9 +12,9 @@ import (
 )
 
 func TestTheSummaryKeepsItsLargestCause(t *testing.T) {
-	tasks := tasksWith(500, "task-unknown-key", prepare.SeverityWarning, "task")
+	tasks := tasksWith(500, "task-unknown-key", finding.Warning, "task")
 	for _, rule := range finding.Rules()[2 : 2+maxCauses+3] {
-		tasks = append(tasks, tasksWith(1, rule.ID, prepare.SeverityError, "task")...)
+		tasks = append(tasks, tasksWith(1, rule.ID, finding.Error, "task")...)
 	}
 	_, summary, _ := strings.Cut(render(t, "text", viewOf(tasks...)), " unchecked\n")
 	if !strings.Contains(summary, " 500 tasks  change the task\n  and 3 more causes") {
@@ -23,12 +23,12 @@ func TestTheSummaryKeepsItsLargestCause(t *testing.T) {
 }
 
 func TestWhatWasNotLookedAtIsOneLine(t *testing.T) {
-	unbuilt := tasksWith(300, "build-needed", prepare.SeverityUnchecked, "deployment")
+	unbuilt := tasksWith(300, "build-needed", finding.Unchecked, "deployment")
 	for _, task := range unbuilt {
 		task.Findings[0].Cause = string(finding.NotAsked)
 		task.Findings[0].Fix = "build it"
 	}
-	down := tasksWith(1, "image-unreachable", prepare.SeverityUnchecked, "deployment")
+	down := tasksWith(1, "image-unreachable", finding.Unchecked, "deployment")
 	down[0].Findings[0].Cause = string(finding.Outage)
 	v := viewOf(slices.Concat(unbuilt, down)...)
 	for _, format := range []string{"text", "github", "markdown"} {
@@ -43,7 +43,7 @@ func TestWhatWasNotLookedAtIsOneLine(t *testing.T) {
 }
 
 func TestADetailKeepsItsLines(t *testing.T) {
-	tasks := tasksWith(2, "build-failed", prepare.SeverityError, "task")
+	tasks := tasksWith(2, "build-failed", finding.Error, "task")
 	tasks[0].Findings[0].Detail = "step 2\n  ::error::no such package"
 	tasks[1].Findings[0].Detail = "another reason"
 	v := viewOf(tasks...)
@@ -98,19 +98,19 @@ func TestALongSourceLineIsCutAroundItsCaret(t *testing.T) {
 
 func TestTheSummarySaysHowFarTheRunWent(t *testing.T) {
 	one := 1.0
-	tried := func(trial *prepare.Trial, rule string, severity prepare.Severity) prepare.Task {
+	tried := func(trial *prepare.Trial, rule string, severity finding.Severity) prepare.Task {
 		task := tasksWith(1, rule, severity, "task")[0]
 		task.Trial = trial
 		return task
 	}
 	v := viewOf(
-		tried(&prepare.Trial{Reward: &one}, "dockerfile-replay", prepare.SeverityNote),
-		tried(&prepare.Trial{Reward: &one}, "trial-untouched", prepare.SeverityWarning),
-		tried(&prepare.Trial{}, "trial-start", prepare.SeverityError),
-		tried(&prepare.Trial{}, "trial-reward", prepare.SeverityWarning),
-		tried(&prepare.Trial{}, "trial-no-solution", prepare.SeverityNote),
-		tried(nil, "trial-unavailable", prepare.SeverityUnchecked),
-		tried(nil, "port-published", prepare.SeverityError),
+		tried(&prepare.Trial{Reward: &one}, "dockerfile-replay", finding.Note),
+		tried(&prepare.Trial{Reward: &one}, "trial-untouched", finding.Warning),
+		tried(&prepare.Trial{}, "trial-start", finding.Error),
+		tried(&prepare.Trial{}, "trial-reward", finding.Warning),
+		tried(&prepare.Trial{}, "trial-no-solution", finding.Note),
+		tried(nil, "trial-unavailable", finding.Unchecked),
+		tried(nil, "port-published", finding.Error),
 	)
 	v.Depths = []string{"files", "trial"}
 	want := `Depths: files, trial. Add --inspect to look inside images.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/wrap"
 	"github.com/gym-prepare/gym/prepare"
@@ -47,13 +48,13 @@ func (p printer) paint(style, text string) string {
 }
 
 // severity paints text in the colour of a severity.
-func (p printer) severity(severity prepare.Severity, text string) string {
+func (p printer) severity(severity finding.Severity, text string) string {
 	switch severity {
-	case prepare.SeverityError:
+	case finding.Error:
 		return p.paint(red, text)
-	case prepare.SeverityUnchecked:
+	case finding.Unchecked:
 		return p.paint(cyan, text)
-	case prepare.SeverityWarning:
+	case finding.Warning:
 		return p.paint(yellow, text)
 	}
 	return p.paint(faint, text)
@@ -107,7 +108,7 @@ func (v View) Place(f prepare.Finding) string {
 	if strings.HasPrefix(strings.TrimSpace(path), "::") {
 		path = "./" + path
 	}
-	path = finding.Printable(path)
+	path = display.Printable(path)
 	if f.Line == 0 {
 		return path
 	}
@@ -169,7 +170,7 @@ func (p printer) otherPlaces(e *entry) []string {
 
 // quote shows the offending line, with a caret under its column.
 func (p printer) quote(f prepare.Finding) {
-	shown := func(text []rune) string { return finding.Printable(strings.ReplaceAll(string(text), "\t", " ")) }
+	shown := func(text []rune) string { return display.Printable(strings.ReplaceAll(string(text), "\t", " ")) }
 	runes := []rune(f.Source)
 	column := min(max(f.Column-1, 0), len(runes))
 	before := shown(runes[:column])

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
@@ -65,7 +66,7 @@ func isUnsolved(e trial.EpisodeRecord) bool {
 
 func writeRow(out *bufio.Writer, cells ...string) {
 	for i, cell := range cells {
-		cells[i] = finding.Printable(cell)
+		cells[i] = display.Printable(cell)
 	}
 	// A CI runner takes a line that starts with "::" for a command.
 	if strings.HasPrefix(strings.TrimSpace(cells[0]), "::") {
@@ -94,7 +95,7 @@ func failedStatus(message string) string { return fmt.Sprintf("failed: %.*s", ma
 
 // gravest returns the message of the finding that keeps a task from being ready.
 func gravest(task prepare.Task) string {
-	for _, severity := range []prepare.Severity{prepare.SeverityError, prepare.SeverityUnchecked} {
+	for _, severity := range []finding.Severity{finding.Error, finding.Unchecked} {
 		if i := slices.IndexFunc(task.Findings, func(f prepare.Finding) bool { return f.Severity == severity }); i >= 0 {
 			return task.Findings[i].Message
 		}

@@ -29,6 +29,15 @@ var (
 // as a GPU or an external volume. Unlike an outage, it will not pass.
 var ErrUnsupported = errors.New("not available on this provider")
 
+// Errors with which a Diagnoser says that a sandbox outgrew the size that its task asks for.
+var (
+	ErrOutOfMemory  = errors.New("the sandbox was killed for using more than its memory")
+	ErrOutOfStorage = errors.New("the sandbox was ended for using more than its storage")
+)
+
+// ErrUnfenced means that a sandbox has no route out, because it could not be kept from the private networks.
+var ErrUnfenced = errors.New("the sandbox could not be fenced, and so has no route out")
+
 // ErrPull means that an image cannot be had. The provider itself still works.
 var ErrPull = errors.New("the image cannot be pulled")
 
@@ -159,6 +168,14 @@ type Result struct {
 	TimedOut bool
 	// Output is the end of standard output and standard error, merged.
 	Output []byte
+}
+
+// Diagnoser is a Sandbox that can tell what lies behind a failure in it.
+type Diagnoser interface {
+	// Diagnose is called after a failure, and before Delete. It returns nil if it knows of no cause.
+	// ErrOutOfMemory and ErrOutOfStorage are the task's fault. ErrUnsupported is a limit of this machine, such as
+	// less memory than the task asks for. ErrUnfenced explains only a failed download. Any other error is an outage.
+	Diagnose(ctx context.Context) error
 }
 
 // Snapshotter is a Sandbox whose files can become an image.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -106,7 +106,7 @@ func label(def *episode.Sandbox) string {
 	if def.Name == episode.Main {
 		return episode.Main
 	}
-	return finding.Sprintf("%q", def.Name)
+	return display.Sprintf("%q", def.Name)
 }
 
 // fault blames the task for something in this sandbox.

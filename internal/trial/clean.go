@@ -13,8 +13,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 const (
@@ -190,7 +190,7 @@ func (c *cleaner) end(raw string, size int) string {
 }
 
 // line cleans a string, and leaves no line break or tab in it.
-func (c *cleaner) line(raw string) string { return finding.Printable(c.text(raw, false)) }
+func (c *cleaner) line(raw string) string { return display.Printable(c.text(raw, false)) }
 
 func clip(text string, width int) string {
 	if len(text) <= width {

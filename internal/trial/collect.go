@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // What an artifact turns out to be.
@@ -129,7 +129,7 @@ func (p *play) fetchArtifact(ctx context.Context, b *box, artifact episode.Artif
 		// Some builds of BusyBox refuse the option. Trying again would not help, so this is no outage.
 		return &unjudgeable{
 			pos:     artifact.Source.Pos,
-			message: finding.Sprintf("tar --exclude in %s could not pack the artifact %s", b.label(), artifact.Source),
+			message: display.Sprintf("tar --exclude in %s could not pack the artifact %s", b.label(), artifact.Source),
 			fix:     "give the image GNU tar, or do without exclude",
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -27,11 +27,11 @@ type fault struct {
 func (f *fault) Error() string { return f.message }
 
 func newFault(pos source.Pos, format string, args ...any) *fault {
-	return &fault{pos: pos, message: finding.Sprintf(format, args...)}
+	return &fault{pos: pos, message: display.Sprintf(format, args...)}
 }
 
 func (f *fault) withFix(format string, args ...any) *fault {
-	f.fix = finding.Sprintf(format, args...)
+	f.fix = display.Sprintf(format, args...)
 	return f
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/guard"
 )
 
@@ -27,7 +27,7 @@ func (p *play) runRecorded(ctx context.Context, b *box, title string, c command)
 	}
 	got, err := p.following(ctx, b, log, func() (reply, error) { return b.run(ctx, c) })
 	if err == nil {
-		p.logs.append(setupLog, fmt.Sprintf("$ %s\n%s\n", finding.Printable(title), got.text))
+		p.logs.append(setupLog, fmt.Sprintf("$ %s\n%s\n", display.Printable(title), got.text))
 	}
 	return got, err
 }

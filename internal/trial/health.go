@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // probe is a health check, with the circumstances in which it runs.
@@ -110,7 +110,7 @@ func (p *play) poll(ctx context.Context, b *box, check probe) error {
 			return err
 		}
 	}
-	return unhealthy(ctx, b, check, last, "in "+finding.Count(max(check.Retries, 1), "attempt"))
+	return unhealthy(ctx, b, check, last, "in "+display.Count(max(check.Retries, 1), "attempt"))
 }
 
 func unhealthy(ctx context.Context, b *box, check probe, last reply, limit string) *fault {

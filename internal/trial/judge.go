@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -54,7 +55,7 @@ func (r *Result) failure(ep *episode.Episode) *finding.Finding {
 	}
 	if first != nil && passes > 0 {
 		return finding.New(finding.TrialFlaky, first.Pos, "the solution passed %d of %d runs; in another, %s",
-			passes, len(r.Solved), finding.Whole(first.Message)).
+			passes, len(r.Solved), display.Whole(first.Message)).
 			Quoting(lines(first.Detail)).
 			Fix("look for a race, such as a service without a health check, or for a dependence on chance or the time")
 	}
@@ -69,9 +70,9 @@ func startFailure(outcome *Outcome) *finding.Finding {
 	if !ok {
 		return nil
 	}
-	found := finding.New(finding.TrialStart, f.pos, "%s", finding.Whole(f.message)).
+	found := finding.New(finding.TrialStart, f.pos, "%s", display.Whole(f.message)).
 		Quoting(lines(f.output)).
-		Fix("%s", finding.Whole(f.fix))
+		Fix("%s", display.Whole(f.fix))
 	if f.service != episode.Main {
 		found.For(f.service)
 	}
@@ -111,18 +112,18 @@ func solutionFailure(ep *episode.Episode, outcome *Outcome) *finding.Finding {
 	result := outcome.Steps[i]
 	if result.Kind != "" {
 		return finding.New(finding.TrialReward, verifierPos(ep, step.Verifier), "after the solution%s, %s",
-			ofStep(step), finding.Whole(result.Problem)).
+			ofStep(step), display.Whole(result.Problem)).
 			Quoting(lines(result.Output)).
 			Fix("%s", rewardFix(result.Kind))
 	}
 	message := fmt.Sprintf("the solution gets a reward of %g", *outcome.Reward)
 	if step.Name.Value != "" {
-		message += finding.Sprintf(", with %g in step %s", result.Reward, step.Name)
+		message += display.Sprintf(", with %g in step %s", result.Reward, step.Name)
 	}
 	if result.Solution != nil && result.Solution.Status != 0 {
 		message += fmt.Sprintf(", where it exited with status %d", result.Solution.Status)
 	}
-	return finding.New(finding.TrialReward, verifierPos(ep, step.Verifier), "%s", finding.Whole(message)).
+	return finding.New(finding.TrialReward, verifierPos(ep, step.Verifier), "%s", display.Whole(message)).
 		Quoting(lines(result.Output)).
 		Fix("make the solution and the verifier agree; Gym wants a reward of at least 1")
 }
@@ -165,7 +166,7 @@ func (r *Result) judgeUntouched(ep *episode.Episode) {
 		wroteNone := result.Kind == MissingReward || result.Kind == InvalidReward || result.Kind == VerifierTimeout
 		if wroteNone && len(broken) == 0 && !r.solutionAlsoHad(i, result.Kind) {
 			r.Findings.Add(finding.TrialVerifier, verifierPos(ep, verifier),
-				"when nothing is done, %s", finding.Whole(result.Problem)).
+				"when nothing is done, %s", display.Whole(result.Problem)).
 				Quoting(lines(result.Output)).
 				Fix("%s", rewardFix(result.Kind))
 		}
@@ -261,10 +262,10 @@ func (r *Result) addUnavailable(ep *episode.Episode, err error) {
 	if isUnjudgeable(err) {
 		cause = finding.Unjudgeable
 	}
-	r.Findings.Add(finding.TrialUnavailable, pos, "the trial gave no verdict: %s", finding.Whole(err.Error())).
+	r.Findings.Add(finding.TrialUnavailable, pos, "the trial gave no verdict: %s", display.Whole(err.Error())).
 		Because(cause).
 		Quoting(lines(output)).
-		Fix("%s", finding.Whole(fix))
+		Fix("%s", display.Whole(fix))
 }
 
 // taskFile returns the place of one of the task's files.

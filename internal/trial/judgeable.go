@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // checkJudgeable returns an *unjudgeable if it is plain beforehand that a trial could give no verdict.
@@ -41,8 +41,8 @@ func checkStartable(ep *episode.Episode, variables []episode.Variable) error {
 		if v.Lacks != "" {
 			return &unjudgeable{
 				pos:     v.Value.Pos,
-				message: finding.Sprintf("the task needs the variable %s, which is not set", v.Lacks),
-				fix:     finding.Sprintf("set %s, and let it through if you use --env-allow", v.Lacks),
+				message: display.Sprintf("the task needs the variable %s, which is not set", v.Lacks),
+				fix:     display.Sprintf("set %s, and let it through if you use --env-allow", v.Lacks),
 			}
 		}
 	}

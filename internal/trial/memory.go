@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/dataset/digests"
+	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -41,7 +41,7 @@ func (r *Runner) memoryKey(ctx context.Context, task *Task) string {
 		return ""
 	}
 	for _, entry := range entries {
-		if digests.Covered(entry.Path) {
+		if digest.Covered(entry.Path) {
 			fingerprint(hash, entry.Path, entry.Kind, entry.Mode, entry.Target)
 		}
 	}

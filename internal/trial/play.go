@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
@@ -155,7 +155,7 @@ func (p *play) closeGroup(ctx context.Context, group sandbox.Group) {
 // announce tells the watcher what the episode does next.
 func (p *play) announce(format string, args ...any) {
 	if p.options.Watcher != nil {
-		p.options.Watcher.Phase(p.outcome.Name, finding.Sprintf(format, args...))
+		p.options.Watcher.Phase(p.outcome.Name, display.Sprintf(format, args...))
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // factPrefix starts a line in which one of our scripts tells us something, as NAME=value.
@@ -53,7 +53,7 @@ func quote(words ...string) string {
 	for i, word := range words {
 		quoted[i] = word
 		if !plainWord.MatchString(word) {
-			quoted[i] = sandbox.Quote(word)
+			quoted[i] = shell.Quote(word)
 		}
 	}
 	return strings.Join(quoted, " ")

@@ -10,7 +10,7 @@ import (
 	"mvdan.cc/sh/v3/shell"
 	"pgregory.net/rapid"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 )
 
 func TestRewards(t *testing.T) {
@@ -84,7 +84,7 @@ func TestNoPartOfASecretSurvivesCleaning(t *testing.T) {
 		}
 		for _, clean := range []string{kept.String(), c.text(raw[from:], true)} {
 			flat := strings.ReplaceAll(clean, "\n", "")
-			if strings.ContainsAny(clean, "ABCDEFGH") || (omit.from == omit.to && finding.Printable(flat) != flat) {
+			if strings.ContainsAny(clean, "ABCDEFGH") || (omit.from == omit.to && display.Printable(flat) != flat) {
 				t.Fatalf("%q became %q", raw, clean)
 			}
 		}

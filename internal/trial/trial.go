@@ -21,6 +21,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
@@ -230,7 +231,7 @@ func (r *Runner) begin(task *Task, replaced func(episode string) bool) *os.Root 
 func (r *Runner) noteLostLog(err error) {
 	r.lostLog.Do(func() {
 		if r.options.Warn != nil {
-			r.options.Warn(finding.Sprintf("some logs of the trials could not be kept: %s", err.Error()))
+			r.options.Warn(display.Sprintf("some logs of the trials could not be kept: %s", err.Error()))
 		}
 	})
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -223,9 +223,9 @@ func (p *play) readReward(t *turn, got reply, results results) {
 		result.Problem = "the verifier wrote neither reward.txt nor reward.json to " + episode.VerifierLogsDir
 	} else if err := scoreInto(result, results, t.Verifier.RewardKey); err != nil {
 		result.Kind = InvalidReward
-		result.Problem = finding.Sprintf("the verifier's %s %v", results.rewardFile, err)
+		result.Problem = display.Sprintf("the verifier's %s %v", results.rewardFile, err)
 		if content := lastLines(p.clean.text(string(results.reward), false)); content != "" && len(results.reward) <= maxReward {
-			result.Problem += finding.Sprintf(" (it holds: %s)", strings.ReplaceAll(content, "\n", " | "))
+			result.Problem += display.Sprintf(" (it holds: %s)", strings.ReplaceAll(content, "\n", " | "))
 		}
 	}
 	if _, timedOut := budgetedStatus(got, t.Verifier.Timeout); timedOut && result.Kind != "" {
@@ -233,7 +233,7 @@ func (p *play) readReward(t *turn, got reply, results results) {
 		result.Problem = fmt.Sprintf("the verifier ran out of its %s before it wrote a valid reward", seconds(t.Verifier.Timeout))
 	}
 	if result.Kind != "" {
-		p.announce("%s", finding.Whole(result.Problem))
+		p.announce("%s", display.Whole(result.Problem))
 		return
 	}
 	p.announce("reward %g", result.Reward)

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 const group = `services:
@@ -70,7 +70,7 @@ func BenchmarkColdImages(b *testing.B) {
 		b.Run(fmt.Sprintf("%d-at-%s", c.images, c.latency), func(b *testing.B) {
 			s := groups(b, c.images, c.images)
 			s.Registry.SetLatency(c.latency)
-			record, writes := filepath.Join(s.Dataset, remote.RecordFile), 0
+			record, writes := filepath.Join(s.Dataset, registry.RecordFile), 0
 			for b.Loop() {
 				_ = os.Remove(record) // there is none at first
 				sizes := map[int64]bool{}

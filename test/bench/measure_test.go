@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // onAllCores starts the command line of a program that we compare ourselves with.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // These files differ from task to task, where TASK stands for a number, so that nothing is parsed only once.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // checkout is a scratch folder that is a git repository, with the dataset below its top.

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // space returns an empty dataset whose trials run on the cluster, and whose images come from its registry.

@@ -8,8 +8,8 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/sandbox/opensandbox"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
 )
 
 // cluster is a stand-in for OpenSandbox, on a podman of its own.

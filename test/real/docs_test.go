@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // ciPage holds the YAML examples of docs/ci.md.

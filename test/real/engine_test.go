@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/sandbox/docker"
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func TestEngineConformance(t *testing.T) {
@@ -44,9 +44,9 @@ func newEngineRun(t *testing.T, engine *sandboxtest.Engine, options docker.Optio
 	return r
 }
 
-func mirrorAt(t *testing.T, address string, auth map[string]remote.Credential) *remote.Client {
+func mirrorAt(t *testing.T, address string, auth map[string]registry.Credential) *registry.Client {
 	t.Helper()
-	registries, err := remote.NewClient(remote.Options{Auth: auth, Mirrors: map[string]string{"*": address}})
+	registries, err := registry.NewClient(registry.Options{Auth: auth, Mirrors: map[string]string{"*": address}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,13 +13,13 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/sandbox/docker"
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/registry"
 )
 
-var hostPlatform = remote.Platform{OS: "linux", Arch: runtime.GOARCH}
+var hostPlatform = registry.Platform{OS: "linux", Arch: runtime.GOARCH}
 
 // buildRequest writes a context, and returns a request to build it and the request's log.
 func (r *engineRun) buildRequest(files map[string]string) (build.EngineRequest, *bytes.Buffer) {

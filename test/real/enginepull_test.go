@@ -11,10 +11,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/sandbox/docker"
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func TestEnginePulls(t *testing.T) {
@@ -57,7 +57,7 @@ func TestEnginePulls(t *testing.T) {
 	guarded := guardedMirror(t, engine.Registry.URL())
 	stranger := newEngineRun(t, engine, docker.Options{Registries: mirrorAt(t, guarded.String(), nil)})
 	stranger.expectRefusal(sandbox.Spec{}, sandbox.ErrPull)
-	login := map[string]remote.Credential{guarded.Host + "/acme/": {Username: "reader", Password: "made-up"}}
+	login := map[string]registry.Credential{guarded.Host + "/acme/": {Username: "reader", Password: "made-up"}}
 	member := newEngineRun(t, engine, docker.Options{Registries: mirrorAt(t, guarded.String(), login)})
 	member.expect(member.lone(sandbox.Spec{}), "echo pulled", "pulled")
 }

@@ -20,20 +20,20 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
-	"github.com/gym-prepare/gym/internal/testkit"
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // openImage returns our view of an image of the registry at url.
 func (s *site) openImage(url, name string) *rootfs.Image {
 	s.Helper()
-	client, err := remote.NewClient(remote.Options{Mirrors: map[string]string{"*": url}})
+	client, err := registry.NewClient(registry.Options{Mirrors: map[string]string{"*": url}})
 	s.Must(err)
-	ref, err := remote.ParseReference(name)
+	ref, err := registry.ParseReference(name)
 	s.Must(err)
-	store := rootfs.NewStore(rootfs.Options{Client: client, Platform: remote.Platform{OS: "linux", Arch: "amd64"}})
+	store := rootfs.NewStore(rootfs.Options{Client: client, Platform: registry.Platform{OS: "linux", Arch: "amd64"}})
 	image, err := store.Open(s.Context(), ref)
 	s.Must(err)
 	return image

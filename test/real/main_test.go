@@ -18,7 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -183,7 +184,7 @@ func (s *site) expectRules(report testkit.Report, want map[string]string) {
 // fault returns a task's first finding that is not a note.
 func fault(report testkit.Report, id string) prepare.Finding {
 	for _, f := range report.Task(id).Findings {
-		if f.Severity != prepare.SeverityNote {
+		if f.Severity != finding.Note {
 			return f
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 // trialSite is a scratch dataset whose trials run on an engine of its own.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/sandbox/sandboxtest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/sandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -26,7 +26,7 @@ func TestTheExamplesOfTheTrialRules(t *testing.T) {
 		}
 		t.Run(rule.ID, func(t *testing.T) {
 			found := c.runExample(t, rule.Bad)
-			if len(found) != 1 || found[0].Rule != rule.ID || found[0].Severity != prepare.Severity(rule.Severity) || found[0].Fix == "" {
+			if len(found) != 1 || found[0].Rule != rule.ID || found[0].Severity != finding.Severity(rule.Severity) || found[0].Fix == "" {
 				t.Errorf("the bad example gives %+v", found)
 			}
 			if found := c.runExample(t, rule.Good); len(found) > 0 {
@@ -62,7 +62,7 @@ func (c *cluster) runExample(t *testing.T, example finding.Example) []prepare.Fi
 		t.Fatal(result.Stderr)
 	}
 	return slices.DeleteFunc(append(report.Findings, report.Tasks[0].Findings...), func(f prepare.Finding) bool {
-		return f.Severity == prepare.SeverityNote && finding.Lookup(f.Rule).Stage != finding.InTrial
+		return f.Severity == finding.Note && finding.Lookup(f.Rule).Stage != finding.InTrial
 	})
 }
 

@@ -2,7 +2,7 @@
 
 package real_test
 
-import "github.com/gym-prepare/gym/internal/testkit"
+import "github.com/gym-prepare/gym/internal/testing/testkit"
 
 // trialTask is a task to try, and what must come of it.
 type trialTask struct {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Plan is a group with its images' configs folded in: what the server would run.
@@ -26,7 +26,7 @@ type Plan struct {
 type folded struct {
 	*Service
 	// image is nil if its config is not known. Rules that need it are then dropped.
-	image *remote.Image
+	image *registry.Image
 	// fields shadows the service's, which stay as they were decoded.
 	fields  syntax.Keyed
 	nonRoot bool
@@ -46,7 +46,7 @@ type Inherited struct {
 }
 
 // Fold plans the group. imageOf returns nil for an image whose config is not known.
-func (g *Group) Fold(imageOf func(*Service) *remote.Image, inherited Inherited) *Plan {
+func (g *Group) Fold(imageOf func(*Service) *registry.Image, inherited Inherited) *Plan {
 	p := &Plan{group: g, services: make(map[*Service]*folded, len(g.Services))}
 	for _, s := range g.Services {
 		each := &folded{Service: s, image: imageOf(s)}

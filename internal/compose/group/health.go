@@ -9,9 +9,9 @@ import (
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func (g *Group) decodeHealth(s *Service, health *syntax.Node) *syntax.Node {
@@ -121,7 +121,7 @@ func healthCheckOf(health *syntax.Node) *episode.HealthCheck {
 }
 
 // ImageHealthCheck returns the health check that an image's config has, placed at pos, or nil.
-func ImageHealthCheck(config remote.Config, pos source.Pos) *episode.HealthCheck {
+func ImageHealthCheck(config registry.Config, pos source.Pos) *episode.HealthCheck {
 	if len(config.Healthcheck) == 0 {
 		return nil
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/syntax/source"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/registry"
 )
 
 type texts = map[string]string
@@ -99,14 +99,14 @@ func harbor(settings string) string {
 
 // plan takes text as the Compose file, or none if it is "". Only the image acme/unknown has no config.
 func (b bench) plan(text string) *pipeline.Planned {
-	loaded, found := *b.loaded, pipeline.Images{Recorded: map[string]*remote.Image{}}
+	loaded, found := *b.loaded, pipeline.Images{Recorded: map[string]*registry.Image{}}
 	loaded.File = nil
 	if text != "" {
 		loaded.File = compose.Parse(&source.File{Name: compose.FileName, Text: text}, testkit.Compose, &found.Findings)
 	}
 	checked := b.checker.Check(&loaded)
 	for _, want := range checked.Wants {
-		image, _ := remote.NewImage(want.Ref.Name()+"@pin", "", []byte(`{"config": `+imageConfig(strings.TrimPrefix(want.Key, "acme/"))+"}"))
+		image, _ := registry.NewImage(want.Ref.Name()+"@pin", "", []byte(`{"config": `+imageConfig(strings.TrimPrefix(want.Key, "acme/"))+"}"))
 		found.Recorded[want.Key] = &image
 		if want.Key == "acme/unknown" {
 			found.Recorded[want.Key] = nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -104,11 +105,11 @@ type needChecker struct {
 func (c *needChecker) refuse(rule *finding.Rule, format string, args ...any) *finding.Finding {
 	subject := "the task is a group of services"
 	if c.Key.Value != "" {
-		subject = finding.Sprintf("service %q %s %q", c.Service, c.Why, c.Key)
+		subject = display.Sprintf("service %q %s %q", c.Service, c.Why, c.Key)
 	} else if c.Why != "" {
-		subject = finding.Sprintf("service %q %s", c.Service, c.Why)
+		subject = display.Sprintf("service %q %s", c.Service, c.Why)
 	}
-	return c.findings.Add(rule, c.Pos, "%s, but %s", finding.Whole(subject), finding.Whole(finding.Sprintf(format, args...))).
+	return c.findings.Add(rule, c.Pos, "%s, but %s", display.Whole(subject), display.Whole(display.Sprintf(format, args...))).
 		For(c.Service)
 }
 

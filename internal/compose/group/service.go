@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func (g *Group) decodeService(s *Service, written *syntax.Node) {
@@ -197,7 +197,7 @@ func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 var blankInPlatform = regexp.MustCompile(`^[^/]*(/[^/]*)?\s`)
 
 func (g *Group) decodePlatform(s *Service, value *syntax.Node) *syntax.Node {
-	platform, err := remote.ParsePlatform(value.Value())
+	platform, err := registry.ParsePlatform(value.Value())
 	platform.Variant = ""
 	if err == nil && blankInPlatform.MatchString(syntax.TrimSpace(value.Value())) {
 		err = errors.New("written with a blank")

@@ -3,8 +3,8 @@ package group
 import (
 	"strings"
 
+	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -122,7 +122,7 @@ func (g *Group) mayUpload(s *Service, m mount, target taskfs.Target) bool {
 			"binds %q, but the task has no file or folder %s", m.source, m.source.Derive(target.Path)).
 			Fix("add it, or correct the path, which starts at environment/; git keeps no empty folder")
 		return false
-	case !digests.Covered(target.Path):
+	case !digest.Covered(target.Path):
 		g.refuse(s, finding.VolumeSourceUncovered, m.pos, "binds %q, which the task's digest does not cover", m.source).
 			Fix("move it under environment/, with a name that is not an editor's or a cache's")
 		return false

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func fileOf(t *testing.T, text string) *source.File {
@@ -109,7 +109,7 @@ func FuzzDockerfile(f *testing.F) {
 		if got.Mode == Build {
 			inside(got.WhyPos)
 		} else {
-			inside(got.Startup(&remote.Config{Env: []string{"B=b"}}).User.Pos)
+			inside(got.Startup(&registry.Config{Env: []string{"B=b"}}).User.Pos)
 		}
 		for _, each := range Read(file).Needs("", nil).Sources {
 			inside(each.Pos)

@@ -10,9 +10,9 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Startup is a Dockerfile in pull or overlay mode, applied to its base image as a build would apply it.
@@ -39,10 +39,10 @@ const (
 )
 
 // Startup applies the file to its base image's config. If that is nil, whatever depends on it is Unknown.
-func (f *File) Startup(base *remote.Config) *Startup {
+func (f *File) Startup(base *registry.Config) *Startup {
 	known := base != nil
 	if !known {
-		base = &remote.Config{}
+		base = &registry.Config{}
 	}
 	r := replay{
 		base:    base,
@@ -72,7 +72,7 @@ func textAt(value string, pos source.Pos) episode.Text {
 // replay is the state of a Dockerfile's instructions so far.
 type replay struct {
 	*Startup
-	base  *remote.Config
+	base  *registry.Config
 	known bool
 	// visible holds the first published entries of Env, by name.
 	visible   map[string]episode.Text

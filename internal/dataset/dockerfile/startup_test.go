@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func TestStartupAppliesSettingsAsABuildWould(t *testing.T) {
-	base := remote.Config{Entrypoint: []string{"init"}, WorkingDir: "/base", User: "root", Env: []string{"HOME=/home/a"}}
+	base := registry.Config{Entrypoint: []string{"init"}, WorkingDir: "/base", User: "root", Env: []string{"HOME=/home/a"}}
 	for text, want := range map[string]string{
 		"CMD []":                                "[init] in /base as root, line 1",
 		"ENTRYPOINT []":                         "[] in /base as root, line 1",
@@ -29,14 +29,14 @@ func TestStartupAppliesSettingsAsABuildWould(t *testing.T) {
 
 func TestStartupBoundsValuesThatDouble(t *testing.T) {
 	file := Read(fileOf(t, "FROM a\nENV A=a\n"+strings.Repeat("ENV A=$A$A\n", 60)+"USER $A"))
-	if user := file.Startup(&remote.Config{}).User; len(user.Value) > maxValue || !user.Unknown {
+	if user := file.Startup(&registry.Config{}).User; len(user.Value) > maxValue || !user.Unknown {
 		t.Errorf("the user has %d bytes, and Unknown is %v", len(user.Value), user.Unknown)
 	}
 }
 
 func TestEachRunLineHasTheSettingsOfItsPlace(t *testing.T) {
 	file := Read(fileOf(t, "FROM a\nENV N=41\nRUN one\nWORKDIR /data\nUSER app\nENV M=$N HOME=/b\nRUN [\"two\", \"a b\"]\nENV N=0\n"))
-	startup := file.Startup(&remote.Config{Env: []string{"HOME=/a"}, Shell: []string{"bash", "-c"}})
+	startup := file.Startup(&registry.Config{Env: []string{"HOME=/a"}, Shell: []string{"bash", "-c"}})
 	var got []string
 	for _, line := range startup.RunLines {
 		var env []string

@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/digest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 func TestPublishedDigests(t *testing.T) {
@@ -34,8 +35,7 @@ func TestPublishedDigests(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := testkit.New(t)
-			hash, err := digest.Content(t.Context(), s.Task("t", nil))
-			s.Must(err)
+			hash := digest.HashTask(taskfs.Open(t.Context(), s.Task("t", nil))).Hash
 			for name, text := range c.files {
 				s.Write("my-dataset/"+name, strings.ReplaceAll(text, "HASH", hash))
 			}

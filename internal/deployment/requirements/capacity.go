@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // capacity is the most that any task asks of a cluster.
@@ -68,7 +68,7 @@ func (c *capacity) add(e *episode.Episode) {
 		}
 		need := counted(asked.GPUs, "GPU")
 		if len(sandbox.Size.GPUTypes) > 0 {
-			need += finding.Sprintf(" (%s)", strings.Join(sandbox.Size.GPUTypes, " or "))
+			need += display.Sprintf(" (%s)", strings.Join(sandbox.Size.GPUTypes, " or "))
 		}
 		c.gpuTasks[need] = append(c.gpuTasks[need], e.TaskID)
 	}
@@ -94,7 +94,7 @@ func (c *capacity) write(out *strings.Builder) {
 	}
 	for _, need := range slices.Sorted(maps.Keys(c.gpuTasks)) {
 		ids := slices.Compact(slices.Sorted(slices.Values(c.gpuTasks[need])))
-		item(out, need+", "+finding.Count(len(ids), "task")+": "+strings.Join(ids, ", "))
+		item(out, need+", "+display.Count(len(ids), "task")+": "+strings.Join(ids, ", "))
 	}
 }
 

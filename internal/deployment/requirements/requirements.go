@@ -11,12 +11,12 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose/group"
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/wrap"
+	"github.com/gym-prepare/gym/registry"
 )
 
 const placeholder = "CHANGE-ME"
@@ -41,9 +41,9 @@ func (u *users) add(id string) {
 
 func (u *users) String() string {
 	if u.count == 1 {
-		return finding.Printable("1 task: " + u.first)
+		return display.Printable("1 task: " + u.first)
 	}
-	return finding.Printable(fmt.Sprintf("%d tasks, such as %s", u.count, u.first))
+	return display.Printable(fmt.Sprintf("%d tasks, such as %s", u.count, u.first))
 }
 
 // setting is a node of the config: a value with its users, or a mapping.
@@ -115,7 +115,7 @@ func (n *Needs) Add(t *pipeline.Planned) {
 	for _, build := range t.Builds {
 		for _, base := range build.Bases {
 			// A base that is no reference has no registry, and is its builder's to refuse.
-			if ref, err := remote.ParseReference(base.Reference); err == nil {
+			if ref, err := registry.ParseReference(base.Reference); err == nil {
 				n.addRegistry(t.ID, ref)
 			}
 		}
@@ -128,7 +128,7 @@ func (n *Needs) Add(t *pipeline.Planned) {
 	}
 }
 
-func (n *Needs) addRegistry(id string, ref remote.Reference) {
+func (n *Needs) addRegistry(id string, ref registry.Reference) {
 	note(n.registries, strings.Replace(ref.Host, "registry-1.docker.io", "docker.io", 1), id)
 }
 
@@ -224,7 +224,7 @@ const commentWidth = 80
 
 // comment writes text, which may come from the dataset, as comment lines.
 func comment(out *strings.Builder, text string) {
-	out.WriteString(wrap.Line("# "+finding.Printable(text), commentWidth, "# ") + "\n")
+	out.WriteString(wrap.Line("# "+display.Printable(text), commentWidth, "# ") + "\n")
 }
 
 // heading starts a new block of comments.
@@ -235,5 +235,5 @@ func heading(out *strings.Builder, text string) {
 
 // item writes an entry of a list below a heading.
 func item(out *strings.Builder, text string) {
-	out.WriteString(wrap.Line("#   "+finding.Printable(text), commentWidth, "#     ") + "\n")
+	out.WriteString(wrap.Line("#   "+display.Printable(text), commentWidth, "#     ") + "\n")
 }

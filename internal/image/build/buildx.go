@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // buildx is docker's builder, which may send the work to a BuildKit farm.
@@ -24,7 +24,7 @@ type buildx struct {
 	// engine is the docker program, if there is one.
 	engine string
 	// registry is the run's client, and direct the same without its mirrors.
-	registry, direct *remote.Client
+	registry, direct *registry.Client
 }
 
 // probeTimeout allows for a Kubernetes builder that has to start its pods.
@@ -55,7 +55,7 @@ func (r *Runner) findBuildx(ctx context.Context) (found *buildx, whyNot string) 
 	subject := "the current buildx builder"
 	if r.Builder != "" {
 		b.command = append(b.command, "--builder="+r.Builder)
-		subject = finding.Sprintf("the buildx builder %q", r.Builder)
+		subject = display.Sprintf("the buildx builder %q", r.Builder)
 	}
 	var said bytes.Buffer
 	err := runGroup(ctx, r.Env, "", &said, &said, b.with("inspect", "--bootstrap"))
@@ -68,7 +68,7 @@ func (r *Runner) findBuildx(ctx context.Context) (found *buildx, whyNot string) 
 		return nil, subject + " does not answer"
 	}
 	cause := newRedactor(r.Env, nil).Replace(strings.TrimSpace(complaint[1]))
-	return nil, finding.Sprintf("%s does not answer (%s)", subject, cause)
+	return nil, display.Sprintf("%s does not answer (%s)", subject, cause)
 }
 
 var (
@@ -81,7 +81,7 @@ func (b *buildx) with(args ...string) []string { return slices.Concat(b.command,
 
 func (*buildx) name() string { return docker }
 
-func (b *buildx) build(ctx context.Context, w *work) (remote.Image, error) {
+func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	metadataFile := filepath.Join(w.scratch, "metadata.json")
 	output := "--load"
 	if w.push {
@@ -99,14 +99,14 @@ func (b *buildx) build(ctx context.Context, w *work) (remote.Image, error) {
 		return buildxBlamesTask(words) && !b.doubtsMissingBase(ctx, words)
 	}
 	if err := w.runBuild(ctx, command, blamesTask); err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	if w.push {
 		return b.describePushed(ctx, w, metadataFile)
 	}
 	inspected, err := w.inspect(ctx, []string{b.engine, "image", "inspect", w.Name})
 	if err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	return w.image(describeEngineImage(inspected))
 }
@@ -118,16 +118,16 @@ func (b *buildx) doubtsMissingBase(ctx context.Context, words closingWords) bool
 	if match == nil || failedProcess.MatchString(words.message) || strings.Contains(words.message, "no match for platform") {
 		return false
 	}
-	ref, err := remote.ParseReference(match[1])
+	ref, err := registry.ParseReference(match[1])
 	if err != nil {
 		return false
 	}
 	_, _, err = b.registry.Digest(ctx, ref)
-	return err == nil || errors.Is(err, remote.ErrUnreachable)
+	return err == nil || errors.Is(err, registry.ErrUnreachable)
 }
 
 // describePushed reads the image back from the registry, since buildx shows no image's whole config.
-func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile string) (remote.Image, error) {
+func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile string) (registry.Image, error) {
 	var pushed struct {
 		Digest string `json:"containerimage.digest"`
 	}
@@ -135,7 +135,7 @@ func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile strin
 	_ = json.Unmarshal(metadata, &pushed) // pin refuses an empty digest
 	pinned, ref, err := w.pin(pushed.Digest)
 	if err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	w.log.tail = nil // the builder has done its part
 	contents, _, err := b.registry.Contents(ctx, ref, w.platform)
@@ -144,10 +144,10 @@ func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile strin
 		contents, _, err = b.direct.Contents(ctx, ref, w.platform)
 	}
 	switch {
-	case errors.Is(err, remote.ErrPlatform):
-		return remote.Image{}, taskFailure(fixPlatform, "%v", err)
+	case errors.Is(err, registry.ErrPlatform):
+		return registry.Image{}, taskFailure(fixPlatform, "%v", err)
 	case err != nil:
-		return remote.Image{}, outageFailure("let this machine read builds.repository, through images.auth or docker login; "+
+		return registry.Image{}, outageFailure("let this machine read builds.repository, through images.auth or docker login; "+
 			"for plain HTTP pass --registry-mirror HOST=http://HOST", "what was pushed cannot be read back: %v", err)
 	}
 	contents.Image.Pinned = pinned

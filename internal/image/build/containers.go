@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // containers is buildah or podman, which share their configuration and most of their flags.
@@ -27,10 +27,10 @@ type containersCommands struct {
 
 func (c containersCommands) with(args ...string) []string { return slices.Concat(c.program, args) }
 
-func (c containers) build(ctx context.Context, w *work) (remote.Image, error) {
+func (c containers) build(ctx context.Context, w *work) (registry.Image, error) {
 	commands, err := c.configure(w)
 	if err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	succeeds := func(args ...string) bool {
 		return runGroup(ctx, w.env, w.scratch, nil, nil, commands.with(args...)) == nil
@@ -40,7 +40,7 @@ func (c containers) build(ctx context.Context, w *work) (remote.Image, error) {
 		return containersBlameTask(status, words) && succeeds("images", "--quiet")
 	}
 	if err := w.runBuild(ctx, commands.with(commands.build...), blamesTask); err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	if c.tool == buildah {
 		// vfs keeps a full copy of each image, pushed or not, which would fill the disk over a large dataset.
@@ -48,15 +48,15 @@ func (c containers) build(ctx context.Context, w *work) (remote.Image, error) {
 	}
 	inspected, err := w.inspect(ctx, commands.with(commands.inspect...))
 	if err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	image, err := w.image(commands.describe(inspected))
 	if err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	digestFile := filepath.Join(w.scratch, "digest")
 	if err := w.runPush(ctx, commands.with("push", "--digestfile="+digestFile, w.Name, "docker://"+w.Name)); err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	digest, _ := os.ReadFile(digestFile) // pin refuses an empty one
 	image.Pinned, _, err = w.pin(string(digest))

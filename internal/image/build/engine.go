@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Engine builds images into a local container engine, for a trial on that engine.
@@ -29,7 +29,7 @@ type EngineRequest struct {
 	// Args are NAME=value.
 	Args     []string
 	Target   string
-	Platform remote.Platform
+	Platform registry.Platform
 	// Log takes the build's output, and redacts it.
 	Log io.Writer
 }
@@ -39,7 +39,7 @@ type engineTool struct{ engine Engine }
 
 func (engineTool) name() string { return "the local engine" }
 
-func (e engineTool) build(ctx context.Context, w *work) (remote.Image, error) {
+func (e engineTool) build(ctx context.Context, w *work) (registry.Image, error) {
 	request := EngineRequest{
 		Name: w.Name, ContextDir: w.contextDir, Inline: w.inline,
 		Args: w.args, Target: w.target, Platform: w.platform, Log: &w.log,
@@ -55,11 +55,11 @@ func (e engineTool) build(ctx context.Context, w *work) (remote.Image, error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, ErrEngineUnavailable):
-		return remote.Image{}, outageFailure("correct that, and run again", "%v", err)
+		return registry.Image{}, outageFailure("correct that, and run again", "%v", err)
 	case errors.Is(context.Cause(ctx), errTimeout):
-		return remote.Image{}, w.timeoutFailure()
+		return registry.Image{}, w.timeoutFailure()
 	default:
-		return remote.Image{}, taskFailure(fixTask, "%v", err)
+		return registry.Image{}, taskFailure(fixTask, "%v", err)
 	}
 	image, err := w.image(id, config)
 	// The engine starts an image by its ID, with no pull.

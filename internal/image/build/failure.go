@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
@@ -37,7 +38,7 @@ func outageFailure(fix, format string, args ...any) *failure {
 // Needed returns the finding for an image that is not built, for the given reason.
 func Needed(b *Build, reason, fix string) *finding.Finding {
 	return finding.New(finding.BuildNeeded, b.Pos, "%s must be built, as %s, but %s", b.Subject(), b.Why, reason).
-		For(b.Service).Fix("%s", finding.Whole(fix))
+		For(b.Service).Fix("%s", display.Whole(fix))
 }
 
 // unavailable is Needed for what has gone wrong on our side. It may pass, and so must not change an evaluation's tasks.
@@ -60,7 +61,7 @@ func (w *work) explain(err error) *finding.Finding {
 		return unavailable(w.Build, reason, fix).Quoting(w.log.tail)
 	}
 	return finding.New(finding.BuildFailed, w.Pos, "%s could not be built: %s", w.Subject(), reason).
-		For(w.Service).Fix("%s", finding.Whole(fix)).Quoting(w.log.tail)
+		For(w.Service).Fix("%s", display.Whole(fix)).Quoting(w.log.tail)
 }
 
 // withoutPath drops the name of a temporary file, which differs between equal runs.

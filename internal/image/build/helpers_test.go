@@ -11,9 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gym-prepare/gym/digest"
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
+	"github.com/gym-prepare/gym/registry"
 )
 
 const repository = "registry.example/built"
@@ -67,7 +69,7 @@ func ready(s *testkit.Space, flags ...string) testkit.Report {
 // only returns a task's one finding other than notes, which must be of the rule.
 func only(t testing.TB, report testkit.Report, id, rule string) prepare.Finding {
 	t.Helper()
-	findings := slices.DeleteFunc(slices.Clone(report.Task(id).Findings), func(f prepare.Finding) bool { return f.Severity == prepare.SeverityNote })
+	findings := slices.DeleteFunc(slices.Clone(report.Task(id).Findings), func(f prepare.Finding) bool { return f.Severity == finding.Note })
 	if len(findings) != 1 || findings[0].Rule != rule {
 		t.Fatalf("task %s: want only %s, got %+v", id, rule, findings)
 	}
@@ -76,15 +78,15 @@ func only(t testing.TB, report testkit.Report, id, rule string) prepare.Finding 
 
 func contextOf(s *testkit.Space, dir string) string {
 	s.Helper()
-	sum, err := digest.Context(s.Context(), filepath.Join(s.Dataset, dir))
+	sum, err := digest.Context(taskfs.Open(s.Context(), s.Dataset), dir)
 	s.Must(err)
 	return sum
 }
 
 // imageOf returns the record of the one image whose name ends as given.
-func imageOf(s *testkit.Space, ending string) remote.Image {
+func imageOf(s *testkit.Space, ending string) registry.Image {
 	s.Helper()
-	images, err := remote.ReadRecord(s.Dataset)
+	images, err := registry.ReadRecord(s.Dataset)
 	s.Must(err)
 	for key, image := range images {
 		if name, _, _ := strings.Cut(key, "@"); strings.HasSuffix(name, ending) {
@@ -92,7 +94,7 @@ func imageOf(s *testkit.Space, ending string) remote.Image {
 		}
 	}
 	s.Fatalf("no recorded image ends in %s: %v", ending, images)
-	return remote.Image{}
+	return registry.Image{}
 }
 
 func decode(s *testkit.Space, text string) (value any) {

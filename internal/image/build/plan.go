@@ -12,10 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/dataset/digests"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -68,7 +69,7 @@ func (b *Build) Subject() string {
 	case b.IsMain():
 		return "the task's image"
 	}
-	return finding.Sprintf("the image of service %q", b.Service)
+	return display.Sprintf("the image of service %q", b.Service)
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9._-]`)
@@ -129,10 +130,10 @@ func (p *Planner) Add(r Request) {
 	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // a link, which hashing reports
 		return
 	}
-	digest, err := r.Task.Context(r.Dir)
-	var inputs digests.Inputs
+	contextDigest, err := r.Task.Context(r.Dir)
+	var inputs digest.Inputs
 	if err == nil {
-		inputs, err = digests.ReadInputs(r.Task.Folder, r.Dir)
+		inputs, err = digest.ReadInputs(r.Task.Folder, r.Dir)
 	}
 	if err != nil {
 		p.refuseUnreadable(r, err)
@@ -140,12 +141,12 @@ func (p *Planner) Add(r Request) {
 	}
 	p.checkFolder(r)
 	// Even a verifier's MAIN_IMAGE_NAME is the name of a main, without "-verifier".
-	mainName := Name(p.Repository, Key{digest, compose.Main})
+	mainName := Name(p.Repository, Key{contextDigest, compose.Main})
 	variables := r.Variables(mainName)
 	sound := map[string]*Build{}
 	names := map[string]string{}
 	for _, service := range services {
-		b := r.newBuild(digest, service)
+		b := r.newBuild(contextDigest, service)
 		b.Name = Name(p.Repository, b.Key)
 		b.Tree = inputs.Digest(nil)
 		reader := sectionReader{Request: r, build: b, service: service, mainName: mainName, variables: variables, tool: p.Tool}
@@ -207,7 +208,7 @@ func (p *Planner) checkFolder(r Request) {
 
 // digestInputs sets a build's inputs digest, after those of the builds that it
 // draws on. It reports false if one of them is unsound.
-func (p *Planner) digestInputs(sound map[string]*Build, service string, built []string, inputs digests.Inputs, waiting []string) bool {
+func (p *Planner) digestInputs(sound map[string]*Build, service string, built []string, inputs digest.Inputs, waiting []string) bool {
 	b := sound[service]
 	if b == nil || b.Inputs != "" {
 		return b != nil
@@ -222,7 +223,7 @@ func (p *Planner) digestInputs(sound map[string]*Build, service string, built []
 		other := b.contexts[name]
 		switch {
 		case !slices.Contains(built, other):
-			b.onlyCompose = finding.Sprintf("it draws on %q, which is not built itself", other)
+			b.onlyCompose = display.Sprintf("it draws on %q, which is not built itself", other)
 		case p.digestInputs(sound, other, built, inputs, append(waiting, service)):
 			b.settings["dep:"+other] = sound[other].Inputs
 		default:

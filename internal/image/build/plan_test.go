@@ -10,9 +10,10 @@ import (
 	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/syntax"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 func TestName(t *testing.T) {
@@ -63,8 +64,9 @@ func TestInputsDigestVectors(t *testing.T) {
 
 func inputsOf(s *testkit.Space, dir string, settings map[string]string) string {
 	s.Helper()
-	sum, err := digest.Inputs(s.Context(), filepath.Join(s.Dataset, dir), settings)
+	read, err := digest.ReadInputs(taskfs.Open(t.Context(), filepath.Join(s.Dataset, dir)), ".")
 	s.Must(err)
+	sum := read.Digest(settings)
 	return sum
 }
 

@@ -8,38 +8,22 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
-)
-
-// Policy says what a run does about an image that has no usable build on record.
-type Policy uint8
-
-// The policies.
-const (
-	// BuildMissing builds it.
-	BuildMissing Policy = iota
-	// BuildsOff is a run that would build, had it not been told not to.
-	BuildsOff
-	// NeverBuild is a command that does not build.
-	NeverBuild
-	// Audit never builds, and also reports the state of the record.
-	Audit
-	// AsServer takes any current record, as Gym's server does, and refuses a task without one.
-	AsServer
-	// BuildInEngine builds every image anew in the local engine, and reads no record.
-	BuildInEngine
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Queue decides which builds a run makes, and which tasks share each.
 // Tasks claim their builds one at a time, in the order of their ids.
 type Queue struct {
-	Policy   Policy
+	Mode mode.Mode
+	// InEngine is set if every image is built anew in the local engine, and no record is read.
+	InEngine bool
 	Settings deployment.Builds
 	// Platform is the sandboxes'.
-	Platform remote.Platform
+	Platform registry.Platform
 	// Record and Images are the two records, as they stood when the run began.
 	Record *Record
-	Images remote.Record
+	Images registry.Record
 
 	jobs map[Key]*Job
 	// owners holds the first task that claimed each context.
@@ -85,7 +69,7 @@ func (q *Queue) Claim(claimant Claimant) *Claim {
 		c.jobs = append(c.jobs, q.jobFor(b))
 	}
 	c.checkSharing()
-	if c.MustPush && q.Settings.Repository == "" && q.Policy != Audit && q.Policy != BuildInEngine {
+	if c.MustPush && q.Settings.Repository == "" && !q.Mode.Audits() && !q.InEngine {
 		c.checkPushed()
 	}
 	if !c.HasError && len(c.refusals) == 0 {
@@ -94,15 +78,18 @@ func (q *Queue) Claim(claimant Claimant) *Claim {
 	return c
 }
 
+// Builds reports whether the run builds the images that are missing.
+func (q *Queue) Builds() bool { return q.Mode.Builds() && q.Settings.Enabled }
+
 // Jobs returns the builds that tasks have claimed.
 func (q *Queue) Jobs() map[Key]*Job { return q.jobs }
 
 // Recorded returns the image that an earlier run built and that this one may use, or nil.
 func (q *Queue) Recorded(b *Build) *Result {
-	switch q.Policy {
-	case BuildInEngine:
+	switch {
+	case q.InEngine:
 		return nil
-	case AsServer: // it compares no inputs, as it may lack prepare's variables or file modes
+	case q.Mode.AtSeed: // it compares no inputs, as it may lack prepare's variables or file modes
 		return q.Record.Find(b.Key, q.Images, q.Platform, q.Settings.Repository)
 	}
 	return q.Record.Reusable(b, q.Images, q.Platform, q.Settings.Repository)
@@ -126,12 +113,12 @@ const ifTrusted = "if you trust the dataset's RUN lines, "
 // whyNotBuilt returns nil if the run will build the image.
 func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 	switch {
-	case q.Policy == AsServer:
+	case q.Mode.AtSeed:
 		return finding.New(finding.ImageRecord, b.Pos, "%s has no current build on record", b.Subject()).
 			For(b.Service).Fix("run `gym dataset validate` with the server's config")
-	case q.Policy == NeverBuild || q.Policy == Audit:
+	case !q.Mode.CouldBuild():
 		return Needed(b, "this command never builds", ifTrusted+"run `gym dataset validate`").Because(finding.NotAsked)
-	case q.Policy == BuildsOff:
+	case !q.Builds():
 		return Needed(b, "builds are off", ifTrusted+"validate without --no-build, --offline or builds.enabled: false").
 			Because(finding.NotAsked)
 	case deployment.IsPlaceholder(q.Settings.Repository):
@@ -236,10 +223,10 @@ func (c *Claim) explain(outcome *Outcome, b *Build, job *Job) {
 		outcome.Withheld = append(outcome.Withheld, b)
 	}
 	switch {
-	case q.Policy == Audit && q.Record.Has(b.Key):
+	case q.Mode.Audits() && q.Record.Has(b.Key):
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).
 			For(b.Service).Fix(ifTrusted + "run `gym dataset validate` to build it again")
-	case q.Policy != Audit && deployment.IsPlaceholder(q.Settings.Repository):
+	case !q.Mode.Audits() && deployment.IsPlaceholder(q.Settings.Repository):
 		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").
 			Fix("put your registry in its place")
 	}

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // RecordFile is the record's name in a dataset's root.
@@ -78,7 +78,7 @@ func (r *Record) Forced(id string) []string { return r.forced[id] }
 
 // Result is a built image.
 type Result struct {
-	Image  remote.Image
+	Image  registry.Image
 	Pushed bool
 }
 
@@ -86,7 +86,7 @@ type Result struct {
 func (r *Record) Has(key Key) bool { return r.images[key].Image != "" }
 
 // Find returns the recorded image that Gym's server would start, else nil.
-func (r *Record) Find(key Key, images remote.Record, platform remote.Platform, repository string) *Result {
+func (r *Record) Find(key Key, images registry.Record, platform registry.Platform, repository string) *Result {
 	built, known := r.images[key]
 	image := images[built.Image]
 	if !known || !built.Pushed && repository != "" || !image.Current(platform) {
@@ -96,7 +96,7 @@ func (r *Record) Find(key Key, images remote.Record, platform remote.Platform, r
 }
 
 // Reusable returns the recorded image if Gym's prepare would reuse it, else nil.
-func (r *Record) Reusable(b *Build, images remote.Record, platform remote.Platform, repository string) *Result {
+func (r *Record) Reusable(b *Build, images registry.Record, platform registry.Platform, repository string) *Result {
 	result := r.Find(b.Key, images, platform, repository)
 	if result == nil || result.Image.InputsDigest != b.Inputs {
 		return nil

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 const builtFile, imagesFile = "my-dataset/built-images.json", "my-dataset/compose-images.json"

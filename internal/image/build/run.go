@@ -16,25 +16,26 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Runner runs builds in parallel, and records them as they finish.
 type Runner struct {
 	Root     string
 	Settings deployment.Builds
-	Platform remote.Platform
+	Platform registry.Platform
 	Env      environ.Env
 	// Builder names a buildx builder, or is empty.
 	Builder string
 	// Engine, if set, takes the builds of a run that has no repository.
 	Engine Engine
 	// Registry reads back what buildx has pushed.
-	Registry *remote.Client
+	Registry *registry.Client
 	Jobs     int
 	// LogDir gets a log for each build, unless it is empty.
 	LogDir string
@@ -139,7 +140,7 @@ func (j *Job) await(jobs map[Key]*Job) map[string]string {
 		<-other.done
 		if other.Result == nil {
 			j.BlockedBy = other.Key
-			j.Failure = Needed(j.Build, finding.Sprintf("it draws on %q, which was not built", other.Service), "build that first")
+			j.Failure = Needed(j.Build, display.Sprintf("it draws on %q, which was not built", other.Service), "build that first")
 			return nil
 		}
 		images[name] = other.Result.Image.Pinned
@@ -158,7 +159,7 @@ func (r *Runner) build(ctx context.Context, job *Job, builder tool, contexts map
 		return nil, err
 	}
 	defer w.close()
-	r.Log(finding.Sprintf("building %s of %s with %s", job.Service, job.Users.Tasks[0], builder.name()))
+	r.Log(display.Sprintf("building %s of %s with %s", job.Service, job.Users.Tasks[0], builder.name()))
 	image, err := w.run(ctx, builder)
 	if err != nil {
 		job.Failure = w.explain(err)
@@ -169,18 +170,18 @@ func (r *Runner) build(ctx context.Context, job *Job, builder tool, contexts map
 }
 
 // run has the builder make the image, from the very files that were checked.
-func (w *work) run(ctx context.Context, builder tool) (remote.Image, error) {
+func (w *work) run(ctx context.Context, builder tool) (registry.Image, error) {
 	stamp := w.stamp()
 	if !w.isAsChecked(ctx) {
-		return remote.Image{}, w.changed()
+		return registry.Image{}, w.changed()
 	}
 	if err := w.makeScratch(); err != nil {
-		return remote.Image{}, err
+		return registry.Image{}, err
 	}
 	image, err := builder.build(ctx, w)
 	if w.stamp() != stamp {
 		w.log.tail = nil // it says nothing about the change
-		return remote.Image{}, w.changed()
+		return registry.Image{}, w.changed()
 	}
 	return image, err
 }

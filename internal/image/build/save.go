@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Users names the tasks that share a build, and those of them that are forced to.
@@ -26,14 +26,14 @@ type finished struct {
 // built-images.json never names an image whose config is not recorded.
 func save(ctx context.Context, root string, builds []finished, waiting func(string)) error {
 	return record.Update(ctx, filepath.Join(root, RecordFile), waiting, func(entries record.Object) (bool, error) {
-		images := remote.Record{}
+		images := registry.Record{}
 		for _, built := range builds {
 			images[built.result.Image.Pinned] = built.result.Image
 			if err := changeEntry(entries, built.key.Context, built.addTo); err != nil {
 				return false, err
 			}
 		}
-		return true, remote.UpdateRecord(ctx, root, remote.Update{Replace: images, Waiting: waiting})
+		return true, registry.UpdateRecord(ctx, root, registry.Update{Replace: images, Waiting: waiting})
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // The values of builds.tool.
@@ -19,7 +19,7 @@ type tool interface {
 	// name is what built-images.json calls it.
 	name() string
 	// build makes the image, checks its platform, pushes it if asked to, and returns its record.
-	build(ctx context.Context, w *work) (remote.Image, error)
+	build(ctx context.Context, w *work) (registry.Image, error)
 }
 
 // findTool picks a builder as Gym does, or says why there is none.

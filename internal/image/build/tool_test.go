@@ -8,8 +8,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/gym-prepare/gym/internal/testkit"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 // fakeEngine answers as podman, docker and docker-buildx do, and adds each call to calls.txt, with bars between its arguments.

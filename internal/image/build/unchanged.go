@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/gym-prepare/gym/internal/dataset/digests"
+	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 )
 
@@ -38,7 +38,7 @@ func (b *Build) stamp() string {
 
 // isAsChecked reports whether the build's folder still has the digest that it was checked with.
 func (b *Build) isAsChecked(ctx context.Context) bool {
-	inputs, err := digests.ReadInputs(taskfs.Open(ctx, b.taskDir), b.Dir)
+	inputs, err := digest.ReadInputs(taskfs.Open(ctx, b.taskDir), b.Dir)
 	return err == nil && inputs.Digest(nil) == b.Tree
 }
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // minPushTimeout keeps a short build_timeout_sec from cutting off a large push.
@@ -23,7 +23,7 @@ const minPushTimeout = 30 * time.Minute
 // work is one build in progress.
 type work struct {
 	*Build
-	platform remote.Platform
+	platform registry.Platform
 	push     bool
 	env      environ.Env
 	// contextImages maps each additional context to its image.
@@ -170,8 +170,8 @@ func (w *work) inspect(ctx context.Context, argv []string) ([]byte, error) {
 }
 
 // image makes the record of a built image, and refuses one for another platform.
-func (w *work) image(id string, config []byte) (remote.Image, error) {
-	image, err := remote.NewImage(w.Name, "sha256:"+strings.TrimPrefix(id, "sha256:"), config)
+func (w *work) image(id string, config []byte) (registry.Image, error) {
+	image, err := registry.NewImage(w.Name, "sha256:"+strings.TrimPrefix(id, "sha256:"), config)
 	switch {
 	case err != nil || id == "":
 		return image, outageFailure(fixBuilder, "the builder did not describe the image")
@@ -184,9 +184,9 @@ func (w *work) image(id string, config []byte) (remote.Image, error) {
 const fixPlatform = "build on an image for the sandboxes' platform, and give FROM no other --platform"
 
 // pin names the pushed image by its digest.
-func (w *work) pin(digest string) (pinned string, ref remote.Reference, err error) {
+func (w *work) pin(digest string) (pinned string, ref registry.Reference, err error) {
 	pinned = w.Name + "@" + strings.TrimSpace(digest)
-	ref, err = remote.ParseReference(pinned)
+	ref, err = registry.ParseReference(pinned)
 	if err != nil {
 		return "", ref, outageFailure(fixBuilder, "the builder did not say what it pushed")
 	}

@@ -9,13 +9,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // blobStore puts blobs in the destination's repositories. It uploads each to
 // one repository, its home, and mounts it from there in the others.
 type blobStore struct {
-	source, target *remote.Client
+	source, target *registry.Client
 	progress       func(done, total int64)
 	// done and total are the bytes of distinct blobs, and read those that came from a source.
 	done, total, read atomic.Int64
@@ -26,9 +26,9 @@ type blobStore struct {
 
 // home is where a blob is uploaded.
 type home struct {
-	blob remote.Layer
+	blob registry.Layer
 	// source is a repository that has the original.
-	source, repository remote.Reference
+	source, repository registry.Reference
 	// counted is how many of the blob's bytes the progress includes.
 	counted atomic.Int64
 
@@ -36,12 +36,12 @@ type home struct {
 	err    error
 }
 
-func newBlobStore(source, target *remote.Client, progress func(done, total int64)) *blobStore {
+func newBlobStore(source, target *registry.Client, progress func(done, total int64)) *blobStore {
 	return &blobStore{source: source, target: target, progress: progress, homes: map[string]*home{}}
 }
 
 // found notes that a repository of the destination has a blob already.
-func (s *blobStore) found(digest string, repository remote.Reference) {
+func (s *blobStore) found(digest string, repository registry.Reference) {
 	present := &home{repository: repository}
 	present.upload.Do(func() {})
 	s.mutex.Lock()
@@ -50,7 +50,7 @@ func (s *blobStore) found(digest string, repository remote.Reference) {
 }
 
 // expect returns a blob's home, which is repository unless it has one.
-func (s *blobStore) expect(blob remote.Layer, source, repository remote.Reference) *home {
+func (s *blobStore) expect(blob registry.Layer, source, repository registry.Reference) *home {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.homes[blob.Digest] == nil {
@@ -61,24 +61,24 @@ func (s *blobStore) expect(blob remote.Layer, source, repository remote.Referenc
 }
 
 // put makes sure that repository has a blob of source.
-func (s *blobStore) put(ctx context.Context, blob remote.Layer, source, repository remote.Reference) error {
+func (s *blobStore) put(ctx context.Context, blob registry.Layer, source, repository registry.Reference) error {
 	h := s.expect(blob, source, repository)
 	h.upload.Do(func() {
-		h.err = s.push(ctx, h, h.repository, remote.Upload{Blob: h.blob}, h.source)
+		h.err = s.push(ctx, h, h.repository, registry.Upload{Blob: h.blob}, h.source)
 		s.count(h, h.blob.Size)
 	})
 	if h.repository == repository && h.source == source {
 		return h.err
 	}
 	// If the first upload failed, that may be the fault of the other image's source or repository.
-	upload := remote.Upload{Blob: blob}
+	upload := registry.Upload{Blob: blob}
 	if h.err == nil && h.repository != repository {
 		upload.MountFrom = h.repository.Repository
 	}
 	return s.push(ctx, h, repository, upload, source)
 }
 
-func (s *blobStore) push(ctx context.Context, h *home, repository remote.Reference, upload remote.Upload, source remote.Reference) error {
+func (s *blobStore) push(ctx context.Context, h *home, repository registry.Reference, upload registry.Upload, source registry.Reference) error {
 	// This ends a download that the destination stopped reading.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -91,7 +91,7 @@ func (s *blobStore) push(ctx context.Context, h *home, repository remote.Referen
 		return &checkedStream{ReadCloser: stream, store: s, home: h, verifier: verifier, size: upload.Blob.Size}, nil
 	}
 	err := s.target.PushBlob(ctx, repository, upload)
-	if _, fromSource := errors.AsType[*remote.SourceError](err); err != nil && !fromSource {
+	if _, fromSource := errors.AsType[*registry.SourceError](err); err != nil && !fromSource {
 		return &DestinationError{err}
 	}
 	return err

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // These bound the goroutines. The destination's own limit, --registry-jobs, bounds the transfers.
@@ -21,9 +21,9 @@ const (
 // CopyOptions say where images are copied from and to.
 type CopyOptions struct {
 	// Source reads the originals, through its mirrors. Its logins also serve the destination.
-	Source      *remote.Client
+	Source      *registry.Client
 	Destination Destination
-	Platform    remote.Platform
+	Platform    registry.Platform
 	// Progress is told how many bytes are in place, of a total that may grow. Several goroutines call it.
 	Progress func(done, total int64)
 }
@@ -47,7 +47,7 @@ func (e *DestinationError) Unwrap() error { return e.Err }
 // copier is one call to Copy.
 type copier struct {
 	CopyOptions
-	target *remote.Client
+	target *registry.Client
 	blobs  *blobStore
 }
 
@@ -55,7 +55,7 @@ type copier struct {
 type job struct {
 	image *Image
 	// source is the original's pin, and repository is the copy's.
-	source, repository remote.Reference
+	source, repository registry.Reference
 	// lacking holds the tags that the copy must have and does not.
 	lacking []string
 }
@@ -125,7 +125,7 @@ func forEach(ctx context.Context, jobs []*job, step func(context.Context, *job) 
 func (j *job) tags() []string {
 	var tags []string
 	for _, name := range j.image.pulls() {
-		ref, _ := remote.ParseReference(name) // every name of an inventory has been parsed before
+		ref, _ := registry.ParseReference(name) // every name of an inventory has been parsed before
 		if ref.Digest != "" {
 			tags = append(tags, pinTag(ref.Digest))
 		} else {
@@ -136,7 +136,7 @@ func (j *job) tags() []string {
 	return slices.Compact(tags)
 }
 
-func (j *job) tagged(tag string) remote.Reference {
+func (j *job) tagged(tag string) registry.Reference {
 	ref := j.repository
 	ref.Tag = tag
 	return ref
@@ -145,7 +145,7 @@ func (j *job) tagged(tag string) remote.Reference {
 // findLacking asks the destination what it has of an image. A manifest is
 // pushed after all that it refers to, so an interrupted copy does not look whole.
 func (c *copier) findLacking(ctx context.Context, j *job) error {
-	if _, err := remote.ParseReference(j.repository.String()); err != nil {
+	if _, err := registry.ParseReference(j.repository.String()); err != nil {
 		return &DestinationError{errors.New("the name of its copy would be longer than 255 characters")}
 	}
 	top, err := c.Source.Manifest(ctx, j.source)
@@ -170,7 +170,7 @@ func (c *copier) findLacking(ctx context.Context, j *job) error {
 
 // has reports whether ref is known to name digest at the destination. Some
 // registries deny a repository that does not exist, so any failure is left to the push to report.
-func (c *copier) has(ctx context.Context, ref remote.Reference, digest string) bool {
+func (c *copier) has(ctx context.Context, ref registry.Reference, digest string) bool {
 	found, _, err := c.target.Digest(ctx, ref)
 	return err == nil && found == digest
 }
@@ -188,7 +188,7 @@ func (c *copier) expectBlobs(jobs []*job) {
 	for _, j := range jobs {
 		if j.image.Err == nil && len(j.lacking) > 0 {
 			for digest, size := range j.image.blobs {
-				c.blobs.expect(remote.Layer{Digest: digest, Size: size}, j.source, j.repository)
+				c.blobs.expect(registry.Layer{Digest: digest, Size: size}, j.source, j.repository)
 			}
 		}
 	}
@@ -207,7 +207,7 @@ func (c *copier) copyImage(ctx context.Context, j *job) error {
 		return err
 	}
 	err = c.pushManifest(ctx, j.tagged(j.lacking[0]), top)
-	if len(others) > 0 && (errors.Is(err, remote.ErrRefused) || errors.Is(err, remote.ErrNotFound)) {
+	if len(others) > 0 && (errors.Is(err, registry.ErrRefused) || errors.Is(err, registry.ErrNotFound)) {
 		// Most registries take an index only with all its entries, and one without them would have another digest.
 		if err := c.copyParts(ctx, j, top, others); err != nil {
 			return err
@@ -223,7 +223,7 @@ func (c *copier) copyImage(ctx context.Context, j *job) error {
 }
 
 // splitChildren divides the digests of an index's entries into those that a node of the platform may ask for, and the rest.
-func splitChildren(index *remote.Manifest, platform remote.Platform) (needed, others []string) {
+func splitChildren(index *registry.Manifest, platform registry.Platform) (needed, others []string) {
 	chosen, _ := index.ChildFor(platform) // an image's own manifest has none
 	for _, child := range index.Children {
 		if child.Digest == chosen || child.Annotations["vnd.docker.reference.digest"] == chosen {
@@ -236,7 +236,7 @@ func splitChildren(index *remote.Manifest, platform remote.Platform) (needed, ot
 }
 
 // copyParts copies what a manifest refers to: an image's blobs, or the given entries of an index.
-func (c *copier) copyParts(ctx context.Context, j *job, m *remote.Manifest, children []string) error {
+func (c *copier) copyParts(ctx context.Context, j *job, m *registry.Manifest, children []string) error {
 	if !m.IsIndex() {
 		return c.copyBlobs(ctx, j, m)
 	}
@@ -261,8 +261,8 @@ func (c *copier) copyParts(ctx context.Context, j *job, m *remote.Manifest, chil
 	return nil
 }
 
-func (c *copier) copyBlobs(ctx context.Context, j *job, m *remote.Manifest) error {
-	blobs := append([]remote.Layer{m.Config}, m.Layers...)
+func (c *copier) copyBlobs(ctx context.Context, j *job, m *registry.Manifest) error {
+	blobs := append([]registry.Layer{m.Config}, m.Layers...)
 	errs := make([]error, len(blobs))
 	var group errgroup.Group
 	group.SetLimit(blobsAtOnce)
@@ -278,7 +278,7 @@ func (c *copier) copyBlobs(ctx context.Context, j *job, m *remote.Manifest) erro
 	return cmp.Or(group.Wait(), cmp.Or(errs...))
 }
 
-func (c *copier) pushManifest(ctx context.Context, to remote.Reference, m *remote.Manifest) error {
+func (c *copier) pushManifest(ctx context.Context, to registry.Reference, m *registry.Manifest) error {
 	if err := c.target.PushManifest(ctx, to, m); err != nil {
 		return &DestinationError{err}
 	}

@@ -10,12 +10,12 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
-	"github.com/gym-prepare/gym/internal/testregistry"
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 var (
-	amd64       = remote.Platform{OS: "linux", Arch: "amd64"}
+	amd64       = registry.Platform{OS: "linux", Arch: "amd64"}
 	sharedLayer = bytes.Repeat([]byte("shared"), 10_000)
 )
 
@@ -25,7 +25,7 @@ func layers(own string) [][]byte { return [][]byte{sharedLayer, []byte(own)} }
 type bench struct {
 	*testing.T
 	source, target *testregistry.Registry
-	options        remote.Options
+	options        registry.Options
 	path           string
 	// fault, if set, may answer a request in place of either registry.
 	fault func(*http.Request) *http.Response
@@ -37,7 +37,7 @@ func newBench(t *testing.T) *bench {
 	b := &bench{T: t, source: testregistry.Start(), target: testregistry.Start(), path: "cache"}
 	t.Cleanup(b.source.Close)
 	t.Cleanup(b.target.Close)
-	b.options = remote.Options{Mirrors: map[string]string{"*": b.source.URL()}, Wait: -1, Transport: b}
+	b.options = registry.Options{Mirrors: map[string]string{"*": b.source.URL()}, Wait: -1, Transport: b}
 	return b
 }
 
@@ -54,8 +54,8 @@ func respond(status int, body string) *http.Response {
 	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}
 }
 
-func (b *bench) client() *remote.Client {
-	client, err := remote.NewClient(b.options)
+func (b *bench) client() *registry.Client {
+	client, err := registry.NewClient(b.options)
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -68,7 +68,7 @@ func pinned(name, digest string) Use {
 	return Use{Task: "group", Role: Sidecar, Name: name, Ref: parse(name), ByPin: true, Pin: parse(name).At(digest).String()}
 }
 
-func (b *bench) measure(client *remote.Client, uses ...Use) *Inventory {
+func (b *bench) measure(client *registry.Client, uses ...Use) *Inventory {
 	v := New()
 	for _, use := range uses {
 		v.Add(use)
@@ -241,7 +241,7 @@ func TestADestinationsTokenServiceGetsTheLogin(t *testing.T) {
 	if problems := v.Problems(); len(problems) != 1 || !strings.Contains(problems[0].Remedy, "docker login "+b.target.Host()) {
 		t.Errorf("with no login: %+v", problems)
 	}
-	b.options.Auth = map[string]remote.Credential{b.target.Host(): {Username: testregistry.User, Password: testregistry.Password}}
+	b.options.Auth = map[string]registry.Credential{b.target.Host(): {Username: testregistry.User, Password: testregistry.Password}}
 	_, copies := b.copy(plain("acme/api:1"))
 	b.expectPull(copies, "acme/api:1", want)
 }

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Destination is the place for copies: a registry, and a path in it.
@@ -24,7 +24,7 @@ func ParseDestination(text string) (Destination, error) {
 	text, plain := strings.CutPrefix(strings.TrimPrefix(text, "https://"), "http://")
 	host, below, _ := strings.Cut(strings.TrimRight(text, "/"), "/")
 	// The text is not quoted, since a malformed one may hold a login.
-	sample, err := remote.ParseReference(strings.TrimRight(text, "/") + "/a/b")
+	sample, err := registry.ParseReference(strings.TrimRight(text, "/") + "/a/b")
 	if err != nil || sample.Tag != "" || sample.Digest != "" {
 		return Destination{}, errors.New("--copy-to takes HOST[:PORT][/PATH] with a lower-case path, such as registry.example/cache")
 	}
@@ -38,14 +38,14 @@ func ParseDestination(text string) (Destination, error) {
 func (d Destination) String() string { return path.Join(d.Host, d.Path) }
 
 // holds reports whether an image is in the destination already, and so needs no copy.
-func (d Destination) holds(ref remote.Reference) bool {
+func (d Destination) holds(ref registry.Reference) bool {
 	return strings.HasPrefix(ref.Host+"/"+ref.Repository, d.String()+"/")
 }
 
 // repositoryFor returns where a repository is copied to. The source's registry is
 // part of the name, so two sources never share one.
-func (d Destination) repositoryFor(source remote.Reference) remote.Reference {
-	return remote.Reference{Host: d.Host, Repository: path.Join(d.Path, hostSegment(source.Registry()), source.Repository)}
+func (d Destination) repositoryFor(source registry.Reference) registry.Reference {
+	return registry.Reference{Host: d.Host, Repository: path.Join(d.Path, hostSegment(source.Registry()), source.Repository)}
 }
 
 var ordinaryHost = regexp.MustCompile(`^[a-z0-9.:-]+$`)

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // maxMeasured bounds the images that wait for registries at once. Each registry has a lower limit of its own.
@@ -40,7 +40,7 @@ type Use struct {
 	Role Role
 	// Name is the reference as it is written, and Ref is the same parsed.
 	Name string
-	Ref  remote.Reference
+	Ref  registry.Reference
 	// ByPin is set if Gym records the image, and so has the cluster pull it by digest.
 	ByPin bool
 	// Pin is repository@digest as the record has it, or empty.
@@ -49,7 +49,7 @@ type Use struct {
 
 // Image is one image under one name. A tag that has moved is two images if some tasks pull it and others its pin.
 type Image struct {
-	Ref remote.Reference
+	Ref registry.Reference
 	// Digest is empty if it is not on record and the registry did not say.
 	Digest string
 	// Err is why the image could not be measured or copied, or nil.
@@ -193,7 +193,7 @@ func (v *Inventory) pulled() []*Image {
 
 // Measure asks the registries for each image's digest and size on platform. It reads no layer.
 // An image's failure is left in its Err, so the only error is that of ctx.
-func (v *Inventory) Measure(ctx context.Context, client *remote.Client, platform remote.Platform, progress func(done, total int)) error {
+func (v *Inventory) Measure(ctx context.Context, client *registry.Client, platform registry.Platform, progress func(done, total int)) error {
 	images := v.Images()
 	var done atomic.Int64
 	var group errgroup.Group
@@ -218,7 +218,7 @@ func (v *Inventory) Measure(ctx context.Context, client *remote.Client, platform
 	return nil
 }
 
-func (i *Image) measure(ctx context.Context, client *remote.Client, platform remote.Platform) error {
+func (i *Image) measure(ctx context.Context, client *registry.Client, platform registry.Platform) error {
 	ref := i.Ref
 	if i.Digest != "" {
 		ref = ref.At(i.Digest)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 )
 
 // shortDigest is how many hex digits of a digest the table shows, as Docker does.
@@ -67,7 +67,7 @@ func (v *Inventory) Table(listTasks bool) string {
 		out.WriteString(row)
 		if listTasks && i > 0 {
 			for _, task := range images[i-1].Tasks() {
-				fmt.Fprintf(&out, "%12s%s\n", "", finding.Printable(task))
+				fmt.Fprintf(&out, "%12s%s\n", "", display.Printable(task))
 			}
 		}
 	}
@@ -105,7 +105,7 @@ func (i *Image) nameCell() string {
 
 func (v *Inventory) totals() string {
 	images := v.Images()
-	count := finding.Count(len(images), "image")
+	count := display.Count(len(images), "image")
 	unmeasured := 0
 	for _, image := range images {
 		if image.blobs == nil {
@@ -124,7 +124,7 @@ func (v *Inventory) totals() string {
 		text += "A cold node pulls all of that.\n"
 	}
 	if unmeasured > 0 {
-		text += fmt.Sprintf("This leaves out %s of unknown size.\n", finding.Count(unmeasured, "image"))
+		text += fmt.Sprintf("This leaves out %s of unknown size.\n", display.Count(unmeasured, "image"))
 	}
 	return text
 }
@@ -139,7 +139,7 @@ func formatSize(bytes int64) string {
 
 // Summary says in a sentence what was copied.
 func (c *Copies) Summary() string {
-	summary := fmt.Sprintf("Copied %s (%s) to %s", finding.Count(c.Copied, "image"), formatSize(c.Bytes), c.Destination)
+	summary := fmt.Sprintf("Copied %s (%s) to %s", display.Count(c.Copied, "image"), formatSize(c.Bytes), c.Destination)
 	if c.Present > 0 {
 		summary += fmt.Sprintf(", which already had %d", c.Present)
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // maxExamples is how many names stand for a longer list.
@@ -35,7 +35,7 @@ func (v *Inventory) Problems() []Problem {
 	}
 	var problems []Problem
 	for problem, names := range byCause {
-		problem.Message = finding.Printable(examples(names) + " " + problem.Message)
+		problem.Message = display.Printable(examples(names) + " " + problem.Message)
 		problems = append(problems, problem)
 	}
 	slices.SortFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Message, b.Message) })
@@ -44,11 +44,11 @@ func (v *Inventory) Problems() []Problem {
 
 func causeOf(err error) Problem {
 	_, atDestination := errors.AsType[*DestinationError](err)
-	problem := Problem{Remedy: remote.Remedy(err)}
+	problem := Problem{Remedy: registry.Remedy(err)}
 	switch {
 	case atDestination:
 		problem.Message = "could not be pushed: " + err.Error()
-	case errors.Is(err, remote.ErrNotFound), errors.Is(err, remote.ErrDenied), errors.Is(err, remote.ErrPlatform):
+	case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrDenied), errors.Is(err, registry.ErrPlatform):
 		problem.Missing = true
 		problem.Message = "cannot be pulled: " + err.Error()
 	default:
@@ -80,7 +80,7 @@ func (v *Inventory) Gaps(forCopy bool) (gaps []string) {
 }
 
 func someTasks(ids map[string]bool) string {
-	return fmt.Sprintf("%s (%s)", finding.Count(len(ids), "task"), finding.Printable(examples(slices.Collect(maps.Keys(ids)))))
+	return fmt.Sprintf("%s (%s)", display.Count(len(ids), "task"), display.Printable(examples(slices.Collect(maps.Keys(ids)))))
 }
 
 func examples(names []string) string {

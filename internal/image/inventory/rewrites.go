@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // manyRepositories is how many repositories of one namespace it takes for them to share a rule.
@@ -60,7 +60,7 @@ func rewritesFor(destination Destination, copied, others []string) []Rewrite {
 // ruleFor returns the rule for a name's repository. It includes the ":" or "@" that
 // follows, if there is one, so that it does not match a repository with a longer name.
 func ruleFor(destination Destination, name string) Rewrite {
-	ref, _ := remote.ParseReference(name) // every name of an inventory has been parsed before
+	ref, _ := registry.ParseReference(name) // every name of an inventory has been parsed before
 	repository, _, _ := strings.Cut(name, "@")
 	if ref.Tag != "" {
 		repository = strings.TrimSuffix(repository, ":"+ref.Tag)

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 var (
@@ -29,8 +29,8 @@ func rewrite(rules []Rewrite, name string) string {
 	return name
 }
 
-func parse(name string) remote.Reference {
-	ref, err := remote.ParseReference(name)
+func parse(name string) registry.Reference {
+	ref, err := registry.ParseReference(name)
 	if err != nil {
 		panic(name + ": " + err.Error())
 	}

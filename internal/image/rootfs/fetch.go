@@ -8,7 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // layerState is the little that a run remembers of every layer.
@@ -24,7 +24,7 @@ type layerState struct {
 }
 
 // fetchLayer makes sure that a layer has been indexed.
-func (s *Store) fetchLayer(ctx context.Context, ref remote.Reference, layer remote.Layer) (usage, error) {
+func (s *Store) fetchLayer(ctx context.Context, ref registry.Reference, layer registry.Layer) (usage, error) {
 	state := stateOf(s, s.layers, layer.Digest)
 	state.mutex.Lock()
 	defer state.mutex.Unlock()
@@ -37,7 +37,7 @@ func (s *Store) fetchLayer(ctx context.Context, ref remote.Reference, layer remo
 }
 
 // index returns a layer's index. If neither memory nor the cache still has it, the layer is downloaded again.
-func (s *Store) index(ctx context.Context, ref remote.Reference, layer remote.Layer) (*Index, error) {
+func (s *Store) index(ctx context.Context, ref registry.Reference, layer registry.Layer) (*Index, error) {
 	state := stateOf(s, s.layers, layer.Digest)
 	state.mutex.Lock()
 	defer state.mutex.Unlock()
@@ -48,7 +48,7 @@ func (s *Store) index(ctx context.Context, ref remote.Reference, layer remote.La
 }
 
 // read gets an index from the cache or else from the registry, and notes the outcome in state.
-func (s *Store) read(ctx context.Context, state *layerState, ref remote.Reference, layer remote.Layer) (*Index, error) {
+func (s *Store) read(ctx context.Context, state *layerState, ref registry.Reference, layer registry.Layer) (*Index, error) {
 	if state.refused != nil {
 		return nil, state.refused
 	}
@@ -74,10 +74,10 @@ func (s *Store) read(ctx context.Context, state *layerState, ref remote.Referenc
 	return index, err
 }
 
-func cacheKey(layer remote.Layer) string { return indexVersion + " " + layer.Digest }
+func cacheKey(layer registry.Layer) string { return indexVersion + " " + layer.Digest }
 
 // load returns what the cache holds of a layer: its index, or its refusal.
-func (s *Store) load(ctx context.Context, layer remote.Layer) (*Index, error) {
+func (s *Store) load(ctx context.Context, layer registry.Layer) (*Index, error) {
 	if err := s.loads.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (s *Store) load(ctx context.Context, layer remote.Layer) (*Index, error) {
 	return nil, ErrNotCached
 }
 
-func (s *Store) download(ctx context.Context, ref remote.Reference, layer remote.Layer) (*Index, error) {
+func (s *Store) download(ctx context.Context, ref registry.Reference, layer registry.Layer) (*Index, error) {
 	metered := s.progress.expect(layer.Size)
 	defer metered.finish()
 	if err := s.downloads.Acquire(ctx, 1); err != nil {

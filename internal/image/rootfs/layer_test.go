@@ -16,7 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 func readStored(tb testing.TB, stored []byte) ([]byte, error) {

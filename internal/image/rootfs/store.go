@@ -14,7 +14,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/guard"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // The folders of the cache.
@@ -34,8 +34,8 @@ var ErrNotCached = errors.New("it is not in the cache")
 // Options configure a Store.
 type Options struct {
 	// Client may be nil if Offline is set.
-	Client   *remote.Client
-	Platform remote.Platform
+	Client   *registry.Client
+	Platform registry.Platform
 	// Cache may be nil.
 	Cache *cache.Cache
 	// Offline reads the cache alone.
@@ -78,7 +78,7 @@ func NewStore(options Options) *Store {
 // Image is an image's files and settings.
 type Image struct {
 	*Tree
-	Config remote.Config
+	Config registry.Config
 	// Architecture is as Go spells it, such as amd64.
 	Architecture string
 }
@@ -86,8 +86,8 @@ type Image struct {
 // manifest is what the cache keeps of an image's manifest and config.
 type manifest struct {
 	Architecture string
-	Config       remote.Config
-	Layers       []remote.Layer
+	Config       registry.Config
+	Layers       []registry.Layer
 }
 
 // imageState is the little that a run remembers of every image.
@@ -102,9 +102,9 @@ type imageState struct {
 // Fetch brings the indexes of an image's layers into the cache, in parallel. It
 // spends its time on the network, and those who wait for it hold no index in memory.
 // Open returns any error.
-func (s *Store) Fetch(ctx context.Context, ref remote.Reference) { s.fetched(ctx, ref) }
+func (s *Store) Fetch(ctx context.Context, ref registry.Reference) { s.fetched(ctx, ref) }
 
-func (s *Store) fetched(ctx context.Context, ref remote.Reference) *imageState {
+func (s *Store) fetched(ctx context.Context, ref registry.Reference) *imageState {
 	state := stateOf(s, s.images, ref.String())
 	state.fetch.Do(func() {
 		state.err = guard.Run(func() (err error) {
@@ -130,7 +130,7 @@ func stateOf[T any](s *Store, states map[string]*T, key string) *T {
 
 // Open returns an image, after a Fetch if there has been none. Its error is one
 // of this package or of the client, the context's, or a *guard.Crash.
-func (s *Store) Open(ctx context.Context, ref remote.Reference) (*Image, error) {
+func (s *Store) Open(ctx context.Context, ref registry.Reference) (*Image, error) {
 	state := s.fetched(ctx, ref)
 	if state.err != nil {
 		return nil, state.err
@@ -160,12 +160,12 @@ func (s *Store) Open(ctx context.Context, ref remote.Reference) (*Image, error) 
 	return image, nil
 }
 
-func (s *Store) fetchLayers(ctx context.Context, ref remote.Reference, layers []remote.Layer) error {
+func (s *Store) fetchLayers(ctx context.Context, ref registry.Reference, layers []registry.Layer) error {
 	if err := checkDescriptors(layers); err != nil {
 		return err
 	}
 	// A layer cannot be unpacked in parallel with itself, so the largest must not be the last to start.
-	layers = slices.SortedStableFunc(slices.Values(layers), func(a, b remote.Layer) int { return cmp.Compare(b.Size, a.Size) })
+	layers = slices.SortedStableFunc(slices.Values(layers), func(a, b registry.Layer) int { return cmp.Compare(b.Size, a.Size) })
 	usages := make([]usage, len(layers))
 	errs := make([]error, len(layers))
 	var group sync.WaitGroup
@@ -191,7 +191,7 @@ func (s *Store) fetchLayers(ctx context.Context, ref remote.Reference, layers []
 }
 
 // checkDescriptors refuses what a manifest alone shows, before anything is downloaded.
-func checkDescriptors(layers []remote.Layer) error {
+func checkDescriptors(layers []registry.Layer) error {
 	if len(layers) > maxLayers {
 		return tooLarge("it has more than %d layers", maxLayers)
 	}
@@ -205,7 +205,7 @@ func checkDescriptors(layers []remote.Layer) error {
 	return stored.check()
 }
 
-func (s *Store) manifest(ctx context.Context, ref remote.Reference) (manifest, error) {
+func (s *Store) manifest(ctx context.Context, ref registry.Reference) (manifest, error) {
 	pin, err := s.pin(ctx, ref)
 	if err != nil {
 		return manifest{}, err
@@ -228,7 +228,7 @@ func (s *Store) manifest(ctx context.Context, ref remote.Reference) (manifest, e
 }
 
 // pin returns ref with a digest: the one that its tag names now or, offline, named last.
-func (s *Store) pin(ctx context.Context, ref remote.Reference) (remote.Reference, error) {
+func (s *Store) pin(ctx context.Context, ref registry.Reference) (registry.Reference, error) {
 	if ref.Digest != "" {
 		return ref, nil
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/gym-prepare/gym/internal/cache"
-	"github.com/gym-prepare/gym/internal/image/remote"
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // site is a registry and a cache folder, which outlive the stores of several runs.
@@ -44,12 +44,12 @@ func (s *site) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (s *site) store(options Options) *Store {
-	client, err := remote.NewClient(remote.Options{Mirrors: map[string]string{"*": s.registry.URL()}, Wait: -1, Transport: s})
+	client, err := registry.NewClient(registry.Options{Mirrors: map[string]string{"*": s.registry.URL()}, Wait: -1, Transport: s})
 	if err != nil {
 		s.Fatal(err)
 	}
 	options.Client = client
-	options.Platform = remote.Platform{OS: "linux", Arch: "amd64"}
+	options.Platform = registry.Platform{OS: "linux", Arch: "amd64"}
 	options.Cache = cache.Open(s.cacheDir)
 	return NewStore(options)
 }
@@ -63,7 +63,7 @@ func (s *site) reads(layer []byte) int {
 }
 
 func (s *site) open(ctx context.Context, store *Store, name string) (*Image, error) {
-	ref, err := remote.ParseReference(name)
+	ref, err := registry.ParseReference(name)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func TestATagIsFollowedOnlineAndRememberedOffline(t *testing.T) {
 	s.expect(s.store(Options{Offline: true}), "acme/app:1", "new")
 
 	s.intercept = func(*http.Request) error { return errors.New("down") }
-	if _, err := s.open(t.Context(), s.store(Options{}), "acme/app:1"); !errors.Is(err, remote.ErrUnreachable) {
+	if _, err := s.open(t.Context(), s.store(Options{}), "acme/app:1"); !errors.Is(err, registry.ErrUnreachable) {
 		t.Errorf("an outage was answered from the cache: %v", err)
 	}
 }
@@ -137,7 +137,7 @@ func TestADamagedOrUnusableCacheCostsOnlyADownload(t *testing.T) {
 	s := newSite(t)
 	s.push("acme/app", marked("1"))
 	s.expect(s.store(Options{}), "acme/app", "1")
-	cache.Open(s.cacheDir).Put(layersKind, cacheKey(remote.Layer{Digest: digest.FromBytes(marked("1")).String()}), []byte("no index"))
+	cache.Open(s.cacheDir).Put(layersKind, cacheKey(registry.Layer{Digest: digest.FromBytes(marked("1")).String()}), []byte("no index"))
 	s.expect(s.store(Options{}), "acme/app", "1")
 
 	s.cacheDir = filepath.Join(os.DevNull, "cache")
@@ -207,7 +207,7 @@ func TestTheLimitsHoldForTheSumOfAnImagesLayers(t *testing.T) {
 	// An index says in its header how many entries its layer had.
 	encoded, _ := readStored(t, marked("1"))
 	byteOrder.PutUint32(encoded[8:], maxEntries/2+1)
-	cache.Open(s.cacheDir).Put(layersKind, cacheKey(remote.Layer{Digest: digest.FromBytes(marked("1")).String()}), encoded)
+	cache.Open(s.cacheDir).Put(layersKind, cacheKey(registry.Layer{Digest: digest.FromBytes(marked("1")).String()}), encoded)
 	s.push("acme/once", marked("1"))
 	s.push("acme/twice", marked("1"), marked("1"))
 	store := s.store(Options{})
@@ -228,7 +228,7 @@ func TestOneRepositorysFailureDoesNotSpoilASharedLayer(t *testing.T) {
 		return nil
 	}
 	store := s.store(Options{})
-	if _, err := s.open(t.Context(), store, "acme/broken"); !errors.Is(err, remote.ErrUnreachable) {
+	if _, err := s.open(t.Context(), store, "acme/broken"); !errors.Is(err, registry.ErrUnreachable) {
 		t.Errorf("got %v", err)
 	}
 	s.expect(store, "acme/app", "1")

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	tr "github.com/gym-prepare/gym/internal/testregistry"
+	tr "github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
 type layer = []tr.Entry

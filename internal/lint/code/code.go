@@ -13,6 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // Task is the code of one episode. Like its Folder, it is not safe for concurrent use.
@@ -141,7 +142,7 @@ func (t *Task) Analyze(source script.Source) *script.Script { return t.cache.Ana
 func (t *Task) Argv(argv []string) *script.Script {
 	var text strings.Builder
 	for _, arg := range argv {
-		text.WriteString("'" + strings.ReplaceAll(arg, "'", `'\''`) + "' ")
+		text.WriteString(shell.Quote(arg) + " ")
 	}
 	return t.Analyze(script.Source{Text: text.String()})
 }

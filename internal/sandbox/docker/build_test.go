@@ -12,11 +12,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func localized(text string) (string, error) {
-	file, err := parseDockerfile(text, map[string]string{"TAG": "3"}, remote.Platform{OS: "linux", Arch: "amd64"})
+	file, err := parseDockerfile(text, map[string]string{"TAG": "3"}, registry.Platform{OS: "linux", Arch: "amd64"})
 	if err != nil {
 		return "", err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // container is a sandbox.
@@ -138,7 +139,7 @@ func (c *container) prepare(ctx context.Context) error {
 	var opening string
 	for _, m := range c.spec.Mounts {
 		if !m.ReadOnly {
-			opening += "chmod 777 -- " + sandbox.Quote(m.Target) + "\n"
+			opening += "chmod 777 -- " + shell.Quote(m.Target) + "\n"
 		}
 	}
 	if opening != "" {
@@ -159,7 +160,7 @@ func (c *container) probe() string {
 command -v %s >/dev/null || exit %d
 while read -r key value rest; do [ "$key" != Uid: ] || echo "$value"; done </proc/self/status
 [ ! -w /etc/hosts ] || printf %%s %s >/etc/hosts`,
-		sandbox.Quote(c.spec.Entrypoint[0]), statusNoEntrypoint, sandbox.Quote(hosts))
+		shell.Quote(c.spec.Entrypoint[0]), statusNoEntrypoint, shell.Quote(hosts))
 }
 
 // Address returns the container's address on the group's network.

@@ -12,7 +12,7 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // dockerfile is a Dockerfile's text, and what in it would make a builder reach out.
@@ -35,7 +35,7 @@ type base struct {
 
 var fromFlag = regexp.MustCompile(`(?:^--|[=,])from=([^,]+)`)
 
-func parseDockerfile(text string, args map[string]string, platform remote.Platform) (*dockerfile, error) {
+func parseDockerfile(text string, args map[string]string, platform registry.Platform) (*dockerfile, error) {
 	text = strings.TrimPrefix(text, "\ufeff")
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
@@ -118,7 +118,7 @@ func wordsOf(instruction *parser.Node) []string {
 // withBases returns the text with each base under the name that find gives it. Every line keeps its number.
 func (f *dockerfile) withBases(find func(reference string) (string, error)) (string, error) {
 	for _, b := range f.bases {
-		if _, err := remote.ParseReference(b.reference); err != nil {
+		if _, err := registry.ParseReference(b.reference); err != nil {
 			return "", fmt.Errorf("line %d names no valid image: %w", b.instruction.StartLine, err)
 		}
 		name, err := find(b.reference)
@@ -150,7 +150,7 @@ type fromScope struct {
 	inStage   bool
 }
 
-func newFromScope(escape rune, args map[string]string, platform remote.Platform) *fromScope {
+func newFromScope(escape rune, args map[string]string, platform registry.Platform) *fromScope {
 	known := variables{}
 	for _, prefix := range []string{"TARGET", "BUILD"} {
 		known[prefix+"PLATFORM"] = platform.String()

@@ -19,7 +19,7 @@ import (
 	"github.com/docker/go-connections/tlsconfig"
 	"github.com/moby/moby/client"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // connectTimeout allows for an engine that its socket has only just woken.
@@ -143,7 +143,7 @@ func describe(ctx context.Context, api *client.Client) (*engine, error) {
 		return nil, cause(err)
 	}
 	info := answer.Info
-	platform, err := remote.ParsePlatform(info.OSType + "/" + info.Architecture)
+	platform, err := registry.ParsePlatform(info.OSType + "/" + info.Architecture)
 	if err != nil || platform.OS != "linux" {
 		return nil, errors.New("it does not run Linux containers")
 	}

@@ -11,7 +11,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // Files travel through commands, and not through the engine's archive calls.
@@ -39,7 +39,7 @@ func (c *container) Upload(ctx context.Context, file string, mode fs.FileMode, c
 		producer = "printf -- " + printfFormat(small)
 	}
 	r.script = fmt.Sprintf("[ -d %[1]s ] || mkdir -p -- %[1]s && true >%[2]s || exit %[3]d\n%[4]s >%[2]s && chmod %[5]o -- %[2]s",
-		sandbox.Quote(path.Dir(file)), sandbox.Quote(file), statusCannotWrite, producer, mode.Perm())
+		shell.Quote(path.Dir(file)), shell.Quote(file), statusCannotWrite, producer, mode.Perm())
 	started, err := c.begin(ctx, r)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c *container) Download(ctx context.Context, file string) (io.ReadCloser, e
 	content, sink := io.Pipe()
 	buffered := bufio.NewWriterSize(sink, 64<<10)
 	script := fmt.Sprintf("[ -f %[1]s ] || exit %[2]d\n[ -r %[1]s ] || exit %[3]d\nexec cat 2>/dev/null <%[1]s",
-		sandbox.Quote(file), statusNoFile, statusCannotRead)
+		shell.Quote(file), statusNoFile, statusCannotRead)
 	started, err := c.begin(ctx, request{script: script, plainShell: true, output: buffered})
 	if err != nil {
 		return nil, err

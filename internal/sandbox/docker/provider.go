@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // Options configure a Provider.
@@ -25,9 +25,9 @@ type Options struct {
 	// Env says where the engine is, as it does for the docker command.
 	Env environ.Env
 	// Registries supplies the mirrors and logins for pulls.
-	Registries *remote.Client
+	Registries *registry.Client
 	// Platform is what images are pulled for. If it is zero, the engine chooses.
-	Platform remote.Platform
+	Platform registry.Platform
 	// Offline pulls nothing, and gives no sandbox a route out.
 	Offline bool
 	// Log, if set, is told of pulls and of clearing up after other runs. Several goroutines may call it at once.

@@ -8,12 +8,12 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/authconfig"
-	"github.com/moby/moby/api/types/registry"
+	registrytypes "github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // image is one that the engine holds.
@@ -38,7 +38,7 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 	if strings.HasPrefix(reference, "sha256:") {
 		return e.inspectImage(ctx, reference)
 	}
-	original, err := remote.ParseReference(reference)
+	original, err := registry.ParseReference(reference)
 	if err != nil {
 		return image{}, fmt.Errorf("%w: %w", sandbox.ErrPull, err)
 	}
@@ -62,7 +62,7 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 	}
 
 	p.options.Log("pulling " + original.String())
-	err = p.pull(ctx, e, source, registry.AuthConfig{Username: login.Username, Password: login.Password})
+	err = p.pull(ctx, e, source, registrytypes.AuthConfig{Username: login.Username, Password: login.Password})
 	if err != nil {
 		err = p.pullWithDockerLogin(ctx, e, source, err)
 	}
@@ -78,7 +78,7 @@ func (p *Provider) suits(held image) bool {
 }
 
 // engineName spells a reference in full, so that no engine's list of search registries applies to it.
-func engineName(ref remote.Reference) string {
+func engineName(ref registry.Reference) string {
 	if strings.HasPrefix(ref.Name(), ref.Host+"/") {
 		return ref.String()
 	}
@@ -86,12 +86,12 @@ func engineName(ref remote.Reference) string {
 }
 
 // pullWithDockerLogin tries a failed pull again with the login that the docker command would send, if there is one.
-func (p *Provider) pullWithDockerLogin(ctx context.Context, e *engine, source remote.Reference, failure error) error {
+func (p *Provider) pullWithDockerLogin(ctx context.Context, e *engine, source registry.Reference, failure error) error {
 	login, found := p.options.Registries.DockerLogin(ctx, source.Host)
 	if !found {
 		return failure
 	}
-	return p.pull(ctx, e, source, registry.AuthConfig{
+	return p.pull(ctx, e, source, registrytypes.AuthConfig{
 		Username:      login.Username,
 		Password:      login.Password,
 		IdentityToken: login.IdentityToken,
@@ -99,9 +99,9 @@ func (p *Provider) pullWithDockerLogin(ctx context.Context, e *engine, source re
 	})
 }
 
-func (p *Provider) pull(ctx context.Context, e *engine, source remote.Reference, login registry.AuthConfig) error {
+func (p *Provider) pull(ctx context.Context, e *engine, source registry.Reference, login registrytypes.AuthConfig) error {
 	options := client.ImagePullOptions{Platforms: platforms(p.options.Platform)}
-	if login != (registry.AuthConfig{}) {
+	if login != (registrytypes.AuthConfig{}) {
 		encoded, err := authconfig.Encode(login)
 		if err != nil {
 			return err
@@ -116,8 +116,8 @@ func (p *Provider) pull(ctx context.Context, e *engine, source remote.Reference,
 	return readProgress(progress, io.Discard)
 }
 
-func platforms(platform remote.Platform) []ocispec.Platform {
-	if platform == (remote.Platform{}) {
+func platforms(platform registry.Platform) []ocispec.Platform {
+	if platform == (registry.Platform{}) {
 		return nil
 	}
 	return []ocispec.Platform{{OS: platform.OS, Architecture: platform.Arch, Variant: platform.Variant}}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // request is a command for a session: a task's, or one of our own.
@@ -60,7 +61,7 @@ func (c *container) root() string {
 
 // line is what a session is sent to run the request.
 func (r request) line(mark string) string {
-	call := fmt.Sprintf("gym_run %t %s %s", r.keepChildren, sandbox.Quote(r.launcher(mark)), sandbox.Quote(r.script))
+	call := fmt.Sprintf("gym_run %t %s %s", r.keepChildren, shell.Quote(r.launcher(mark)), shell.Quote(r.script))
 	if r.readsInput {
 		// Input that the command leaves unread must not be taken for further commands.
 		return call + "; exit\n"
@@ -73,7 +74,7 @@ func (r request) line(mark string) string {
 func (r request) launcher(mark string) string {
 	text := "echo ${2-$$}; exec >&3 2>&3 3>&-\n"
 	if r.dir != "" {
-		text += fmt.Sprintf("[ -d %s ] || { printf '\\001%s%s\\n'; exit; }\n", sandbox.Quote(r.dir), mark, eventNoDir)
+		text += fmt.Sprintf("[ -d %s ] || { printf '\\001%s%s\\n'; exit; }\n", shell.Quote(r.dir), mark, eventNoDir)
 	}
 	text += fmt.Sprintf("printf '\\001%s%s %%s\\n' ${2-$$}\n", mark, eventStarted)
 	return text + r.handOver()
@@ -88,16 +89,16 @@ func (r request) handOver() string {
 		text = `set -- "$1" /bin/sh` + "\n"
 	}
 	if r.dir != "" {
-		text += "CDPATH= cd -- " + sandbox.Quote(r.dir) + " || exit\n"
+		text += "CDPATH= cd -- " + shell.Quote(r.dir) + " || exit\n"
 	}
 	// A shell cannot export a name such as a.b, and not every image has env.
 	var throughEnv string
 	for _, entry := range r.env {
 		name, _, _ := strings.Cut(entry, "=")
 		if shellName.MatchString(name) {
-			text += "export " + sandbox.Quote(entry) + "\n"
+			text += "export " + shell.Quote(entry) + "\n"
 		} else {
-			throughEnv += sandbox.Quote(entry) + " "
+			throughEnv += shell.Quote(entry) + " "
 		}
 	}
 	if throughEnv != "" {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/image/remote"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/registry"
 )
 
 func TestCheckSpec(t *testing.T) {
@@ -39,7 +39,7 @@ func TestEngineName(t *testing.T) {
 		"docker.io/my.org/api:1":        "docker.io/my.org/api:1",
 		"localhost:5000/below/acme/api": "localhost:5000/below/acme/api:latest",
 	} {
-		ref, err := remote.ParseReference(written)
+		ref, err := registry.ParseReference(written)
 		if got := engineName(ref); got != want || err != nil {
 			t.Errorf("%s: got %s, %v; want %s", written, got, err, want)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // The first byte of a binary frame on a terminal's WebSocket.
@@ -92,16 +93,16 @@ func (b *box) attach(ctx context.Context, command sandbox.Command, terminal sand
 func terminalScript(command sandbox.Command, endOfInput string) string {
 	lines := []string{`export TERM="${TERM:-xterm}"`}
 	for _, entry := range command.Env {
-		lines = append(lines, "export "+sandbox.Quote(entry))
+		lines = append(lines, "export "+shell.Quote(entry))
 	}
 	if endOfInput != "" {
 		filter := `while IFS= read -r line && [ "$line" != ` + endOfInput + ` ]; do printf '%s\n' "$line"; done`
 		lines = append(lines, "exec < <("+filter+" 2>/dev/null)")
 	}
-	run := `"$BASH" -c ` + sandbox.Quote(command.Script)
+	run := `"$BASH" -c ` + shell.Quote(command.Script)
 	if command.UID != nil {
 		asUser := fmt.Sprintf(`su -s "$BASH" -c %s "$(getent passwd %d | cut -d: -f1)"`,
-			sandbox.Quote(command.Script), *command.UID)
+			shell.Quote(command.Script), *command.UID)
 		run = fmt.Sprintf(`if [ "$UID" = %d ]; then %s; else %s; fi`, *command.UID, run, asUser)
 	}
 	// execd hangs up as soon as the command ends, and drops the output that it has not sent yet.

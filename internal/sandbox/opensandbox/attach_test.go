@@ -10,8 +10,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
 )
 
 // echoTerminal replays a prompt, echoes two frames, and exits with 7.

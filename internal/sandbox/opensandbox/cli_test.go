@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/trialtest"
-	"github.com/gym-prepare/gym/internal/testkit"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/trialtest"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 func TestABusyClusterBlamesNoTaskAndIsSoonLeftAlone(t *testing.T) {

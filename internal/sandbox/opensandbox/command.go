@@ -15,6 +15,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // Start implements sandbox.Sandbox. Every command runs in the background and is
@@ -114,7 +115,7 @@ func commandRequest(command sandbox.Command) sdk.RunCommandRequest {
 // timeout would miss that group too, so the wrapper keeps the time itself.
 func inOwnGroup(script string, timeout time.Duration) string {
 	lines := []string{
-		"set -- " + sandbox.Quote(script),
+		"set -- " + shell.Quote(script),
 		`if [ -n "$BASH_VERSION" ]; then set -m; "$0" -c "$1" & set +m; else setsid "$0" -c "$1" & fi`,
 		`set -- $!`,
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
 )
 
 // ending returns a runtime in which every command but the probe has the outcome.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
 )
 
 func TestWhichCreatesAreRetried(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
@@ -102,7 +102,7 @@ func (s *server) fail(kind error, format string, args ...any) error {
 	if len(text) > maxMessage {
 		text = strings.ToValidUTF8(text[:maxMessage], "") + "..."
 	}
-	return &failure{text: finding.Printable(text), kind: kind}
+	return &failure{text: display.Printable(text), kind: kind}
 }
 
 // explain turns the error of a request into one for the caller. Doing is like "upload /tmp/file".

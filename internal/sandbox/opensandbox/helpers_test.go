@@ -14,8 +14,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
 )
 
 // quick takes the pauses out of Gym's settings, and leaves its numbers of retries.

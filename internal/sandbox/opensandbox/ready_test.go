@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
 )
 
 func TestReadinessOutlastsADaemonThatIsSlowToListen(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
 )
 
 const fullConfig = `

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
-	standin "github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest"
-	"github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest/execd"
+	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
+	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
 )
 
 func TestTheKeyNeverReachesASandboxDirectly(t *testing.T) {

@@ -36,13 +36,6 @@ func Secret(name, value string) Text {
 	return Text{value, []span{{end: len(value), name: name, hidden: true, secret: true}}}
 }
 
-// LooksSecret reports whether a variable's name suggests a credential.
-func LooksSecret(name string) bool {
-	upper := strings.ToUpper(name)
-	return slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"},
-		func(word string) bool { return strings.Contains(upper, word) })
-}
-
 // HideAs hides all of t behind ${name}, and keeps what it draws on.
 func (t Text) HideAs(name string) Text {
 	spans := []span{{end: len(t.Value), name: name, hidden: true}}

@@ -1,0 +1,140 @@
+package digest
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+)
+
+// Context returns the context digest of a directory: the name under which its images are built.
+func Context(folder *taskfs.Folder, dir string) (string, error) {
+	all, err := folder.Tree(dir)
+	if err != nil {
+		return "", err
+	}
+	files := slices.DeleteFunc(all, func(entry taskfs.Entry) bool {
+		rel, _ := taskfs.Rel(dir, entry.Path)
+		return entry.Kind() != taskfs.File || skippedInContext(rel)
+	})
+	digest, err := hashContext(folder, dir, files, false)
+	if errors.Is(err, errNeedsWideSizes) {
+		return hashContext(folder, dir, files, true)
+	}
+	return digest, err
+}
+
+func skippedInContext(rel string) bool {
+	for name := range strings.SplitSeq(rel, "/") {
+		if name == ".git" || name == "__pycache__" || name == ".DS_Store" {
+			return true
+		}
+	}
+	return false
+}
+
+// errNeedsWideSizes says that a file is past 4 GiB, which widens the size field of every file.
+var errNeedsWideSizes = errors.New("a file's size does not fit in 32 bits")
+
+func hashContext(folder *taskfs.Folder, dir string, files []taskfs.Entry, wide bool) (string, error) {
+	sum := sha256.New()
+	if len(files) == 0 {
+		sum.Write([]byte(path.Base(folder.Abs(dir))))
+	}
+	if wide {
+		sum.Write([]byte{1})
+	}
+	var header []byte
+	for _, file := range files {
+		rel, _ := taskfs.Rel(dir, file.Path)
+		header = binary.BigEndian.AppendUint32(header[:0], uint32(len(rel)))
+		header = append(header, rel...)
+		err := folder.Read(file, func(content io.Reader, size int64) error {
+			switch {
+			case wide:
+				header = binary.BigEndian.AppendUint64(header, uint64(size))
+			case size > math.MaxUint32:
+				return errNeedsWideSizes
+			default:
+				header = binary.BigEndian.AppendUint32(header, uint32(size))
+			}
+			sum.Write(header)
+			return taskfs.Copy(sum, content)
+		})
+		if err != nil {
+			return "", &fs.PathError{Op: "read", Path: file.Path, Err: err}
+		}
+	}
+	return hex.EncodeToString(sum.Sum(nil))[:32], nil
+}
+
+// Inputs is a directory's part of the inputs digest, ready for any build settings.
+type Inputs struct{ tree hash.Cloner }
+
+// ReadInputs reads everything about a directory that can change an image built from it.
+func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
+	all, err := folder.Tree(dir)
+	if err != nil {
+		return Inputs{}, err
+	}
+	sum := sha256.New().(hash.Cloner)
+	var line []byte
+	for _, entry := range all {
+		line, err = appendInput(line[:0], folder, dir, entry)
+		if err != nil {
+			return Inputs{}, &fs.PathError{Op: "read", Path: entry.Path, Err: err}
+		}
+		sum.Write(line)
+	}
+	return Inputs{sum}, nil
+}
+
+// appendInput appends an entry's path, kind, mode and payload, with NUL between them.
+func appendInput(line []byte, folder *taskfs.Folder, dir string, entry taskfs.Entry) ([]byte, error) {
+	kind, payload := byte('o'), ""
+	switch entry.Kind() {
+	case taskfs.Dir:
+		kind = 'd'
+	case taskfs.Link:
+		target, err := folder.LinkText(entry)
+		if err != nil {
+			return nil, err
+		}
+		kind, payload = 'l', target
+	case taskfs.File:
+		scan, err := folder.Scan(entry)
+		if err != nil {
+			return nil, err
+		}
+		kind, payload = 'f', hex.EncodeToString(scan.Sum[:])
+	}
+	mode, err := folder.Mode(entry)
+	rel, _ := taskfs.Rel(dir, entry.Path)
+	line = append(line, rel...)
+	line = append(line, 0, kind, 0)
+	line = strconv.AppendUint(line, uint64(mode), 8)
+	line = append(line, 0)
+	line = append(line, payload...)
+	return append(line, '\n'), err
+}
+
+// Digest returns the inputs digest under the given settings.
+func (in Inputs) Digest(settings map[string]string) string {
+	sum, _ := in.tree.Clone() // SHA-256 always can
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		fmt.Fprintf(sum, "\x00%s\x00%s\n", key, settings[key])
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}

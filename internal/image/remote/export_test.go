@@ -1,4 +1,0 @@
-package remote
-
-// NewTransport lets a test trust its own certificate on the default transport.
-var NewTransport = newTransport

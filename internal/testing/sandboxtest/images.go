@@ -1,0 +1,232 @@
+package sandboxtest
+
+import (
+	"archive/tar"
+	"bytes"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/gym-prepare/gym/internal/testing/testregistry"
+)
+
+// The images that PushImages makes. Each has this machine's bash, dash and
+// find, busybox for the rest, a user app with uid 1000, a folder /app that all
+// may write to, and the variable FROM_IMAGE=image. Its command, serve, answers
+// "hello" over HTTP on port 8080.
+const (
+	// ImageRoot runs as root, in /app.
+	ImageRoot = "acme/task:1"
+	// ImageNonRoot has USER app.
+	ImageNonRoot = "acme/nonroot:1"
+	// ImageNoBash has dash alone.
+	ImageNoBash = "acme/nobash:1"
+	// ImageNoShell has no /bin/sh.
+	ImageNoShell = "acme/noshell:1"
+	// ImageVolume has VOLUME /data.
+	ImageVolume = "acme/volume:1"
+)
+
+const applets = `awk base64 cat chmod chown cmp cp cut date dd dirname env false grep gzip head hostname httpd id ip kill ln ls
+mkdir mv nc printf rm rmdir sed setsid sha256sum sleep stat stty su tail tar test timeout touch true wc wget whoami`
+
+// Variant says how an image differs from ImageRoot.
+type Variant struct {
+	User    string
+	Volumes []string
+	// Files maps further paths to their text. One that starts with #! is executable.
+	Files map[string]string
+	// Without names files to leave out, by their paths below /usr/bin.
+	Without []string
+	// Python adds this machine's /usr/bin/python3 and its standard library.
+	Python bool
+}
+
+// PushImages fills a registry with the images named above.
+func PushImages(tb testing.TB, registry *testregistry.Registry) {
+	tb.Helper()
+	base := baseLayer(tb)
+	for reference, variant := range map[string]Variant{
+		ImageRoot:    {},
+		ImageNonRoot: {User: "app"},
+		ImageNoBash:  {Without: []string{"bash"}},
+		ImageNoShell: {Without: []string{"sh", "bash"}},
+		ImageVolume:  {Volumes: []string{"/data"}},
+	} {
+		push(tb, registry, reference, base, variant)
+	}
+}
+
+// Push stores a further image under a reference such as acme/api:1, and returns its digest.
+func Push(tb testing.TB, registry *testregistry.Registry, reference string, variant Variant) string {
+	tb.Helper()
+	return push(tb, registry, reference, baseLayer(tb), variant)
+}
+
+func push(tb testing.TB, registry *testregistry.Registry, reference string, base v1.Layer, variant Variant) string {
+	tb.Helper()
+	config := v1.Config{
+		User:       variant.User,
+		WorkingDir: "/app",
+		Env:        []string{"PATH=/usr/local/bin:/usr/bin:/bin", "FROM_IMAGE=image"},
+		Cmd:        []string{"serve"},
+		Volumes:    map[string]struct{}{},
+	}
+	for _, volume := range variant.Volumes {
+		config.Volumes[volume] = struct{}{}
+	}
+	changes := tree{}
+	for file, text := range variant.Files {
+		changes.addFile(file, []byte(text))
+	}
+	for _, program := range variant.Without {
+		changes.addFile("/usr/bin/.wh."+program, nil)
+	}
+	if variant.Python {
+		changes.addPython(tb)
+	}
+	layers := []v1.Layer{base}
+	if len(changes) > 0 {
+		layers = append(layers, changes.layer(tb))
+	}
+
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: runtime.GOARCH,
+		Config:       config,
+		RootFS:       v1.RootFS{Type: "layers"},
+	})
+	must(tb, err)
+	image, err = mutate.AppendLayers(image, layers...)
+	must(tb, err)
+	target, err := name.ParseReference(registry.Host() + "/" + reference)
+	must(tb, err)
+	must(tb, remote.Write(target, image))
+	digest, err := image.Digest()
+	must(tb, err)
+	return digest.String()
+}
+
+// baseLayer is laid out as real images are: /bin and /lib are links into /usr.
+func baseLayer(tb testing.TB) v1.Layer {
+	tb.Helper()
+	files := tree{}
+	for _, program := range []string{"busybox", "dash", "bash", "find", "getent"} {
+		files.addProgram(tb, program)
+	}
+	for _, applet := range strings.Fields(applets) {
+		files.addLink("/usr/bin/"+applet, "busybox")
+	}
+	files.addLink("/usr/bin/sh", "dash")
+	for _, folder := range []string{"bin", "lib", "lib64"} {
+		files.addLink("/"+folder, "usr/"+folder)
+	}
+	files.addFile("/etc/passwd", []byte("root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"))
+	files.addFile("/etc/group", []byte("root:x:0:\napp:x:1000:\n"))
+	files.addFile("/srv/index.html", []byte("hello\n"))
+	files.addFile("/usr/bin/serve", []byte("#!/bin/sh\nexec httpd -f -p 8080 -h /srv\n"))
+	for folder, mode := range map[string]int64{"/tmp": 0o1777, "/app": 0o777, "/root": 0o700, "/home/app": 0o777} {
+		files.add(folder, entry{kind: tar.TypeDir, mode: mode})
+	}
+	return files.layer(tb)
+}
+
+// tree maps absolute paths to the entries of a layer.
+type tree map[string]entry
+
+type entry struct {
+	kind    byte
+	mode    int64
+	content []byte
+	target  string
+}
+
+func (t tree) add(file string, e entry) {
+	t[file] = e
+	for parent := path.Dir(file); parent != "/"; parent = path.Dir(parent) {
+		if _, known := t[parent]; !known {
+			t[parent] = entry{kind: tar.TypeDir, mode: 0o755}
+		}
+	}
+}
+
+func (t tree) addFile(file string, content []byte) {
+	mode := int64(0o644)
+	if bytes.HasPrefix(content, []byte("#!")) || bytes.HasPrefix(content, []byte("\x7fELF")) {
+		mode = 0o755
+	}
+	t.add(file, entry{kind: tar.TypeReg, mode: mode, content: content})
+}
+
+func (t tree) addLink(file, target string) {
+	t.add(file, entry{kind: tar.TypeSymlink, mode: 0o777, target: target})
+}
+
+var libraryPath = regexp.MustCompile(`/lib\S+`)
+
+// addProgram copies a program of this machine, with its libraries.
+func (t tree) addProgram(tb testing.TB, program string) {
+	tb.Helper()
+	source, err := exec.LookPath(program)
+	must(tb, err)
+	sources := map[string]string{"/usr/bin/" + path.Base(program): source}
+	listing, _ := exec.Command("ldd", source).Output() // it fails on a static program, which needs no library
+	for _, library := range libraryPath.FindAllString(string(listing), -1) {
+		sources["/usr"+library] = library
+	}
+	for file, source := range sources {
+		content, err := os.ReadFile(source)
+		must(tb, err)
+		t.addFile(file, content)
+	}
+}
+
+func (t tree) addPython(tb testing.TB) {
+	tb.Helper()
+	const python = "/usr/bin/python3"
+	t.addProgram(tb, python)
+	library, err := exec.Command(python, "-c", "import os; print(end=os.path.dirname(os.__file__))").Output()
+	must(tb, err)
+	must(tb, filepath.WalkDir(string(library), func(file string, found fs.DirEntry, err error) error {
+		if err != nil || !found.Type().IsRegular() || !slices.Contains([]string{".py", ".so"}, path.Ext(file)) {
+			return err
+		}
+		content, err := os.ReadFile(file)
+		t.addFile(file, content)
+		return err
+	}))
+}
+
+func (t tree) layer(tb testing.TB) v1.Layer {
+	tb.Helper()
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	for _, file := range slices.Sorted(maps.Keys(t)) {
+		e := t[file]
+		header := tar.Header{Name: file[1:], Typeflag: e.kind, Mode: e.mode, Linkname: e.target, Size: int64(len(e.content))}
+		must(tb, writer.WriteHeader(&header))
+		_, err := writer.Write(e.content)
+		must(tb, err)
+	}
+	must(tb, writer.Close())
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressedCaching)
+	must(tb, err)
+	return layer
+}

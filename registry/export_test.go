@@ -1,0 +1,4 @@
+package registry
+
+// NewTransport lets a test trust its own certificate on the default transport.
+var NewTransport = newTransport

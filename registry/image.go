@@ -1,0 +1,55 @@
+package registry
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// recordVersion is the version of an entry that Gym reuses.
+const recordVersion = 2
+
+// Image is an entry of compose-images.json.
+type Image struct {
+	// Pinned is repository@digest, with the index's digest for a multi-platform tag.
+	Pinned       string `json:"image"`
+	OS           string `json:"os"`
+	Architecture string `json:"architecture"`
+	Config       Config `json:"config"`
+	ConfigDigest string `json:"config_digest"`
+	// InputsDigest is set for an image that was built from a task.
+	InputsDigest  string `json:"inputs_digest,omitempty"`
+	RecordVersion int    `json:"record_version"`
+}
+
+// Config is the part of an image's configuration that Gym records.
+type Config struct {
+	Cmd          []string                   `json:",omitempty"`
+	Entrypoint   []string                   `json:",omitempty"`
+	Env          []string                   `json:",omitempty"`
+	ExposedPorts map[string]json.RawMessage `json:",omitempty"`
+	Healthcheck  map[string]json.RawMessage `json:",omitempty"`
+	// OnBuild is recorded only for a built image.
+	OnBuild    []string `json:",omitempty"`
+	Shell      []string `json:",omitempty"`
+	User       string   `json:",omitempty"`
+	WorkingDir string   `json:",omitempty"`
+}
+
+// NewImage returns the current entry for an image's config blob, or for anything of that shape.
+func NewImage(pinned, configDigest string, blob []byte) (Image, error) {
+	var parsed struct {
+		OS           string `json:"os"`
+		Architecture string `json:"architecture"`
+		Config       Config `json:"config"`
+	}
+	err := json.Unmarshal(blob, &parsed)
+	return Image{
+		Pinned: pinned, OS: parsed.OS, Architecture: parsed.Architecture, Config: parsed.Config,
+		ConfigDigest: configDigest, RecordVersion: recordVersion,
+	}, err
+}
+
+// Current reports whether Gym would reuse the entry on platform.
+func (i Image) Current(platform Platform) bool {
+	return i.RecordVersion == recordVersion && strings.EqualFold(i.OS, platform.OS) && strings.EqualFold(i.Architecture, platform.Arch)
+}
