@@ -64,10 +64,9 @@ func TestInputsDigestVectors(t *testing.T) {
 
 func inputsOf(s *testkit.Space, dir string, settings map[string]string) string {
 	s.Helper()
-	read, err := digest.ReadInputs(taskfs.Open(t.Context(), filepath.Join(s.Dataset, dir)), ".")
+	read, err := digest.ReadInputs(taskfs.Open(s.Context(), filepath.Join(s.Dataset, dir)), ".")
 	s.Must(err)
-	sum := read.Digest(settings)
-	return sum
+	return read.Digest(settings)
 }
 
 func TestSettingsAndArguments(t *testing.T) {
