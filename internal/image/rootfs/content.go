@@ -7,6 +7,8 @@ import (
 	"io"
 	"path"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	// maxAccounts and maxPathFile bound the files that are kept as Text.
 	maxAccounts = 1 << 20
 	maxPathFile = 4096
+	// gitBudget bounds the refs and logs of git repositories that are kept of one layer.
+	gitBudget = 2 << 20
 	// scriptBudget bounds the text of the whole scripts that are kept of one layer.
 	scriptBudget = 256 << 10
 )
@@ -24,7 +28,9 @@ const (
 // examiner picks the little of files' content that an index keeps.
 type examiner struct {
 	buffer      [headSize]byte
+	hash        xxhash.Digest
 	scriptBytes int
+	gitBytes    int
 }
 
 // Executable returns the entry of a file of mode 755. Unless it is an ELF file, all its content is kept.
@@ -42,9 +48,26 @@ func Executable(content []byte) Entry {
 	return entry
 }
 
-// examine sets the Format of a file's entry, and what goes with it.
+// examine sets the Sum and the Format of a file's entry, and what goes with them.
 func (e *examiner) examine(entry *Entry, name string, size int64, content io.Reader) error {
-	if keptAsText(name, size) {
+	if !hasSum(size) {
+		return e.examineFormat(entry, name, size, content)
+	}
+	e.hash.Reset()
+	if err := e.examineFormat(entry, name, size, io.TeeReader(content, &e.hash)); err != nil {
+		return err
+	}
+	_, err := io.CopyBuffer(&e.hash, content, e.buffer[:])
+	entry.Sum = Sum(e.hash.Sum64())
+	return err
+}
+
+func (e *examiner) examineFormat(entry *Entry, name string, size int64, content io.Reader) error {
+	isKeptRef := namesCommits(name) && size <= int64(gitBudget-e.gitBytes)
+	if isKeptRef {
+		e.gitBytes += int(size)
+	}
+	if isKeptRef || keptAsText(name, size) {
 		text, err := io.ReadAll(content)
 		entry.Format = Text
 		entry.Data = string(text)
@@ -98,6 +121,16 @@ func keptAsText(name string, size int64) bool {
 		return path.Base(folder) == "etc" && size <= maxAccounts
 	}
 	return strings.HasSuffix(base, ".pth") && strings.HasSuffix(folder, "-packages/") && size <= maxPathFile
+}
+
+// namesCommits picks the files of a git repository that say where its branches are, and where HEAD has been.
+func namesCommits(name string) bool {
+	_, inside, _ := strings.Cut(name, ".git/")
+	switch inside {
+	case "HEAD", "packed-refs", "logs/HEAD":
+		return true
+	}
+	return strings.HasPrefix(inside, "refs/heads/") || strings.HasPrefix(inside, "refs/remotes/")
 }
 
 // examineELF finds the machine and the loader. The standard library's parser needs to seek, which a stream cannot.

@@ -12,8 +12,9 @@ import (
 // draft is an index that is still being written. A layer may have millions of
 // entries, so they lie in a few flat slices with no pointers.
 type draft struct {
-	// entries starts with the root. An entry's id is its place here.
+	// entries starts with the root. An entry's id is its place here, and in sums.
 	entries []draftEntry
+	sums    []Sum
 	names   []byte
 
 	// descriptions holds each distinct description once, and offsets says where it will lie in the index.
@@ -49,6 +50,7 @@ func impliedDir() Entry { return Entry{Kind: Dir, Mode: 0o755, implied: true} }
 func newDraft() *draft {
 	d := &draft{descriptionIDs: map[string]uint32{}, slots: make([]uint32, 256), seed: maphash.MakeSeed()}
 	d.entries = []draftEntry{{parent: detached, description: d.describe(impliedDir())}}
+	d.sums = []Sum{0}
 	return d
 }
 
@@ -63,10 +65,12 @@ func (d *draft) descriptionsSize() int {
 func (d *draft) name(id uint32) []byte { return d.names[d.entries[id-1].nameEnd:d.entries[id].nameEnd] }
 
 func (d *draft) entry(id uint32) Entry {
-	return parseDescription(d.descriptions[d.entries[id].description])
+	entry := parseDescription(d.descriptions[d.entries[id].description])
+	entry.Sum = d.sums[id]
+	return entry
 }
 
-// update changes an entry, and keeps what lies below it.
+// update changes a folder's entry, and keeps what lies below it.
 func (d *draft) update(id uint32, entry Entry) { d.entries[id].description = d.describe(entry) }
 
 func (d *draft) describe(entry Entry) uint32 {
@@ -111,6 +115,7 @@ func (d *draft) put(parent uint32, name string, entry Entry) uint32 {
 	*slot = uint32(len(d.entries))
 	d.names = append(d.names, name...)
 	d.entries = append(d.entries, draftEntry{parent, uint32(len(d.names)), d.describe(entry)})
+	d.sums = append(d.sums, entry.Sum)
 	return *slot
 }
 
@@ -145,6 +150,7 @@ func (d *draft) encode(used usage) []byte {
 		encoded = byteOrder.AppendUint32(encoded, uint32(nameEnd))
 		encoded = byteOrder.AppendUint32(encoded, childrenEnds[place])
 		encoded = byteOrder.AppendUint32(encoded, d.offsets[d.entries[id].description])
+		encoded = byteOrder.AppendUint64(encoded, uint64(d.sums[id]))
 	}
 	for _, id := range order[1:] {
 		encoded = append(encoded, d.name(id)...)

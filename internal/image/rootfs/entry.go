@@ -1,7 +1,7 @@
 // Package rootfs shows the files of a container image without unpacking it.
 //
-// Each layer is streamed once into an Index of its names, modes, owners and
-// links. A Tree stacks an image's indexes and resolves paths as the kernel would
+// Each layer is streamed once into an Index of its names, modes, owners, links
+// and checksums. A Tree stacks an image's indexes and resolves paths as the kernel would
 // inside a container; no path is ever looked up on this machine. A Store gets
 // both from a registry or from the cache.
 package rootfs
@@ -45,8 +45,8 @@ const (
 	Script
 	// ELF is an executable binary. Data is the path of its loader, if it names one.
 	ELF
-	// Text is one of the few files that are kept whole, such as /etc/passwd or a small script
-	// without #!. Data is its content.
+	// Text is one of the few files that are kept whole, such as /etc/passwd, a git repository's
+	// refs, or a small script without #!. Data is its content.
 	Text
 )
 
@@ -61,6 +61,8 @@ type Entry struct {
 	Machine elf.Machine
 	// Data is a link's target. For a file, see Format.
 	Data string
+	// Sum is the checksum of a small file, and otherwise 0.
+	Sum Sum
 
 	// implied marks a folder that its layer mentions only in the paths of other entries.
 	implied bool
@@ -81,6 +83,7 @@ type Access fs.FileMode
 const (
 	Execute Access = 1 << iota
 	Write
+	Read
 )
 
 // Allows reports whether the entry's mode gives user all of access.

@@ -13,7 +13,7 @@ import (
 // It is searched in its encoded form, so that loading it takes no parsing. That
 // form is a header, one record for each entry, the names, and the descriptions.
 // The records are in breadth-first order from the root, so each folder's
-// children are next to each other, sorted by name. Equal entries share a description.
+// children are next to each other, sorted by name. Entries that differ only in their Sum share a description.
 type Index struct {
 	records, names, descriptions string
 
@@ -24,19 +24,20 @@ type Index struct {
 
 // indexVersion is part of the keys in the cache. Raise it when the
 // encoding, the limits or the choice of what is kept changes.
-const indexVersion = "1"
+const indexVersion = "2"
 
 const (
 	// The header is the unpacked size, the number of tar entries, and the sizes of the records and the names.
 	headerSize = 8 + 4 + 4 + 4
 
-	// A record has three fields. Its name and its children start where those of the record before it end.
+	// A record has four fields. Its name and its children start where those of the record before it end.
 	nameEndField     = 0
 	childrenEndField = 4
 	descriptionField = 8
-	recordSize       = 12
+	sumField         = 12
+	recordSize       = 20
 
-	// A description is the fields of an Entry, followed by its Data.
+	// A description is the other fields of an Entry, followed by its Data.
 	descriptionSize = 19
 	impliedFlag     = 1
 	opaqueFlag      = 2
@@ -161,7 +162,24 @@ func (r record) name() string {
 }
 
 func (r record) entry() Entry {
-	return parseDescription(r.index.descriptions[r.field(descriptionField):])
+	entry := parseDescription(r.index.descriptions[r.field(descriptionField):])
+	entry.Sum = r.sum()
+	return entry
+}
+
+func (r record) sum() Sum {
+	start := r.id*recordSize + sumField
+	return Sum(byteOrder.Uint64([]byte(r.index.records[start : start+8])))
+}
+
+// path returns where an entry lies in its layer.
+func (r record) path() string {
+	if r.id == 0 {
+		return ""
+	}
+	// The parent is the first record whose children end after this one.
+	parent := sort.Search(r.id, func(id int) bool { return record{r.index, id}.field(childrenEndField) > r.id })
+	return record{r.index, parent}.path() + "/" + r.name()
 }
 
 // childRange returns the id of the first child, and the one after the last.

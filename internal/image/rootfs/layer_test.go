@@ -90,6 +90,9 @@ func TestOnlyTheBytesThatRulesNeedAreKept(t *testing.T) {
 		{tr.File("etc/passwd", "root:x:0:0"), Entry{Format: Text, Data: "root:x:0:0"}},
 		{tr.File("etc/shadow", "root:secret"), Entry{}},
 		{tr.File("lib/site-packages/a.pth", "/src"), Entry{Format: Text, Data: "/src"}},
+		{tr.File("app/.git/refs/heads/a/b", "11"), Entry{Format: Text, Data: "11"}},
+		{tr.File("app/.git/packed-refs", strings.Repeat("1", gitBudget+1)), Entry{}},
+		{tr.File("app/.git/config", "url = https://me:secret@host"), Entry{}},
 		{tr.File("models/a.pth", "weights"), Entry{}},
 	} {
 		found, err := treeOf(t, layer{test.file}).Lookup(test.file.Header.Name, User{})
@@ -183,6 +186,7 @@ func explore(t *testing.T, index *Index) {
 			if err == nil && found.Kind == Symlink {
 				t.Errorf("%q ends at a link", prefix+name)
 			}
+			tree.Copies([]Sum{child.Sum}, User{})
 			if depth < 8 {
 				visit(child, prefix+name+"/", depth+1)
 			}
@@ -195,6 +199,7 @@ var fuzzSeeds = []layer{
 	{tr.Symlink("bin", "usr/bin"), tr.File("bin/a", tr.ELF(elf.EM_X86_64, "/ld")), tr.HardLink("b", "bin/a")},
 	{tr.File("etc/passwd", "root"), tr.Whiteout("etc/group"), tr.Opaque("etc"), script("etc/a", "/bin/sh")},
 	{tr.Dir("."), tr.Symlink("l", "/l/.."), tr.HardLink("d/h", "lower")},
+	{tr.File("app/.git/HEAD", "ref: refs/heads/main"), tr.File("app/a", "same"), tr.File("b", "same")},
 }
 
 // withChecksums repairs a mutated tar's headers, which the fuzzer would seldom get right.

@@ -18,8 +18,10 @@ var (
 // A folder merges with what the image has there, and any other entry replaces it.
 type Additions func(path string) (Entry, bool)
 
-// With returns the image's tree with additions, which only Lookup sees.
-func (t *Tree) With(additions Additions) *Tree { return &Tree{root: t.root, additions: additions} }
+// With returns the image's tree with additions, which Lookup sees and Root does not.
+func (t *Tree) With(additions Additions) *Tree {
+	return &Tree{root: t.root, layers: t.layers, additions: additions}
+}
 
 // Found is where a path leads.
 type Found struct {

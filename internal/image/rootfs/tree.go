@@ -11,7 +11,8 @@ import (
 // A tree copies nothing from its indexes. It takes memory of its own only for
 // the folders that several layers contribute to.
 type Tree struct {
-	root *Node
+	root   *Node
+	layers []*Index
 	// additions is nil for the image alone. See With.
 	additions Additions
 }
@@ -108,7 +109,7 @@ type detour struct {
 
 // merge returns the tree of an image's layers, lowest first.
 func merge(layers []*Index) (*Tree, error) {
-	m := &merger{Tree: &Tree{root: &Node{Entry: impliedDir()}}}
+	m := &merger{Tree: &Tree{root: &Node{Entry: impliedDir()}, layers: layers}}
 	for _, layer := range layers {
 		m.apply(m.root, "/", layer.root())
 		for len(m.pending) > 0 && m.detours <= maxDetours {

@@ -213,3 +213,30 @@ func TestLookupFollowsPathsAsTheKernelDoes(t *testing.T) {
 		}
 	}
 }
+
+func TestCopiesAreThoseThatTheUserCanStillRead(t *testing.T) {
+	const answer = "the answer is 41"
+	program := "#!/bin/sh\n" + strings.Repeat("#", 3*headSize)
+	large := strings.Repeat("x", maxSummed+1)
+	tree := treeOf(t,
+		layer{
+			tr.File("a/b/kept", answer), tr.HardLink("linked", "a/b/kept"), tr.File("private", answer).WithMode(0o600),
+			tr.File("deleted", answer), tr.File("replaced", answer), tr.File("emptied/f", answer), tr.File("twice", answer),
+			tr.Dir("real"), tr.Symlink("way", "real"), tr.File("run", program), tr.File("large", large),
+		},
+		layer{
+			tr.Whiteout("deleted"), tr.File("replaced", "other"), tr.Opaque("emptied"),
+			tr.File("twice", answer), tr.File("way/f", answer),
+		},
+	)
+	for content, want := range map[string][]string{
+		answer: {"/a/b/kept", "/linked", "/real/f", "/twice"}, program: {"/run"}, large: nil, "": nil,
+	} {
+		sum, ok := SumOf([]byte(content))
+		got := tree.Copies([]Sum{sum}, User{UID: 1000})[sum]
+		slices.Sort(got)
+		if !slices.Equal(got, want) || ok != (want != nil) {
+			t.Errorf("%.20q: found at %q, want %q", content, got, want)
+		}
+	}
+}
