@@ -56,6 +56,8 @@ type Episode struct {
 	// Workdir is where the solution and a shared verifier run: [environment].workdir,
 	// else the Dockerfile's. If it is empty, Gym asks main with pwd.
 	Workdir Text
+	// AgentUser is [agent].user, else the Dockerfile's or the recorded image's. A step may name another.
+	AgentUser Text
 	// UploadsEnvironment is set if Gym copies environment/ into the workdir, as
 	// it does for a docker_image with neither a Dockerfile nor a Compose file.
 	UploadsEnvironment bool

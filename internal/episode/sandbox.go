@@ -186,6 +186,9 @@ type Mount struct {
 	NoCopy bool
 }
 
+// IsFilled reports whether Gym copies into the volume, while it is empty, what the image has at Target.
+func (m Mount) IsFilled() bool { return !m.External && !m.NoCopy }
+
 // Upload is a file or folder of the task that Gym copies into a sandbox before its Process starts.
 type Upload struct {
 	// Source is a clean path in the task, with its links resolved.

@@ -33,6 +33,9 @@ type Step struct {
 	MinReward map[string]float64
 }
 
+// CollectsArtifacts reports whether Gym downloads the artifacts. A task with one step and a shared verifier has no use for them.
+func (s *Step) CollectsArtifacts() bool { return s.Verifier.Sandbox != nil || s.Name.Value != "" }
+
 // Solution is the reference solution, which Gym's oracle runs in the place of an agent.
 type Solution struct {
 	// Dir is uploaded to /solution.

@@ -1,6 +1,7 @@
 package episode
 
 import (
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,8 @@ type Text struct {
 	Pos source.Pos
 	// Unknown is set if the value is faulty, or depends on something that is not known here.
 	Unknown bool
+	// Quoted is set if a document has the value as a string, which tells the user "1000" from the uid 1000.
+	Quoted bool
 }
 
 // Plain returns text that hides nothing and has no place in a file.
@@ -30,7 +33,7 @@ func TextOf(n *syntax.Node) Text {
 	if !n.IsScalar() {
 		return Text{Pos: n.Pos, Unknown: true}
 	}
-	return Text{Text: n.Text, Pos: n.Pos}
+	return Text{Text: n.Text, Pos: n.Pos, Quoted: n.Is(syntax.String)}
 }
 
 // maxSeconds keeps a duration, and the sum of a few, from overflowing. It is about 30 years.
@@ -46,6 +49,28 @@ func Seconds(seconds float64) time.Duration {
 func IsRoot(user string) bool {
 	name, _, _ := strings.Cut(user, ":")
 	return name == "" || name == "root" || name == "0"
+}
+
+// UID returns the number of a user that is root, or is written as a number.
+func UID(user string) (uid int, ok bool) {
+	if user != "" && IsRoot(user) {
+		return 0, true
+	}
+	name, _, _ := strings.Cut(user, ":")
+	number, err := strconv.ParseUint(name, 10, 31)
+	return int(number), err == nil
+}
+
+// IsNamed reports whether a user is given by a name other than root's. Gym reaches such a user through su.
+func IsNamed(user string) bool {
+	_, numeric := UID(user)
+	return user != "" && !numeric
+}
+
+// IsNumeric reports whether a user is given by a uid other than root's.
+func IsNumeric(user string) bool {
+	uid, ok := UID(user)
+	return ok && uid != 0
 }
 
 // Variable is an entry of an environment.

@@ -58,7 +58,12 @@ func (f *File) Needs(target string, args []string) Needs {
 	needs := Needs{Strays: findStrays(file, statements)}
 	// A stray line may be anything, such as part of a script, and so may the lines around it.
 	if len(needs.Strays) == 0 {
-		needs.collect(readStages(file, statements, newArguments(escape, args)), target)
+		given := map[string]string{}
+		for _, arg := range args {
+			name, value, _ := strings.Cut(arg, "=")
+			given[name] = value
+		}
+		needs.collect(readStages(file, statements, NewScope(escape, given)), target)
 	}
 	return needs
 }
@@ -109,13 +114,17 @@ func (n *Needs) collect(stages []stage, target string) {
 	slices.SortStableFunc(n.Bases, func(a, b Word) int { return a.Pos.Line - b.Pos.Line })
 }
 
-func readStages(file *source.File, instructions []statement, globals *arguments) []stage {
+func readStages(file *source.File, instructions []statement, globals *Scope) []stage {
 	var stages []stage
 	for _, instruction := range instructions {
 		words := instruction.words
 		switch name := strings.ToUpper(instruction.name); {
 		case name == "FROM" && len(words) > 0:
-			next := stage{drawsOn: []Word{{globals.expand(words[0]), wordPos(file, instruction.line, words[0])}}}
+			base, sure := globals.Expand(words[0])
+			if !sure {
+				base = ""
+			}
+			next := stage{drawsOn: []Word{{base, wordPos(file, instruction.line, words[0])}}}
 			if len(words) == 3 {
 				next.name = strings.ToLower(words[2])
 			}
@@ -123,7 +132,7 @@ func readStages(file *source.File, instructions []statement, globals *arguments)
 		case len(stages) > 0:
 			stages[len(stages)-1].read(file, instruction)
 		case name == "ARG":
-			globals.declare(words)
+			globals.Declare(words)
 		}
 	}
 	return stages
