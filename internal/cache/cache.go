@@ -3,6 +3,7 @@
 // Nothing in the folder is needed or trusted. An entry that is damaged, or was
 // written by another program or for another key, counts as absent. Several runs
 // may share the folder, and it may be deleted, read-only or full at any time.
+// Only its owner can read it, since it holds parts of images that took a login to pull.
 package cache
 
 import (
@@ -16,6 +17,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,7 +53,48 @@ func Open(dir string) *Cache {
 	if dir == "" {
 		return nil
 	}
+	makePrivate(dir)
 	return &Cache{dir: dir}
+}
+
+// makePrivate closes a cache that is open to other users, as 0.2.0 left it. The
+// folder may be one that the user also has other uses for, and then only our subfolders change.
+func makePrivate(dir string) {
+	if _, err := os.Lstat(filepath.Join(dir, partialFolder)); err != nil {
+		return
+	}
+	entries, _ := os.ReadDir(dir)
+	allOurs := true
+	for _, entry := range entries {
+		folder := filepath.Join(dir, entry.Name())
+		if entry.IsDir() && holdsOnlyEntries(folder) {
+			closeToOthers(folder)
+		} else {
+			allOurs = false
+		}
+	}
+	if allOurs {
+		closeToOthers(dir)
+	}
+}
+
+var entryName = regexp.MustCompile(`^([0-9a-f]{64}|` + partialPrefix + `\w+)$`)
+
+// holdsOnlyEntries judges a folder by a few of its names, as it may have millions.
+func holdsOnlyEntries(folder string) bool {
+	file, err := os.Open(folder)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	names, _ := file.Readdirnames(16)
+	return !slices.ContainsFunc(names, func(name string) bool { return !entryName.MatchString(name) })
+}
+
+func closeToOthers(folder string) {
+	if info, err := os.Stat(folder); err == nil && info.Mode().Perm()&0o077 != 0 {
+		_ = os.Chmod(folder, info.Mode().Perm()&0o700) // another user's folder is theirs to close
+	}
 }
 
 // Get returns the value that was last put under a kind and key.
@@ -122,12 +166,12 @@ func (c *Cache) Err() error {
 // write does not wait for the disk: an entry that a power cut leaves incomplete fails its checksum.
 func (c *Cache) write(kind string, id, value []byte) error {
 	for _, folder := range []string{partialFolder, kind} {
-		if err := os.MkdirAll(filepath.Join(c.dir, folder), 0o777); err != nil {
+		if err := os.MkdirAll(filepath.Join(c.dir, folder), 0o700); err != nil {
 			return err
 		}
 	}
 	partial := filepath.Join(c.dir, partialFolder, partialPrefix+rand.Text())
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

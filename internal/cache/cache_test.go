@@ -201,3 +201,39 @@ func TestAFullDiskKeepsTheOldEntryAndLeavesNothing(t *testing.T) {
 		t.Errorf("left behind: %v", left)
 	}
 }
+
+func TestOnlyTheOwnerCanReadTheCache(t *testing.T) {
+	wantMode := func(path string, want os.FileMode) {
+		t.Helper()
+		info, err := os.Stat(path)
+		must(t, err)
+		if info.Mode().Perm() != want {
+			t.Errorf("%s has the mode %v, want %v", path, info.Mode().Perm(), want)
+		}
+	}
+	dir := filepath.Join(t.TempDir(), "gym")
+	kind := filepath.Join(dir, "kind")
+	c := Open(dir)
+	c.Put("kind", "key", []byte("value"))
+	wantMode(dir, 0o700)
+	wantMode(c.path("kind", identify("kind", "key")), 0o600)
+
+	openAsBefore := func() {
+		must(t, os.Chmod(dir, 0o755))
+		must(t, os.Chmod(kind, 0o755))
+	}
+	openAsBefore()
+	Open(dir)
+	wantMode(dir, 0o700)
+	wantMode(kind, 0o700)
+
+	// A folder with other uses stays as the user has it.
+	openAsBefore()
+	notes := filepath.Join(dir, "notes")
+	must(t, os.MkdirAll(filepath.Join(notes, "monday"), 0o755))
+	must(t, os.Chmod(notes, 0o755))
+	Open(dir)
+	wantMode(dir, 0o755)
+	wantMode(notes, 0o755)
+	wantMode(kind, 0o700)
+}
