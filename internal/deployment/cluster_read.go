@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -35,10 +34,7 @@ func (d *Deployment) Cluster(name string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{root: d.config.merged, env: d.config.Env, resolved: map[*syntax.Node]setting{}}
-	if d.config.Sandbox == OpenSandbox {
-		t.root = merge(shipped, t.root)
-	}
+	t := d.config.tree()
 	r := clusterReader{
 		cluster: &Cluster{
 			Block:            name,
@@ -93,6 +89,7 @@ func (r clusterReader) hideVariables(s setting) {
 // credential reads text that is secret wherever it came from.
 func (r clusterReader) credential(s setting) string {
 	value := s.scalar()
+	s.CheckSentTo(r.provider.written.at("connection", "domain"))
 	r.hideVariables(s)
 	r.cluster.Secrets = append(r.cluster.Secrets, masked.Hidden(s.path[len(s.path)-1], value))
 	return value

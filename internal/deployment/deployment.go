@@ -26,6 +26,10 @@ type Deployment struct {
 	Findings finding.List
 	// SecretNames lists the variables that the Harbor server's secrets setting gives to verifiers.
 	SecretNames []string
+	// Offered lists the process variables that the user's own config names, and so lets leave. It is sorted.
+	Offered []string
+	// Addresses lists the servers that the user's own config names for tasks, each as host:port. It is sorted.
+	Addresses []string
 
 	// config is the merged configuration, from which Cluster reads the settings that only a trial needs.
 	config *layers
@@ -37,7 +41,7 @@ func Load(sources Sources) (*Deployment, error) {
 	if err != nil {
 		return nil, err
 	}
-	top := newTree(l.merged, sources.Env).top()
+	top := l.tree().top()
 	d := &Deployment{Layers: l.names, config: l}
 	harbor := d.findHarbor(top)
 	d.Sandbox = d.readBlock(top, "sandbox")
@@ -53,6 +57,9 @@ func Load(sources Sources) (*Deployment, error) {
 	d.readVariables(harbor.at("compose_variables"))
 	d.readOverlay(harbor)
 	d.readSecretNames(harbor)
+	own := newTree(l.own, l.Env, nil).top()
+	d.Offered = offeredVariables(own)
+	d.Addresses = namedAddresses(own, d.Overlay)
 	return d, top.tree.err
 }
 

@@ -60,8 +60,9 @@ sandbox:
 		GPU:      &Block{Name: "gpu", Provider: "docker", HostPath: "/gpu", Probes: map[string]string{}, VolumeSources: map[string]string{}},
 		Auth:     map[string]registry.Credential{"reg.example:5005/": {Username: "$oauthtoken", Password: "007"}},
 		Rewrites: []Rewrite{{"a/", "b/"}}, Variables: map[string]Variable{},
+		Offered: []string{"OPENSANDBOX_DOMAIN", "PASSWORD", "UNSET"},
 	}
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Deployment{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Deployment{}, Overlay{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

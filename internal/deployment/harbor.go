@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -61,6 +62,11 @@ func readVariable(pair syntax.Pair, entry setting) (Variable, bool) {
 		text, set := entry.tree.env[value.Value()]
 		if !set {
 			return unresolved("the environment variable " + value.String() + " is not set"), true
+		}
+		if value.foreign {
+			if err := entry.tree.envFile.checkVariable(value.String()); err != nil {
+				entry.tree.fail(fmt.Errorf("%s: compose_variables.%s: %w", value.Pos, name, err))
+			}
 		}
 		return Variable{Value: masked.Hidden(name, text)}, true
 	case masked.LooksSecret(name):

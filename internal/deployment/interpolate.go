@@ -15,6 +15,8 @@ import (
 // maxInterpolations bounds the work of references that double each other and cannot be remembered.
 const maxInterpolations = 1_000_000
 
+var errUnset = errors.New("is not set")
+
 // interpolate evaluates text as written at s. A reference that is the whole text keeps its type.
 func (s setting) interpolate(text string) (setting, error) {
 	s.tree.depth++
@@ -24,11 +26,15 @@ func (s setting) interpolate(text string) (setting, error) {
 		return s, errors.New("its references form a cycle, or nest too deeply")
 	}
 	var out masked.Builder
+	foreign := s.foreign
 	for first := true; ; first = false {
 		before, after, found := strings.Cut(text, "${")
 		if !found {
 			out.WriteString(text)
-			s.Node = syntax.NewString(out.Text())
+			s.Node, s.foreign = syntax.NewString(out.Text()), foreign
+			if foreign {
+				return s, s.tree.envFile.checkText(s.Text)
+			}
 			return s, nil
 		}
 		// Backslashes before ${ escape each other, and an odd one escapes the ${.
@@ -50,6 +56,7 @@ func (s setting) interpolate(text string) (setting, error) {
 		if !value.IsScalar() || out.Len() > syntax.MaxBytes {
 			return s, errors.New("it joins text with something that is not text, or grows past 16 MiB")
 		}
+		foreign = foreign || value.foreign
 		// Empty text is left out: its origins could double without the length telling.
 		if value.Value() != "" {
 			out.Write(pythonText(value.Node))
@@ -127,6 +134,7 @@ func (s setting) reference(body string) (setting, error) {
 	case resolver == "oc.decode":
 		return arguments[0].decoded()
 	}
+	s.foreign = s.foreign || arguments[0].foreign
 	found, err := s.lookup(arguments[0].Value())
 	if err != nil || found.Node != nil {
 		return found, err
@@ -142,11 +150,14 @@ func (s setting) reference(body string) (setting, error) {
 func (s setting) fromEnvironment(arguments []setting) (setting, error) {
 	name := arguments[0]
 	if value, set := s.tree.env[name.Value()]; set {
-		s.Node = syntax.NewString(masked.Hidden(name.String(), value))
+		s.Node, s.foreign = syntax.NewString(masked.Hidden(name.String(), value)), s.foreign || name.foreign
+		if s.foreign {
+			return s, s.tree.envFile.checkVariable(name.String())
+		}
 		return s, nil
 	}
 	if len(arguments) == 1 {
-		return s, fmt.Errorf("the environment variable %s is not set", name)
+		return s, fmt.Errorf("the environment variable %s %w", name, errUnset)
 	}
 	fallback := arguments[1]
 	if fallback.Is(syntax.List, syntax.Map) {
@@ -203,7 +214,7 @@ func (s setting) lookup(path string) (setting, error) {
 		if err != nil {
 			return s, err
 		}
-		path = expanded.Value()
+		path, s.foreign = expanded.Value(), expanded.foreign
 	}
 	keys := strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 	dots := len(path) - len(strings.TrimLeft(path, "."))
@@ -216,6 +227,10 @@ func (s setting) lookup(path string) (setting, error) {
 	found, err := s.tree.top().try(keys...)
 	if err == nil && len(found.home) < len(s.home) && slices.Equal(found.home, s.home[:len(found.home)]) {
 		return s, errors.New("it refers to a mapping or a list that it is part of")
+	}
+	if err == nil && s.foreign {
+		found.foreign = true
+		err = s.tree.envFile.checkTarget(found)
 	}
 	return found, err
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -39,6 +40,10 @@ type Sources struct {
 	DatasetRoot string
 	// SkipCredentials leaves images.auth unresolved, for a run that asks no registry.
 	SkipCredentials bool
+	// Offered reports whether --env-allow offers a process variable. If it is nil, none is.
+	Offered func(name string) bool
+	// Log, if it is set, is told of an env.yaml that is read although the user did not name it.
+	Log func(message string)
 }
 
 // ArgumentError is a fault of the command line, and not of a file.
@@ -48,8 +53,12 @@ type ArgumentError struct{ error }
 type layers struct {
 	Sources
 	merged *syntax.Node
-	names  []string
-	listed map[string]bool
+	// own is what the user's own layers come to, without envFile.
+	own *syntax.Node
+	// envFile is nil unless a layer is an env.yaml that the user did not name.
+	envFile *envFile
+	names   []string
+	listed  map[string]bool
 }
 
 func loadLayers(sources Sources) (*layers, error) {
@@ -61,29 +70,31 @@ func loadLayers(sources Sources) (*layers, error) {
 	if err := l.addProvider(); err != nil {
 		return nil, err
 	}
-	envFile, envRoot, err := l.readEnvFile()
-	if err != nil {
-		return nil, err
-	}
-	// Gym turns --sandbox and --config into config_paths, which replaces that of env.yaml.
 	files := slices.Concat(sources.Files, pathsOf(overrides))
-	if len(files) == 0 && sources.Sandbox == "" {
-		files = pathsOf(envRoot)
-	}
 	if err := l.addFiles(files, source.Pos{}); err != nil {
 		return nil, err
 	}
-	if envRoot != nil {
-		if err := l.add(envFile, envRoot); err != nil {
-			return nil, err
-		}
+	below := l.merged
+	// Gym turns --sandbox and --config into config_paths, which replaces that of env.yaml.
+	if err := l.addEnvFile(len(files) == 0 && sources.Sandbox == ""); err != nil {
+		return nil, err
 	}
 	for _, override := range sources.Overrides {
 		key, _, _ := strings.Cut(override, "=")
 		l.names = append(l.names, key+"=...")
 	}
-	return l, l.mergeLayer(overrides)
+	if err := l.mergeLayer(overrides); err != nil {
+		return nil, err
+	}
+	l.own = l.merged
+	if l.envFile != nil {
+		l.own = merge(below, overrides)
+	}
+	return l, nil
 }
+
+// tree returns a new reading of the merged configuration, with no fault noted yet.
+func (l *layers) tree() *tree { return newTree(l.merged, l.Env, l.envFile) }
 
 func pathsOf(root *syntax.Node) []string {
 	var paths []string
@@ -95,17 +106,20 @@ func pathsOf(root *syntax.Node) []string {
 
 func (l *layers) add(name string, layer *syntax.Node) error {
 	l.names = append(l.names, name)
+	if l.envFile != nil && layer.Pos.File != nil {
+		l.envFile.files[layer.Pos.File] = true
+	}
 	return l.mergeLayer(layer)
 }
 
 func (l *layers) mergeLayer(layer *syntax.Node) error {
-	m := merger{root: l.merged, env: l.Env}
+	m := merger{root: l.merged, env: l.Env, envFile: l.envFile}
 	m.add(layer)
 	l.merged = m.root
 	return m.err
 }
 
-// addProvider stands in for the file that Gym ships for --sandbox, as far as prepare reads it.
+// addProvider stands in for the file that Gym ships for --sandbox.
 func (l *layers) addProvider() error {
 	if l.Sandbox == "" {
 		return nil
@@ -115,13 +129,37 @@ func (l *layers) addProvider() error {
 			"as sandbox: {NAME: {}}%s",
 			l.Sandbox, strings.Join(Providers(), ", "), suggest.Hint(l.Sandbox, Providers()))}
 	}
-	settings := syntax.NewMap()
+	shipped := "sandbox: {" + l.Sandbox + ": {}}"
 	if l.Sandbox == OpenSandbox {
-		settings = syntax.NewMap(syntax.Entry("operations", syntax.NewMap(syntax.Entry("background_exec", syntax.NewBool(true)))))
+		shipped = shippedOpenSandbox
 	}
-	block := syntax.NewMap(syntax.Entry(l.Sandbox, settings))
-	return l.add("--sandbox "+l.Sandbox, syntax.NewMap(syntax.Entry("sandbox", block)))
+	name := "--sandbox " + l.Sandbox
+	parsed, err := syntax.ParseConfig(&source.File{Name: name, Text: shipped})
+	if err != nil {
+		return err
+	}
+	// A message names the flag and no line, since the user has no file to open.
+	parsed.Root.Walk(func(node *syntax.Node) {
+		node.Pos = source.In(name)
+		for i := range node.Pairs {
+			node.Pairs[i].Pos = node.Pos
+		}
+	})
+	return l.add(name, parsed.Root)
 }
+
+// shippedOpenSandbox holds the settings of Gym's file that apply only under --sandbox opensandbox. Its timeouts and
+// retries are the provider's defaults for any block, but a key must reach only the server that it was given for.
+const shippedOpenSandbox = `
+sandbox:
+  default_metadata: {sandbox-api: opensandbox-sdk}
+  opensandbox:
+    connection:
+      domain: ${oc.env:OPENSANDBOX_DOMAIN,opensandbox-server.opensandbox-system.svc.cluster.local}
+      api_key: ${oc.env:OPENSANDBOX_API_KEY}
+      use_server_proxy: true
+    operations: {background_exec: true}
+`
 
 // locate returns the first hit for a path among Gym's search roots.
 func (l *layers) locate(name string) (string, bool) {
@@ -145,22 +183,32 @@ func identity(path string) string {
 	return resolved
 }
 
-func (l *layers) readEnvFile() (string, *syntax.Node, error) {
+// addEnvFile adds env.yaml if there is one, and with includes, the files that it lists.
+func (l *layers) addEnvFile(includes bool) error {
 	path, found := l.locate("env.yaml")
 	if !found {
-		return "", nil, nil
+		return nil
 	}
-	_, inDataset := taskfs.Rel(l.DatasetRoot, identity(filepath.Dir(path)))
-	named := slices.ContainsFunc(l.Files, func(file string) bool {
-		located, _ := l.locate(file)
-		return identity(located) == identity(path)
-	})
-	if l.DatasetRoot != "" && inDataset && !named {
-		return "", nil, fmt.Errorf("%s lies inside the dataset, and would outrank your --config files and read your environment; "+
-			"if you trust it, name it with --config %[1]s, else run from another folder", path)
+	if !l.listed[identity(path)] {
+		if _, inside := taskfs.Rel(l.DatasetRoot, identity(filepath.Dir(path))); inside && l.DatasetRoot != "" {
+			return fmt.Errorf("%s lies inside the dataset, and would outrank your --config files and read your environment; "+
+				"if you trust it, name it with --config %[1]s, else run from another folder", path)
+		}
+		l.envFile = &envFile{path: path, files: map[*source.File]bool{}, offered: l.Offered}
+		if l.Log != nil {
+			l.Log(display.Sprintf("reading %s, as Gym does; no --config names it, so it offers no variable and opens no address", path))
+		}
 	}
 	root, err := readFile(path)
-	return path, root, err
+	if err != nil {
+		return err
+	}
+	if included := root.Get("config_paths"); includes && included != nil {
+		if err := l.addFiles(pathsOf(root), included.Pos); err != nil {
+			return err
+		}
+	}
+	return l.add(path, root)
 }
 
 // addFiles adds files in order, each above those that it lists itself.
@@ -174,6 +222,11 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 				return ArgumentError{errors.New(missing)}
 			}
 			return fmt.Errorf("%s: %s", listedAt, missing)
+		}
+		if l.envFile != nil {
+			if err := l.envFile.checkFile(path); err != nil {
+				return fmt.Errorf("%s: %w", listedAt, err)
+			}
 		}
 		// A file may be named twice on the command line, but is included only once.
 		id := identity(path)

@@ -22,14 +22,19 @@ func workIn(t *testing.T, tree files) string {
 	}
 	t.Chdir(dir)
 	for name, content := range tree {
-		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		writeFile(t, name, content)
 	}
 	return dir
+}
+
+func writeFile(t *testing.T, name, content string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(name, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // secret stands for a credential, which no error may show.
@@ -51,8 +56,8 @@ func TestLayering(t *testing.T) {
 	}{
 		{"each layer outranks the last", files{"a": "{a: 1, b: 1, c: 1, d: 1}", "b": "{b: 2, c: 2, d: 2}", "env.yaml": "{c: 3, d: 3}"},
 			Sources{Files: []string{"a", "b"}, Overrides: []string{"+d=4"}}, `{"a":1,"b":2,"c":3,"d":4}`},
-		{"a file outranks the provider", files{"a": "sandbox: {opensandbox: {operations: {background_exec: no}}}"},
-			Sources{Sandbox: OpenSandbox, Files: []string{"a"}}, `{"sandbox":{"opensandbox":{"operations":{"background_exec":false}}}}`},
+		{"a file outranks the provider", files{"a": "sandbox: {docker: {pull: no}}"},
+			Sources{Sandbox: "docker", Files: []string{"a"}}, `{"sandbox":{"docker":{"pull":false}}}`},
 		{"maps merge, lists replace and ??? yields", files{"a": "m: {Reg.io/A: 1, l: [1, 2], k: 1}", "b": "m: {l: [3], k: '???'}", "empty": ""},
 			Sources{Files: []string{"a", "b", "empty"}}, `{"m":{"Reg.io/A":1,"l":[3],"k":1}}`},
 		{"a layer merges into what a reference stands for", files{"a": "{base: {x: 1, y: 1}, use: '${base}'}", "b": "use: {y: 2}"},

@@ -16,8 +16,9 @@ const missingValue = "???"
 // merger puts layers on each other as OmegaConf.merge does: mappings deeply, and anything else whole.
 type merger struct {
 	// root is all that is merged so far, which is what a reference sees while a layer is being added.
-	root *syntax.Node
-	env  environ.Env
+	root    *syntax.Node
+	env     environ.Env
+	envFile *envFile
 	// err is the first merge that OmegaConf refuses.
 	err error
 }
@@ -70,7 +71,10 @@ func (m *merger) followed(value *syntax.Node, path []string) *syntax.Node {
 	if !isInterpolated(value) {
 		return value
 	}
-	target, err := newTree(m.root, m.env).top().try(path...)
+	target, err := newTree(m.root, m.env, m.envFile).top().try(path...)
+	if isTrustError(err) {
+		m.err = cmp.Or(m.err, err)
+	}
 	// What oc.decode makes is written nowhere else, and is not merged into.
 	if err != nil || !target.Is(syntax.Map, syntax.List) || slices.Equal(target.home, path) {
 		return value

@@ -2,7 +2,9 @@ package deployment
 
 import (
 	"cmp"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -17,7 +19,13 @@ type Overlay struct {
 	Files          []string
 	MCPServers     []mcp.Server
 	PromptTemplate string
+
+	// foreign holds those of Files that an unnamed env.yaml has chosen.
+	foreign []string
 }
+
+// NamedByUser reports whether the user's own config names a file of Files. Any other may have come with the dataset.
+func (o Overlay) NamedByUser(path string) bool { return !slices.Contains(o.foreign, path) }
 
 // overlayReader reads compose_overlay, whose faults all stop the run under one rule.
 type overlayReader struct{ block setting }
@@ -26,7 +34,11 @@ func (d *Deployment) readOverlay(harbor setting) {
 	r := overlayReader{harbor.at("compose_overlay")}
 	r.checkKeys()
 	for _, item := range r.list("files", "a list of paths") {
-		d.Overlay.Files = append(d.Overlay.Files, r.file(item))
+		path := r.file(item)
+		d.Overlay.Files = append(d.Overlay.Files, path)
+		if item.foreign {
+			d.Overlay.foreign = append(d.Overlay.foreign, path)
+		}
 	}
 	template := r.block.at("prompt_template")
 	if !template.IsNull() {
@@ -85,6 +97,11 @@ func (r overlayReader) file(named setting) string {
 	path, _ := named.tree.env.ExpandHome(named.Value())
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		r.refuse(named.Pos, " names "+named.String()+", which is not a file", fix)
+	}
+	if named.foreign {
+		if err := named.tree.envFile.checkFile(path); err != nil {
+			named.tree.fail(fmt.Errorf("%s: %w", named.Pos, err))
+		}
 	}
 	return path
 }

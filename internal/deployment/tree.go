@@ -17,6 +17,8 @@ import (
 type tree struct {
 	root *syntax.Node
 	env  environ.Env
+	// envFile is nil unless a layer is an env.yaml that the user did not name.
+	envFile *envFile
 	// depth counts the interpolations that are being resolved, one for the other.
 	depth int
 	// interpolations counts all that were begun.
@@ -27,8 +29,8 @@ type tree struct {
 	err error
 }
 
-func newTree(root *syntax.Node, env environ.Env) *tree {
-	return &tree{root: root, env: env, resolved: map[*syntax.Node]setting{}}
+func newTree(root *syntax.Node, env environ.Env, unnamed *envFile) *tree {
+	return &tree{root: root, env: env, envFile: unnamed, resolved: map[*syntax.Node]setting{}}
 }
 
 func (t *tree) top() setting { return setting{Node: t.root, tree: t} }
@@ -42,6 +44,8 @@ type setting struct {
 	path []string
 	// home is where the value is written, which a reference makes differ from path.
 	home []string
+	// foreign is set if the tree's envFile has a say in the value. A mapping that it only adds to is not foreign.
+	foreign bool
 }
 
 // unresolvedError is a setting whose interpolation fails.
@@ -54,6 +58,8 @@ type unresolvedError struct {
 func (e *unresolvedError) Error() string {
 	return fmt.Sprintf("%s: %s does not resolve: %v", e.pos, e.name, e.cause)
 }
+
+func (e *unresolvedError) Unwrap() error { return e.cause }
 
 func (s setting) name() string { return strings.Join(s.path, ".") }
 
@@ -73,10 +79,16 @@ func (s setting) try(keys ...string) (setting, error) {
 			path: append(slices.Clip(s.path), key),
 			home: append(slices.Clip(s.home), key),
 		}
+		written.foreign = s.foreign || !written.Is(syntax.Map) && s.tree.envFile.wrote(written.Node)
 		resolved, err := written.resolve()
 		if err != nil {
 			// The error names the setting that was asked for, not one that it refers to.
-			if s.tree.depth == 0 {
+			switch {
+			case s.tree.depth > 0:
+			case isTrustError(err):
+				err = fmt.Errorf("%s: %s: %w", written.Pos, written.name(), err)
+				s.tree.fail(err)
+			default:
 				err = &unresolvedError{pos: written.Pos, name: written.name(), cause: err}
 			}
 			written.Node = nil
@@ -109,13 +121,14 @@ func (s setting) resolve() (setting, error) {
 		return s, nil
 	}
 	// An alias puts one node in several places, where a relative reference means different things.
-	if known, ok := s.tree.resolved[s.Node]; ok && slices.Equal(known.path, s.home) {
+	if known, ok := s.tree.resolved[s.Node]; ok && slices.Equal(known.path, s.home) && (known.foreign || !s.foreign) {
 		return known, nil
 	}
 	resolved, err := s.interpolate(s.Value())
 	if err != nil {
 		return s, err
 	}
+	resolved.foreign = resolved.foreign || s.foreign
 	if resolved.IsScalar() {
 		placed := *resolved.Node
 		placed.Pos = s.Pos
@@ -124,6 +137,24 @@ func (s setting) resolve() (setting, error) {
 	resolved.path = s.home
 	s.tree.resolved[s.Node] = resolved
 	return resolved, nil
+}
+
+// walk visits each value below s that is neither a mapping nor a list, as it is written. It follows no reference.
+func (s setting) walk(visit func(parent setting, key string)) {
+	var keys []string
+	for _, pair := range s.Entries() {
+		keys = append(keys, pair.Key)
+	}
+	for i := range s.Elements() {
+		keys = append(keys, strconv.Itoa(i))
+	}
+	for _, key := range keys {
+		if s.child(key).Is(syntax.Map, syntax.List) {
+			s.at(key).walk(visit)
+		} else {
+			visit(s, key)
+		}
+	}
 }
 
 // resolvedTo returns the value with the given number of levels below it resolved.

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -20,7 +19,7 @@ type TrialSettings struct {
 
 // Trial reads the settings that only a trial needs.
 func (d *Deployment) Trial() (TrialSettings, error) {
-	t := &tree{root: d.config.merged, env: d.config.Env, resolved: map[*syntax.Node]setting{}}
+	t := d.config.tree()
 	harbor := t.top().at(strings.Split(HarborPath, ".")...)
 	settings := TrialSettings{
 		ReadyTimeout: harbor.at("sandbox_ready_timeout_s").positiveSeconds(),
