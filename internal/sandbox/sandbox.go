@@ -35,8 +35,14 @@ var (
 	ErrOutOfStorage = errors.New("the sandbox was ended for using more than its storage")
 )
 
-// ErrUnfenced means that a sandbox has no route out, because it could not be kept from the private networks.
-var ErrUnfenced = errors.New("the sandbox could not be fenced, and so has no route out")
+// Errors that --trust would end.
+var (
+	// ErrUnfenced means that a task's code lacked a route: the fence refused an address or, where none
+	// can be set, there was no route out. It explains a failed download, and nothing else.
+	ErrUnfenced = errors.New("the dataset is not trusted with the network")
+	// ErrUntrusted means that a sandbox was denied something with which it could lift the fence. It explains any failure.
+	ErrUntrusted = errors.New("the dataset is not trusted")
+)
 
 // ErrPull means that an image cannot be had. The provider itself still works.
 var ErrPull = errors.New("the image cannot be pulled")
@@ -174,7 +180,7 @@ type Result struct {
 type Diagnoser interface {
 	// Diagnose is called after a failure, and before Delete. It returns nil if it knows of no cause.
 	// ErrOutOfMemory and ErrOutOfStorage are the task's fault. ErrUnsupported is a limit of this machine, such as
-	// less memory than the task asks for. ErrUnfenced explains only a failed download. Any other error is an outage.
+	// less memory than the task asks for. ErrUnfenced and ErrUntrusted name --trust. Any other error is an outage.
 	Diagnose(ctx context.Context) error
 }
 
