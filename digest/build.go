@@ -120,14 +120,32 @@ func appendInput(line []byte, folder *taskfs.Folder, dir string, entry taskfs.En
 		}
 		kind, payload = 'f', hex.EncodeToString(scan.Sum[:])
 	}
-	mode, err := folder.Mode(entry)
+	info, err := folder.Stat(entry)
 	rel, _ := taskfs.Rel(dir, entry.Path)
 	line = append(line, rel...)
 	line = append(line, 0, kind, 0)
-	line = strconv.AppendUint(line, uint64(mode), 8)
+	line = strconv.AppendUint(line, rawMode(info.Mode), 8)
 	line = append(line, 0)
 	line = append(line, payload...)
 	return append(line, '\n'), err
+}
+
+// modeBits gives the bits of st_mode for each of Go's. A character device has both of the bits for devices.
+var modeBits = map[fs.FileMode]uint64{
+	0: 0o100000, fs.ModeDir: 0o40000, fs.ModeSymlink: 0o120000, fs.ModeNamedPipe: 0o10000, fs.ModeSocket: 0o140000,
+	fs.ModeDevice: 0o60000, fs.ModeDevice | fs.ModeCharDevice: 0o20000,
+	fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000,
+}
+
+// rawMode returns a mode as lstat gives it.
+func rawMode(mode fs.FileMode) uint64 {
+	raw := modeBits[mode.Type()] | uint64(mode.Perm())
+	for _, bit := range []fs.FileMode{fs.ModeSetuid, fs.ModeSetgid, fs.ModeSticky} {
+		if mode&bit != 0 {
+			raw |= modeBits[bit]
+		}
+	}
+	return raw
 }
 
 // Digest returns the inputs digest under the given settings.

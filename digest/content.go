@@ -57,7 +57,14 @@ func (c Content) Err() error {
 }
 
 // HashTask computes the content hash of the task in folder.
-func HashTask(folder *taskfs.Folder) Content {
+func HashTask(folder *taskfs.Folder) Content { return hashCovered(folder, taskfs.Ignored) }
+
+// HashPackage computes the hash under which Harbor's store keeps a task. It is the content hash with no name ignored.
+func HashPackage(folder *taskfs.Folder) Content {
+	return hashCovered(folder, func(string) bool { return false })
+}
+
+func hashCovered(folder *taskfs.Folder, ignored func(rel string) bool) Content {
 	var content Content
 	entries, err := coveredEntries(folder)
 	if err != nil {
@@ -66,7 +73,7 @@ func HashTask(folder *taskfs.Folder) Content {
 	sum := sha256.New()
 	var line []byte
 	for _, entry := range entries {
-		scan, err := scanEntry(folder, entry)
+		scan, err := scanEntry(folder, entry, ignored(entry.Path))
 		if err != nil {
 			content.Problems = append(content.Problems, Problem{entry.Path, entry.Kind() == taskfs.Link, err})
 		}
@@ -106,8 +113,7 @@ func coveredEntries(folder *taskfs.Folder) ([]taskfs.Entry, error) {
 }
 
 // scanEntry reads the file whose bytes stand for a covered path. It returns nil for an entry that adds nothing to the hash.
-func scanEntry(folder *taskfs.Folder, entry taskfs.Entry) (*taskfs.Scan, error) {
-	ignored := taskfs.Ignored(entry.Path)
+func scanEntry(folder *taskfs.Folder, entry taskfs.Entry, ignored bool) (*taskfs.Scan, error) {
 	isLink := entry.Kind() == taskfs.Link
 	if err := entry.ListError(); err != nil {
 		return nil, source.Cause(err)

@@ -3,6 +3,8 @@
 package dataset
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -20,23 +23,37 @@ import (
 // maxDepth is how far below the target Gym looks for tasks.
 const maxDepth = 6
 
-// Entry is a task folder.
+// Entry is a task that has not been read yet.
 type Entry struct {
 	// ID is the folder's name, and Path leads to it from the dataset's root.
 	ID, Path string
-	link     bool
-	// closed is why the folder cannot be looked into. It may be a task, so it is listed as one.
-	closed error
+	// Row is the task's place in the file that holds it, if there is one. Only Open knows what it means.
+	Row int
+	// Open gives the task's files, or says why there are none. If it is nil, they are the directory at Path.
+	Open Opener
 }
 
-// Dataset is a folder of tasks.
+// Opener gives a task's files, or the one finding that stands in for them.
+type Opener func(ctx context.Context, entry Entry) (*taskfs.Folder, *finding.Finding)
+
+// Refuse returns the Opener of a task that cannot be looked into.
+func Refuse(why *finding.Finding) Opener {
+	return func(context.Context, Entry) (*taskfs.Folder, *finding.Finding) { return nil, why }
+}
+
+// Dataset is a set of tasks.
 type Dataset struct {
 	// Root is absolute and free of links. For a single task it is the task's parent.
+	// It is where paths start, and may not be a directory: read through Folder.
 	Root string
+	// Records is the directory of the image records. It may not exist yet.
+	Records string
 	// Name is the target folder's name.
 	Name string
 	// Single is set if the target is itself a task.
 	Single bool
+	// ReadOnly, if set, says why the tasks have no files of their own to edit, and what to do instead.
+	ReadOnly error
 	// Entries holds every task, by id.
 	Entries []Entry
 	// Folder reads the files at the root. It is not safe for concurrent use.
@@ -47,21 +64,25 @@ type Dataset struct {
 	HasVerifier bool
 }
 
-// Discover finds the tasks at target. Its errors end the run.
+// ErrNoTask says that a folder holds no task.
+var ErrNoTask = errors.New("holds no task")
+
+// Discover finds the tasks in a directory. Its errors end the run.
 func Discover(target string) (*Dataset, error) {
 	dir, err := taskfs.Real(target)
-	if strings.HasPrefix(target, "harbor:") && err != nil {
-		return nil, fmt.Errorf("%s is a hub reference, and we download nothing; pull the dataset with NeMo Gym, and name its folder", target)
-	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist; name a task folder, or a folder of tasks", target)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s %w", target, source.Cause(err))
 	}
 	d := &Dataset{Root: dir, Name: filepath.Base(dir)}
-	d.Single, _ = isTask(dir)
+	d.Single, _ = IsTask(dir)
 	if d.Single {
 		d.Root = filepath.Dir(dir)
+	}
+	d.Records = d.Root
+	d.Folder = taskfs.Open(context.Background(), d.Root)
+	if d.Single {
 		d.Entries = []Entry{{ID: d.Name, Path: d.Name}}
 		return d, nil
 	}
@@ -69,9 +90,9 @@ func Discover(target string) (*Dataset, error) {
 		return nil, fmt.Errorf("%s %w; name a task folder, or a folder of tasks", target, source.Cause(err))
 	}
 	if len(d.Entries) == 0 {
-		return nil, fmt.Errorf("%s holds no task: no folder within %d levels has a task.toml", target, maxDepth)
+		return nil, fmt.Errorf("%s %w: no folder within %d levels has a task.toml", target, ErrNoTask, maxDepth)
 	}
-	slices.SortStableFunc(d.Entries, func(a, b Entry) int { return strings.Compare(a.ID, b.ID) })
+	SortByID(d.Entries)
 	for i, entry := range d.Entries[1:] {
 		if previous := d.Entries[i]; previous.ID == entry.ID {
 			return nil, fmt.Errorf("the tasks %q and %q have one id, which Gym refuses; rename one folder", previous.Path, entry.Path)
@@ -80,7 +101,15 @@ func Discover(target string) (*Dataset, error) {
 	return d, nil
 }
 
-func isTask(dir string) (bool, error) {
+// SortByID puts entries in the order that a Dataset needs. Those of one id keep their order.
+func SortByID(entries []Entry) {
+	slices.SortFunc(entries, func(a, b Entry) int {
+		return cmp.Or(strings.Compare(a.ID, b.ID), a.Row-b.Row, strings.Compare(a.Path, b.Path))
+	})
+}
+
+// IsTask reports whether a directory has a task.toml. It fails if this user may not look.
+func IsTask(dir string) (bool, error) {
 	info, err := os.Stat(dir + "/task.toml")
 	if errors.Is(err, fs.ErrPermission) {
 		return false, err
@@ -91,20 +120,36 @@ func isTask(dir string) (bool, error) {
 func (d *Dataset) walk(dir string, depth int) error {
 	children, err := os.ReadDir(filepath.Join(d.Root, dir))
 	for _, child := range children {
-		entry := Entry{ID: child.Name(), Path: path.Join(dir, child.Name()), link: child.Type()&fs.ModeSymlink != 0}
-		if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || !child.IsDir() && !entry.link {
+		entry := Entry{ID: child.Name(), Path: path.Join(dir, child.Name())}
+		isLink := child.Type()&fs.ModeSymlink != 0
+		if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || !child.IsDir() && !isLink {
 			continue
 		}
-		var found bool
-		found, entry.closed = isTask(d.Root + "/" + entry.Path)
-		if !found && entry.closed == nil && !entry.link && depth < maxDepth {
-			entry.closed = d.walk(entry.Path, depth+1)
+		found, closed := IsTask(d.Root + "/" + entry.Path)
+		if !found && closed == nil && !isLink && depth < maxDepth {
+			closed = d.walk(entry.Path, depth+1)
 		}
-		if found || entry.closed != nil {
-			d.Entries = append(d.Entries, entry)
+		switch {
+		case !found && closed == nil:
+			continue
+		case isLink:
+			entry.Open = Refuse(finding.New(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
+				Fix("replace the link with a copy of the folder"))
+		case closed != nil: // it may be a task, so it is listed as one
+			entry.Open = Refuse(finding.New(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(closed)).
+				Fix("let this user read it, or move it out of the dataset"))
 		}
+		d.Entries = append(d.Entries, entry)
 	}
 	return err
+}
+
+// Files opens a task's folder, or gives the finding that stands in for it.
+func (d *Dataset) Files(ctx context.Context, entry Entry) (*taskfs.Folder, *finding.Finding) {
+	if entry.Open != nil {
+		return entry.Open(ctx, entry)
+	}
+	return taskfs.Open(ctx, d.Folder.Abs(entry.Path)), nil
 }
 
 // Has reports whether the dataset holds a task of that id, selected or not.

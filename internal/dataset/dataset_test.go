@@ -40,7 +40,7 @@ func TestDiscoverListsTasksByID(t *testing.T) {
 func TestTargetsThatEndTheRun(t *testing.T) {
 	t.Chdir(write(t, t.TempDir(), files{"empty/a": "", "twins/a/t/task.toml": "", "twins/b/t/task.toml": ""}))
 	for target, want := range map[string]string{
-		"absent": "does not exist", "harbor:acme/set": "hub reference", "empty": "holds no task", "empty/a": "name a task folder", "twins": `"a/t" and "b/t" have one id`,
+		"absent": "does not exist", "empty": "holds no task", "empty/a": "name a task folder", "twins": `"a/t" and "b/t" have one id`,
 	} {
 		if _, err := Discover(target); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", target, err, want)

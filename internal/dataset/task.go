@@ -35,17 +35,11 @@ type Task struct {
 // Load reads one task. Whatever is wrong with it becomes a finding. The slot may be nil.
 func (d *Dataset) Load(ctx context.Context, entry Entry, slot taskfs.Slot) *Task {
 	t := &Task{Entry: entry, Findings: slices.Clone(d.findings)}
-	switch {
-	case entry.link:
-		t.Findings.Add(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
-			Fix("replace the link with a copy of the folder")
-		return t
-	case entry.closed != nil:
-		t.Findings.Add(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(entry.closed)).
-			Fix("let this user read it, or move it out of the dataset")
+	var refusal *finding.Finding
+	if t.Folder, refusal = d.Files(ctx, entry); refusal != nil {
+		t.Findings = append(t.Findings, refusal)
 		return t
 	}
-	t.Folder = taskfs.Open(ctx, d.Folder.Abs(entry.Path))
 	t.Folder.Slot = slot
 	if d.Single && t.Folder.IsFile("tasks.jsonl") {
 		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"),

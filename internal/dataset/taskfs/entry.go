@@ -2,7 +2,6 @@ package taskfs
 
 import (
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 )
@@ -85,20 +84,19 @@ func (f *Folder) Links(rel string) []string {
 	return links
 }
 
-// Mode returns an entry's st_mode, with the bits for its type.
-func (f *Folder) Mode(entry Entry) (uint32, error) {
+// Stat describes an entry.
+func (f *Folder) Stat(entry Entry) (Info, error) {
 	if entry.scan != nil {
-		return entry.scan.mode, nil
+		return entry.scan.info, nil
 	}
-	return lstatMode(f.Abs(entry.Path))
+	return f.store.stat(entry.Path)
 }
 
 // LinkText returns what a link says.
-func (f *Folder) LinkText(link Entry) (string, error) { return os.Readlink(f.Abs(link.Path)) }
+func (f *Folder) LinkText(link Entry) (string, error) { return f.store.readLink(link.Path) }
 
 // Dangles reports whether the system fails to follow a link that Resolve keeps
 // inside the folder. Resolve takes "absent/../a" and "file/" as written, and the system does not.
 func (f *Folder) Dangles(link Entry) bool {
-	_, err := os.Stat(f.Abs(link.Path))
-	return err != nil
+	return f.Resolve(link.Path).strays && !f.store.follows(link.Path)
 }

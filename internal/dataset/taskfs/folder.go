@@ -1,14 +1,18 @@
 // Package taskfs reads a task's folder, which is untrusted: it never leaves
 // the folder, never opens a pipe or a device, and reads each file once however
-// many checks and digests need it.
+// many checks and digests need it. The folder is a directory, or is held in
+// memory, as a task is that comes in a tar.
 package taskfs
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Kind is the type of a directory entry.
@@ -26,14 +30,34 @@ const (
 // Folder is a view of one directory tree. Paths are relative to it, with
 // slashes. A Folder is not safe for concurrent use.
 type Folder struct {
-	// Path is absolute and free of links.
+	// Path is absolute and free of links. It is only a name, since the files may be in memory: OnDisk gives one to open.
 	Path string
 	// Slot, if set, is given up while a large file is read.
 	Slot Slot
 
 	ctx      context.Context
+	store    store
 	top      node
 	retained int
+}
+
+// store is where a folder's entries lie. It is asked only for clean paths that its own listings showed.
+type store interface {
+	list(dir string) ([]node, error)
+	open(file string) (io.ReadCloser, Info, error)
+	stat(rel string) (Info, error)
+	readLink(link string) (string, error)
+	// follows reports whether a link that strays from the folder's own directories leads to something.
+	follows(link string) bool
+	// release frees what can be read again.
+	release()
+}
+
+// Info describes an entry. A link is not followed.
+type Info struct {
+	Mode     fs.FileMode
+	Size     int64
+	Modified time.Time
 }
 
 // Slot is the right to use a CPU, which a task gives up while it waits.
@@ -55,13 +79,21 @@ type node struct {
 
 // Open returns a view of the directory at path. Reading stops when ctx ends.
 func Open(ctx context.Context, path string) *Folder {
-	return &Folder{Path: path, ctx: ctx, top: node{kind: Dir}}
+	return newFolder(ctx, path, directory(path))
 }
+
+func newFolder(ctx context.Context, path string, files store) *Folder {
+	return &Folder{Path: path, ctx: ctx, store: files, top: node{kind: Dir}}
+}
+
+// Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
+func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.Path, f.store) }
 
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
 	f.top = node{kind: Dir}
 	f.retained = 0
+	f.store.release()
 }
 
 // Abs returns the absolute form of a path in the folder.
@@ -75,7 +107,7 @@ func (f *Folder) Abs(rel string) string {
 func (f *Folder) list(dir *node, rel string) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
-		dir.children, dir.listErr = readDir(f.Abs(rel))
+		dir.children, dir.listErr = f.store.list(cmp.Or(rel, "."))
 		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
 	}
 	return dir.children, dir.listErr

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -65,7 +66,7 @@ func TestResolve(t *testing.T) {
 		"back/b":       {Path: "a/b", Kind: Dir, Links: []string{"back"}},
 		"loop":         {Path: "loop", Links: slices.Repeat([]string{"loop"}, maxLinks+1), IsLink: true},
 	} {
-		if diff := cmp.Diff(want, f.Resolve(name)); diff != "" {
+		if diff := cmp.Diff(want, f.Resolve(name), cmpopts.IgnoreUnexported(Target{})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
@@ -171,5 +172,16 @@ func TestOnlyALargeFileIsReadWithoutTheSlot(t *testing.T) {
 	scanAll(t, f)
 	if *slot != (countingSlot{1, 1}) {
 		t.Errorf("got %+v", *slot)
+	}
+}
+
+func TestAnEditedViewLeavesTheFolderAsItIs(t *testing.T) {
+	f := open(t, map[string]string{"a.sh": "old\r\n", "link": "-> a.sh"})
+	view := f.Edited(map[string][]byte{"a.sh": []byte("a new text\n")})
+	view.Release()
+	for folder, want := range map[*Folder]string{f: "old\r\n", view: "a new text\n"} {
+		if got, err := folder.Bytes("link"); string(got) != want {
+			t.Errorf("got %q, %v, want %q", got, err, want)
+		}
 	}
 }

@@ -32,12 +32,12 @@ func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size in
 	if file.content != nil {
 		return use(bytes.NewReader(file.content), int64(len(file.content)))
 	}
-	opened, err := openRegular(f.Abs(file.Path))
+	opened, info, err := f.store.open(file.Path)
 	if err != nil {
 		return err
 	}
-	defer opened.close()
-	size := opened.left
+	defer opened.Close()
+	size := info.Size
 	if keep && size > source.MaxSize {
 		return source.ErrTooLarge
 	}
@@ -45,7 +45,7 @@ func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size in
 		f.Slot.Release()
 		defer f.Slot.Acquire()
 	}
-	scanner := newScanner(f.ctx, opened, file.name)
+	scanner := newScanner(f.ctx, opened, info, file.name)
 	if keep || likelyParsed(file.Path) && int64(f.retained)+size <= retainLimit {
 		content := make([]byte, size)
 		if _, err := io.ReadFull(scanner, content); err != nil {

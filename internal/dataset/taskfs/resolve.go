@@ -2,7 +2,6 @@ package taskfs
 
 import (
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -23,6 +22,9 @@ type Target struct {
 	// ClimbsFromNothing is set if a ".." follows something in the folder that is not a directory.
 	// The system finds nothing at such a path, though Path is where it would lead.
 	ClimbsFromNothing bool
+
+	// strays is set if the way passes through anything but the folder's own directories.
+	strays bool
 }
 
 // maxLinks is where Linux gives up on a chain of links.
@@ -50,8 +52,9 @@ func (f *Folder) Resolve(name string) Target {
 		current = "/"
 	}
 	for pending := strings.Split(name, "/"); len(pending) > 0; {
-		if from, inside := Rel(f.Path, current); pending[0] == ".." && inside && f.Kind(from) != Dir {
-			target.ClimbsFromNothing = true
+		if from, inside := Rel(f.Path, current); !inside || f.Kind(from) != Dir {
+			target.strays = true
+			target.ClimbsFromNothing = target.ClimbsFromNothing || inside && pending[0] == ".."
 		}
 		next := step(current, pending[0])
 		pending = pending[1:]
@@ -62,7 +65,7 @@ func (f *Folder) Resolve(name string) Target {
 		}
 		target.IsLink = target.IsLink || len(pending) == 0
 		target.Links = append(target.Links, rel)
-		text, err := os.Readlink(next)
+		text, err := f.store.readLink(rel)
 		if err != nil || len(target.Links) > maxLinks {
 			target.Path = rel
 			return target

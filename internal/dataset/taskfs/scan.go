@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"hash"
+	"io"
 	"strings"
 )
 
@@ -16,7 +18,7 @@ type Scan struct {
 	// CRLF is set if the file's name ends in .sh, and a line of it in CRLF.
 	CRLF bool
 
-	mode uint32
+	info Info
 }
 
 const (
@@ -30,23 +32,23 @@ func IsLFSPointer(content []byte) bool {
 	return len(content) < lfsLimit && bytes.HasPrefix(content, []byte(lfsPrefix))
 }
 
-// scanner fills a Scan from the bytes that pass through it.
+// scanner fills a Scan from the bytes that pass through it. It reads as many as the file had when it was opened.
 type scanner struct {
 	scan     Scan
 	ctx      context.Context
-	file     *descriptor
-	size     int64
+	file     io.Reader
+	left     int64
 	hash     hash.Hash
 	isScript bool
 	lastByte byte
 }
 
-func newScanner(ctx context.Context, file *descriptor, name string) *scanner {
+func newScanner(ctx context.Context, file io.Reader, info Info, name string) *scanner {
 	return &scanner{
-		scan:     Scan{mode: file.mode},
+		scan:     Scan{info: info},
 		ctx:      ctx,
 		file:     file,
-		size:     file.left,
+		left:     info.Size,
 		hash:     sha256.New(),
 		isScript: strings.HasSuffix(name, ".sh"),
 	}
@@ -56,13 +58,20 @@ func (s *scanner) Read(buffer []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := s.file.Read(buffer)
+	if s.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := s.file.Read(buffer[:min(int64(len(buffer)), s.left)])
+	s.left -= int64(n)
+	if s.left > 0 && errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
 	if n == 0 {
 		return 0, err
 	}
 	chunk := buffer[:n]
 	s.hash.Write(chunk)
-	if int64(n) == s.size && IsLFSPointer(chunk) {
+	if int64(n) == s.scan.info.Size && IsLFSPointer(chunk) {
 		s.scan.LFSPointer = true
 	}
 	if s.isScript && (s.lastByte == '\r' && chunk[0] == '\n' || bytes.Contains(chunk, []byte("\r\n"))) {

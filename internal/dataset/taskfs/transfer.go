@@ -3,7 +3,6 @@ package taskfs
 import (
 	"io"
 	"io/fs"
-	"os"
 	"time"
 )
 
@@ -32,11 +31,11 @@ func (f *Folder) Transferables(dir string) ([]Transferable, error) {
 		if each.Kind() == Special || Ignored(name) {
 			continue
 		}
-		info, err := os.Lstat(f.Abs(each.Path))
+		info, err := f.Stat(each)
 		if err != nil {
 			return nil, err
 		}
-		entry := Transferable{Path: each.Path, Name: name, Kind: each.Kind(), Mode: info.Mode().Perm(), Modified: info.ModTime()}
+		entry := Transferable{Path: each.Path, Name: name, Kind: each.Kind(), Mode: info.Mode.Perm(), Modified: info.Modified}
 		if each.Kind() == Link {
 			entry.Target, err = f.LinkText(each)
 			if err != nil {
