@@ -4,8 +4,9 @@ func scriptRules() Family {
 	return Family{"Whether a task can score", []*Rule{
 		ScriptSyntax, ScriptFileMissing, ScriptNeedsRoot, ScriptNeedsNetwork,
 		VerifierNoReward, VerifierErrexit, VerifierRewardShape, VerifierNoArtifacts, VerifierEnvUndeclared,
-		ServiceAddress, AnswerExposed, TaskInstruction, TaskResources, DockerfileReplay, ProviderNodeSize,
+		ServiceAddress, TaskInstruction, TaskResources, DockerfileReplay, ProviderNodeSize,
 		TaskTrajectory, DatasetMissingReward,
+		VerifierStatusLost, VerifierRewardScale, AnswerExposed,
 	}}
 }
 
@@ -32,7 +33,8 @@ var (
 	ScriptFileMissing = &Rule{
 		ID: "script-file-missing", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "/tests and /solution hold only what the task ships, or what a built verifier's Dockerfile copies there. " +
-			"A script that needs another file there fails for every agent.",
+			"A script that needs another file there fails for every agent. " +
+			"With --inspect, so does a relative name that only tests/ has, since test.sh starts in the workdir.",
 		Bad:  gradedBy("cmp /tests/expected.txt /app/total"),
 		Good: gradedBy("cmp /tests/expected.txt /app/total").and(file("tests/expected.txt", "41")),
 	}
@@ -90,12 +92,6 @@ var (
 			"A URL with another host, with a port that the service does not expose, or with localhost for a peer, leads nowhere.",
 		Bad:  api(`expose: ["8080"]`).and(file("instruction.md", "Read the orders from http://localhost:8080/orders.")),
 		Good: api(`expose: ["8080"]`).and(file("instruction.md", "Read the orders from http://api:8080/orders.")),
-	}
-	AnswerExposed = &Rule{
-		ID: "answer-exposed", Severity: Warning, Owner: Task, Stage: InFiles,
-		Why:  "Gym keeps solution/ and tests/ from the agent. A mount into main hands them over, and the score then means little.",
-		Bad:  services("main:", `  volumes: ["../tests/cases.csv:/app/cases.csv"]`).and(file("tests/cases.csv", "nails,40")),
-		Good: services("main:", `  volumes: ["./stock.csv:/app/stock.csv"]`).and(file("environment/stock.csv", "nails")),
 	}
 	TaskInstruction = &Rule{
 		ID: "task-instruction", Severity: Warning, Owner: Task, Stage: InFiles,
