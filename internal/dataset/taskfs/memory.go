@@ -107,7 +107,7 @@ func (m *memory) stat(rel string) (Info, error) {
 	if found.CopyOf == "" {
 		return found.info(), nil
 	}
-	return directory(path.Dir(found.CopyOf)).stat(path.Base(found.CopyOf))
+	return lstat(found.CopyOf)
 }
 
 func (m *memory) readLink(link string) (string, error) {
