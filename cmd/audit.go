@@ -3,13 +3,14 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/gym-prepare/gym/internal/mode"
+
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/report"
-	"github.com/gym-prepare/gym/prepare"
 )
 
-func (a *app) newAuditCommand() *cobra.Command {
-	f := runFlags{Options: prepare.Options{Purpose: prepare.Audit}}
+func newAuditCommand(a *app) *cobra.Command {
+	f := flagsFor(mode.Audit)
 	command := &cobra.Command{
 		Use:   "audit [TARGET] [+key.path=value]...",
 		Short: "Check every task, and whether recorded images have moved or gone",
@@ -33,8 +34,8 @@ sandboxes, even for a task that has passed before.
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			output := report.Output{Dir: f.out, AllFormats: true, Baseline: f.baseline}
-			view, err := a.prepareAndReport(command.Context(), &f, output)
+			output := &report.Output{AllFormats: true, Baseline: f.baseline}
+			view, err := checkAndReport(command.Context(), a, &f, output)
 			if err != nil {
 				return err
 			}

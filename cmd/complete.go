@@ -9,26 +9,30 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/glob"
 )
 
 // completeTaskFlags lets the shell complete task ids, in every command below root that selects tasks.
-func (a *app) completeTaskFlags(root *cobra.Command) {
+func completeTaskFlags(env environ.Env, root *cobra.Command) {
+	completion := func(_ *cobra.Command, words []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completeTaskIDs(env, words, typed)
+	}
 	for _, command := range commandsBelow(root) {
 		for _, name := range []string{"only-tasks", "exclude-tasks"} {
 			if command.Flags().Lookup(name) != nil {
-				_ = command.RegisterFlagCompletionFunc(name, a.completeTaskIDs) // the flag exists, and has none yet
+				_ = command.RegisterFlagCompletionFunc(name, completion) // the flag exists, and has none yet
 			}
 		}
 	}
 }
 
 // completeTaskIDs offers the ids of the target's tasks for the last item of a comma-separated list.
-func (a *app) completeTaskIDs(_ *cobra.Command, words []string, typed string) ([]string, cobra.ShellCompDirective) {
+func completeTaskIDs(env environ.Env, words []string, typed string) ([]string, cobra.ShellCompDirective) {
 	target := "."
 	i := slices.IndexFunc(words, func(word string) bool { return !deployment.IsOverride(word) })
 	if i >= 0 {
-		target, _ = a.env.ExpandHome(words[i])
+		target, _ = env.ExpandHome(words[i])
 	}
 	found, err := dataset.Discover(target)
 	if err != nil {

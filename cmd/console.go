@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/progress"
+
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
@@ -29,21 +31,11 @@ type console struct {
 
 	mutex sync.Mutex
 	// stages are in the order in which they began. Several may be under way at once.
-	stages []stage
-	// trialsStarted and trialsFailed add to the stage "trials", which counts those that have ended.
-	trialsStarted, trialsFailed int64
+	stages []progress.Update
 	// drawn is the number of bars on the screen. The cursor is at the end of the last.
 	drawn int
 	// redraw is set while a drawing is due.
 	redraw *time.Timer
-}
-
-// stage is how far one kind of work has come. Its total may grow as the run finds more to do.
-type stage struct {
-	name        string
-	done, total int64
-	// inBytes says that the two numbers are sizes.
-	inBytes bool
 }
 
 func isTerminal(stream io.Writer, env environ.Env) bool {
@@ -93,37 +85,18 @@ func (c *console) sayVerbatim(message string) {
 	_, _ = fmt.Fprintln(c.out, message) // there is nowhere else to report an error
 }
 
-// progress takes the pipeline's reports. Two of its stages only count trials, and go on the bar of those.
-func (c *console) progress(name string, done, total int) {
-	if !c.terminal {
-		return
-	}
-	if name != "trials started" && name != "trials failed" {
-		c.show(stage{name: name, done: int64(done), total: int64(total), inBytes: name == "layers"})
+// progress notes how far a stage has come. It is cheap, and may be called from several goroutines.
+func (c *console) progress(now progress.Update) {
+	if !c.terminal || now.Total <= 0 {
 		return
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if name == "trials started" {
-		c.trialsStarted = max(c.trialsStarted, int64(done))
-	} else {
-		c.trialsFailed = max(c.trialsFailed, int64(done))
-	}
-	c.drawSoon()
-}
-
-// show notes how far a stage has come. It is cheap, and may be called from several goroutines.
-func (c *console) show(now stage) {
-	if !c.terminal || now.total <= 0 {
-		return
-	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	i := slices.IndexFunc(c.stages, func(s stage) bool { return s.name == now.name })
+	i := slices.IndexFunc(c.stages, func(s progress.Update) bool { return s.Stage == now.Stage })
 	switch {
 	case i < 0:
 		c.stages = append(c.stages, now)
-	case now.done >= c.stages[i].done: // two goroutines' reports may arrive out of order
+	case now.Done >= c.stages[i].Done: // two goroutines' reports may arrive out of order
 		c.stages[i] = now
 	}
 	c.drawSoon()
@@ -175,16 +148,15 @@ func (c *console) replaceBars(text string, bars []string) {
 func (c *console) bars() []string {
 	nameWidth := 0
 	for _, s := range c.stages {
-		nameWidth = max(nameWidth, len(s.name))
+		nameWidth = max(nameWidth, len(s.Stage.Name))
 	}
 	// The last columns stay free for the echo of a Ctrl-C.
 	room := terminalWidth(c.out) - len("^C ")
 	var bars []string
 	for _, s := range c.stages {
-		text := s.bar(nameWidth)
-		if s.name == "trials" {
-			text += fmt.Sprintf("  %d running, %d passed, %d failed",
-				max(c.trialsStarted-s.done, 0), max(s.done-c.trialsFailed, 0), c.trialsFailed)
+		text := barOf(s, nameWidth)
+		if s.Stage == progress.Trials {
+			text += fmt.Sprintf("  %d running, %d passed, %d failed", s.Running, s.Done-s.Failed, s.Failed)
 		}
 		bar := []rune(text)
 		if room > 0 && len(bar) > room {
@@ -195,20 +167,20 @@ func (c *console) bars() []string {
 	return bars
 }
 
-// bar returns a line such as "builds  50% |██████████          | 4/8".
-func (s stage) bar(nameWidth int) string {
+// barOf returns a line such as "builds  50% |██████████          | 4/8".
+func barOf(s progress.Update, nameWidth int) string {
 	// A ProgressBar draws only on the cursor's line, so the console takes its text and places it.
-	bar := progressbar.NewOptions64(s.total,
+	bar := progressbar.NewOptions64(s.Total,
 		progressbar.OptionSetWriter(io.Discard),
-		progressbar.OptionSetDescription(fmt.Sprintf("%-*s", nameWidth, s.name)),
+		progressbar.OptionSetDescription(fmt.Sprintf("%-*s", nameWidth, s.Stage.Name)),
 		progressbar.OptionSetWidth(20),
 		progressbar.OptionSetPredictTime(false),
 		progressbar.OptionSetRenderBlankState(true),
 	)
-	_ = bar.Set64(min(s.done, s.total)) // it fails only beyond the total
-	count := fmt.Sprintf("%d/%d", s.done, s.total)
-	if s.inBytes {
-		count = humanize.Bytes(uint64(s.done)) + "/" + humanize.Bytes(uint64(s.total))
+	_ = bar.Set64(min(s.Done, s.Total)) // it fails only beyond the total
+	count := fmt.Sprintf("%d/%d", s.Done, s.Total)
+	if s.Stage.InBytes {
+		count = humanize.Bytes(uint64(s.Done)) + "/" + humanize.Bytes(uint64(s.Total))
 	}
 	return strings.TrimSpace(bar.String()) + " " + count
 }

@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/progress"
+
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gym-prepare/gym/internal/environ"
@@ -49,24 +51,22 @@ func TestStagesOverlapBeneathMessages(t *testing.T) {
 			}
 		}
 
-		c.progress("tasks", 1, 2)
+		c.progress(progress.At(progress.Tasks, 1, 2))
 		c.endProgress()
 		expect("")
 
-		c.progress("tasks", 2, 4)
-		c.progress("layers", 0, 1e6)
-		c.progress("tasks", 1, 4)
+		c.progress(progress.At(progress.Tasks, 2, 4))
+		c.progress(progress.At(progress.Layers, 0, 1_000_000))
+		c.progress(progress.At(progress.Tasks, 1, 4))
 		expect(
 			"tasks   50% |██████████          | 2/4",
 			"layers   0% |                    | 0 B/1.0 MB",
 		)
 
 		c.say("waiting for a lock")
-		c.progress("tasks", 4, 4)
-		c.show(stage{name: "layers", done: 5e5, total: 2e6, inBytes: true})
-		c.progress("trials", 3, 12)
-		c.progress("trials started", 5, 12)
-		c.progress("trials failed", 1, 12)
+		c.progress(progress.At(progress.Tasks, 4, 4))
+		c.progress(progress.At(progress.Layers, 500_000, 2_000_000))
+		c.progress(progress.Update{Stage: progress.Trials, Done: 3, Total: 12, Running: 2, Failed: 1})
 		expect(
 			"waiting for a lock",
 			"tasks  100% |████████████████████| 4/4",
@@ -83,7 +83,7 @@ func TestAPipeGetsNoBarsAndWholeLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		c := newConsole(&out, nil)
-		c.progress("tasks", 1, 2)
+		c.progress(progress.At(progress.Tasks, 1, 2))
 		time.Sleep(2 * redrawDelay)
 		long := strings.Repeat("word ", 100) + "end"
 		c.say(long)

@@ -25,8 +25,8 @@ type taskDigests struct {
 	Inputs  string `json:"inputs_digest,omitempty"`
 }
 
-func (a *app) newDigestCommand() *cobra.Command {
-	var f runFlags
+func newDigestCommand(a *app) *cobra.Command {
+	var format string
 	command := &cobra.Command{
 		Use:   "digest TASK...",
 		Short: "Print the content hash of tasks",
@@ -39,27 +39,27 @@ The exit status is 1 if a task cannot be hashed, and 2 if a path is not a task.`
   gym task digest my-dataset/shop --format json`),
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
-			if f.format != "text" && f.format != "json" {
-				return fmt.Errorf("--format takes text or json here, not %q", f.format)
+			if format != "text" && format != "json" {
+				return fmt.Errorf("--format takes text or json here, not %q", format)
 			}
-			return a.printDigests(command.Context(), &f, paths)
+			return printDigests(command.Context(), a, format, paths)
 		},
 	}
-	bindOwnFormat(command, &f.format, "text", "json")
+	bindOwnFormat(command, &format, "text", "json")
 	return command
 }
 
-func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) error {
+func printDigests(ctx context.Context, a *app, format string, paths []string) error {
 	all, worst := []taskDigests{}, exitStatus(0)
 	for _, path := range paths {
-		digests, status, err := a.digestsOf(ctx, path, f.format == "json")
+		digests, status, err := digestsOf(ctx, path, format == "json")
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
 			a.sayError(fmt.Errorf("%s: %w", path, err))
 			worst = max(worst, status)
-		case f.format == "json":
+		case format == "json":
 			all = append(all, digests)
 		default:
 			if err := a.print(digests.Digest + "  " + display.Printable(path) + "\n"); err != nil {
@@ -67,7 +67,7 @@ func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) err
 			}
 		}
 	}
-	if f.format == "json" {
+	if format == "json" {
 		encoded, _ := json.MarshalIndent(all, "", "  ") // strings always encode
 		if err := a.print(string(encoded) + "\n"); err != nil {
 			return err
@@ -76,7 +76,7 @@ func (a *app) printDigests(ctx context.Context, f *runFlags, paths []string) err
 	return worst
 }
 
-func (a *app) digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
+func digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
 	digests := taskDigests{Path: path}
 	if _, err := os.Stat(filepath.Join(path, "task.toml")); err != nil {
 		return digests, exitFatal, errors.New("not a task: it has no task.toml")

@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/shell"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -16,7 +20,6 @@ import (
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/wrap"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 type evalFlags struct {
@@ -26,8 +29,8 @@ type evalFlags struct {
 	anyAgent       bool
 }
 
-func (a *app) newEvalRunCommand() *cobra.Command {
-	f := evalFlags{runFlags: runFlags{Options: prepare.Options{Purpose: prepare.Evaluate}}}
+func newEvalRunCommand(a *app) *cobra.Command {
+	f := evalFlags{runFlags: flagsFor(mode.Evaluate)}
 	command := &cobra.Command{
 		Use:   "run [TARGET] [+key.path=value]...",
 		Short: "Prepare a dataset as a gate, then hand over to NeMo Gym",
@@ -65,11 +68,11 @@ Exit status:
 			if command.Flags().Changed("help") {
 				return command.Help()
 			}
-			a.warnOfNearMisses(command.Flags(), line.unknown)
+			warnOfNearMisses(a, command.Flags(), line.unknown)
 			if err := f.resolve(a, command.Flags(), line.words); err != nil {
 				return err
 			}
-			return a.evalRun(command.Context(), &f, line)
+			return f.run(command.Context(), a, line)
 		},
 	}
 	f.bindDeployment(command)
@@ -87,7 +90,7 @@ Exit status:
 }
 
 // warnOfNearMisses points out the flags that go on to Gym but look like mistyped ones of ours.
-func (a *app) warnOfNearMisses(flags *pflag.FlagSet, unknown []string) {
+func warnOfNearMisses(a *app, flags *pflag.FlagSet, unknown []string) {
 	for _, name := range unknown {
 		meant := suggest.Within(1, name, longFlags(flags))
 		if meant != "" {
@@ -96,10 +99,10 @@ func (a *app) warnOfNearMisses(flags *pflag.FlagSet, unknown []string) {
 	}
 }
 
-func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err error) {
+func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err error) {
 	if f.runner != "" {
-		f.ServerEnv = true
-		if f.runner, err = a.findRunner(f.runner); err != nil {
+		f.Handover = true
+		if f.runner, err = findRunner(a.env, f.runner); err != nil {
 			return err
 		}
 	}
@@ -107,26 +110,25 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 	if f.anyAgent || !slices.Contains([]string{"", "0", "false", "no", "off"}, waiver) {
 		f.Agent = ""
 	}
-	root := cmp.Or(deployment.OutputRoot(f.Overrides), "results/harbor")
+	f.OutRoot = cmp.Or(deployment.OutputRoot(f.Config.Overrides), "results/harbor")
 	var output report.Output
-	output.Dir, _ = a.env.ExpandHome(cmp.Or(f.out, a.defaultOut(&f.runFlags, root)))
-	view, err := a.prepareAndReport(ctx, &f.runFlags, output)
+	view, err := checkAndReport(ctx, a, &f.runFlags, &output)
 	if err != nil {
 		return err
 	}
-	if len(view.Tasks) == 0 && f.ChangedSince != "" {
+	if view.Summary.Found == 0 && f.ChangedSince != "" {
 		return nil // Gym would take an empty selection for every task
 	}
-	evaluated, err := a.gate(view, f.skipUnloadable)
+	evaluated, err := gate(a, view, f.skipUnloadable)
 	if err != nil {
 		return err
 	}
-	args, err := line.forGym(&f.runFlags, view.Tasks, a.Env)
+	args, err := line.forGym(&f.runFlags, view.EachTask, a.Env)
 	if err != nil {
 		return err
 	}
 	if f.runner == "" {
-		return a.showNextCommand(f, output, "gym "+shownCommand(args))
+		return f.showNextCommand(a, output, "gym "+shownCommand(args))
 	}
 	a.console.say(display.Sprintf("Handing %s over to %s.", display.Count(evaluated, "task"), f.runner))
 	if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
@@ -139,19 +141,19 @@ func (a *app) evalRun(ctx context.Context, f *evalFlags, line commandLine) (err 
 const maxShownCommand = 1000
 
 // showNextCommand tells the user how to start the rollouts.
-func (a *app) showNextCommand(f *evalFlags, output report.Output, command string) error {
+func (f *evalFlags) showNextCommand(a *app, output report.Output, command string) error {
 	advice := "No rollout has run. To start them, run this with NeMo Gym's own gym, or pass that as --runner:"
-	if len(command) > maxShownCommand {
+	if len(command) > maxShownCommand || display.Printable(command) != command {
 		path, err := output.WriteCommand(command)
 		if err != nil {
 			return err
 		}
-		advice = "No rollout has run. The command that starts them is long, so it is in a file. " +
+		advice = "No rollout has run. The command that starts them does not fit on a screen, so it is in a file. " +
 			"Run it with NeMo Gym's own gym on PATH, or pass that as --runner:"
 		if strings.Contains(command, hiddenValue) {
 			advice += "\n(In the file, first replace each " + hiddenValue + " with its value.)"
 		}
-		command = "bash " + shellWord(path)
+		command = "sh " + display.Printable(shell.Word(path))
 	}
 	if f.format != "text" { // standard output holds one document
 		a.console.say("\n" + advice)
@@ -161,9 +163,9 @@ func (a *app) showNextCommand(f *evalFlags, output report.Output, command string
 	return a.print("\n" + wrap.Text(advice, widthOf(a.Stdout, a.env)) + "\n  " + command + "\n")
 }
 
-func (a *app) findRunner(name string) (string, error) {
-	name, _ = a.env.ExpandHome(name)
-	program := a.env.LookPath(name)
+func findRunner(env environ.Env, name string) (string, error) {
+	name, _ = env.ExpandHome(name)
+	program := env.LookPath(name)
 	runner, err := os.Stat(program)
 	if err != nil {
 		return "", fmt.Errorf("--runner %s is not a program that this user can run", name)

@@ -1,17 +1,25 @@
 package cmd
 
 import (
+	"context"
+	"maps"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/fix"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/prepare"
 )
 
-func (a *app) newFixCommand() *cobra.Command {
-	var f runFlags
-	var write bool
+type fixFlags struct {
+	runFlags
+	write bool
+}
+
+func newFixCommand(a *app) *cobra.Command {
+	var f fixFlags
 	command := &cobra.Command{
 		Use:   "fix [TARGET] [+key.path=value]...",
 		Short: "Repair the Compose faults that have a repair with the same meaning",
@@ -27,29 +35,44 @@ The exit status is 0 even if faults remain, and 2 if a file cannot be written.`,
 		Example: a.named(`  gym dataset fix my-dataset
   gym dataset fix my-dataset --write`),
 		RunE: func(command *cobra.Command, words []string) error {
-			tasks, err := f.openSurvey(a, command, words)
-			if err != nil {
+			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			results := make([]fix.Result, len(tasks.Selected))
-			err = a.survey(command.Context(), tasks, func(i int, result *pipeline.Result) { results[i] = fix.Task(tasks, result.Planned) })
-			if err != nil {
-				return err
-			}
-			return a.deliverRepairs(&f, tasks.Dataset.Root, results, write)
+			return f.run(command.Context(), a)
 		},
 	}
 	f.bindSurvey(command)
-	command.Flags().BoolVar(&write, "write", false, "change the files, and print no diff")
+	command.Flags().BoolVar(&f.write, "write", false, "change the files, and print no diff")
 	return command
 }
 
-func (a *app) deliverRepairs(f *runFlags, root string, results []fix.Result, write bool) (status error) {
-	view := a.view(f, a.Stderr)
+func (f *fixFlags) run(ctx context.Context, a *app) error {
+	f.Offline = true
+	var mutex sync.Mutex
+	byTask := map[string]fix.Result{}
+	job, err := f.survey(ctx, a, func(_ *prepare.Job, task *prepare.Result) {
+		result := fix.Task(task.Planned)
+		mutex.Lock()
+		defer mutex.Unlock()
+		byTask[task.ID] = result
+	})
+	if err != nil {
+		return err
+	}
+	a.console.endProgress()
+	var results []fix.Result
+	for _, id := range slices.Sorted(maps.Keys(byTask)) {
+		results = append(results, byTask[id])
+	}
+	return f.deliver(a, job.Shared().Dataset.Root, results)
+}
+
+func (f *fixFlags) deliver(a *app, root string, results []fix.Result) (status error) {
+	view := newView(a, &f.runFlags, a.Stderr)
 	for i, result := range results {
 		switch path := filepath.Join(root, result.File); {
 		case result.After == nil:
-		case !write:
+		case !f.write:
 			// git apply refuses a path that climbs, so for a dataset elsewhere it starts at the dataset.
 			name := view.Relative(path)
 			if !filepath.IsLocal(name) {
@@ -65,6 +88,6 @@ func (a *app) deliverRepairs(f *runFlags, root string, results []fix.Result, wri
 			}
 		}
 	}
-	a.console.say(fix.Summary(results, write, f.verbose))
+	a.console.say(fix.Summary(results, f.write, f.verbose))
 	return status
 }

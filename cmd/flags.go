@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/mode"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/prepare"
@@ -22,21 +23,23 @@ import (
 // runFlags holds the flags of the commands that check tasks. Each command binds the groups that it has.
 type runFlags struct {
 	prepare.Options
-	// trialHooks is set by `task run`.
-	trialHooks pipeline.TrialHooks
 
-	out, format, at, shard string
-	baseline               string
-	mirrors                []string
-	verbose, strict        bool
+	format, at, shard string
+	baseline          string
+	mirrors           []string
+	verbose, strict   bool
+}
+
+func flagsFor(purpose mode.Purpose) runFlags {
+	return runFlags{Options: prepare.Options{Mode: mode.Mode{Purpose: purpose}}}
 }
 
 // bindDeployment adds the flags that say what the tasks are checked against.
 func (f *runFlags) bindDeployment(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&f.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
-	flags.StringArrayVar(&f.Configs, "config", nil, "Gym config `file`; repeatable, later ones win")
-	flags.StringArrayVar(&f.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
+	flags.StringVar(&f.Config.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
+	flags.StringArrayVar(&f.Config.Files, "config", nil, "Gym config `file`; repeatable, later ones win")
+	flags.StringArrayVar(&f.Config.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also show notes and the config files read, and fold no findings together")
 	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "let tasks read only the process variables that match `glob`; repeatable")
 	complete(command, "sandbox", deployment.Providers()...)
@@ -61,8 +64,8 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags.BoolVar(&f.Offline, "offline", false, "use no network and build nothing; rely on the records and the cache")
 	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
 	flags.StringArrayVar(&f.mirrors, "registry-mirror", nil, "read a registry elsewhere, as `HOST=URL` or *=URL; repeatable")
-	flags.IntVar(&f.RegistryJobs, "registry-jobs", 16, "images read from one registry at once")
-	flags.DurationVar(&f.RegistryWait, "registry-wait", time.Minute, "how long one image may spend on retries")
+	flags.IntVar(&f.Registry.Jobs, "registry-jobs", 16, "images read from one registry at once")
+	flags.DurationVar(&f.Registry.Wait, "registry-wait", time.Minute, "how long one image may spend on retries")
 	complete(command, "at", "prepare", "seed")
 	complete(command, "ignore", finding.IDs()...)
 }
@@ -74,7 +77,7 @@ func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.format, "format", formats[0], "format of standard output: "+strings.Join(formats, ", "))
-	flags.StringVar(&f.out, "out", "", outUsage)
+	flags.StringVar(&f.Out, "out", "", outUsage)
 	flags.StringVar(&f.shard, "shard", "", "take only part `I/N` of the tasks; those that share a build stay together")
 	complete(command, "format", formats...)
 }
@@ -83,12 +86,17 @@ func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
 func (f *runFlags) bindDepths(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images for the programs, users and modules that tasks need")
-	flags.StringVar(&f.Trial, "trial", "",
+	flags.StringVar(&f.Trial.On, "trial", "",
 		"also run each task that has no error, in this `place`: local (Docker or Podman) or cluster")
-	flags.IntVar(&f.TrialJobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
-	flags.IntVar(&f.TrialRepeats, "trial-repeats", 1, "runs of each solution")
+	flags.BoolVar(&f.Trust, "trust", false, "let the dataset's code reach this machine and its private networks, "+
+		"and be built where it cannot be isolated")
+	flags.StringArrayVar(&f.TrustedFolders, "trusted-folders", nil, "as --trust, for a dataset in this `folder`")
+	accept(command, "trusted-folders") // it is meant for settings.yaml
+	flags.IntVar(&f.Trial.Jobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
+	flags.IntVar(&f.Trial.Repeats, "trial-repeats", 1, "runs of each solution")
+	flags.BoolVar(&f.Trial.Probe, "probe", false, "with a trial, also try shortcuts in the place of the solution")
 	flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
-	complete(command, "trial", "local", "cluster")
+	complete(command, "trial", prepare.TrialPlaces()...)
 }
 
 func (f *runFlags) bindBaseline(command *cobra.Command) {
@@ -108,15 +116,17 @@ func complete(command *cobra.Command, flag string, values ...string) {
 
 // resolve completes the options from the settings, the flags' text, and the words that are not flags.
 func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
-	if err := a.applySettings(flags); err != nil {
+	if err := applySettings(a.env, flags); err != nil {
 		return err
 	}
 	for _, word := range words {
 		switch {
 		case deployment.IsOverride(word):
-			f.Overrides = append(f.Overrides, word)
+			f.Config.Overrides = append(f.Config.Overrides, word)
 		case f.Target == "" && word != "":
 			f.Target = word
+		case f.Purpose == mode.Audit && word != "" && !strings.Contains(word, "="):
+			f.MoreTargets = append(f.MoreTargets, word)
 		default:
 			shown, _, _ := strings.Cut(word, "=")
 			return fmt.Errorf("%q is neither the one target nor an override; write an override as +key.path=value", shown)
@@ -129,12 +139,13 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	if !f.AtSeed && f.at != "prepare" && f.at != "" {
 		return fmt.Errorf("--at takes prepare or seed, not %q", f.at)
 	}
-	if f.RegistryWait == 0 {
-		f.RegistryWait = -1 // to the library, zero means the default
+	if f.Registry.Wait == 0 {
+		f.Registry.Wait = -1 // to the client, zero means the default
 	}
-	f.CacheDir, _ = a.env.ExpandHome(cmp.Or(f.CacheDir, a.defaultCacheDir()))
-	f.Env = a.Env
-	f.DockerLogin = true
+	f.CacheDir, _ = a.env.ExpandHome(cmp.Or(f.CacheDir, defaultCacheDir(a.env)))
+	f.Config.Env = a.env
+	f.Version = a.Version
+	f.Registry.DockerLogin = true
 	f.Log = a.console.say
 	f.Progress = a.console.progress
 	if f.verbose {
@@ -157,13 +168,13 @@ func (f *runFlags) parseShard() error {
 }
 
 func (f *runFlags) parseMirrors() error {
-	f.Mirrors = map[string]string{}
+	f.Registry.Mirrors = map[string]string{}
 	for _, mirror := range f.mirrors {
 		from, to, found := strings.Cut(mirror, "=")
 		if !found || from == "" {
 			return errors.New("--registry-mirror takes HOST=URL or *=URL, such as docker.io=https://mirror.example")
 		}
-		f.Mirrors[from] = to
+		f.Registry.Mirrors[from] = to
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func isUnjudgeable(f prepare.Finding) bool { return f.Cause == string(finding.Un
 // An image that --offline kept us from reading counts, as its task may be sound too.
 func awaitsAnswer(task prepare.Task) bool {
 	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-		return f.Cause == string(finding.Outage) || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
+		return f.Cause == string(finding.Outage) || f.NeedsTrust || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
 	})
 }
 
@@ -42,10 +42,10 @@ func refusesDataset(view report.View) bool {
 }
 
 // gate returns the number of tasks that go to Gym, or why the evaluation must not go on.
-func (a *app) gate(view report.View, skipUnloadable bool) (int, error) {
+func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
 	var evaluated, unjudged, awaiting int
 	warned := slices.ContainsFunc(view.Findings, view.Fails)
-	for _, task := range view.Tasks {
+	for task := range view.EachTask {
 		switch {
 		case awaitsAnswer(task):
 			awaiting++
@@ -57,14 +57,14 @@ func (a *app) gate(view report.View, skipUnloadable bool) (int, error) {
 			}
 		}
 	}
-	leftOut := len(view.Tasks) - evaluated
+	leftOut := view.Summary.Found - evaluated
 	switch {
 	case leftOut > 0 && !skipUnloadable:
 		remedy := "correct that, or pass --skip-unloadable to go on with the rest"
 		if awaiting == leftOut {
 			remedy = "run again with the registries, builder, engine or cluster in reach; --skip-unloadable does not cover an outage"
 		}
-		return 0, fmt.Errorf("%s of %d would be left out; %s", display.Count(leftOut, "task"), len(view.Tasks), remedy)
+		return 0, fmt.Errorf("%s of %d would be left out; %s", display.Count(leftOut, "task"), view.Summary.Found, remedy)
 	case awaiting > 0:
 		a.sayError(fmt.Errorf("for %s, a registry, builder, engine or cluster gave no answer, and that must not change "+
 			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", display.Count(awaiting, "task")))

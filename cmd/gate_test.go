@@ -65,9 +65,10 @@ func TestGate(t *testing.T) {
 		for id := range strings.FieldsSeq(c.tasks) {
 			view.Tasks = append(view.Tasks, taskOfKind(id))
 		}
+		view.Summary.Found = len(view.Tasks)
 		var stderr strings.Builder
 		a := &app{name: "gym", console: newConsole(&stderr, nil)}
-		_, err := a.gate(view, c.skip)
+		_, err := gate(a, view, c.skip)
 		status, settled := errors.AsType[exitStatus](err)
 		if err != nil && !settled {
 			status = exitFatal
@@ -76,7 +77,7 @@ func TestGate(t *testing.T) {
 		if status != c.status || !strings.Contains(stderr.String(), c.said) {
 			t.Errorf("%+v: exit %d: %s", c, status, &stderr)
 		}
-		flags, _ := selectionFlags(&runFlags{}, view.Tasks)
+		flags, _ := selectionFlags(&runFlags{}, view.EachTask)
 		excluded := strings.TrimPrefix(strings.Join(flags, " "), "--exclude-tasks ")
 		if status == 0 && excluded != c.excluded {
 			t.Errorf("%+v: Gym is given %q", c, flags)
@@ -86,7 +87,7 @@ func TestGate(t *testing.T) {
 
 func TestGymIsToldEachChangedTask(t *testing.T) {
 	f := &runFlags{Options: prepare.Options{ChangedSince: "main", OnlyTasks: []string{"*"}}}
-	flags, err := selectionFlags(f, []prepare.Task{taskOfKind("ready"), taskOfKind("error")})
+	flags, err := selectionFlags(f, slices.Values([]prepare.Task{taskOfKind("ready"), taskOfKind("error")}))
 	if want := []string{"--only-tasks", "ready", "--exclude-tasks", "error"}; err != nil || !slices.Equal(flags, want) {
 		t.Errorf("got %q, %v", flags, err)
 	}
@@ -97,7 +98,7 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 	a := &app{Process: Process{Stdout: &stdout}}
 	output := report.Output{Dir: t.TempDir()}
 	command := "gym " + shownCommand([]string{"+api_key=hunter2", "--exclude-tasks", strings.Repeat("a-task,", 500)})
-	if err := a.showNextCommand(&evalFlags{runFlags: runFlags{format: "text"}}, output, command); err != nil {
+	if err := (&evalFlags{runFlags: runFlags{format: "text"}}).showNextCommand(a, output, command); err != nil {
 		t.Fatal(err)
 	}
 	path := filepath.Join(output.Dir, report.CommandFile)
@@ -106,7 +107,7 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 		t.Errorf("the file holds %.80q", written)
 	}
 	said := stdout.String()
-	if strings.Contains(said, "a-task") || !strings.Contains(said, fmt.Sprintf("bash %s\n", path)) || !strings.Contains(said, hiddenValue) {
+	if strings.Contains(said, "a-task") || !strings.Contains(said, fmt.Sprintf("sh %s\n", path)) || !strings.Contains(said, hiddenValue) {
 		t.Errorf("the screen shows %.400q", said)
 	}
 	if err := output.Clear(); err != nil {
@@ -114,17 +115,5 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 	}
 	if _, err := os.Stat(path); err == nil {
 		t.Error("the next run leaves the old command in place")
-	}
-}
-
-func TestShellWord(t *testing.T) {
-	for word, want := range map[string]string{
-		"a/b.c":       "a/b.c",
-		"it's é":      `'it'\''s é'`,
-		"caf\xe9 '\n": `$'caf\xe9\x20\x27\x0a'`,
-	} {
-		if got := shellWord(word); got != want {
-			t.Errorf("%q gives %s, want %s", word, got, want)
-		}
 	}
 }

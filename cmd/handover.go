@@ -3,6 +3,7 @@ package cmd
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"runtime"
 	"slices"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/shell"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -97,7 +100,7 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 
 // forGym returns the arguments with which Gym runs exactly the tasks that passed the gate.
 // Gym does not read skipped.json, and would run those that only we refuse.
-func (l commandLine) forGym(f *runFlags, tasks []prepare.Task, env []string) ([]string, error) {
+func (l commandLine) forGym(f *runFlags, tasks iter.Seq[prepare.Task], env []string) ([]string, error) {
 	selection, err := selectionFlags(f, tasks)
 	if err != nil {
 		return nil, err
@@ -120,7 +123,7 @@ func (l commandLine) forGym(f *runFlags, tasks []prepare.Task, env []string) ([]
 }
 
 // selectionFlags returns the --only-tasks and --exclude-tasks that select those tasks.
-func selectionFlags(f *runFlags, tasks []prepare.Task) ([]string, error) {
+func selectionFlags(f *runFlags, tasks iter.Seq[prepare.Task]) ([]string, error) {
 	only := glob.Split(f.OnlyTasks)
 	exclude := glob.Split(f.ExcludeTasks)
 	// Gym knows neither shards nor git, so it must be told each task that they select.
@@ -128,7 +131,7 @@ func selectionFlags(f *runFlags, tasks []prepare.Task) ([]string, error) {
 	if nameEach {
 		only = nil
 	}
-	for _, task := range tasks {
+	for task := range tasks {
 		evaluated := isEvaluated(task)
 		switch {
 		case evaluated && !nameEach:
@@ -166,20 +169,15 @@ func fitsCommandLine(words []string) bool {
 // hiddenValue stands for a credential in a command that is shown.
 const hiddenValue = "<hidden>"
 
-var (
-	// secretName matches a setting that may hold a credential.
-	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth|bearer`)
-	// harmless matches what such a setting holds when it is none: a count, a switch or a reference.
-	harmless   = regexp.MustCompile(`^(\d{1,6}|true|false|null|\$\{[\w.:]+\})$`)
-	loginInURL = regexp.MustCompile(`://[^/@\s]+@`)
-)
+// harmless matches a value that is no credential, whatever its name: a count, a switch or a reference.
+var harmless = regexp.MustCompile(`^(\d{1,6}|true|false|null|\$\{[\w.:]+\})$`)
 
 // shownCommand returns arguments as a user can paste them, less the values that may be credentials.
 func shownCommand(args []string) string {
 	shown := make([]string, len(args))
 	previous := ""
 	for i, word := range args {
-		shown[i] = shellWord(withoutSecret(previous, word))
+		shown[i] = shell.Word(withoutSecret(previous, word))
 		previous = word
 	}
 	return strings.Join(shown, " ")
@@ -193,14 +191,19 @@ func withoutSecret(previous, word string) string {
 		if strings.ContainsAny(value, "{[") { // the keys of a mapping are in its value
 			names = word
 		}
-		if hasValue && secretName.MatchString(names) && !harmless.MatchString(value) {
+		if hasValue && masked.LooksSecret(names) && !harmless.MatchString(value) {
 			word = key + "=" + hiddenValue
 		}
 	} else {
 		isValue := strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=")
-		if isValue && secretName.MatchString(previous) && !harmless.MatchString(word) {
+		if isValue && masked.LooksSecret(previous) && !harmless.MatchString(word) {
 			word = hiddenValue
 		}
 	}
-	return loginInURL.ReplaceAllString(word, "://"+hiddenValue+"@")
+	for rest := word; masked.Login(rest) != ""; {
+		login := "://" + masked.Login(rest) + "@"
+		word = strings.ReplaceAll(word, login, "://"+hiddenValue+"@")
+		_, rest, _ = strings.Cut(rest, login)
+	}
+	return word
 }

@@ -19,10 +19,6 @@ import (
 // maxHelpWidth keeps the lines of help short enough to read on a wide terminal.
 const maxHelpWidth = 100
 
-func (a *app) helpWidth() int {
-	return min(cmp.Or(widthOf(a.Stdout, a.env), maxHelpWidth), maxHelpWidth)
-}
-
 // fitHelp wraps the descriptions of flags, in the help of root and of all commands below it.
 func fitHelp(root *cobra.Command, width int) {
 	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", width)

@@ -10,7 +10,7 @@ import (
 
 func TestHelpAndRulesFit100Columns(t *testing.T) {
 	lines := [][]string{{"gym", "--help"}, {"gym", "rules"}}
-	root := (&app{name: "gym"}).newRootCommand()
+	root := newRootCommand(&app{name: "gym"})
 	for _, command := range commandsBelow(root) {
 		lines = append(lines, strings.Fields(command.CommandPath()+" --help"))
 	}

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gym-prepare/gym/internal/progress"
+	"github.com/gym-prepare/gym/prepare"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/image/inventory"
-	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
-	"github.com/gym-prepare/gym/registry"
 )
 
 type imagesFlags struct {
@@ -18,7 +19,7 @@ type imagesFlags struct {
 	copyTo string
 }
 
-func (a *app) newImagesCommand() *cobra.Command {
+func newImagesCommand(a *app) *cobra.Command {
 	var f imagesFlags
 	command := &cobra.Command{
 		Use:   "images [TARGET] [+key.path=value]...",
@@ -48,7 +49,7 @@ Exit status:
 			if err != nil {
 				return err
 			}
-			return a.runImages(command.Context(), &f, destination)
+			return f.run(command.Context(), a, destination)
 		},
 	}
 	f.bindDeployment(command)
@@ -77,46 +78,38 @@ func (f *imagesFlags) destination(command *cobra.Command) (*inventory.Destinatio
 	return &destination, err
 }
 
-func (a *app) runImages(ctx context.Context, f *imagesFlags, destination *inventory.Destination) error {
-	options := f.surveyOptions(a)
-	options.Offline = f.Offline
-	options.Debug = f.Debug
-	options.Progress = f.Progress
-	options.Registry = registry.Options{DockerLogin: f.DockerLogin, Mirrors: f.Mirrors, Jobs: f.RegistryJobs, Wait: f.RegistryWait}
-	tasks, err := pipeline.Open(ctx, options)
+func (f *imagesFlags) run(ctx context.Context, a *app, destination *inventory.Destination) error {
+	list := inventory.New()
+	job, err := f.survey(ctx, a, func(job *prepare.Job, result *prepare.Result) { prepare.ListImages(job.Shared(), result, list) })
 	if err != nil {
 		return err
 	}
-	list := inventory.New()
-	if err := a.survey(ctx, tasks, func(_ int, result *pipeline.Result) { tasks.ListImages(result, list) }); err != nil {
-		return err
-	}
-	platform := tasks.Deployment.ImagePlatform()
+	platform := job.Shared().Deployment.ImagePlatform()
 	if f.Offline {
 		list.TrustRecord()
 	} else {
-		err = list.Measure(ctx, tasks.Client, platform, func(done, total int) { a.console.progress("images", done, total) })
+		err = list.Measure(ctx, job.Client(), platform, func(done, total int) { f.Progress(progress.At(progress.Images, done, total)) })
 	}
 	var copies *inventory.Copies
 	if err == nil && destination != nil {
 		copies, err = list.Copy(ctx, inventory.CopyOptions{
-			Source:      tasks.Client,
+			Source:      job.Client(),
 			Destination: *destination,
 			Platform:    platform,
-			Progress:    func(done, total int64) { a.console.show(stage{name: "copy", done: done, total: total, inBytes: true}) },
+			Progress:    func(done, total int64) { f.Progress(progress.At(progress.Copy, done, total)) },
 		})
 	}
 	if err != nil {
 		return err
 	}
 	a.console.endProgress()
-	if err := a.printImages(f, list, copies); err != nil {
+	if err := f.print(a, list, copies); err != nil {
 		return err
 	}
-	return a.sayImageProblems(list, copies != nil)
+	return sayImageProblems(a, list, copies != nil)
 }
 
-func (a *app) printImages(f *imagesFlags, list *inventory.Inventory, copies *inventory.Copies) error {
+func (f *imagesFlags) print(a *app, list *inventory.Inventory, copies *inventory.Copies) error {
 	switch {
 	case f.format == "json":
 		return report.WriteJSON(a.Stdout, list.Document(copies))
@@ -129,7 +122,7 @@ func (a *app) printImages(f *imagesFlags, list *inventory.Inventory, copies *inv
 }
 
 // sayImageProblems says what the output lacks and why, and returns the exit status for that.
-func (a *app) sayImageProblems(list *inventory.Inventory, copied bool) error {
+func sayImageProblems(a *app, list *inventory.Inventory, copied bool) error {
 	for _, gap := range list.Gaps(copied) {
 		a.console.say(a.named(gap))
 	}

@@ -2,11 +2,16 @@ package cmd
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/mode"
 
 	"github.com/spf13/cobra"
 
@@ -15,9 +20,14 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
-func (a *app) newPlanCommand() *cobra.Command {
-	f := runFlags{Options: prepare.Options{Purpose: prepare.Plan}}
-	var extras bool
+type planFlags struct {
+	runFlags
+	reveal bool
+	extras bool
+}
+
+func newPlanCommand(a *app) *cobra.Command {
+	f := planFlags{runFlags: flagsFor(mode.Plan)}
 	command := &cobra.Command{
 		Use:   "plan [TASK] [+key.path=value]...",
 		Short: "Print a task's services as Gym's server will run them",
@@ -44,41 +54,58 @@ is built or written.
 			if _, err := os.Stat(filepath.Join(target, "task.toml")); err != nil {
 				return fmt.Errorf("%s is not a task: it has no task.toml", f.Target)
 			}
-			view, err := a.run(command.Context(), &f, a.Stdout)
-			if err != nil {
-				return err
-			}
-			if err := a.printPlan(&f, view, extras); err != nil {
-				return err
-			}
-			return statusOf(view)
+			return f.run(command.Context(), a)
 		},
 	}
 	f.bindDeployment(command)
 	f.bindChecks(command)
 	bindOwnFormat(command, &f.format, "yaml", "json")
-	command.Flags().BoolVar(&f.Reveal, "reveal", false, "show the values of process variables and env files, secrets included")
-	command.Flags().BoolVar(&extras, "extras", false, "print the tool servers and the first prompt instead")
+	command.Flags().BoolVar(&f.reveal, "reveal", false, "show the values of process variables and env files, secrets included")
+	command.Flags().BoolVar(&f.extras, "extras", false, "print the tool servers and the first prompt instead")
 	accept(command, "no-build")
 	return command
 }
 
-func (a *app) printPlan(f *runFlags, view report.View, extras bool) error {
-	task := view.Tasks[0]
-	if task.Status != prepare.Ready {
+func (f *planFlags) run(ctx context.Context, a *app) error {
+	job, err := prepare.Open(ctx, f.Options)
+	if err != nil {
+		return err
+	}
+	var document *syntax.Node
+	view, err := runJob(ctx, a, &f.runFlags, job, func(task *prepare.Result) { document = f.describe(a, task) })
+	if err != nil {
+		return err
+	}
+	if document == nil {
 		format, notForReports := findFormat(f.format)
 		if notForReports != nil {
 			format = report.Formats()[0]
 		}
-		return format.Render(a.Stdout, view)
+		return cmp.Or(format.Render(a.Stdout, view), statusOf(view))
 	}
-	a.sayWarnings(view)
-	document := task.Plan
-	if extras {
-		document = task.Extras
-	} else if !task.Compose {
+	sayWarnings(a, view)
+	return cmp.Or(f.print(a, document.JSON(f.reveal)), statusOf(view))
+}
+
+// describe returns the document to print, or nil if the task's findings are to be printed instead.
+func (f *planFlags) describe(a *app, task *prepare.Result) *syntax.Node {
+	if task.Findings.Has(finding.Error) || task.Findings.Has(finding.Unchecked) {
+		return nil
+	}
+	extras, failures := task.Extras()
+	task.Findings = append(task.Findings, failures...)
+	switch {
+	case failures.Has(finding.Error):
+		return nil
+	case f.extras:
+		return extras
+	case !task.Group:
 		a.console.say("The task has no Compose file and no overlay, so it runs as one sandbox, not as a group.")
 	}
+	return task.Document()
+}
+
+func (f *planFlags) print(a *app, document []byte) error {
 	if f.format == "json" {
 		var indented bytes.Buffer
 		if err := json.Indent(&indented, document, "", "  "); err != nil {

@@ -4,10 +4,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/deployment/requirements"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/prepare"
 )
 
-func (a *app) newRequirementsCommand() *cobra.Command {
+func newRequirementsCommand(a *app) *cobra.Command {
 	var f runFlags
 	command := &cobra.Command{
 		Use:   "requirements [TARGET] [+key.path=value]...",
@@ -22,16 +22,17 @@ It asks no registry. Pass --config if yours has an overlay or a GPU block, which
 change what is needed.`,
 		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml`),
 		RunE: func(command *cobra.Command, words []string) error {
-			tasks, err := f.openSurvey(a, command, words)
-			if err != nil {
+			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
+			f.Offline = true
 			needs := requirements.New()
-			err = a.survey(command.Context(), tasks, func(_ int, result *pipeline.Result) { needs.Add(result.Planned) })
+			job, err := f.survey(command.Context(), a, func(_ *prepare.Job, result *prepare.Result) { needs.Add(result.Planned) })
 			if err != nil {
 				return err
 			}
-			return a.print(needs.YAML(tasks.Dataset.Name))
+			a.console.endProgress()
+			return a.print(needs.YAML(job.Shared().Dataset.Name))
 		},
 	}
 	f.bindSurvey(command)

@@ -69,7 +69,7 @@ func Run(ctx context.Context, process Process) int {
 	a.Version = cmp.Or(a.Version, "(devel)")
 	a.console = newConsole(a.Stderr, a.env)
 
-	root := a.newRootCommand()
+	root := newRootCommand(a)
 	root.SetArgs(process.Args[1:])
 	err := root.ExecuteContext(ctx)
 	a.console.endProgress()
@@ -109,7 +109,7 @@ func (a *app) named(text string) string {
 	return text
 }
 
-func (a *app) newRootCommand() *cobra.Command {
+func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   a.name,
 		Short: "Prepare and validate Harbor task datasets for NVIDIA NeMo Gym",
@@ -139,22 +139,22 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 	fitHelp(root, a.helpWidth())
 	root.AddCommand(
 		group("dataset", "Check, prepare and repair a dataset",
-			a.newValidateCommand(),
-			a.newAuditCommand(),
-			a.newRequirementsCommand(),
-			a.newImagesCommand(),
-			a.newFixCommand(),
+			newValidateCommand(a),
+			newAuditCommand(a),
+			newRequirementsCommand(a),
+			newImagesCommand(a),
+			newFixCommand(a),
 		),
 		group("eval", "Prepare a dataset for an evaluation",
-			a.newEvalRunCommand(),
+			newEvalRunCommand(a),
 		),
 		group("task", "Run one task, or print its plan or its hash",
-			a.newTaskRunCommand(), a.newPlanCommand(),
-			a.newDigestCommand(),
+			newTaskRunCommand(a), newPlanCommand(a),
+			newDigestCommand(a),
 		),
-		a.newRulesCommand(),
+		newRulesCommand(a),
 	)
-	a.completeTaskFlags(root)
+	completeTaskFlags(a.env, root)
 	return root
 }
 
@@ -168,4 +168,8 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 func (a *app) print(text string) error {
 	_, err := io.WriteString(a.Stdout, text)
 	return err
+}
+
+func (a *app) helpWidth() int {
+	return min(cmp.Or(widthOf(a.Stdout, a.env), maxHelpWidth), maxHelpWidth)
 }

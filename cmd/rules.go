@@ -12,7 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/wrap"
 )
 
-func (a *app) newRulesCommand() *cobra.Command {
+func newRulesCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rules [ID]",
 		Short: "List the rules, or explain one with a bad and a good example",

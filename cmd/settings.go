@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -23,29 +24,29 @@ import (
 func settingNames() []string {
 	return []string{
 		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "env-allow", "format", "ignore", "inspect",
-		"jobs", "no-build", "node", "offline", "out", "refresh", "registry-jobs", "registry-mirror", "registry-wait",
-		"runner", "shard", "strict", "trial", "trial-jobs", "trial-repeats",
+		"jobs", "no-build", "node", "offline", "out", "probe", "refresh", "registry-jobs", "registry-mirror", "registry-wait",
+		"runner", "shard", "strict", "trial", "trial-jobs", "trial-repeats", "trust", "trusted-folders",
 	}
 }
 
 // flagOnly is the annotation of a flag that shares a setting's name but not its meaning.
 const flagOnly = "flag-only"
 
-func (a *app) settingsFile() string {
-	return a.userPath("XDG_CONFIG_HOME", ".config", "Library/Application Support", "gym/settings.yaml")
+func settingsFile(env environ.Env) string {
+	return userPath(env, "XDG_CONFIG_HOME", ".config", "Library/Application Support", "gym/settings.yaml")
 }
 
-func (a *app) defaultCacheDir() string {
-	return a.userPath("XDG_CACHE_HOME", ".cache", "Library/Caches", "gym")
+func defaultCacheDir(env environ.Env) string {
+	return userPath(env, "XDG_CACHE_HOME", ".cache", "Library/Caches", "gym")
 }
 
 // userPath returns a path in one of the user's standard folders, or "" if there is no home.
 // The os package has these too, but reads the real environment and not the one that we were given.
-func (a *app) userPath(variable, onLinux, onMacOS, name string) string {
-	home := a.env["HOME"]
+func userPath(env environ.Env, variable, onLinux, onMacOS, name string) string {
+	home := env["HOME"]
 	switch {
-	case filepath.IsAbs(a.env[variable]):
-		return filepath.Join(a.env[variable], name)
+	case filepath.IsAbs(env[variable]):
+		return filepath.Join(env[variable], name)
 	case home == "":
 		return ""
 	case runtime.GOOS == "darwin":
@@ -54,9 +55,9 @@ func (a *app) userPath(variable, onLinux, onMacOS, name string) string {
 	return filepath.Join(home, onLinux, name)
 }
 
-func (a *app) readSettings() (*viper.Viper, error) {
+func readSettings(env environ.Env) (*viper.Viper, error) {
 	// The default delimiter would split a mirror's host name.
-	settings, path := viper.NewWithOptions(viper.KeyDelimiter("\x00")), a.settingsFile()
+	settings, path := viper.NewWithOptions(viper.KeyDelimiter("\x00")), settingsFile(env)
 	settings.SetConfigType("yaml")
 	if file, err := source.Read(path, path); err == nil {
 		if err := settings.ReadConfig(strings.NewReader(file.Text)); err != nil {
@@ -72,7 +73,7 @@ func (a *app) readSettings() (*viper.Viper, error) {
 	}
 	// Viper's own binding would read the real environment, not the one that we were given.
 	for _, name := range settingNames() {
-		if value := a.env[variableOf(name)]; value != "" {
+		if value := env[variableOf(name)]; value != "" {
 			settings.Set(name, value)
 		}
 	}
@@ -84,8 +85,8 @@ func variableOf(setting string) string {
 }
 
 // applySettings gives each flag that was not typed its value from the environment or the settings file.
-func (a *app) applySettings(flags *pflag.FlagSet) error {
-	settings, err := a.readSettings()
+func applySettings(env environ.Env, flags *pflag.FlagSet) error {
+	settings, err := readSettings(env)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (a *app) applySettings(flags *pflag.FlagSet) error {
 		}
 		for _, value := range values {
 			if flag.Value.Set(value) != nil {
-				return fmt.Errorf("%s, or %s in %s, is not a valid %s", variableOf(name), name, a.settingsFile(), flag.Value.Type())
+				return fmt.Errorf("%s, or %s in %s, is not a valid %s", variableOf(name), name, settingsFile(env), flag.Value.Type())
 			}
 		}
 	}

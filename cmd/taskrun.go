@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,17 +8,19 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/sandbox"
+
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/display"
-	"github.com/gym-prepare/gym/internal/pipeline"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
 
-func (a *app) newTaskRunCommand() *cobra.Command {
-	f := runFlags{Options: prepare.Options{Purpose: prepare.Try}}
+func newTaskRunCommand(a *app) *cobra.Command {
+	f := flagsFor(mode.Try)
 	var on string
 	var shell bool
 	command := &cobra.Command{
@@ -46,25 +47,26 @@ main, where an agent would begin. Nothing is left behind but the logs.
 				return fmt.Errorf("%s is not a task: it has no task.toml; %s", display.Printable(f.Target),
 					a.named("to try a whole dataset, run `gym dataset validate --trial local`"))
 			}
-			if on != "local" && on != "cluster" {
-				return fmt.Errorf("--on takes local or cluster, not %q", on)
+			if !slices.Contains(prepare.TrialPlaces(), on) {
+				return fmt.Errorf("--on takes %s, not %q", strings.Join(prepare.TrialPlaces(), " or "), on)
 			}
-			if f.Trial == "" || command.Flags().Changed("on") {
-				f.Trial = on
+			if f.Trial.On == "" || command.Flags().Changed("on") {
+				f.Trial.On = on
 			}
 			// One episode after the other, so that their output can be read.
-			f.TrialJobs = 1
-			f.trialHooks = pipeline.TrialHooks{Watcher: &phasePrinter{console: a.console}}
+			f.Trial.Jobs = 1
+			f.Trial.Watcher = &phasePrinter{console: a.console}
 			if shell {
-				f.trialHooks.Shell = a.attachTerminal
+				f.Trial.Shell = func(run func(sandbox.Terminal) error) error { return attachTerminal(a, run) }
 			}
-			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation"))}
-			view, err := a.prepareAndReport(command.Context(), &f, output)
+			f.OutRoot = validationOutRoot
+			output := &report.Output{}
+			view, err := checkAndReport(command.Context(), a, &f, output)
 			if err != nil {
 				return err
 			}
 			if f.format == "text" && len(view.Trials) > 0 {
-				if err := a.print(trialEnding(view.Trials[0], f.TrialDir)); err != nil {
+				if err := a.print(trialEnding(view.Trials[0], output.Dir)); err != nil {
 					return err
 				}
 			}
@@ -77,9 +79,10 @@ main, where an agent would begin. Nothing is left behind but the logs.
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	flags := command.Flags()
-	flags.StringVar(&on, "on", "local", "`where` to run: local (Docker or Podman) or cluster")
+	flags.StringVar(&on, "on", prepare.TrialPlaces()[0], "`where` to run: local (Docker or Podman) or cluster")
 	flags.BoolVar(&shell, "shell", false, "open a shell in main of the started task, and run no solution")
-	complete(command, "on", "local", "cluster")
+	flags.StringVar(&f.Trial.Solution, "solution", "", "run this script `file` once in the place of the solution, and print its reward")
+	complete(command, "on", prepare.TrialPlaces()...)
 	// These are for whole datasets. No setting applies to them here, so that none sends an author's run to a cluster.
 	for _, name := range []string{"at", "refresh", "shard", "trial", "trial-jobs"} {
 		accept(command, name)

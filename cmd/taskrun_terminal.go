@@ -13,7 +13,7 @@ import (
 
 // attachTerminal gives standard input and output to a shell. A terminal is put
 // in raw mode meanwhile, so that keys such as Ctrl-C go to the shell and not to us.
-func (a *app) attachTerminal(run func(sandbox.Terminal) error) error {
+func attachTerminal(a *app, run func(sandbox.Terminal) error) error {
 	a.console.endProgress()
 	terminal := sandbox.Terminal{In: a.Stdin, Out: a.Stdout}
 	if terminal.In == nil {

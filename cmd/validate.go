@@ -1,18 +1,22 @@
 package cmd
 
 import (
-	"cmp"
+	"github.com/gym-prepare/gym/internal/mode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/report"
 )
 
+// validationOutRoot is the folder below which Gym puts the output of its own validate.
+const validationOutRoot = "results/harbor/validation"
+
 const buildWarning = `This builds the images that tasks need, and so runs the dataset's RUN lines on
 this machine. For a dataset that you do not trust, pass --no-build.`
 
-func (a *app) newValidateCommand() *cobra.Command {
-	var f runFlags
+func newValidateCommand(a *app) *cobra.Command {
+	f := flagsFor(mode.Validate)
+	f.OutRoot = validationOutRoot
 	command := &cobra.Command{
 		Use:   "validate [TARGET] [+key.path=value]...",
 		Short: "Check every task, and record the images that Gym needs",
@@ -37,8 +41,8 @@ listed in skipped.json, in the output folder.
 			if err := f.applyGymTrialFlags(a, command.Flags()); err != nil {
 				return err
 			}
-			output := report.Output{Dir: cmp.Or(f.out, a.defaultOut(&f, "results/harbor/validation")), Baseline: f.baseline}
-			view, err := a.prepareAndReport(command.Context(), &f, output)
+			output := &report.Output{Baseline: f.baseline}
+			view, err := checkAndReport(command.Context(), a, &f, output)
 			if err != nil {
 				return err
 			}

@@ -1,9 +1,7 @@
 package prepare
 
 import (
-	"slices"
-	"strings"
-
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
@@ -25,8 +23,7 @@ type Fixed struct {
 
 // comparison is what it takes to compare a report with a baseline, besides the two.
 type comparison struct {
-	// ids holds every task of the dataset, selected or not.
-	ids []string
+	dataset *dataset.Dataset
 	// ran reports whether the run's options let a rule look at a task.
 	ran func(rule *finding.Rule, task string) bool
 }
@@ -35,8 +32,8 @@ type comparison struct {
 func (c comparison) compare(baseline, report *Report) *Changes {
 	changes := &Changes{Added: []string{}, Removed: []string{}, Changed: []string{}, Fixed: []Fixed{}}
 	exists := map[string]bool{}
-	for _, id := range c.ids {
-		exists[asInJSON(id)] = true
+	for _, entry := range c.dataset.Entries {
+		exists[asInJSON(entry.ID)] = true
 	}
 	before := make(map[string]Task, len(baseline.Tasks))
 	for _, task := range baseline.Tasks {
@@ -49,7 +46,7 @@ func (c comparison) compare(baseline, report *Report) *Changes {
 	wholeRun := Task{Findings: report.Findings}
 	gone := markKnown(Task{Findings: baseline.Findings}, wholeRun)
 	// A finding of the whole run may come from any task, so a run of some of them cannot call it fixed.
-	if len(report.Tasks) == len(c.ids) {
+	if len(report.Tasks) == len(c.dataset.Entries) {
 		changes.Fixed = append(changes.Fixed, c.fixed(gone, wholeRun)...)
 	}
 	for _, task := range report.Tasks {
@@ -105,13 +102,13 @@ func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
 	}
 	freshRule := finding.Lookup(fresh.Rule)
 	switch {
-	case stopsReading(freshRule):
+	case freshRule.StopsReading:
 		return true
 	case freshRule.Stage == finding.InFiles: // those rules do not depend on each other
 		return false
 	case freshRule.Stage == finding.InImages || freshRule.Stage == finding.InTrial:
 		return freshRule.Stage == oldRule.Stage
-	case stopsReading(oldRule): // the task was read far enough to find something else
+	case oldRule.StopsReading: // the task was read far enough to find something else
 		return false
 	case fresh.Severity == finding.Unchecked: // an image is not there to be looked at
 		return oldRule.Stage != finding.AtPrepare || concernsImage(oldRule)
@@ -121,17 +118,5 @@ func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
 	return !inOtherService || concernsImage(oldRule) || oldRule.Stage >= finding.InFiles
 }
 
-// stopsReading reports whether a rule's finding can mean that a whole file, or the whole task, went unread.
-func stopsReading(rule *finding.Rule) bool {
-	return slices.Contains([]*finding.Rule{
-		finding.TaskLink, finding.TaskUnreadable, finding.TaskTOML, finding.TaskTemplate,
-		finding.InputLimit, finding.DatasetConfig, finding.ComposeInvalid, finding.OverlayFile,
-	}, rule)
-}
-
-// concernsImage reports whether a rule of Gym's prepare needs an image to be fetched or built.
-func concernsImage(rule *finding.Rule) bool {
-	family, _, _ := strings.Cut(rule.ID, "-")
-	return slices.Contains([]string{"image", "audit", "sidecar"}, family) ||
-		slices.Contains([]*finding.Rule{finding.BuildNeeded, finding.BuildFailed, finding.NetworkHostsNonRoot}, rule)
-}
+// concernsImage reports whether a rule needs an image to be fetched or built.
+func concernsImage(rule *finding.Rule) bool { return rule.Needs&finding.Images != 0 }

@@ -1,164 +1,188 @@
-// Package prepare checks the tasks of a Harbor dataset as NeMo Gym would, at
-// prepare and at the start of an episode, and records the images that Gym needs.
+// Package prepare is the one driver behind every command. It takes each task of a dataset
+// through the stages of package plan, gets its images, and then lints, inspects and tries it.
 package prepare
 
 import (
-	"net/http"
-	"time"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/progress"
+	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/registry"
 )
 
-// Purpose says what a run is for.
-type Purpose int
-
-// The purposes.
-const (
-	// Validate checks, builds and records.
-	Validate Purpose = iota
-	// Evaluate is Validate before an evaluation: a placeholder in the config is an error.
-	Evaluate
-	// Audit also asks whether recorded images have moved or gone. It builds and writes nothing.
-	Audit
-	// Plan fills in each ready task's Plan and Extras. It builds and writes nothing.
-	Plan
-	// Try is one trial for a task's author. It remembers no pass and, with no repository, builds into the local engine.
-	Try
-)
-
-// Options configure a run. The zero value validates the working directory with an empty environment.
+// Options configure a run. Flags bind to its fields. The zero value validates the working directory with an empty environment.
 type Options struct {
-	Purpose Purpose
-	// Target is a task's folder, or a folder of tasks.
-	Target string
+	mode.Mode
+	// Version is this program's. A pass that another version remembered does not count.
+	Version string
 
-	// Sandbox, Configs, SearchDirs and Overrides are Gym's --sandbox, --config, --search-dir and +a.b=v.
-	Sandbox                        string
-	Configs, SearchDirs, Overrides []string
-	// OnlyTasks and ExcludeTasks hold globs on task ids, which may be joined by commas.
-	OnlyTasks, ExcludeTasks []string
-	// Shard selects one of Shards parts of the selected tasks, counted from 1.
-	Shard, Shards int
-	// ChangedSince, if set, is a git ref. Only the tasks that differ from the merge base with it are selected.
+	// Target says where the tasks come from.
+	Target string
+	// MoreTargets names further tasks of the same dataset.
+	MoreTargets []string
+	// OnlyTasks and ExcludeTasks hold globs on task ids, as typed: perhaps joined by commas.
+	OnlyTasks    []string
+	ExcludeTasks []string
+	// Shard selects one of Shards parts of those tasks, counted from 1.
+	Shard  int
+	Shards int
+	// ChangedSince, if set, is a git ref. Only the tasks that differ from it are selected.
 	ChangedSince string
+
+	// Config says where Gym's config comes from, and holds the process environment. Open completes it.
+	Config deployment.Sources
 	// Agent, if set, must be one that the dataset allows.
 	Agent string
-
-	// Env is the process environment, as NAME=value. Builders get all of it.
-	Env []string
-	// EnvAllow, if set, holds globs on the names that tasks may read.
+	// EnvAllow holds globs on the process variables that are offered to tasks.
 	EnvAllow []string
-	// ServerEnv says that Gym's server will have this Env, so that an unset variable is an error.
-	ServerEnv bool
-	// AtSeed makes the server's own check: it implies ServerEnv and Offline, and writes nothing.
-	AtSeed bool
-	// Ignore holds RULE, or RULE:GLOB for some tasks. The rule's warnings and notes are
-	// dropped. Its errors become warnings, unless Gym's prepare would refuse the task.
+	// Trust lets the dataset's code reach this machine and its private networks.
+	// TrustedFolders does the same for a dataset that lies in one of them.
+	Trust          bool
+	TrustedFolders []string
+	// Ignore holds the values of --ignore.
 	Ignore []string
 	// Baseline is an earlier report. The findings that it has are marked Known.
 	Baseline *Report
-	// Reveal puts process values into a Plan, in the place of ${NAME}.
-	Reveal bool
 
-	// Offline asks no registry and builds nothing.
-	Offline bool
-	// Refresh moves recorded pins to what their tags name now.
-	Refresh bool
-	// Mirrors maps a registry's host, or "*", to the URL to read instead.
-	Mirrors map[string]string
-	// RegistryWait bounds the retries of one image. Zero means a minute, and a negative value none.
-	RegistryWait time.Duration
-	// DockerLogin lets a denied request try the login of this process's Docker config.
-	DockerLogin bool
-	// Transport carries registry requests. Default: one that honours the proxy variables.
-	Transport http.RoundTripper
-
-	// NoBuild builds nothing. Without it, a run executes the RUN lines of the Dockerfiles that need a build.
-	NoBuild bool
+	// Registry configures the client. Open sets its Auth and Waiting.
+	Registry registry.Options
 	// Builder names a docker buildx builder.
 	Builder string
-	// BuildLogs is the folder for builders' logs. If it is empty, none are kept.
-	BuildLogs string
+	// Jobs bounds the tasks that use a CPU at one time, and BuildJobs the builds. Zero means the default.
+	Jobs      int
+	BuildJobs int
 
-	// Node is the largest sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N.
+	// Node is the largest sandbox that the cluster can give, as typed, or empty.
 	Node string
-	// Inspect also reads the layers of the tasks' images.
+	// Inspect also reads the images' layers.
 	Inspect bool
-	// Trial is "local" or "cluster" to also run each task that has no error.
-	Trial string
-	// TrialJobs bounds the trials at a time, TrialRepeats counts the runs of each
-	// solution, and TrialLimit caps the tasks that are tried. Zero means the default.
-	TrialJobs, TrialRepeats, TrialLimit int
-	// TrialDir is the folder for trials.json and the episodes' logs. If it is empty, none are kept.
-	TrialDir string
-	// CacheDir keeps layer indexes and passed trials between runs. If it is empty, nothing is kept.
+	Trial   TrialOptions
+
+	// Out is the output folder, which gets the logs of builds and trials. If it is empty, Gym's default
+	// below OutRoot applies. If that is empty too, the run has none.
+	Out     string
+	OutRoot string
+	// CacheDir holds what inspecting and trials remember. If it is empty, nothing is.
 	CacheDir string
 
-	// Jobs, RegistryJobs and BuildJobs bound the tasks checked, the reads from one
-	// registry, and the builds, at a time. Defaults: the CPUs, 16, and 2.
-	Jobs, RegistryJobs, BuildJobs int
-
-	// Progress, Log and Debug may be nil, and are called from several goroutines.
-	// A stage is such as "tasks" or "builds". Log gets what a waiting user should see.
-	Progress   func(stage string, done, total int)
-	Log, Debug func(message string)
+	// Progress, Log and Debug may be nil, and are called from several goroutines. Log gets what a waiting user should see.
+	Progress func(progress.Update)
+	Log      func(message string)
+	Debug    func(message string)
 }
 
-// forPipeline returns the options as the driver takes them.
-func (o *Options) forPipeline() pipeline.Options {
-	viewpoint := pipeline.AtPrepare
+// TrialOptions say where and how tasks are tried.
+type TrialOptions struct {
+	// On is one of TrialPlaces, or empty for no trials.
+	On string
+	// Jobs bounds the trials at one time, and Repeats counts the runs of each solution. Zero means the default.
+	Jobs    int
+	Repeats int
+	// Limit caps the tasks that are tried, unless it is zero.
+	Limit int
+	// Probe also tries shortcuts in the place of the solution.
+	Probe bool
+	// Solution, if set, is a script that is tried once, in the place of all other episodes.
+	Solution string
+	// Watcher, if set, is shown each episode as it goes.
+	Watcher trial.Watcher
+	// Shell, if set, gets a shell in the started task, in the place of a trial.
+	Shell trial.Attach
+}
+
+// UsageError is a fault of the options themselves, and not of a file.
+type UsageError struct{ Err error }
+
+func (e *UsageError) Error() string { return e.Err.Error() }
+func (e *UsageError) Unwrap() error { return e.Err }
+
+// usage marks an error, which may be nil, as a UsageError.
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &UsageError{err}
+}
+
+// defaultBuildJobs is low because one build already uses several cores and much disk.
+const defaultBuildJobs = 2
+
+func (o *Options) fillDefaults() {
+	o.Target = cmp.Or(o.Target, ".")
+	o.Jobs = cmp.Or(o.Jobs, runtime.GOMAXPROCS(0))
+	o.BuildJobs = cmp.Or(o.BuildJobs, defaultBuildJobs)
+	if o.Progress == nil {
+		o.Progress = func(progress.Update) {}
+	}
+	if o.Log == nil {
+		o.Log = func(string) {}
+	}
+	if o.Debug == nil {
+		o.Debug = func(string) {}
+	}
+}
+
+func (o *Options) check() error {
 	switch {
-	case o.AtSeed:
-		viewpoint = pipeline.AtSeed
-	case o.ServerEnv:
-		viewpoint = pipeline.BeforeHandover
+	case o.Jobs < 0 || o.Registry.Jobs < 0 || o.BuildJobs < 0 || o.Trial.Jobs < 0:
+		return errors.New("a number of jobs cannot be negative")
+	case (o.Shard != 0 || o.Shards != 0) && (o.Shard < 1 || o.Shard > o.Shards):
+		return fmt.Errorf("there is no shard %d of %d; shards count from 1", o.Shard, o.Shards)
+	case o.Trial.Repeats < 0 || o.Trial.Limit < 0:
+		return errors.New("a number of repeats or of tasks cannot be negative")
+	case o.Trial.On != "" && !slices.Contains(TrialPlaces(), o.Trial.On):
+		return fmt.Errorf("a trial runs on %s, not on %q", strings.Join(TrialPlaces(), " or on "), o.Trial.On)
+	case o.Trial.Probe && o.Trial.On == "":
+		return errors.New("--probe needs a trial; add --trial local or --trial cluster")
+	case o.Trial.place().isCluster && !o.Online():
+		return errors.New("a trial on the cluster needs the network, which --offline forbids")
+	case o.Refresh && !o.WritesRecords():
+		return errors.New("--refresh writes the record, which this run does not")
+	case o.Refresh && !o.Online():
+		return errors.New("--refresh asks the registries, which --offline forbids")
 	}
-	purposes := map[Purpose]pipeline.Purpose{
-		Validate: pipeline.Validate,
-		Evaluate: pipeline.Evaluate,
-		Audit:    pipeline.Audit,
-		Plan:     pipeline.Plan,
-		Try:      pipeline.Try,
+	return nil
+}
+
+// applyTrustedFolders sets Trust if the dataset lies in one of the TrustedFolders.
+func (o *Options) applyTrustedFolders(tasks *dataset.Dataset) error {
+	location := tasks.Root
+	if tasks.Single {
+		location = filepath.Join(tasks.Root, tasks.Name)
 	}
-	return pipeline.Options{
-		Purpose:      purposes[o.Purpose],
-		Viewpoint:    viewpoint,
-		Target:       o.Target,
-		Only:         o.OnlyTasks,
-		Exclude:      o.ExcludeTasks,
-		Shard:        o.Shard,
-		Shards:       o.Shards,
-		ChangedSince: o.ChangedSince,
-		Config: deployment.Sources{
-			Sandbox:    o.Sandbox,
-			Files:      o.Configs,
-			SearchDirs: o.SearchDirs,
-			Overrides:  o.Overrides,
-			Env:        environ.Parse(o.Env),
-		},
-		Agent:    o.Agent,
-		EnvAllow: o.EnvAllow,
-		Ignore:   o.Ignore,
-		Offline:  o.Offline,
-		Refresh:  o.Refresh,
-		Registry: registry.Options{
-			DockerLogin: o.DockerLogin,
-			Mirrors:     o.Mirrors,
-			Jobs:        o.RegistryJobs,
-			Wait:        o.RegistryWait,
-			Transport:   o.Transport,
-		},
-		Builds:   pipeline.BuildOptions{Off: o.NoBuild, Builder: o.Builder, LogDir: o.BuildLogs, Jobs: o.BuildJobs},
-		Jobs:     o.Jobs,
-		Node:     o.Node,
-		Inspect:  o.Inspect,
-		Trial:    pipeline.TrialOptions{On: o.Trial, Jobs: o.TrialJobs, Repeats: o.TrialRepeats, Limit: o.TrialLimit, Dir: o.TrialDir},
-		CacheDir: o.CacheDir,
-		Progress: o.Progress,
-		Log:      o.Log,
-		Debug:    o.Debug,
+	for _, written := range o.TrustedFolders {
+		folder, _ := o.Config.Env.ExpandHome(written)
+		if !filepath.IsAbs(folder) {
+			return fmt.Errorf("trusted-folders has %q, which would depend on the working directory; write it from / or ~", written)
+		}
+		// A folder that this machine lacks holds no dataset.
+		if resolved, err := taskfs.Real(folder); err == nil {
+			_, inside := taskfs.Rel(resolved, location)
+			o.Trust = o.Trust || inside
+		}
 	}
+	return nil
+}
+
+// outFor returns the output folder for the dataset of that name, or "". By default, each shard has its own.
+func (o *Options) outFor(dataset string) string {
+	out := o.Out
+	if out == "" && o.OutRoot != "" {
+		out = filepath.Join(o.OutRoot, dataset)
+		if o.Shards > 1 {
+			out = filepath.Join(out, fmt.Sprintf("shard-%d-of-%d", o.Shard, o.Shards))
+		}
+	}
+	out, _ = o.Config.Env.ExpandHome(out)
+	return out
 }

@@ -1,10 +1,10 @@
 package prepare
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -29,9 +29,44 @@ type Report struct {
 	Pins []Pin `json:"pins,omitempty"`
 	// Changes is set if there is an Options.Baseline.
 	Changes *Changes `json:"changes,omitempty"`
-	// Root is the absolute path of the dataset's root, where the report's paths start.
-	Root string `json:"-"`
 }
+
+// reportBuilder collects the tasks of a run. It is safe for concurrent use.
+type reportBuilder struct {
+	mutex  sync.Mutex
+	report *Report
+}
+
+func newReportBuilder(dataset string, depths []string) *reportBuilder {
+	return &reportBuilder{report: &Report{Format: Format, Dataset: dataset, Depths: depths, Tasks: []Task{}}}
+}
+
+func (b *reportBuilder) add(task Task) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.report.Tasks = append(b.report.Tasks, task)
+}
+
+// finish returns the report, with its tasks sorted and counted.
+func (b *reportBuilder) finish() *Report {
+	r := b.report
+	slices.SortFunc(r.Tasks, func(a, b Task) int { return strings.Compare(a.ID, b.ID) })
+	r.Summary = Summary{Found: len(r.Tasks)}
+	for _, task := range r.Tasks {
+		switch task.Status {
+		case Ready:
+			r.Summary.Ready++
+		case Skipped:
+			r.Summary.Skipped++
+		case Unchecked:
+			r.Summary.Unchecked++
+		}
+	}
+	return r
+}
+
+// EachTask yields the tasks, by id.
+func (r *Report) EachTask(yield func(Task) bool) { slices.Values(r.Tasks)(yield) }
 
 // Summary counts tasks. Found is the sum of the other three.
 type Summary struct {
@@ -72,9 +107,6 @@ type Task struct {
 	// Trial is nil unless the task was tried.
 	Trial    *Trial    `json:"trial,omitempty"`
 	Findings []Finding `json:"findings"`
-	// Plan is the group as the server will run it, and Extras the tool servers
-	// and first prompt. They are set only for a ready task of a Plan run.
-	Plan, Extras json.RawMessage `json:"-"`
 }
 
 // Resources is what a task's group takes of a cluster, with Gym's defaults for the sandboxes that ask for no size.
@@ -110,6 +142,12 @@ type Finding struct {
 	// Cause says why something is unchecked, where that is known: "outage" for a registry, builder, engine or cluster that
 	// did not answer, "not-asked" for what the options ruled out, and "unjudgeable" for what this machine can never judge.
 	Cause string `json:"cause,omitempty"`
+	// NeedsTrust is set if the task lacks only --env-allow or --trust. For the exit status, that counts as an outage.
+	NeedsTrust bool `json:"needs_trust,omitempty"`
+	// Depth is "images" or "trial" if --inspect or --trial made the finding.
+	Depth finding.Depth `json:"depth,omitempty"`
+	// Log is the path, from the output folder, of the log that shows more.
+	Log string `json:"log,omitempty"`
 	// Repairable is set if `gym dataset fix` has a repair for it.
 	Repairable bool `json:"repairable,omitempty"`
 	// Known is set if the baseline has it too.

@@ -1,10 +1,11 @@
 package prepare_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,26 +15,28 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
-	"github.com/gym-prepare/gym/skipped"
 )
 
-func TestRunAsALibrary(t *testing.T) {
+func TestAFindingHasItsPlaceItsFixAndAReason(t *testing.T) {
 	s := testkit.New(t)
 	s.Task("good", nil)
 	s.Task("group/shop", testkit.Sidecar("acme/api:1", `ports: ["8080:80"]`, "cpus: 1"))
-	report, err := prepare.Run(t.Context(), s.Options())
-	s.Must(err)
+	report := s.Validate()
 	want := []prepare.Finding{{
 		Rule: "port-published", Severity: finding.Error, Owner: "task", Service: "api",
-		File: "group/shop/environment/docker-compose.yaml", Line: 4, Column: 13, Source: `    ports: ["8080:80"]`, Repairable: true,
+		File: "group/shop/environment/docker-compose.yaml", Line: 4, Column: 13, Repairable: true,
 		Message: `service "api" publishes the fixed host port 8080`, Fix: `write "80" alone; other services reach it as api:80`,
 	}}
 	if diff := cmp.Diff(want, report.Tasks[1].Findings); diff != "" {
 		t.Error(diff)
 	}
 	reason := "group/shop/environment/docker-compose.yaml:4: " + want[0].Message + "; " + want[0].Fix + " [port-published]"
-	if diff := cmp.Diff(skipped.Reasons{"shop": reason}, report.LeftOut()); diff != "" || !slices.Equal(report.Images(), []string{"acme/task:1"}) {
-		t.Error(diff, report.Images())
+	var reasons map[string]string
+	var images []string
+	s.Must(json.Unmarshal([]byte(s.Read("out/skipped.json")), &reasons))
+	s.Must(json.Unmarshal([]byte(s.Read("out/images.json")), &images))
+	if diff := cmp.Diff(map[string]string{"shop": reason}, reasons) + cmp.Diff([]string{"acme/task:1"}, images); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -62,16 +65,14 @@ func TestAnOverlayKeepsADockerfilesStartup(t *testing.T) {
 	s.Harbor(fmt.Sprintf("compose_overlay: {files: [%q]}", s.Write("overlay.yaml", "services: {notes: {image: acme/api:1}}")))
 	s.Task("kept", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/web:1\nWORKDIR /srv\nWORKDIR app\nUSER app\nRUN true\n"})
 	s.Task("cleared", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM acme/web:1\nENTRYPOINT []\n"})
-	options := s.Options()
-	options.Purpose = prepare.Plan
-	report, err := prepare.Run(t.Context(), options)
-	s.Must(err)
-	for i, want := range []string{
-		`"entrypoint":[],"command":["sh","-c","sleep infinity"],"expose":["80/tcp"]}`,
-		`"entrypoint":["/entry.sh"],"command":["sh","-c","sleep infinity"],"working_dir":"/srv/app","expose":["80/tcp"]}`,
+	for id, want := range map[string]string{
+		"cleared": `"entrypoint":[],"command":["sh","-c","sleep infinity"],"expose":["80/tcp"]}`,
+		"kept":    `"entrypoint":["/entry.sh"],"command":["sh","-c","sleep infinity"],"working_dir":"/srv/app","expose":["80/tcp"]}`,
 	} {
-		if plan := string(report.Tasks[i].Plan); !strings.Contains(plan, want) {
-			t.Errorf("%s: %s", report.Tasks[i].ID, plan)
+		var plan bytes.Buffer
+		s.Must(json.Compact(&plan, []byte(s.Run(s.Args("task plan", filepath.Join(s.Dataset, id), "--format", "json")...).Stdout)))
+		if !strings.Contains(plan.String(), want) {
+			t.Errorf("%s: %s", id, &plan)
 		}
 	}
 }

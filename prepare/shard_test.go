@@ -42,10 +42,10 @@ func TestShardsPartitionTheTasks(t *testing.T) {
 		for shard := 1; shard <= shards; shard++ {
 			options := s.Options()
 			options.Shard, options.Shards, options.Offline = shard, shards, true
-			report, err := prepare.Run(t.Context(), options)
+			tasks, err := testkit.Prepare(t.Context(), options)
 			s.Must(err)
 			building := 0
-			for _, task := range report.Tasks {
+			for _, task := range tasks {
 				ids = append(ids, task.ID)
 				group := task.ID[len(task.ID)-1]
 				if home, known := homes[group]; known && home != shard {
@@ -72,12 +72,12 @@ func TestShardsAtOnceLeaveTheRecordsOfOneRun(t *testing.T) {
 	writeShardedTasks(s)
 	run := func(shards int) (tasks []prepare.Task, records []string) {
 		var group errgroup.Group
-		reports := make([]*prepare.Report, shards)
+		reports := make([][]prepare.Task, shards)
 		for i := range reports {
 			group.Go(func() (err error) {
 				options := s.Options()
 				options.Shard, options.Shards = i+1, shards
-				reports[i], err = prepare.Run(t.Context(), options)
+				reports[i], err = testkit.Prepare(t.Context(), options)
 				return err
 			})
 		}
@@ -86,7 +86,7 @@ func TestShardsAtOnceLeaveTheRecordsOfOneRun(t *testing.T) {
 			t.Errorf("%d shards ran %d builds, want 9", shards, len(builds))
 		}
 		for _, report := range reports {
-			tasks = append(tasks, report.Tasks...)
+			tasks = append(tasks, report...)
 		}
 		slices.SortFunc(tasks, func(a, b prepare.Task) int { return strings.Compare(a.ID, b.ID) })
 		for _, name := range []string{"built-images.json", "compose-images.json"} {

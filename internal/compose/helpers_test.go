@@ -82,7 +82,7 @@ func (s scene) resolveIn(tb testing.TB, t *dataset.Task, dir string) (*Document,
 	}
 	process := Process{Env: s.env}
 	if s.final {
-		process.Unset = ServerLacksIt
+		process.Mode.AtSeed = true
 	}
 	d := Resolve(t, file, overlays, s.interpolator(ReadSources(t, process).WithDotEnv(t, Dir)))
 	d.Findings = append(d.Findings, t.Findings...)

@@ -22,6 +22,8 @@ type Interpolator struct {
 	UsesServer bool
 	// Asked lists the names that were sought in the process environment.
 	Asked Names
+	// FirstUnset is the first place in a Compose file that needs a variable which is not set, or nil.
+	FirstUnset *source.Pos
 	// KeepEscapes leaves $$ as it is written, as in the text that Gym hashes for a build.
 	KeepEscapes bool
 	// Doubtful holds the places of values that lack a variable here, which the server may have.
@@ -342,9 +344,15 @@ func (e *expansion) write(text masked.Text) {
 }
 
 func (e *expansion) reportUnset(name string) {
+	if _, supplied := e.view.Server[name]; supplied {
+		return
+	}
+	if e.dotEnvRead && e.FirstUnset == nil {
+		e.FirstUnset = new(e.pos)
+	}
 	// An empty value in .env does not stop the server, so it cannot stand for one that does.
-	key := name + strconv.FormatBool(e.sources.process.Unset != ServerMayHaveIt && e.dotEnvRead)
-	if _, supplied := e.view.Server[name]; supplied || e.unset[key] || e.unsetCount == maxFaults {
+	key := name + strconv.FormatBool(e.sources.process.Mode.KnowsServerEnv() && e.dotEnvRead)
+	if e.unset[key] || e.unsetCount == maxFaults {
 		return
 	}
 	if e.unset == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
@@ -18,21 +19,8 @@ type Process struct {
 	Env environ.Env
 	// Allow is --env-allow. If it is empty, tasks see every variable.
 	Allow glob.Set
-	Unset UnsetRule
+	Mode  mode.Mode
 }
-
-// UnsetRule says how sure it is that the server lacks a variable which is unset here.
-type UnsetRule uint8
-
-// The server's environment, as far as a run knows it.
-const (
-	// ServerMayHaveIt holds while the server's environment is not known.
-	ServerMayHaveIt UnsetRule = iota
-	// ServerHasWithheld holds if the server will have this environment, with the variables that --env-allow withholds.
-	ServerHasWithheld
-	// ServerLacksIt holds if tasks see exactly what the server has.
-	ServerLacksIt
-)
 
 func (p Process) get(name string) Value {
 	text, set := p.Env[name]
@@ -53,7 +41,7 @@ func (p Process) withholds(name string) bool {
 
 // ServerLacks reports whether the server is sure to lack a variable that tasks do not see here.
 func (p Process) ServerLacks(name string) bool {
-	return p.Unset == ServerLacksIt || p.Unset == ServerHasWithheld && !p.withholds(name)
+	return p.Mode.AtSeed || p.Mode.Handover && !p.withholds(name)
 }
 
 // HowToSet returns the fix for a variable that tasks do not see: the usual one, unless --env-allow is the cause.

@@ -40,9 +40,25 @@ type Finding struct {
 	Remedy   string
 	// Detail is the end of a program's output: printable lines, with line breaks between them.
 	Detail string
+	// Log is the path, from the output folder, of the log that shows more. It may be empty.
+	Log string
+	// Depth is set if --inspect or --trial made the finding.
+	Depth Depth
 	// Cause says why an Unchecked finding's subject could not be checked.
 	Cause Cause
+	// NeedsTrust is set if all that is lacking is --env-allow or --trust.
+	NeedsTrust bool
 }
+
+// Depth is how far a run looks.
+type Depth string
+
+// The depths: a task's files, the files in its images, and a real run.
+const (
+	DepthFiles  Depth = "files"
+	DepthImages Depth = "images"
+	DepthTrial  Depth = "trial"
+)
 
 // Cause is why something could not be checked. It decides what becomes of the task in an evaluation.
 type Cause string
@@ -57,6 +73,13 @@ const (
 	// Unjudgeable is what --inspect or --trial can never judge here. The task stays in an evaluation.
 	Unjudgeable Cause = "unjudgeable"
 )
+
+// ForWantOfTrust marks an Unchecked finding whose task lacks only --env-allow or --trust. Its cause is
+// NotAsked, but it stops an evaluation as an outage does, since a missing flag must not change the set of tasks.
+func (f *Finding) ForWantOfTrust() *Finding {
+	f.NeedsTrust = true
+	return f.Because(NotAsked)
+}
 
 // Because sets the cause of an Unchecked finding.
 func (f *Finding) Because(cause Cause) *Finding {

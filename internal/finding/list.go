@@ -43,6 +43,16 @@ func (l *List) AddReadError(rule *Rule, name string, err error) *Finding {
 	return l.Add(rule, source.In(name), "%s %v", name[strings.LastIndexByte(name, '/')+1:], err).Fix("%s", fix)
 }
 
+// At returns copies of the findings that say at which depth they were made.
+func (l List) At(depth Depth) List {
+	marked := make(List, len(l))
+	for i, f := range l {
+		marked[i] = new(*f)
+		marked[i].Depth = depth
+	}
+	return marked
+}
+
 // Has reports whether any finding has the severity.
 func (l List) Has(severity Severity) bool {
 	return slices.ContainsFunc(l, func(f *Finding) bool { return f.Severity == severity })

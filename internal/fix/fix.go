@@ -9,7 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -33,7 +33,7 @@ type Result struct {
 }
 
 // Repairable returns those of a task's findings that have a repair.
-func Repairable(t *pipeline.Checked, findings finding.List) map[*finding.Finding]bool {
+func Repairable(t *plan.Checked, findings finding.List) map[*finding.Finding]bool {
 	if !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) || !isEditable(t) {
 		return nil
 	}
@@ -46,14 +46,14 @@ func Repairable(t *pipeline.Checked, findings finding.List) map[*finding.Finding
 }
 
 // isEditable reports whether the task has a Compose file that no link leads to.
-func isEditable(t *pipeline.Checked) bool {
+func isEditable(t *plan.Checked) bool {
 	return t.Own() != nil && t.Folder.Kind(t.File.Path) == taskfs.File
 }
 
 // version is a state of the Compose file, with the task's findings in that state.
 type version struct {
 	raw      []byte
-	task     *pipeline.Checked
+	task     *plan.Checked
 	findings finding.List
 	// counts has every finding, and also the warnings that an error hides.
 	counts map[identity]int
@@ -67,10 +67,10 @@ type identity struct {
 
 func identify(f *finding.Finding) identity { return identity{f.Rule, f.Service, f.Message} }
 
-func examine(p *pipeline.Pipeline, planned *pipeline.Planned, raw []byte) *version {
+func examine(planned *plan.Planned, raw []byte) *version {
 	v := &version{raw: raw, task: planned.Checked, findings: planned.Findings.Sorted(), counts: map[identity]int{}}
 	if isEditable(v.task) {
-		for _, f := range slices.Concat(v.findings, p.Portability(v.task)).Sorted() {
+		for _, f := range slices.Concat(v.findings, v.task.Portability()).Sorted() {
 			v.counts[identify(f)]++
 		}
 	}
@@ -78,9 +78,9 @@ func examine(p *pipeline.Pipeline, planned *pipeline.Planned, raw []byte) *versi
 }
 
 // Task works out a task's repairs, and writes nothing.
-func Task(p *pipeline.Pipeline, planned *pipeline.Planned) Result {
+func Task(planned *plan.Planned) Result {
 	loaded := planned.Loaded
-	current := examine(p, planned, nil)
+	current := examine(planned, nil)
 	if !isEditable(current.task) {
 		return Result{Remaining: current.findings}
 	}
@@ -98,7 +98,7 @@ func Task(p *pipeline.Pipeline, planned *pipeline.Planned) Result {
 		if len(targets) == 0 {
 			break
 		}
-		next := current.edited(p, edits)
+		next := current.edited(edits)
 		switch {
 		case next != nil && next.improves(current, targets) && keepsTheRest(current.task.File.Root, next.task.File.Root, targets):
 			current = next
@@ -136,7 +136,7 @@ func choose(v *version, rejected map[identity]bool, together bool) (targets find
 }
 
 // edited returns the version that the edits make, or nil if they break the file.
-func (v *version) edited(p *pipeline.Pipeline, edits []edit) *version {
+func (v *version) edited(edits []edit) *version {
 	raw, ok := apply(v.raw, edits)
 	if !ok {
 		return nil
@@ -147,8 +147,8 @@ func (v *version) edited(p *pipeline.Pipeline, edits []edit) *version {
 	if loaded.File.YAML == nil {
 		return nil
 	}
-	checked := p.Check(&loaded)
-	return examine(p, p.Plan(checked, p.RecordedImages(checked)), raw)
+	checked := plan.Check(&loaded)
+	return examine(plan.Plan(checked, plan.RecordedImages(checked)), raw)
 }
 
 // improves reports whether the targets are gone, and nothing new has come.

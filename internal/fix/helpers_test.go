@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/fix"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 // secret is the value of $WORD, which no repair may write.
@@ -17,18 +17,20 @@ const secret = "walrus"
 
 // bench is a task whose Compose file the tests replace.
 type bench struct {
-	checker *pipeline.Pipeline
-	path    string
+	job  *prepare.Job
+	path string
 }
 
 func newBench(tb testing.TB) bench {
 	tb.Helper()
 	s := testkit.New(tb)
 	dir := s.Task("t", testkit.Sidecar("acme/api:1"))
-	env := environ.Env{"WORD": secret, "PORT": "4321", "PAIR": "4321:80"}
-	checker, err := pipeline.Open(tb.Context(), pipeline.Options{Target: s.Dataset, Config: deployment.Sources{Sandbox: s.Sandbox, Files: s.Configs, Env: env}})
+	options := s.Options()
+	options.Purpose = mode.Survey
+	options.Config.Env = environ.Env{"WORD": secret, "PORT": "4321", "PAIR": "4321:80"}
+	job, err := prepare.Open(tb.Context(), options)
 	s.Must(err)
-	return bench{checker, filepath.Join(dir, testkit.Compose)}
+	return bench{job, filepath.Join(dir, testkit.Compose)}
 }
 
 // fix returns the text as it is after its repairs.
@@ -37,8 +39,15 @@ func (b bench) fix(tb testing.TB, text string) (string, fix.Result) {
 	if err := os.WriteFile(b.path, []byte(text), 0o644); err != nil {
 		tb.Fatal(err)
 	}
-	checked := b.checker.Check(b.checker.Load(tb.Context(), b.checker.Selected[0]))
-	result := fix.Task(b.checker, b.checker.Plan(checked, b.checker.RecordedImages(checked)))
+	var result fix.Result
+	if _, err := b.job.Visit(tb.Context(), func(task *prepare.Result) {
+		if task.Crashed {
+			tb.Error(task.Findings[0].Message)
+		}
+		result = fix.Task(task.Planned)
+	}); err != nil {
+		tb.Fatal(err)
+	}
 	if result.After == nil {
 		return text, result
 	}

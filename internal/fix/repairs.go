@@ -6,7 +6,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -34,7 +34,7 @@ type finder struct {
 	repairs map[place]*repair
 }
 
-func findRepairs(t *pipeline.Checked) map[place]*repair {
+func findRepairs(t *plan.Checked) map[place]*repair {
 	file := t.File.YAML
 	f := finder{newEditor(file.Root), map[place]*repair{}}
 	file.Root.Walk(func(n *syntax.Node) {

@@ -15,6 +15,8 @@ import (
 // View is a report with what it takes to show it.
 type View struct {
 	*prepare.Report
+	// Root is the absolute path of the dataset's root, where the report's paths start.
+	Root string
 	// WorkDir is the absolute path from which files are named.
 	WorkDir string
 	// Program is the name that the user ran, and Version its version.

@@ -36,12 +36,12 @@ func golden(t *testing.T, path, got string) {
 func TestRulesPage(t *testing.T) { golden(t, "../../docs/rules.md", RulesPage()) }
 
 func viewOf(tasks ...prepare.Task) View {
-	report := &prepare.Report{Format: prepare.Format, Dataset: "set", Root: "/repo/data/set", Findings: []prepare.Finding{}, Tasks: tasks}
+	report := &prepare.Report{Format: prepare.Format, Dataset: "set", Findings: []prepare.Finding{}, Tasks: tasks}
 	for _, task := range tasks {
 		report.Summary.Found++
 		*map[prepare.Status]*int{prepare.Ready: &report.Summary.Ready, prepare.Skipped: &report.Summary.Skipped, prepare.Unchecked: &report.Summary.Unchecked}[task.Status]++
 	}
-	return View{Report: report, WorkDir: "/repo", Program: "gym", Version: "1.0", Arguments: "data/set"}
+	return View{Report: report, Root: "/repo/data/set", WorkDir: "/repo", Program: "gym", Version: "1.0", Arguments: "data/set"}
 }
 
 func skippedTask(id, message string) prepare.Task {

@@ -12,7 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/compose/group"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/wrap"
@@ -100,7 +100,7 @@ func (n *Needs) set(id, value, hint string, path ...string) {
 }
 
 // Add takes in one task.
-func (n *Needs) Add(t *pipeline.Planned) {
+func (n *Needs) Add(t *plan.Planned) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	for _, need := range t.Needs {

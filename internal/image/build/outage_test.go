@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/progress"
+
 	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -93,13 +95,13 @@ func TestAFolderThatChangedBeforeItsTurnIsNotBuilt(t *testing.T) {
 	s := newSpace(t)
 	s.Task("t", testkit.Built())
 	options := s.Options()
-	options.Progress = func(stage string, done, _ int) {
-		if stage == "builds" && done == 0 {
+	options.Progress = func(now progress.Update) {
+		if now.Stage == progress.Builds && now.Done == 0 {
 			s.Write("my-dataset/t/environment/late", "")
 		}
 	}
-	report, err := prepare.Run(t.Context(), options)
+	tasks, err := testkit.Prepare(t.Context(), options)
 	s.Must(err)
-	equal(t, "status", report.Tasks[0].Status, prepare.Unchecked)
+	equal(t, "status", tasks[0].Status, prepare.Unchecked)
 	equal(t, "builds", len(s.Builds()), 0)
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gym-prepare/gym/internal/progress"
+
 	"github.com/gym-prepare/gym/internal/testing/testkit"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -100,13 +102,13 @@ func TestInterruptEndsEveryProcess(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			options, built, ended := s.Options(), make(chan struct{}), make(chan error)
-			options.Progress = func(stage string, done, _ int) {
-				if stage == "builds" && done == 1 {
+			options.Progress = func(now progress.Update) {
+				if now.Stage == progress.Builds && now.Done == 1 {
 					close(built)
 				}
 			}
 			go func() {
-				_, err := prepare.Run(ctx, options)
+				_, err := testkit.Prepare(ctx, options)
 				ended <- err
 			}()
 			held, err := os.Open(alive)

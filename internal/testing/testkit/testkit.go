@@ -3,6 +3,7 @@ package testkit
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"maps"
 	"os"
@@ -11,9 +12,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gym-prepare/gym/registry"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/gym-prepare/gym/cmd"
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/testing/testregistry"
 	"github.com/gym-prepare/gym/prepare"
@@ -150,9 +154,35 @@ func (s *Space) Environ() (list []string) {
 	return list
 }
 
-// Options returns what a command with no further flags would pass to prepare.Run.
+// Options returns what a command with no further flags would pass to prepare.Open.
 func (s *Space) Options() prepare.Options {
-	return prepare.Options{Target: s.Dataset, Sandbox: s.Sandbox, Configs: s.Configs, Env: s.Environ(), Mirrors: map[string]string{"*": s.Registry.URL()}, RegistryWait: -1}
+	return prepare.Options{
+		Target:   s.Dataset,
+		Config:   deployment.Sources{Sandbox: s.Sandbox, Files: s.Configs, Env: s.Env},
+		Registry: registry.Options{Mirrors: map[string]string{"*": s.Registry.URL()}, Wait: -1},
+	}
+}
+
+// Prepare runs the driver without the command line, and returns the report's tasks.
+func Prepare(ctx context.Context, options prepare.Options) ([]prepare.Task, error) {
+	job, err := prepare.Open(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	report, err := job.Run(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(report.EachTask), nil
+}
+
+// Visit runs the driver, and shows each task's result to the visitor.
+func (s *Space) Visit(options prepare.Options, visit prepare.Visitor) {
+	s.Helper()
+	job, err := prepare.Open(s.Context(), options)
+	s.Must(err)
+	_, err = job.Visit(s.Context(), visit)
+	s.Must(err)
 }
 
 // Args returns the arguments of a command, such as "dataset validate", on a target.
@@ -183,7 +213,8 @@ func (s *Space) Run(args ...string) Result {
 // Report is a command's JSON report, and how the command ended.
 type Report struct {
 	prepare.Report
-	Result
+	Tasks  []prepare.Task `json:"tasks"`
+	Result `json:"-"`
 }
 
 // Validate runs dataset validate on the dataset.
@@ -196,7 +227,7 @@ func (s *Space) Validate(flags ...string) Report {
 func (s *Space) Report(command string, flags ...string) Report {
 	s.Helper()
 	report := Report{Result: s.Run(s.Args(command, s.Dataset, append([]string{"--format", "json", "--out", s.Out}, flags...)...)...)}
-	if err := json.Unmarshal([]byte(report.Stdout), &report.Report); err != nil {
+	if err := json.Unmarshal([]byte(report.Stdout), &report); err != nil {
 		s.Fatalf("exit %d with no report: %s", report.Status, report.Stderr)
 	}
 	return report

@@ -1,0 +1,178 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/shell"
+	"github.com/gym-prepare/gym/internal/trial"
+	"github.com/gym-prepare/gym/prepare"
+	"github.com/gym-prepare/gym/registry"
+)
+
+// This file holds what the commands share that give a verdict: one run, its files and its exit status.
+
+// checkAndReport checks the tasks, fills the output folder if there is one, and prints the report.
+func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Output) (report.View, error) {
+	format, err := findFormat(f.format)
+	if err != nil {
+		return report.View{}, err
+	}
+	if output.Baseline != "" {
+		if f.Baseline, err = report.ReadBaseline(output.Baseline); err != nil {
+			return report.View{}, err
+		}
+	}
+	job, err := openJob(ctx, f, output)
+	if err != nil {
+		return report.View{}, err
+	}
+	view, err := runJob(ctx, a, f, job, nil)
+	if err == nil && output.Dir != "" {
+		view.Written, err = writeOutput(f, *output, view)
+	}
+	if err != nil {
+		return view, err
+	}
+	// After a shell, a summary would suggest that the task was tried.
+	if f.Trial.Shell != nil && f.format == "text" && statusOf(view) == nil {
+		sayWarnings(a, view)
+		return view, nil
+	}
+	return view, format.Render(a.Stdout, view)
+}
+
+// sayWarnings puts the findings on standard error, for a command whose output is not a report.
+func sayWarnings(a *app, view report.View) {
+	for _, warning := range view.All {
+		if view.Verbose || warning.Severity != finding.Note {
+			a.console.say(view.Line(warning))
+		}
+	}
+}
+
+// openJob prepares a run, and empties its output folder. An earlier run's files must not pass
+// for those of one that fails, yet a mistyped flag must not cost them.
+func openJob(ctx context.Context, f *runFlags, output *report.Output) (*prepare.Job, error) {
+	found, err := prepare.Find(ctx, f.Options)
+	if err != nil {
+		return nil, err
+	}
+	output.Dir = found.Out()
+	if output.Dir == "" {
+		return found.Open(ctx)
+	}
+	if f.Out == "" {
+		if err := refuseLinkedOut(found.Root(), *output); err != nil {
+			return nil, err
+		}
+	}
+	job, err := found.Open(ctx)
+	if isUsageError(err) {
+		return nil, err
+	}
+	return job, cmp.Or(output.Clear(), err)
+}
+
+// runJob runs a job, and returns its report as it should look on standard output.
+func runJob(ctx context.Context, a *app, f *runFlags, job *prepare.Job, visit prepare.Visitor) (report.View, error) {
+	result, err := job.Run(ctx, func(task *prepare.Result) {
+		for i, each := range task.Findings {
+			if fix := a.named(each.Remedy); fix != each.Remedy {
+				renamed := *each
+				renamed.Remedy = fix
+				task.Findings[i] = &renamed
+			}
+		}
+		if visit != nil {
+			visit(task)
+		}
+	})
+	a.console.endProgress()
+	if err != nil {
+		return report.View{}, err
+	}
+	for i, each := range result.Findings {
+		result.Findings[i].Fix = a.named(each.Fix)
+	}
+	view := newView(a, f, a.Stdout)
+	view.Report = result
+	view.Root = job.Shared().Dataset.Root
+	view.Trials = job.Trials()
+	return view, nil
+}
+
+// writeOutput fills the output folder, and returns the lines that point the reader to what the run wrote.
+func writeOutput(f *runFlags, output report.Output, view report.View) (written []string, err error) {
+	if err := output.Write(view); err != nil {
+		return nil, err
+	}
+	if !f.Audits() && !f.AtSeed {
+		written = recordsAt(view)
+	}
+	files := output.Files()
+	if len(view.Trials) > 0 {
+		files = append(files, trial.RecordFile, trial.LogsDir+"/")
+	}
+	return append(written, "Output:  "+output.Dir+"/ ("+strings.Join(files, ", ")+")"), nil
+}
+
+// isUsageError reports whether a run ended for a fault of the command line.
+func isUsageError(err error) bool {
+	_, ofOptions := errors.AsType[*prepare.UsageError](err)
+	_, ofConfigFlags := errors.AsType[deployment.ArgumentError](err)
+	return ofOptions || ofConfigFlags
+}
+
+// refuseLinkedOut keeps a dataset from choosing, with a link, where the default output goes.
+func refuseLinkedOut(root string, output report.Output) error {
+	workDir, err := taskfs.Real(".")
+	if err != nil {
+		return fmt.Errorf("cannot find the working directory: %w; choose the output folder with --out", err)
+	}
+	link := output.LinkFrom(root, workDir)
+	if link != "" {
+		return fmt.Errorf("the output would pass through %s, a link inside the dataset; choose a folder with --out", link)
+	}
+	return nil
+}
+
+func newView(a *app, f *runFlags, stream io.Writer) report.View {
+	workDir, _ := taskfs.Real(".") // without it, paths are shown whole
+	return report.View{
+		WorkDir:   workDir,
+		Program:   a.name,
+		Version:   a.Version,
+		Arguments: display.Printable(shell.Word(f.Target)),
+		Verbose:   f.verbose,
+		Strict:    f.strict,
+		Colour:    a.env["NO_COLOR"] == "" && isTerminal(stream, a.env),
+		Width:     widthOf(stream, a.env),
+	}
+}
+
+// recordsAt returns the line that points to the dataset's records, if it has any.
+func recordsAt(view report.View) []string {
+	var paths []string
+	for _, name := range []string{registry.RecordFile, build.RecordFile} {
+		if _, err := os.Stat(filepath.Join(view.Root, name)); err == nil {
+			paths = append(paths, view.Place(prepare.Finding{File: name}))
+		}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	return []string{"Records: " + strings.Join(paths, ", ")}
+}

@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
+)
+
+// checkEnvTables looks for the process variables that the verifiers' and the solution's env tables draw on.
+// Gym reads them only during an episode, and fails the episode for one that is not set.
+func (t *Checked) checkEnvTables() {
+	if t.Settings == nil {
+		return
+	}
+	var asked compose.Names
+	reported := map[string]bool{}
+	check := func(tableName string, table []syntax.Pair, neededAlways bool) {
+		for _, variable := range t.shared.process.Resolve(table, &asked) {
+			if variable.Lacks != "" && !reported[variable.Lacks] {
+				reported[variable.Lacks] = true
+				t.Findings = append(t.Findings, t.shared.unsetInTable(tableName, variable, neededAlways))
+			}
+		}
+	}
+	checkVerifier := func(name string, verifier dataset.Verifier) {
+		check(name+".env", slices.DeleteFunc(slices.Clone(verifier.Env), t.shared.isServerSecret), true)
+		if verifier.Environment != nil {
+			check(name+".environment.env", verifier.Environment.Env, true)
+		}
+	}
+	checkVerifier("verifier", t.Settings.Verifier)
+	for _, step := range t.Settings.Steps {
+		checkVerifier("steps.verifier", step.Verifier)
+	}
+	check("solution.env", t.Settings.SolutionEnv, false)
+	t.Asked = append(t.Asked, asked...)
+}
+
+// isServerSecret reports whether an entry of a verifier's env draws on one of the server's secrets.
+// The name inside ${...} counts, and the entry's own name does not.
+func (s *Shared) isServerSecret(entry syntax.Pair) bool {
+	return slices.ContainsFunc(s.Deployment.SecretNames, func(name string) bool {
+		return entry.Value.Value() == "${"+name+"}"
+	})
+}
+
+// unsetInTable reports an entry whose variable is not set. Unless neededAlways is set, only the reference solution needs it.
+func (s *Shared) unsetInTable(table string, entry episode.Variable, neededAlways bool) *finding.Finding {
+	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
+	switch {
+	case !neededAlways:
+		outcome = "the reference solution cannot run"
+	case s.process.ServerLacks(entry.Lacks):
+		rule, outcome = finding.VariableUnsetAtSeed, "every episode will fail"
+	}
+	fix := display.Sprintf("export %s where the server runs, or give a default: ${%[1]s:-value}", entry.Lacks)
+	return finding.New(rule, entry.Value.Pos,
+		"%s.%s needs the variable %s, which is not set, so %s", table, entry.Name, entry.Lacks, outcome).
+		Fix("%s", display.Whole(s.process.HowToSet(entry.Lacks, fix)))
+}

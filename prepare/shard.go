@@ -1,0 +1,80 @@
+package prepare
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/plan"
+)
+
+// keepShard narrows the selection to one shard. Every shard works the whole
+// split out for itself, so none has to talk to another.
+func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *selection) error {
+	if o.Shards <= 1 {
+		return nil
+	}
+	contexts := make([][]string, len(tasks.entries))
+	err := tasks.each(ctx, tasks.entries, func(task pendingTask) {
+		// A task that crashes here has no context, and its own shard reports it.
+		_ = guard.Run(func() error {
+			contexts[task.index] = plan.Load(shared, task.load()).Contexts()
+			return nil
+		})
+	})
+	var kept []dataset.Entry
+	for i, shard := range split(contexts, o.Shards) {
+		if shard == o.Shard-1 {
+			kept = append(kept, tasks.entries[i])
+		}
+	}
+	tasks.entries = kept
+	return err
+}
+
+// split returns each task's shard, from 0, given the build contexts of each.
+// Tasks that share a context stay together; builds, then tasks, are spread evenly.
+func split(contexts [][]string, shards int) []int {
+	leader := make([]int, len(contexts))
+	find := func(i int) int {
+		for ; leader[i] != i; i = leader[i] {
+			leader[i] = leader[leader[i]]
+		}
+		return i
+	}
+	firstUser := map[string]int{}
+	for i, digests := range contexts {
+		leader[i] = i
+		for _, digest := range digests {
+			if other, used := firstUser[digest]; used {
+				leader[find(i)] = find(other)
+			} else {
+				firstUser[digest] = i
+			}
+		}
+	}
+	// One build outweighs checking any number of tasks.
+	weights := make([]int, len(contexts))
+	for i := range contexts {
+		weights[find(i)]++
+	}
+	for _, i := range firstUser {
+		weights[find(i)] += len(contexts)
+	}
+	order := make([]int, len(contexts))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return weights[b] - weights[a] })
+	loads, assigned := make([]int, min(shards, len(contexts))), make([]int, len(contexts))
+	for _, i := range order {
+		if weights[i] > 0 {
+			assigned[i] = slices.Index(loads, slices.Min(loads))
+			loads[assigned[i]] += weights[i]
+		} else { // leaders have weight, and so come first
+			assigned[i] = assigned[find(i)]
+		}
+	}
+	return assigned
+}

@@ -1,0 +1,186 @@
+package prepare
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gym-prepare/gym/internal/cache"
+	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/progress"
+	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/internal/trial"
+)
+
+// closeTimeout bounds the clearing up at the end of a run.
+const closeTimeout = 3 * time.Minute
+
+// trials hands the tasks' episodes to a runner, and keeps count of them.
+type trials struct {
+	options  *Options
+	images   *imageSource
+	settings deployment.TrialSettings
+	provider sandbox.Provider
+	runner   *trial.Runner
+	// remembers is set if passes are kept for later runs.
+	remembers bool
+	// tags maps an image's name to a function that returns its digest, and asks the registry at most once.
+	tags sync.Map
+
+	mutex   sync.Mutex
+	counts  trialCounts
+	records []trial.Record
+}
+
+// fingerprinted is a provider whose settings shape an episode.
+type fingerprinted interface{ Fingerprint() string }
+
+// peerChecker is a provider that can tell whether Gym would find a group's addresses on it.
+type peerChecker interface{ LacksPeerAddresses() bool }
+
+func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials, err error) {
+	config := images.shared.Deployment
+	t := &trials{options: o, images: images, remembers: passes != nil && o.Purpose != mode.Try}
+	if t.settings, err = config.Trial(); err != nil {
+		return nil, err
+	}
+	if t.provider, err = o.Trial.place().open(o, images); err != nil {
+		return nil, err
+	}
+	images.engine, _ = t.provider.(build.Engine)
+	runs := trial.Options{
+		Provider:     t.provider,
+		Jobs:         o.Trial.Jobs,
+		Repeats:      o.Trial.Repeats,
+		Offline:      !o.Online(),
+		ReadyTimeout: t.settings.ReadyTimeout,
+		Python:       t.settings.Python,
+		Out:          o.Out,
+		Scope:        fmt.Sprintln(o.Version, o.Trial.On, config.Platform, config.Rewrites),
+		Afresh:       o.Audits() || o.Refresh,
+		Watcher:      o.Trial.Watcher,
+		Warn:         o.Log,
+	}
+	if provider, ok := t.provider.(fingerprinted); ok {
+		runs.Scope += provider.Fingerprint()
+	}
+	if t.remembers {
+		runs.Cache = passes
+	}
+	t.runner = trial.NewRunner(runs)
+	return t, nil
+}
+
+// trialCounts counts tasks. Those that have ended and not failed have passed.
+type trialCounts struct{ queued, started, ended, failed int }
+
+// check tries a task that has no error.
+func (t *trials) check(ctx context.Context, result *Result) finding.List {
+	if unset := result.Episode.UnsetVariable; unset != nil {
+		const message = "the trial gave no verdict: the group needs a variable that is not set"
+		return finding.List{finding.New(finding.TrialUnavailable, *unset, message).
+			Because(finding.Unjudgeable).
+			Fix("export it, add it to compose_variables, or give it a default")}
+	}
+	result.Folder.Release()
+	t.images.cpus.Release()
+	defer t.images.cpus.Acquire()
+
+	t.count(func(c *trialCounts) { c.queued++ })
+	began := sync.OnceFunc(func() { t.count(func(c *trialCounts) { c.started++ }) })
+	task := &trial.Task{
+		Episode:   withSecrets(result, t.settings.Secrets),
+		Dir:       result.Folder.Path,
+		Root:      t.images.shared.Dataset.Root,
+		Downloads: result.code.Downloads(),
+		Began:     began,
+	}
+	if t.remembers {
+		task.Digests = t.digests(ctx, result)
+	}
+	if t.options.Trial.Shell != nil {
+		opened, err := t.runner.Shell(ctx, task, t.options.Trial.Shell)
+		if err != nil {
+			return nil
+		}
+		return opened.Findings
+	}
+	tried, err := t.runner.Try(ctx, task)
+	if err != nil {
+		return nil // the run is ending, and returns that error
+	}
+	began()
+	result.Trial = &Trial{Reward: tried.Reward(), Untouched: tried.UntouchedReward()}
+	t.count(func(c *trialCounts) {
+		c.ended++
+		if tried.Findings.Has(finding.Error) || tried.Findings.Has(finding.Unchecked) {
+			c.failed++
+		}
+	})
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.records = append(t.records, tried.Record(result.Episode))
+	return tried.Findings
+}
+
+func (t *trials) count(change func(*trialCounts)) {
+	if t.options.Trial.Watcher != nil {
+		return // it shows more than a bar would
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	change(&t.counts)
+	update := progress.At(progress.Trials, t.counts.ended, t.counts.queued)
+	update.Running = int64(t.counts.started - t.counts.ended)
+	update.Failed = int64(t.counts.failed)
+	t.options.Progress(update)
+}
+
+// close runs at the end of every run, also if ctx has ended. It returns the findings that concern the whole run.
+func (t *trials) close(ctx context.Context) (findings finding.List, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	if err := t.provider.Close(ctx); err != nil {
+		t.options.Log(display.Sprintf("not all that the trials made could be removed: %s", display.Whole(err.Error())))
+	}
+	if cluster, ok := t.provider.(peerChecker); ok && cluster.LacksPeerAddresses() {
+		findings.Add(finding.ProviderPeerAddress, source.Pos{},
+			"the cluster gives no sandbox's address as IP:44772, so Gym could start no group on it").
+			Fix("run OpenSandbox on Kubernetes with direct ingress")
+	}
+	slices.SortFunc(t.records, func(a, b trial.Record) int { return cmp.Compare(a.Task, b.Task) })
+	return findings, t.writeRecords()
+}
+
+func (t *trials) writeRecords() error {
+	if t.options.Out == "" || t.options.Trial.Shell != nil {
+		return nil
+	}
+	if err := os.MkdirAll(t.options.Out, 0o777); err != nil {
+		return fmt.Errorf("cannot make the output folder: %w; choose another with --out", err)
+	}
+	return record.WriteJSON(filepath.Join(t.options.Out, trial.RecordFile), struct {
+		Format int            `json:"format"`
+		On     string         `json:"on"`
+		Tasks  []trial.Record `json:"tasks"`
+	}{1, t.options.Trial.On, append([]trial.Record{}, t.records...)})
+}
+
+// Trials returns the records of a finished run's trials, by task.
+func (j *Job) Trials() []trial.Record {
+	if j.trials == nil {
+		return nil
+	}
+	return j.trials.records
+}
