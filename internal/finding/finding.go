@@ -48,6 +48,8 @@ type Finding struct {
 	Cause Cause
 	// NeedsTrust is set if all that is lacking is --env-allow or --trust.
 	NeedsTrust bool
+	// Variables names the process variables that a task needs to be offered.
+	Variables []string
 }
 
 // Depth is how far a run looks.
@@ -70,6 +72,8 @@ const (
 	Outage Cause = "outage"
 	// NotAsked is what the command or its flags ruled out, such as a build under --no-build.
 	NotAsked Cause = "not-asked"
+	// NotSampled is a build that --sample left out. The task stays in an evaluation, and the exit status is unchanged.
+	NotSampled Cause = "not-sampled"
 	// Unjudgeable is what --inspect or --trial can never judge here. The task stays in an evaluation.
 	Unjudgeable Cause = "unjudgeable"
 )
