@@ -13,6 +13,9 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// ConfigFile is the name of the file at a dataset's root that holds its Config.
+const ConfigFile = "dataset.toml"
+
 // Config is what dataset.toml says.
 type Config struct {
 	// Document is the whole of dataset.toml, or nil.
@@ -38,7 +41,7 @@ func (d *Dataset) ReadConfig(ctx context.Context) error {
 			"Gym checks each task_data.json with this Python, which we cannot run").
 			Fix("run NeMo Gym's own prepare once to make that check")
 	}
-	d.Document = ReadTOML(d.Folder, "dataset.toml", "dataset.toml", finding.DatasetConfig, &d.findings)
+	d.Document = ReadTOML(d.Folder, ConfigFile, ConfigFile, finding.DatasetConfig, &d.findings)
 	gym := table{d.Document, "", finding.DatasetConfig, &d.findings}.table("gym")
 	if gym.Node == nil {
 		return nil

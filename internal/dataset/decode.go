@@ -35,9 +35,9 @@ func decodeSettings(root *syntax.Node, overrides *source.File, findings *finding
 	top.text("schema_version")
 	top.text("source")
 	top.table("metadata")
-	d.Name = top.table("task").Get("name").Value()
+	d.Name = top.table("task").taskName()
 	d.FinalStepDecides = top.choice("multi_step_reward_strategy", "mean", "final").Value() == "final"
-	d.Environment = d.environment(top.table("environment"), liftHereOrInDataset)
+	d.Environment = d.environment(top.table("environment"), onEnvironment)
 	d.Agent = d.agent(top.table("agent"), Agent{Timeout: episode.Seconds(defaultAgentTimeout)})
 	d.Verifier = d.taskVerifier(top.table("verifier"))
 	solution := top.table("solution")
@@ -81,8 +81,8 @@ func nearest(key string, known []string) string {
 	return ""
 }
 
-// environment reads an environment table. restrictionFix is the fix if it restricts the network.
-func (d *decoder) environment(t table, restrictionFix string) Environment {
+// environment reads an environment table. restricted is what to say if it restricts the network.
+func (d *decoder) environment(t table, restricted misplaced) Environment {
 	t = t.modernized()
 	d.known(t, "docker_image", "workdir", "skills_dir", "cpus", "memory_mb", "storage_mb", "gpus", "gpu_types",
 		"build_timeout_sec", "os", "env", "mcp_servers", "healthcheck", "network_mode", "allowed_hosts", "tpu")
@@ -105,16 +105,29 @@ func (d *decoder) environment(t table, restrictionFix string) Environment {
 	if env.Image.Value() == "" {
 		env.Image = nil
 	}
-	t.refuseRestriction(restrictionFix)
+	env.network = t.refuseRestriction(restricted)
 	t.checkPlatform()
 	for _, entry := range t.tables("mcp_servers") {
-		d.known(entry, mcp.Keys()...)
+		d.known(entry, append(mcp.Keys(), "headers")...)
+		if headers := entry.Pair("headers"); headers.Value != nil {
+			d.ignoredHeaders(entry, headers.Pos)
+		}
 		server := mcp.Read(entry.Node, func(pos source.Pos, problem, fix string) {
 			t.findings.Add(t.rule, pos, "%s: %s", t.name("mcp_servers"), problem).Fix("%s", fix)
 		})
 		env.MCPServers = append(env.MCPServers, server)
 	}
 	return env
+}
+
+// ignoredHeaders reports a tool server's headers, which are no mistake in Harbor.
+func (d *decoder) ignoredHeaders(server table, pos source.Pos) {
+	if pos.File == d.overrides {
+		server.refuse(pos, "headers", "is not a key that an override may set").Fix("remove it")
+		return
+	}
+	server.findings.Add(finding.TaskUnknownKey, pos, "Gym ignores Harbor's key %s, so its agent sends none of them", server.name("headers")).
+		Fix("keep it for Harbor, and have the server answer without those headers")
 }
 
 func (t table) checkPlatform() {
@@ -155,7 +168,7 @@ func (d *decoder) healthCheck(t table) *episode.HealthCheck {
 // agent reads an [agent] table over the values that it inherits.
 func (d *decoder) agent(t table, inherited Agent) Agent {
 	d.known(t, "timeout_sec", "user", "network_mode", "allowed_hosts")
-	t.refuseRestriction(liftHere)
+	t.refuseRestriction(onAgent)
 	return Agent{
 		User:    d.runsAs(t, inherited.User),
 		Timeout: episode.Seconds(t.positive("timeout_sec", inherited.Timeout.Seconds())),

@@ -19,8 +19,8 @@ func verifierKeys() []string {
 
 func (d *decoder) taskVerifier(t table) Verifier {
 	d.known(t, append(verifierKeys(), "inputs", "reward_key")...)
-	verifier := d.verifier(t, Verifier{})
-	verifier.Network = t.networkPolicy()
+	verifier := d.verifier(t, Verifier{}, onVerifierEnvironment)
+	verifier.network = t.verifierNetwork()
 	verifier.RewardKey = d.rewardKey(t)
 	verifier.Inputs = t.inputs()
 	return verifier
@@ -28,12 +28,13 @@ func (d *decoder) taskVerifier(t table) Verifier {
 
 func (d *decoder) stepVerifier(t table) Verifier {
 	d.known(t, verifierKeys()...)
-	t.refuseRestriction(moveUp)
-	return d.verifier(t, d.Verifier)
+	t.refuseRestriction(onStep)
+	return d.verifier(t, d.Verifier, onStep)
 }
 
 // verifier reads a verifier table. It inherits the mode and the user, and never the timeout.
-func (d *decoder) verifier(t table, inherited Verifier) Verifier {
+// restricted is what to say if its environment restricts the network.
+func (d *decoder) verifier(t table, inherited Verifier, restricted misplaced) Verifier {
 	verifier := Verifier{
 		Pos:      inherited.Pos,
 		Separate: inherited.Separate,
@@ -54,7 +55,7 @@ func (d *decoder) verifier(t table, inherited Verifier) Verifier {
 		t.refuse(mode.Pos, "environment_mode", `is "shared", but the verifier has an environment table of its own`).
 			Fix(`write "separate", or remove the table`)
 	default:
-		verifier.Environment = new(d.environment(own, moveUp))
+		verifier.Environment = new(d.environment(own, restricted))
 		verifier.Separate = true
 		verifier.Pos = cmp.Or(own.Pos, inherited.Pos)
 	}

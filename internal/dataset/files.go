@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -13,6 +15,7 @@ import (
 )
 
 func (t *Task) checkFiles(d *Dataset) {
+	t.checkSetupFiles()
 	if len(t.Settings.Steps) > 0 {
 		for _, step := range t.Settings.Steps {
 			if step.Name != nil {
@@ -66,6 +69,23 @@ func (t *Task) checkInstruction(rel string) bool {
 		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(rel), cmp.Or(err, verdict))
 	}
 	return true
+}
+
+var namesLFS = regexp.MustCompile(`(?i)\bgit[ _-]?lfs\b|\bLFS pointers?\b|\blarge file storage\b`)
+
+// isAboutLFS reports whether an instruction is about Git LFS, so that the task's pointers are its exercise.
+func (t *Task) isAboutLFS() bool {
+	instructions := []string{"instruction.md"}
+	if t.Settings != nil {
+		for _, step := range t.Settings.Steps {
+			instructions = append(instructions, "steps/"+step.Name.Value()+"/instruction.md")
+		}
+	}
+	return slices.ContainsFunc(instructions, func(rel string) bool {
+		text, _ := t.Folder.Bytes(rel) // checkInstruction reports one that cannot be read
+		// An instruction that is itself a pointer names Git LFS too.
+		return namesLFS.Match(text) && !taskfs.IsLFSPointer(text)
+	})
 }
 
 // textChunk is the size of a usual instruction.

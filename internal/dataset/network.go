@@ -9,76 +9,116 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// restriction returns the value that restricts a table's network, if any, and its key.
-func (t table) restriction() (*syntax.Node, string) {
-	mode, hosts := t.choice("network_mode", "public", "no-network", "allowlist"), t.texts("allowed_hosts")
-	switch {
-	case mode != nil && mode.Raw == "allow_internet" && mode.Value() != "public":
-		return mode, mode.Raw
-	case mode != nil && mode.Value() != "public":
-		return mode, "network_mode"
-	case len(hosts) > 0:
-		return t.Get("allowed_hosts"), "allowed_hosts"
-	}
-	return nil, ""
+// network is a table's network_mode and allowed_hosts.
+type network struct {
+	// mode is empty if the table gives none.
+	mode  string
+	hosts []*syntax.Node
+	// key and pos are those of the value that restricts the network. key is empty if none does.
+	key string
+	pos source.Pos
 }
 
-// The fixes for a restriction that Gym cannot enforce. dataset.toml can override [environment], but not [agent].
-const (
-	liftHere            = `if the task stays fair with the internet, write network_mode = "public" here, and remove any allowed_hosts`
-	liftHereOrInDataset = `if the task stays fair with the internet, write network_mode = "public" and allowed_hosts = [], ` +
-		`here or in the task's [gym.tasks."ID".environment] of dataset.toml`
-	moveUp = `move the restriction to the task's own [verifier] table, as network_mode and allowed_hosts; ` +
-		`Gym enforces it there if every verifier is separate`
-)
-
-func (t table) refuseRestriction(fix string) {
-	if value, key := t.restriction(); value != nil {
-		t.findings.Add(finding.TaskNetwork, value.Pos,
-			"%s restricts the network, which Gym can do only for a separate verifier", t.name(key)).
-			Fix("%s", fix)
+func (t table) network() network {
+	mode := t.choice("network_mode", "public", "no-network", "allowlist")
+	n := network{mode: mode.Value(), hosts: t.texts("allowed_hosts")}
+	switch {
+	case mode != nil && n.mode != "public":
+		n.key, n.pos = "network_mode", mode.Pos
+		if mode.Raw == "allow_internet" {
+			n.key = mode.Raw
+		}
+	case len(n.hosts) > 0:
+		n.key, n.pos = "allowed_hosts", t.Get("allowed_hosts").Pos
 	}
+	return n
+}
+
+func (n network) restricts() bool { return n.key != "" }
+
+// isEnforceable reports whether Gym would take the restriction in the task's own [verifier] table.
+func (n network) isEnforceable() bool {
+	isFaulty := func(host *syntax.Node) bool { return !isHost(host.Value()) }
+	return (len(n.hosts) == 0 || n.mode == "allowlist") && !slices.ContainsFunc(n.hosts, isFaulty)
 }
 
 var hostName = regexp.MustCompile(`^(\*\.)?([A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.?$`)
 
-// networkPolicy reads the one restriction that Gym can enforce: that of the task's own [verifier] table.
-func (t table) networkPolicy() *episode.NetworkPolicy {
-	value, _ := t.restriction()
-	hosts := t.Get("allowed_hosts")
-	if len(hosts.Elements()) > 0 && t.Get("network_mode").Value() != "allowlist" {
-		t.findings.Add(finding.TaskNetwork, hosts.Pos, "verifier.allowed_hosts has no effect in this network_mode").
+func isHost(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil || hostName.MatchString(strings.TrimSpace(text))
+}
+
+// misplaced is what to say of a restriction in a table where Gym enforces none.
+type misplaced struct{ problem, fix string }
+
+// dataset.toml can override [environment], but not [agent].
+var (
+	onAgent = misplaced{
+		"restricts the agent's network, which Gym cannot do",
+		`if the task stays fair with the internet, write network_mode = "public" here, and remove any allowed_hosts`,
+	}
+	onEnvironment = misplaced{
+		onAgent.problem,
+		`if the task stays fair with the internet, write network_mode = "public" and allowed_hosts = [], ` +
+			`here or in the task's [gym.tasks."ID".environment] of dataset.toml`,
+	}
+	onVerifierEnvironment = misplaced{
+		"restricts the verifier's network, which Gym reads only from [verifier]",
+		`move it to the task's own [verifier] table, as network_mode ("no-network" or "allowlist") and allowed_hosts`,
+	}
+	onStep = misplaced{
+		"restricts one step's verifier, and Gym can restrict only those of all steps together",
+		`move it to the task's own [verifier] table, where it needs a separate verifier in every step; or remove it`,
+	}
+)
+
+// refuseRestriction reads the network settings of a table that may not restrict it.
+func (t table) refuseRestriction(say misplaced) network {
+	n := t.network()
+	if n.restricts() {
+		t.findings.Add(finding.TaskNetwork, n.pos, "%s "+say.problem, t.name(n.key)).Fix(say.fix)
+	}
+	return n
+}
+
+// verifierNetwork reads the one restriction that Gym can enforce: that of the task's own [verifier] table.
+func (t table) verifierNetwork() network {
+	n := t.network()
+	if len(n.hosts) > 0 && n.mode != "allowlist" {
+		t.findings.Add(finding.TaskNetwork, t.Get("allowed_hosts").Pos, "verifier.allowed_hosts has no effect in this network_mode").
 			Fix(`write network_mode = "allowlist"`)
 	}
-	for _, host := range hosts.Elements() {
-		if _, err := netip.ParseAddr(host.Value()); host.Is(syntax.String) && err != nil && !hostName.MatchString(strings.TrimSpace(host.Value())) {
+	for _, host := range n.hosts {
+		if !isHost(host.Value()) {
 			t.findings.Add(finding.TaskNetwork, host.Pos, "verifier.allowed_hosts holds %q, which is not a host", host).
 				Fix("write a host name, *. and a host name, or an IP address, with no scheme, port or range")
 		}
 	}
-	if value == nil {
-		return nil
-	}
-	return &episode.NetworkPolicy{AllowedHosts: valuesOf(hosts.Elements()), Pos: value.Pos}
+	return n
 }
 
 // checkRestriction requires that a restricted verifier never share the agent's sandbox.
 func (t *Task) checkRestriction() {
 	settings := t.Settings
-	policy := settings.Verifier.Network
-	if policy == nil {
+	n := settings.Verifier.network
+	if !n.restricts() {
 		return
 	}
-	shared := !settings.Verifier.Separate
-	if len(settings.Steps) > 0 {
-		shared = slices.ContainsFunc(settings.Steps, func(step Step) bool { return !step.Verifier.Separate })
+	const problem = "[verifier] restricts the network, but %s runs in the agent's sandbox"
+	shared := slices.IndexFunc(settings.Steps, func(step Step) bool { return !step.Verifier.Separate })
+	switch {
+	case shared >= 0:
+		label := "the verifier of step " + syntax.Quote(settings.Steps[shared].Name.Value())
+		t.Findings.Add(finding.TaskNetwork, n.pos, problem, label).
+			Fix(`write environment_mode = "separate" for every step's verifier, or remove the restriction`)
+	case len(settings.Steps) == 0 && !settings.Verifier.Separate:
+		t.Findings.Add(finding.TaskNetwork, n.pos, problem, "the verifier").
+			Fix(`write environment_mode = "separate" there, with artifacts for the files that it grades; or remove the restriction`)
+	default:
+		t.Verifiers.Network = &episode.NetworkPolicy{AllowedHosts: valuesOf(n.hosts), Pos: n.pos}
 	}
-	if shared {
-		t.Findings.Add(finding.TaskNetwork, policy.Pos, "[verifier] restricts the network, but runs in the agent's sandbox").
-			Fix(`set environment_mode = "separate" for the verifier and every step, or remove the restriction`)
-		return
-	}
-	t.Verifiers.Network = policy
 }

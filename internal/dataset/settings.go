@@ -28,6 +28,9 @@ type Settings struct {
 	Users []*syntax.Node
 	// Services lists every Compose service that an artifact or a collect hook names.
 	Services []*syntax.Node
+
+	// unscaled is the size of [environment] before the dataset's multiplier.
+	unscaled episode.Size
 }
 
 // Environment is an [environment] table.
@@ -43,6 +46,8 @@ type Environment struct {
 	Env          []syntax.Pair
 	MCPServers   []mcp.Server
 	HealthCheck  *episode.HealthCheck
+
+	network network
 }
 
 // Agent is an [agent] table. A step's has the task's values where it sets none.
@@ -66,8 +71,7 @@ type Verifier struct {
 	// Only the task's own table has the rest.
 	Inputs    []string
 	RewardKey *syntax.Node
-	// Network is nil unless the table restricts the network.
-	Network *episode.NetworkPolicy
+	network   network
 }
 
 // Step is an entry of [[steps]].
@@ -80,6 +84,11 @@ type Step struct {
 	HealthCheck *episode.HealthCheck
 	// MinReward has the key "" for a plain number.
 	MinReward map[string]float64
+}
+
+// usesTaskVerifierEnvironment reports whether the step's verifier runs in the task's [verifier.environment], if there is one.
+func (s Step) usesTaskVerifierEnvironment() bool {
+	return s.Verifier.Separate && s.Verifier.Environment == nil
 }
 
 // EnvironmentOf returns the table that describes a separate verifier's sandbox.
@@ -102,6 +111,7 @@ type multipliers struct {
 }
 
 func (m multipliers) apply(s *Settings) {
+	s.unscaled = s.Environment.Size
 	m.scaleSize(&s.Environment.Size)
 	if s.Verifier.Environment != nil {
 		m.scaleSize(&s.Verifier.Environment.Size)

@@ -27,7 +27,7 @@ func TestSettingsThatGymAccepts(t *testing.T) {
 	expectLines(t, "", `
 		version = 1.0
 		multi_step_reward_mode = 1
-		task.anything.at = ["all"]
+		task = {name = "a/b", anything.at = ["all"]}
 		metadata.anything = 1
 		environment = {cpus = "2", memory_mb = 2.0, gpus = true, storage_mb = -1, build_timeout_sec = "1e3", os = "Linux", gpu_types = ["a"]}
 		environment.healthcheck = {command = "true", interval_sec = -1, retries = "3"}

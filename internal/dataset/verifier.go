@@ -23,6 +23,7 @@ type SeparateVerifiers struct {
 }
 
 func (t *Task) checkVerifiers() {
+	t.checkVerifierSize()
 	composeFiles := map[string]*syntax.Node{}
 	t.checkVerifier(t.Settings.Verifier, "the separate verifier", "tests", composeFiles)
 	for _, step := range t.Settings.Steps {
@@ -53,6 +54,9 @@ func (t *Task) checkVerifier(verifier Verifier, label, dir string, composeFiles 
 	case environment.ImageRefused:
 	case environment.Image != nil:
 		t.Verifiers.Images = append(t.Verifiers.Images, environment.Image)
+		if dir == "tests" {
+			t.checkUnusedDockerfile(verifier)
+		}
 	case dir != "tests":
 		t.Findings.Add(finding.TaskVerifier, verifier.Pos, "%s would be built from %s/, which Gym refuses", label, dir).
 			Fix("give it a docker_image, or move its tests to the task's tests/")

@@ -3,7 +3,7 @@ package finding
 func inspectRules() Family {
 	return Family{"Inside images (--inspect)", []*Rule{
 		ImageToolMissing, ImageCommandMissing, ImageUserMissing, ImageNotWritable,
-		ScriptCommandMissing, ScriptModuleMissing, ImageTooLarge,
+		ScriptCommandMissing, ScriptModuleMissing, ImageGitHistory, ImageTooLarge,
 	}}
 }
 
@@ -33,7 +33,8 @@ var (
 	ImageCommandMissing = &Rule{
 		ID: "image-command-missing", Severity: Error, Owner: Task, Stage: InImages,
 		Why: "An entrypoint, command, health check or hook cannot start: its program is not on the PATH, is not " +
-			"executable, lacks its interpreter or loader, or is built for another processor.",
+			"executable, lacks its interpreter or loader, or is built for another processor; its #! line gives env two " +
+			"words; or it needs /dev/tcp, [[ or source where sh is dash.",
 		Bad:  checkedBy("curl -f http://localhost/ || exit 1").and(inspected("acme/with-bash:1")),
 		Good: checkedBy("wget -q --spider http://localhost/ || exit 1").and(inspected("acme/with-bash:1")),
 	}
@@ -63,6 +64,13 @@ var (
 			"and that the instruction does not ask the agent to write.",
 		Bad:  rewardedIf("python3 /tests/grade.py").and(file("tests/grade.py", "import pandas")).and(inspected("acme/with-numpy:1")),
 		Good: rewardedIf("python3 /tests/grade.py").and(file("tests/grade.py", "import numpy")).and(inspected("acme/with-numpy:1")),
+	}
+	ImageGitHistory = &Rule{
+		ID: "image-git-history", Severity: Note, Owner: Task, Stage: InImages,
+		Why: "A repository that was cloned and then set back to an older commit still holds the later ones, and an " +
+			"agent can read the fix with git log --all or git reflog. Only refs and the reflog are read, so this is a sign, and no proof.",
+		Bad:  inspected("acme/set-back:1", `workdir = "/app"`),
+		Good: inspected("acme/with-bash:1", `workdir = "/app"`),
 	}
 	ImageTooLarge = &Rule{
 		ID: "image-too-large", Severity: Unchecked, Owner: Task, Stage: InImages,

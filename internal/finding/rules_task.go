@@ -4,6 +4,7 @@ func taskRules() Family {
 	return Family{"Tasks and datasets", []*Rule{
 		TaskTOML, TaskUnknownKey, TaskFiles, TaskNoTestScript, TaskNoImage, TaskNetwork, TaskPlatform, TaskVerifier,
 		TaskData, TaskLink, TaskUnreadable, TaskTemplate, FileLFSPointer, FileCRLFScript, InputLimit,
+		VerifierDockerfileUnused, VerifierUnsized, TaskSetupFiles, TaskName,
 		DatasetConfig, DatasetDigest, DatasetPython,
 	}}
 }
@@ -84,7 +85,7 @@ var (
 	}
 	FileLFSPointer = &Rule{
 		ID: "file-lfs-pointer", Severity: Warning, Owner: Task,
-		Why:  "The dataset was cloned without Git LFS, so the task would run with a pointer in the place of its data.",
+		Why:  "The dataset was cloned without Git LFS, so the task would run with a pointer in the place of its data. It is silent if the instruction is about Git LFS.",
 		Bad:  file("environment/stock.csv", "version https://git-lfs.github.com/spec/v1", "oid sha256:5a5a", "size 73400320"),
 		Good: file("environment/stock.csv", "nails,40"),
 	}
@@ -99,6 +100,32 @@ var (
 		Why:  "A parsed file may have 4 MiB, 100 levels, 100,000 values and 16 MiB once expanded, and a group 1,000 services. These limits are ours: they keep one task from exhausting a run.",
 		Bad:  given("The Compose file is larger than 4 MiB."),
 		Good: api(),
+	}
+	VerifierDockerfileUnused = &Rule{
+		ID: "verifier-dockerfile-unused", Severity: Warning, Owner: Task,
+		Why: "A separate verifier with no table of its own inherits the task's docker_image. Newer versions of Harbor " +
+			"build tests/Dockerfile all the same, while Gym grades in the agent's image, without what that file installs.",
+		Bad:  environment("[verifier]", `environment_mode = "separate"`).and(file("tests/Dockerfile", "FROM acme/api:1", "COPY . /tests")),
+		Good: environment("[verifier.environment]", `docker_image = "acme/api:1"`),
+	}
+	VerifierUnsized = &Rule{
+		ID: "verifier-unsized", Severity: Warning, Owner: Task,
+		Why: "[verifier.environment] inherits no size. On Docker, Harbor then sets no limit, while Gym gives the verifier " +
+			"1 CPU and 2 GiB, in which the tests of a larger task may be killed or run out of time.",
+		Bad:  environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`),
+		Good: environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`, "memory_mb = 16384"),
+	}
+	TaskSetupFiles = &Rule{
+		ID: "task-setup-files", Severity: Warning, Owner: Task,
+		Why:  "Some forks of Harbor upload a task's setup_files/ to /setup_files before the agent starts. Gym does not.",
+		Bad:  file("setup_files/stock.csv", "nails,40"),
+		Good: file("environment/stock.csv", "nails,40"),
+	}
+	TaskName = &Rule{
+		ID: "task-name", Severity: Note, Owner: Task,
+		Why:  "Gym names a task after its folder. Harbor needs the name in [task] to be ORG/NAME, and otherwise drops the task without a word.",
+		Bad:  environment("[task]", `name = "my task"`),
+		Good: environment("[task]", `name = "acme/my-task"`),
 	}
 	DatasetConfig = &Rule{
 		ID: "dataset-config", Severity: Error, Owner: Task, StopsReading: true,

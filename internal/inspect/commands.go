@@ -25,6 +25,11 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 		return nil
 	}
 	var found *finding.Finding
+	if feature := c.bashOnly(command, how); feature != "" {
+		const message = "the %s of %s cannot start: it needs %s, which only bash has, and the image's sh is dash"
+		found = c.report(finding.ImageCommandMissing, command.Pos, message, role, c.title(), feature).
+			Fix("give the text to bash -c, in an image that has bash, or do without %s", feature)
+	}
 	own := trail{madeFiles: c.history.agentHasRun}
 	for i := range analysed.Calls {
 		call := &analysed.Calls[i]

@@ -32,6 +32,8 @@ func TestWhetherAProgramCanStart(t *testing.T) {
 		"no interpreter":       starts("interpreter /bin/zsh", start("#! /bin/zsh -e\n")),
 		"none on the PATH":     starts("interpreter node, which is not on the PATH", start("#!/usr/bin/env -S node --quiet\n")),
 		"env with a variable":  starts("", start("#!/usr/bin/env -S A=1 bash\n")),
+		"env with two words":   starts(`takes "bash -e" for one`, start("#!/usr/bin/env bash -e\n")),
+		"env that splits":      starts("", start("#!/usr/bin/env -S bash -e \n")),
 		"its own interpreter":  starts("", start("#!/start\n")),
 		"another processor":    starts("built for aarch64", start(tr.ELF(elf.EM_AARCH64, ""))),
 		"32 bits":              starts("", start(tr.ELF(elf.EM_386, ""))),
@@ -124,5 +126,24 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 			layer: layer{tr.File("/go", "#!/bin/sh\nsh /setup.sh\n"), tr.File("/setup.sh", "/go\napk add curl\n")}, api: "command: /go, " + curl},
 		"the entrypoint does not": {
 			layer: layer{tr.File("/go", "#!/bin/sh\nmkdir /data\nexec \"$@\"\n")}, api: "command: /go serve, " + curl, want: cannotStart + "curl"},
+	})
+}
+
+func TestWhatOnlyBashCanDo(t *testing.T) {
+	check := func(line string) string { return "healthcheck: {test: [CMD-SHELL, '" + line + "']}" }
+	const probe = "echo > /dev/tcp/localhost/80"
+	run(t, map[string]example{
+		"a socket":        {api: check(probe + " || exit 1"), want: cannotStart + "needs /dev/tcp"},
+		"opened by exec":  {api: check("exec 3<>/dev/tcp/localhost/80 && cat <&3"), want: cannotStart + "needs /dev/tcp"},
+		"only redirected": {api: check("</dev/tcp/localhost/80"), want: cannotStart + "needs /dev/tcp"},
+		"a test":          {api: check("[[ -f /ready ]]"), want: cannotStart + "needs [["},
+		"source":          {api: "command: [sh, -c, 'source /env && serve']", want: cannotStart + "needs source"},
+
+		"given to bash":    {api: check(`timeout 1 bash -c "` + probe + `"`)},
+		"run by bash":      {api: "healthcheck: {test: [CMD, bash, -c, '" + probe + "']}"},
+		"with a fallback":  {api: check(probe + " || wget -q localhost")},
+		"sh is bash":       {api: check(probe), layer: layer{tr.Symlink("/usr/bin/sh", "bash")}},
+		"busybox has [[":   {api: check("[[ -f /ready ]]"), layer: layer{tr.Symlink("/usr/bin/[[", "busybox")}},
+		"Gym prefers bash": {toml: "[environment.healthcheck]\ncommand = '" + probe + "'"},
 	})
 }

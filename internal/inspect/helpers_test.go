@@ -62,6 +62,7 @@ func (e example) taskFiles() files {
 
 // run validates all examples as one dataset, and checks each one's findings.
 func run(t *testing.T, examples map[string]example) {
+	t.Parallel()
 	s := testkit.New(t)
 	s.Env["SECRET_TOKEN"] = "made-up-value"
 	linux := tr.Tar(tr.Linux()...)
@@ -90,7 +91,9 @@ func run(t *testing.T, examples map[string]example) {
 	for i, name := range names {
 		var got []string
 		for _, f := range report.Task(fmt.Sprint("t", i)).Findings {
-			if finding.Lookup(f.Rule).Stage == finding.InImages || f.Severity == "error" || f.Severity == "unchecked" {
+			rule := finding.Lookup(f.Rule)
+			isAlsoOurs := rule == finding.ScriptFileMissing || rule == finding.AnswerExposed
+			if rule.Stage == finding.InImages || isAlsoOurs || f.Severity == "error" || f.Severity == "unchecked" {
 				got = append(got, fmt.Sprintf("%s %s: %s; %s", f.Severity, f.Rule, f.Message, f.Fix))
 			}
 		}

@@ -29,18 +29,9 @@ type Task struct {
 
 // Sandboxes returns the sandboxes whose images can be inspected: those that a registry holds under a known name.
 func Sandboxes(e *episode.Episode) []*episode.Sandbox {
-	var all []*episode.Sandbox
-	if !e.GroupUnknown {
-		all = slices.Clone(e.Sandboxes)
-	}
-	seen := map[*episode.Sandbox]bool{}
-	for _, step := range e.Steps {
-		if verifier := step.Verifier.Sandbox; verifier != nil && !seen[verifier] {
-			seen[verifier] = true
-			all = append(all, verifier)
-		}
-	}
-	return slices.DeleteFunc(all, func(s *episode.Sandbox) bool { return s.Image.Reference.Unknown || s.Image.Local })
+	return slices.DeleteFunc(e.AllSandboxes(), func(s *episode.Sandbox) bool {
+		return s.Image.Reference.Unknown || s.Image.Unavailable || s.Image.Local || e.GroupUnknown && s == e.Main()
+	})
 }
 
 // Check applies the rules to one sandbox of a task, given its image.
@@ -210,6 +201,10 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	c.noteProgram(&programs.Setup)
 	c.checkHealth(step.HealthCheck, c.launch(episode.Text{}, c.workdir()))
 
+	if !c.history.agentHasRun {
+		c.checkGitHistory(step)
+	}
+
 	if step.Solution != nil {
 		c.files.forget(episode.SolutionDir)
 		c.checkScripts(solutionRole, &programs.Solution, c.launch(step.AgentUser, c.workdir(), step.Solution.Env...))
@@ -236,6 +231,7 @@ func (c *checker) checkVerifier(step *episode.Step, program *code.Program) {
 			c.files.forgetText(artifact.Source)
 		}
 	}
+	c.checkRelativeNames(program)
 	c.checkScripts(verifierRole, program, c.launch(step.Verifier.User, c.workdir(), step.Verifier.Env...))
 }
 

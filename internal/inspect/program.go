@@ -196,11 +196,19 @@ func (c *checker) interpreterFault(text string, how launch, depth int) *fault {
 	needed := words[:min(1, len(words))]
 	if len(words) > 1 && path.Base(words[0]) == "env" {
 		rest := words[1:]
-		if rest[0] == "-S" {
+		splits := rest[0] == "-S"
+		if splits {
 			rest = rest[1:]
 		}
 		if len(rest) > 0 && !strings.HasPrefix(rest[0], "-") && !strings.ContainsAny(rest[0], `=$"'\`) {
 			needed = []string{words[0], rest[0]}
+			// Linux passes all that follows the interpreter as one argument.
+			if len(rest) > 1 && !splits {
+				return &fault{
+					reason: fmt.Sprintf("has a #! line on which env takes %q for one program's name", strings.Join(rest, " ")),
+					fix:    fmt.Sprintf("name only %s there, and set its options in the script", rest[0]),
+				}
+			}
 		}
 	}
 	for _, interpreter := range needed {

@@ -109,3 +109,28 @@ func TestModulesOfTheVerifier(t *testing.T) {
 			layer: python(), test: "pip install pytest==8.4.1\npytest /tests", files: files{"tests/test_a.py": "import pytest, h5py"}, want: missing + "h5py"},
 	})
 }
+
+func TestARelativeNameThatOnlyTestsHas(t *testing.T) {
+	const missing = "warning script-file-missing: "
+	calls := func(line, want string) example {
+		return example{toml: `workdir = "/app"`, test: line, files: files{"tests/check.sh": "true\n", "tests/want.txt": "41\n"}, want: want}
+	}
+	inImage, asked, solved := calls("sh check.sh", ""), calls("sh check.sh", ""), calls("sh check.sh", "")
+	inImage.layer = layer{tr.File("/app/check.sh", "false")}
+	asked.files["instruction.md"] = "Write check.sh."
+	solved.solve = "echo true > check.sh"
+	run(t, map[string]example{
+		"run":      calls("sh ./check.sh && r=1", missing+"write /tests/check.sh"),
+		"read":     calls("cd /srv\ncmp want.txt /app/got", missing+"want.txt in /srv"),
+		"followed": calls("sh /tests/check.sh", ""),
+
+		"from its own folder":  calls("cd \"$(dirname \"$0\")\"\nsh check.sh", ""),
+		"copied first":         calls("cp -r /tests/* .\nsh check.sh", ""),
+		"written first":        calls("echo 41 > want.txt\ncmp want.txt got", ""),
+		"tested for":           calls("if [ -f check.sh ]; then sh check.sh; fi", ""),
+		"the agent's output":   calls("cmp want.txt /tests/want.txt", ""),
+		"in the image":         inImage,
+		"asked of the agent":   asked,
+		"made by the solution": solved,
+	})
+}

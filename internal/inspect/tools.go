@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -18,98 +17,9 @@ const systemShell = "/bin/sh"
 
 // tool is a program that Gym runs in a sandbox.
 type tool struct {
-	name string
-	// purpose is empty for the programs that every task needs.
-	purpose string
-	// early is set if Gym runs it before the sandbox's own process, which therefore cannot install it.
-	early bool
+	episode.Program
 	// fault is set once it is known that the program cannot start.
 	fault *fault
-}
-
-// needFunc notes programs that Gym runs for a purpose.
-type needFunc func(purpose string, names ...string)
-
-// neededTools lists what Gym runs in this sandbox, other than the shell.
-func (c *checker) neededTools() []tool {
-	var tools []tool
-	collect := func(early bool) needFunc {
-		return func(purpose string, names ...string) {
-			for _, name := range names {
-				if !slices.ContainsFunc(tools, func(t tool) bool { return t.name == name }) {
-					tools = append(tools, tool{name: name, purpose: purpose, early: early})
-				}
-			}
-		}
-	}
-	c.needForStart(collect(true))
-	need := collect(false)
-	if c.isMain || !c.isService {
-		need("", "bash", "timeout", "tar", "gzip", "rm", "head")
-	}
-	for i := range c.Episode.Steps {
-		c.needForStep(&c.Episode.Steps[i], need)
-	}
-	if slices.ContainsFunc(c.sandbox.Hooks, func(hook episode.Hook) bool { return c.needsSu(hook.User) }) {
-		need("a named user", "su")
-	}
-	return tools
-}
-
-func (c *checker) needForStart(need needFunc) {
-	s := c.sandbox
-	need("", "sleep", "mkdir", "chmod", "touch", "cat", "tail", "dirname")
-	if c.needsSu(s.User) {
-		need("a named user", "su")
-	}
-	if s.RelayTo.Value != "" {
-		need("network_mode", cmp.Or(c.RelayPython, "python3"))
-	}
-	if s.ShmBytes > 0 {
-		need("shm_size", "stat")
-	}
-	if slices.ContainsFunc(s.Mounts, func(m episode.Mount) bool { return !m.External && !m.NoCopy }) {
-		need("a named volume", "ls", "cp")
-	}
-	if len(s.LogLinks) > 0 {
-		need("a bind of /logs", "ln", "rmdir", "rm")
-	}
-}
-
-func (c *checker) needsSu(user episode.Text) bool { return isNamed(user) && c.switchesTo(user) }
-
-func (c *checker) needForStep(step *episode.Step, need needFunc) {
-	verifier := &step.Verifier
-	if c.isMain {
-		if verifier.Sandbox == nil {
-			need("", "find")
-		}
-		if c.needsSu(step.AgentUser) {
-			need("a named user", "su", "chown")
-		}
-		isUID := isNumeric(step.AgentUser) && c.switchesTo(step.AgentUser)
-		if isUID {
-			need("a numeric user", "getent", "cut")
-		}
-		if step.Solution != nil {
-			need("the solution", "env")
-			if isUID {
-				need("the solution", "id", "su")
-			}
-			if step.Solution.Script == "" {
-				need("answer.md", "base64")
-			}
-		}
-	}
-	if c.verifies(step) && c.needsSu(verifier.User) {
-		need("a named user", "su")
-	}
-	// A task with one step and a shared verifier collects no artifacts.
-	collects := verifier.Sandbox != nil || step.Name.Value != ""
-	isSource := func(artifact episode.Artifact) bool { return c.is(artifact.Service) }
-	if collects && slices.ContainsFunc(verifier.Artifacts, isSource) {
-		need("artifacts", "tar", "gzip")
-	}
 }
 
 // asRoot returns how Gym starts its own programs.
@@ -127,10 +37,9 @@ func (c *checker) checkShell() bool {
 func (c *checker) missingTools() []tool {
 	var missing []tool
 	how := c.asRoot()
-	for _, needed := range c.neededTools() {
-		_, needed.fault = c.start(needed.name, how)
-		if needed.fault != nil {
-			missing = append(missing, needed)
+	for _, program := range c.Episode.Programs(c.sandbox, c.image.Config.User, c.RelayPython) {
+		if _, failure := c.start(program.Name, how); failure != nil {
+			missing = append(missing, tool{program, failure})
 		}
 	}
 	for i := range c.Episode.Steps {
@@ -142,7 +51,7 @@ func (c *checker) missingTools() []tool {
 			missing = append(missing, python)
 		}
 	}
-	return slices.DeleteFunc(missing, func(t tool) bool { return !c.isNew("tool", path.Base(t.name)) })
+	return slices.DeleteFunc(missing, func(t tool) bool { return !c.isNew("tool", path.Base(t.Name)) })
 }
 
 // oldPython matches the file of a Python before 3.8.
@@ -150,7 +59,7 @@ var oldPython = regexp.MustCompile(`^python(2(\.\d+)?|3\.[0-7])m?$`)
 
 // verifierPython reports whether a Python that can run verifier.py may be there. If not, it returns the tool to report.
 func (c *checker) verifierPython(how launch) (tool, bool) {
-	missing := tool{name: "python3", purpose: "verifier.py", fault: &fault{absent: true}}
+	missing := tool{episode.Program{Name: "python3", Purpose: "verifier.py"}, &fault{absent: true}}
 	for _, name := range []string{"python", "python3"} {
 		found, failure := c.start(name, how)
 		switch {
@@ -168,11 +77,11 @@ func (c *checker) verifierPython(how launch) (tool, bool) {
 
 // reportTools names all missing programs in one finding, once it is known what the sandbox's start installs.
 func (c *checker) reportTools(missing []tool) {
-	mayBeAdded := func(t tool) bool { return c.history.replayed || c.history.installed && !t.early }
+	mayBeAdded := func(t tool) bool { return c.history.replayed || c.history.installed && !t.Early }
 	missing = slices.DeleteFunc(missing, func(t tool) bool { return mayBeAdded(t) && c.history.names(t) })
 	isCertain := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) })
 	if c.shellFault != nil {
-		missing = slices.Insert(missing, 0, tool{name: systemShell, fault: c.shellFault})
+		missing = slices.Insert(missing, 0, tool{episode.Program{Name: systemShell}, c.shellFault})
 	}
 	if len(missing) == 0 {
 		return
@@ -184,7 +93,9 @@ func (c *checker) reportTools(missing []tool) {
 	}
 	const message = "the image of %s lacks %s, which Gym runs there"
 	found := c.report(finding.ImageToolMissing, source.Pos{}, message, c.title(), list(names))
-	if !isCertain && c.shellFault == nil {
+	// Without an optional program, Gym drops what it was for and goes on.
+	isFatal := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) && !t.Optional })
+	if !isFatal && c.shellFault == nil {
 		found.WithSeverity(finding.Warning)
 	}
 	switch {
@@ -201,27 +112,27 @@ func (c *checker) reportTools(missing []tool) {
 
 // pathHides reports whether a tool is missing only because the sandbox's PATH leaves out its folder.
 func (c *checker) pathHides(t tool) bool {
-	found, failure := c.start(t.name, launch{dir: "/", path: strings.Split(defaultPath, ":")})
+	found, failure := c.start(t.Name, launch{dir: "/", path: strings.Split(defaultPath, ":")})
 	return t.fault.absent && failure == nil && found.Path != ""
 }
 
 func (t tool) String() string {
 	var notes []string
-	if t.purpose != "" {
-		notes = append(notes, "for "+t.purpose)
+	if t.Purpose != "" {
+		notes = append(notes, "for "+t.Purpose)
 	}
 	if !t.fault.absent {
 		notes = append(notes, "it "+t.fault.reason)
 	}
 	if len(notes) == 0 {
-		return t.name
+		return t.Name
 	}
-	return display.Sprintf("%s (%s)", t.name, strings.Join(notes, "; "))
+	return display.Sprintf("%s (%s)", t.Name, strings.Join(notes, "; "))
 }
 
 // names reports whether a command has named a tool, or a package that holds it.
 func (h *history) names(t tool) bool {
-	name := path.Base(t.name)
+	name := path.Base(t.Name)
 	packages := []string{"coreutils", "busybox"}
 	switch name {
 	case "bash", "tar", "gzip":

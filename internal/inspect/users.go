@@ -22,15 +22,8 @@ func userName(user episode.Text) string {
 }
 
 // isNumeric and isNamed tell the two ways to give a user other than root.
-func isNumeric(user episode.Text) bool {
-	uid, ok := parseID(userName(user))
-	return isSure(user) && ok && uid != 0
-}
-
-func isNamed(user episode.Text) bool {
-	_, isID := parseID(userName(user))
-	return isSure(user) && !isID && !episode.IsRoot(user.Value)
-}
+func isNumeric(user episode.Text) bool { return isSure(user) && episode.IsNumeric(user.Value) }
+func isNamed(user episode.Text) bool   { return isSure(user) && episode.IsNamed(user.Value) }
 
 // checkUser reports a named user who has no account, and returns the finding or nil.
 func (c *checker) checkUser(user episode.Text) *finding.Finding {
