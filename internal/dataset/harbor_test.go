@@ -46,11 +46,12 @@ func TestAToolServersHeadersAreNotCalledAMistake(t *testing.T) {
 
 func TestPointersAreTheExerciseOfATaskAboutGitLFS(t *testing.T) {
 	const pointer = "version https://git-lfs.github.com/spec/v1\n"
-	for instruction, want := range map[string]bool{
+	for instruction, isSilent := range map[string]bool{
 		"The clone lacks its Git LFS objects.": true, "Run git-lfs.": true, "Build Linux From Scratch (LFS).": false, pointer: false,
 	} {
-		if got := load(t, files{"instruction.md": instruction}).isAboutLFS(); got != want {
-			t.Errorf("%q: got %v", instruction, got)
+		findings := load(t, files{"instruction.md": instruction, "environment/data": pointer}).Findings
+		if (len(findings) == 0) != isSilent {
+			t.Errorf("%q: got %v", instruction, findings)
 		}
 	}
 }

@@ -41,13 +41,6 @@ func (d *Dataset) Load(ctx context.Context, entry Entry, slot taskfs.Slot) *Task
 		return t
 	}
 	t.Folder.Slot = slot
-	if d.Single && t.Folder.IsFile("tasks.jsonl") {
-		t.Findings.Add(finding.TaskTemplate, t.At("tasks.jsonl"),
-			"this is a template, from which Gym renders one task for each row").
-			Fix("let NeMo Gym render it, then validate results/harbor/%s/rendered", entry.ID)
-		t.Folder = nil
-		return t
-	}
 	t.loadSettings(d)
 	if file := t.Text(DockerfilePath, finding.TaskUnreadable); file != nil {
 		t.Dockerfile = dockerfile.Read(file)
@@ -172,6 +165,9 @@ func (t *Task) Hash(explained []string) (string, finding.List) {
 			findings.Add(finding.TaskUnreadable, pos, "%s %v, so Gym cannot hash the task", problem.Path, problem.Err).
 				Fix("let this user read it under a UTF-8 name, or remove it")
 		}
+	}
+	if len(content.LFSPointers) > 0 && t.isAboutLFS() {
+		content.LFSPointers = nil
 	}
 	for _, rel := range content.LFSPointers {
 		if !reported[t.Name(rel)] {

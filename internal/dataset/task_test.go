@@ -144,12 +144,6 @@ func TestATaskNeedsAnImageOrADockerfile(t *testing.T) {
 	}
 }
 
-func TestOnlyATargetTaskIsATemplate(t *testing.T) {
-	root := dataset(t, files{"tasks.jsonl": "{}"})
-	expect(t, loadFirst(t, root+"/t"), "task-template tasks.jsonl", "the task")
-	expect(t, loadFirst(t, root), "", "its dataset")
-}
-
 func TestHashIsSilentOnExplainedPaths(t *testing.T) {
 	if hash, findings := load(t, files{"environment/.env": "-> absent"}).Hash([]string{"environment/.env"}); hash != "" || len(findings) > 0 {
 		t.Errorf("got %q, %v", hash, findings)

@@ -9,8 +9,6 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/script"
-	"github.com/gym-prepare/gym/internal/shell"
-	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // checkCommand reports the first program that a command cannot do without and
@@ -64,19 +62,6 @@ func (c *checker) checkCollectHooks(step *episode.Step) {
 	}
 }
 
-// quote returns argv as a line of shell, unless a word of it is unknown.
-func quote(argv []episode.Text) (line episode.Text, known bool) {
-	var builder masked.Builder
-	for _, word := range argv {
-		if word.Unknown {
-			return line, false
-		}
-		builder.WriteString(" ")
-		builder.Write(word.Derive(shell.Quote(word.Value)))
-	}
-	return episode.Text{Text: builder.Text()}, true
-}
-
 // maxScripts bounds the scripts that a sandbox's commands are followed into.
 const maxScripts = 32
 
@@ -106,8 +91,8 @@ func (c *checker) noteScript(file rootfs.Entry, how launch) {
 	if file.Format == rootfs.Script {
 		interpreter, body, _ = strings.Cut(file.Data, "\n")
 	}
-	analysed := c.analyseText(episode.Plain(body))
-	if analysed == nil || !strings.Contains(interpreter, "sh") {
+	analysed := c.Code.Analyze(script.Source{Text: body, POSIX: true})
+	if analysed.Opaque || !strings.Contains(interpreter, "sh") {
 		c.history.noteWords(body)
 		return
 	}

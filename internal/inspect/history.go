@@ -9,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // history is what has run in a sandbox so far, as far as it may have added to the image.
@@ -182,23 +183,22 @@ func installsOnlyPytest(call *script.Call) bool {
 	return install >= 0
 }
 
-// analyse returns what a command runs, or nil if that is not known. Its words
-// are quoted into one line of shell, as Gym does, so wrappers and sh -c are seen through.
+// analyse returns what a command runs, or nil if that is not known. Wrappers and sh -c are seen through.
 func (c *checker) analyse(command episode.Command) *code.Script {
-	if command.Unknown {
+	if command.Unknown || slices.ContainsFunc(command.Argv, func(word episode.Text) bool { return word.Unknown }) {
 		return nil
 	}
-	line, known := quote(command.Argv)
-	if !known {
+	var argv []string
+	// The text tells a message which parts of the words to mask.
+	var text masked.Builder
+	for _, word := range command.Argv {
+		argv = append(argv, word.Value)
+		text.Write(word.Text)
+		text.WriteString(" ")
+	}
+	analysed := c.Code.Argv(argv)
+	if analysed.Opaque {
 		return nil
 	}
-	return c.analyseText(line)
-}
-
-func (c *checker) analyseText(text episode.Text) *code.Script {
-	analysed := c.Code.Command(episode.Command{Script: text})
-	if analysed == nil || analysed.Opaque {
-		return nil
-	}
-	return analysed
+	return &code.Script{Script: analysed, Text: episode.Text{Text: text.Text()}}
 }

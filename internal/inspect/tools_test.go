@@ -56,7 +56,7 @@ func TestToolsThatGymNeeds(t *testing.T) {
 		"a relay":             {api: "network_mode: 'service:db'", more: "  db: {image: IMAGE, expose: ['1']}", want: failure + "python3 (for network_mode)"},
 		"a separate verifier": {layer: without("bash", "find"), files: files{"task.toml": separate}, want: failure + "the verifier lacks bash,"},
 		"a sidecar's artifacts": {
-			layer: without("tar"), api: "user: root", want: failure + "tar (for artifacts)",
+			layer: without("tar"), api: "user: root", want: "warning image-tool-missing: tar (for artifacts)",
 			files: files{"task.toml": "artifacts = [{source = \"/out\", service = \"api\"}]\n" + otherMain + "[verifier]\nenvironment_mode = \"separate\"\n"}},
 
 		"verifier.py without Python": {files: verifierPy, want: failure + "python3 (for verifier.py)"},

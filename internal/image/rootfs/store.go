@@ -83,18 +83,12 @@ type Image struct {
 	Architecture string
 }
 
-// manifest is what the cache keeps of an image's manifest and config.
-type manifest struct {
-	Architecture string
-	Config       registry.Config
-	Layers       []registry.Layer
-}
-
 // imageState is the little that a run remembers of every image.
 type imageState struct {
-	fetch    sync.Once
-	manifest manifest
-	err      error
+	fetch  sync.Once
+	image  registry.Image
+	layers []registry.Layer
+	err    error
 	// opening keeps two tasks from merging the same image at once.
 	opening sync.Mutex
 }
@@ -107,12 +101,13 @@ func (s *Store) Fetch(ctx context.Context, ref registry.Reference) { s.fetched(c
 func (s *Store) fetched(ctx context.Context, ref registry.Reference) *imageState {
 	state := stateOf(s, s.images, ref.String())
 	state.fetch.Do(func() {
-		state.err = guard.Run(func() (err error) {
-			state.manifest, err = s.manifest(ctx, ref)
+		state.err = guard.Run(func() error {
+			contents, err := s.Contents(ctx, ref)
 			if err != nil {
 				return err
 			}
-			return s.fetchLayers(ctx, ref, state.manifest.Layers)
+			state.image, state.layers = contents.Image, contents.Layers
+			return s.fetchLayers(ctx, ref, state.layers)
 		})
 	})
 	return state
@@ -143,7 +138,7 @@ func (s *Store) Open(ctx context.Context, ref registry.Reference) (*Image, error
 
 	var indexes []*Index
 	var used usage
-	for _, layer := range state.manifest.Layers {
+	for _, layer := range state.layers {
 		index, err := s.index(ctx, ref, layer)
 		if err != nil {
 			return nil, err
@@ -155,7 +150,7 @@ func (s *Store) Open(ctx context.Context, ref registry.Reference) (*Image, error
 	if err != nil {
 		return nil, err
 	}
-	image := &Image{Tree: tree, Config: state.manifest.Config, Architecture: state.manifest.Architecture}
+	image := &Image{Tree: tree, Config: state.image.Config, Architecture: state.image.Architecture}
 	s.recentImages.put(ref.String(), image, used.indexBytes)
 	return image, nil
 }
@@ -205,26 +200,25 @@ func checkDescriptors(layers []registry.Layer) error {
 	return stored.check()
 }
 
-func (s *Store) manifest(ctx context.Context, ref registry.Reference) (manifest, error) {
+// Contents returns an image's manifest and config, from the cache if it has them. It reads no layer.
+func (s *Store) Contents(ctx context.Context, ref registry.Reference) (registry.Contents, error) {
 	pin, err := s.pin(ctx, ref)
 	if err != nil {
-		return manifest{}, err
+		return registry.Contents{}, err
 	}
 	key := indexVersion + " " + pin.String() + " " + s.options.Platform.String()
-	var m manifest
-	if s.getJSON(manifestsKind, key, &m) {
-		return m, nil
+	var cached registry.Contents
+	if s.getJSON(manifestsKind, key, &cached) {
+		return cached, nil
 	}
 	if s.options.Offline {
-		return manifest{}, ErrNotCached
+		return registry.Contents{}, ErrNotCached
 	}
 	contents, _, err := s.options.Client.Contents(ctx, pin, s.options.Platform)
-	if err != nil {
-		return manifest{}, err
+	if err == nil {
+		s.putJSON(manifestsKind, key, contents)
 	}
-	m = manifest{Architecture: contents.Image.Architecture, Config: contents.Image.Config, Layers: contents.Layers}
-	s.putJSON(manifestsKind, key, m)
-	return m, nil
+	return contents, err
 }
 
 // pin returns ref with a digest: the one that its tag names now or, offline, named last.

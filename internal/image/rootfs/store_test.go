@@ -149,6 +149,14 @@ func TestADamagedOrUnusableCacheCostsOnlyADownload(t *testing.T) {
 	}
 }
 
+func TestAnIndexWithoutSumsIsReadAgain(t *testing.T) {
+	s := newSite(t)
+	s.push("acme/app", marked("new"))
+	old, _ := readStored(t, marked("old"))
+	cache.Open(s.cacheDir).Put(layersKind, "1 "+digest.FromBytes(marked("new")).String(), old)
+	s.expect(s.store(Options{}), "acme/app", "new")
+}
+
 func TestRunsThatStartTogetherFillOneCache(t *testing.T) {
 	s := newSite(t)
 	s.push("acme/app", marked("0"), marked("1"))
