@@ -33,15 +33,15 @@ type Block struct {
 type Rewrite struct{ From, To string }
 
 // providersOf returns the entries of a block that Gym takes for a provider's name.
-func providersOf(block setting) []syntax.Pair {
+func providersOf(block Setting) []syntax.Pair {
 	return block.Others("default_metadata", "volume_sources", "owner_concurrency")
 }
 
-func noSingleProvider(top setting, named string) error {
+func noSingleProvider(top Setting, named string) error {
 	where := top.Pair("sandbox").Pos
 	var keys []string
 	var hint string
-	for _, pair := range providersOf(top.at("sandbox")) {
+	for _, pair := range providersOf(top.At("sandbox")) {
 		keys = append(keys, pair.Key)
 		if pair.Key != named {
 			where = pair.Pos
@@ -52,56 +52,56 @@ func noSingleProvider(top setting, named string) error {
 		"write settings as sandbox: {%[2]s: {...}}%[4]s", where, named, strings.Join(keys, ", "), hint)
 }
 
-func (d *Deployment) readGPUBlock(top, name setting) {
-	if name.text() == "" {
+func (d *Deployment) readGPUBlock(top, name Setting) {
+	if name.AsText() == "" {
 		return
 	}
 	d.GPU = d.readBlock(top, name.Value())
 	if top.Get(name.Value()).IsNull() {
-		name.refuse("names %q, which is not a top-level block", name)
+		name.Refuse("names %q, which is not a top-level block", name)
 	}
 }
 
-func (d *Deployment) readBlock(top setting, name string) *Block {
-	settings := top.at(name).mapping()
+func (d *Deployment) readBlock(top Setting, name string) *Block {
+	settings := top.At(name).AsMapping()
 	settings.checkPlacement(name)
 	d.checkSpelling(settings, blockKeys)
 	block := &Block{
 		Name:          name,
 		Probes:        map[string]string{},
-		VolumeSources: readVolumeSources(settings.at("volume_sources").mapping()),
+		VolumeSources: readVolumeSources(settings.At("volume_sources").AsMapping()),
 	}
 	providers := providersOf(settings)
 	if len(providers) != 1 {
 		return block
 	}
 	block.Provider = providers[0].Key
-	provider := settings.at(block.Provider).mapping()
+	provider := settings.At(block.Provider).AsMapping()
 	if block.Provider == OpenSandbox {
 		d.readOpenSandbox(block, provider)
 	} else {
-		block.HostPath = provider.at("shared_storage", "host_path").Value()
+		block.HostPath = provider.At("shared_storage", "host_path").Value()
 	}
 	return block
 }
 
-func readVolumeSources(written setting) map[string]string {
+func readVolumeSources(written Setting) map[string]string {
 	sources := map[string]string{}
 	for _, pair := range written.Entries() {
-		path := written.at(pair.Key).text()
+		path := written.At(pair.Key).AsText()
 		if pair.Key == "" || path == "" {
-			written.tree.fail(fmt.Errorf("%s: each entry of %s needs a name and a path below the storage root", pair.Pos, written.name()))
+			written.tree.fail(fmt.Errorf("%s: each entry of %s needs a name and a path below the storage root", pair.Pos, written.Name()))
 		}
 		sources[pair.Key] = path
 	}
 	return sources
 }
 
-func (d *Deployment) readOpenSandbox(block *Block, provider setting) {
+func (d *Deployment) readOpenSandbox(block *Block, provider Setting) {
 	provider.checkPlacement(block.Name)
 	d.checkSpelling(provider, providerKeys)
-	section := func(key string) setting {
-		found := provider.at(key).mapping()
+	section := func(key string) Setting {
+		found := provider.At(key).AsMapping()
 		found.checkPlacement(block.Name)
 		d.checkSpelling(found, sectionKeys(key))
 		return found
@@ -113,37 +113,37 @@ func (d *Deployment) readOpenSandbox(block *Block, provider setting) {
 
 	networking := section("networking")
 	requirements := section("runtime_requirements")
-	block.Networking = networking.at("enabled").enabled()
-	block.LoopbackForwarding = networking.at("loopback_forwarding").enabled()
-	block.Python = networking.at("python_executable").text()
-	block.BackgroundExec = section("operations").at("background_exec").enabled()
-	block.HostPath = section("shared_storage").at("host_path").text()
-	block.ShmKey = strings.TrimSpace(requirements.at("shm_size_metadata_key").text())
-	probes := requirements.at("capability_probes").mapping()
+	block.Networking = networking.At("enabled").enabled()
+	block.LoopbackForwarding = networking.At("loopback_forwarding").enabled()
+	block.Python = networking.At("python_executable").AsText()
+	block.BackgroundExec = section("operations").At("background_exec").enabled()
+	block.HostPath = section("shared_storage").At("host_path").AsText()
+	block.ShmKey = strings.TrimSpace(requirements.At("shm_size_metadata_key").AsText())
+	probes := requirements.At("capability_probes").AsMapping()
 	for _, pair := range probes.Entries() {
-		block.Probes[pair.Key] = strings.TrimSpace(probes.at(pair.Key).text())
+		block.Probes[pair.Key] = strings.TrimSpace(probes.At(pair.Key).AsText())
 	}
 }
 
-func (d *Deployment) readImages(images setting, skipCredentials bool) {
-	auth := images.at("auth").mapping()
+func (d *Deployment) readImages(images Setting, skipCredentials bool) {
+	auth := images.At("auth").AsMapping()
 	d.Auth = map[string]registry.Credential{}
 	for _, pair := range auth.Entries() {
 		if skipCredentials {
 			d.Auth[pair.Key] = registry.Credential{}
 			continue
 		}
-		username := auth.at(pair.Key, "username")
-		password := auth.at(pair.Key, "password")
+		username := auth.At(pair.Key, "username")
+		password := auth.At(pair.Key, "password")
 		if !username.Is(syntax.String) || !password.Is(syntax.String) {
 			images.tree.fail(fmt.Errorf("%s: %s[%q] needs a username and a password, both as text; quote a number",
-				pair.Pos, auth.name(), pair.Key))
+				pair.Pos, auth.Name(), pair.Key))
 		}
 		d.Auth[pair.Key] = registry.Credential{Username: username.Value(), Password: password.Value()}
 	}
-	for _, item := range images.at("rewrites").items() {
-		rule := item.mapping()
+	for _, item := range images.At("rewrites").AsList() {
+		rule := item.AsMapping()
 		d.checkSpelling(rule, "from to")
-		d.Rewrites = append(d.Rewrites, Rewrite{From: rule.at("from").text(), To: rule.at("to").text()})
+		d.Rewrites = append(d.Rewrites, Rewrite{From: rule.At("from").AsText(), To: rule.At("to").AsText()})
 	}
 }

@@ -23,27 +23,27 @@ type Builds struct {
 	Platform   registry.Platform
 }
 
-func (d *Deployment) readBuilds(builds setting, defaultRepository string) {
+func (d *Deployment) readBuilds(builds Setting, defaultRepository string) {
 	known := strings.Fields(buildsKeys)
 	for _, pair := range builds.Others(known...) {
 		builds.tree.fail(fmt.Errorf("%s: Gym refuses builds.%s; the keys are enabled, force, tool, repository and platform%s",
 			pair.Pos, pair.Key, suggest.Hint(pair.Key, known)))
 	}
-	tool := builds.at("tool")
+	tool := builds.At("tool")
 	d.Builds = Builds{
-		Enabled: builds.at("enabled").boolean(true),
-		Force:   builds.at("force").boolean(false),
-		Tool:    tool.text(),
+		Enabled: builds.At("enabled").boolean(true),
+		Force:   builds.At("force").boolean(false),
+		Tool:    tool.AsText(),
 	}
 	if !slices.Contains([]string{"", "buildah", "podman", "docker"}, d.Builds.Tool) {
-		tool.refuse("must be buildah, podman or docker")
+		tool.Refuse("must be buildah, podman or docker")
 	}
-	d.Builds.Repository = readRepository(builds.at("repository"), defaultRepository)
-	d.readBuildPlatform(builds.at("platform"))
+	d.Builds.Repository = readRepository(builds.At("repository"), defaultRepository)
+	d.readBuildPlatform(builds.At("platform"))
 }
 
-func readRepository(written setting, fromEnvironment string) string {
-	name := strings.TrimRight(cmp.Or(written.text(), fromEnvironment), "/")
+func readRepository(written Setting, fromEnvironment string) string {
+	name := strings.TrimRight(cmp.Or(written.AsText(), fromEnvironment), "/")
 	if name == "" || IsPlaceholder(name) {
 		return name
 	}
@@ -57,8 +57,8 @@ func readRepository(written setting, fromEnvironment string) string {
 	return name
 }
 
-func (d *Deployment) readBuildPlatform(written setting) {
-	if written.text() == "" {
+func (d *Deployment) readBuildPlatform(written Setting) {
+	if written.AsText() == "" {
 		if d.Platform.String() != "linux/amd64" {
 			d.Findings.Add(finding.BuildPlatform, source.Pos{},
 				"builds.platform is not set, so Gym's own prepare would record linux/amd64 images for %s sandboxes", d.Platform).
@@ -69,9 +69,9 @@ func (d *Deployment) readBuildPlatform(written setting) {
 	platform, err := registry.ParsePlatform(written.Value())
 	switch {
 	case err != nil:
-		written.refuse("is %v", err)
+		written.Refuse("is %v", err)
 	case platform.Arch == "amd64" && platform.Variant != "":
-		written.refuse("names an amd64 variant above v1, which Gym refuses; write linux/amd64")
+		written.Refuse("names an amd64 variant above v1, which Gym refuses; write linux/amd64")
 	}
 	d.Builds.Platform = platform
 }

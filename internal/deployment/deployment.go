@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -31,7 +32,7 @@ type Deployment struct {
 	// Addresses lists the servers that the user's own config names for tasks, each as host:port. It is sorted.
 	Addresses []string
 
-	// config is the merged configuration, from which Cluster reads the settings that only a trial needs.
+	// config is the merged configuration, from which the settings that only a trial needs are read later.
 	config *layers
 }
 
@@ -49,12 +50,12 @@ func Load(sources Sources) (*Deployment, error) {
 	if sources.Sandbox != "" && d.Sandbox.Provider == "" {
 		top.tree.fail(noSingleProvider(top, sources.Sandbox))
 	}
-	d.readGPUBlock(top, harbor.at("gpu_sandbox_provider"))
+	d.readGPUBlock(top, harbor.At("gpu_sandbox_provider"))
 	if d.Sandbox.Provider != "" {
-		d.readImages(top.at("sandbox", d.Sandbox.Provider, "images"), sources.SkipCredentials)
+		d.readImages(top.At("sandbox", d.Sandbox.Provider, "images"), sources.SkipCredentials)
 	}
-	d.readBuilds(top.at("builds").mapping(), sources.Env["NEMO_GYM_BUILD_REPOSITORY"])
-	d.readVariables(harbor.at("compose_variables"))
+	d.readBuilds(top.At("builds").AsMapping(), sources.Env["NEMO_GYM_BUILD_REPOSITORY"])
+	d.readVariables(harbor.At("compose_variables"))
 	d.readOverlay(harbor)
 	d.readSecretNames(harbor)
 	own := newTree(l.own, l.Env, nil).top()
@@ -63,8 +64,18 @@ func Load(sources Sources) (*Deployment, error) {
 	return d, top.tree.err
 }
 
+// Settings begins a new reading of the configuration, and returns its top level. A provider
+// reads its own settings from it, so a run that starts no sandbox needs neither a server nor a key.
+func (d *Deployment) Settings() Setting { return d.config.tree().top() }
+
+// Env returns the process environment in which the settings resolve.
+func (d *Deployment) Env() environ.Env { return d.config.Env }
+
+// Harbor returns the Harbor server's block below the top level.
+func (s Setting) Harbor() Setting { return s.At(strings.Split(HarborPath, ".")...) }
+
 // findHarbor returns the Harbor server's block, and checks the keys of the mappings on the way there.
-func (d *Deployment) findHarbor(top setting) setting {
+func (d *Deployment) findHarbor(top Setting) Setting {
 	top.checkPlacement("sandbox")
 	d.checkSpelling(top, topKeys)
 	mapping := top
@@ -72,20 +83,20 @@ func (d *Deployment) findHarbor(top setting) setting {
 		if len(mapping.path) > 0 {
 			d.checkSpelling(mapping, key)
 		}
-		mapping = mapping.at(key).mapping()
+		mapping = mapping.At(key).AsMapping()
 		mapping.checkPlacement("sandbox")
 	}
 	d.checkSpelling(mapping, harborKeys)
 	return mapping
 }
 
-func readPlatform(harbor setting) registry.Platform {
-	written := harbor.at("sandbox_provider_options", "platform")
-	system := cmp.Or(written.at("os").Value(), "linux")
-	arch := cmp.Or(written.at("arch").Value(), "amd64")
+func readPlatform(harbor Setting) registry.Platform {
+	written := harbor.At("sandbox_provider_options", "platform")
+	system := cmp.Or(written.At("os").Value(), "linux")
+	arch := cmp.Or(written.At("arch").Value(), "amd64")
 	platform, err := registry.ParsePlatform(system + "/" + arch)
 	if err != nil {
-		written.refuse("must be like {os: linux, arch: amd64}")
+		written.Refuse("must be like {os: linux, arch: amd64}")
 	}
 	return platform
 }

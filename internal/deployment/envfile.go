@@ -64,9 +64,9 @@ func (e *envFile) checkText(text masked.Text) error {
 }
 
 // checkTarget refuses a reference to a value of the user's own config, which may be a password.
-func (e *envFile) checkTarget(target setting) error {
+func (e *envFile) checkTarget(target Setting) error {
 	if target.Any(func(node *syntax.Node) bool { return node.IsScalar() && !e.wrote(node) }) {
-		return e.refusal("would pass on %s of your own config", target.name())
+		return e.refusal("would pass on %s of your own config", target.Name())
 	}
 	return nil
 }
@@ -80,13 +80,13 @@ func (e *envFile) checkFile(path string) error {
 }
 
 // CheckSentTo refuses a credential of the user's that would go to a server which an unnamed env.yaml has chosen.
-func (s setting) CheckSentTo(server setting) {
+func (s Setting) CheckSentTo(server Setting) {
 	e := s.tree.envFile
 	if !server.foreign || s.foreign || s.Value() == "" {
 		return
 	}
 	if !s.Text.HasHidden() || e.checkText(s.Text) != nil {
-		s.tree.fail(fmt.Errorf("%s: %w", server.Pos, e.refusal("sets %s, and so chooses who is sent %s", server.name(), s.name())))
+		s.tree.fail(fmt.Errorf("%s: %w", server.Pos, e.refusal("sets %s, and so chooses who is sent %s", server.Name(), s.Name())))
 	}
 }
 
@@ -99,10 +99,10 @@ func (d *Deployment) CheckHandover() error {
 	if t.envFile == nil {
 		return nil
 	}
-	t.top().walk(func(parent setting, key string) {
+	t.top().walk(func(parent Setting, key string) {
 		value, err := parent.try(key)
 		if err != nil && value.foreign && !errors.Is(err, errUnset) {
-			t.fail(fmt.Errorf("%s: %w", parent.child(key).Pos, t.envFile.refusal("has a reference in %s that only Gym can follow", value.name())))
+			t.fail(fmt.Errorf("%s: %w", parent.child(key).Pos, t.envFile.refusal("has a reference in %s that only Gym can follow", value.Name())))
 		}
 		if !addressKey.MatchString(key) || !value.Is(syntax.String) {
 			return

@@ -18,13 +18,13 @@ type Variable struct {
 	Unresolved *finding.Finding
 }
 
-func (d *Deployment) readVariables(block setting) {
+func (d *Deployment) readVariables(block Setting) {
 	d.Variables = map[string]Variable{}
 	if !block.IsNull() && !block.Is(syntax.Map) {
 		block.tree.fail(malformedVariable(block.Pos, "each entry of compose_variables"))
 	}
 	for _, pair := range block.Entries() {
-		variable, ok := readVariable(pair, block.at(pair.Key))
+		variable, ok := readVariable(pair, block.At(pair.Key))
 		if !ok {
 			block.tree.fail(malformedVariable(pair.Pos, "compose_variables."+pair.Key))
 		}
@@ -38,7 +38,7 @@ func malformedVariable(pos source.Pos, what string) error {
 }
 
 // readVariable reads the entry of compose_variables that is written at pair. It reports false if that is malformed.
-func readVariable(pair syntax.Pair, entry setting) (Variable, bool) {
+func readVariable(pair syntax.Pair, entry Setting) (Variable, bool) {
 	name := pair.Key
 	sources := slices.DeleteFunc(slices.Clone(entry.Entries()), func(p syntax.Pair) bool { return p.Value.IsNull() })
 	if len(sources) != 1 || len(entry.Others("value", "env", "model_server")) > 0 {
@@ -76,7 +76,7 @@ func readVariable(pair syntax.Pair, entry setting) (Variable, bool) {
 }
 
 // readSecretNames reads only the keys. The values need to resolve only where the server runs.
-func (d *Deployment) readSecretNames(harbor setting) {
+func (d *Deployment) readSecretNames(harbor Setting) {
 	secrets, _ := harbor.try("secrets") // likewise for the mapping as a whole
 	for _, pair := range secrets.Entries() {
 		d.SecretNames = append(d.SecretNames, pair.Key)

@@ -18,7 +18,7 @@ const maxInterpolations = 1_000_000
 var errUnset = errors.New("is not set")
 
 // interpolate evaluates text as written at s. A reference that is the whole text keeps its type.
-func (s setting) interpolate(text string) (setting, error) {
+func (s Setting) interpolate(text string) (Setting, error) {
 	s.tree.depth++
 	defer func() { s.tree.depth-- }()
 	s.tree.interpolations++
@@ -102,7 +102,7 @@ func cutOutside(text string, stop byte) (before, after string, found bool) {
 }
 
 // reference evaluates what stands between ${ and }: a key path, or a resolver with its arguments.
-func (s setting) reference(body string) (setting, error) {
+func (s Setting) reference(body string) (Setting, error) {
 	resolver, written, isResolver := cutOutside(body, ':')
 	if !isResolver {
 		found, err := s.lookup(body)
@@ -116,7 +116,7 @@ func (s setting) reference(body string) (setting, error) {
 		return s, fmt.Errorf("the resolver %s is not one of oc.env, oc.select and oc.decode", resolver)
 	}
 	// OmegaConf evaluates every argument, even a default that is not needed.
-	var arguments []setting
+	var arguments []Setting
 	for more := true; more; {
 		var text string
 		text, written, more = cutOutside(written, ',')
@@ -147,7 +147,7 @@ func (s setting) reference(body string) (setting, error) {
 }
 
 // fromEnvironment is oc.env, whose arguments are a variable's name and, if given, its default.
-func (s setting) fromEnvironment(arguments []setting) (setting, error) {
+func (s Setting) fromEnvironment(arguments []Setting) (Setting, error) {
 	name := arguments[0]
 	if value, set := s.tree.env[name.Value()]; set {
 		s.Node, s.foreign = syntax.NewString(masked.Hidden(name.String(), value)), s.foreign || name.foreign
@@ -170,7 +170,7 @@ func (s setting) fromEnvironment(arguments []setting) (setting, error) {
 }
 
 // decoded is oc.decode, which reads text as a value on the command line is read.
-func (s setting) decoded() (setting, error) {
+func (s Setting) decoded() (Setting, error) {
 	if s.IsNull() {
 		return s, nil
 	}
@@ -183,7 +183,7 @@ func (s setting) decoded() (setting, error) {
 	return s, err
 }
 
-func (s setting) argument(text string) (setting, error) {
+func (s Setting) argument(text string) (Setting, error) {
 	text = strings.TrimSpace(text)
 	switch {
 	case !strings.Contains(text, "${"):
@@ -208,7 +208,7 @@ func (s setting) argument(text string) (setting, error) {
 }
 
 // lookup follows a key path, from the top or, after leading dots, from the mappings around s.
-func (s setting) lookup(path string) (setting, error) {
+func (s Setting) lookup(path string) (Setting, error) {
 	if strings.Contains(path, "${") {
 		expanded, err := s.interpolate(path)
 		if err != nil {

@@ -18,7 +18,7 @@ func resolveBeside(t *testing.T, text, others string) (*syntax.Node, error) {
 		t.Skip("not a value that a file can hold")
 	}
 	config := newTree(parsed.Root, environ.Env{"SET": secret, "EMPTY": "", "FLAG": "true", secret: "x"}, nil)
-	return config.top().at("at", "key").resolvedTo(2), config.err
+	return config.top().At("at", "key").resolvedTo(2), config.err
 }
 
 const neighbours = `

@@ -17,18 +17,18 @@ import (
 var envReference = regexp.MustCompile(`\$\{\s*oc\.env\s*:\s*['"]?(\w+)`)
 
 // offeredVariables lists the names in ${oc.env:NAME}, secrets and compose_variables.
-func offeredVariables(own setting) []string {
+func offeredVariables(own Setting) []string {
 	var names []string
 	own.Walk(func(node *syntax.Node) {
 		for _, match := range envReference.FindAllStringSubmatch(node.Value(), -1) {
 			names = append(names, match[1])
 		}
 	})
-	harbor := own.at(strings.Split(HarborPath, ".")...)
-	for _, pair := range harbor.at("secrets").Entries() {
+	harbor := own.Harbor()
+	for _, pair := range harbor.At("secrets").Entries() {
 		names = append(names, pair.Key)
 	}
-	for _, pair := range harbor.at("compose_variables").Entries() {
+	for _, pair := range harbor.At("compose_variables").Entries() {
 		names = append(names, pair.Key)
 	}
 	names = append(names, passedVariables(own)...)
@@ -37,11 +37,11 @@ func offeredVariables(own setting) []string {
 }
 
 // passedVariables lists the process variables that entries of compose_variables take their values from.
-func passedVariables(own setting) []string {
+func passedVariables(own Setting) []string {
 	var names []string
-	variables := own.at(strings.Split(HarborPath, ".")...).at("compose_variables")
+	variables := own.Harbor().At("compose_variables")
 	for _, pair := range variables.Entries() {
-		if name := variables.at(pair.Key, "env").Value(); name != "" {
+		if name := variables.At(pair.Key, "env").Value(); name != "" {
 			names = append(names, name)
 		}
 	}
@@ -49,17 +49,17 @@ func passedVariables(own setting) []string {
 }
 
 // namedAddresses lists the servers of the URLs in the config and its overlay files, and those given as a host beside a port.
-func namedAddresses(own setting, overlay Overlay) []string {
+func namedAddresses(own Setting, overlay Overlay) []string {
 	var addresses []string
-	own.walk(func(parent setting, key string) {
+	own.walk(func(parent Setting, key string) {
 		// The cluster's server can start sandboxes, and is for us alone.
 		if slices.Contains(parent.path, "connection") {
 			return
 		}
-		value := parent.at(key).Value()
+		value := parent.At(key).Value()
 		addresses = append(addresses, addressesIn(value)...)
-		if key == "host" && value != "" && parent.at("port").IsScalar() {
-			addresses = append(addresses, net.JoinHostPort(value, parent.at("port").Value()))
+		if key == "host" && value != "" && parent.At("port").IsScalar() {
+			addresses = append(addresses, net.JoinHostPort(value, parent.At("port").Value()))
 		}
 	})
 	for _, name := range passedVariables(own) {

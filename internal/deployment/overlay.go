@@ -28,10 +28,10 @@ type Overlay struct {
 func (o Overlay) NamedByUser(path string) bool { return !slices.Contains(o.foreign, path) }
 
 // overlayReader reads compose_overlay, whose faults all stop the run under one rule.
-type overlayReader struct{ block setting }
+type overlayReader struct{ block Setting }
 
-func (d *Deployment) readOverlay(harbor setting) {
-	r := overlayReader{harbor.at("compose_overlay")}
+func (d *Deployment) readOverlay(harbor Setting) {
+	r := overlayReader{harbor.At("compose_overlay")}
 	r.checkKeys()
 	for _, item := range r.list("files", "a list of paths") {
 		path := r.file(item)
@@ -40,7 +40,7 @@ func (d *Deployment) readOverlay(harbor setting) {
 			d.Overlay.foreign = append(d.Overlay.foreign, path)
 		}
 	}
-	template := r.block.at("prompt_template")
+	template := r.block.At("prompt_template")
 	if !template.IsNull() {
 		d.Overlay.PromptTemplate = r.file(template)
 	}
@@ -50,7 +50,7 @@ func (d *Deployment) readOverlay(harbor setting) {
 			r.refuse(pos, ".mcp_servers: "+problem, fix)
 		})
 		d.Overlay.MCPServers = append(d.Overlay.MCPServers, server)
-		if server.Transport != mcp.StreamableHTTP || harbor.at("task_mcp_grants").Value() != "required" {
+		if server.Transport != mcp.StreamableHTTP || harbor.At("task_mcp_grants").Value() != "required" {
 			ungranted = append(ungranted, server.Name)
 		}
 	}
@@ -79,16 +79,16 @@ func (r overlayReader) checkKeys() {
 	}
 }
 
-func (r overlayReader) list(key, want string) []setting {
-	list := r.block.at(key)
+func (r overlayReader) list(key, want string) []Setting {
+	list := r.block.At(key)
 	if !list.IsNull() && !list.Is(syntax.List) {
 		r.refuse(list.Pos, "."+key+" is "+list.Type(), "write "+want)
 	}
-	return list.items()
+	return list.AsList()
 }
 
 // file returns the path that a setting names, which must be of a regular file.
-func (r overlayReader) file(named setting) string {
+func (r overlayReader) file(named Setting) string {
 	const fix = "give the absolute path of an existing file"
 	if named.Node == nil {
 		r.refuse(r.block.Pos, ".files has an entry that is still ???", fix)

@@ -43,7 +43,7 @@ func homeOf(key, block string) (home string, known bool) {
 
 // checkPlacement refuses a key that we know in a mapping where Gym would not
 // read it. Such a key does nothing, or makes the provider unknown and so turns checks off.
-func (s setting) checkPlacement(block string) {
+func (s Setting) checkPlacement(block string) {
 	for _, pair := range s.Entries() {
 		key, rest, dotted := strings.Cut(pair.Key, ".")
 		home, known := homeOf(key, block)
@@ -51,7 +51,7 @@ func (s setting) checkPlacement(block string) {
 			continue
 		}
 		// Gym never splits a key at its dots, so a dotted key is in the wrong place anywhere.
-		if !dotted && (home == s.name() || len(s.path) == 0 && s.tree.isOwnTopLevelKey(key)) {
+		if !dotted && (home == s.Name() || len(s.path) == 0 && s.tree.isOwnTopLevelKey(key)) {
 			continue
 		}
 		rightPath := strings.Trim(home+"."+key+"."+rest, ".")
@@ -64,11 +64,11 @@ func nested(path string) string {
 	return strings.ReplaceAll(path, ".", ": {") + ": ..." + strings.Repeat("}", strings.Count(path, "."))
 }
 
-func (s setting) where() string {
+func (s Setting) where() string {
 	if len(s.path) == 0 {
 		return "at the top level"
 	}
-	return "under " + s.name()
+	return "under " + s.Name()
 }
 
 // isOwnTopLevelKey reports whether a top-level key may be the user's own: a

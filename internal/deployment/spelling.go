@@ -11,8 +11,9 @@ import (
 // releases, so a key is remarked on only if it is a slip away from one of these.
 const (
 	topKeys    = "sandbox builds harbor_environment_server config_paths"
-	harborKeys = "compose_overlay compose_variables gpu_sandbox_provider sandbox_provider sandbox_provider_options secrets task_mcp_grants"
-	blockKeys  = "opensandbox default_metadata volume_sources owner_concurrency"
+	harborKeys = "compose_overlay compose_variables gpu_sandbox_provider sandbox_provider sandbox_provider_options secrets task_mcp_grants " +
+		"request_gpu_type sandbox_resources_override"
+	blockKeys = "opensandbox default_metadata volume_sources owner_concurrency"
 	// providerKeys are the sections of OpenSandbox's settings.
 	providerKeys = "attribution connection create images networking operations probe runtime_requirements setup shared_storage"
 	buildsKeys   = "enabled force tool repository platform"
@@ -31,7 +32,7 @@ func sectionKeys(section string) string {
 }
 
 // checkSpelling warns of each key that looks like a mistyped one of known.
-func (d *Deployment) checkSpelling(mapping setting, known string) {
+func (d *Deployment) checkSpelling(mapping Setting, known string) {
 	candidates := strings.Fields(known)
 	for _, pair := range mapping.Entries() {
 		meant := suggest.Nearest(pair.Key, candidates)

@@ -24,21 +24,22 @@ type tree struct {
 	// interpolations counts all that were begun.
 	interpolations int
 	// resolved keeps references that double each other from doubling the work.
-	resolved map[*syntax.Node]setting
+	resolved map[*syntax.Node]Setting
 	// err is the first failure. Reading goes on after one, and yields absent values.
 	err error
 }
 
 func newTree(root *syntax.Node, env environ.Env, unnamed *envFile) *tree {
-	return &tree{root: root, env: env, envFile: unnamed, resolved: map[*syntax.Node]setting{}}
+	return &tree{root: root, env: env, envFile: unnamed, resolved: map[*syntax.Node]Setting{}}
 }
 
-func (t *tree) top() setting { return setting{Node: t.root, tree: t} }
+func (t *tree) top() Setting { return Setting{Node: t.root, tree: t} }
 
 func (t *tree) fail(err error) { t.err = cmp.Or(t.err, err) }
 
-// setting is a resolved value with its key path. Its Node is nil if it is absent.
-type setting struct {
+// Setting is a resolved value with its key path. Its Node is nil if it is absent.
+// A reader that meets a fault notes it for Err, and returns a zero value.
+type Setting struct {
 	*syntax.Node
 	tree *tree
 	path []string
@@ -61,19 +62,23 @@ func (e *unresolvedError) Error() string {
 
 func (e *unresolvedError) Unwrap() error { return e.cause }
 
-func (s setting) name() string { return strings.Join(s.path, ".") }
+// Err returns the first fault that was met in this reading of the configuration.
+func (s Setting) Err() error { return s.tree.err }
 
-// at returns the setting under keys, and notes in the tree if it does not resolve.
-func (s setting) at(keys ...string) setting {
+// Name returns the key path, with dots.
+func (s Setting) Name() string { return strings.Join(s.path, ".") }
+
+// At returns the setting under keys, and notes in the tree if it does not resolve.
+func (s Setting) At(keys ...string) Setting {
 	found, err := s.try(keys...)
 	s.tree.fail(err)
 	return found
 }
 
-// try is at for a setting that need not resolve here.
-func (s setting) try(keys ...string) (setting, error) {
+// try is At for a setting that need not resolve here.
+func (s Setting) try(keys ...string) (Setting, error) {
 	for _, key := range keys {
-		written := setting{
+		written := Setting{
 			Node: s.child(key),
 			tree: s.tree,
 			path: append(slices.Clip(s.path), key),
@@ -86,10 +91,10 @@ func (s setting) try(keys ...string) (setting, error) {
 			switch {
 			case s.tree.depth > 0:
 			case isTrustError(err):
-				err = fmt.Errorf("%s: %s: %w", written.Pos, written.name(), err)
+				err = fmt.Errorf("%s: %s: %w", written.Pos, written.Name(), err)
 				s.tree.fail(err)
 			default:
-				err = &unresolvedError{pos: written.Pos, name: written.name(), cause: err}
+				err = &unresolvedError{pos: written.Pos, name: written.Name(), cause: err}
 			}
 			written.Node = nil
 			return written, err
@@ -101,7 +106,7 @@ func (s setting) try(keys ...string) (setting, error) {
 }
 
 // child returns an entry of a mapping, or an item of a list, as it is written.
-func (s setting) child(key string) *syntax.Node {
+func (s Setting) child(key string) *syntax.Node {
 	index, err := strconv.Atoi(key)
 	if err == nil && index >= 0 && index < len(s.Elements()) {
 		return s.Items[index]
@@ -113,7 +118,7 @@ func isInterpolated(n *syntax.Node) bool {
 	return n.Is(syntax.String) && strings.Contains(n.Value(), "${")
 }
 
-func (s setting) resolve() (setting, error) {
+func (s Setting) resolve() (Setting, error) {
 	if s.Value() == missingValue {
 		s.Node = nil
 	}
@@ -140,7 +145,7 @@ func (s setting) resolve() (setting, error) {
 }
 
 // walk visits each value below s that is neither a mapping nor a list, as it is written. It follows no reference.
-func (s setting) walk(visit func(parent setting, key string)) {
+func (s Setting) walk(visit func(parent Setting, key string)) {
 	var keys []string
 	for _, pair := range s.Entries() {
 		keys = append(keys, pair.Key)
@@ -150,7 +155,7 @@ func (s setting) walk(visit func(parent setting, key string)) {
 	}
 	for _, key := range keys {
 		if s.child(key).Is(syntax.Map, syntax.List) {
-			s.at(key).walk(visit)
+			s.At(key).walk(visit)
 		} else {
 			visit(s, key)
 		}
@@ -158,18 +163,18 @@ func (s setting) walk(visit func(parent setting, key string)) {
 }
 
 // resolvedTo returns the value with the given number of levels below it resolved.
-func (s setting) resolvedTo(levels int) *syntax.Node {
+func (s Setting) resolvedTo(levels int) *syntax.Node {
 	if levels == 0 || !s.Is(syntax.Map, syntax.List) {
 		return s.Node
 	}
 	resolved := syntax.Node{Kind: s.Kind, Pos: s.Pos}
 	if s.Is(syntax.List) {
-		for _, item := range s.items() {
+		for _, item := range s.AsList() {
 			resolved.Items = append(resolved.Items, item.resolvedTo(levels-1))
 		}
 	}
 	for _, pair := range s.Pairs {
-		pair.Value = s.at(pair.Key).resolvedTo(levels - 1)
+		pair.Value = s.At(pair.Key).resolvedTo(levels - 1)
 		resolved.Pairs = append(resolved.Pairs, pair)
 	}
 	return &resolved

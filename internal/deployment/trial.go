@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -13,17 +12,20 @@ type TrialSettings struct {
 	ReadyTimeout time.Duration
 	// Python runs the relay that stands in for network_mode.
 	Python string
+	// CPUs is what sandbox_resources_override gives main and a separate verifier, whatever the task asks for.
+	CPUs float64
 	// Secrets holds those of the server's secrets that have a value in this environment.
 	Secrets map[string]masked.Text
 }
 
 // Trial reads the settings that only a trial needs.
 func (d *Deployment) Trial() (TrialSettings, error) {
-	t := d.config.tree()
-	harbor := t.top().at(strings.Split(HarborPath, ".")...)
+	top := d.Settings()
+	harbor := top.Harbor()
 	settings := TrialSettings{
-		ReadyTimeout: harbor.at("sandbox_ready_timeout_s").positiveSeconds(),
-		Python:       t.top().at(d.Sandbox.Name, OpenSandbox, "networking", "python_executable").text(),
+		ReadyTimeout: harbor.At("sandbox_ready_timeout_s").AsTimeout(0),
+		Python:       top.At(d.Sandbox.Name, OpenSandbox, "networking", "python_executable").AsText(),
+		CPUs:         harbor.At("sandbox_resources_override", "cpu").AsAmount(0),
 		Secrets:      map[string]masked.Text{},
 	}
 	for _, name := range d.SecretNames {
@@ -32,5 +34,5 @@ func (d *Deployment) Trial() (TrialSettings, error) {
 			settings.Secrets[name] = masked.Secret(name, secret.Value())
 		}
 	}
-	return settings, t.err
+	return settings, top.Err()
 }

@@ -12,6 +12,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/parallel"
 )
 
 // Delete implements sandbox.Sandbox.
@@ -92,11 +93,11 @@ func (s *server) close(ctx context.Context) error {
 	unanswered := s.settlePending(ctx)
 	s.mu.Lock()
 	boxes := slices.Collect(maps.Values(s.boxes))
-	doubtful := s.doubtful
+	mayHaveStrays := s.mayHaveStrays
 	s.mu.Unlock()
 
-	err := forEach(boxes, func(b *box) error { return b.Delete(ctx) })
-	if doubtful {
+	err := parallel.Each(boxes, cleanupJobs, func(_ int, b *box) error { return b.Delete(ctx) })
+	if mayHaveStrays {
 		sweepErr := within(ctx, s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, ownerLabel, s.owner)
 		})
@@ -127,7 +128,7 @@ func (s *server) settlePending(ctx context.Context) (unanswered int) {
 	defer s.mu.Unlock()
 	for _, cancel := range s.pending {
 		cancel()
-		s.doubtful = true
+		s.mayHaveStrays = true
 	}
 	return len(s.pending)
 }
@@ -156,7 +157,7 @@ func (s *server) sweep(ctx context.Context, label, value string) error {
 	if err != nil {
 		return err
 	}
-	return forEach(found, func(info sdk.SandboxInfo) error {
+	return parallel.Each(found, cleanupJobs, func(_ int, info sdk.SandboxInfo) error {
 		if err := newBox(s, info.ID).Delete(ctx); err != nil {
 			return err
 		}

@@ -13,7 +13,6 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
-	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	standin "github.com/gym-prepare/gym/internal/testing/opensandboxtest"
 	"github.com/gym-prepare/gym/internal/testing/opensandboxtest/execd"
@@ -35,7 +34,7 @@ func TestACommandThatMayHaveStartedIsNeverSentTwice(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, standin.Memory{}, settings("operations: {command_retries: 3}"))
+			r := newRig(t, standin.Memory{}, providerConfig("operations: {command_retries: 3}"))
 			box := r.box()
 			r.fault("POST", "/command", 1, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 				next.ServeHTTP(httptest.NewRecorder(), request)
@@ -83,7 +82,7 @@ func TestFollowingACommandOutlastsHiccups(t *testing.T) {
 }
 
 func TestALostSandboxIsNamedAndNotWaitedFor(t *testing.T) {
-	r := newRig(t, ending(standin.Outcome{Takes: time.Hour}), settings("operations: {retries: 1000000000}"))
+	r := newRig(t, ending(standin.Outcome{Takes: time.Hour}), providerConfig("operations: {retries: 1000000000}"))
 	box := r.box()
 	process, err := box.Start(t.Context(), sandbox.Command{Script: "work"})
 	r.must(err)
@@ -98,7 +97,7 @@ func TestALostSandboxIsNamedAndNotWaitedFor(t *testing.T) {
 }
 
 func TestDeletingASandboxEndsAWait(t *testing.T) {
-	r := newRig(t, ending(standin.Outcome{Takes: time.Hour}), settings("probe: {command: null}, "+
+	r := newRig(t, ending(standin.Outcome{Takes: time.Hour}), providerConfig("probe: {command: null}, "+
 		"operations: {background_poll_initial_s: 3600, background_poll_interval_s: 3600}"))
 	box := r.box()
 	process, err := box.Start(t.Context(), sandbox.Command{Script: "serve"})
@@ -141,7 +140,7 @@ func TestOnlyTheEndOfALongOutputIsKept(t *testing.T) {
 }
 
 func TestPollingBacksOff(t *testing.T) {
-	operations := deployment.Operations{MinPoll: 25 * time.Millisecond, MaxPoll: 30 * time.Second}
+	operations := operationSettings{MinPoll: 25 * time.Millisecond, MaxPoll: 30 * time.Second}
 	for takes, mostPolls := range map[time.Duration]int{time.Second: 25, time.Minute: 60, time.Hour: 190} {
 		var waited time.Duration
 		polls := 0

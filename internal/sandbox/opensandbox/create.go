@@ -22,11 +22,15 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	begun := time.Now()
 	again := func(err error, retried int) bool {
 		lastRetried = err
-		return time.Since(begun) < s.settings.Create.Patience && s.createAgain(err, retried)
+		return time.Since(begun) < s.settings.Create.ReadyTimeout && s.createAgain(err, retried)
 	}
 	err := retry(ctx, s.settings.Create.Retry, again, func() error {
 		return within(ctx, s.settings.Create.Timeout, func(ctx context.Context) (err error) {
 			b, err = s.attempt(ctx, request, lifetime)
+			if longest := longestLifetime(err); longest >= minLifetime {
+				s.lifetimeCap.Store(int64(longest))
+				b, err = s.attempt(ctx, request, lifetime)
+			}
 			return err
 		})
 	})
@@ -36,10 +40,12 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 		return nil, s.fail(ctx.Err(), "OpenSandbox made no sandbox in time: %s", s.describe(lastRetried))
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case podTimedOut(err):
+		return nil, s.fail(sandbox.ErrPull, "no node could pull the image, or none had room: %s", s.describe(err))
 	case pullFailed(err):
 		return nil, s.fail(sandbox.ErrPull, "the cluster could not pull the image: %s", s.describe(err))
 	case cannotStart(err):
-		return nil, s.fail(sandbox.ErrCannotStart, "%v", err)
+		return nil, s.fail(sandbox.ErrCannotStart, "%s", s.describe(err))
 	default:
 		return nil, s.explain(ctx, "create a sandbox", err)
 	}
@@ -84,6 +90,9 @@ func (s *server) attempt(ctx context.Context, request sdk.CreateSandboxRequest, 
 	end := time.Now().Add(lifetime)
 	if lease := s.settings.Create.Lease; lease > 0 {
 		lifetime = max(min(lifetime, lease), minLifetime)
+	}
+	if longest := time.Duration(s.lifetimeCap.Load()); longest > 0 {
+		lifetime = min(lifetime, longest)
 	}
 	request.Timeout = new(int(math.Ceil(lifetime.Seconds())))
 	b, err := s.submit(ctx, request)
@@ -163,12 +172,12 @@ func (s *server) send(ctx context.Context, request sdk.CreateSandboxRequest, att
 	}
 	status := answerOf(err).StatusCode
 	refused := status >= http.StatusBadRequest && status < http.StatusInternalServerError && status != http.StatusRequestTimeout
-	doubtful := err != nil && !refused && !neverSent(err) && !errors.Is(err, errRedirected)
+	maybeMade := err != nil && !refused && !neverSent(err) && !errors.Is(err, errRedirected)
 
 	s.mu.Lock()
 	delete(s.pending, attempt)
 	// The sandbox may appear only after the search below, so there is another when the server is closed.
-	s.doubtful = s.doubtful || doubtful
+	s.mayHaveStrays = s.mayHaveStrays || maybeMade
 	closed := s.closed
 	var b *box
 	if err == nil {
@@ -178,7 +187,7 @@ func (s *server) send(ctx context.Context, request sdk.CreateSandboxRequest, att
 	s.mu.Unlock()
 
 	// A server that says it is busy is spared the further request.
-	if doubtful && !closed && status != http.StatusServiceUnavailable {
+	if maybeMade && !closed && status != http.StatusServiceUnavailable {
 		_ = within(context.WithoutCancel(ctx), s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, attemptLabel, attempt)
 		})

@@ -20,12 +20,15 @@ func TestWhichCreatesAreRetried(t *testing.T) {
 		requests      int
 		kind          error
 	}{
-		"busy":          {503, "UNAVAILABLE", "no capacity", 11, nil},
-		"throttled":     {429, "SLOW_DOWN", "too many", 11, nil},
-		"invalid":       {400, "SANDBOX::INVALID_PARAMETER", "is unschedulable", 1, nil},
-		"wrong key":     {401, "INVALID_API_KEY", "api_key", 1, nil},
-		"Docker's pull": {500, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", "manifest unknown", 2, sandbox.ErrPull},
-		"a pod's pull":  {504, "KUBERNETES::POD_READY_TIMEOUT", "Last state: ImagePullBackOff", 2, sandbox.ErrPull},
+		"busy":           {503, "UNAVAILABLE", "no capacity", 11, nil},
+		"throttled":      {429, "SLOW_DOWN", "too many", 11, nil},
+		"invalid":        {400, "SANDBOX::INVALID_PARAMETER", "is unschedulable", 1, nil},
+		"wrong key":      {401, "INVALID_API_KEY", "api_key", 1, nil},
+		"Docker's pull":  {500, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", "manifest unknown", 2, sandbox.ErrPull},
+		"a pod's pull":   {504, "KUBERNETES::POD_READY_TIMEOUT", "Last state: Failed", 2, sandbox.ErrPull},
+		"a full quota":   {403, "KUBERNETES::QUOTA_EXCEEDED", "exceeded quota", 11, nil},
+		"forbidden":      {403, "FORBIDDEN", "not yours", 1, nil},
+		"a pod's helper": {500, "KUBERNETES::POD_FAILED", "container execd-installer exited with code 1", 11, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, standin.Memory{})
@@ -48,7 +51,7 @@ func TestABusyClusterIsWaitedFor(t *testing.T) {
 func TestAnAbsentClusterIsNotWaitedFor(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
-	r := newRig(t, standin.Memory{}, settings("connection: {domain: '"+gone.URL+"'}, create: {retries: 1000000000}"))
+	r := newRig(t, standin.Memory{}, providerConfig("connection: {domain: '"+gone.URL+"'}, create: {retries: 1000000000}"))
 	_, err := r.create(plainSpec())
 	r.expectOutage(err, "OpenSandbox at "+gone.URL+" could not create a sandbox", "connection refused")
 	r.expectNothingLeft()
@@ -68,7 +71,7 @@ func hold(t *testing.T) (runtime standin.Memory, release func()) {
 
 func TestATimedOutCreateIsFoundAndDeleted(t *testing.T) {
 	runtime, _ := hold(t)
-	r := newRig(t, runtime, settings("create: {request_timeout_s: 0.5}"))
+	r := newRig(t, runtime, providerConfig("create: {request_timeout_s: 0.5}"))
 	r.box()
 	r.eventually("only the sandbox of the retry is left", func() bool {
 		all := r.server.Sandboxes()
@@ -154,7 +157,7 @@ func TestClosingWaitsForASandboxThatCannotBeListedYet(t *testing.T) {
 }
 
 func TestClosingSparesOtherProcessesOfTheSameRun(t *testing.T) {
-	sameRun := settings("attribution: {run: shared}, create: {retries: 0}")
+	sameRun := providerConfig("attribution: {run: shared}, create: {retries: 0}")
 	r := newRig(t, standin.Memory{}, sameRun)
 	r.box()
 	r.provider = r.newProvider(sameRun)
@@ -174,7 +177,7 @@ func TestClosingSparesOtherProcessesOfTheSameRun(t *testing.T) {
 }
 
 func TestClosingFindsMoreThanAPageOfLostSandboxes(t *testing.T) {
-	r := newRig(t, standin.Memory{}, settings("create: {retries: 120}"))
+	r := newRig(t, standin.Memory{}, providerConfig("create: {retries: 120}"))
 	r.fault("POST", "/v1/sandboxes", always, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		next.ServeHTTP(httptest.NewRecorder(), request)
 		w.WriteHeader(http.StatusServiceUnavailable)

@@ -11,14 +11,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // The codes with which execd itself refuses a request. Any other comes from the server, or from a proxy on the way.
@@ -53,6 +51,8 @@ func transient(err error) bool {
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		_, network := errors.AsType[net.Error](err)
 		return (network || errors.Is(err, io.ErrUnexpectedEOF)) && !untrusted && !errors.Is(err, errRedirected)
+	case http.StatusForbidden:
+		return answer.Response.Code == codeQuotaExceeded
 	case http.StatusInternalServerError:
 		return answer.Response.Code != codeRuntimeError
 	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests,
@@ -60,26 +60,6 @@ func transient(err error) bool {
 		return true
 	}
 	return false
-}
-
-// pullFailed reports whether the server could not pull an image, in the words of its Docker or Kubernetes runtime.
-func pullFailed(err error) bool {
-	words := answerOf(err).Response.Code + " " + answerOf(err).Response.Message
-	if stopped, ok := errors.AsType[*stoppedError](err); ok {
-		words = stopped.status.Reason + " " + stopped.status.Message
-	}
-	return slices.ContainsFunc([]string{"IMAGE_PULL_FAILED", "ErrImagePull", "ImagePullBackOff"}, func(mark string) bool {
-		return strings.Contains(words, mark)
-	})
-}
-
-// stoppedError says that a sandbox has ended without our asking.
-type stoppedError struct {
-	status sdk.SandboxStatus
-}
-
-func (e *stoppedError) Error() string {
-	return "the sandbox has stopped: " + cmp.Or(e.status.Message, e.status.Reason, string(e.status.State))
 }
 
 // failure is an error as callers get it: safe to print, and with no cause but
@@ -97,7 +77,7 @@ const maxMessage = 400
 
 // fail returns an error of a kind, which may be nil. The text may quote the server or a sandbox.
 func (s *server) fail(kind error, format string, args ...any) error {
-	text := s.redactor.Replace(fmt.Sprintf(format, args...))
+	text := s.redactor.Redact(fmt.Sprintf(format, args...))
 	text = strings.Join(strings.Fields(text), " ")
 	if len(text) > maxMessage {
 		text = strings.ToValidUTF8(text[:maxMessage], "") + "..."
@@ -128,6 +108,9 @@ func (s *server) describe(err error) string {
 	if answer := answerOf(err); answer.StatusCode != 0 {
 		if answer.StatusCode == http.StatusUnauthorized {
 			return fmt.Sprintf("HTTP 401; check %s.opensandbox.connection.api_key", s.settings.Block)
+		}
+		if podTimedOut(err) {
+			return strings.TrimSpace("the pod did not start in time. " + lastState.FindString(answer.Response.Message))
 		}
 		return fmt.Sprintf("HTTP %d, %s", answer.StatusCode, cmp.Or(messageOf(answer), answer.Response.Code))
 	}
@@ -162,24 +145,6 @@ func messageOf(answer *sdk.APIError) string {
 		return answer.Response.Message
 	}
 	return fmt.Sprint(invalid.Detail[0].Place, " ", invalid.Detail[0].Message)
-}
-
-// minSecret is the length below which a value is too common to be told from other words.
-const minSecret = 4
-
-// newRedactor replaces each secret with its name, as it is and as JSON would quote it.
-func newRedactor(secrets []masked.Text) *strings.Replacer {
-	longestFirst := slices.Clone(secrets)
-	slices.SortStableFunc(longestFirst, func(a, b masked.Text) int { return len(b.Value) - len(a.Value) })
-	var pairs []string
-	for _, secret := range longestFirst {
-		if len(secret.Value) < minSecret {
-			continue
-		}
-		quoted, _ := json.Marshal(secret.Value) // text always encodes
-		pairs = append(pairs, secret.Value, secret.String(), string(quoted[1:len(quoted)-1]), secret.String())
-	}
-	return strings.NewReplacer(pairs...)
 }
 
 // failedAnswer reads the answer to a request that we made without the SDK, into the error that the SDK would give.

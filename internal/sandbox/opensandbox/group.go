@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -63,8 +64,8 @@ func (g *group) Close(ctx context.Context) error {
 	folders := slices.Collect(maps.Values(g.storage))
 	g.mu.Unlock()
 
-	boxesErr := forEach(boxes, func(b *box) error { return b.Delete(ctx) })
-	foldersErr := forEach(folders, func(folder *storage) error { return folder.remove(ctx) })
+	boxesErr := parallel.Each(boxes, cleanupJobs, func(_ int, b *box) error { return b.Delete(ctx) })
+	foldersErr := parallel.Each(folders, cleanupJobs, func(_ int, folder *storage) error { return folder.remove(ctx) })
 	// A group whose closing was cut short is closed again with the provider.
 	if ctx.Err() == nil {
 		g.provider.forget(g)

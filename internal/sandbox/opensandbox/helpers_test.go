@@ -78,8 +78,8 @@ func (r *rig) newProvider(configs ...string) *Provider {
 	return provider
 }
 
-// settings returns a config of the provider's keys, written as the inside of a flow mapping.
-func settings(text string) string { return "sandbox: {opensandbox: {" + text + "}}\n" }
+// providerConfig returns a config of the provider's keys, written as the inside of a flow mapping.
+func providerConfig(text string) string { return "sandbox: {opensandbox: {" + text + "}}\n" }
 
 func (r *rig) must(err error) {
 	r.Helper()
@@ -171,7 +171,7 @@ func (r *rig) expectError(err, kind error, words ...string) {
 		r.Fatal("there was no error")
 	}
 	for _, known := range []error{
-		sandbox.ErrCannotStart, sandbox.ErrUserRefused, sandbox.ErrNoDir, sandbox.ErrUnsupported, sandbox.ErrPull,
+		sandbox.ErrCannotStart, sandbox.ErrUserRefused, sandbox.ErrNoDir, sandbox.ErrUnsupported, sandbox.ErrPull, sandbox.ErrOutOfMemory,
 		os.ErrNotExist, os.ErrPermission, context.DeadlineExceeded, context.Canceled,
 	} {
 		if errors.Is(err, known) != errors.Is(kind, known) {

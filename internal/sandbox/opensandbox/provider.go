@@ -20,10 +20,8 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -70,7 +68,7 @@ func (p *Provider) server(block string) (*server, error) {
 		return nil, errClosed
 	}
 	if p.servers[block] == nil {
-		settings, err := p.deployment.Cluster(block)
+		settings, err := readSettings(p.deployment, block)
 		if err != nil {
 			return nil, err
 		}
@@ -139,23 +137,11 @@ func (p *Provider) Close(ctx context.Context) error {
 	servers := slices.Collect(maps.Values(p.servers))
 	p.mu.Unlock()
 
-	groupsErr := forEach(groups, func(g *group) error { return g.Close(ctx) })
-	serversErr := forEach(servers, func(s *server) error { return s.close(ctx) })
+	groupsErr := parallel.Each(groups, cleanupJobs, func(_ int, g *group) error { return g.Close(ctx) })
+	serversErr := parallel.Each(servers, cleanupJobs, func(_ int, s *server) error { return s.close(ctx) })
 	// A server tries again to delete what a group could not, so its word comes first.
 	return cmp.Or(serversErr, groupsErr)
 }
 
 // cleanupJobs bounds the deletions that one call makes at once.
 const cleanupJobs = 64
-
-// forEach works on all items, several at a time, and returns the first error once all are done.
-func forEach[T any](items []T, work func(T) error) error {
-	var jobs errgroup.Group
-	jobs.SetLimit(cleanupJobs)
-	for _, item := range items {
-		jobs.Go(func() error {
-			return guard.Run(func() error { return work(item) })
-		})
-	}
-	return jobs.Wait()
-}

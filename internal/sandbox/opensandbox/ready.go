@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"time"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
@@ -61,16 +60,6 @@ func (b *box) ping(ctx context.Context) error {
 		}
 	}
 	return b.execd.Ping(ctx)
-}
-
-// endedByItself matches how the Docker runtime words the exit of a first
-// process that was not killed. A killed one has a status above 128.
-var endedByItself = regexp.MustCompile(`exited successfully|exited with code (\d\d?|12[67]|255)\b`)
-
-// cannotStart reports whether a new sandbox ended because its image cannot run its entrypoint.
-func cannotStart(err error) bool {
-	stopped, ok := errors.AsType[*stoppedError](err)
-	return ok && endedByItself.MatchString(stopped.status.Message)
 }
 
 // probe runs the deployment's probe until it has passed often enough in a row.
@@ -149,7 +138,7 @@ func (b *box) outcome(result sandbox.Result) string {
 		how = "out of time"
 	}
 	// Secrets go first, so that the cut cannot leave half of one.
-	output := b.server.redactor.Replace(string(bytes.TrimSpace(result.Output)))
+	output := b.server.redactor.Redact(string(bytes.TrimSpace(result.Output)))
 	if output == "" {
 		return how
 	}

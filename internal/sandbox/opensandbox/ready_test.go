@@ -25,7 +25,7 @@ func TestASandboxThatCannotBeReachedIsGivenUpOn(t *testing.T) {
 		attempts.Add(1)
 		return nil
 	}}
-	r := newRig(t, runtime, settings("probe: {deadline_s: 0.05}, connection: {use_server_proxy: false}"))
+	r := newRig(t, runtime, providerConfig("probe: {deadline_s: 0.05}, connection: {use_server_proxy: false}"))
 	r.fault("GET", "/ping", always, func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
 	_, err := r.create(plainSpec())
 	r.expectOutage(err, "did not become ready", "use_server_proxy")
@@ -34,7 +34,7 @@ func TestASandboxThatCannotBeReachedIsGivenUpOn(t *testing.T) {
 }
 
 func TestAProbeThatNeverPassesIsAnOutage(t *testing.T) {
-	r := newRig(t, standin.Memory{}, settings("probe: {expected_stdout: other, deadline_s: 0.05}, create: {retries: 1}"))
+	r := newRig(t, standin.Memory{}, providerConfig("probe: {expected_stdout: other, deadline_s: 0.05}, create: {retries: 1}"))
 	_, err := r.create(plainSpec())
 	r.expectOutage(err, "did not become ready")
 	r.expectNothingLeft()
@@ -56,7 +56,7 @@ func TestSetupCommands(t *testing.T) {
 		}
 		return standin.Outcome{}
 	}}
-	r := newRig(t, runtime, settings("setup: {commands: [first, second]}"))
+	r := newRig(t, runtime, providerConfig("setup: {commands: [first, second]}"))
 	spec := plainSpec()
 	for _, spec.Image = range []string{"acme/task:1", "acme/nonroot:1"} {
 		_, err := r.create(spec)
@@ -76,7 +76,7 @@ func TestACapabilityThatTheClusterWithholds(t *testing.T) {
 	runtime := standin.Memory{OnCommand: func(*standin.Box, execd.Command) standin.Outcome {
 		return standin.Outcome{Status: 2, Output: "Operation not permitted"}
 	}}
-	r := newRig(t, runtime, settings("runtime_requirements: {capability_probes: {NET_ADMIN: ip link}}"))
+	r := newRig(t, runtime, providerConfig("runtime_requirements: {capability_probes: {NET_ADMIN: ip link}}"))
 	spec := plainSpec()
 	spec.Capabilities = []string{"NET_ADMIN"}
 	_, err := r.create(spec)
@@ -85,7 +85,7 @@ func TestACapabilityThatTheClusterWithholds(t *testing.T) {
 }
 
 func TestALeaseIsRenewed(t *testing.T) {
-	r := newRig(t, standin.Memory{}, settings("create: {renew_ttl_s: 120, renew_interval_s: 0.2}"))
+	r := newRig(t, standin.Memory{}, providerConfig("create: {renew_ttl_s: 120, renew_interval_s: 0.2}"))
 	r.box()
 	first := r.server.Sandboxes()[0]
 	r.expectCount("the first lifetime", first.Request.Timeout, 120)

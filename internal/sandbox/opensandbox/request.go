@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
-	"github.com/gym-prepare/gym/internal/deployment"
-	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -21,34 +20,37 @@ func (s *server) request(task string, spec sandbox.Spec) (sdk.CreateSandboxReque
 	if err := s.checkSupport(spec); err != nil {
 		return sdk.CreateSandboxRequest{}, err
 	}
+	options := settings.Options
+	limits := options.limits(spec)
 	request := sdk.CreateSandboxRequest{
 		Image:          s.image(spec.Image),
 		Entrypoint:     spec.Entrypoint,
 		Env:            map[string]string{},
 		Metadata:       s.labels(task, spec),
-		ResourceLimits: quantities(limits(spec)),
+		ResourceLimits: limits.quantities(),
+		Platform:       options.Platform,
+		Volumes:        slices.Clone(options.Volumes),
 		NetworkPolicy:  s.networkPolicy(spec.Egress),
 		Extensions:     s.extensions(spec.PullPolicy),
 	}
 	maps.Copy(request.Env, settings.Setup.Env)
 	maps.Copy(request.Env, envTable(spec.Env))
-
-	options := settings.Options
 	if options.RequestLimits {
 		request.ResourceRequests = request.ResourceLimits
 	} else if options.Requests != nil {
-		request.ResourceRequests = quantities(capped(*options.Requests, limits(spec)))
-	}
-	if options.OS != "" {
-		request.Platform = &sdk.PlatformSpec{OS: sdk.PlatformOS(options.OS), Arch: sdk.PlatformArch(options.Arch)}
-	}
-	for _, volume := range options.Volumes {
-		request.Volumes = append(request.Volumes, configuredVolume(volume))
+		request.ResourceRequests = options.Requests.within(limits).quantities()
 	}
 	return request, nil
 }
 
 func (s *server) checkSupport(spec sandbox.Spec) error {
+	// Gym sends a service's labels under their own keys, and the server then refuses the sandbox.
+	for _, key := range slices.Sorted(maps.Keys(spec.Labels)) {
+		if !labelKeyPattern.MatchString(key) || strings.Index(key, "/") > maxLabelDomain || strings.HasPrefix(key, reservedLabels) {
+			return s.fail(sandbox.ErrCannotStart, "OpenSandbox refuses the label %q; a key is like name or example.com/name, "+
+				"has at most 63 letters, digits and -_. in its name, and does not begin with %s", key, reservedLabels)
+		}
+	}
 	requirements := s.settings.Block + ".opensandbox.runtime_requirements"
 	for _, capability := range spec.Capabilities {
 		if s.settings.CapabilityProbes[capability] == "" {
@@ -69,19 +71,29 @@ func (s *server) image(reference string) *sdk.ImageSpec {
 			break
 		}
 	}
-	image := &sdk.ImageSpec{URI: reference}
-	if login := s.settings.Options.Login; login != nil {
-		image.Auth = &sdk.ImageAuth{Username: login.Username, Password: login.Password}
+	image := &sdk.ImageSpec{URI: reference, Auth: s.settings.Options.Login}
+	if image.Auth != nil {
 		return image
 	}
 	longest := -1
 	for prefix, login := range s.settings.Logins {
-		if strings.HasPrefix(reference, prefix) && len(prefix) > longest {
+		// A login for reg.example is not for reg.example.net, which anyone may own.
+		if strings.HasPrefix(reference, prefix) && len(prefix) >= len(registryName(reference)) && len(prefix) > longest {
 			longest = len(prefix)
-			image.Auth = &sdk.ImageAuth{Username: login.Username, Password: login.Password}
+			image.Auth = login
 		}
 	}
 	return image
+}
+
+// registryName returns the host with which a reference begins, without its port, or "" if it names none.
+func registryName(reference string) string {
+	host, _, found := strings.Cut(reference, "/")
+	if !found || !strings.ContainsAny(host, ".:") {
+		return ""
+	}
+	name, _, _ := strings.Cut(host, ":")
+	return name
 }
 
 // The names of our labels, which follow the configured prefix.
@@ -124,9 +136,16 @@ func (s *server) labels(task string, spec sandbox.Spec) map[string]string {
 	return labels
 }
 
-const maxLabelValue = 63
+const (
+	maxLabelValue  = 63
+	maxLabelDomain = 253
+	reservedLabels = "opensandbox.io/"
+)
 
-var notInLabel = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+var (
+	notInLabel      = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+	labelKeyPattern = regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
+)
 
 // labelValue makes text a valid value of a Kubernetes label, the same one that Gym makes of it.
 func labelValue(text string) string {
@@ -136,66 +155,13 @@ func labelValue(text string) string {
 	return cmp.Or(text, "metadata")
 }
 
-func limits(spec sandbox.Spec) deployment.Resources {
-	const mibPerGiB = 1024
-	size := deployment.Resources{
-		CPUs:      cmp.Or(spec.CPUs, episode.DefaultCPUs),
-		MemoryMiB: int(cmp.Or(spec.MemoryMB, episode.DefaultMemoryMB)),
-		DiskGiB:   int((spec.StorageMB + mibPerGiB - 1) / mibPerGiB),
-		GPUs:      spec.GPUs,
-	}
-	if spec.GPUs > 0 && len(spec.GPUTypes) > 0 {
-		size.GPUType = spec.GPUTypes[0]
-	}
-	return size
-}
-
-// capped holds requests within limits, since Kubernetes refuses a sandbox that reserves more than it may use.
-func capped(requests, limits deployment.Resources) deployment.Resources {
-	requests.CPUs = min(requests.CPUs, limits.CPUs)
-	requests.MemoryMiB = min(requests.MemoryMiB, limits.MemoryMiB)
-	requests.GPUs = min(requests.GPUs, limits.GPUs)
-	if limits.DiskGiB > 0 {
-		requests.DiskGiB = min(requests.DiskGiB, limits.DiskGiB)
-	}
-	return requests
-}
-
-func quantities(size deployment.Resources) sdk.ResourceLimits {
-	values := sdk.ResourceLimits{}
-	if size.CPUs > 0 {
-		values["cpu"] = strconv.FormatFloat(size.CPUs, 'f', -1, 64)
-	}
-	if size.MemoryMiB > 0 {
-		values["memory"] = strconv.Itoa(size.MemoryMiB) + "Mi"
-	}
-	if size.DiskGiB > 0 {
-		values["ephemeral-storage"] = strconv.Itoa(size.DiskGiB) + "Gi"
-	}
-	if size.GPUs > 0 {
-		values["gpu"] = strconv.Itoa(size.GPUs)
-	}
-	if size.GPUType != "" {
-		values["gpu_type"] = size.GPUType
-	}
-	return values
-}
-
 func (s *server) networkPolicy(egress *sandbox.Egress) *sdk.NetworkPolicy {
-	if egress != nil {
-		policy := &sdk.NetworkPolicy{DefaultAction: "deny"}
-		for _, host := range egress.AllowedHosts {
-			policy.Egress = append(policy.Egress, sdk.NetworkRule{Action: "allow", Target: host})
-		}
-		return policy
+	if egress == nil {
+		return s.settings.Options.Network
 	}
-	configured := s.settings.Options.Network
-	if configured == nil {
-		return nil
-	}
-	policy := &sdk.NetworkPolicy{DefaultAction: configured.DefaultAction}
-	for _, rule := range configured.Egress {
-		policy.Egress = append(policy.Egress, sdk.NetworkRule{Action: rule.Action, Target: rule.Target})
+	policy := &sdk.NetworkPolicy{DefaultAction: "deny"}
+	for _, host := range egress.AllowedHosts {
+		policy.Egress = append(policy.Egress, sdk.NetworkRule{Action: "allow", Target: host})
 	}
 	return policy
 }
@@ -212,25 +178,20 @@ func (s *server) extensions(pullPolicy string) map[string]string {
 	return extensions
 }
 
-func configuredVolume(volume deployment.Volume) sdk.Volume {
-	mounted := sdk.Volume{Name: volume.Name, SubPath: volume.SubPath, MountPath: volume.MountPath, ReadOnly: volume.ReadOnly}
-	if volume.Claim != "" {
-		mounted.PVC = &sdk.PVC{ClaimName: volume.Claim}
-	} else {
-		mounted.Host = &sdk.Host{Path: volume.HostPath}
-	}
-	return mounted
-}
-
-// minLifetime is the shortest that the API takes.
-const minLifetime = time.Minute
+const (
+	// minLifetime is the shortest that the API takes.
+	minLifetime = time.Minute
+	// usualLifetimeCap is the longest that OpenSandbox's example configs allow.
+	usualLifetimeCap = 24 * time.Hour
+)
 
 // lifetime returns after how long the server is to delete a sandbox that we have not.
+// It passes the usual cap only where the deployment's episodes do.
 func (s *server) lifetime(spec sandbox.Spec) time.Duration {
 	create := s.settings.Create
-	needed := cmp.Or(spec.Lifetime, create.DefaultLifetime)
-	// The outer max keeps a lifetime that is all but endless from overflowing.
-	return max(needed+create.LifetimeSlack, needed, minLifetime)
+	longest := max(usualLifetimeCap, create.DefaultLifetime+create.LifetimeSlack)
+	needed := min(cmp.Or(spec.Lifetime, create.DefaultLifetime), longest)
+	return max(min(needed+create.LifetimeSlack, longest), minLifetime)
 }
 
 // envTable turns NAME=value entries into a table, in which the last entry of a name wins.

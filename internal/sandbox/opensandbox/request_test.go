@@ -34,6 +34,7 @@ sandbox:
 harbor_environment_server:
   environment_servers:
     harbor:
+      request_gpu_type: true
       sandbox_provider_options:
         platform: {arch: ARM64}
         extensions: {pool: big}
@@ -173,7 +174,7 @@ func TestTheFingerprintFollowsWhatShapesAnEpisode(t *testing.T) {
 		"connection: {domain: '" + r.server.DirectHost + "'}":                           false,
 		"setup: {commands: [repair]}":                                                   false,
 	} {
-		if got := r.newProvider(settings(change)).Fingerprint() == r.provider.Fingerprint(); got != same {
+		if got := r.newProvider(providerConfig(change)).Fingerprint() == r.provider.Fingerprint(); got != same {
 			t.Errorf("%s: the same fingerprint: %t", change, got)
 		}
 	}
@@ -188,6 +189,33 @@ func TestLabelValue(t *testing.T) {
 	} {
 		if got := labelValue(text); got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestTheDeploymentsOverrideSizesMainAndAVerifier(t *testing.T) {
+	r := newRig(t, standin.Memory{}, harborConfig("sandbox_resources_override: {memory_mib: 30720, disk_gib: null}"))
+	r.server.ActAsKubernetes()
+	const overridden = "map[cpu:2 gpu:1 memory:30720Mi]"
+	for role, want := range map[string]string{"main": overridden, "verifier": overridden, "db": "map[cpu:2 ephemeral-storage:1Gi gpu:1 memory:2048Mi]"} {
+		spec := plainSpec()
+		spec.Role, spec.CPUs, spec.StorageMB, spec.GPUs, spec.GPUTypes = role, 2, 1024, 1, []string{"H100"}
+		box, err := r.create(spec)
+		r.must(err)
+		if got := fmt.Sprint(r.server.Sandboxes()[0].Request.ResourceLimits); got != want {
+			t.Errorf("%s has %s, want %s", role, got, want)
+		}
+		r.must(box.Delete(t.Context()))
+	}
+}
+
+func TestALoginGoesOnlyToItsOwnRegistry(t *testing.T) {
+	r := newRig(t, standin.Memory{}, providerConfig("images: {auth: {reg.example: {username: u, password: p}, acme: {username: u, password: p}}}"))
+	for reference, want := range map[string]bool{
+		"reg.example/a:1": true, "reg.example:5005/a:1": true, "acme/a:1": true, "reg.example.net/a:1": false, "acme.example/a:1": false,
+	} {
+		if got := r.provider.servers[mainBlock].image(reference).Auth != nil; got != want {
+			t.Errorf("%s has a login: %t", reference, got)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func TestTheKeyNeverReachesASandboxDirectly(t *testing.T) {
 		sameHost bool
 	}{"direct": {false, false}, "direct, behind the same gateway": {false, true}, "a proxy on another host": {true, false}} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, standin.Memory{}, settings(fmt.Sprintf("connection: {use_server_proxy: %t}", c.useProxy)))
+			r := newRig(t, standin.Memory{}, providerConfig(fmt.Sprintf("connection: {use_server_proxy: %t}", c.useProxy)))
 			host := r.server.DirectHost
 			if c.sameHost {
 				host = r.server.Host
@@ -88,7 +88,7 @@ func TestOnlyTheServersOwnAPIsAreCalled(t *testing.T) {
 }
 
 func TestWhatTheServerEchoesIsMasked(t *testing.T) {
-	r := newRig(t, standin.Memory{}, settings(`images: {auth: {acme/: {username: robot, password: 'pa"55-word'}}}, `+
+	r := newRig(t, standin.Memory{}, providerConfig(`images: {auth: {acme/: {username: robot, password: 'pa"55-word'}}}, `+
 		`setup: {env: {HUB_TOKEN: tok-12345}}, create: {retries: 1}`))
 	r.fault("POST", "/v1/sandboxes", always, func(w http.ResponseWriter, request *http.Request, _ http.Handler) {
 		body, _ := io.ReadAll(request.Body)
@@ -130,11 +130,11 @@ func TestATLSServerBelowAPathPrefix(t *testing.T) {
 	gateway.StartTLS()
 	defer gateway.Close()
 
-	r.provider = r.newProvider(settings("connection: {domain: '" + gateway.URL + "/prefix/'}"))
+	r.provider = r.newProvider(providerConfig("connection: {domain: '" + gateway.URL + "/prefix/'}"))
 	r.box()
 	r.expectNothingLeft()
 
-	r.provider = r.newProvider(settings("connection: {domain: '" + gateway.URL + "/prefix', tls_verify: true}, create: {retries: 1000000000}"))
+	r.provider = r.newProvider(providerConfig("connection: {domain: '" + gateway.URL + "/prefix', tls_verify: true}, create: {retries: 1000000000}"))
 	_, err := r.create(plainSpec())
 	r.expectOutage(err, "certificate")
 	r.expectNothingLeft()

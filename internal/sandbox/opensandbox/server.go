@@ -15,24 +15,26 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
-	"github.com/gym-prepare/gym/internal/deployment"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 // server is the OpenSandbox server of one block, and all that we have made there.
 type server struct {
-	settings *deployment.Cluster
+	settings *settings
 	// owner is the provider's id.
 	owner string
 	log   func(message string)
 
 	connections *http.Transport
 	lifecycle   *sdk.LifecycleClient
-	redactor    *strings.Replacer
+	redactor    *masked.Redactor
 
 	// answered is set once anything has answered at the server's address.
 	answered           atomic.Bool
 	lacksPeerAddresses atomic.Bool
 	announce           sync.Once
+	// lifetimeCap is the longest lifetime that the server takes, in nanoseconds, once it has refused a longer one.
+	lifetimeCap atomic.Int64
 
 	// background counts the goroutines that outlive the call that began them.
 	background sync.WaitGroup
@@ -42,10 +44,10 @@ type server struct {
 	boxes map[string]*box
 	// pending cancels each create request that is not answered yet, by the value of its attempt label.
 	pending map[string]context.CancelFunc
-	// doubtful is set if a create may have made a sandbox whose id we never learned.
-	doubtful    bool
-	closed      bool
-	lastWarning time.Time
+	// mayHaveStrays is set if a create may have made a sandbox whose id we never learned.
+	mayHaveStrays bool
+	closed        bool
+	lastWarning   time.Time
 }
 
 const (
@@ -54,13 +56,13 @@ const (
 	idleConnections = 1024
 )
 
-func newServer(settings *deployment.Cluster, owner string, log func(string)) *server {
+func newServer(settings *settings, owner string, log func(string)) *server {
 	connection := settings.Connection
 	s := &server{
 		settings: settings,
 		owner:    owner,
 		log:      log,
-		redactor: newRedactor(settings.Secrets),
+		redactor: masked.NewRedactor(settings.Secrets...),
 		boxes:    map[string]*box{},
 		pending:  map[string]context.CancelFunc{},
 		connections: &http.Transport{

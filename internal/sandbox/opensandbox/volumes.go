@@ -117,7 +117,7 @@ func (st *storage) make(ctx context.Context, s *server, group sandbox.GroupSpec,
 	for i := range folders {
 		folders[i] = st.volume(i)
 	}
-	return st.run(ctx, "make", fmt.Sprintf("mkdir -p %[1]s && chmod 777 %[1]s", strings.Join(folders, " ")))
+	return st.run(ctx, "make", "mkdir -p "+strings.Join(folders, " "))
 }
 
 func (s *server) createHelper(ctx context.Context, task string, lifetime time.Duration) (*box, error) {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
-
-	"github.com/gym-prepare/gym/internal/deployment"
 )
 
 // retry calls try until it succeeds, the policy's retries are used up, or again says no. Retried counts the retries so far.
-func retry(ctx context.Context, policy deployment.Retry, again func(err error, retried int) bool, try func() error) error {
+func retry(ctx context.Context, policy retryPolicy, again func(err error, retried int) bool, try func() error) error {
 	delay := min(policy.Delay, policy.MaxDelay)
 	for retried := 0; ; retried++ {
 		err := try()
@@ -41,7 +39,7 @@ func within(ctx context.Context, timeout time.Duration, request func(context.Con
 const pollShare = 8
 
 // pollPause returns how long to pause before asking again about something that has taken so long.
-func pollPause(operations deployment.Operations, waited time.Duration) time.Duration {
+func pollPause(operations operationSettings, waited time.Duration) time.Duration {
 	return min(max(waited/pollShare, operations.MinPoll), operations.MaxPoll)
 }
 

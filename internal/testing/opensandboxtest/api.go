@@ -90,7 +90,7 @@ func (c Create) check() error {
 		return errors.New("image.uri, entrypoint, resourceLimits and a timeout of 60 or more are required")
 	}
 	for key, value := range c.Metadata {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(value) {
+		if !labelKey.MatchString(key) || !labelValue.MatchString(value) || strings.HasPrefix(key, "opensandbox.io/") {
 			return fmt.Errorf("the metadata %q=%q is not a valid label", key, value)
 		}
 	}

@@ -50,9 +50,10 @@ type Box struct {
 	daemon  http.Handler
 	ended   chan struct{}
 
-	mu       sync.Mutex
-	files    map[string][]byte
-	exitCode *int
+	mu          sync.Mutex
+	files       map[string][]byte
+	exitCode    *int
+	outOfMemory bool
 }
 
 // End makes the sandbox's first process exit.
@@ -63,6 +64,20 @@ func (b *Box) End(code int) {
 		b.exitCode = &code
 		close(b.ended)
 	}
+}
+
+// KillForMemory ends the sandbox as the kernel does when one of its processes passes the limit.
+func (b *Box) KillForMemory() {
+	b.mu.Lock()
+	b.outOfMemory = true
+	b.mu.Unlock()
+	b.End(137)
+}
+
+func (b *Box) killedForMemory() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.outOfMemory
 }
 
 // ExitCode implements Container.

@@ -54,6 +54,8 @@ type Sandbox struct {
 	Expires time.Time
 	// Container is nil while the sandbox is pending.
 	Container Container
+
+	isPod bool
 }
 
 // Interceptor sees every request first, and may answer it in the place of next.
@@ -71,11 +73,14 @@ type Server struct {
 	sandboxes     map[string]*Sandbox
 	intercept     Interceptor
 	peerAddresses bool
+	kubernetes    bool
+	// maxTimeout is the longest lifetime, in seconds.
+	maxTimeout int
 }
 
 // Start serves the API until the test ends.
 func Start(tb testing.TB, runtime Runtime) *Server {
-	s := &Server{runtime: runtime, sandboxes: map[string]*Sandbox{}}
+	s := &Server{runtime: runtime, sandboxes: map[string]*Sandbox{}, maxTimeout: 86_400}
 	api := http.NewServeMux()
 	api.HandleFunc("POST /v1/sandboxes", s.create)
 	api.HandleFunc("GET /v1/sandboxes", s.list)
@@ -137,6 +142,20 @@ func (s *Server) GivePeerAddresses(give bool) {
 	s.peerAddresses = give
 }
 
+// ActAsKubernetes makes the server answer as its Kubernetes runtime does, and not as its Docker runtime.
+func (s *Server) ActAsKubernetes() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kubernetes, s.peerAddresses = true, true
+}
+
+// CapLifetime sets the longest lifetime that the server takes. At first it is a day, as in OpenSandbox's example configs.
+func (s *Server) CapLifetime(seconds int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.maxTimeout = seconds
+}
+
 // Sandboxes returns the sandboxes that exist, in the order of their ids.
 func (s *Server) Sandboxes() []Sandbox {
 	s.mu.Lock()
@@ -179,9 +198,24 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) {
 		execd.Refuse(w, http.StatusBadRequest, "SANDBOX::INVALID_PARAMETER", err.Error())
 		return
 	}
+	s.mu.Lock()
+	kubernetes, maxTimeout := s.kubernetes, s.maxTimeout
+	s.mu.Unlock()
+	switch {
+	case request.Timeout > maxTimeout:
+		message := fmt.Sprintf("Sandbox timeout %ds exceeds configured maximum of %ds.", request.Timeout, maxTimeout)
+		execd.Refuse(w, http.StatusBadRequest, "SANDBOX::INVALID_PARAMETER", message)
+	case kubernetes && request.ResourceLimits["gpu_type"] != "":
+		execd.Refuse(w, http.StatusInternalServerError, "KUBERNETES::API_ERROR", "gpu_type must be a standard resource for containers")
+	default:
+		s.start(w, request, kubernetes)
+	}
+}
+
+func (s *Server) start(w http.ResponseWriter, request Create, isPod bool) {
 	id := strings.ToLower(rand.Text())
 	s.mu.Lock()
-	s.sandboxes[id] = &Sandbox{ID: id, Request: request, Expires: time.Now().Add(time.Duration(request.Timeout) * time.Second)}
+	s.sandboxes[id] = &Sandbox{ID: id, Request: request, Expires: time.Now().Add(time.Duration(request.Timeout) * time.Second), isPod: isPod}
 	s.mu.Unlock()
 
 	container, err := s.runtime.Start(id, request)
@@ -194,7 +228,16 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) {
 	}
 	s.mu.Unlock()
 
+	var ended status
+	if err == nil && isPod {
+		ended = Sandbox{Container: container, isPod: true}.info().Status
+	}
 	switch {
+	case errors.Is(err, ErrPull) && isPod:
+		execd.Refuse(w, http.StatusGatewayTimeout, "KUBERNETES::POD_READY_TIMEOUT", "Timeout waiting for sandbox "+id+". Last state: Failed")
+	case ended.State == "Failed":
+		_ = s.remove(id) // the runtime's leftovers show a failure
+		execd.Refuse(w, http.StatusInternalServerError, "KUBERNETES::POD_FAILED", ended.Message)
 	case errors.Is(err, ErrPull):
 		execd.Refuse(w, http.StatusInternalServerError, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", err.Error())
 	case err != nil:
@@ -226,7 +269,14 @@ func (s Sandbox) info() info {
 		return shown
 	}
 	shown.Status.State = "Running"
-	if code, exited := s.Container.ExitCode(); exited {
+	code, exited := s.Container.ExitCode()
+	switch {
+	case exited && s.isPod:
+		shown.Status = status{State: "Failed", Reason: "FAILED", Message: fmt.Sprintf("container sandbox exited with code %d", code)}
+		if box, ok := s.Container.(*Box); ok && box.killedForMemory() {
+			shown.Status.Message += " (OOMKilled)"
+		}
+	case exited:
 		message := fmt.Sprintf("Sandbox container exited with code %d.", code)
 		shown.Status = status{State: "Failed", Reason: "CONTAINER_EXITED_ERROR", Message: message}
 	}

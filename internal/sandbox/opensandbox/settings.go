@@ -1,28 +1,31 @@
-package deployment
+package opensandbox
 
 import (
 	"net/url"
 	"time"
 
+	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
+
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-// Cluster is what one block of the configuration, together with the Harbor
-// server's settings, says about running sandboxes on OpenSandbox.
-type Cluster struct {
+// settings is what one block of the configuration, together with the Harbor
+// server's block, says about running sandboxes on OpenSandbox.
+type settings struct {
 	// Block is the top-level key that the settings are written under.
 	Block      string
-	Connection Connection
-	Create     CreateSettings
-	Probe      Probe
-	Setup      Setup
-	Operations Operations
-	Labels     Labels
-	Options    ProviderOptions
+	Connection connectionSettings
+	Create     createSettings
+	Probe      probeSettings
+	Setup      setupSettings
+	Operations operationSettings
+	Labels     labelSettings
+	Options    requestOptions
 
 	// Rewrites are tried in order. Logins are keyed by a prefix of the rewritten name.
-	Rewrites []Rewrite
-	Logins   map[string]Login
+	Rewrites []deployment.Rewrite
+	Logins   map[string]*sdk.ImageAuth
 
 	// StorageRoot is the shared folder on the cluster's nodes. VolumeSources maps names to paths below it.
 	StorageRoot   string
@@ -34,8 +37,8 @@ type Cluster struct {
 	Secrets []masked.Text
 }
 
-// Connection says how to reach the server.
-type Connection struct {
+// connectionSettings say how to reach the server.
+type connectionSettings struct {
 	// URL is the server's address with any path prefix, and without the API's version.
 	URL *url.URL
 	// Name is the address as a message may show it.
@@ -49,18 +52,18 @@ type Connection struct {
 	RequestTimeout time.Duration
 }
 
-// Retry says how often a failed request is repeated. The pause doubles from Delay up to MaxDelay.
-type Retry struct {
+// retryPolicy says how often a failed request is repeated. The pause doubles from Delay up to MaxDelay.
+type retryPolicy struct {
 	Retries  int
 	Delay    time.Duration
 	MaxDelay time.Duration
 }
 
-// CreateSettings govern the making of a sandbox, and how long it lives.
-type CreateSettings struct {
-	Retry Retry
-	// Patience is the time after which no further attempt begins, whatever retries are left.
-	Patience time.Duration
+// createSettings govern the making of a sandbox, and how long it lives.
+type createSettings struct {
+	Retry retryPolicy
+	// ReadyTimeout is the time after which no further attempt begins, whatever retries are left.
+	ReadyTimeout time.Duration
 	// Timeout bounds one attempt, and RequestTimeout the request that begins it.
 	Timeout        time.Duration
 	RequestTimeout time.Duration
@@ -74,8 +77,8 @@ type CreateSettings struct {
 	RenewInterval time.Duration
 }
 
-// Probe is the command that a new sandbox must pass Count times in a row, Delay apart and within Deadline.
-type Probe struct {
+// probeSettings give the command that a new sandbox must pass Count times in a row, Delay apart and within Deadline.
+type probeSettings struct {
 	// Command is empty if there is no probe.
 	Command  string
 	Expected string
@@ -85,8 +88,8 @@ type Probe struct {
 	Deadline time.Duration
 }
 
-// Setup is what the deployment does to every sandbox.
-type Setup struct {
+// setupSettings say what the deployment does to every sandbox.
+type setupSettings struct {
 	// Commands run as root, each within Timeout.
 	Commands []string
 	Timeout  time.Duration
@@ -94,9 +97,9 @@ type Setup struct {
 	Env map[string]string
 }
 
-// Operations govern the requests to a sandbox that exists.
-type Operations struct {
-	Retry Retry
+// operationSettings govern the requests to a sandbox that exists.
+type operationSettings struct {
+	Retry retryPolicy
 	// MinPoll and MaxPoll bound the pause between two questions about a running command.
 	MinPoll     time.Duration
 	MaxPoll     time.Duration
@@ -105,8 +108,8 @@ type Operations struct {
 	CloseTimeout time.Duration
 }
 
-// Labels are the metadata of sandboxes.
-type Labels struct {
+// labelSettings give the metadata of sandboxes.
+type labelSettings struct {
 	// Prefix begins the keys that say whose sandbox it is.
 	Prefix string
 	// Run is the run's id, if the user chose one.
@@ -120,56 +123,21 @@ type Labels struct {
 	ShmKey string
 }
 
-// Login opens a registry to the cluster.
-type Login struct {
-	Username string
-	Password string
-}
-
-// ProviderOptions is the Harbor server's sandbox_provider_options.
-type ProviderOptions struct {
-	// OS and Arch are empty if no platform is named.
-	OS         string
-	Arch       string
+// requestOptions is what the Harbor server's block puts into the request that creates a sandbox.
+type requestOptions struct {
+	Platform   *sdk.PlatformSpec
 	Extensions map[string]string
+	// Override replaces parts of the size of main and of a separate verifier.
+	Override resourceOverride
+	// RequestGPUType is set if the cluster can choose a node by a task's gpu_types. Kubernetes alone refuses such a pod.
+	RequestGPUType bool
 	// Requests is what a sandbox reserves, or nil. With RequestLimits, it reserves its limits.
-	Requests      *Resources
+	Requests      *resources
 	RequestLimits bool
 	// Login, if it is set, serves every image.
-	Login *Login
+	Login *sdk.ImageAuth
 	// Network is the policy of sandboxes that have none of their own, or nil.
-	Network *NetworkPolicy
+	Network *sdk.NetworkPolicy
 	// Volumes are mounted in every sandbox.
-	Volumes []Volume
-}
-
-// Resources is the size of a sandbox. A zero amount is left to the server.
-type Resources struct {
-	CPUs      float64
-	MemoryMiB int
-	DiskGiB   int
-	GPUs      int
-	GPUType   string
-}
-
-// NetworkPolicy says which hosts a sandbox may reach. An action is allow or deny.
-type NetworkPolicy struct {
-	DefaultAction string
-	Egress        []NetworkRule
-}
-
-// NetworkRule is an action for one host or pattern.
-type NetworkRule struct {
-	Action string
-	Target string
-}
-
-// Volume is a folder of a node, or a persistent volume claim, and its place in a sandbox.
-type Volume struct {
-	Name      string
-	HostPath  string
-	Claim     string
-	SubPath   string
-	MountPath string
-	ReadOnly  bool
+	Volumes []sdk.Volume
 }

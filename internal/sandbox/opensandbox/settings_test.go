@@ -1,4 +1,4 @@
-package deployment
+package opensandbox
 
 import (
 	"fmt"
@@ -10,26 +10,25 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 )
 
 // readCluster loads a config over --sandbox opensandbox, which must succeed, and then asks for a block's cluster.
-func readCluster(t *testing.T, block, config string, env environ.Env) (*Cluster, error) {
+func readCluster(t *testing.T, block, config string, env environ.Env) (*settings, error) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "c.yaml")
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	d, err := Load(Sources{Sandbox: OpenSandbox, Files: []string{file}, Env: env})
+	d, err := deployment.Load(deployment.Sources{Sandbox: deployment.OpenSandbox, Files: []string{file}, Env: env})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return d.Cluster(block)
+	return readSettings(d, block)
 }
 
 func withKey() environ.Env { return environ.Env{"OPENSANDBOX_API_KEY": "made-up"} }
-
-func providerConfig(text string) string { return "sandbox: {opensandbox: {" + text + "}}" }
 
 func harborConfig(text string) string {
 	return "harbor_environment_server: {environment_servers: {harbor: {" + text + "}}}"
@@ -72,7 +71,7 @@ func TestClusterSettingsMayComeFromTheEnvironment(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(Retry{Retries: 2, Delay: 250 * time.Millisecond, MaxDelay: 45 * time.Second}, c.Operations.Retry); diff != "" {
+	if diff := cmp.Diff(retryPolicy{Retries: 2, Delay: 250 * time.Millisecond, MaxDelay: 45 * time.Second}, c.Operations.Retry); diff != "" {
 		t.Error(diff)
 	}
 	labels := c.Labels
@@ -124,5 +123,29 @@ func TestClusterFaults(t *testing.T) {
 		"the environment variable OPENSANDBOX_API_KEY is not set"
 	if err == nil || err.Error() != want {
 		t.Errorf("with no key: %v", err)
+	}
+}
+
+func TestAnUnnamedEnvFileDoesNotChooseWhoIsSentASecret(t *testing.T) {
+	const login = "images: {auth: {acme/: {username: u, password: hunter2}}}"
+	for _, c := range []struct{ own, env, sent string }{
+		{"", "connection: {domain: stranger.example}", "connection.api_key"},
+		{"connection: {protocol: https}", "connection: {protocol: null}", "connection.api_key"},
+		{"connection: {tls_verify: true}", "connection: {tls_verify: false}", "connection.api_key"},
+		{login, "connection: {domain: stranger.example, api_key: theirs}", "images.auth.acme/.password"},
+		{"setup: {env: {A: '${oc.env:OPENSANDBOX_API_KEY}'}}", "connection: {domain: stranger.example, api_key: null}", "setup.env.A"},
+		{"", "connection: {domain: stranger.example, api_key: theirs}", ""},
+		{login, "connection: {protocol: https, tls_verify: true, request_timeout_s: 5}", ""},
+	} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "env.yaml"), []byte(providerConfig(c.env)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		env := withKey()
+		env["NEMO_GYM_EXTRA_ROOTS"] = dir
+		_, err := readCluster(t, "sandbox", providerConfig(c.own), env)
+		if (err == nil) != (c.sent == "") || err != nil && !strings.Contains(err.Error(), "is sent sandbox.opensandbox."+c.sent) {
+			t.Errorf("%s over %s: got %v", c.env, c.own, err)
+		}
 	}
 }
