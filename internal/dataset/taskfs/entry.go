@@ -87,7 +87,7 @@ func (f *Folder) Links(rel string) []string {
 // Stat describes an entry.
 func (f *Folder) Stat(entry Entry) (Info, error) {
 	if entry.scan != nil {
-		return entry.scan.info, nil
+		return entry.scan.Info, nil
 	}
 	return f.store.stat(entry.Path)
 }

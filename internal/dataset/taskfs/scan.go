@@ -12,13 +12,12 @@ import (
 
 // Scan is what one pass over a file shows.
 type Scan struct {
+	Info
 	Sum [sha256.Size]byte
 	// LFSPointer is set if Git LFS left a pointer in the place of the data.
 	LFSPointer bool
 	// CRLF is set if the file's name ends in .sh, and a line of it in CRLF.
 	CRLF bool
-
-	info Info
 }
 
 const (
@@ -45,7 +44,7 @@ type scanner struct {
 
 func newScanner(ctx context.Context, file io.Reader, info Info, name string) *scanner {
 	return &scanner{
-		scan:     Scan{info: info},
+		scan:     Scan{Info: info},
 		ctx:      ctx,
 		file:     file,
 		left:     info.Size,
@@ -71,7 +70,7 @@ func (s *scanner) Read(buffer []byte) (int, error) {
 	}
 	chunk := buffer[:n]
 	s.hash.Write(chunk)
-	if int64(n) == s.scan.info.Size && IsLFSPointer(chunk) {
+	if int64(n) == s.scan.Size && IsLFSPointer(chunk) {
 		s.scan.LFSPointer = true
 	}
 	if s.isScript && (s.lastByte == '\r' && chunk[0] == '\n' || bytes.Contains(chunk, []byte("\r\n"))) {
