@@ -1,16 +1,13 @@
 package lint
 
 import (
-	"bytes"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
-	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -22,7 +19,7 @@ func (c *checker) checkArtifacts(s step) {
 		return
 	}
 	// Python may spell /logs/artifacts in parts.
-	if mentions(verifier, "/artifacts") || mentions(verifier, `"artifacts`) || mentions(verifier, "'artifacts") {
+	if verifier.Mentions("/artifacts") || verifier.Mentions(`"artifacts`) || verifier.Mentions("'artifacts") {
 		return
 	}
 	if name, pos := c.firstAgentFile(s); name != "" {
@@ -31,14 +28,6 @@ func (c *checker) checkArtifacts(s step) {
 			Fix("put artifacts = [%q] at the top of task.toml", name)
 	}
 }
-
-// mentions reports whether any of a program's code has some text in it.
-func mentions(program *code.Program, text string) bool {
-	return slices.ContainsFunc(program.Scripts, func(s *code.Script) bool { return strings.Contains(s.Text.Value, text) }) ||
-		slices.ContainsFunc(program.Python, func(p *code.Python) bool { return bytes.Contains(p.Text, []byte(text)) })
-}
-
-var quotedPath = regexp.MustCompile(`["'](/[\w.-]+(?:/[\w.-]+)*)/?["']`)
 
 // firstAgentFile returns a path that the verifier reads and that only the agent's sandbox has, or "".
 func (c *checker) firstAgentFile(s step) (string, source.Pos) {
@@ -53,24 +42,9 @@ func (c *checker) firstAgentFile(s step) (string, source.Pos) {
 		return c.isAgentPath(s, name) && !c.mayBeInImage(image, name) &&
 			!slices.ContainsFunc(verifier.Calls, func(call code.Call) bool { return creates(call, name) })
 	}
-	for _, call := range verifier.Calls {
-		for _, word := range pathsOf(call) {
-			name := path.Clean(word.Text)
-			if !word.Unsure && path.IsAbs(name) && isAgents(name) && !c.runsOwnGrader(s, call) {
-				return name, call.Script.At(word.Pos)
-			}
-		}
-	}
-	for _, file := range verifier.Python {
-		for _, match := range quotedPath.FindAllSubmatchIndex(file.Text, maxPaths) {
-			name := string(file.Text[match[2]:match[3]])
-			before := file.Text[:match[0]]
-			isComment := bytes.Contains(before[bytes.LastIndexByte(before, '\n')+1:], []byte("# "))
-			if !isComment && isAgents(name) {
-				line := bytes.Count(before, []byte("\n")) + 1
-				column := len(before) - bytes.LastIndexByte(before, '\n')
-				return name, file.At(python.Pos{Line: int32(line), Column: int32(column)})
-			}
+	for named := range verifier.NamedPaths() {
+		if isAgents(named.Name) && (named.Call == nil || !c.runsOwnGrader(s, *named.Call)) {
+			return named.Name, named.Pos()
 		}
 	}
 	return "", source.Pos{}
@@ -86,18 +60,6 @@ func (c *checker) runsOwnGrader(s step, call code.Call) bool {
 		isElsewhere := path.IsAbs(file.Text) && !within(episode.TestsDir, file.Text)
 		return isRun && isElsewhere && !c.mentions(s.Instruction, path.Base(file.Text))
 	})
-}
-
-// pathsOf returns the words that may name a file which a call needs.
-func pathsOf(call code.Call) []script.Word {
-	if name := call.Program(); name == "echo" || name == "printf" || name == "cd" || name == "rm" {
-		return nil
-	}
-	var words []script.Word
-	for _, file := range call.Files {
-		words = append(words, file.Word)
-	}
-	return append(words, call.Args...)
 }
 
 func creates(call code.Call, name string) bool {

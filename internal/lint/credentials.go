@@ -67,7 +67,7 @@ func (c *checker) isPassed(s step, name string) bool {
 // maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
 func (c *checker) maySet(s step, name string) bool {
 	verifier := &s.code.Verifier
-	if c.isPassed(s, name) || verifier.Partial || mentions(verifier, "dotenv") || isSetInPython(verifier, name) {
+	if c.isPassed(s, name) || verifier.Partial || verifier.Mentions("dotenv") || isSetInPython(verifier, name) {
 		return true
 	}
 	for _, file := range verifier.Scripts {

@@ -32,9 +32,9 @@ func (c *checker) checkOpenedFiles(s step) {
 	verifier := &s.code.Verifier
 	judged := 0
 	for _, file := range verifier.Python {
-		for _, opened := range file.Opens {
+		for _, opened := range file.Paths {
 			name := opened.Name
-			if !strings.HasPrefix(name, episode.TestsDir+"/") || file.Guards.Has(script.AfterFileTest) || judged >= maxJudged {
+			if !opened.Opened || !strings.HasPrefix(name, episode.TestsDir+"/") || file.Guards.Has(script.AfterFileTest) || judged >= maxJudged {
 				continue
 			}
 			if verifier.Locate(path.Clean(name)).Kind != taskfs.Missing || isInput(s, name) {

@@ -136,7 +136,7 @@ func (c *checker) staysOffline(s step, call code.Call) bool {
 		return false
 	}
 	for name := range strings.FieldsSeq(offlineVariables) {
-		if c.isPassed(s, name) || mentions(&s.code.Verifier, name) {
+		if c.isPassed(s, name) || s.code.Verifier.Mentions(name) {
 			return true
 		}
 	}

@@ -140,7 +140,7 @@ func isKnown(verifier *code.Program, call code.Call) bool {
 		return isListed(commonPrograms, call.Module())
 	case call.IsPython():
 		// Its code is an argument or its input, in which mayWriteReward has looked.
-		return isPlainPython(call.InlinePython())
+		return isPlainPython(call)
 	case isListed("cargo go npm yarn", call.Program()):
 		return firstArg(call) != "run" && firstArg(call) != "start"
 	}
@@ -153,14 +153,15 @@ func isImageGrader(tests script.File) bool {
 	return !tests.Unsure && top != "tests" && !isListed(workFolders, top)
 }
 
-// isPlainPython reports whether code runs nothing but itself and common modules.
-func isPlainPython(text string) bool {
+// isPlainPython reports whether the code that a call gives to Python runs nothing but itself and common modules.
+func isPlainPython(call code.Call) bool {
+	text := call.InlinePython()
 	isUnknown := func(each python.Import) bool {
 		top, _, _ := strings.Cut(each.Module, ".")
 		return top == "subprocess" || !isListed(commonModules, top)
 	}
 	return !strings.Contains(text, "/tests") && !strings.Contains(text, script.Hole) &&
-		!slices.ContainsFunc(python.Scan([]byte(text)).Imports, isUnknown)
+		(call.Inline == nil || !slices.ContainsFunc(call.Inline.Imports, isUnknown))
 }
 
 // isToolSetup matches the files with which uv, cargo and venv put their programs on PATH.

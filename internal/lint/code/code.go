@@ -23,9 +23,10 @@ type Task struct {
 	RunLines []*Script
 
 	// Folder holds the task's files.
-	Folder *taskfs.Folder
-	name   string
-	cache  *script.Cache
+	Folder  *taskfs.Folder
+	episode *episode.Episode
+	name    string
+	cache   *script.Cache
 	// spent counts the bytes of the files that have been analysed, and of their calls.
 	spent int
 }
@@ -58,7 +59,7 @@ type Step struct {
 
 // Read analyses an episode's code. The name is the task's path as findings show it.
 func Read(e *episode.Episode, folder *taskfs.Folder, name string, cache *script.Cache) *Task {
-	t := &Task{Folder: folder, name: name, cache: cache, Steps: make([]Step, len(e.Steps))}
+	t := &Task{Folder: folder, episode: e, name: name, cache: cache, Steps: make([]Step, len(e.Steps))}
 	for _, line := range e.RunLines {
 		t.RunLines = append(t.RunLines, t.Command(line.Command))
 	}

@@ -52,6 +52,8 @@ type Python struct {
 	Call int
 	// Guards are that call's. A guarded import adds Conditional.
 	Guards script.Guards
+	// Imported is set if another file imports it, and no call runs or collects it before that.
+	Imported bool
 
 	file lazyFile
 }

@@ -1,6 +1,7 @@
 package code
 
 import (
+	"bytes"
 	"iter"
 	"path"
 	"slices"
@@ -48,6 +49,8 @@ type Call struct {
 
 	// StartDir is the working directory in which Script starts. It has a Hole if it is not known.
 	StartDir string
+	// Inline is the code that the call gives to Python as an argument or as its input, or nil.
+	Inline *python.File
 }
 
 // Pos returns the place of the call's name.
@@ -74,6 +77,19 @@ func (c Call) AbsFiles() iter.Seq[script.File] {
 // Downloads reports whether any call is seen to need the internet.
 func (p *Program) Downloads() bool {
 	return slices.ContainsFunc(p.Calls, func(c Call) bool { return c.Effects.Has(script.Downloads) })
+}
+
+// RunsPythonTests reports whether the program is seen to start pytest or unittest.
+func (p *Program) RunsPythonTests() bool {
+	isRunner := func(name string) bool { return name == "pytest" || name == "py.test" || name == "unittest" }
+	return slices.ContainsFunc(p.Calls, func(c Call) bool { return isRunner(c.Program()) || isRunner(c.Module()) }) ||
+		p.Mentions("pytest.main(") || p.Mentions(`"pytest"`) || p.Mentions("'pytest'")
+}
+
+// Mentions reports whether any of the program's code has some text in it.
+func (p *Program) Mentions(text string) bool {
+	return slices.ContainsFunc(p.Scripts, func(s *Script) bool { return strings.Contains(s.Text.Value, text) }) ||
+		slices.ContainsFunc(p.Python, func(f *Python) bool { return bytes.Contains(f.Text, []byte(text)) })
 }
 
 // Defines reports whether any of the scripts defines a function of that name.
@@ -146,6 +162,10 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 			Guards:    each.Guards | caller.Guards&^(script.Tested|script.Fallback|script.Silenced),
 			OtherUser: each.OtherUser || caller.OtherUser,
 			StartDir:  caller.StartDir,
+		}
+		if text := each.InlinePython(); text != "" {
+			p.task.spent += len(text)
+			call.Inline = python.Scan([]byte(strings.ReplaceAll(text, script.Hole, "_")))
 		}
 		p.Calls = append(p.Calls, call)
 		p.follow(call, len(p.Calls)-1)
@@ -222,11 +242,13 @@ func (p *Program) addPython(sandboxPath string, origin Python) {
 		Text:        text,
 		Call:        origin.Call,
 		Guards:      origin.Guards,
+		Imported:    origin.Imported,
 		file:        lazyFile{task: p.task, path: target.Path},
 	}
 	p.Python = append(p.Python, file)
 	for _, each := range file.Imports {
 		importer := origin
+		importer.Imported = true
 		if each.Guarded || each.InFunction {
 			importer.Guards |= script.Conditional
 		}

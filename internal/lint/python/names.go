@@ -1,132 +1,166 @@
 package python
 
 import (
-	"bytes"
-	"regexp"
+	"cmp"
 	"slices"
+	"strings"
 )
 
-// maxRequired bounds the variables noted in one file, as each costs a search of it.
-const maxRequired = 50
+// names tells which names a file uses and binds nowhere. It knows no scopes,
+// and takes a name for bound wherever that is possible.
+type names struct {
+	// firstUse maps each name to the offset of its first use, or to bound.
+	firstUse map[string]int32
+	// unknowable is set if the file can get names in ways that its text does not show.
+	unknowable bool
+	// lazyAnnotations is set if annotations are never evaluated.
+	lazyAnnotations bool
+}
 
-// maxOpens bounds the paths noted in one file, as each is compared with the rest.
-const maxOpens = 50
+const bound = -1
 
-// noteCall looks at the name before the parenthesis at open. Its last letter rules out most calls.
-func (s *scanner) noteCall(open int) {
-	if open == 0 {
-		return
+// maxUndefined bounds the names reported for one file.
+const maxUndefined = 20
+
+// predefined holds Python's keywords and builtins. Those of Python 2 and of Windows are used behind a test.
+var predefined = func() map[string]bool {
+	set := map[string]bool{}
+	for name := range strings.FieldsSeq(`
+		abs aiter all anext any ascii bin bool breakpoint bytearray bytes callable case chr classmethod compile complex
+		copyright credits delattr dict dir divmod enumerate exit filter float format frozenset getattr hasattr hash
+		help hex id input int isinstance issubclass iter len license list map match max memoryview min next object oct
+		open ord pow print property quit range repr reversed round set setattr slice sorted staticmethod str sum super
+		tuple type zip _ basestring long raw_input unichr unicode xrange
+		ArithmeticError AssertionError AttributeError BaseException BaseExceptionGroup BlockingIOError BrokenPipeError
+		BufferError BytesWarning ChildProcessError ConnectionAbortedError ConnectionError ConnectionRefusedError
+		ConnectionResetError DeprecationWarning EOFError Ellipsis EncodingWarning EnvironmentError Exception
+		ExceptionGroup FileExistsError FileNotFoundError FloatingPointError FutureWarning GeneratorExit IOError
+		ImportError ImportWarning IndentationError IndexError InterruptedError IsADirectoryError KeyError
+		KeyboardInterrupt LookupError MemoryError ModuleNotFoundError NotADirectoryError NotImplemented
+		NotImplementedError OSError OverflowError PendingDeprecationWarning PermissionError ProcessLookupError
+		PythonFinalizationError RecursionError ReferenceError ResourceWarning RuntimeError RuntimeWarning
+		StopAsyncIteration StopIteration SyntaxError SyntaxWarning SystemError SystemExit TabError TimeoutError
+		TypeError UnboundLocalError UnicodeDecodeError UnicodeEncodeError UnicodeError UnicodeTranslateError
+		UnicodeWarning UserWarning ValueError Warning WindowsError ZeroDivisionError`) {
+		set[name] = true
 	}
-	switch s.text[open-1] {
-	case 'p':
-		s.skips = s.skips || s.follows(open, "importorskip") || !s.guards.inFunction && s.follows(open, ".skip")
-	case 'v', 't':
-		if s.follows(open, "getenv") || s.follows(open, "environ.get") {
-			s.noteDemand(open)
+	return set
+}()
+
+// noteNames notes the names that a statement uses or may bind.
+func (r *reader) noteNames(s statement) {
+	// Each name before targets may be assigned to, and each before boundUntil is bound.
+	targets := lastAssignment(s)
+	boundUntil := r.declared(s)
+	parameters := r.parameterEnd(s)
+	isAnnotated := parameters > 0 || s.index(':') >= 0
+	for i, each := range s {
+		if each.kind != identifier || s.kindAt(i-1) == '.' || s.kindAt(i-1) == '!' {
+			continue
 		}
-	case 'n':
-		s.noteOpen(open)
-	case 'c':
-		s.noteClient(open, "Anthropic", "ANTHROPIC_API_KEY")
-	case 'I':
-		s.noteClient(open, "OpenAI", "OPENAI_API_KEY")
+		name := r.source(each)
+		switch name {
+		case "and", "assert", "async", "await", "break", "continue", "del", "elif", "else", "except", "finally", "from",
+			"global", "if", "import", "in", "is", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with",
+			"yield", "True", "False", "None":
+			continue
+		case "def", "class", "as", "for", "lambda":
+			if i >= boundUntil {
+				boundUntil = i + r.boundAfter(s[i:])
+			}
+			continue
+		case "globals", "locals", "vars", "exec", "eval", "builtins", "__builtins__", "NameError":
+			r.names.unknowable = true
+		}
+		next := s.kindAt(i + 1)
+		isWhole := next != '.' && next != '[' && next != '('
+		isParameter := i < parameters && each.depth == 1 && strings.IndexByte("([,*", s.kindAt(i-1)) >= 0
+		switch {
+		case i < boundUntil, isParameter, next == walrus, i < targets && isWhole, i == 0 && next == ':':
+			r.names.firstUse[name] = bound
+		case next == '=', isAnnotated && r.names.lazyAnnotations:
+			// This is a keyword argument, or may be a type that is never looked up.
+		default:
+			if _, isSeen := r.names.firstUse[name]; !isSeen {
+				r.names.firstUse[name] = each.start
+			}
+		}
 	}
 }
 
-func (s *scanner) follows(offset int, name string) bool {
-	return bytes.HasSuffix(s.text[:offset], []byte(name))
+// lastAssignment returns the index of the last = outside brackets, or -1.
+func lastAssignment(s statement) int {
+	for i, each := range slices.Backward(s) {
+		if each.kind == '=' && each.depth == 0 {
+			return i
+		}
+	}
+	return -1
 }
 
-// noteOpen notes open("/path"), with no mode or one that reads.
-func (s *scanner) noteOpen(open int) {
-	rest := s.text[open+1:]
-	if s.guards.conditional || len(rest) < 2 || rest[0] != '"' && rest[0] != '\'' || rest[1] != '/' || !s.follows(open, "open") {
-		return
+// declared returns the length of a statement that may bind any name in it, and 0 for any other.
+func (r *reader) declared(s statement) int {
+	switch r.wordAt(s, 0) {
+	case "from":
+		r.names.unknowable = r.names.unknowable || s[len(s)-1].kind == '*'
+		r.names.lazyAnnotations = r.names.lazyAnnotations || r.wordAt(s, 1) == "__future__"
+		return len(s)
+	case "import", "global", "nonlocal", "case", "type":
+		return len(s)
 	}
-	name, after, _ := bytes.Cut(rest[1:], rest[:1])
-	mode := bytes.TrimLeft(after, ", ")
-	reads := bytes.HasPrefix(after, []byte(")")) || len(mode) > 1 && mode[1] == 'r' && (mode[0] == '"' || mode[0] == '\'')
-	isNoted := slices.ContainsFunc(s.file.Opens, func(p Path) bool { return p.Name == string(name) })
-	if !reads || isNoted || len(s.file.Opens) >= maxOpens {
-		return
-	}
-	s.file.Opens = append(s.file.Opens, Path{Name: string(name), Pos: s.position(open + 1)})
+	return 0
 }
 
-// noteClient notes the variable from which a model's client takes its key if it is given no arguments.
-func (s *scanner) noteClient(open int, class, variable string) {
-	if !s.follows(open, class) || s.peek() != ')' {
-		return
+// parameterEnd returns the index at which the parameters of a def or the type parameters of a class end, or 0.
+func (r *reader) parameterEnd(s statement) int {
+	switch first := r.wordAt(s, 0); {
+	case first == "def", first == "async" && r.wordAt(s, 1) == "def":
+		return s.index(')')
+	case first == "class" && s.kindAt(2) == '[':
+		return s.index(']')
 	}
-	start := open - len(class)
-	if s.follows(start, "Async") {
-		start -= len("Async")
-	}
-	if start == 0 || !isNamePart(s.text[start-1]) {
-		s.require(variable, start, 0)
-	}
+	return 0
 }
 
-// demand matches the arguments of a getenv, and then a test that ends the program if the result is empty.
-var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?:\.strip\(\))?\s+` +
-	`(?:assert \w+(?: is not None)? *[,\n]|if (?:not \w+|\w+ is None):\s+(?:print\(.*\n\s+)*(?:raise |sys\.exit\())`)
-
-// demandLength is how far a demand is looked for.
-const demandLength = 500
-
-// onlyName matches the arguments of a getenv without a default, if it is all of an argument itself.
-var onlyName = regexp.MustCompile(`^\(["'](\w+)["']\)\s*[,)]`)
-
-// noteDemand notes a getenv whose result is a client's key, or ends the program if it is empty.
-func (s *scanner) noteDemand(open int) {
-	pattern := demand
-	if s.follows(open, "api_key=os.getenv") || s.follows(open, "api_key=os.environ.get") {
-		pattern = onlyName
+// boundAfter returns the number of tokens, from a keyword on, in which that keyword binds names.
+func (r *reader) boundAfter(s statement) int {
+	end := 2
+	switch r.wordAt(s, 0) {
+	case "for":
+		end = slices.IndexFunc(s, func(t token) bool { return r.source(t) == "in" })
+	case "lambda":
+		end = s.index(':')
+	case "as":
+		if s.kindAt(1) == '(' || s.kindAt(1) == '[' {
+			_, rest := s[1:].inside()
+			end = len(s) - len(rest)
+		}
 	}
-	if match := pattern.FindSubmatch(s.text[open:min(open+demandLength, len(s.text))]); match != nil {
-		s.require(string(match[1]), open+1, 1)
+	if end < 0 {
+		return len(s)
 	}
+	return end
 }
 
-// noteSubscript notes os.environ["NAME"], once the scanner has passed the brackets that start at open.
-func (s *scanner) noteSubscript(open int) {
-	if open == 0 || s.text[open-1] != 'n' || !s.follows(open, "environ") || s.stopped() {
-		return
+// undefined returns the first use of each name that nothing binds, in the order of the file.
+func (r *reader) undefined() []Variable {
+	if r.names.unknowable {
+		return nil
 	}
-	key := s.text[open+1 : s.at-1]
-	name := bytes.Trim(key, `"'`)
-	if len(name) != len(key)-2 || bytes.ContainsFunc(name, func(r rune) bool { return !isNamePart(byte(r)) }) {
-		return
+	var missing []string
+	for name, offset := range r.names.firstUse {
+		// Python sets dunder names itself, and takes several spellings of other scripts' letters for one.
+		isPlain := func() bool {
+			return !strings.HasPrefix(name, "__") && !strings.ContainsFunc(name, func(c rune) bool { return c >= 0x80 })
+		}
+		if offset != bound && !predefined[name] && isPlain() {
+			missing = append(missing, name)
+		}
 	}
-	end := s.at
-	s.skipBlanks()
-	isAssigned := s.peek() == '=' && !bytes.HasPrefix(s.text[s.at:], []byte("=="))
-	isAlternative := bytes.HasPrefix(s.text[s.at:], []byte("if "))
-	s.at = end
-	if !isAssigned && !isAlternative {
-		s.require(string(name), open+1, 1)
+	slices.SortFunc(missing, func(a, b string) int { return cmp.Compare(r.names.firstUse[a], r.names.firstUse[b]) })
+	var uses []Variable
+	for _, name := range missing[:min(len(missing), maxUndefined)] {
+		uses = append(uses, Variable{Name: name, Pos: r.position(int(r.names.firstUse[name]))})
 	}
-}
-
-// require notes a variable that the statement needs, and how often the statement spells out its name.
-func (s *scanner) require(name string, offset, mentions int) {
-	if s.guards.conditional || len(s.mentions) >= maxRequired {
-		return
-	}
-	if s.mentions == nil {
-		s.mentions = map[string]int{}
-	}
-	if _, seen := s.mentions[name]; !seen {
-		s.file.Requires = append(s.file.Requires, Variable{Name: name, Pos: s.position(offset)})
-	}
-	s.mentions[name] += mentions
-}
-
-// isOptional reports whether the file also names a variable in another way, such as to test or set it.
-func (s *scanner) isOptional(name string) bool {
-	mentions := 0
-	for _, form := range []string{`"` + name + `"`, `'` + name + `'`, `(` + name + `=`} {
-		mentions += bytes.Count(s.text, []byte(form))
-	}
-	return mentions > s.mentions[name]
+	return uses
 }

@@ -1,37 +1,56 @@
-// Package python reads just enough of a Python file to tell whether its
-// strings and brackets close, what it imports, and which environment variables
-// it needs. It takes the syntax of every Python 3 up to 3.14, and judges nothing else.
+// Package python reads just enough of a Python file to tell whether its strings,
+// brackets and indentation are sound, and which names, modules, variables and files it uses.
+// It takes the syntax of every Python 3 up to 3.14, and judges nothing else.
 package python
 
 import (
-	"bytes"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // File is what a Python file shows of itself.
 type File struct {
-	// Error is set if a string or bracket does not close. The other fields are then empty.
+	// Error is set if the file does not parse. The other fields are then empty.
 	Error   *SyntaxError
 	Imports []Import
 	// Requires holds the variables that unguarded code cannot do without, and that the file does not otherwise
 	// name: os.environ["NAME"], a getenv whose empty result ends the program, and a model client's key.
 	Requires []Variable
-	// Opens holds the absolute paths that unguarded calls of open() read, if they are written out.
-	Opens []Path
+	// Undefined holds the first use of each name that the file binds nowhere, and has no other way to get.
+	Undefined []Variable
+	// Paths holds the strings that are absolute paths, each once.
+	Paths []Path
+	// Rewards holds the writes to Gym's reward files that can be followed.
+	Rewards []Reward
 }
 
 // Path is a file's name in a string literal.
 type Path struct {
 	Name string
 	Pos  Pos
+	// Opened is set if unguarded code reads the file at Pos.
+	Opened bool
 }
+
+// Reward is a write to one of Gym's reward files.
+type Reward struct {
+	// File is reward.txt or reward.json.
+	File string
+	// Content is what is written, or empty if that is not known. In a dict, each value that is surely no number is null.
+	Content string
+	Pos     Pos
+}
+
+// Hole stands in a Reward's Content for a value that is not known until the file runs.
+const Hole = "\x00"
 
 // Pos is a place in a file. Line and Column count from 1, and Column counts bytes.
 type Pos struct{ Line, Column int32 }
 
-// SyntaxError is the first string or bracket that does not close.
+// SyntaxError is a string or bracket that does not close, or wrong indentation.
 type SyntaxError struct {
 	Pos     Pos
 	Message string
@@ -49,44 +68,98 @@ type Import struct {
 	InFunction bool
 }
 
-// Variable is a use of an environment variable.
+// Variable is a use of a name, or of an environment variable.
 type Variable struct {
 	Name string
 	Pos  Pos
 }
 
-// Scan reads a file in linear time. A file that is binary, or in an encoding
-// whose bytes can look like quotes, gives an empty result.
-func Scan(text []byte) *File {
-	text = bytes.TrimPrefix(text, []byte(source.BOM))
-	if bytes.IndexByte(text, 0) >= 0 || hasWideEncoding(text) {
+// Scan reads a file. One that is binary, or in an encoding whose bytes can look like quotes, gives an empty result.
+func Scan(raw []byte) *File {
+	buffers := pool.Get().(*buffers)
+	defer pool.Put(buffers)
+	t, ok := buffers.tokenize(raw)
+	if !ok {
 		return &File{}
 	}
-	if bytes.IndexByte(text, '\r') >= 0 {
-		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	r := &reader{text: t.text, names: names{firstUse: buffers.names}}
+	if t.fault != "" {
+		return &File{Error: &SyntaxError{Pos: r.position(t.faultAt), Message: t.fault}}
 	}
-	s := scanner{text: text, line: 1}
-	s.statements()
-	if s.tooDeep {
-		return &File{}
+	if strings.Contains(t.text, "reward.") {
+		r.rewards = newRewards(r)
 	}
-	if s.file.Error != nil {
-		return &File{Error: s.file.Error}
+	if err := r.readLines(t.lines, t.tokens); err != nil {
+		return &File{Error: err}
 	}
-	s.file.Requires = slices.DeleteFunc(s.file.Requires, func(v Variable) bool { return s.isOptional(v.Name) })
-	return new(s.file)
+	r.file.Requires = slices.DeleteFunc(r.file.Requires, func(v Variable) bool { return r.isOptional(v.Name) })
+	r.file.Undefined = r.undefined()
+	return new(r.file)
+}
+
+// Outline returns a file's code without its comments, its layout, and the content of its strings and numbers.
+// It returns a file that it cannot read as it is.
+func Outline(raw []byte) string {
+	buffers := pool.Get().(*buffers)
+	defer pool.Put(buffers)
+	t, ok := buffers.tokenize(raw)
+	if !ok || t.fault != "" {
+		return string(raw)
+	}
+	var outline strings.Builder
+	for _, line := range t.lines {
+		var literalEnd int32
+		for _, each := range t.tokens[line.first:line.end] {
+			switch {
+			case each.start < literalEnd:
+			case each.kind == number || each.kind == plainString || each.kind == formattedString:
+				literalEnd = each.end
+				outline.WriteString("? ")
+			case each.kind != '-':
+				outline.WriteString(t.text[each.start:each.end] + " ")
+			}
+		}
+		outline.WriteByte('\n')
+	}
+	return outline.String()
+}
+
+// buffers is the memory that reading a file takes, and that the next file uses again.
+type buffers struct {
+	tokens []token
+	lines  []logicalLine
+	names  map[string]int32
+}
+
+var pool = sync.Pool{New: func() any { return &buffers{names: map[string]int32{}} }}
+
+// tokenize returns false for a file of which nothing can be said.
+func (b *buffers) tokenize(raw []byte) (*tokenizer, bool) {
+	text := strings.TrimPrefix(string(raw), source.BOM)
+	if strings.IndexByte(text, 0) >= 0 || hasWideEncoding(text) {
+		return nil, false
+	}
+	if strings.IndexByte(text, '\r') >= 0 {
+		text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	}
+	t := &tokenizer{text: text, tokens: b.tokens[:0], lines: b.lines[:0]}
+	t.run()
+	b.tokens = t.tokens
+	b.lines = t.lines
+	clear(b.names)
+	return t, !t.tooDeep
 }
 
 // hasWideEncoding reports whether the file declares an encoding in which a character's second byte can be a backslash.
-func hasWideEncoding(text []byte) bool {
+func hasWideEncoding(text string) bool {
 	for range 2 {
-		line, rest, _ := bytes.Cut(text, []byte("\n"))
+		line, rest, _ := strings.Cut(text, "\n")
 		text = rest
-		if !bytes.HasPrefix(line, []byte("#")) || !bytes.Contains(line, []byte("coding")) {
+		if !strings.HasPrefix(line, "#") || !strings.Contains(line, "coding") {
 			continue
 		}
 		for _, name := range []string{"jis", "932", "gb", "big5", "936", "949", "950", "2022", "johab"} {
-			if bytes.Contains(bytes.ToLower(line), []byte(name)) {
+			if strings.Contains(strings.ToLower(line), name) {
 				return true
 			}
 		}

@@ -1,128 +1,186 @@
 package python
 
 import (
-	"bytes"
 	"fmt"
+	"strings"
 )
+
+// token is a piece of code. Comments and line ends inside brackets give none.
+type token struct {
+	// kind is one of those below, or else the token's only byte, such as '(' or '='.
+	kind byte
+	// depth counts the brackets around it. The fields of an f-string follow the string, one level deeper.
+	depth      uint8
+	start, end int32
+}
+
+// The kinds of token that are not a single byte.
+const (
+	identifier      byte = 'a'
+	number          byte = '0'
+	plainString     byte = '"'
+	formattedString byte = 'f'
+	walrus          byte = 'w'
+	// comparison is any other operator that ends in "=", such as == or +=.
+	comparison byte = 'c'
+)
+
+// logicalLine is a line that holds code, with the lines that continue it.
+type logicalLine struct {
+	// start is the offset of its indentation, and first and end are indexes of tokens.
+	start, first, end int32
+}
 
 // maxNesting is where Python itself gives up on brackets.
 const maxNesting = 200
 
-// scanner moves through a file once.
-type scanner struct {
-	text []byte
-	at   int
-	file File
+// tokenizer moves through a file once.
+type tokenizer struct {
+	text   string
+	at     int
+	tokens []token
+	lines  []logicalLine
 
-	// nesting counts the open brackets and f-strings.
-	nesting int
+	// depth counts the open brackets and f-strings.
+	depth   int
 	tooDeep bool
 
-	// blocks are the indented blocks around the current statement.
-	blocks []block
-	// guards are those of the current statement.
-	guards guards
-	// skips is set once the file has called importorskip or skip.
-	skips bool
-	// mentions counts how often the statements that require a variable name it.
-	mentions map[string]int
-
-	// line is the number of the line that starts at lineStart, and has been counted up to counted.
-	line, lineStart, counted int
+	// fault says what is wrong at faultAt, or is empty.
+	fault   string
+	faultAt int
 }
 
-// special marks the bytes at which code needs a closer look.
-var special = [256]bool{
-	'\n': true, '#': true, '\\': true, '\'': true, '"': true, ':': true, ';': true,
-	'(': true, ')': true, '[': true, ']': true, '{': true, '}': true,
-}
-
-func (s *scanner) stopped() bool { return s.file.Error != nil || s.tooDeep }
-
-func (s *scanner) fail(offset int, format string, args ...any) {
-	if !s.stopped() {
-		s.file.Error = &SyntaxError{Pos: s.position(offset), Message: fmt.Sprintf(format, args...)}
+func (s *tokenizer) fail(offset int, format string, args ...any) {
+	if s.fault == "" && !s.tooDeep {
+		s.fault = fmt.Sprintf(format, args...)
+		s.faultAt = offset
 	}
 	s.at = len(s.text)
 }
 
-// position takes linear time over all calls, as only an error asks for an earlier offset than the last.
-func (s *scanner) position(offset int) Pos {
-	if offset < s.counted {
-		s.line = 1
-		s.lineStart = 0
-		s.counted = 0
-	}
-	passed := s.text[s.counted:offset]
-	if last := bytes.LastIndexByte(passed, '\n'); last >= 0 {
-		s.line += bytes.Count(passed, []byte("\n"))
-		s.lineStart = s.counted + last + 1
-	}
-	s.counted = offset
-	return Pos{Line: int32(s.line), Column: int32(offset - s.lineStart + 1)}
+// emit adds the token that ends where the tokenizer is.
+func (s *tokenizer) emit(kind byte, start int) {
+	s.tokens = append(s.tokens, token{kind: kind, depth: uint8(s.depth), start: int32(start), end: int32(s.at)})
 }
 
-// code moves past strings, comments and whole brackets to the next line end,
-// colon, semicolon or closing bracket. It returns that byte, or 0 at the end of the file.
-func (s *scanner) code() byte {
-	text := s.text
-	for {
-		i := s.at
-		for i < len(text) && !special[text[i]] {
-			i++
+// run reads the whole file.
+func (s *tokenizer) run() {
+	for s.at < len(s.text) {
+		line := logicalLine{start: int32(s.at), first: int32(len(s.tokens))}
+		for c := s.code(); c != 0 && c != '\n'; c = s.code() {
+			if c == ':' {
+				s.colon()
+			} else {
+				s.fail(s.at-1, "%q closes nothing", c)
+			}
 		}
-		if i >= len(text) {
-			s.at = len(text)
-			return 0
+		line.end = int32(len(s.tokens))
+		if line.end > line.first {
+			s.lines = append(s.lines, line)
 		}
-		s.at = i + 1
-		switch c := text[i]; c {
+	}
+}
+
+// isNamePart marks the bytes of names and numbers.
+var isNamePart = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c == '_' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+	}
+	return table
+}()
+
+// code reads up to the next line end, colon or closing bracket that is not inside brackets of its own.
+// It returns that byte, or 0 at the end of the file.
+func (s *tokenizer) code() byte {
+	for s.at < len(s.text) {
+		start := s.at
+		c := s.text[start]
+		if isNamePart[c] {
+			s.word()
+			continue
+		}
+		s.at++
+		switch c {
+		case ' ', '\t', '\f':
+		case '\n', ':', ')', ']', '}':
+			return c
 		case '#':
-			s.skipComment()
+			comment, _, _ := strings.Cut(s.text[s.at:], "\n")
+			s.at += len(comment)
 		case '\\':
-			if s.at < len(text) && text[s.at] == '\n' {
+			if s.peek() == '\n' {
 				s.at++
 			}
 		case '\'', '"':
-			s.stringLiteral(i)
+			s.at = start
+			s.stringLiteral(start)
 		case '(':
-			s.noteCall(i)
-			s.brackets(i, ')')
+			s.brackets(start, ')')
 		case '[':
-			s.brackets(i, ']')
-			s.noteSubscript(i)
+			s.brackets(start, ']')
 		case '{':
-			s.brackets(i, '}')
+			s.brackets(start, '}')
 		default:
-			return c
+			if s.peek() == '=' {
+				s.at++
+				c = comparison
+			}
+			s.emit(c, start)
 		}
+	}
+	return 0
+}
+
+// word reads a name, a number, or a string with a prefix.
+func (s *tokenizer) word() {
+	text := s.text
+	start := s.at
+	isNumber := text[start] <= '9'
+	end := start + 1
+	for end < len(text) && (isNamePart[text[end]] || isNumber && text[end] == '.') {
+		end++
+	}
+	s.at = end
+	switch next := s.peek(); {
+	case isNumber:
+		s.emit(number, start)
+	case (next == '"' || next == '\'') && isPrefix(text[start:end]):
+		s.stringLiteral(start)
+	default:
+		s.emit(identifier, start)
 	}
 }
 
-func (s *scanner) skipComment() {
-	length := bytes.IndexByte(s.text[s.at:], '\n')
-	if length < 0 {
-		length = len(s.text) - s.at
+// colon adds the token that starts with the colon just passed.
+func (s *tokenizer) colon() {
+	start := s.at - 1
+	if s.peek() != '=' {
+		s.emit(':', start)
+		return
 	}
-	s.at += length
+	s.at++
+	s.emit(walrus, start)
 }
 
 // enter opens a bracket or a replacement field, and reports whether the scan may go on.
-func (s *scanner) enter() bool {
-	s.nesting++
-	if s.nesting > maxNesting {
+func (s *tokenizer) enter() bool {
+	s.depth++
+	if s.depth > maxNesting {
 		s.tooDeep = true
 		s.at = len(s.text)
 	}
 	return !s.tooDeep
 }
 
-// brackets moves past the bracket that closes the one at start.
-func (s *scanner) brackets(start int, closer byte) {
+// brackets reads up to the bracket that closes the one at start.
+func (s *tokenizer) brackets(start int, closer byte) {
+	s.emit(s.text[start], start)
 	for open := s.enter(); open; {
 		switch c := s.code(); c {
 		case closer:
 			open = false
+		case ':':
+			s.colon()
 		case 0:
 			s.fail(start, "%q is never closed", s.text[start])
 			open = false
@@ -131,133 +189,6 @@ func (s *scanner) brackets(start int, closer byte) {
 			open = false
 		}
 	}
-	s.nesting--
-}
-
-// quotes describes the string being read.
-type quotes struct {
-	start  int
-	quote  byte
-	triple bool
-	raw    bool
-	// formatted is set for an f-string or a t-string.
-	formatted bool
-}
-
-func isNamePart(c byte) bool {
-	return c == '_' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
-}
-
-// stringLiteral moves past the string whose opening quote is at start.
-func (s *scanner) stringLiteral(start int) {
-	q := quotes{start: start, quote: s.text[start]}
-	prefix := start
-	for prefix > 0 && start-prefix < 3 && isNamePart(s.text[prefix-1]) {
-		prefix--
-	}
-	if prefix < start {
-		switch string(bytes.ToLower(s.text[prefix:start])) {
-		case "f", "t":
-			q.formatted = true
-		case "rf", "fr", "rt", "tr":
-			q.formatted = true
-			q.raw = true
-		}
-	}
-	if s.repeats(q.quote) {
-		q.triple = true
-		s.at += 2
-	}
-	s.stringBody(q)
-}
-
-// repeats reports whether the next two bytes are both c.
-func (s *scanner) repeats(c byte) bool {
-	return s.at+1 < len(s.text) && s.text[s.at] == c && s.text[s.at+1] == c
-}
-
-func (s *scanner) peek() byte {
-	if s.at < len(s.text) {
-		return s.text[s.at]
-	}
-	return 0
-}
-
-var specialInString = [256]bool{'\n': true, '\\': true, '\'': true, '"': true, '{': true}
-
-func (s *scanner) stringBody(q quotes) {
-	text := s.text
-	for {
-		i := s.at
-		for i < len(text) && !specialInString[text[i]] {
-			i++
-		}
-		if i >= len(text) || text[i] == '\n' && !q.triple {
-			s.fail(q.start, "the string is never closed")
-			return
-		}
-		s.at = i + 1
-		switch c := text[i]; {
-		case c == '\\':
-			s.escape(q)
-		case c == q.quote && !q.triple:
-			return
-		case c == q.quote && s.repeats(c):
-			s.at += 2
-			return
-		case c == '{' && q.formatted && s.peek() == '{':
-			s.at++
-		case c == '{' && q.formatted:
-			s.field(i, q)
-		}
-	}
-}
-
-// escape moves past what follows a backslash in a string.
-func (s *scanner) escape(q quotes) {
-	switch {
-	case s.at == len(s.text):
-	case q.formatted && s.peek() == '{':
-		// A backslash does not escape a replacement field.
-	case q.formatted && !q.raw && bytes.HasPrefix(s.text[s.at:], []byte("N{")):
-		s.at += 2
-	default:
-		s.at++
-	}
-}
-
-// field moves past the replacement field of an f-string that opens at start.
-func (s *scanner) field(start int, q quotes) {
-	for open := s.enter(); open; {
-		switch s.code() {
-		case '}':
-			open = false
-		case ':':
-			s.formatSpec(start, q)
-			open = false
-		case 0, ')', ']':
-			s.fail(start, "'{' in the f-string is never closed")
-			open = false
-		}
-	}
-	s.nesting--
-}
-
-// formatSpec moves past the text between a field's colon and its end, which may hold further fields.
-func (s *scanner) formatSpec(start int, q quotes) {
-	for s.at < len(s.text) {
-		c := s.text[s.at]
-		s.at++
-		switch {
-		case c == '}':
-			return
-		case c == '{':
-			s.field(s.at-1, q)
-		case c == '\\' && s.peek() != '{' && s.peek() != '}':
-			s.at = min(s.at+1, len(s.text))
-		case c == q.quote && (!q.triple || s.repeats(c)):
-			s.at = len(s.text)
-		}
-	}
-	s.fail(start, "'{' in the f-string is never closed")
+	s.depth--
+	s.emit(closer, s.at-1)
 }

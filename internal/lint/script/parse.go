@@ -30,13 +30,17 @@ func Analyze(src Source) *Script {
 	if len(src.Text) > maxSize || strings.Contains(src.Text, Hole) {
 		return &Script{Opaque: true}
 	}
-	// A shell takes any bytes, as in a comment saved as Latin-1, and the parser only UTF-8.
-	text := strings.ToValidUTF8(strings.TrimPrefix(src.Text, source.BOM), "_")
+	text := parsable(src.Text)
 	statements, err := parse(text, src.POSIX)
 	if err != nil {
 		return &Script{Opaque: true, Error: syntaxError(text, err)}
 	}
 	return walk(statements, src.Path)
+}
+
+// parsable returns text as UTF-8, which the parser wants. A shell takes any bytes, as in a comment saved as Latin-1.
+func parsable(text string) string {
+	return strings.ToValidUTF8(strings.TrimPrefix(text, source.BOM), "_")
 }
 
 // savedWrongly says how an editor has made a file unreadable to a shell, or returns "".

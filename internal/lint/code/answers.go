@@ -1,0 +1,256 @@
+package code
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lint/script"
+)
+
+// Answer is a file of the task that the agent must not get a copy of.
+type Answer struct {
+	// Path is the file in the task.
+	Path string
+	Sum  [sha256.Size]byte
+	Size int64
+	Kind AnswerKind
+
+	// isRun is set for code that the episode runs, which is never an input.
+	isRun bool
+	step  int
+}
+
+// AnswerKind says, in the words of a message, what an answer is.
+type AnswerKind string
+
+// The kinds of answer, the most telling first.
+const (
+	Solution       AnswerKind = "the solution"
+	ExpectedOutput AnswerKind = "the expected output"
+	VerifierCode   AnswerKind = "the verifier's code"
+)
+
+const (
+	// MinAnswerSize is the size under which two files may be equal by chance.
+	MinAnswerSize = 16
+	// maxAnswerFiles bounds the files of one folder that are judged, as each costs a search of the code.
+	maxAnswerFiles = 500
+)
+
+// Answers returns the files that give the task away: the solution's, those that the verifier compares
+// the agent's output with, and the verifier's code. Whether a copy of one is a leak is for Leaks to say.
+func (t *Task) Answers() []Answer {
+	var answers []Answer
+	seen := map[string]bool{}
+	for i := range t.Steps[:min(len(t.Steps), MaxSteps)] {
+		add := func(rel string, kind AnswerKind, isRun bool) {
+			if seen[rel] || isBoilerplate(path.Base(rel)) {
+				return
+			}
+			seen[rel] = true
+			if scan := t.Scan(rel); scan != nil && scan.Size >= MinAnswerSize && !scan.LFSPointer {
+				answers = append(answers, Answer{Path: rel, Sum: scan.Sum, Size: scan.Size, Kind: kind, isRun: isRun, step: i})
+			}
+		}
+		t.addSolution(i, add)
+		t.Steps[i].Verifier.addExpected(add)
+		for _, file := range t.Steps[i].Verifier.Python {
+			if !file.Imported || suggestsAnswer(path.Base(file.Path)) {
+				add(file.Path, VerifierCode, true)
+			}
+		}
+		for _, file := range slices.Backward(t.Steps[i].Verifier.Scripts) {
+			add(file.Path, VerifierCode, true)
+		}
+		t.Steps[i].Verifier.addOtherCode(add)
+	}
+	return answers
+}
+
+type addAnswer func(rel string, kind AnswerKind, isRun bool)
+
+// Scan returns the hash and size of a regular file of the task, or nil.
+func (t *Task) Scan(rel string) *taskfs.Scan {
+	entry, err := t.Folder.Entry(t.Folder.Follow(rel).Path)
+	if err != nil || entry.Kind() != taskfs.File {
+		return nil
+	}
+	scan, _ := t.Folder.Scan(entry) // the content hash reports what cannot be read
+	return scan
+}
+
+// isBoilerplate matches the files that many folders have, and that tell nothing.
+func isBoilerplate(name string) bool {
+	name = strings.ToLower(name)
+	for _, prefix := range []string{".", "__init__", "conftest", "copying", "dockerfile", "license", "readme", "requirements"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, "-lock.json")
+}
+
+func (t *Task) addSolution(step int, add addAnswer) {
+	solution := t.episode.Steps[step].Solution
+	if solution == nil {
+		return
+	}
+	program := &t.Steps[step].Solution
+	files := t.Folder.FilesBelow(solution.Dir)
+	for _, rel := range files[:min(len(files), maxAnswerFiles)] {
+		isRun := rel == solution.Answer ||
+			slices.ContainsFunc(program.Scripts, func(s *Script) bool { return s.Path == rel }) ||
+			slices.ContainsFunc(program.Python, func(p *Python) bool { return p.Path == rel && !p.Imported })
+		if !strings.HasPrefix(rel, solution.Dir+"/wrong/") {
+			add(rel, Solution, isRun)
+		}
+	}
+}
+
+// addExpected adds the files that a verifier gives to cmp or diff, or names in a way that says what they are.
+func (p *Program) addExpected(add addAnswer) {
+	for _, call := range p.Calls {
+		if name := call.Program(); name == "cmp" || name == "diff" {
+			for file := range call.AbsFiles() {
+				if target := p.Locate(file.Text); target.Kind == taskfs.File && !isExample(target.Path) {
+					add(target.Path, ExpectedOutput, false)
+				}
+			}
+		}
+	}
+	files := p.FilesBelow(episode.TestsDir)
+	for _, name := range files[:min(len(files), maxAnswerFiles)] {
+		if !isExample(name) && path.Ext(name) != ".py" && path.Ext(name) != ".sh" && p.isExpected(name) {
+			add(p.Locate(name).Path, ExpectedOutput, false)
+		}
+	}
+}
+
+func (p *Program) isExpected(name string) bool {
+	dir, base := path.Split(name)
+	line := p.lineWith(base)
+	if line == "" {
+		// A folder of expected files may be read as a whole.
+		return suggestsAnswer(path.Base(dir)) && !strings.Contains(dir, "reference") && p.Mentions(path.Base(dir))
+	}
+	return suggestsAnswer(name) || suggestsAnswer(line) || strings.Contains(line, "==") || strings.Contains(line, "filecmp")
+}
+
+// addOtherCode adds the tests in a language that we do not read, if the verifier names them.
+func (p *Program) addOtherCode(add addAnswer) {
+	for _, call := range p.Calls {
+		for _, arg := range call.Args {
+			name := call.Abs(arg.Text)
+			if target := p.Locate(name); target.Kind == taskfs.File && testCode.MatchString(path.Base(name)) {
+				add(target.Path, VerifierCode, false)
+			}
+		}
+	}
+}
+
+var (
+	testCode    = regexp.MustCompile(`(?i)(test|spec|check|verif|grade).*\.(c|cc|cpp|go|java|js|mjs|py|r|rb|rs|ts)$`)
+	answerWord  = regexp.MustCompile(`(?i)expected|golden|(^|[^a-z])(gold|answers?|truth|groundtruth|oracle|reference|solutions?)([^a-z]|$)`)
+	exampleWord = regexp.MustCompile(`(?i)example|sample|public|visible`)
+)
+
+func suggestsAnswer(text string) bool { return answerWord.MatchString(text) }
+
+// isExample matches the names under which authors show the agent a case on purpose.
+func isExample(name string) bool { return exampleWord.MatchString(name) }
+
+// lineWith returns the first line of the program's code that has some text in it, or "".
+func (p *Program) lineWith(text string) string {
+	cut := func(code string) string {
+		before, after, _ := strings.Cut(code, text)
+		after, _, _ = strings.Cut(after, "\n")
+		return before[strings.LastIndexByte(before, '\n')+1:] + text + after
+	}
+	for _, file := range p.Scripts {
+		if strings.Contains(file.Text.Value, text) {
+			return cut(file.Text.Value)
+		}
+	}
+	for _, file := range p.Python {
+		if bytes.Contains(file.Text, []byte(text)) {
+			return cut(string(file.Text))
+		}
+	}
+	return ""
+}
+
+// Leaks reports whether a copy of an answer at a path of the agent's sandbox gives it away.
+// It does not if the file is an input, of which the verifier or the solution keeps a copy.
+func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
+	step := &t.Steps[answer.step]
+	instruction, _ := t.Folder.Bytes(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
+	switch {
+	case pointsTo(string(instruction), sandboxPath) || isExample(sandboxPath) && answer.Kind != Solution:
+		return false
+	case answer.isRun:
+		return true
+	case slices.Contains(step.Verifier.Paths(), sandboxPath) && !suggestsAnswer(sandboxPath) && answer.Kind != VerifierCode:
+		return false
+	case answer.Kind != Solution:
+		return true
+	}
+	dir, base := path.Split(sandboxPath)
+	if pointsTo(string(instruction), path.Clean(dir)) && strings.Count(dir, "/") > 2 || step.Solution.writesOver(answer.Path, sandboxPath) {
+		return false
+	}
+	// A solution that is a whole project repeats the files that it leaves unchanged.
+	return suggestsAnswer(sandboxPath) || base != path.Base(answer.Path) || step.Solution.installs(answer.Path)
+}
+
+// pointsTo reports whether a text names a path, in full or by its last parts.
+func pointsTo(text, name string) bool {
+	for word := range strings.FieldsFuncSeq(text, isPathEnd) {
+		word = strings.TrimSuffix(strings.TrimPrefix(strings.TrimRight(word, "."), "./"), "/")
+		// A bare word, such as "solution", is no file's name.
+		if word == name || strings.ContainsAny(word, "./") && strings.HasSuffix(name, "/"+word) {
+			return true
+		}
+	}
+	return false
+}
+
+func isPathEnd(c rune) bool {
+	return !('a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || strings.ContainsRune("/._-+@", c))
+}
+
+// installs reports whether the program copies or applies this very file of the task.
+func (p *Program) installs(rel string) bool {
+	return slices.ContainsFunc(p.Calls, func(call Call) bool {
+		_, isSource := p.destination(call, rel)
+		return isSource
+	})
+}
+
+// writesOver reports whether the program copies a file of the task to a path of the sandbox.
+func (p *Program) writesOver(rel, sandboxPath string) bool {
+	return slices.ContainsFunc(p.Calls, func(call Call) bool {
+		to, isSource := p.destination(call, rel)
+		return isSource && to != "" && (strings.Contains(to, script.Hole) || to == sandboxPath || to == path.Dir(sandboxPath))
+	})
+}
+
+// destination tells whether a call copies or applies a file of the task, and what it writes.
+func (p *Program) destination(call Call, rel string) (to string, isSource bool) {
+	if !slices.Contains([]string{"cp", "mv", "install", "cat", "git", "patch"}, call.Program()) {
+		return "", false
+	}
+	for file := range call.AbsFiles() {
+		if file.Use.Writes() {
+			to = file.Text
+		} else if p.Locate(file.Text).Path == rel {
+			isSource = true
+		}
+	}
+	return to, isSource
+}
