@@ -41,7 +41,7 @@ func (f *runFlags) bindDeployment(command *cobra.Command) {
 	flags.StringArrayVar(&f.Config.Files, "config", nil, "Gym config `file`; repeatable, later ones win")
 	flags.StringArrayVar(&f.Config.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also show notes and the config files read, and fold no findings together")
-	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "let tasks read only the process variables that match `glob`; repeatable")
+	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "offer tasks the process variables that match `glob`; no other value leaves; repeatable")
 	complete(command, "sandbox", deployment.Providers()...)
 }
 
@@ -58,6 +58,7 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
 	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, in all tasks or those "+
 		"whose id matches; its errors become warnings, unless Gym itself would leave the task out; repeatable")
+	flags.StringArrayVar(&f.Deny, "deny", nil, "make errors of the warnings and notes of `RULE[:GLOB]`, so that they leave tasks out; repeatable")
 	flags.StringVar(&f.Node, "node", "", "the largest `size` of sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N")
 	flags.StringVar(&f.at, "at", "prepare", "check as Gym does at this `stage`: prepare, or seed for "+
 		"the start of an episode, which is offline and takes a missing record or variable for an error")
@@ -68,6 +69,7 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 	flags.DurationVar(&f.Registry.Wait, "registry-wait", time.Minute, "how long one image may spend on retries")
 	complete(command, "at", "prepare", "seed")
 	complete(command, "ignore", finding.IDs()...)
+	complete(command, "deny", finding.IDs()...)
 }
 
 func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {

@@ -13,22 +13,29 @@ import (
 
 // This file decides whether an evaluation may go on, and with which tasks.
 
-// isEvaluated reports whether a task goes to Gym: it is ready, or all that
-// is open about it is what --inspect or --trial can never judge here.
+// isEvaluated reports whether a task goes to Gym: it is ready, or all that is open about it
+// is what --inspect or --trial can never judge here, or a build that --sample left out.
 func isEvaluated(task prepare.Task) bool {
 	return !slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-		return f.Severity == finding.Error || f.Severity == finding.Unchecked && !isUnjudgeable(f)
+		return f.Severity == finding.Error || f.Severity == finding.Unchecked && !isUnjudgeable(f) && !isNotSampled(f)
 	})
 }
 
 func isUnjudgeable(f prepare.Finding) bool { return f.Cause == string(finding.Unjudgeable) }
 
+func isNotSampled(f prepare.Finding) bool { return f.Cause == string(finding.NotSampled) }
+
 // awaitsAnswer reports whether a task is left out only for want of an answer that a later run may get.
 // An image that --offline kept us from reading counts, as its task may be sound too.
 func awaitsAnswer(task prepare.Task) bool {
 	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-		return f.Cause == string(finding.Outage) || f.NeedsTrust || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
+		return f.Cause == string(finding.Outage) || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
 	})
+}
+
+// awaitsTrust reports whether a task is left out only for want of --env-allow or --trust.
+func awaitsTrust(task prepare.Task) bool {
+	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.NeedsTrust })
 }
 
 // refusesDataset reports whether a report has an error for which Gym would run none of the tasks.
@@ -43,16 +50,18 @@ func refusesDataset(view report.View) bool {
 
 // gate returns the number of tasks that go to Gym, or why the evaluation must not go on.
 func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
-	var evaluated, unjudged, awaiting int
+	var evaluated, unjudged, awaiting, untrusted int
 	warned := slices.ContainsFunc(view.Findings, view.Fails)
 	for task := range view.EachTask {
 		switch {
 		case awaitsAnswer(task):
 			awaiting++
+		case awaitsTrust(task):
+			untrusted++
 		case isEvaluated(task):
 			evaluated++
 			warned = warned || slices.ContainsFunc(task.Findings, view.Fails)
-			if task.Status != prepare.Ready {
+			if slices.ContainsFunc(task.Findings, isUnjudgeable) {
 				unjudged++
 			}
 		}
@@ -63,11 +72,17 @@ func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
 		remedy := "correct that, or pass --skip-unloadable to go on with the rest"
 		if awaiting == leftOut {
 			remedy = "run again with the registries, builder, engine or cluster in reach; --skip-unloadable does not cover an outage"
+		} else if untrusted == leftOut {
+			remedy = "pass the --env-allow or --trust that the findings name; --skip-unloadable does not cover that"
 		}
 		return 0, fmt.Errorf("%s of %d would be left out; %s", display.Count(leftOut, "task"), view.Summary.Found, remedy)
 	case awaiting > 0:
 		a.sayError(fmt.Errorf("for %s, a registry, builder, engine or cluster gave no answer, and that must not change "+
 			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", display.Count(awaiting, "task")))
+		return 0, exitUnchecked
+	case untrusted > 0:
+		a.sayError(fmt.Errorf("for %s, only --env-allow or --trust is lacking, and that must not change "+
+			"which tasks are evaluated; pass what the findings name, or use --exclude-tasks", display.Count(untrusted, "task")))
 		return 0, exitUnchecked
 	case refusesDataset(view):
 		return 0, errors.New("leaving tasks out does not help: Gym refuses this dataset as a whole")

@@ -24,6 +24,9 @@ func taskOfKind(id string) prepare.Task {
 			continue
 		case "error", "warning":
 			f = prepare.Finding{Severity: finding.Severity(kind)}
+		case "untrusted":
+			f.Cause = "not-asked"
+			f.NeedsTrust = true
 		case "offline":
 			f.Rule = "image-unreachable"
 			f.Cause = "not-asked"
@@ -54,6 +57,10 @@ func TestGate(t *testing.T) {
 		{tasks: "ready error+outage", skip: true, excluded: "error+outage"},
 		{tasks: "ready unjudgeable+not-asked", skip: true, excluded: "unjudgeable+not-asked"},
 		{tasks: "ready outage", skip: true, status: 3},
+		{tasks: "ready untrusted", status: 2, said: "pass the --env-allow or --trust"},
+		{tasks: "ready untrusted", skip: true, status: 3},
+		{tasks: "ready error+untrusted", skip: true, excluded: "error+untrusted"},
+		{tasks: "ready not-sampled"},
 		{tasks: "ready offline", skip: true, status: 3},
 		{tasks: "ready unjudgeable+outage", skip: true, status: 3},
 		{tasks: "error outage", skip: true, status: 3},

@@ -23,7 +23,7 @@ import (
 // absent, as a runner would not see them there, and so are --write and --reveal.
 func settingNames() []string {
 	return []string{
-		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "env-allow", "format", "ignore", "inspect",
+		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "deny", "env-allow", "format", "ignore", "inspect",
 		"jobs", "no-build", "node", "offline", "out", "probe", "refresh", "registry-jobs", "registry-mirror", "registry-wait",
 		"runner", "shard", "strict", "trial", "trial-jobs", "trial-repeats", "trust", "trusted-folders",
 	}
@@ -118,7 +118,7 @@ func listSetting(settings *viper.Viper, name string) (values []string) {
 	for _, item := range settings.GetStringSlice(name) {
 		values = append(values, strings.FieldsFunc(item, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
 	}
-	if name == "ignore" {
+	if name == "ignore" || name == "deny" {
 		return rejoinGlobs(values)
 	}
 	return values

@@ -14,7 +14,7 @@ func statusOf(view report.View, excused ...*finding.Rule) error {
 		if view.Fails(f) {
 			return exitSkipped
 		}
-		if f.Severity != finding.Unchecked || f.Known {
+		if f.Severity != finding.Unchecked || f.Known || isNotSampled(f) {
 			continue
 		}
 		if f.NeedsTrust || !slices.ContainsFunc(excused, func(rule *finding.Rule) bool { return rule.ID == f.Rule }) {

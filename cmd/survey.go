@@ -16,13 +16,14 @@ func (f *runFlags) bindSurvey(command *cobra.Command) {
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
-	accept(command, "strict", "ignore", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
+	accept(command, "strict", "ignore", "deny", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
 }
 
 // survey visits every task from its files and the records alone. It reports on standard error those that crash this program.
 func (f *runFlags) survey(ctx context.Context, a *app, visit func(*prepare.Job, *prepare.Result)) (*prepare.Job, error) {
 	f.Mode = mode.Mode{Purpose: mode.Survey, Offline: f.Offline}
 	f.Ignore = nil
+	f.Deny = nil
 	job, err := prepare.Open(ctx, f.Options)
 	if err != nil {
 		return nil, err

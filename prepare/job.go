@@ -51,7 +51,7 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	if j.options.Baseline != nil {
 		has := j.has()
 		ran := func(rule *finding.Rule, task string) bool {
-			return rule.RunsWith(has) && !j.shared.Ignores.Covers(rule, task)
+			return rule.RunsWith(has) && !j.shared.Policy.Ignores(rule, task)
 		}
 		report.Changes = comparison{dataset: j.shared.Dataset, ran: ran}.compare(j.options.Baseline, report)
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/glob"
+
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
@@ -43,7 +45,7 @@ func Open(ctx context.Context, options Options) (*Job, error) {
 type Found struct {
 	options *Options
 	tasks   *selection
-	ignores finding.Ignores
+	policy  finding.Policy
 }
 
 // Find is the first half of Open. It checks the options, and finds the target's tasks.
@@ -54,7 +56,7 @@ func Find(ctx context.Context, options Options) (_ *Found, err error) {
 	options.fillDefaults()
 	compose.PrepareSchema()
 	found := &Found{options: &options}
-	if found.ignores, err = finding.ParseIgnores(options.Ignore); err != nil {
+	if found.policy, err = finding.ParsePolicy(options.Ignore, options.Deny); err != nil {
 		return nil, usage(err)
 	}
 	if found.tasks, err = selectTasks(ctx, found.options); err != nil {
@@ -73,7 +75,7 @@ func (f *Found) Root() string { return f.tasks.dataset.Root }
 // Open is the second half of Open. It reads the config and the records.
 func (f *Found) Open(ctx context.Context) (_ *Job, err error) {
 	j := &Job{options: f.options, tasks: f.tasks, cache: cache.Open(f.options.CacheDir)}
-	if j.shared, err = readShared(ctx, j.options, j.tasks.dataset, f.ignores); err != nil {
+	if j.shared, err = readShared(ctx, j.options, j.tasks.dataset, f.policy); err != nil {
 		return nil, err
 	}
 	if err := checkPairing(j.options, j.shared); err != nil {
@@ -105,12 +107,26 @@ func (j *Job) openDepths() (err error) {
 }
 
 // readShared reads Gym's config, and the files at the dataset's root.
-func readShared(ctx context.Context, o *Options, tasks *dataset.Dataset, ignores finding.Ignores) (_ *plan.Shared, err error) {
-	inputs := plan.Inputs{Mode: o.Mode, Dataset: tasks, Env: o.Config.Env, EnvAllow: o.EnvAllow, Ignores: ignores}
+func readShared(ctx context.Context, o *Options, tasks *dataset.Dataset, policy finding.Policy) (_ *plan.Shared, err error) {
+	inputs := plan.Inputs{
+		Mode:     o.Mode,
+		Dataset:  tasks,
+		Env:      o.Config.Env,
+		EnvAllow: glob.Split(o.EnvAllow),
+		Tries:    o.Trial.On != "",
+		Policy:   policy,
+	}
+	o.Config.Offered = inputs.EnvAllow.Match
+	o.Config.Log = o.Log
 	o.Config.DatasetRoot = tasks.Root
 	o.Config.SkipCredentials = !o.Online()
 	if inputs.Deployment, err = deployment.Load(o.Config); err != nil {
 		return nil, err
+	}
+	if o.Handover {
+		if err := inputs.Deployment.CheckHandover(); err != nil {
+			return nil, err
+		}
 	}
 	for _, layer := range inputs.Deployment.Layers {
 		o.Debug("config layer: " + display.Printable(layer))

@@ -49,8 +49,9 @@ type Options struct {
 	// TrustedFolders does the same for a dataset that lies in one of them.
 	Trust          bool
 	TrustedFolders []string
-	// Ignore holds the values of --ignore.
+	// Ignore and Deny hold the values of those flags.
 	Ignore []string
+	Deny   []string
 	// Baseline is an earlier report. The findings that it has are marked Known.
 	Baseline *Report
 

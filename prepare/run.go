@@ -182,7 +182,7 @@ func (r *run) add(result *Result, findings finding.List) {
 func (r *run) deliver(result *Result) {
 	result.Findings = result.Findings.Sorted().Capped()
 	for _, f := range result.Findings {
-		if f.Severity != finding.Error || !r.shared.Ignores.Covers(f.Rule, result.ID) {
+		if f.Severity != finding.Error || !r.shared.Policy.Ignores(f.Rule, result.ID) {
 			continue
 		}
 		if _, told := r.standing.LoadOrStore(f.Rule, true); !told {

@@ -129,7 +129,7 @@ func (r *resolver) mayRead(service string, file *syntax.Node) bool {
 	switch {
 	case target.Outside && len(target.Links) > 0:
 		problem = "leaves the task by a symlink"
-	case file.Pos.File.Deployment:
+	case file.Pos.File.IsUsers():
 		return true
 	case target.IsLink:
 		problem = "is a symlink"

@@ -4,6 +4,7 @@ package compose
 
 import (
 	"path"
+	"regexp"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -90,7 +91,8 @@ type Overlay struct {
 }
 
 // LoadOverlay parses the overlay file at name. Its faults become findings of every task.
-func LoadOverlay(name string) *Overlay {
+// It is foreign if it may have come with the dataset.
+func LoadOverlay(name string, foreign bool) *Overlay {
 	overlay := &Overlay{}
 	text, err := source.Read(name, name)
 	if err != nil {
@@ -98,6 +100,7 @@ func LoadOverlay(name string) *Overlay {
 		return overlay
 	}
 	text.Deployment = true
+	text.Foreign = foreign
 	parsed, parseErr := syntax.ParseYAML(text, true)
 	switch {
 	case parseErr != nil:
@@ -111,4 +114,29 @@ func LoadOverlay(name string) *Overlay {
 		overlay.root = withoutExtensions(parsed.Root)
 	}
 	return overlay
+}
+
+// variableReference matches a reference in its group, and an escaped dollar without it.
+var variableReference = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
+
+// Variables returns the names of the variables that the overlay takes, perhaps more than once.
+func (o *Overlay) Variables() (names []string) {
+	if o.root == nil {
+		return nil
+	}
+	o.root.Walk(func(n *syntax.Node) {
+		for _, match := range variableReference.FindAllStringSubmatch(n.Value(), -1) {
+			if match[1] != "" {
+				names = append(names, match[1])
+			}
+		}
+	})
+	for _, service := range o.root.Get("services").Entries() {
+		for _, variable := range Assignments(service.Value.Get("environment")).Entries() {
+			if variable.Value.IsNull() && variable.Value.Tag != syntax.Reset {
+				names = append(names, variable.Key)
+			}
+		}
+	}
+	return names
 }

@@ -78,11 +78,11 @@ func (s scene) resolveIn(tb testing.TB, t *dataset.Task, dir string) (*Document,
 	for i, text := range s.overlays {
 		path := filepath.Join(dir, fmt.Sprintf("overlay%d", i+1))
 		must(tb, os.WriteFile(path, []byte(text), 0o644))
-		overlays = append(overlays, LoadOverlay(path))
+		overlays = append(overlays, LoadOverlay(path, false))
 	}
 	process := Process{Env: s.env}
 	if s.final {
-		process.Mode.AtSeed = true
+		process.IsServers = true
 	}
 	d := Resolve(t, file, overlays, s.interpolator(ReadSources(t, process).WithDotEnv(t, Dir)))
 	d.Findings = append(d.Findings, t.Findings...)

@@ -22,6 +22,8 @@ type Interpolator struct {
 	UsesServer bool
 	// Asked lists the names that were sought in the process environment.
 	Asked Names
+	// Withheld lists the variables whose values were put in, although the user has not offered them.
+	Withheld Uses
 	// FirstUnset is the first place in a Compose file that needs a variable which is not set, or nil.
 	FirstUnset *source.Pos
 	// KeepEscapes leaves $$ as it is written, as in the text that Gym hashes for a build.
@@ -75,9 +77,14 @@ func (in *Interpolator) dotEnvText(template string, pos source.Pos) Value {
 	return value
 }
 
-// Variable returns the value of a bare name written at pos.
+// Variable returns the value of a name written at pos. Every value that enters a Compose file passes through here.
 func (in *Interpolator) Variable(name string, pos source.Pos) Value {
-	return in.lookup(name, pos.File != nil && pos.File.Deployment)
+	value := in.lookup(name, pos.File != nil && pos.File.Deployment)
+	// A line of .env matters only once a Compose file uses it, and its value then carries the limits along.
+	if in.dotEnvRead {
+		in.Withheld.Add(value.Text, pos)
+	}
+	return value
 }
 
 // Node returns n with its text values interpolated. A value that fails is Unknown.
@@ -328,7 +335,7 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 		}
 		e.refuse(finding.VariableRequired, e.pos,
 			"requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
-			Fix("%s", e.sources.process.HowToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
+			Fix("%s", HowToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
 	default:
 		e.doubtful = true
 		e.reportUnset(name)
@@ -351,7 +358,7 @@ func (e *expansion) reportUnset(name string) {
 		e.FirstUnset = new(e.pos)
 	}
 	// An empty value in .env does not stop the server, so it cannot stand for one that does.
-	key := name + strconv.FormatBool(e.sources.process.Mode.KnowsServerEnv() && e.dotEnvRead)
+	key := name + strconv.FormatBool(e.sources.process.IsServers && e.dotEnvRead)
 	if e.unset[key] || e.unsetCount == maxFaults {
 		return
 	}
@@ -363,9 +370,9 @@ func (e *expansion) reportUnset(name string) {
 	rule, outcome := finding.VariableUnset, "the episode will fail unless the server has it"
 	if !e.dotEnvRead {
 		outcome = ".env reads it as empty"
-	} else if !e.view.ForBuild && e.sources.process.ServerLacks(name) {
+	} else if !e.view.ForBuild && e.sources.process.IsServers {
 		rule, outcome = finding.VariableUnsetAtSeed, "the server will refuse the episode"
 	}
 	e.Findings.Add(rule, e.pos, "the variable %s is not set, so %s", name, outcome).
-		Fix("%s", e.sources.process.HowToSet(name, display.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
+		Fix("%s", HowToSet(name, display.Sprintf("export %s, add it to compose_variables, or give a default; if it is the sandbox's own variable, write $$%[1]s", name)))
 }

@@ -9,46 +9,35 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/glob"
-	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Process is the process environment, as far as tasks may see it.
+// Process is the process environment. Tasks read all of it, as they do in Gym, but each value carries its limits.
 type Process struct {
 	Env environ.Env
-	// Allow is --env-allow. If it is empty, tasks see every variable.
-	Allow glob.Set
-	Mode  mode.Mode
+	// Allow is --env-allow, and Configured holds the names that the user's own config has. Both offer a variable.
+	Allow      glob.Set
+	Configured map[string]bool
+	// IsServers is set if Gym's server is known to have this environment.
+	IsServers bool
 }
 
 func (p Process) get(name string) Value {
 	text, set := p.Env[name]
-	switch {
-	case !set || len(p.Allow) > 0 && !p.Allow.Match(name):
+	if !set {
 		return Value{}
-	case len(p.Allow) == 0 && masked.LooksSecret(name):
-		return Known(masked.Secret(name, text))
 	}
-	return Known(masked.Hidden(name, text))
+	allowed := p.Allow.Match(name)
+	return Known(masked.Limited(name, text, masked.Limits{
+		Secret:   !allowed && masked.LooksSecret(name),
+		Withheld: !allowed && !p.Configured[name] && text != "",
+	}))
 }
 
-// withholds reports whether the process has a variable that tasks may not see.
-func (p Process) withholds(name string) bool {
-	_, set := p.Env[name]
-	return set && !p.get(name).Set
-}
-
-// ServerLacks reports whether the server is sure to lack a variable that tasks do not see here.
-func (p Process) ServerLacks(name string) bool {
-	return p.Mode.AtSeed || p.Mode.Handover && !p.withholds(name)
-}
-
-// HowToSet returns the fix for a variable that tasks do not see: the usual one, unless --env-allow is the cause.
-func (p Process) HowToSet(name, usually string) string {
-	if p.withholds(name) {
-		return "add --env-allow " + name
-	}
+// HowToSet returns the fix for a variable that is not set: the usual one, unless its name is a mistyped operator.
+func HowToSet(name, usually string) string {
 	if valid := nameAt(name); valid != name {
 		return display.Sprintf(`in task.toml the only operator is ":-", so all of %q is read as a name; write ${%s:-default}`, name, cmp.Or(valid, "NAME"))
 	}
@@ -82,6 +71,24 @@ func (p Process) Resolve(table []syntax.Pair, asked *Names) []episode.Variable {
 		variables = append(variables, variable)
 	}
 	return variables
+}
+
+// Use is a place that takes the value of a variable which the user has not offered.
+type Use struct {
+	Name string
+	Pos  source.Pos
+}
+
+// Uses holds the first use of each such variable.
+type Uses []Use
+
+// Add notes the withheld variables that a text at pos draws on.
+func (u *Uses) Add(text masked.Text, pos source.Pos) {
+	for _, name := range text.Withheld() {
+		if !slices.ContainsFunc(*u, func(use Use) bool { return use.Name == name }) {
+			*u = append(*u, Use{name, pos})
+		}
+	}
 }
 
 // Names lists variables' names, each once.

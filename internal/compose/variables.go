@@ -51,7 +51,7 @@ func ReadSources(t *dataset.Task, process Process) *Sources {
 		fix := display.Sprintf("export %s for prepare and for the server, or give a default: ${%[1]s:-value}", variable.Lacks)
 		t.Findings.Add(finding.VariableTaskEnv, variable.Value.Pos,
 			"environment.env.%s needs the variable %s, which is not set", variable.Name, variable.Lacks).
-			Fix("%s", display.Whole(process.HowToSet(variable.Lacks, fix)))
+			Fix("%s", display.Whole(HowToSet(variable.Lacks, fix)))
 	}
 	return s
 }

@@ -33,7 +33,7 @@ func TestIgnoringKeepsWhatGymRefusesAtPrepare(t *testing.T) {
 		VariableUnset: "", DeployUnsized: "", NetworkMode: Warning, PortPublished: Error, BuildNeeded: Unchecked,
 	} {
 		original, got := List{New(rule, source.Pos{}, "x")}, Severity("")
-		for _, f := range (Ignores{rule: {"shop-*"}}).Apply("shop-1", original) {
+		for _, f := range (Policy{ignored: scopes{rule: {"shop-*"}}}).Apply("shop-1", original) {
 			got = f.Severity
 		}
 		if got != want || original[0].Severity != rule.Severity {
@@ -43,18 +43,41 @@ func TestIgnoringKeepsWhatGymRefusesAtPrepare(t *testing.T) {
 }
 
 func TestAGlobNarrowsWhatIsIgnored(t *testing.T) {
-	ignores, err := ParseIgnores([]string{"network-mode:shop-*,web", "variable-unset"})
+	policy, err := ParsePolicy([]string{"network-mode:shop-*,web", "variable-unset"}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for task, want := range map[string]bool{"shop-1": true, "web": true, "shop": false, "": false} {
-		if ignores.Covers(NetworkMode, task) != want || !ignores.Covers(VariableUnset, task) {
+		if policy.Ignores(NetworkMode, task) != want || !policy.Ignores(VariableUnset, task) {
 			t.Errorf("for the task %q, want network-mode ignored: %v", task, want)
 		}
 	}
 	for value, want := range map[string]string{"network-mod": `did you mean "network-mode"`, "network-mode:": "names no task"} {
-		if _, err := ParseIgnores([]string{value}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ParsePolicy(nil, []string{value}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", value, err, want)
+		}
+	}
+}
+
+func TestTheNarrowerOfIgnoreAndDenyWins(t *testing.T) {
+	for _, c := range []struct {
+		ignore, deny string
+		want         Severity
+	}{
+		{"", "variable-unset", Error},
+		{"", "variable-unset:other", Warning},
+		{"variable-unset:shop", "variable-unset", ""},
+		{"variable-unset", "variable-unset:sh*", Error},
+		{"variable-unset", "variable-unset", Error},
+		{"variable-unset", "variable-unset:other", ""},
+	} {
+		policy, err := ParsePolicy(strings.Fields(c.ignore), strings.Fields(c.deny))
+		got := Severity("")
+		for _, f := range policy.Apply("shop", List{New(VariableUnset, source.Pos{}, "x")}) {
+			got = f.Severity
+		}
+		if got != c.want || err != nil {
+			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
 	}
 }

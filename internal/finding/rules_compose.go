@@ -52,7 +52,7 @@ var (
 func variableRules() Family {
 	return Family{"Variables and env files", []*Rule{
 		VariableSyntax, VariableRequired, VariableUnset, VariableUnsetAtSeed, VariableTaskEnv, VariableSecretInImage,
-		EnvShape, EnvFileMissing, EnvFileOutside, EnvFileSyntax,
+		VariableNotOffered, EnvShape, EnvFileMissing, EnvFileOutside, EnvFileSyntax,
 	}}
 }
 
@@ -94,7 +94,14 @@ var (
 		ID: "variable-secret-in-image", Severity: Error, Owner: Task,
 		Why:  "An image reference goes to a registry, and a build argument into an image. Neither may draw on a process variable named like a credential, unless --env-allow names it.",
 		Bad:  serviceOf("acme/api:${DEPLOY_TOKEN}").and(command("DEPLOY_TOKEN=1 gym dataset validate my-dataset")),
-		Good: serviceOf("acme/api:${API_TAG}").and(command("API_TAG=1 gym dataset validate my-dataset")),
+		Good: serviceOf("acme/api:${API_TAG}").and(command("API_TAG=1 gym dataset validate my-dataset --env-allow API_TAG")),
+	}
+	VariableNotOffered = &Rule{
+		ID: "variable-not-offered", Severity: Unchecked, Owner: Deployment,
+		Why: "The task would take the value of one of your variables into an image's name, a build, a sandbox or an evaluation. " +
+			"Nothing is sent until you offer the variable, with --env-allow or by naming it in your own config.",
+		Bad:  serviceOf("acme/api:${API_TAG}").and(command("API_TAG=1 gym dataset validate my-dataset")),
+		Good: serviceOf("acme/api:${API_TAG}").and(command("API_TAG=1 gym dataset validate my-dataset --env-allow API_TAG")),
 	}
 	EnvShape = &Rule{
 		ID: "env-shape", Severity: Error, Owner: Task,

@@ -54,7 +54,8 @@ func (t *Loaded) Contexts() []string {
 	return digests
 }
 
-func (t *Checked) planBuilds() *build.Planner {
+// planBuilds also returns the variables that the builds take, and that are not offered.
+func (t *Checked) planBuilds() (_ *build.Planner, withheld compose.Uses) {
 	planner := &build.Planner{
 		Repository:      t.shared.Deployment.Builds.Repository,
 		Tool:            t.shared.Deployment.Builds.Tool,
@@ -64,7 +65,7 @@ func (t *Checked) planBuilds() *build.Planner {
 	t.builtServices = environment.Built()
 	t.NeedsBuilds = len(t.builtServices) > 0 || verifier.MainWhy != ""
 	if !t.NeedsBuilds {
-		return planner
+		return planner, nil
 	}
 	var interpolators []*compose.Interpolator
 	variables := func(sources *compose.Sources, defined *infrastructure) *compose.Interpolator {
@@ -86,7 +87,8 @@ func (t *Checked) planBuilds() *build.Planner {
 	planner.Add(verifier)
 	for _, in := range interpolators {
 		t.Asked = append(t.Asked, in.Asked...)
+		withheld = append(withheld, in.Withheld...)
 	}
 	t.Builds = planner.Builds
-	return planner
+	return planner, withheld
 }

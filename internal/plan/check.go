@@ -52,7 +52,7 @@ func Check(loaded *Loaded) *Checked {
 	}
 	t.Asked = slices.Clone(t.sources.Asked)
 	t.unpinnedImage = t.imageName()
-	builds := t.planBuilds()
+	builds, inBuilds := t.planBuilds()
 	// A path that a more specific rule reports is not reported again for keeping the task from being hashed.
 	explained := builds.Explained
 	if t.Group {
@@ -64,7 +64,8 @@ func Check(loaded *Loaded) *Checked {
 	t.Findings = withNew(t.Findings, t.misnamedFiles())
 	t.listWants()
 	t.checkDeployment()
-	t.checkEnvTables()
+	t.gateBuilds(inBuilds)
+	t.gateEpisode(append(t.withheldInGroup(), t.checkEnvTables()...))
 	hash, findings := t.Task.Hash(explained)
 	t.Hash = hash
 	t.Findings = slices.Concat(t.Findings, findings, t.shared.published.Check(t.Task, hash))
@@ -88,6 +89,14 @@ func (t *Checked) checkGroup(buildFindings finding.List) {
 	}
 	refusals := slices.Concat(t.prepareView.findings, buildFindings)
 	t.Findings = append(t.Findings, t.prepareView.document.Portability(t.File, &t.shared.schema, refusals)...)
+}
+
+// withheldInGroup returns the variables that the task's Compose file takes, and that are not offered.
+func (t *Checked) withheldInGroup() compose.Uses {
+	if !t.Group {
+		return nil
+	}
+	return slices.Concat(t.prepareView.document.Withheld, t.serverView.document.Withheld)
 }
 
 // HasError reports whether the task is sure to be left out, by what is known before its plan.

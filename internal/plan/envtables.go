@@ -13,14 +13,19 @@ import (
 
 // checkEnvTables looks for the process variables that the verifiers' and the solution's env tables draw on.
 // Gym reads them only during an episode, and fails the episode for one that is not set.
-func (t *Checked) checkEnvTables() {
+// It returns the variables that any env table takes, and that are not offered.
+func (t *Checked) checkEnvTables() (withheld compose.Uses) {
 	if t.Settings == nil {
-		return
+		return nil
+	}
+	for _, variable := range t.sources.TaskEnv {
+		withheld.Add(variable.Value.Text, variable.Value.Pos)
 	}
 	var asked compose.Names
 	reported := map[string]bool{}
 	check := func(tableName string, table []syntax.Pair, neededAlways bool) {
 		for _, variable := range t.shared.process.Resolve(table, &asked) {
+			withheld.Add(variable.Value.Text, variable.Value.Pos)
 			if variable.Lacks != "" && !reported[variable.Lacks] {
 				reported[variable.Lacks] = true
 				t.Findings = append(t.Findings, t.shared.unsetInTable(tableName, variable, neededAlways))
@@ -39,6 +44,7 @@ func (t *Checked) checkEnvTables() {
 	}
 	check("solution.env", t.Settings.SolutionEnv, false)
 	t.Asked = append(t.Asked, asked...)
+	return withheld
 }
 
 // isServerSecret reports whether an entry of a verifier's env draws on one of the server's secrets.
@@ -55,11 +61,11 @@ func (s *Shared) unsetInTable(table string, entry episode.Variable, neededAlways
 	switch {
 	case !neededAlways:
 		outcome = "the reference solution cannot run"
-	case s.process.ServerLacks(entry.Lacks):
+	case s.Mode.KnowsServerEnv():
 		rule, outcome = finding.VariableUnsetAtSeed, "every episode will fail"
 	}
 	fix := display.Sprintf("export %s where the server runs, or give a default: ${%[1]s:-value}", entry.Lacks)
 	return finding.New(rule, entry.Value.Pos,
 		"%s.%s needs the variable %s, which is not set, so %s", table, entry.Name, entry.Lacks, outcome).
-		Fix("%s", display.Whole(s.process.HowToSet(entry.Lacks, fix)))
+		Fix("%s", display.Whole(compose.HowToSet(entry.Lacks, fix)))
 }

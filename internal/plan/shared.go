@@ -32,8 +32,10 @@ type Inputs struct {
 	Builds *build.Record
 	// Env is the process environment, and EnvAllow the values of --env-allow.
 	Env      environ.Env
-	EnvAllow []string
-	Ignores  finding.Ignores
+	EnvAllow glob.Set
+	// Tries is set if the run starts sandboxes.
+	Tries  bool
+	Policy finding.Policy
 }
 
 // Shared is the Inputs, with what is worked out from them once for all tasks. It is safe for concurrent use.
@@ -61,8 +63,8 @@ func NewShared(inputs Inputs) (*Shared, error) {
 	if err := s.readVariables(); err != nil {
 		return nil, err
 	}
-	for _, name := range s.Deployment.Overlay.Files {
-		s.overlays = append(s.overlays, compose.LoadOverlay(name))
+	if err := s.readOverlays(); err != nil {
+		return nil, err
 	}
 	if err := s.readPrompt(); err != nil {
 		return nil, err
@@ -74,9 +76,9 @@ func NewShared(inputs Inputs) (*Shared, error) {
 
 // readVariables settles what tasks see of the process environment, and of compose_variables.
 func (s *Shared) readVariables() error {
-	s.process = compose.Process{Env: s.Env, Allow: glob.Split(s.EnvAllow), Mode: s.Mode}
-	if len(s.EnvAllow) > 0 && len(s.process.Allow) == 0 {
-		s.process.Allow = glob.Set{""} // a blank flag allows nothing, not everything
+	s.process = compose.Process{Env: s.Env, Allow: s.EnvAllow, Configured: map[string]bool{}, IsServers: s.Mode.KnowsServerEnv()}
+	for _, name := range s.Deployment.Offered {
+		s.process.Configured[name] = true
 	}
 	s.server = map[string]compose.Value{}
 	for _, name := range slices.Sorted(maps.Keys(s.Deployment.Variables)) {
@@ -89,6 +91,25 @@ func (s *Shared) readVariables() error {
 			return variable.Unresolved.Fatal()
 		}
 		s.Findings = append(s.Findings, variable.Unresolved.WithSeverity(finding.Warning))
+	}
+	return nil
+}
+
+// readOverlays parses the job's overlay files. One that the user has named offers its variables.
+func (s *Shared) readOverlays() error {
+	for _, path := range s.Deployment.Overlay.Files {
+		isUsers := s.Deployment.Overlay.NamedByUser(path)
+		overlay := compose.LoadOverlay(path, !isUsers)
+		s.overlays = append(s.overlays, overlay)
+		for _, name := range overlay.Variables() {
+			if isUsers {
+				s.process.Configured[name] = true
+			} else if s.Env[name] != "" {
+				if err := s.Deployment.CheckOverlayVariable(path, name); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	return nil
 }
@@ -113,12 +134,12 @@ func (s *Shared) readPrompt() error {
 func (s *Shared) Weigh(task string, findings finding.List) finding.List {
 	weighed := slices.Clone(findings)
 	for i, f := range weighed {
-		if f.Rule == finding.ConfigPlaceholder && task != "" && s.Mode.Purpose == mode.Evaluate {
+		if f.Rule == finding.ConfigPlaceholder && task != "" && (s.Mode.Purpose == mode.Evaluate || s.Mode.Purpose == mode.Export) {
 			raised := *f
 			weighed[i] = raised.WithSeverity(finding.Error)
 		}
 	}
-	return s.Ignores.Apply(task, weighed)
+	return s.Policy.Apply(task, weighed)
 }
 
 // recorded returns an image's entry if the record has a current one, and else nil.
@@ -132,13 +153,8 @@ func (s *Shared) recorded(key string) *registry.Image {
 
 // reference parses an image's name, or says why no registry may be asked for it.
 func (s *Shared) reference(name *syntax.Node) (registry.Reference, *finding.Finding) {
-	for _, secret := range name.Text.Secrets() {
-		// An overlay may name any variable itself, but a task must not slip one into it.
-		if !name.Pos.File.Deployment || !strings.Contains(name.Raw, secret) {
-			return registry.Reference{}, finding.New(finding.VariableSecretInImage, name.Pos,
-				"an image's name draws on %s, which looks like a credential and would be sent to a registry", secret).
-				Fix("remove it; if it is no secret, pass --env-allow %s", secret)
-		}
+	if refusal := gateImageName(name); refusal != nil {
+		return registry.Reference{}, refusal
 	}
 	ref, err := s.ParseReference(name.Value())
 	if err != nil {

@@ -15,9 +15,18 @@ type Text struct {
 }
 
 type span struct {
-	start, end     int
-	name           string
-	hidden, secret bool
+	start, end int
+	name       string
+	hidden     bool
+	limits     Limits
+}
+
+// Limits says where a variable's value must not go. They stay with any text that draws on the value.
+type Limits struct {
+	// Secret keeps it out of images' names and builds.
+	Secret bool
+	// Withheld keeps it in this process, since the user has not offered it to tasks.
+	Withheld bool
 }
 
 // Plain returns text that may be shown as it is.
@@ -31,18 +40,21 @@ func Tracked(name, value string) Text {
 // Hidden returns text that prints as ${name}.
 func Hidden(name, value string) Text { return Plain(value).HideAs(name) }
 
-// Secret returns hidden text that is also listed by Secrets.
-func Secret(name, value string) Text {
-	return Text{value, []span{{end: len(value), name: name, hidden: true, secret: true}}}
+// Limited returns hidden text that carries limits.
+func Limited(name, value string, limits Limits) Text {
+	return Text{value, []span{{end: len(value), name: name, hidden: true, limits: limits}}}
 }
+
+// Secret returns hidden text that is also listed by Secrets.
+func Secret(name, value string) Text { return Limited(name, value, Limits{Secret: true}) }
 
 // HideAs hides all of t behind ${name}, and keeps what it draws on.
 func (t Text) HideAs(name string) Text {
 	spans := []span{{end: len(t.Value), name: name, hidden: true}}
 	for _, inner := range t.spans {
 		// One span per origin, or variables that double each other would double these too.
-		origin := span{end: len(t.Value), name: inner.name, secret: inner.secret}
-		if (inner.secret || !inner.hidden) && !slices.Contains(spans, origin) {
+		origin := span{end: len(t.Value), name: inner.name, limits: inner.limits}
+		if (inner.limits != Limits{} || !inner.hidden) && !slices.Contains(spans, origin) {
 			spans = append(spans, origin)
 		}
 	}
@@ -70,14 +82,17 @@ func (t Text) HasHidden() bool {
 	return slices.ContainsFunc(t.spans, func(s span) bool { return s.hidden && s.end > s.start })
 }
 
-// Derive returns value, which was computed from t, masked as t is.
+// Derive returns value, which was computed from t, masked and limited as t is.
 func (t Text) Derive(value string) Text {
-	for _, s := range t.spans {
-		if s.hidden && s.end > s.start {
-			return Hidden(s.name, value)
-		}
+	var derived Builder
+	derived.Consult(t)
+	i := slices.IndexFunc(t.spans, func(s span) bool { return s.hidden && s.end > s.start })
+	if i < 0 {
+		derived.WriteString(value)
+	} else {
+		derived.Write(Hidden(t.spans[i].name, value))
 	}
-	return Plain(value)
+	return derived.Text()
 }
 
 // HiddenParts calls yield with the name and value of each hidden part.
@@ -90,10 +105,15 @@ func (t Text) HiddenParts(yield func(name, value string) bool) {
 }
 
 // Secrets names the secret variables that t draws on.
-func (t Text) Secrets() []string {
+func (t Text) Secrets() []string { return t.namesWith(func(l Limits) bool { return l.Secret }) }
+
+// Withheld names the variables that t draws on, and that the user has not offered.
+func (t Text) Withheld() []string { return t.namesWith(func(l Limits) bool { return l.Withheld }) }
+
+func (t Text) namesWith(limited func(Limits) bool) []string {
 	var names []string
 	for _, s := range t.spans {
-		if s.secret && !slices.Contains(names, s.name) {
+		if limited(s.limits) && !slices.Contains(names, s.name) {
 			names = append(names, s.name)
 		}
 	}
@@ -200,9 +220,14 @@ func (b *Builder) Write(t Text) {
 
 // Consult notes that t decided what is written, without writing it.
 func (b *Builder) Consult(t Text) {
-	for _, name := range t.Secrets() {
-		b.Write(Secret(name, ""))
+	var noted []span
+	for _, s := range t.spans {
+		origin := span{start: b.Len(), end: b.Len(), name: s.name, hidden: true, limits: s.limits}
+		if s.limits != (Limits{}) && !slices.Contains(noted, origin) {
+			noted = append(noted, origin)
+		}
 	}
+	b.spans = append(b.spans, noted...)
 }
 
 // Text returns what was written.

@@ -33,12 +33,17 @@ type File struct {
 	Text string
 	// Deployment marks a file that the operator wrote, not the task's author.
 	Deployment bool
+	// Foreign marks such a file that no --config leads to, and that may have come with the dataset.
+	Foreign bool
 
 	quotable bool
 	private  map[int]bool
 	index    sync.Once
 	starts   []int
 }
+
+// IsUsers reports whether the user has named the file, so that it may reach outside a task.
+func (f *File) IsUsers() bool { return f.Deployment && !f.Foreign }
 
 // Pos is a place in a file. Line and Column count from 1; 0 means unknown.
 type Pos struct {
