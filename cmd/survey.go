@@ -19,21 +19,31 @@ func (f *runFlags) bindSurvey(command *cobra.Command) {
 	accept(command, "strict", "ignore", "deny", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
 }
 
-// survey visits every task from its files and the records alone. It reports on standard error those that crash this program.
+// survey is openSurvey and then visitTasks.
 func (f *runFlags) survey(ctx context.Context, a *app, visit func(*prepare.Job, *prepare.Result)) (*prepare.Job, error) {
-	f.Mode = mode.Mode{Purpose: mode.Survey, Offline: f.Offline}
-	f.Ignore = nil
-	f.Deny = nil
-	job, err := prepare.Open(ctx, f.Options)
+	job, err := f.openSurvey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	_, err = job.Visit(ctx, func(result *prepare.Result) {
+	return job, visitTasks(ctx, a, job, func(result *prepare.Result) { visit(job, result) })
+}
+
+// openSurvey returns a job that sees the tasks' files and the records alone.
+func (f *runFlags) openSurvey(ctx context.Context) (*prepare.Job, error) {
+	f.Mode = mode.Mode{Purpose: mode.Survey, Offline: f.Offline}
+	f.Ignore = nil
+	f.Deny = nil
+	return prepare.Open(ctx, f.Options)
+}
+
+// visitTasks visits every task, and reports on standard error those that crash this program.
+func visitTasks(ctx context.Context, a *app, job *prepare.Job, visit prepare.Visitor) error {
+	_, err := job.Visit(ctx, func(result *prepare.Result) {
 		if result.Crashed {
 			a.sayError(result.Findings[0].Fatal())
 			return
 		}
-		visit(job, result)
+		visit(result)
 	})
-	return job, err
+	return err
 }
