@@ -49,6 +49,7 @@ sandboxes, even for a task that has passed before.
 	f.bindSelection(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
+	f.bindLargeSets(command)
 	f.bindReport(command, "write the report in every format to this `folder`")
 	f.bindBaseline(command)
 	accept(command, "no-build")

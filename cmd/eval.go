@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/shell"
+	"github.com/gym-prepare/gym/prepare"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -43,7 +47,7 @@ does, or runs that command if --runner gives that program's path. The command is
 yours without our flags, and with the tasks that are left out added to
 --exclude-tasks. Flags that we do not know pass through, and must follow TARGET.
 
-` + buildWarning + `
+` + buildNotice + `
 
 Exit status:
   0    the tasks are prepared; with --runner, the runner's own status
@@ -51,7 +55,8 @@ Exit status:
   2    a task is left out without --skip-unloadable, none is ready,
        or a fatal error
   3    with --skip-unloadable, a registry, builder, engine or cluster did not
-       answer: an outage must not change a benchmark's tasks
+       answer, or a task lacks only --env-allow or --trust: neither may change
+       a benchmark's tasks
   130  interrupted; finished fetches and builds are recorded`,
 		Example: a.named(`  gym eval run my-dataset --sandbox opensandbox --config deployment.yaml \
     --agent oracle --skip-unloadable
@@ -79,6 +84,7 @@ Exit status:
 	f.bindSelection(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
+	f.bindLargeSets(command)
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
 	flags := command.Flags()
@@ -111,6 +117,8 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 		f.Agent = ""
 	}
 	f.OutRoot = cmp.Or(deployment.OutputRoot(f.Config.Overrides), "results/harbor")
+	taken := &takenVariables{env: a.env, names: map[string]bool{}}
+	f.visit = taken.add
 	var output report.Output
 	view, err := checkAndReport(ctx, a, &f.runFlags, &output)
 	if err != nil {
@@ -128,7 +136,7 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 		return err
 	}
 	if f.runner == "" {
-		return f.showNextCommand(a, output, "gym "+shownCommand(args))
+		return f.showNextCommand(a, output, taken.notice(), "gym "+shownCommand(args))
 	}
 	a.console.say(display.Sprintf("Handing %s over to %s.", display.Count(evaluated, "task"), f.runner))
 	if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
@@ -137,11 +145,40 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 	return nil
 }
 
+// takenVariables collects the variables of this environment that tasks without an error take.
+type takenVariables struct {
+	env   environ.Env
+	mutex sync.Mutex
+	names map[string]bool
+}
+
+func (t *takenVariables) add(task *prepare.Result) {
+	if task.Findings.Has(finding.Error) {
+		return
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, name := range task.Asked {
+		if t.env[name] != "" {
+			t.names[name] = true
+		}
+	}
+}
+
+// notice returns a line for a user who starts Gym by hand, and so without our gate. It is empty if no variable is taken.
+func (t *takenVariables) notice() string {
+	if len(t.names) == 0 {
+		return ""
+	}
+	names := strings.Join(slices.Sorted(maps.Keys(t.names)), ", ")
+	return display.Printable("Gym would hand these variables of yours to the tasks: "+names+".") + "\n"
+}
+
 // maxShownCommand is about a dozen lines of a terminal. A longer command would push the report off the screen.
 const maxShownCommand = 1000
 
 // showNextCommand tells the user how to start the rollouts.
-func (f *evalFlags) showNextCommand(a *app, output report.Output, command string) error {
+func (f *evalFlags) showNextCommand(a *app, output report.Output, notice, command string) error {
 	advice := "No rollout has run. To start them, run this with NeMo Gym's own gym, or pass that as --runner:"
 	if len(command) > maxShownCommand || display.Printable(command) != command {
 		path, err := output.WriteCommand(command)
@@ -155,6 +192,7 @@ func (f *evalFlags) showNextCommand(a *app, output report.Output, command string
 		}
 		command = "sh " + display.Printable(shell.Word(path))
 	}
+	advice = notice + advice
 	if f.format != "text" { // standard output holds one document
 		a.console.say("\n" + advice)
 		a.console.sayVerbatim("  " + command)

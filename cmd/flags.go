@@ -23,6 +23,8 @@ import (
 // runFlags holds the flags of the commands that check tasks. Each command binds the groups that it has.
 type runFlags struct {
 	prepare.Options
+	// visit, if set, is shown each task's result.
+	visit prepare.Visitor
 
 	format, at, shard string
 	baseline          string
@@ -36,37 +38,48 @@ func flagsFor(purpose mode.Purpose) runFlags {
 
 // bindDeployment adds the flags that say what the tasks are checked against.
 func (f *runFlags) bindDeployment(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&f.Config.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
-	flags.StringArrayVar(&f.Config.Files, "config", nil, "Gym config `file`; repeatable, later ones win")
-	flags.StringArrayVar(&f.Config.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
-	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also show notes and the config files read, and fold no findings together")
-	flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "offer tasks the process variables that match `glob`; no other value leaves; repeatable")
+	addFlags(command, deploymentFlags, func(flags *pflag.FlagSet) {
+		flags.StringVar(&f.Config.Sandbox, "sandbox", "", "sandbox `provider`, such as opensandbox")
+		flags.StringArrayVar(&f.Config.Files, "config", nil, "Gym config `file`; repeatable, later ones win")
+		flags.StringArrayVar(&f.Config.SearchDirs, "search-dir", nil, "further `folder` in which to look for config files; repeatable")
+	})
+	addFlags(command, trustFlags, func(flags *pflag.FlagSet) {
+		flags.StringArrayVar(&f.EnvAllow, "env-allow", nil, "offer tasks the process variables that match `glob`; repeatable")
+	})
+	addFlags(command, outputFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVarP(&f.verbose, "verbose", "v", false, "also show notes and the config files read, and fold no findings together")
+	})
 	complete(command, "sandbox", deployment.Providers()...)
 }
 
 func (f *runFlags) bindSelection(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringArrayVar(&f.OnlyTasks, "only-tasks", nil, "take only the tasks whose id matches one of these comma-separated `globs`")
-	flags.StringArrayVar(&f.ExcludeTasks, "exclude-tasks", nil, "leave out the tasks whose id matches one of these comma-separated `globs`")
-	flags.StringVar(&f.ChangedSince, "changed-since", "", "take only the tasks that differ from the merge base with this git `ref`")
-	flags.IntVar(&f.Jobs, "jobs", 0, "tasks checked at once (default: the CPUs)")
+	addFlags(command, taskFlags, func(flags *pflag.FlagSet) {
+		flags.StringArrayVar(&f.OnlyTasks, "only-tasks", nil, "take only the tasks whose id matches these comma-separated `globs`, or is a line of @FILE")
+		flags.StringArrayVar(&f.ExcludeTasks, "exclude-tasks", nil, "leave out the tasks whose id matches these `globs`, or is a line of @FILE")
+		flags.StringVar(&f.ChangedSince, "changed-since", "", "take only the tasks that differ from the merge base with this git `ref`")
+		flags.IntVar(&f.Jobs, "jobs", 0, "tasks checked at once (default: the CPUs)")
+	})
 }
 
 func (f *runFlags) bindChecks(command *cobra.Command) {
-	flags := command.Flags()
-	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
-	flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, in all tasks or those "+
-		"whose id matches; its errors become warnings, unless Gym itself would leave the task out; repeatable")
-	flags.StringArrayVar(&f.Deny, "deny", nil, "make errors of the warnings and notes of `RULE[:GLOB]`, so that they leave tasks out; repeatable")
-	flags.StringVar(&f.Node, "node", "", "the largest `size` of sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N")
-	flags.StringVar(&f.at, "at", "prepare", "check as Gym does at this `stage`: prepare, or seed for "+
-		"the start of an episode, which is offline and takes a missing record or variable for an error")
-	flags.BoolVar(&f.Offline, "offline", false, "use no network and build nothing; rely on the records and the cache")
-	flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing, and so run none of the dataset's RUN lines")
-	flags.StringArrayVar(&f.mirrors, "registry-mirror", nil, "read a registry elsewhere, as `HOST=URL` or *=URL; repeatable")
-	flags.IntVar(&f.Registry.Jobs, "registry-jobs", 16, "images read from one registry at once")
-	flags.DurationVar(&f.Registry.Wait, "registry-wait", time.Minute, "how long one image may spend on retries")
+	addFlags(command, verdictFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
+		flags.StringArrayVar(&f.Ignore, "ignore", nil, "silence the warnings of `RULE[:GLOB]`, in all tasks or those "+
+			"whose id matches; its errors become warnings, unless Gym itself would leave the task out; repeatable")
+		flags.StringArrayVar(&f.Deny, "deny", nil, "make errors of the warnings and notes of `RULE[:GLOB]`, so that they leave tasks out; repeatable")
+	})
+	addFlags(command, deploymentFlags, func(flags *pflag.FlagSet) {
+		flags.StringVar(&f.Node, "node", "", "the largest `size` of sandbox that the cluster can give, as cpus=N,memory=SIZE,gpus=N")
+		flags.StringVar(&f.at, "at", "prepare", "check as Gym does at this `stage`: prepare, or seed for "+
+			"the start of an episode, which is offline and takes a missing record or variable for an error")
+	})
+	addFlags(command, imageFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&f.Offline, "offline", false, "use no network and build nothing; rely on the records and the cache")
+		flags.BoolVar(&f.NoBuild, "no-build", false, "build nothing")
+		flags.StringArrayVar(&f.mirrors, "registry-mirror", nil, "read a registry elsewhere, as `HOST=URL` or *=URL; repeatable")
+		flags.IntVar(&f.Registry.Jobs, "registry-jobs", 16, "images read from one registry at once")
+		flags.DurationVar(&f.Registry.Wait, "registry-wait", time.Minute, "how long one image may spend on retries")
+	})
 	complete(command, "at", "prepare", "seed")
 	complete(command, "ignore", finding.IDs()...)
 	complete(command, "deny", finding.IDs()...)
@@ -77,39 +90,57 @@ func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
 	for _, format := range report.Formats() {
 		formats = append(formats, format.Name)
 	}
-	flags := command.Flags()
-	flags.StringVar(&f.format, "format", formats[0], "format of standard output: "+strings.Join(formats, ", "))
-	flags.StringVar(&f.Out, "out", "", outUsage)
-	flags.StringVar(&f.shard, "shard", "", "take only part `I/N` of the tasks; those that share a build stay together")
+	addFlags(command, outputFlags, func(flags *pflag.FlagSet) {
+		flags.StringVar(&f.format, "format", formats[0], "format of standard output: "+strings.Join(formats, ", "))
+		flags.StringVar(&f.Out, "out", "", outUsage)
+	})
+	addFlags(command, taskFlags, func(flags *pflag.FlagSet) {
+		flags.StringVar(&f.shard, "shard", "", "take only part `I/N` of the tasks; those that share a build stay together")
+	})
 	complete(command, "format", formats...)
 }
 
 // bindDepths adds the flags that look further than a task's files.
 func (f *runFlags) bindDepths(command *cobra.Command) {
-	flags := command.Flags()
-	flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images for the programs, users and modules that tasks need")
-	flags.StringVar(&f.Trial.On, "trial", "",
-		"also run each task that has no error, in this `place`: local (Docker or Podman) or cluster")
-	flags.BoolVar(&f.Trust, "trust", false, "let the dataset's code reach this machine and its private networks, "+
-		"and be built where it cannot be isolated")
-	flags.StringArrayVar(&f.TrustedFolders, "trusted-folders", nil, "as --trust, for a dataset in this `folder`")
+	addFlags(command, depthFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&f.Inspect, "inspect", false, "also look inside the images, for missing programs and leaked answers")
+		flags.StringVar(&f.Trial.On, "trial", "",
+			"also run each task that has no error, in this `place`: local (Docker or Podman) or cluster")
+		flags.BoolVar(&f.Trial.Probe, "probe", false, "with a trial, also try shortcuts in the place of the solution")
+		flags.IntVar(&f.Trial.Jobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
+		flags.IntVar(&f.Trial.Repeats, "trial-repeats", 1, "runs of each solution")
+		flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
+	})
+	addFlags(command, trustFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&f.Trust, "trust", false, "let the dataset's code reach this machine and its private networks, "+
+			"and be built where it cannot be isolated")
+		flags.StringArrayVar(&f.TrustedFolders, "trusted-folders", nil, "as --trust, for a dataset in this `folder`")
+	})
 	accept(command, "trusted-folders") // it is meant for settings.yaml
-	flags.IntVar(&f.Trial.Jobs, "trial-jobs", 0, "trials at once (default: twice the CPUs, as far as memory allows; 8 on a cluster)")
-	flags.IntVar(&f.Trial.Repeats, "trial-repeats", 1, "runs of each solution")
-	flags.BoolVar(&f.Trial.Probe, "probe", false, "with a trial, also try shortcuts in the place of the solution")
-	flags.StringVar(&f.CacheDir, "cache-dir", "", "`folder` for layer indexes and passed trials (default: gym in the user's cache folder)")
 	complete(command, "trial", prepare.TrialPlaces()...)
 }
 
+// bindLargeSets adds the flags that spare a large dataset some of the deeper checks.
+func (f *runFlags) bindLargeSets(command *cobra.Command) {
+	addFlags(command, depthFlags, func(flags *pflag.FlagSet) {
+		flags.IntVar(&f.Sample, "sample", 0, "build, inspect and try only `N` tasks of each family: those made from one template")
+		flags.StringArrayVar(&f.Verdicts, "verdicts", nil,
+			"take over what --inspect and --trial found in this `report`, for the tasks that have not changed; repeatable")
+	})
+}
+
 func (f *runFlags) bindBaseline(command *cobra.Command) {
-	command.Flags().StringVar(&f.baseline, "baseline", "", "an earlier report.json `file`; only new findings set the exit status")
+	addFlags(command, verdictFlags, func(flags *pflag.FlagSet) {
+		flags.StringVar(&f.baseline, "baseline", "", "an earlier report.json `file`; only new findings set the exit status")
+	})
 }
 
 func (f *runFlags) bindBuilds(command *cobra.Command) {
-	flags := command.Flags()
-	flags.BoolVar(&f.Refresh, "refresh", false, "follow tags that have moved since they were recorded")
-	flags.IntVar(&f.BuildJobs, "build-jobs", 2, "images built at once")
-	flags.StringVar(&f.Builder, "builder", "", "send builds to the docker buildx builder of this `name`")
+	addFlags(command, imageFlags, func(flags *pflag.FlagSet) {
+		flags.BoolVar(&f.Refresh, "refresh", false, "follow tags that have moved since they were recorded")
+		flags.IntVar(&f.BuildJobs, "build-jobs", 2, "images built at once")
+		flags.StringVar(&f.Builder, "builder", "", "send builds to the docker buildx builder of this `name`")
+	})
 }
 
 func complete(command *cobra.Command, flag string, values ...string) {

@@ -105,7 +105,7 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 	a := &app{Process: Process{Stdout: &stdout}}
 	output := report.Output{Dir: t.TempDir()}
 	command := "gym " + shownCommand([]string{"+api_key=hunter2", "--exclude-tasks", strings.Repeat("a-task,", 500)})
-	if err := (&evalFlags{runFlags: runFlags{format: "text"}}).showNextCommand(a, output, command); err != nil {
+	if err := (&evalFlags{runFlags: runFlags{format: "text"}}).showNextCommand(a, output, "", command); err != nil {
 		t.Fatal(err)
 	}
 	path := filepath.Join(output.Dir, report.CommandFile)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,10 +20,56 @@ import (
 // maxHelpWidth keeps the lines of help short enough to read on a wide terminal.
 const maxHelpWidth = 100
 
-// fitHelp wraps the descriptions of flags, in the help of root and of all commands below it.
-func fitHelp(root *cobra.Command, width int) {
-	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", width)
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
+// The headings under which help lists flags. A flag without one is particular to its command, and comes first.
+const (
+	ownFlags        = "Flags"
+	deploymentFlags = "The deployment"
+	taskFlags       = "Which tasks"
+	depthFlags      = "Deeper checks"
+	verdictFlags    = "What fails the run"
+	trustFlags      = "What the dataset may reach"
+	imageFlags      = "Registries and builds"
+	outputFlags     = "Output"
+)
+
+// headingKey is the annotation that holds a flag's heading.
+const headingKey = "heading"
+
+// addFlags gives a command the flags that define adds, to be listed under a heading.
+func addFlags(command *cobra.Command, heading string, define func(*pflag.FlagSet)) {
+	flags := pflag.NewFlagSet(heading, pflag.ContinueOnError)
+	define(flags)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Annotations = map[string][]string{headingKey: {heading}}
+		command.Flags().AddFlag(flag)
+	})
+}
+
+// groupHelp makes the help of root, and of all commands below it, list flags by heading and within a width.
+func groupHelp(root *cobra.Command, width int) {
+	const plainList = "Flags:\n{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}"
+	template, usage := root.UsageTemplate(), root.UsageFunc()
+	root.SetUsageFunc(func(command *cobra.Command) error {
+		grouped := "{{" + strconv.Quote(listFlags(command, width)) + "}}"
+		command.SetUsageTemplate(strings.Replace(template, plainList, grouped, 1))
+		return usage(command)
+	})
+}
+
+func listFlags(command *cobra.Command, width int) string {
+	var sections []string
+	for _, heading := range []string{ownFlags, deploymentFlags, taskFlags, depthFlags, verdictFlags, trustFlags, imageFlags, outputFlags} {
+		flags := pflag.NewFlagSet(heading, pflag.ContinueOnError)
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if cmp.Or(strings.Join(flag.Annotations[headingKey], ""), ownFlags) == heading {
+				flags.AddFlag(flag)
+			}
+		})
+		if flags.HasAvailableFlags() {
+			sections = append(sections, heading+":\n"+strings.TrimRight(flags.FlagUsagesWrapped(width), "\n"))
+		}
+	}
+	return strings.Join(sections, "\n\n")
 }
 
 // holdsCommands sets up a command that only leads to others. Alone it prints its help.

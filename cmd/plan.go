@@ -37,8 +37,8 @@ and ports added, and bind mounts turned into uploads. Values from the process
 environment and env files appear as ${NAME}.
 
 The task is checked as by validate. If it is not ready, its findings are printed
-instead. Images that are not on record are read from their registries. Nothing
-is built or written.
+instead, unless all that it lacks is a build. Images that are not on record are
+read from their registries. Nothing is built or written.
 
 ` + exitCodes,
 		Example: a.named(`  gym task plan my-dataset/shop --sandbox opensandbox --config deployment.yaml
@@ -89,7 +89,10 @@ func (f *planFlags) run(ctx context.Context, a *app) error {
 
 // describe returns the document to print, or nil if the task's findings are to be printed instead.
 func (f *planFlags) describe(a *app, task *prepare.Result) *syntax.Node {
-	if task.Findings.Has(finding.Error) || task.Findings.Has(finding.Unchecked) {
+	// A plan can do without an image that is yet to be built.
+	if slices.ContainsFunc(task.Findings, func(each *finding.Finding) bool {
+		return each.Severity == finding.Error || each.Severity == finding.Unchecked && each.Rule != finding.BuildNeeded
+	}) {
 		return nil
 	}
 	extras, failures := task.Extras()

@@ -136,7 +136,7 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 	root.SetErr(a.Stderr)
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means verbose here
 	root.SetFlagErrorFunc(explainFlagError)
-	fitHelp(root, a.helpWidth())
+	groupHelp(root, a.helpWidth())
 	root.AddCommand(
 		group("dataset", "Check, prepare and repair a dataset",
 			newValidateCommand(a),

@@ -25,7 +25,7 @@ func settingNames() []string {
 	return []string{
 		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "deny", "env-allow", "format", "ignore", "inspect",
 		"jobs", "no-build", "node", "offline", "out", "probe", "refresh", "registry-jobs", "registry-mirror", "registry-wait",
-		"runner", "shard", "strict", "trial", "trial-jobs", "trial-repeats", "trust", "trusted-folders",
+		"runner", "sample", "shard", "strict", "trial", "trial-jobs", "trial-repeats", "trust", "trusted-folders", "verdicts",
 	}
 }
 
@@ -60,6 +60,10 @@ func readSettings(env environ.Env) (*viper.Viper, error) {
 	settings, path := viper.NewWithOptions(viper.KeyDelimiter("\x00")), settingsFile(env)
 	settings.SetConfigType("yaml")
 	if file, err := source.Read(path, path); err == nil {
+		// YAML would take such a space for a part of the key or the value.
+		if line := file.MisplacedSpace(); line > 0 {
+			return nil, fmt.Errorf("%s: line %d has a no-break space, which must be a plain one", path, line)
+		}
 		if err := settings.ReadConfig(strings.NewReader(file.Text)); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 		}
@@ -111,7 +115,14 @@ func applySettings(env environ.Env, flags *pflag.FlagSet) error {
 }
 
 // listSetting reads a list, a mapping as KEY=value, or text with commas or blanks between the items.
+// Paths in a text have colons between them, as in PATH.
 func listSetting(settings *viper.Viper, name string) (values []string) {
+	if name == "trusted-folders" || name == "verdicts" { // a path may hold commas and blanks
+		if text, isText := settings.Get(name).(string); isText {
+			return filepath.SplitList(text)
+		}
+		return settings.GetStringSlice(name)
+	}
 	for key, value := range settings.GetStringMapString(name) {
 		values = append(values, key+"="+value)
 	}

@@ -11,8 +11,11 @@ import (
 // validationOutRoot is the folder below which Gym puts the output of its own validate.
 const validationOutRoot = "results/harbor/validation"
 
-const buildWarning = `This builds the images that tasks need, and so runs the dataset's RUN lines on
-this machine. For a dataset that you do not trust, pass --no-build.`
+const targetHelp = `TARGET is a dataset's folder (by default the current one), a task or a file in
+it, a template, a Parquet file, a harbor: reference, or an entry's name.`
+
+const buildNotice = `This builds the images that tasks need. A dataset's code is kept from this
+machine, its private networks and your variables; see --trust and --env-allow.`
 
 func newValidateCommand(a *app) *cobra.Command {
 	f := flagsFor(mode.Validate)
@@ -21,15 +24,16 @@ func newValidateCommand(a *app) *cobra.Command {
 		Use:   "validate [TARGET] [+key.path=value]...",
 		Short: "Check every task, and record the images that Gym needs",
 		Long: `Check every task as Gym does when it loads a dataset and when it starts an
-episode, and look for scripts that cannot score. TARGET is the folder of a
-dataset or of one task, by default the current one. +key.path=value overrides
-a key of Gym's config.
+episode, and look for scripts that cannot score. +key.path=value overrides a
+key of Gym's config.
+
+` + targetHelp + `
 
 The images are recorded in the dataset's root, where Gym finds them. A run that
 is interrupted keeps those that it has finished. The tasks that are left out are
 listed in skipped.json, in the output folder.
 
-` + buildWarning + "\n\n" + exitCodes,
+` + buildNotice + "\n\n" + exitCodes,
 		Example: a.named(`  gym dataset validate my-dataset --sandbox opensandbox --config deployment.yaml
   gym dataset validate my-dataset --only-tasks 'shop-*' --no-build -v
   gym dataset validate my-dataset --config deployment.yaml --at seed
@@ -53,6 +57,7 @@ listed in skipped.json, in the output folder.
 	f.bindSelection(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
+	f.bindLargeSets(command)
 	f.bindGymTrialFlags(command)
 	f.bindBuilds(command)
 	f.bindBaseline(command)

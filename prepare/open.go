@@ -192,6 +192,7 @@ func (j *Job) has() finding.Need {
 		finding.Trying:      j.trials != nil,
 		finding.Repeats:     o.Trial.Repeats > 1,
 		finding.Cluster:     o.Trial.place().isCluster,
+		finding.Sampling:    o.Sample > 0,
 		finding.Probing:     o.Trial.Probe,
 	} {
 		if met {

@@ -65,6 +65,10 @@ type Options struct {
 
 	// Node is the largest sandbox that the cluster can give, as typed, or empty.
 	Node string
+	// Sample, unless it is zero, is how many tasks of each family are built, inspected and tried.
+	Sample int
+	// Verdicts names saved reports, whose findings of --inspect and --trial are taken over.
+	Verdicts []string
 	// Inspect also reads the images' layers.
 	Inspect bool
 	Trial   TrialOptions
@@ -139,7 +143,7 @@ func (o *Options) check() error {
 		return errors.New("a number of jobs cannot be negative")
 	case (o.Shard != 0 || o.Shards != 0) && (o.Shard < 1 || o.Shard > o.Shards):
 		return fmt.Errorf("there is no shard %d of %d; shards count from 1", o.Shard, o.Shards)
-	case o.Trial.Repeats < 0 || o.Trial.Limit < 0:
+	case o.Trial.Repeats < 0 || o.Trial.Limit < 0 || o.Sample < 0:
 		return errors.New("a number of repeats or of tasks cannot be negative")
 	case o.Trial.On != "" && !slices.Contains(TrialPlaces(), o.Trial.On):
 		return fmt.Errorf("a trial runs on %s, not on %q", strings.Join(TrialPlaces(), " or on "), o.Trial.On)

@@ -2,6 +2,7 @@ package group
 
 import (
 	"path"
+	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/deployment"
@@ -144,8 +145,13 @@ func (c *needChecker) checkProvider() {
 func (c *needChecker) checkSource() {
 	mapped := c.Block.VolumeSources[c.Key.Value]
 	if mapped == "" {
+		// Gym looks the key up by its text, which a report must neither shorten nor show a value in.
+		key := display.Whole(strconv.Quote(c.Key.String()))
+		if c.Key.HasHidden() {
+			key += ", with each variable's value in its place,"
+		}
 		c.refuse(finding.VolumeUnmapped, "%s does not map it", c.Path()).
-			Fix("add %q there, with a path below shared_storage.host_path; or ship the data under environment/", c.Key)
+			Fix("add %s there, with a path below shared_storage.host_path; or ship the data under environment/", key)
 		return
 	}
 	if !c.Block.Traits().IsCluster {

@@ -165,6 +165,18 @@ func (f *File) lineStarts() []int {
 // misplacedSpace is a no-break space in a line's indentation or beside a separator, as text pasted from a web page has.
 var misplacedSpace = regexp.MustCompile(`^[ -]*\x{a0}|[:=]\x{a0}|\x{a0}=`)
 
+// MisplacedSpace returns the first line that has a no-break space where a plain one belongs, or 0.
+func (f *File) MisplacedSpace() int {
+	number := 0
+	for line := range strings.Lines(f.Text) {
+		number++
+		if setting, _, _ := strings.Cut(line, "#"); misplacedSpace.MatchString(setting) {
+			return number
+		}
+	}
+	return 0
+}
+
 // InvisibleCause returns a remark to add to a fault at p if its line, or one
 // next to it, has a character that looks right and is not. Otherwise it returns "".
 func (p Pos) InvisibleCause() string {
