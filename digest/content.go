@@ -42,6 +42,8 @@ type Content struct {
 	// Hash is empty if there are Problems.
 	Hash     string
 	Problems []Problem
+	// Rest is a hash of the covered files other than task.toml.
+	Rest [sha256.Size]byte
 	// LFSPointers and CRLFScripts are covered files noticed on the way.
 	LFSPointers []string
 	CRLFScripts []string
@@ -70,7 +72,7 @@ func hashCovered(folder *taskfs.Folder, ignored func(rel string) bool) Content {
 	if err != nil {
 		content.Problems = append(content.Problems, Problem{Path: ".", Err: source.Cause(err)})
 	}
-	sum := sha256.New()
+	sum, rest := sha256.New(), sha256.New()
 	var line []byte
 	for _, entry := range entries {
 		scan, err := scanEntry(folder, entry, ignored(entry.Path))
@@ -83,6 +85,9 @@ func hashCovered(folder *taskfs.Folder, ignored func(rel string) bool) Content {
 		line = append(append(line[:0], entry.Path...), 0)
 		line = append(hex.AppendEncode(line, scan.Sum[:]), '\n')
 		sum.Write(line)
+		if entry.Path != "task.toml" {
+			rest.Write(line)
+		}
 		if scan.LFSPointer {
 			content.LFSPointers = append(content.LFSPointers, entry.Path)
 		}
@@ -92,6 +97,7 @@ func hashCovered(folder *taskfs.Folder, ignored func(rel string) bool) Content {
 	}
 	if len(content.Problems) == 0 {
 		content.Hash = hex.EncodeToString(sum.Sum(nil))
+		rest.Sum(content.Rest[:0])
 	}
 	return content
 }
