@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/gym-prepare/gym/internal/cache"
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
@@ -19,6 +21,9 @@ import (
 type inspector struct {
 	cpus  cpuSlots
 	store *rootfs.Store
+	log   func(string)
+	// toldOfLocal is done once the user knows that an image which was not pushed is skipped.
+	toldOfLocal sync.Once
 }
 
 func newInspector(o *Options, images *imageSource, indexes *cache.Cache) *inspector {
@@ -29,7 +34,7 @@ func newInspector(o *Options, images *imageSource, indexes *cache.Cache) *inspec
 		Offline:  !o.Online(),
 		Progress: func(done, total int64) { o.Progress(progress.At(progress.Layers, done, total)) },
 	})
-	return &inspector{cpus: images.cpus, store: store}
+	return &inspector{cpus: images.cpus, store: store, log: o.Log}
 }
 
 // inspection is a sandbox whose image is to be read.
@@ -39,7 +44,7 @@ type inspection struct {
 }
 
 func (i *inspector) check(ctx context.Context, t *Result) finding.List {
-	inspections := inspectionsOf(t)
+	inspections := i.inspectionsOf(t)
 	i.fetch(ctx, t, inspections)
 
 	var findings finding.List
@@ -56,14 +61,22 @@ func (i *inspector) check(ctx context.Context, t *Result) finding.List {
 	return findings
 }
 
-// inspectionsOf returns a task's sandboxes, but for those whose image is already known to be out of reach.
-func inspectionsOf(t *Result) []inspection {
+// inspectionsOf returns those of a task's sandboxes whose image a registry holds.
+func (i *inspector) inspectionsOf(t *Result) []inspection {
 	var inspections []inspection
+	var local []string
 	for _, sandbox := range inspect.Sandboxes(t.Episode) {
-		ref, err := registry.ParseReference(sandbox.Image.Reference.Value)
-		if err == nil && !sandbox.Image.Unavailable {
+		if sandbox.Image.Local {
+			local = append(local, sandbox.Name)
+		} else if ref, err := registry.ParseReference(sandbox.Image.Reference.Value); err == nil {
 			inspections = append(inspections, inspection{sandbox, ref})
 		}
+	}
+	if len(local) > 0 {
+		i.toldOfLocal.Do(func() {
+			i.log(display.Sprintf("--inspect skipped the locally built image of %s in %s, and skips any other such image: "+
+				"it reads only from a registry. To have them pushed and read, set builds.repository", strings.Join(local, ", "), t.ID))
+		})
 	}
 	return inspections
 }

@@ -55,6 +55,9 @@ func (d *Dataset) ReadConfig(ctx context.Context) error {
 	return d.readOverrides(gym.table("tasks"))
 }
 
+// IsBroken reports whether dataset.toml has an error, which every task then has.
+func (c *Config) IsBroken() bool { return c.findings.Has(finding.Error) }
+
 // ReadTOML parses a file of a folder. It returns nil for one that is absent, or broken and reported under rule.
 func ReadTOML(from *taskfs.Folder, rel, name string, rule *finding.Rule, findings *finding.List) *syntax.Node {
 	file, err := from.Text(rel, name)

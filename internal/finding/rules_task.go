@@ -3,7 +3,7 @@ package finding
 func taskRules() Family {
 	return Family{"Tasks and datasets", []*Rule{
 		TaskTOML, TaskUnknownKey, TaskFiles, TaskNoTestScript, TaskNoImage, TaskNetwork, TaskPlatform, TaskVerifier,
-		TaskData, TaskLink, TaskUnreadable, TaskTemplate, FileLFSPointer, FileCRLFScript, InputLimit,
+		TaskData, TaskLink, TaskUnreadable, FileLFSPointer, FileCRLFScript, InputLimit,
 		VerifierDockerfileUnused, VerifierUnsized, TaskSetupFiles, TaskName,
 		DatasetConfig, DatasetDigest, DatasetPython,
 	}}
@@ -13,9 +13,10 @@ func taskRules() Family {
 var (
 	TaskTOML = &Rule{
 		ID: "task-toml", Severity: Error, Owner: Task, StopsReading: true,
-		Why:  "task.toml, and its override in dataset.toml, must be TOML 1.0 with the types and values that Gym's loader accepts.",
-		Bad:  environment("cpus = 0.5"),
-		Good: environment("cpus = 1"),
+		Why:    "task.toml, and its override in dataset.toml, must be TOML 1.0 with the types and values that Gym's loader accepts.",
+		Repair: "removes a byte-order mark from task.toml",
+		Bad:    environment("cpus = 0.5"),
+		Good:   environment("cpus = 1"),
 	}
 	TaskUnknownKey = &Rule{
 		ID: "task-unknown-key", Severity: Warning, Owner: Task,
@@ -43,9 +44,10 @@ var (
 	}
 	TaskNetwork = &Rule{
 		ID: "task-network", Severity: Error, Owner: Task,
-		Why:  "Gym can restrict the network of a separate verifier on OpenSandbox, and of nothing else. It refuses a task whose restriction it cannot enforce.",
-		Bad:  environment("allow_internet = false"),
-		Good: environment("[verifier]", `environment_mode = "separate"`, `network_mode = "no-network"`),
+		Why:    "Gym can restrict the network of a separate verifier on OpenSandbox, and of nothing else. It refuses a task whose restriction it cannot enforce.",
+		Repair: "moves a separate verifier's restriction to [verifier], by an override in dataset.toml",
+		Bad:    environment("allow_internet = false"),
+		Good:   environment("[verifier]", `environment_mode = "separate"`, `network_mode = "no-network"`),
 	}
 	TaskPlatform = &Rule{
 		ID: "task-platform", Severity: Error, Owner: Task,
@@ -77,12 +79,6 @@ var (
 		Bad:  given("instruction.md is saved as UTF-16."),
 		Good: file("instruction.md", "Find the café's opening hours."),
 	}
-	TaskTemplate = &Rule{
-		ID: "task-template", Severity: Unchecked, Owner: Task, StopsReading: true,
-		Why:  "A target task with a tasks.jsonl is a template. Gym renders one task for each row, and only those can be checked.",
-		Bad:  file("tasks.jsonl", `{"city": "Oslo"}`).and(command("gym dataset validate my-dataset/my-task")),
-		Good: command("gym dataset validate my-dataset/my-task"),
-	}
 	FileLFSPointer = &Rule{
 		ID: "file-lfs-pointer", Severity: Warning, Owner: Task,
 		Why:  "The dataset was cloned without Git LFS, so the task would run with a pointer in the place of its data. It is silent if the instruction is about Git LFS.",
@@ -91,9 +87,10 @@ var (
 	}
 	FileCRLFScript = &Rule{
 		ID: "file-crlf-script", Severity: Warning, Owner: Task,
-		Why:  "Scripts reach the sandbox byte for byte, and a shell takes the CR of a Windows line end for part of the command.",
-		Bad:  given("tests/test.sh is saved with CRLF line ends."),
-		Good: file("tests/test.sh", "#!/bin/sh", "echo 1 > /logs/verifier/reward.txt"),
+		Why:    "Scripts reach the sandbox byte for byte, and a shell takes the CR of a Windows line end for part of the command.",
+		Repair: "gives LF line ends to a script that an episode runs",
+		Bad:    given("tests/test.sh is saved with CRLF line ends."),
+		Good:   file("tests/test.sh", "#!/bin/sh", "echo 1 > /logs/verifier/reward.txt"),
 	}
 	InputLimit = &Rule{
 		ID: "input-limit", Severity: Error, Owner: Task, StopsReading: true,
@@ -112,8 +109,9 @@ var (
 		ID: "verifier-unsized", Severity: Warning, Owner: Task,
 		Why: "[verifier.environment] inherits no size. On Docker, Harbor then sets no limit, while Gym gives the verifier " +
 			"1 CPU and 2 GiB, in which the tests of a larger task may be killed or run out of time.",
-		Bad:  environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`),
-		Good: environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`, "memory_mb = 16384"),
+		Repair: "gives the verifier the size of [environment], by an override in dataset.toml",
+		Bad:    environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`),
+		Good:   environment("memory_mb = 16384", "[verifier.environment]", `docker_image = "acme/api:1"`, "memory_mb = 16384"),
 	}
 	TaskSetupFiles = &Rule{
 		ID: "task-setup-files", Severity: Warning, Owner: Task,

@@ -40,7 +40,7 @@ func TestWriteKeepsTheOwner(t *testing.T) {
 	if err := os.Chown(b.path, 1234, 4321); err != nil {
 		t.Skip("only root can give a file away")
 	}
-	if err := result.Write(b.path); err != nil {
+	if err := result.Changes[0].Write(b.root); err != nil {
 		t.Fatal(err)
 	}
 	info, err := os.Stat(b.path)
@@ -71,24 +71,24 @@ func TestWriteLeavesAFileThatChanged(t *testing.T) {
 	b := newBench(t)
 	_, result := b.fix(t, faulty)
 	b.fix(t, faulty+"# new\n")
-	if err := result.Write(b.path); err == nil {
+	if err := result.Changes[0].Write(b.root); err == nil {
 		t.Error("the newer file was overwritten")
 	}
 }
 
 func TestDiff(t *testing.T) {
-	result := fix.Result{Before: []byte("a\r\n\x1bb"), After: []byte("\x1bb")}
+	change := fix.Change{Before: []byte("a\r\n\x1bb"), After: []byte("\x1bb")}
 	const hunk = "@@ -1,2 +1 @@\n-a\r\n \x1bb\n\\ No newline at end of file\n"
 	for name, header := range map[string]string{
 		"t/f":   "--- a/t/f\n+++ b/t/f\n",
 		"t u/f": "--- a/t u/f\t\n+++ b/t u/f\t\n",
 		"é\"\n": `--- "a/\303\251\042\012"` + "\n" + `+++ "b/\303\251\042\012"` + "\n",
 	} {
-		if got := result.Diff(name, false); got != header+hunk {
+		if got := change.Diff(name, false); got != header+hunk {
 			t.Errorf("got %q, want %q", got, header+hunk)
 		}
 	}
-	if got := result.Diff("f", true); strings.ContainsAny(got, "\x1b\r") {
+	if got := change.Diff("f", true); strings.ContainsAny(got, "\x1b\r") {
 		t.Errorf("a terminal gets %q", got)
 	}
 }

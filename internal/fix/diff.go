@@ -9,10 +9,14 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 )
 
-// Diff returns the repair as a unified diff of the named file. For a terminal,
+// Diff returns the change as a unified diff of the named file. For a terminal,
 // what it would act on is escaped, and the diff is then only for reading.
-func (r Result) Diff(name string, terminal bool) string {
-	diff := udiff.Unified(gitName("a/"+name), gitName("b/"+name), string(r.Before), string(r.After))
+func (c Change) Diff(name string, terminal bool) string {
+	from := gitName("a/" + name)
+	if c.Before == nil {
+		from = "/dev/null"
+	}
+	diff := udiff.Unified(from, gitName("b/"+name), string(c.Before), string(c.After))
 	if !terminal {
 		return diff
 	}

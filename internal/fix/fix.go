@@ -1,166 +1,160 @@
-// Package fix repairs the faults of a Compose file that have a repair with the
-// same meaning. It edits the file's text, so that everything else stays byte for byte.
+// Package fix repairs the faults that have a repair with the same meaning. It edits a
+// file's text, so that everything else stays byte for byte. A setting that only Gym
+// needs goes in dataset.toml, so that the task keeps its digest and still runs in Harbor.
 package fix
 
 import (
+	"context"
+	"maps"
 	"slices"
 
-	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/plan"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Each trial of repairs checks the task anew, which a file with thousands of faults would repeat for each.
-// A file gets as many trials as its size goes into maxTrialBytes, within these bounds.
-const (
-	minTrials     = 4
-	maxTrials     = 200
-	maxTrialBytes = 4 << 20
-)
+// Fixer works out the repairs of a dataset's tasks, and writes nothing. It is safe for concurrent use.
+type Fixer struct {
+	shared    *plan.Shared
+	config    configFile
+	manifests manifests
+	scripts   script.Cache
+}
+
+// New returns the Fixer of a run. It reads the dataset's root, so no task may be under way yet.
+func New(shared *plan.Shared) *Fixer {
+	return &Fixer{shared: shared, config: readConfigFile(shared.Dataset)}
+}
 
 // Result is what became of one task.
 type Result struct {
-	// File leads to the Compose file from the dataset's root. Before and After are nil if nothing was repaired.
-	File          string
-	Before, After []byte
-	// Repaired lists the findings that are gone, and Remaining those of the repaired task.
-	Repaired, Remaining finding.List
-	// Rebuilt is set if the file lies in a folder that is built.
+	ID string
+	// Changes are those of the task's own files, and Edited lists the findings that they end.
+	Changes []Change
+	Edited  finding.List
+	// Overrides are for dataset.toml, and Overridden lists the findings that they end.
+	Overrides  []dataset.Override
+	Overridden finding.List
+	// Remaining lists the repaired task's errors that its author must correct.
+	Remaining finding.List
+	// Rebuilt is set if a changed file lies in a folder that is built.
 	Rebuilt bool
+	// Withheld says why a repair that exists was not made, or is empty.
+	Withheld string
 }
 
-// Repairable returns those of a task's findings that have a repair.
-func Repairable(t *plan.Checked, findings finding.List) map[*finding.Finding]bool {
-	if !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) || !isEditable(t) {
+const fetchedTask = "it was fetched, and Gym refuses a fetched dataset with an edited task; repair a copy that has no manifest.toml"
+
+// Repairable returns those of a task's findings that `dataset fix --write` ends.
+func (x *Fixer) Repairable(t *plan.Planned, findings finding.List) map[*finding.Finding]bool {
+	if x.shared.Dataset.ReadOnly != nil || !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) {
 		return nil
 	}
-	repairs := findRepairs(t)
+	var inCompose map[place]*repair
+	if hasOwnCompose(t.Checked) {
+		inCompose = findRepairs(t.Checked)
+	}
+	crlf := x.crlfScripts(t, findings)
 	repairable := map[*finding.Finding]bool{}
 	for _, f := range findings {
-		repairable[f] = repairs[placeOf(f)] != nil
+		byEdit := inCompose[placeOf(f)] != nil || crlf[f] != "" || isBOM(t, f)
+		repairable[f] = byEdit && !x.isFetched(t) || len(t.OverridesFor(f)) > 0 && x.config.refusal(t.ID) == ""
 	}
 	return repairable
 }
 
-// isEditable reports whether the task has a Compose file that no link leads to.
-func isEditable(t *plan.Checked) bool {
-	return t.Own() != nil && t.Folder.Kind(t.File.Path) == taskfs.File
+func (x *Fixer) isFetched(t *plan.Planned) bool {
+	return x.shared.Dataset.ReadOnly == nil && x.manifests.cover(t.Folder.Path)
 }
 
-// version is a state of the Compose file, with the task's findings in that state.
-type version struct {
-	raw      []byte
-	task     *plan.Checked
-	findings finding.List
-	// counts has every finding, and also the warnings that an error hides.
-	counts map[identity]int
+// Task returns a task's repairs. Each is made on the task as the earlier ones leave it, since one fault can hide others.
+func (x *Fixer) Task(ctx context.Context, t *plan.Planned) Result {
+	d := &draft{fixer: x, ctx: ctx, original: t, task: t, files: map[string][]byte{}, Result: Result{ID: t.ID}}
+	if t.Folder != nil {
+		d.removeBOM()
+		d.repairCompose()
+		d.repairLineEnds()
+		if len(d.files) > 0 && x.isFetched(t) {
+			d.task, d.files, d.Edited, d.Withheld = t, nil, nil, fetchedTask
+		}
+		d.override()
+	}
+	return d.finish()
 }
 
-// identity is a finding less its position, which an edit moves.
-type identity struct {
-	rule             *finding.Rule
-	service, message string
+// draft is a task with the repairs that have been made so far.
+type draft struct {
+	Result
+	fixer *Fixer
+	ctx   context.Context
+	// task is original as it is with the files, and with the Overrides.
+	original, task *plan.Planned
+	files          map[string][]byte
 }
 
-func identify(f *finding.Finding) identity { return identity{f.Rule, f.Service, f.Message} }
+// replan takes the task through the stages again, with the edited files and these overrides.
+func (d *draft) replan(overrides []dataset.Override) *plan.Planned {
+	shared := d.fixer.shared
+	entry := d.original.Entry
+	entry.Open = func(context.Context, dataset.Entry) (*taskfs.Folder, *finding.Finding) {
+		return d.original.Folder.Edited(maps.Clone(d.files)), nil
+	}
+	checked := plan.Check(plan.Load(shared, shared.Dataset.WithOverrides(d.ID, overrides).Load(d.ctx, entry, nil)))
+	return plan.Plan(checked, plan.RecordedImages(checked))
+}
 
-func examine(planned *plan.Planned, raw []byte) *version {
-	v := &version{raw: raw, task: planned.Checked, findings: planned.Findings.Sorted(), counts: map[identity]int{}}
-	if isEditable(v.task) {
-		for _, f := range slices.Concat(v.findings, v.task.Portability()).Sorted() {
-			v.counts[identify(f)]++
+// edit gives files a new content, which ends the findings.
+func (d *draft) edit(files map[string][]byte, ended ...*finding.Finding) {
+	maps.Copy(d.files, files)
+	d.Edited = append(d.Edited, ended...)
+	d.task = d.replan(nil)
+}
+
+func (d *draft) repairCompose() {
+	if raw, repaired := repairCompose(d.task); len(repaired) > 0 {
+		d.edit(map[string][]byte{d.task.File.Path: raw}, repaired...)
+	}
+}
+
+// override keeps each finding's overrides if they end it, and the task has no new error of its own with them.
+func (d *draft) override() {
+	for _, f := range d.task.Findings {
+		more := d.task.OverridesFor(f)
+		if len(more) == 0 {
+			continue
+		}
+		if refusal := d.fixer.config.refusal(d.ID); refusal != "" {
+			d.Withheld = refusal
+			return
+		}
+		overrides := slices.Concat(d.Overrides, more)
+		next := d.replan(overrides)
+		stays := slices.ContainsFunc(next.Findings, func(other *finding.Finding) bool { return identify(other) == identify(f) })
+		if !stays && len(ownErrors(next.Findings)) <= len(ownErrors(d.task.Findings)) {
+			d.task, d.Overrides = next, overrides
+			d.Overridden = append(d.Overridden, f)
 		}
 	}
-	return v
 }
 
-// Task works out a task's repairs, and writes nothing.
-func Task(planned *plan.Planned) Result {
-	loaded := planned.Loaded
-	current := examine(planned, nil)
-	if !isEditable(current.task) {
-		return Result{Remaining: current.findings}
-	}
-	current.raw, _ = loaded.Folder.Bytes(loaded.File.Path) // it was just parsed
-	original := current.raw
-	result := Result{
-		File:    loaded.Name(loaded.File.Path),
-		Rebuilt: slices.ContainsFunc(current.task.Builds, func(b *build.Build) bool { return b.Dir == compose.Dir }),
-	}
-	rejected := map[identity]bool{}
-	// All at once is the usual case. If that fails, one at a time finds the repair at fault.
-	together := true
-	for range min(max(maxTrialBytes/(len(original)+1), minTrials), maxTrials) {
-		targets, edits := choose(current, rejected, together)
-		if len(targets) == 0 {
-			break
-		}
-		next := current.edited(edits)
-		switch {
-		case next != nil && next.improves(current, targets) && keepsTheRest(current.task.File.Root, next.task.File.Root, targets):
-			current = next
-			result.Repaired = append(result.Repaired, targets...)
-			result.Before, result.After = original, next.raw
-		case together:
-			together = false
-		default:
-			rejected[identify(targets[0])] = true
-		}
-	}
-	result.Remaining = current.findings
-	return result
+func ownErrors(findings finding.List) finding.List {
+	return slices.DeleteFunc(findings.Sorted(), func(f *finding.Finding) bool {
+		return f.Severity != finding.Error || f.Owner() != finding.Task
+	})
 }
 
-// choose returns findings whose repairs can be made together, and their edits. Unless together is set, it takes one repair.
-func choose(v *version, rejected map[identity]bool, together bool) (targets finding.List, edits []edit) {
-	repairs := findRepairs(v.task)
-	chosen := map[*repair]bool{}
-	touched := map[source.Pos]bool{}
-	for _, f := range v.findings {
-		r := repairs[placeOf(f)]
-		switch {
-		case r == nil || rejected[identify(f)]:
-		case chosen[r]:
-			targets = append(targets, f)
-		case !touched[r.within] && (together || len(targets) == 0):
-			chosen[r] = true
-			touched[r.within] = true
-			targets = append(targets, f)
-			edits = append(edits, r.edits...)
-		}
+func (d *draft) finish() Result {
+	for _, rel := range slices.Sorted(maps.Keys(d.files)) {
+		before, _ := d.original.Folder.Bytes(rel) // the repair has read it
+		d.Changes = append(d.Changes, Change{Path: d.task.Name(rel), Before: before, After: d.files[rel], scratch: d.task.Path})
+		d.Rebuilt = d.Rebuilt || slices.ContainsFunc(d.task.Builds, func(b *build.Build) bool {
+			_, isInContext := taskfs.Rel(b.Dir, rel)
+			return isInContext
+		})
 	}
-	return targets, edits
-}
-
-// edited returns the version that the edits make, or nil if they break the file.
-func (v *version) edited(edits []edit) *version {
-	raw, ok := apply(v.raw, edits)
-	if !ok {
-		return nil
-	}
-	text, _ := source.Decode(v.task.File.File.Name, raw) // Parse takes nil
-	loaded := *v.task.Loaded
-	loaded.File = compose.Parse(text, loaded.File.Path, new(finding.List))
-	if loaded.File.YAML == nil {
-		return nil
-	}
-	checked := plan.Check(&loaded)
-	return examine(plan.Plan(checked, plan.RecordedImages(checked)), raw)
-}
-
-// improves reports whether the targets are gone, and nothing new has come.
-func (v *version) improves(before *version, targets finding.List) bool {
-	removed := map[identity]int{}
-	for _, f := range targets {
-		removed[identify(f)]++
-	}
-	for key, count := range v.counts {
-		if count > before.counts[key]-removed[key] {
-			return false
-		}
-	}
-	return true
+	d.Remaining = ownErrors(d.task.Findings)
+	return d.Result
 }

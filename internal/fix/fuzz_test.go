@@ -61,8 +61,8 @@ func FuzzFix(f *testing.F) {
 		if old, now := meaning(parse(t, before)), meaning(parse(t, after)); !slices.Equal(old, now) {
 			t.Errorf("%q became %q", before, after)
 		}
-		if len(result.Repaired) == 0 || strings.Contains(after, secret) && !strings.Contains(before, secret) && !strings.Contains(before, `\`) {
-			t.Errorf("%q became %q, to repair %v", before, after, result.Repaired)
+		if len(result.Edited) == 0 || strings.Contains(after, secret) && !strings.Contains(before, secret) && !strings.Contains(before, `\`) {
+			t.Errorf("%q became %q, to repair %v", before, after, result.Edited)
 		}
 		if again, _ := b.fix(t, after); again != after {
 			t.Errorf("%q became %q, and then %q", before, after, again)

@@ -122,8 +122,8 @@ func TestRepairsThatMeetLeaveBlockTextAlone(t *testing.T) {
 	for _, rest := range []string{"container_name: main\n      # why", "container_name: main\n\nuser: u"} {
 		got, result := b.fix(t, inMain("healthcheck:\n  test: |+\n    curl x\n"+rest))
 		test := parse(t, got).Get("services", "main", "healthcheck", "test").Elements()
-		if len(test) != 2 || test[1].Value() != "curl x\n" || len(result.Repaired) != 1 {
-			t.Errorf("got %q, to repair %d", got, len(result.Repaired))
+		if len(test) != 2 || test[1].Value() != "curl x\n" || len(result.Edited) != 1 {
+			t.Errorf("got %q, to repair %d", got, len(result.Edited))
 		}
 	}
 }
@@ -145,8 +145,8 @@ func TestLeftAlone(t *testing.T) {
 		"comment joins a script": inMain("command: |\n  run") + "version: '3'\n        # why\n",
 		"does not parse":         "version: '3'\nservices: [",
 	} {
-		if got, result := b.fix(t, text); got != text || len(result.Remaining) == 0 || len(result.Repaired) > 0 {
-			t.Errorf("%s: got %q, with %v left", name, got, result.Remaining)
+		if got, result := b.fix(t, text); got != text || len(result.found) == 0 || len(result.Edited) > 0 {
+			t.Errorf("%s: got %q, with %v found", name, got, result.found)
 		}
 	}
 }

@@ -16,29 +16,36 @@ const maxListed = 3
 
 // tally adds up the results of a run.
 type tally struct {
-	// repaired and remaining hold findings by their rule's id. Only a task's own errors count as remaining.
+	// repaired and remaining hold findings by their rule's id.
 	repaired  map[string]finding.List
 	remaining map[string]finding.List
-	// changed, rebuilt and stuck count the tasks that are repaired, that are then built again, and that need a person.
-	changed, rebuilt, stuck int
+	// withheld counts the tasks that are denied a repair, by the reason.
+	withheld map[string]int
+	// The rest count tasks. A changed one is edited, overridden or both, and a stuck one needs a person.
+	changed, edited, rebuilt, overridden, stuck int
 }
 
 func (t *tally) add(result Result) {
-	for _, f := range result.Repaired {
+	for _, f := range slices.Concat(result.Edited, result.Overridden) {
 		t.repaired[f.Rule.ID] = append(t.repaired[f.Rule.ID], f)
 	}
-	stuck := false
 	for _, f := range result.Remaining {
-		if f.Severity == finding.Error && f.Owner() == finding.Task {
-			t.remaining[f.Rule.ID] = append(t.remaining[f.Rule.ID], f)
-			stuck = true
-		}
+		t.remaining[f.Rule.ID] = append(t.remaining[f.Rule.ID], f)
 	}
-	if stuck {
+	if result.Withheld != "" {
+		t.withheld[result.Withheld]++
+	}
+	if len(result.Remaining) > 0 {
 		t.stuck++
 	}
-	if result.After != nil {
+	if len(result.Edited)+len(result.Overridden) > 0 {
 		t.changed++
+	}
+	if len(result.Overridden) > 0 {
+		t.overridden++
+	}
+	if len(result.Edited) > 0 {
+		t.edited++
 		if result.Rebuilt {
 			t.rebuilt++
 		}
@@ -47,7 +54,7 @@ func (t *tally) add(result Result) {
 
 // Summary says what was repaired, and what needs a person.
 func Summary(results []Result, written, verbose bool) string {
-	t := tally{repaired: map[string]finding.List{}, remaining: map[string]finding.List{}}
+	t := tally{repaired: map[string]finding.List{}, remaining: map[string]finding.List{}, withheld: map[string]int{}}
 	for _, result := range results {
 		t.add(result)
 	}
@@ -63,8 +70,14 @@ func Summary(results []Result, written, verbose bool) string {
 	for _, id := range commonestFirst(t.repaired) {
 		fmt.Fprintf(&out, "  %4d %s: %s\n", len(t.repaired[id]), id, t.repaired[id][0].Rule.Repair)
 	}
-	if t.changed > 0 {
-		fmt.Fprintf(&out, "A repaired task gets a new digest, and a built one is rebuilt (%d here).\n", t.rebuilt)
+	if t.edited > 0 {
+		fmt.Fprintf(&out, "An edited task gets a new digest, and a built one is rebuilt (%d here).\n", t.rebuilt)
+	}
+	if t.overridden > 0 {
+		out.WriteString("An override keeps its task's digest. Harbor drops [gym] when it rewrites dataset.toml; then run this again.\n")
+	}
+	for _, reason := range slices.Sorted(maps.Keys(t.withheld)) {
+		fmt.Fprintf(&out, "A repair is not made in %s: %s.\n", display.Count(t.withheld[reason], "task"), reason)
 	}
 	if t.stuck > 0 {
 		fmt.Fprintf(&out, "\nLeft alone in %s, as it needs a person:\n", display.Count(t.stuck, "task"))

@@ -20,6 +20,9 @@ type (
 	files = testkit.Files
 )
 
+// otherMain starts a task.toml whose main has a plain image, and not that of the example.
+const otherMain = "[environment]\ndocker_image = \"acme/with-bash:1\"\n"
+
 // example is a task whose every image is tr.Linux with one more layer. IMAGE in any text stands for that image.
 type example struct {
 	layer  layer

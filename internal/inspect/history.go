@@ -26,6 +26,8 @@ type history struct {
 	changedModes bool
 	// words holds the words that commands were given. A command may have made whatever it names.
 	words map[string]bool
+	// removed holds the patterns of the paths that commands may have deleted or moved.
+	removed []string
 }
 
 func (h *history) noteWords(text string) {
@@ -46,6 +48,27 @@ func (h *history) noteWords(text string) {
 
 // mayHaveMade reports whether a program or a user of that name may have been added.
 func (h *history) mayHaveMade(name string) bool { return h.replayed || h.installed || h.words[name] }
+
+func (h *history) noteRemoval(call *script.Call) {
+	if slices.Contains([]string{"rm", "unlink", "shred", "mv", "find"}, call.Program()) {
+		for _, arg := range call.Args {
+			h.removed = append(h.removed, strings.ReplaceAll(script.Join(call.Dir, arg.Text), script.Hole, "*"))
+		}
+	}
+}
+
+// mayHaveRemoved reports whether a command may have deleted or moved a file, or a folder above it.
+// A relative pattern may start in any folder, so only its last part counts.
+func (h *history) mayHaveRemoved(name string) bool {
+	return name != "/" && (h.mayHaveRemoved(path.Dir(name)) || slices.ContainsFunc(h.removed, func(pattern string) bool {
+		text := name
+		if !path.IsAbs(pattern) {
+			pattern, text = path.Base(pattern), path.Base(name)
+		}
+		matches, _ := path.Match(pattern, text) // a malformed pattern matches nothing
+		return matches || pattern == "." || pattern == "/"
+	}))
+}
 
 func (h *history) noteInstall() {
 	h.installed = true
@@ -71,6 +94,9 @@ func (c *checker) noteRunLines() {
 		analysed := c.analyse(line.Command)
 		if analysed == nil || slices.ContainsFunc(analysed.Calls, mayInstall) {
 			c.history.noteInstall()
+		}
+		for i := 0; analysed != nil && i < len(analysed.Calls); i++ {
+			c.history.noteRemoval(&analysed.Calls[i])
 		}
 	}
 }
@@ -113,6 +139,7 @@ func startDir(call code.Call) string {
 
 // noteCall adds what a call may have changed. Its script started in dir.
 func (c *checker) noteCall(call *script.Call, dir string) {
+	c.history.noteRemoval(call)
 	program := call.Program()
 	switch {
 	case installsOnlyPytest(call):

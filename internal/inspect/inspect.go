@@ -25,12 +25,14 @@ type Task struct {
 	Code    *code.Task
 	// RelayPython is the program that runs the relay of network_mode. The default is python3.
 	RelayPython string
+	// Exposed lists the answers that the task's own files already show the agent to get.
+	Exposed []string
 }
 
-// Sandboxes returns the sandboxes whose images can be inspected: those that a registry holds under a known name.
+// Sandboxes returns the sandboxes whose images are known, and not out of reach.
 func Sandboxes(e *episode.Episode) []*episode.Sandbox {
 	return slices.DeleteFunc(e.AllSandboxes(), func(s *episode.Sandbox) bool {
-		return s.Image.Reference.Unknown || s.Image.Unavailable || s.Image.Local || e.GroupUnknown && s == e.Main()
+		return s.Image.Reference.Unknown || s.Image.Unavailable || e.GroupUnknown && s == e.Main()
 	})
 }
 
@@ -202,6 +204,7 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	c.checkHealth(step.HealthCheck, c.launch(episode.Text{}, c.workdir()))
 
 	if !c.history.agentHasRun {
+		c.checkAnswers(step)
 		c.checkGitHistory(step)
 	}
 

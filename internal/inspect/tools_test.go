@@ -11,7 +11,6 @@ import (
 
 func TestToolsThatGymNeeds(t *testing.T) {
 	const failure, warning = "error image-tool-missing: ", "warning image-tool-missing: "
-	const otherMain = "[environment]\ndocker_image = \"acme/with-bash:1\"\n"
 	const separate = otherMain + "[verifier.environment]\ndocker_image = \"IMAGE\"\n"
 	sidecarOnly := files{"task.toml": otherMain}
 	verifierPy := files{"tests/verifier.py": "def verify():\n    return 1\n"}

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"io"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -10,17 +11,19 @@ import (
 type Sum uint64
 
 const (
-	// maxSummed is the size of the largest file that gets a Sum. Larger ones are few, but hold most of an image's bytes.
-	maxSummed = 1 << 20
+	// MaxSummed is the size of the largest file that gets a Sum. Larger ones are few, but hold most of an image's bytes.
+	MaxSummed = 1 << 20
 	// maxCandidates bounds the entries that one search looks up. An image may hold a million equal files.
 	maxCandidates = 1000
 )
 
-func hasSum(size int64) bool { return size > 0 && size <= maxSummed }
+func hasSum(size int64) bool { return size > 0 && size <= MaxSummed }
 
-// SumOf returns the Sum that a file has in an image. An empty or a large file has none.
-func SumOf(content []byte) (Sum, bool) {
-	return Sum(xxhash.Sum64(content)), hasSum(int64(len(content)))
+// SumOf returns the Sum that a file has in an image, unless it is empty or larger than MaxSummed.
+func SumOf(content io.Reader) (Sum, error) {
+	hash := xxhash.New()
+	_, err := io.Copy(hash, content)
+	return Sum(hash.Sum64()), err
 }
 
 // Copies returns the paths of the image's files that have one of the sums, and that user can read.
@@ -33,7 +36,7 @@ func (t *Tree) Copies(sums []Sum, user User) map[Sum][]string {
 		for id := range len(layer.records) / recordSize {
 			candidate := record{layer, id}
 			sum := candidate.sum()
-			if _, isWanted := slices.BinarySearch(sums, sum); !isWanted {
+			if _, isWanted := slices.BinarySearch(sums, sum); !isWanted || sum == 0 {
 				continue
 			}
 			found, err := t.Lookup(candidate.path(), user)

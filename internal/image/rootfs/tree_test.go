@@ -217,7 +217,7 @@ func TestLookupFollowsPathsAsTheKernelDoes(t *testing.T) {
 func TestCopiesAreThoseThatTheUserCanStillRead(t *testing.T) {
 	const answer = "the answer is 41"
 	program := "#!/bin/sh\n" + strings.Repeat("#", 3*headSize)
-	large := strings.Repeat("x", maxSummed+1)
+	large := strings.Repeat("x", MaxSummed+1)
 	tree := treeOf(t,
 		layer{
 			tr.File("a/b/kept", answer), tr.HardLink("linked", "a/b/kept"), tr.File("private", answer).WithMode(0o600),
@@ -232,10 +232,10 @@ func TestCopiesAreThoseThatTheUserCanStillRead(t *testing.T) {
 	for content, want := range map[string][]string{
 		answer: {"/a/b/kept", "/linked", "/real/f", "/twice"}, program: {"/run"}, large: nil, "": nil,
 	} {
-		sum, ok := SumOf([]byte(content))
+		sum, err := SumOf(strings.NewReader(content))
 		got := tree.Copies([]Sum{sum}, User{UID: 1000})[sum]
 		slices.Sort(got)
-		if !slices.Equal(got, want) || ok != (want != nil) {
+		if !slices.Equal(got, want) || err != nil {
 			t.Errorf("%.20q: found at %q, want %q", content, got, want)
 		}
 	}
