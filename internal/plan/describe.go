@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/mcp"
@@ -11,11 +13,22 @@ import (
 
 // Document returns the task's sandboxes in the form of a Compose file.
 func (t *Planned) Document() *syntax.Node {
+	var document *syntax.Node
 	if t.Plan != nil {
-		return t.Plan.Node()
+		document = t.Plan.Node()
+	} else {
+		main := syntax.NewMap(syntax.Entry("image", syntax.NewString(t.Episode.Main().Image.Reference.Text)))
+		document = syntax.NewMap(syntax.Entry("services", syntax.NewMap(syntax.Entry(compose.Main, main))))
 	}
-	main := syntax.NewMap(syntax.Entry("image", syntax.NewString(t.Episode.Main().Image.Reference.Text)))
-	return syntax.NewMap(syntax.Entry("services", syntax.NewMap(syntax.Entry(compose.Main, main))))
+	// The tree is new, and so may be changed.
+	services := document.Get("services").Pairs
+	for i, service := range services {
+		if image := t.Episode.Sandbox(service.Key).Image; image.Built && image.Reference.Unknown {
+			services[i].Value = service.Value.Without("image")
+			services[i].Value.Pairs = slices.Insert(services[i].Value.Pairs, 0, syntax.Entry("image", syntax.NewText("<not built yet>")))
+		}
+	}
+	return document
 }
 
 // Extras returns the task's tool servers and its first prompt. If there can be no prompt, a finding says why.
