@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -28,6 +30,11 @@ type Task struct {
 	Verifiers  SeparateVerifiers
 	Findings   finding.List
 
+	// Substance is equal for tasks that differ only in their name, [task] and [metadata]. Hash sets it, unless it fails.
+	Substance [sha256.Size]byte
+
+	// document is task.toml with the dataset's overrides, or nil.
+	document *syntax.Node
 	// contexts remembers the context digests, by folder.
 	contexts map[string]string
 }
@@ -96,11 +103,13 @@ func (t *Task) loadSettings(d *Dataset) {
 		return
 	}
 	var own finding.List
+	t.document = root
 	t.Settings = decodeSettings(root, nil, &own)
 	if override := d.overrides[t.ID]; override != nil {
 		// Gym types task.toml before the override, but judges what it asks for only after.
 		own = slices.DeleteFunc(own, func(f *finding.Finding) bool { return f.Rule != finding.TaskTOML })
-		t.Settings = decodeSettings(overridden(root, override, &own), override.Pos.File, &own)
+		t.document = overridden(root, override, &own)
+		t.Settings = decodeSettings(t.document, override.Pos.File, &own)
 	}
 	t.Findings = append(t.Findings, own...)
 	t.Settings.Verifier.RewardKey = cmp.Or(t.Settings.Verifier.RewardKey, d.rewardKey)
@@ -147,6 +156,9 @@ func (t *Task) Context(dir string) (string, error) {
 func (t *Task) Hash(explained []string) (string, finding.List) {
 	var findings finding.List
 	content := digest.HashTask(t.Folder)
+	if content.Hash != "" && t.document != nil {
+		t.Substance = sha256.Sum256(append(content.Rest[:], t.document.Without("task", "metadata").JSON(true)...))
+	}
 	reported := map[string]bool{}
 	for _, f := range t.Findings {
 		reported[f.Pos.String()] = reported[f.Pos.String()] || f.Severity == finding.Error
