@@ -31,17 +31,18 @@ func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Out
 		return report.View{}, err
 	}
 	if output.Baseline != "" {
-		if f.Baseline, err = report.ReadBaseline(output.Baseline); err != nil {
-			return report.View{}, err
+		if f.Baseline, err = prepare.ReadReport(ctx, output.Baseline); err != nil {
+			return report.View{}, fmt.Errorf("the baseline %w", err)
 		}
 	}
 	job, err := openJob(ctx, f, output)
 	if err != nil {
 		return report.View{}, err
 	}
-	view, err := runJob(ctx, a, f, job, nil)
+	view, err := runJob(ctx, a, f, job, f.visit)
+	view.Out = output.Dir
 	if err == nil && output.Dir != "" {
-		view.Written, err = writeOutput(f, *output, view)
+		view.Written, err = writeOutput(ctx, f, *output, view)
 	}
 	if err != nil {
 		return view, err
@@ -83,7 +84,7 @@ func openJob(ctx context.Context, f *runFlags, output *report.Output) (*prepare.
 	if isUsageError(err) {
 		return nil, err
 	}
-	return job, cmp.Or(output.Clear(), err)
+	return job, cmp.Or(output.Clear(ctx), err)
 }
 
 // runJob runs a job, and returns its report as it should look on standard output.
@@ -101,6 +102,9 @@ func runJob(ctx context.Context, a *app, f *runFlags, job *prepare.Job, visit pr
 		}
 	})
 	a.console.endProgress()
+	if err == nil {
+		err = result.Err()
+	}
 	if err != nil {
 		return report.View{}, err
 	}
@@ -115,8 +119,8 @@ func runJob(ctx context.Context, a *app, f *runFlags, job *prepare.Job, visit pr
 }
 
 // writeOutput fills the output folder, and returns the lines that point the reader to what the run wrote.
-func writeOutput(f *runFlags, output report.Output, view report.View) (written []string, err error) {
-	if err := output.Write(view); err != nil {
+func writeOutput(ctx context.Context, f *runFlags, output report.Output, view report.View) (written []string, err error) {
+	if err := output.Write(ctx, view); err != nil {
 		return nil, err
 	}
 	if !f.Audits() && !f.AtSeed {

@@ -11,7 +11,8 @@ type Changes struct {
 	Added   []string `json:"added"`
 	Removed []string `json:"removed"`
 	Changed []string `json:"changed"`
-	Fixed   []Fixed  `json:"fixed"`
+	// Fixed holds the findings of the whole run. Report.EachFixed adds those of the tasks, as the JSON does.
+	Fixed []Fixed `json:"fixed"`
 }
 
 // Fixed is a finding of the baseline that is gone, although its rule ran and could see the task.
@@ -19,6 +20,39 @@ type Changes struct {
 type Fixed struct {
 	Task string `json:"task,omitempty"`
 	Finding
+}
+
+// fixedList holds fixed findings of one task.
+type fixedList []Fixed
+
+func (l fixedList) weight() (total int) {
+	for _, f := range l {
+		total += f.weight()
+	}
+	return total
+}
+
+// EachFixed yields the fixed findings of the whole run, and then those of each task. The report must have Changes.
+func (r *Report) EachFixed(yield func(Fixed) bool) {
+	for _, f := range r.Changes.Fixed {
+		if !yield(f) {
+			return
+		}
+	}
+	for i := range r.fixed.len() {
+		if _, selected := r.tasks.find(r.fixed.id(i)); !selected {
+			continue
+		}
+		for _, f := range r.fixed.get(i) {
+			if !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+func newChanges() *Changes {
+	return &Changes{Added: []string{}, Removed: []string{}, Changed: []string{}, Fixed: []Fixed{}}
 }
 
 // comparison is what it takes to compare a report with a baseline, besides the two.
@@ -30,33 +64,38 @@ type comparison struct {
 
 // compare marks the report's known findings, and returns what else differs from the baseline.
 func (c comparison) compare(baseline, report *Report) *Changes {
-	changes := &Changes{Added: []string{}, Removed: []string{}, Changed: []string{}, Fixed: []Fixed{}}
+	changes := newChanges()
 	exists := map[string]bool{}
 	for _, entry := range c.dataset.Entries {
 		exists[asInJSON(entry.ID)] = true
 	}
-	before := make(map[string]Task, len(baseline.Tasks))
-	for _, task := range baseline.Tasks {
-		before[asInJSON(task.ID)] = task
-		if !exists[asInJSON(task.ID)] {
-			changes.Removed = append(changes.Removed, task.ID)
+	for i := range baseline.Summary.Found {
+		if id := baseline.IDAt(i); !exists[asInJSON(id)] {
+			changes.Removed = append(changes.Removed, id)
 		}
 	}
 
 	wholeRun := Task{Findings: report.Findings}
 	gone := markKnown(Task{Findings: baseline.Findings}, wholeRun)
 	// A finding of the whole run may come from any task, so a run of some of them cannot call it fixed.
-	if len(report.Tasks) == len(c.dataset.Entries) {
+	if report.Summary.Found == len(c.dataset.Entries) {
 		changes.Fixed = append(changes.Fixed, c.fixed(gone, wholeRun)...)
 	}
-	for _, task := range report.Tasks {
-		old, known := before[asInJSON(task.ID)]
+	for i := range report.Summary.Found {
+		task := report.TaskAt(i)
+		old, known := baseline.Lookup(task.ID)
 		if !known {
 			changes.Added = append(changes.Added, task.ID)
 		} else if old.Digest != task.Digest {
 			changes.Changed = append(changes.Changed, task.ID)
 		}
-		changes.Fixed = append(changes.Fixed, c.fixed(markKnown(old, task), task)...)
+		gone := markKnown(old, task.Task)
+		if len(gone) < len(old.Findings) {
+			report.tasks.set(i, task)
+		}
+		if fixed := c.fixed(gone, task.Task); len(fixed) > 0 {
+			report.fixed.add(task.ID, fixed)
+		}
 	}
 	return changes
 }
@@ -102,7 +141,7 @@ func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
 	}
 	freshRule := finding.Lookup(fresh.Rule)
 	switch {
-	case freshRule.StopsReading:
+	case freshRule == nil || freshRule.StopsReading: // --verdicts may bring a rule that this version lacks
 		return true
 	case freshRule.Stage == finding.InFiles: // those rules do not depend on each other
 		return false

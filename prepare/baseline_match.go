@@ -85,7 +85,8 @@ func reworded(before, after Finding, unedited bool) bool {
 	case !keepsOld && !addsNone:
 		// One value stands in the place of another: a new port, key or digest. It is still the same
 		// fault if it is at the same place of the same bytes, and our words around the values are new.
-		return unedited && samePlace(before, after) && !concernsImage(finding.Lookup(after.Rule)) &&
+		rule := finding.Lookup(after.Rule)
+		return unedited && samePlace(before, after) && rule != nil && !concernsImage(rule) &&
 			value.ReplaceAllString(before.Message, "") != value.ReplaceAllString(after.Message, "")
 	case unedited:
 		return true

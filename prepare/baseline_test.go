@@ -68,7 +68,7 @@ func fixedRules(report testkit.Report) string {
 func TestARuleThatDidNotRunFixesNothing(t *testing.T) {
 	s := testkit.New(t)
 	s.Task("t", nil)
-	baseline := s.Validate().Report
+	baseline := s.Validate()
 	for _, rule := range []string{
 		"audit-tag-moved", "audit-record-stale", "image-record", "variable-unset-at-seed", "provider-node-size",
 		"image-tool-missing", "trial-reward", "no-such-rule", "script-syntax",

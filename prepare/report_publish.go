@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
@@ -14,6 +15,70 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// reportBuilder collects the tasks of a run. It is safe for concurrent use.
+type reportBuilder struct {
+	mutex  sync.Mutex
+	report *Report
+}
+
+func newReportBuilder(dataset string, depths []string) *reportBuilder {
+	report := NewReport(dataset)
+	report.Depths = depths
+	return &reportBuilder{report: report}
+}
+
+// add keeps a task. After an error the report is incomplete, so the run may as well end.
+func (b *reportBuilder) add(task StoredTask) error {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.report.add(task)
+	return b.report.Err()
+}
+
+// update changes the task with an id, if there is one, and works its status out again.
+// It may be called from a loop over the report's tasks.
+func (b *reportBuilder) update(id string, change func(*Task)) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	r := b.report
+	index, found := r.tasks.find(id)
+	if !found {
+		return
+	}
+	task := r.TaskAt(index)
+	task.Findings = slices.Clone(task.Findings)
+	r.Summary.count(task.Status, -1)
+	change(&task.Task)
+	task.Status = statusOf(task.Findings)
+	r.Summary.count(task.Status, 1)
+	r.tasks.set(index, task)
+}
+
+// finish returns the report.
+func (b *reportBuilder) finish() *Report { return b.report }
+
+// finishReport adds what concerns the whole run to its tasks, and compares them with the baseline.
+func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report, error) {
+	report := tasks.report
+	p := publisher{root: j.shared.Dataset.Root}
+	report.Findings = p.findings(findings, nil)
+	report.quotes = p.quotes(findings)
+	report.Pins = pinsOf(j.images.resolver.Moves())
+	if j.options.Shards > 1 {
+		report.Shard = &Shard{Index: j.options.Shard, Count: j.options.Shards}
+	}
+	baseline := j.options.Baseline
+	if baseline == nil {
+		return report, report.Err()
+	}
+	has := j.has()
+	ran := func(rule *finding.Rule, task string) bool {
+		return rule.RunsWith(has) && !j.shared.Policy.Ignores(rule, task)
+	}
+	report.Changes = comparison{dataset: j.shared.Dataset, ran: ran}.compare(baseline, report)
+	return report, cmp.Or(baseline.Err(), report.Err())
+}
+
 // publisher turns the driver's results into the report's types. It copies what
 // it needs out of the tasks' files, which can then be freed.
 type publisher struct {
@@ -21,7 +86,7 @@ type publisher struct {
 	root string
 }
 
-func (p publisher) task(result *Result) Task {
+func (p publisher) task(result *Result) StoredTask {
 	task := Task{
 		ID:      result.ID,
 		Path:    result.Path,
@@ -37,9 +102,9 @@ func (p publisher) task(result *Result) Task {
 	}
 	task.Trial = result.Trial
 	findings := result.Findings
-	task.Status = statusOf(findings)
 	task.Findings = p.findings(findings, fix.Repairable(result.Checked, findings))
-	return task
+	task.Status = statusOf(task.Findings)
+	return StoredTask{Task: task, Quotes: p.quotes(findings)}
 }
 
 func resourcesOf(e *episode.Episode) *Resources {
@@ -53,16 +118,6 @@ func resourcesOf(e *episode.Episode) *Resources {
 	}
 }
 
-func statusOf(findings finding.List) Status {
-	switch {
-	case findings.Has(finding.Error):
-		return Skipped
-	case findings.Has(finding.Unchecked):
-		return Unchecked
-	}
-	return Ready
-}
-
 func (p publisher) findings(findings finding.List, repairable map[*finding.Finding]bool) []Finding {
 	published := make([]Finding, len(findings))
 	for i, f := range findings {
@@ -74,20 +129,33 @@ func (p publisher) findings(findings finding.List, repairable map[*finding.Findi
 			Line:       f.Pos.Line,
 			Column:     f.Pos.Column,
 			Message:    p.portable(f.Message),
-			Fix:        p.portable(f.Remedy) + f.Pos.InvisibleCause(),
+			Fix:        f.Remedy + f.Pos.InvisibleCause(),
 			Detail:     f.Detail,
 			Cause:      string(f.Cause),
 			NeedsTrust: f.NeedsTrust,
+			Variables:  f.Variables,
 			Depth:      f.Depth,
 			Log:        f.Log,
 			Repairable: repairable[f],
 		}
 		if file := f.Pos.File; file != nil {
 			published[i].File = p.fromRoot(file)
-			published[i].Source = file.Quote(f.Pos.Line)
 		}
 	}
 	return published
+}
+
+func (p publisher) quotes(findings finding.List) Quotes {
+	var quotes Quotes
+	for _, f := range findings {
+		if f.Pos.File == nil {
+			continue
+		}
+		if text := f.Pos.File.Quote(f.Pos.Line); text != "" {
+			quotes = append(quotes, Quote{File: p.fromRoot(f.Pos.File), Line: f.Pos.Line, Text: text})
+		}
+	}
+	return slices.Compact(quotes)
 }
 
 // portable takes the dataset's own place out of a text, where ${CONTEXT_DIR} put
@@ -114,6 +182,11 @@ func pinsOf(moves []image.Move) []Pin {
 	for _, move := range moves {
 		pins = append(pins, Pin{move.Key, move.Old, move.New})
 	}
-	slices.SortFunc(pins, func(a, b Pin) int { return cmp.Compare(a.Reference, b.Reference) })
+	return sortPins(pins)
+}
+
+// sortPins sorts pins by their references, and drops repeats.
+func sortPins(pins []Pin) []Pin {
+	slices.SortStableFunc(pins, func(a, b Pin) int { return cmp.Compare(a.Reference, b.Reference) })
 	return slices.Compact(pins)
 }

@@ -1,10 +1,7 @@
 package skipped
 
 import (
-	"encoding/json"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -28,20 +25,4 @@ func quoteID(id string) string {
 		id = id[size:]
 	}
 	return `"` + out.String() + `"`
-}
-
-// escape matches one escape of a JSON string, taking a surrogate pair as one. Its group is a stray byte's value.
-var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\udc([89a-f].)|\\u....|\\.`)
-
-// unquoteID returns the id that a valid JSON string stands for.
-func unquoteID(quoted string) string {
-	return escape.ReplaceAllStringFunc(quoted[1:len(quoted)-1], func(written string) string {
-		stray, err := strconv.ParseUint(escape.FindStringSubmatch(written)[1], 16, 8)
-		if err == nil {
-			return string([]byte{byte(stray)})
-		}
-		var text string
-		_ = json.Unmarshal([]byte(`"`+written+`"`), &text) // it is part of a valid string
-		return text
-	})
 }

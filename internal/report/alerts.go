@@ -1,37 +1,46 @@
 package report
 
 import (
+	"iter"
+
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/prepare"
 )
 
 // alert is what a code host shows at a line of a file: an annotation, or a result of code scanning.
 type alert struct {
-	*prepare.Finding
-	// tasks holds the tasks that it speaks for, if there are several.
-	tasks []string
+	ref
+	cause *cause
+	// shared is set if it speaks for several tasks.
+	shared *entry
 	// rank counts the alerts of the same cause that come before it.
 	rank int
 }
 
-// alerts returns the findings that match as alerts, gravest first. Those with one message become one
+// alerts yields the findings that match as alerts, gravest first. Those with one message become one
 // alert if they have one cause outside the tasks, or if they occur in more than maxRepeats tasks.
-func (v View) alerts(match func(prepare.Finding) bool, maxRepeats int) []alert {
-	var alerts []alert
-	for _, c := range v.causes(match) {
-		start := len(alerts)
-		for _, e := range c.entries {
-			inSharedFile := e.places[0].File == e.places[len(e.places)-1].File
-			if len(e.tasks) > 1 && (c.liesOutsideTasks() || inSharedFile || len(e.tasks) > maxRepeats) {
-				alerts = append(alerts, alert{Finding: e.representative(), tasks: e.tasks, rank: len(alerts) - start})
-				continue
-			}
-			for _, f := range e.places {
-				alerts = append(alerts, alert{Finding: f.Finding, rank: len(alerts) - start})
+func (v View) alerts(match func(prepare.Finding) bool, maxRepeats int) iter.Seq[alert] {
+	return func(yield func(alert) bool) {
+		for _, c := range v.causes(match) {
+			rank := 0
+			for e := range c.eachEntry {
+				places, shared := e.places, (*entry)(nil)
+				if e.tasks.count > 1 && (c.liesOutsideTasks() || e.tasks.count > maxRepeats || v.isInOneFile(e)) {
+					places, shared = []ref{e.representative()}, e
+				}
+				for _, at := range places {
+					if !yield(alert{ref: at, cause: c, shared: shared, rank: rank}) {
+						return
+					}
+					rank++
+				}
 			}
 		}
 	}
-	return alerts
+}
+
+func (v View) isInOneFile(e *entry) bool {
+	return v.at(e.places[0]).Place().File == v.at(e.places[len(e.places)-1]).Place().File
 }
 
 // liesOutsideTasks reports whether one change to the deployment, a record or a registry ends a cause everywhere.
@@ -44,19 +53,19 @@ func (c *cause) liesOutsideTasks() bool {
 }
 
 // representative returns the finding that stands for an entry: the first that is new, or else the first.
-func (e *entry) representative() *prepare.Finding {
-	for _, f := range e.places {
-		if !f.Known {
-			return f.Finding
+func (e *entry) representative() ref {
+	for _, at := range e.places {
+		if !at.known {
+			return at
 		}
 	}
-	return e.places[0].Finding
+	return e.places[0]
 }
 
-// message is the finding's, with the tasks that share it.
-func (a alert) message() string {
-	if len(a.tasks) == 0 {
-		return a.Message
+// sharers returns the words that follow an alert's message and name the tasks that share it, or "".
+func (v View) sharers(a alert) string {
+	if a.shared == nil {
+		return ""
 	}
-	return a.Message + " (" + inTasks(a.tasks, maxNames) + ")"
+	return " (" + v.inTasks(a.shared.places, maxNames) + ")"
 }

@@ -94,7 +94,10 @@ func TestJSONHoldsNothingThatATerminalActsOn(t *testing.T) {
 			t.Errorf("%s:\n%q", format, said)
 		}
 	}
-	var back prepare.Report
+	var back struct {
+		Dataset string
+		Tasks   []prepare.Task
+	}
 	err := json.Unmarshal([]byte(render(t, "json", v)), &back)
 	if err != nil || back.Dataset != id || back.Tasks[0].ID != id {
 		t.Errorf("the text does not read back: %+v, %v", back, err)

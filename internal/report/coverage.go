@@ -1,36 +1,51 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/prepare"
 )
 
+// maxVariables is how many variables the summary names.
+const maxVariables = 20
+
 // coverage returns the lines that say how far the run looked, and what it saw that is no fault.
-func (v View) coverage() []string {
-	lines := []string{v.notLookedAt(), v.depths(), v.trials(), v.replays()}
+// They hold none of the dataset's text. The line about families comes last, as their table follows it.
+func (v View) coverage(t *tally) []string {
+	lines := []string{
+		v.notLookedAt(t),
+		v.depths(),
+		v.trials(t),
+		t.takenOver(),
+		t.countOf(finding.DockerfileReplay.ID, "Slow to start: every episode of %s installs, downloads or compiles"),
+		t.countOf("verifier-downloads", "Needs the network to score: the verifier of %s downloads"),
+		t.samples(),
+	}
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
 
-// isNotAsked reports whether a finding only says that the command or its flags ruled something out.
-func isNotAsked(f prepare.Finding) bool { return f.Cause == string(finding.NotAsked) }
-
-// notLookedAt sums up in one line what --offline, --no-build or an audit left out.
-func (v View) notLookedAt() string {
+// notLookedAt sums up in one line what --offline, --no-build, --sample or an audit left out.
+func (v View) notLookedAt(t *tally) string {
+	rules := slices.SortedFunc(maps.Keys(t.passedOver), func(a, b string) int {
+		return cmp.Or(t.passedOver[b]-t.passedOver[a], strings.Compare(a, b))
+	})
 	var parts []string
-	for _, c := range v.causes(isNotAsked) {
-		what := c.rule
-		switch c.rule {
+	for _, rule := range rules {
+		what := rule
+		switch rule {
 		case finding.BuildNeeded.ID:
 			what = "images yet to be built"
 		case finding.ImageUnreachable.ID:
 			what = "images that need a registry"
 		}
-		parts = append(parts, what+" in "+c.reach())
+		parts = append(parts, what+" in "+display.Count(t.passedOver[rule], "task"))
 	}
 	switch {
 	case len(parts) == 0:
@@ -41,16 +56,37 @@ func (v View) notLookedAt() string {
 	return "Not looked at: " + strings.Join(parts, ", ") + " (-v lists them)."
 }
 
+// notOffered names the variables that tasks ask for and may not have, or returns "".
+func (v View) notOffered(t *tally) string {
+	variables := slices.Sorted(maps.Keys(t.notOffered))
+	if len(variables) == 0 {
+		return ""
+	}
+	limit := maxVariables
+	if v.Verbose {
+		limit = len(variables)
+	}
+	return fmt.Sprintf("Not offered: %s. If tasks may have a value and send it anywhere, pass --env-allow %s.",
+		names(variables, limit), allowArgument(variables))
+}
+
+func allowArgument(variables []string) string {
+	if len(variables) > 1 {
+		return "with its name"
+	}
+	return display.Printable(shell.Word(variables[0]))
+}
+
 // depths says which of the three depths the run went to, and names the flags for the others.
 func (v View) depths() string {
-	if len(v.Depths) == 0 || len(v.Tasks) == 0 {
+	if len(v.Depths) == 0 || v.Summary.Found == 0 {
 		return ""
 	}
 	var further []string
-	if !slices.Contains(v.Depths, "images") {
+	if !v.wentTo(finding.DepthImages) {
 		further = append(further, "--inspect to look inside images")
 	}
-	if !slices.Contains(v.Depths, "trial") {
+	if !v.wentTo(finding.DepthTrial) {
 		further = append(further, "--trial to run the tasks")
 	}
 	line := "Depths: " + strings.Join(v.Depths, ", ") + "."
@@ -60,14 +96,13 @@ func (v View) depths() string {
 	return line
 }
 
+func (v View) wentTo(depth finding.Depth) bool { return slices.Contains(v.Depths, string(depth)) }
+
 // trials says how the trials went.
-func (v View) trials() string {
-	if !slices.Contains(v.Depths, "trial") || len(v.Tasks) == 0 {
+func (v View) trials(t *tally) string {
+	counts := t.trials
+	if v.Summary.Found == 0 || !v.wentTo(finding.DepthTrial) && counts[notTried] == v.Summary.Found {
 		return ""
-	}
-	counts := map[trialVerdict]int{}
-	for _, task := range v.Tasks {
-		counts[verdictOn(task)]++
 	}
 	parts := []string{fmt.Sprint(counts[passed], " ", passed), fmt.Sprint(counts[failed], " ", failed)}
 	for _, verdict := range []trialVerdict{unsolved, undecided, notTried} {
@@ -75,53 +110,35 @@ func (v View) trials() string {
 			parts = append(parts, fmt.Sprint(counts[verdict], " ", verdict))
 		}
 	}
-	return "Trials: " + strings.Join(parts, ", ") + "."
-}
-
-// trialVerdict is how a task's trial went, in the words of the summary.
-type trialVerdict string
-
-const (
-	passed    trialVerdict = "passed"
-	failed    trialVerdict = "failed"
-	unsolved  trialVerdict = "ran with no solution"
-	undecided trialVerdict = "got no verdict"
-	notTried  trialVerdict = "not tried"
-)
-
-func verdictOn(task prepare.Task) trialVerdict {
-	hasTrialFinding := func(severity finding.Severity) bool {
-		return slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
-			// The rule's own severity counts, since a trial that --ignore excuses has still failed.
-			rule := finding.Lookup(f.Rule)
-			return rule.Stage == finding.InTrial && rule.Severity == severity
-		})
-	}
-	switch {
-	case hasTrialFinding(finding.Error):
-		return failed
-	case hasTrialFinding(finding.Unchecked):
-		return undecided
-	case task.Trial == nil:
-		return notTried
-	case task.Trial.Reward == nil:
-		return unsolved
-	}
-	return passed
-}
-
-// replays counts the tasks that spend the start of every episode on their Dockerfile's RUN lines.
-func (v View) replays() string {
-	isReplay := func(f prepare.Finding) bool { return f.Rule == finding.DockerfileReplay.ID }
-	tasks := 0
-	for _, task := range v.Tasks {
-		if slices.ContainsFunc(task.Findings, isReplay) {
-			tasks++
+	line := "Trials: " + strings.Join(parts, ", ") + "."
+	remembered := 0
+	for _, record := range v.Trials {
+		if record.Remembered {
+			remembered++
 		}
 	}
-	if tasks == 0 {
+	if remembered > 0 {
+		line += fmt.Sprintf(" For %s, an earlier pass is remembered and nothing ran; --refresh runs all.", display.Count(remembered, "task"))
+	}
+	return line
+}
+
+// takenOver counts the tasks that the reports of --verdicts speak for, and those that they do not.
+func (t *tally) takenOver() string {
+	covered, others := t.verdicts[prepare.Covered], t.verdicts[prepare.NotCovered]
+	switch {
+	case covered+others == 0:
+		return ""
+	case others == 0:
+		return fmt.Sprintf("Verdicts: taken over for %s.", display.Count(covered, "task"))
+	}
+	return fmt.Sprintf("Verdicts: taken over for %s; %d not covered, being new or changed.", display.Count(covered, "task"), others)
+}
+
+// countOf puts the number of tasks that have a rule's finding into a line, or returns "" if there is none.
+func (t *tally) countOf(rule, format string) string {
+	if t.withRule[rule] == 0 {
 		return ""
 	}
-	return fmt.Sprintf("Slow to start: every episode of %s installs, downloads or compiles [dockerfile-replay].",
-		display.Count(tasks, "task"))
+	return fmt.Sprintf(format, display.Count(t.withRule[rule], "task")) + " [" + rule + "]."
 }

@@ -1,19 +1,24 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
+	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"unicode/utf8"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/record"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/skipped"
@@ -23,6 +28,10 @@ const (
 	imagesFile = "images.json"
 	// CommandFile holds the command that starts the evaluation, if that is too long for the screen.
 	CommandFile = "next-command.sh"
+
+	lockPoll = 20 * time.Millisecond
+	// filesAtOnce lets one file wait for the disk while others are rendered, and bounds the memory that they take.
+	filesAtOnce = 3
 )
 
 // Output is an output folder.
@@ -30,13 +39,14 @@ type Output struct {
 	Dir string
 	// AllFormats adds the other formats to report.json.
 	AllFormats bool
-	// Baseline is a file that is never removed, though a new report may replace it.
+	// Baseline and Inputs are files that the run reads. They are never removed, though a new report may replace one.
 	Baseline string
+	Inputs   []string
 }
 
 // Files returns the names of the files that Write makes.
 func (o Output) Files() []string {
-	files := []string{skipped.FileName, imagesFile}
+	var files []string
 	for _, format := range o.formats() {
 		files = append(files, format.File)
 	}
@@ -44,53 +54,61 @@ func (o Output) Files() []string {
 }
 
 func (o Output) formats() []Format {
-	var formats []Format
+	formats := []Format{
+		{File: skipped.FileName, render: func(out *bufio.Writer, v View) error { return skipped.Write(out, v.LeftOut) }},
+		{File: imagesFile, render: renderImages},
+	}
 	for _, format := range Formats() {
-		if format.File == JSONFile || o.AllFormats && format.File != "" {
+		if format.File == prepare.ReportFile || o.AllFormats && format.File != "" {
 			formats = append(formats, format)
 		}
 	}
 	return formats
 }
 
-// Clear removes an earlier run's files, so that none can pass for those of a run that fails.
-func (o Output) Clear() error {
-	kept, _ := os.Stat(o.Baseline)
-	for _, name := range append(o.Files(), CommandFile, trial.RecordFile) {
-		path := filepath.Join(o.Dir, name)
-		info, err := os.Stat(path)
-		if err != nil || kept != nil && os.SameFile(info, kept) {
-			continue
-		}
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
-		}
-	}
-	return nil
+func renderImages(out *bufio.Writer, v View) error {
+	encoded, err := record.Encode(v.Images())
+	_, _ = out.Write(encoded) // an error stays with the buffer until it is flushed
+	return err
+}
+
+// Clear removes the files of an earlier run, whatever its command, so that none can pass for those of this one.
+// The logs stay, since a remembered pass or a saved report may lead to them.
+func (o Output) Clear(ctx context.Context) error {
+	return o.locked(ctx, func() error { return o.removeAllBut() })
 }
 
 // Write writes each file atomically, and leaves none if one fails.
-func (o Output) Write(v View) error {
+func (o Output) Write(ctx context.Context, v View) error {
 	if err := os.MkdirAll(o.Dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w; choose another with --out", err)
 	}
 	v.Colour = false
 	v.Width = 0
-	// Each file waits for the disk, so they are written side by side.
-	var group errgroup.Group
-	group.Go(func() error { return skipped.Write(filepath.Join(o.Dir, skipped.FileName), v.LeftOut()) })
-	group.Go(func() error { return record.WriteJSON(filepath.Join(o.Dir, imagesFile), v.Images()) })
-	for _, format := range o.formats() {
-		group.Go(func() error {
-			render := func(file *os.File) error { return format.Render(file, v) }
-			return record.WriteFile(filepath.Join(o.Dir, format.File), render)
-		})
-	}
-	err := group.Wait()
-	if err != nil {
-		_ = o.Clear() // the first error says more
-	}
-	return err
+	v.inOut = true
+	return o.locked(ctx, func() error {
+		// Another run may have ended since this one began.
+		kept := o.Files()
+		if v.wentTo(finding.DepthTrial) {
+			kept = append(kept, trial.RecordFile)
+		}
+		if err := o.removeAllBut(kept...); err != nil {
+			return err
+		}
+		var group errgroup.Group
+		group.SetLimit(filesAtOnce)
+		for _, format := range o.formats() {
+			group.Go(func() error {
+				render := func(file *os.File) error { return format.Render(file, v) }
+				return record.WriteFile(filepath.Join(o.Dir, format.File), render)
+			})
+		}
+		err := group.Wait()
+		if err != nil {
+			_ = o.removeAllBut() // the first error says more
+		}
+		return err
+	})
 }
 
 // WriteCommand writes a shell command to CommandFile, and returns the file's path.
@@ -102,25 +120,53 @@ func (o Output) WriteCommand(command string) (string, error) {
 	})
 }
 
-// ReadBaseline reads an earlier report.json.
-func ReadBaseline(path string) (*prepare.Report, error) {
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("the baseline %s %w", path, source.Cause(err))
+// locked makes a change once the folder is known to hold nothing in our way. No other run changes the files meanwhile.
+func (o Output) locked(ctx context.Context, change func() error) error {
+	// The folder itself is locked, so that no file is left in it. One that is absent, or on NFS, cannot be.
+	lock := flock.New(o.Dir, flock.SetFlag(os.O_RDONLY|syscall.O_DIRECTORY))
+	defer lock.Close()
+	held, _ := lock.TryLockContext(ctx, lockPoll)
+	if err := cmp.Or(ctx.Err(), o.checkOwnership()); err != nil {
+		return err
 	}
-	if !utf8.Valid(raw) {
-		return nil, fmt.Errorf("the baseline %s %w; use the %s that --out writes", path, source.ErrNotText, JSONFile)
+	if held {
+		o.removeHalfWritten()
 	}
-	var baseline prepare.Report
-	err = json.Unmarshal(bytes.TrimPrefix(raw, []byte(source.BOM)), &baseline)
-	switch {
-	case baseline.Format > prepare.Format:
-		return nil, fmt.Errorf("the baseline %s has format %d, and this version reads up to %d; upgrade, or make a new baseline",
-			path, baseline.Format, prepare.Format)
-	case err != nil:
-		return nil, fmt.Errorf("the baseline %s is not a %s: %w", path, JSONFile, err)
-	case baseline.Format < 1 || baseline.Tasks == nil:
-		return nil, fmt.Errorf("the baseline %s is not a %s: it has no format or no tasks", path, JSONFile)
+	return change()
+}
+
+// removeHalfWritten removes the temporary files that a killed Write left. It needs the lock.
+func (o Output) removeHalfWritten() {
+	entries, _ := os.ReadDir(o.Dir) // they do no harm if they stay
+	names := Output{AllFormats: true}.Files()
+	for _, entry := range entries {
+		if match := halfWritten.FindStringSubmatch(entry.Name()); match != nil && slices.Contains(names, match[1]) {
+			_ = os.Remove(filepath.Join(o.Dir, entry.Name()))
+		}
 	}
-	return &baseline, nil
+}
+
+// halfWritten matches the name under which record.WriteFile fills a file: a dot, the file's name and a long random number.
+var halfWritten = regexp.MustCompile(`^\.(\D+)\d{15,}$`)
+
+func (o Output) removeAllBut(kept ...string) error {
+	for _, name := range append(Output{AllFormats: true}.Files(), CommandFile, trial.RecordFile) {
+		path := filepath.Join(o.Dir, name)
+		info, err := os.Lstat(path)
+		// An empty file may be the one to which the shell sends our standard output.
+		if err != nil || info.Size() == 0 || slices.Contains(kept, name) || o.isInput(info) {
+			continue
+		}
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
+		}
+	}
+	return nil
+}
+
+func (o Output) isInput(file fs.FileInfo) bool {
+	return slices.ContainsFunc(append([]string{o.Baseline}, o.Inputs...), func(path string) bool {
+		input, err := os.Stat(prepare.ReportPath(path))
+		return err == nil && os.SameFile(file, input)
+	})
 }

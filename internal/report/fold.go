@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -12,13 +13,58 @@ import (
 )
 
 // This file folds a report's findings, so that a fault which a thousand tasks share is read once.
+// A fold holds no text. It points into the report, which is asked for the few findings that are shown.
 
 const (
 	// maxEntries is about what a person reads before running again with a filter.
 	maxEntries = 30
 	// maxNames is how many tasks are named as examples of a longer list.
 	maxNames = 3
+	// maxWordings bounds the memory of a cause whose every finding has a message of its own.
+	maxWordings = 5_000
 )
+
+// ref points to a finding of the report.
+type ref struct {
+	// task is the index of its task, or wholeRun.
+	task, finding int32
+	known         bool
+}
+
+const wholeRun = -1
+
+// located is a finding with its task.
+type located struct {
+	prepare.Finding
+	task prepare.StoredTask
+}
+
+// located yields the findings of the whole run, and then those of each task.
+func (v View) located(yield func(ref, prepare.Finding) bool) {
+	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
+		for i, f := range v.task(index).Findings {
+			if !yield(ref{task: index, finding: int32(i), known: f.Known}, f) {
+				return
+			}
+		}
+	}
+}
+
+func (v View) task(index int32) prepare.StoredTask {
+	if index == wholeRun {
+		return v.WholeRun()
+	}
+	return v.TaskAt(int(index))
+}
+
+// at returns the finding that a ref points to.
+func (v View) at(r ref) located {
+	task := v.task(r.task)
+	if int(r.finding) >= len(task.Findings) { // the report could not be read, which Render says
+		return located{}
+	}
+	return located{Finding: task.Findings[r.finding], task: task}
+}
 
 // kind is what the findings of a cause have in common.
 type kind struct {
@@ -27,72 +73,117 @@ type kind struct {
 	severity finding.Severity
 	// whyUnchecked is the Cause of the findings.
 	whyUnchecked string
+	needsTrust   bool
 }
 
-// cause is all the findings of one rule, severity and owner.
+func kindOf(f prepare.Finding) kind {
+	return kind{rule: f.Rule, owner: f.Owner, severity: f.Severity, whyUnchecked: f.Cause, needsTrust: f.NeedsTrust}
+}
+
+// ruleOf returns the rule of a kind. A saved report may have one that this version lacks.
+func ruleOf(k kind) *finding.Rule {
+	if rule := finding.Lookup(k.rule); rule != nil {
+		return rule
+	}
+	return &finding.Rule{ID: k.rule, Severity: k.severity, Owner: finding.Owner(k.owner), Why: "This is a rule of another release."}
+}
+
+// cause is all the findings of one kind.
 type cause struct {
 	kind
-	// tasks are sorted and distinct.
-	tasks []string
+	tasks taskCount
 	// entries are ordered by how many tasks share them.
 	entries []*entry
+	// unfolded holds the findings whose wording first came after maxWordings others.
+	unfolded []ref
 }
 
 // entry is the findings of a cause that say the same.
 type entry struct {
-	places []located
-	tasks  []string
+	places []ref
+	tasks  taskCount
+}
+
+// taskCount counts distinct tasks, which must come in order.
+type taskCount struct {
+	count int
+	last  int32
+}
+
+func (c *taskCount) add(task int32) {
+	if task != wholeRun && (c.count == 0 || task != c.last) {
+		c.count++
+		c.last = task
+	}
 }
 
 // causes folds the findings that match, gravest and commonest first.
 func (v View) causes(match func(prepare.Finding) bool) []*cause {
 	type wording struct {
-		cause   *cause
-		message string
-		// detail keeps apart the tasks whose builds or trials failed for different reasons.
-		detail string
+		cause *cause
+		// hash covers the detail too, which keeps apart the builds or trials that failed for different reasons.
+		hash uint64
 	}
 	var causes []*cause
 	byKind := map[kind]*cause{}
 	byWording := map[wording]*entry{}
-	for f := range v.located {
-		if !match(*f.Finding) {
+	seed := maphash.MakeSeed()
+	for at, f := range v.located {
+		if !match(f) {
 			continue
 		}
-		key := kind{rule: f.Rule, owner: f.Owner, severity: f.Severity, whyUnchecked: f.Cause}
-		c := byKind[key]
+		c := byKind[kindOf(f)]
 		if c == nil {
-			c = &cause{kind: key}
-			byKind[key] = c
+			c = &cause{kind: kindOf(f)}
+			byKind[c.kind] = c
 			causes = append(causes, c)
 		}
-		c.tasks = appendTask(c.tasks, f.task)
+		c.tasks.add(at.task)
 
-		words := wording{cause: c, message: f.Message, detail: f.Detail}
+		words := wording{cause: c, hash: maphash.Comparable(seed, [2]string{f.Message, f.Detail})}
 		e := byWording[words]
+		if e == nil && len(c.entries) == maxWordings {
+			c.unfolded = append(c.unfolded, at)
+			continue
+		}
 		if e == nil {
 			e = &entry{}
 			byWording[words] = e
 			c.entries = append(c.entries, e)
 		}
-		e.tasks = appendTask(e.tasks, f.task)
-		e.places = append(e.places, f)
+		e.add(at)
 	}
 	for _, c := range causes {
-		slices.SortStableFunc(c.entries, func(a, b *entry) int { return len(b.tasks) - len(a.tasks) })
+		slices.SortStableFunc(c.entries, func(a, b *entry) int { return b.tasks.count - a.tasks.count })
 	}
 	slices.SortStableFunc(causes, func(a, b *cause) int {
-		return cmp.Or(gravity(a.severity)-gravity(b.severity), len(b.tasks)-len(a.tasks))
+		return cmp.Or(gravity(a.severity)-gravity(b.severity), b.tasks.count-a.tasks.count)
 	})
 	return causes
 }
 
-// appendTask adds a task's id unless it is already the last. That is enough, since findings come task by task.
-func appendTask(tasks []string, id string) []string {
-	if id == "" || len(tasks) > 0 && tasks[len(tasks)-1] == id {
-		return tasks
+func (e *entry) add(at ref) {
+	e.places = append(e.places, at)
+	e.tasks.add(at.task)
+}
+
+// size is the number of entries that eachEntry yields.
+func (c *cause) size() int { return len(c.entries) + len(c.unfolded) }
+
+// eachEntry yields the entries, and then each unfolded finding as one.
+func (c *cause) eachEntry(yield func(*entry) bool) {
+	for _, e := range c.entries {
+		if !yield(e) {
+			return
+		}
 	}
-	return append(tasks, id)
+	for _, at := range c.unfolded {
+		var alone entry
+		alone.add(at)
+		if !yield(&alone) {
+			return
+		}
+	}
 }
 
 // gravity ranks the severities, from 0 for an error.
@@ -112,7 +203,7 @@ func gravity(severity finding.Severity) int {
 func entriesPerCause(causes []*cause, budget int) int {
 	total := 0
 	for _, c := range causes {
-		total += len(c.entries)
+		total += c.size()
 	}
 	if total <= budget {
 		return budget
@@ -129,7 +220,19 @@ func names(ids []string, limit int) string {
 	return listed
 }
 
-// inTasks returns a phrase such as "in 5 tasks: a, b, c and 2 more".
-func inTasks(ids []string, limit int) string {
+// inTasks returns a phrase such as "in 5 tasks: a, b, c and 2 more" for the tasks of some findings.
+func (v View) inTasks(places []ref, limit int) string {
+	var tasks []int32
+	for _, at := range places {
+		if at.task != wholeRun {
+			tasks = append(tasks, at.task)
+		}
+	}
+	slices.Sort(tasks)
+	tasks = slices.Compact(tasks)
+	ids := make([]string, len(tasks))
+	for i, task := range tasks {
+		ids[i] = v.IDAt(int(task))
+	}
 	return "in " + display.Count(len(ids), "task") + ": " + names(ids, limit)
 }

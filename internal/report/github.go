@@ -18,19 +18,25 @@ func renderGitHub(out *bufio.Writer, v View) error {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C")
 	p := printer{v, out}
-	for _, a := range v.alerts(v.shows, annotationsShown) {
+	for a := range v.alerts(v.shows, annotationsShown) {
+		f := v.at(a.ref)
+		at := f.Place()
 		var place string
-		if a.File != "" {
-			place = "file=" + property.Replace(display.Printable(v.path(a.File))) + ","
+		if at.File != "" {
+			place = "file=" + property.Replace(display.Printable(v.path(at.File))) + ","
 		}
-		if a.Line > 0 {
-			place += fmt.Sprintf("line=%d,col=%d,", a.Line, max(a.Column, 1))
+		if at.Line > 0 {
+			place += fmt.Sprintf("line=%d,col=%d,", at.Line, max(at.Column, 1))
 		}
-		text := a.message() + quoted(a.Detail) + "\nfix: " + a.Fix
-		p.line("::%s %stitle=%s::%s", annotationLevel(a.Severity), place, a.Rule, data.Replace(text))
+		text := f.Message + v.sharers(a) + quoted(f.Detail) + "\nfix: " + f.Fix
+		fmt.Fprintf(out, "::%s %stitle=%s::%s\n", annotationLevel(f.Severity), place, f.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
-	for _, line := range v.coverage() {
+	t := v.tally()
+	for _, line := range v.coverage(t) {
+		p.line("%s", line)
+	}
+	if line := v.notOffered(t); line != "" {
 		p.line("%s", line)
 	}
 	return nil

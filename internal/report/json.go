@@ -3,9 +3,11 @@ package report
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -63,40 +65,65 @@ func printableJSON(encoded []byte) []byte {
 }
 
 func renderJSON(out *bufio.Writer, v View) error {
-	frame := *v.Report
-	frame.Tasks = []prepare.Task{}
-	return writeWithList(out, frame, "  ", "tasks", len(v.Tasks), func(i int) any { return &v.Tasks[i] })
-}
-
-// writeWithList writes frame as WriteJSON does, but fills its empty list of that key, which stands at that margin,
-// with count items. It encodes one at a time, since a large report encoded at once takes more memory than the run.
-func writeWithList(out *bufio.Writer, frame any, margin, key string, count int, item func(i int) any) error {
-	var encodedFrame bytes.Buffer
-	if err := WriteJSON(&encodedFrame, frame); err != nil {
+	// The last two fields are the report's own, which follow its tasks.
+	frame := struct {
+		*prepare.Report
+		Tasks   []prepare.Task   `json:"tasks"`
+		Pins    []prepare.Pin    `json:"pins,omitempty"`
+		Changes *prepare.Changes `json:"changes,omitempty"`
+	}{Report: v.Report, Tasks: []prepare.Task{}, Pins: v.Pins}
+	if v.Changes != nil {
+		frame.Changes = new(*v.Changes)
+		frame.Changes.Fixed = []prepare.Fixed{}
+	}
+	document, err := newDocument(out, frame)
+	if err != nil {
 		return err
 	}
+	fillList(document, "  ", "tasks", v.EachTask)
+	if v.Changes != nil {
+		fillList(document, "    ", "fixed", v.EachFixed)
+	}
+	return document.end()
+}
+
+// document writes a frame as WriteJSON does, while fillList streams items into its empty lists.
+type document struct {
+	out *bufio.Writer
+	// rest is the part of the frame that is yet to be written.
+	rest []byte
+	err  error
+}
+
+func newDocument(out *bufio.Writer, frame any) (*document, error) {
+	var encoded bytes.Buffer
+	err := WriteJSON(&encoded, frame)
+	return &document{out: out, rest: encoded.Bytes()}, err
+}
+
+// fillList writes the frame up to its next list of that key, which stands at that margin, and then the items.
+func fillList[T any](d *document, margin, key string, items iter.Seq[T]) {
 	listOpens := "\n" + margin + `"` + key + `": [`
-	before, after, _ := bytes.Cut(encodedFrame.Bytes(), []byte(listOpens))
+	before, after, _ := bytes.Cut(d.rest, []byte(listOpens))
+	d.rest = after
 	// A write's error stays with the buffer until it is flushed.
-	_, _ = out.Write(before)
-	_, _ = out.WriteString(listOpens)
+	_, _ = d.out.Write(before)
+	_, _ = d.out.WriteString(listOpens)
 
 	var encoded bytes.Buffer
 	encoder := newEncoder(&encoded, margin+"  ")
-	itemOpens := "\n" + margin + "  "
-	for i := range count {
+	separator, end := "", ""
+	for item := range items {
 		encoded.Reset()
-		if err := encoder.Encode(item(i)); err != nil {
-			return err
-		}
-		end := ","
-		if i == count-1 {
-			end = "\n" + margin
-		}
-		_, _ = out.WriteString(itemOpens)
-		_, _ = out.Write(printableJSON(bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))))
-		_, _ = out.WriteString(end)
+		d.err = cmp.Or(d.err, encoder.Encode(item))
+		_, _ = d.out.WriteString(separator + "\n" + margin + "  ")
+		_, _ = d.out.Write(printableJSON(bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))))
+		separator, end = ",", "\n"+margin
 	}
-	_, err := out.Write(after)
-	return err
+	_, _ = d.out.WriteString(end)
+}
+
+func (d *document) end() error {
+	_, err := d.out.Write(d.rest)
+	return cmp.Or(d.err, err)
 }

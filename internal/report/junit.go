@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"encoding/xml"
+	"iter"
 	"slices"
 	"strings"
 
@@ -27,14 +28,14 @@ type junitSuite struct {
 	Output string `xml:"system-out,omitempty"`
 }
 
-// junitCases encodes a test case for each task, one at a time, so that a large report is never in memory twice.
+// junitCases encodes a test case for each task, one at a time.
 type junitCases struct {
 	view  View
-	tasks []prepare.Task
+	tasks iter.Seq[prepare.Task]
 }
 
 func (c junitCases) MarshalXML(encoder *xml.Encoder, start xml.StartElement) error {
-	for _, task := range c.tasks {
+	for task := range c.tasks {
 		if err := encoder.EncodeElement(c.view.junitCase(task), start); err != nil {
 			return err
 		}
@@ -58,17 +59,23 @@ type junitVerdict struct {
 
 // renderJUnit gives a test case for each task.
 func renderJUnit(out *bufio.Writer, v View) error {
-	tasks := v.Tasks
-	if slices.ContainsFunc(v.Findings, v.Fails) {
-		tasks = append(slices.Clip(tasks), prepare.Task{ID: "(the dataset)", Findings: v.Findings})
+	tasks := func(yield func(prepare.Task) bool) {
+		for task := range v.EachTask {
+			if !yield(task) {
+				return
+			}
+		}
+		if slices.ContainsFunc(v.Findings, v.Fails) {
+			yield(prepare.Task{ID: "(the dataset)", Findings: v.Findings})
+		}
 	}
 	suite := junitSuite{
 		Name:   display.Printable(v.Dataset),
-		Tests:  len(tasks),
 		Cases:  junitCases{view: v, tasks: tasks},
 		Output: v.lines(v.Findings) + v.pins(len(v.Pins)),
 	}
-	for _, task := range tasks {
+	for task := range tasks {
+		suite.Tests++
 		if slices.ContainsFunc(task.Findings, v.Fails) {
 			suite.Failures++
 		} else if task.Status != prepare.Ready {
@@ -97,10 +104,7 @@ func (v View) junitCase(task prepare.Task) junitCase {
 	}
 	each.Output = lines
 	if task.Status != prepare.Ready {
-		gravest := slices.MinFunc(task.Findings, func(a, b prepare.Finding) int {
-			return gravity(a.Severity) - gravity(b.Severity)
-		})
-		each.Skipped = &junitVerdict{Message: gravest.Message}
+		each.Skipped = &junitVerdict{Message: gravest(task)}
 	}
 	return each
 }

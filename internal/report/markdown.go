@@ -6,6 +6,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 const (
@@ -36,6 +37,15 @@ func codeBlock(language, text string) string {
 	return marks + language + "\n" + strings.TrimRight(text, "\n") + "\n" + marks + "\n"
 }
 
+// inCodeBlock puts what write prints, if anything, into a code block.
+func (p printer) inCodeBlock(write func(printer)) {
+	var text strings.Builder
+	write(printer{p.View, &text})
+	if text.Len() > 0 {
+		p.line("%s", codeBlock("text", text.String()))
+	}
+}
+
 // renderMarkdown writes a job summary: the totals, a table of causes, and each cause's first entries.
 func renderMarkdown(out *bufio.Writer, v View) error {
 	causes := v.causes(v.shows)
@@ -48,15 +58,17 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	name := display.Printable(v.Dataset)
 	marks := fence(name, 1)
 	p.line("## %s %s %s: %s\n", marks, name, marks, v.totals())
-	for _, line := range v.coverage() {
+	t := v.tally()
+	for _, line := range v.coverage(t) {
 		p.line("%s\n", line)
 	}
+	p.inCodeBlock(func(p printer) { p.familyTable(t, markdownChanges) })
+	if line := v.notOffered(t); line != "" {
+		p.line("%s", codeBlock("text", line))
+	}
 	if v.Changes != nil {
-		p.line("%s.\n", v.news())
-		lines := v.changes(markdownChanges)
-		if len(lines) > 0 {
-			p.line("%s", codeBlock("text", strings.Join(lines, "\n")))
-		}
+		p.line("%s.\n", v.news(t))
+		p.inCodeBlock(func(p printer) { p.changes(markdownChanges) })
 	}
 	if len(v.Pins) > 0 {
 		p.line("%s", codeBlock("text", v.pins(markdownChanges)))
@@ -79,7 +91,7 @@ func (p printer) markdownDetails(causes []*cause) {
 		printer{p.View, &text}.cause(c, markdownEntries)
 		size += text.Len()
 		if size > maxSummary {
-			p.line("\nThe rest is in %s.", JSONFile)
+			p.line("\nThe rest is in %s.", prepare.ReportFile)
 			return
 		}
 		open := ""

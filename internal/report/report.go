@@ -3,8 +3,10 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -35,6 +37,13 @@ type View struct {
 	Written []string
 	// Trials holds what the report leaves out of the trials, by task.
 	Trials []trial.Record
+	// Out is the run's output folder, where the paths of its logs start. It may be empty.
+	Out string
+	// Wanted holds the rules whose findings are shown even without Verbose.
+	Wanted []string
+
+	// inOut is set for a file of the output folder.
+	inOut bool
 }
 
 // Format is a way to render a report.
@@ -45,26 +54,42 @@ type Format struct {
 	render func(*bufio.Writer, View) error
 }
 
-// JSONFile is the name of the report that a baseline is read from.
-const JSONFile = "report.json"
+// The names of the formats in an output folder, besides prepare.ReportFile.
+const (
+	textFile     = "report.txt"
+	junitFile    = "junit.xml"
+	sarifFile    = "report.sarif"
+	githubFile   = "annotations.txt"
+	markdownFile = "summary.md"
+	htmlFile     = "report.html"
+)
 
 // Formats lists the formats, the default first.
 func Formats() []Format {
 	return []Format{
-		{"text", "report.txt", renderText},
-		{"json", JSONFile, renderJSON},
-		{"junit", "junit.xml", renderJUnit},
-		{"sarif", "report.sarif", renderSARIF},
-		{"github", "annotations.txt", renderGitHub},
-		{"markdown", "summary.md", renderMarkdown},
+		{"text", textFile, renderText},
+		{"json", prepare.ReportFile, renderJSON},
+		{"junit", junitFile, renderJUnit},
+		{"sarif", sarifFile, renderSARIF},
+		{"github", githubFile, renderGitHub},
+		{"markdown", markdownFile, renderMarkdown},
 		{"tsv", "", renderTSV},
+		{"ids", "", renderIDs},
 	}
+}
+
+// FormatNames lists the names of Formats.
+func FormatNames() (names []string) {
+	for _, format := range Formats() {
+		names = append(names, format.Name)
+	}
+	return names
 }
 
 // Render writes the view in this format.
 func (f Format) Render(to io.Writer, v View) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
-	if err := f.render(buffered, v); err != nil {
+	if err := cmp.Or(f.render(buffered, v), v.Err()); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -86,15 +111,27 @@ func (v View) Relative(path string) string {
 	return path
 }
 
+// logPath returns the path of a finding's log from the working directory, or "" if it has none.
+func (v View) logPath(f located) string {
+	out := v.Out
+	if f.task.Saved != "" {
+		out = filepath.Dir(f.task.Saved)
+	}
+	if out == "" || !filepath.IsLocal(f.Log) {
+		return ""
+	}
+	return filepath.Join(out, f.Log)
+}
+
 // lists reports whether a finding belongs in a list of all that is wrong. Notes do only on request.
 func (v View) lists(f prepare.Finding) bool {
-	return v.Verbose || f.Severity != finding.Note
+	return v.Verbose || f.Severity != finding.Note || slices.Contains(v.Wanted, f.Rule)
 }
 
 // shows reports whether a finding is put before people. They need not read what
 // the baseline already has, and the summary counts what they told us not to look at.
 func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || v.lists(f) && !f.Known && !isNotAsked(f)
+	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(f) && !f.Known && !isPassedOver(f)
 }
 
 // Fails reports whether a finding makes the run fail.
@@ -104,31 +141,13 @@ func (v View) Fails(f prepare.Finding) bool {
 
 // All yields every finding with its task's id, which is empty for those of the whole run.
 func (v View) All(yield func(task string, f prepare.Finding) bool) {
-	for f := range v.located {
-		if !yield(f.task, *f.Finding) {
+	for at, f := range v.located {
+		id := ""
+		if at.task != wholeRun {
+			id = v.IDAt(int(at.task))
+		}
+		if !yield(id, f) {
 			return
 		}
 	}
-}
-
-// located yields the findings of the whole run, and then those of each task.
-func (v View) located(yield func(located) bool) {
-	for i := range v.Findings {
-		if !yield(located{"", &v.Findings[i]}) {
-			return
-		}
-	}
-	for _, task := range v.Tasks {
-		for i := range task.Findings {
-			if !yield(located{task.ID, &task.Findings[i]}) {
-				return
-			}
-		}
-	}
-}
-
-// located is a finding with its task.
-type located struct {
-	task string
-	*prepare.Finding
 }

@@ -36,18 +36,25 @@ func golden(t *testing.T, path, got string) {
 func TestRulesPage(t *testing.T) { golden(t, "../../docs/rules.md", RulesPage()) }
 
 func viewOf(tasks ...prepare.Task) View {
-	report := &prepare.Report{Format: prepare.Format, Dataset: "set", Findings: []prepare.Finding{}, Tasks: tasks}
-	for _, task := range tasks {
-		report.Summary.Found++
-		*map[prepare.Status]*int{prepare.Ready: &report.Summary.Ready, prepare.Skipped: &report.Summary.Skipped, prepare.Unchecked: &report.Summary.Unchecked}[task.Status]++
+	return viewQuoting("名簿: x: y", tasks...)
+}
+
+// viewQuoting returns a view in which line 4 of every file has that text.
+func viewQuoting(line string, tasks ...prepare.Task) View {
+	stored := make([]prepare.StoredTask, len(tasks))
+	for i, task := range tasks {
+		stored[i].Task = task
+		for _, f := range task.Findings {
+			stored[i].Quotes = append(stored[i].Quotes, prepare.Quote{File: f.File, Line: 4, Text: line})
+		}
 	}
-	return View{Report: report, Root: "/repo/data/set", WorkDir: "/repo", Program: "gym", Version: "1.0", Arguments: "data/set"}
+	return View{Report: prepare.NewReport("set", stored...), Root: "/repo/data/set", WorkDir: "/repo", Program: "gym", Version: "1.0", Arguments: "data/set"}
 }
 
 func skippedTask(id, message string) prepare.Task {
 	return prepare.Task{ID: id, Path: id, Status: prepare.Skipped, Findings: []prepare.Finding{{
 		Rule: "port-published", Severity: finding.Error, Owner: "task", File: id + "/compose.yaml", Line: 4, Column: 7,
-		Message: display.Printable(message), Fix: "write 80", Source: "名簿: x: y",
+		Message: display.Printable(message), Fix: "write 80",
 	}}}
 }
 
@@ -88,8 +95,8 @@ func TestEachFormat(t *testing.T) {
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "::error::x\n::error::y ##[error] <b>&|``` [link](http://a) @me \x1b[31m]]>,%0A{0}"
-	v := viewOf(skippedTask(hostile, hostile), skippedTask("z", hostile))
-	v.Root, v.Dataset, v.Tasks[0].Findings[0].Source = v.WorkDir, hostile, hostile
+	v := viewQuoting(hostile, skippedTask(hostile, hostile), skippedTask("z", hostile))
+	v.Root, v.Dataset = v.WorkDir, hostile
 	for _, format := range Formats() {
 		said := render(t, format.Name, v)
 		if strings.Contains(said, "\x1b") || regexp.MustCompile(`(?m)^\s*::error::`).MatchString(said) {
@@ -165,38 +172,5 @@ func TestColourOnlyWhenAsked(t *testing.T) {
 	v.Colour = true
 	if coloured := render(t, "text", v); coloured == plain || regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "") != plain {
 		t.Errorf("colour changes more than colour:\n%s", coloured)
-	}
-}
-
-// testdata/format-1.json is never regenerated: every later release must read it.
-func TestReadBaseline(t *testing.T) {
-	released, err := os.ReadFile("testdata/format-1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, c := range map[string]struct{ text, fault string }{
-		"as released":  {text: string(released)},
-		"BOM and CRLF": {text: "\uFEFF" + strings.ReplaceAll(string(released), "\n", "\r\n")},
-		"added fields": {text: strings.Replace(string(released), "{", `{"later": [1],`, 1)},
-		"UTF-16":       {"\xff\xfe{\x00", "UTF-8"},
-		"newer":        {`{"format": 2, "tasks": {}}`, "upgrade"},
-		"cut short":    {string(released[:100]), "is not a report.json"},
-		"other JSON":   {`{"a": "b"}`, "is not a report.json"},
-	} {
-		path := filepath.Join(t.TempDir(), JSONFile)
-		if err := os.WriteFile(path, []byte(c.text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		baseline, err := ReadBaseline(path)
-		switch {
-		case c.fault != "":
-			if err == nil || !strings.Contains(err.Error(), c.fault) {
-				t.Errorf("%s: got %v, want %q", name, err, c.fault)
-			}
-		case err != nil:
-			t.Errorf("%s: %v", name, err)
-		case render(t, "json", View{Report: baseline}) != string(released):
-			t.Errorf("%s: it did not open whole", name)
-		}
 	}
 }

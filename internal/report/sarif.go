@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"math"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 const (
@@ -96,26 +98,52 @@ func sarifLevel(severity finding.Severity) string {
 func renderSARIF(out *bufio.Writer, v View) error {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
 	// Known findings stay, or code scanning would close their alerts.
-	alerts := v.alerts(v.lists, math.MaxInt)
-	if len(alerts) > maxSARIFResults {
-		run.Invocations = []sarifInvocation{sarifOverflow(len(alerts))}
-		sortByUrgency(alerts)
-		alerts = alerts[:maxSARIFResults]
+	alerts, total := mostUrgent(v.alerts(v.lists, math.MaxInt))
+	if total > len(alerts) {
+		run.Invocations = []sarifInvocation{sarifOverflow(total)}
 	}
 
 	driver := sarifDriver{Name: "gym", Version: v.Version, Rules: []sarifRule{}}
 	ruleIndexes := map[string]int{}
 	for _, a := range alerts {
-		if _, listed := ruleIndexes[a.Rule]; !listed {
-			ruleIndexes[a.Rule] = len(driver.Rules)
-			driver.Rules = append(driver.Rules, newSARIFRule(finding.Lookup(a.Rule)))
+		id := a.cause.rule
+		if _, listed := ruleIndexes[id]; !listed {
+			ruleIndexes[id] = len(driver.Rules)
+			driver.Rules = append(driver.Rules, newSARIFRule(ruleOf(a.cause.kind)))
 		}
 	}
 	run.Tool.Driver = driver
-	frame := sarifLog{Schema: sarifSchema, Version: "2.1.0", Runs: []sarifRun{run}}
-	return writeWithList(out, frame, "      ", "results", len(alerts), func(i int) any {
-		return v.sarifResult(alerts[i], ruleIndexes[alerts[i].Rule])
+	document, err := newDocument(out, sarifLog{Schema: sarifSchema, Version: "2.1.0", Runs: []sarifRun{run}})
+	if err != nil {
+		return err
+	}
+	fillList(document, "      ", "results", func(yield func(sarifResult) bool) {
+		for _, a := range alerts {
+			if !yield(v.sarifResult(a, ruleIndexes[a.cause.rule])) {
+				return
+			}
+		}
 	})
+	return document.end()
+}
+
+// mostUrgent returns as many alerts as GitHub takes, and the number of all.
+func mostUrgent(all iter.Seq[alert]) (alerts []alert, total int) {
+	cutOff := func() {
+		sortByUrgency(alerts)
+		alerts = alerts[:maxSARIFResults]
+	}
+	for a := range all {
+		total++
+		alerts = append(alerts, a)
+		if len(alerts) == 2*maxSARIFResults {
+			cutOff()
+		}
+	}
+	if total > maxSARIFResults {
+		cutOff()
+	}
+	return alerts, total
 }
 
 // sortByUrgency puts first what must not be cut off: one alert of each cause,
@@ -125,20 +153,20 @@ func sortByUrgency(alerts []alert) {
 		switch {
 		case a.rank == 0:
 			return 0
-		case !a.Known:
+		case !a.known:
 			return 1
 		}
 		return 2
 	}
 	slices.SortStableFunc(alerts, func(a, b alert) int {
-		return cmp.Or(tier(a)-tier(b), gravity(a.Severity)-gravity(b.Severity), a.rank-b.rank)
+		return cmp.Or(tier(a)-tier(b), gravity(a.cause.severity)-gravity(b.cause.severity), a.rank-b.rank)
 	})
 }
 
 // sarifOverflow tells the reader that results were cut off.
 func sarifOverflow(total int) sarifInvocation {
 	text := fmt.Sprintf("Only %d of %d results are listed, which is GitHub's limit. %s has them all.",
-		maxSARIFResults, total, JSONFile)
+		maxSARIFResults, total, prepare.ReportFile)
 	return sarifInvocation{
 		Successful:    true,
 		Notifications: []sarifNotification{{Level: "warning", Message: sarifText{Text: text}}},
@@ -154,7 +182,7 @@ func newSARIFRule(rule *finding.Rule) sarifRule {
 		Full:  sarifText{Text: braces.Replace(rule.Why)},
 		Help:  sarifText{Text: braces.Replace(RuleText(rule)), Markdown: braces.Replace(ruleMarkdown(rule))},
 	}
-	described.Default.Level = sarifLevel(finding.Severity(rule.Severity))
+	described.Default.Level = sarifLevel(rule.Severity)
 	return described
 }
 
@@ -162,19 +190,21 @@ func newSARIFRule(rule *finding.Rule) sarifRule {
 var sarifEscapes = strings.NewReplacer("[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 
 func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
-	fingerprint := sha256.Sum256([]byte(a.File + "\x00" + a.Rule + "\x00" + a.Message))
+	f := v.at(a.ref)
+	at := f.Place()
+	fingerprint := sha256.Sum256([]byte(at.File + "\x00" + f.Rule + "\x00" + f.Message))
 	result := sarifResult{
-		RuleID:       a.Rule,
+		RuleID:       f.Rule,
 		RuleIndex:    ruleIndex,
-		Level:        sarifLevel(a.Severity),
-		Message:      sarifText{Text: sarifEscapes.Replace(a.message() + "; " + a.Fix + quoted(a.Detail))},
+		Level:        sarifLevel(f.Severity),
+		Message:      sarifText{Text: sarifEscapes.Replace(f.Message + v.sharers(a) + "; " + f.Fix + quoted(f.Detail))},
 		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
 	}
 	place := &result.Locations[0].Physical
-	place.Artifact.URI = (&url.URL{Path: v.path(a.File)}).String()
-	place.Region = sarifRegion{Line: max(a.Line, 1), Column: a.Column}
+	place.Artifact.URI = (&url.URL{Path: v.path(at.File)}).String()
+	place.Region = sarifRegion{Line: max(at.Line, 1), Column: at.Column}
 	switch {
-	case a.Known:
+	case f.Known:
 		result.BaselineState = "unchanged"
 	case v.Changes != nil:
 		result.BaselineState = "new"

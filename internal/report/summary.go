@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/display"
@@ -13,23 +14,27 @@ const maxCauses = 10
 
 // summary ends the text report: what changed, the totals, the causes, what the run covered, and what to do next.
 func (p printer) summary(causes []*cause) {
+	t := p.tally()
+	limit := maxCauses
+	if p.Verbose {
+		limit = math.MaxInt
+	}
 	if len(p.Pins) > 0 {
 		p.line("%s", p.pins(len(p.Pins)))
 	}
 	if p.Changes != nil {
-		for _, line := range p.changes(maxCauses) {
-			p.prose(2, "%s", line)
-		}
-		p.prose(2, "%s", p.news())
+		p.changes(limit)
+		p.prose(2, "%s", p.news(t))
 		p.line("")
 	}
 	p.prose(2, "%s", p.paint(bold, p.totals()))
 	p.causeTable(causes)
-	for _, line := range p.coverage() {
+	for _, line := range p.coverage(t) {
 		p.prose(2, "%s", line)
 	}
+	p.familyTable(t, limit)
 
-	hints := p.hints(causes)
+	hints := p.hints(causes, t)
 	if len(hints)+len(p.Written) > 0 {
 		p.line("")
 	}
@@ -68,7 +73,7 @@ func foremost(causes []*cause) []*cause {
 		return causes
 	}
 	shown := slices.Clone(causes[:maxCauses])
-	largest := slices.MaxFunc(causes, func(a, b *cause) int { return len(a.tasks) - len(b.tasks) })
+	largest := slices.MaxFunc(causes, func(a, b *cause) int { return a.tasks.count - b.tasks.count })
 	if !slices.Contains(shown, largest) {
 		shown = append(shown, largest)
 	}
@@ -84,23 +89,27 @@ func (v View) totals() string {
 
 // reach says how many tasks a cause concerns.
 func (c *cause) reach() string {
-	if len(c.tasks) == 0 {
+	if c.tasks.count == 0 {
 		return "the run"
 	}
-	return display.Count(len(c.tasks), "task")
+	return display.Count(c.tasks.count, "task")
 }
 
 // remedy says whose move it is.
 func (c *cause) remedy() string {
-	switch finding.Cause(c.whyUnchecked) {
-	case finding.Outage:
+	switch {
+	case c.rule == finding.VariableNotOffered.ID:
+		return "needs --env-allow"
+	case c.needsTrust:
+		return "needs --trust"
+	case c.rule == finding.BuildNeeded.ID: // a builder that is missing does not come back as a registry does
+		return "needs a build"
+	case c.whyUnchecked == string(finding.Outage):
 		return "got no answer; run again"
-	case finding.Unjudgeable:
+	case c.whyUnchecked == string(finding.Unjudgeable):
 		return "cannot be judged here"
 	}
 	switch c.rule {
-	case finding.BuildNeeded.ID:
-		return "needs a build"
 	case finding.ImageUnreachable.ID:
 		return "needs a registry"
 	case finding.ImageUnresolved.ID:

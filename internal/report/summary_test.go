@@ -86,9 +86,8 @@ func TestTextFitsTheWidth(t *testing.T) {
 
 func TestALongSourceLineIsCutAroundItsCaret(t *testing.T) {
 	task := skippedTask("a", "x")
-	task.Findings[0].Source = strings.Repeat("名", 50) + "here" + strings.Repeat("z", 50)
 	task.Findings[0].Column = 51
-	v := viewOf(task)
+	v := viewQuoting(strings.Repeat("名", 50)+"here"+strings.Repeat("z", 50), task)
 	v.Width = 30
 	const want = "  4 | ...名名名名herezzzzzz...\n    |            ^\n"
 	if said := render(t, "text", v); !strings.Contains(said, want) {

@@ -33,7 +33,12 @@ type printer struct {
 	out io.Writer
 }
 
-func (p printer) line(format string, args ...any) { _, _ = fmt.Fprintf(p.out, format+"\n", args...) }
+// line prints one line or several. Wrapping can bring any word to the start of a line, so each is made inert here.
+func (p printer) line(format string, args ...any) {
+	for line := range strings.Lines(fmt.Sprintf(format+"\n", args...)) {
+		_, _ = io.WriteString(p.out, prepare.Inert(line))
+	}
+}
 
 // prose prints a line wrapped to the view's width. Its further parts start at the column indent.
 func (p printer) prose(indent int, format string, args ...any) {
@@ -64,7 +69,7 @@ func renderText(out *bufio.Writer, v View) error {
 	p := printer{v, out}
 	causes := v.causes(v.shows)
 	limit := entriesPerCause(causes, maxEntries)
-	if v.Verbose || len(v.Tasks) == 1 {
+	if v.Verbose || v.Summary.Found == 1 {
 		limit = math.MaxInt
 	}
 	for _, c := range causes {
@@ -76,43 +81,39 @@ func renderText(out *bufio.Writer, v View) error {
 
 // cause prints up to limit of a cause's entries, and sums up the rest in a line.
 func (p printer) cause(c *cause, limit int) {
-	shown := min(limit, len(c.entries))
-	for _, e := range c.entries[:shown] {
-		p.entry(e)
+	shown := 0
+	var rest []ref
+	for e := range c.eachEntry {
+		if shown < limit {
+			p.entry(e)
+			shown++
+		} else {
+			rest = append(rest, e.places...)
+		}
 	}
-	rest := c.entries[shown:]
 	if len(rest) == 0 {
 		return
 	}
-	var tasks []string
-	for _, e := range rest {
-		tasks = append(tasks, e.tasks...)
-	}
-	slices.Sort(tasks)
-	where := inTasks(slices.Compact(tasks), maxNames)
-	more := fmt.Sprintf("... and %d more like it [%s] %s (-v lists all)", len(rest), c.rule, where)
+	more := fmt.Sprintf("... and %d more like it [%s] %s (-v lists all)", c.size()-shown, c.rule, p.inTasks(rest, maxNames))
 	p.prose(4, "%s", p.paint(faint, more))
 	p.line("")
 }
 
 // Place returns file:line:column as a terminal can open it.
 func (v View) Place(f prepare.Finding) string {
-	if f.File == "" {
+	place := f.Place()
+	if place.File == "" {
 		return v.Program
 	}
-	path := v.path(f.File)
+	path := v.path(place.File)
 	if strings.HasPrefix(path, "../../") { // far from here, the absolute path is easier to read
 		path = filepath.Join(v.WorkDir, path)
 	}
-	// A CI runner takes a line that starts with "::" for a command.
-	if strings.HasPrefix(strings.TrimSpace(path), "::") {
-		path = "./" + path
-	}
-	path = display.Printable(path)
-	if f.Line == 0 {
+	path = prepare.Inert(display.Printable(path))
+	if place.Line == 0 {
 		return path
 	}
-	return fmt.Sprintf("%s:%d:%d", path, f.Line, max(f.Column, 1))
+	return fmt.Sprintf("%s:%d:%d", path, place.Line, max(place.Column, 1))
 }
 
 // Line returns a finding as one line.
@@ -122,29 +123,32 @@ func (v View) Line(f prepare.Finding) string {
 
 // entry prints the first finding of an entry in full, and says where else it occurs.
 func (p printer) entry(e *entry) {
-	first := *e.places[0].Finding
-	place := p.paint(bold, p.Place(first))
+	first := p.at(e.places[0])
+	place := p.paint(bold, p.Place(first.Finding))
 	severity := p.severity(first.Severity, string(first.Severity))
 	p.prose(4, "%s: %s: %s %s", place, severity, first.Message, p.paint(faint, "["+first.Rule+"]"))
-	if first.Source != "" {
-		p.quote(first)
+	if source := first.task.Quotes.Of(first.Finding); source != "" {
+		p.quote(first.Finding, source)
 	}
 	if first.Detail != "" {
 		p.line("%s", strings.TrimPrefix(quoted(first.Detail), "\n"))
 	}
 	p.prose(len("  fix: "), "  %s %s", p.paint(green, "fix:"), first.Fix)
+	if log := p.logPath(first); log != "" {
+		p.line("  log: %s", display.Printable(log))
+	}
 
 	places := p.otherPlaces(e)
 	for _, other := range places {
 		p.line("  also at %s", other)
 	}
 	// A file outside the task, such as an overlay, does not tell the reader which task is meant.
-	fileNamesTask := strings.Contains("/"+first.File+"/", "/"+e.places[0].task+"/")
+	fileNamesTask := strings.Contains("/"+first.Place().File+"/", "/"+first.task.ID+"/")
 	switch {
-	case len(e.tasks) > 1 && !p.Verbose:
-		p.prose(4, "  %s", inTasks(e.tasks, maxNames))
-	case len(e.tasks) > 1+len(places), len(e.tasks) == 1 && len(p.Tasks) > 1 && !fileNamesTask:
-		p.prose(4, "  %s", inTasks(e.tasks, len(e.tasks)))
+	case e.tasks.count > 1 && !p.Verbose:
+		p.prose(4, "  %s", p.inTasks(e.places, maxNames))
+	case e.tasks.count > 1+len(places), e.tasks.count == 1 && p.Summary.Found > 1 && !fileNamesTask:
+		p.prose(4, "  %s", p.inTasks(e.places, e.tasks.count))
 	}
 	p.line("")
 }
@@ -154,12 +158,12 @@ func (p printer) entry(e *entry) {
 func (p printer) otherPlaces(e *entry) []string {
 	var places []string
 	first := e.places[0]
-	listed := map[string]bool{p.Place(*first.Finding): true}
+	listed := map[string]bool{p.Place(p.at(first).Finding): true}
 	for _, other := range e.places[1:] {
 		if !p.Verbose && (other.task != first.task || len(listed) == maxEntries) {
 			break
 		}
-		place := p.Place(*other.Finding)
+		place := p.Place(p.at(other).Finding)
 		if !listed[place] {
 			listed[place] = true
 			places = append(places, place)
@@ -169,13 +173,13 @@ func (p printer) otherPlaces(e *entry) []string {
 }
 
 // quote shows the offending line, with a caret under its column.
-func (p printer) quote(f prepare.Finding) {
+func (p printer) quote(f prepare.Finding, source string) {
 	shown := func(text []rune) string { return display.Printable(strings.ReplaceAll(string(text), "\t", " ")) }
-	runes := []rune(f.Source)
+	runes := []rune(source)
 	column := min(max(f.Column-1, 0), len(runes))
 	before := shown(runes[:column])
 	line := shown(runes)
-	number := fmt.Sprint(f.Line)
+	number := fmt.Sprint(f.Place().Line)
 	room := p.Width - len("  "+number+" | ")
 	if p.Width > 0 && uniseg.StringWidth(line) > room {
 		// If the terminal wrapped the line, the caret would point at nothing.

@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,8 +28,11 @@ func renderTSV(out *bufio.Writer, v View) error {
 		records[record.Task] = record
 	}
 	writeRow(out, "task_id", "status", "reward", "verify_s", "network")
-	for _, task := range v.Tasks {
+	for task := range v.EachTask {
 		record, tried := records[task.ID]
+		if !tried && task.Trial != nil {
+			record, tried = recordFrom(task), true
+		}
 		solved := slices.DeleteFunc(slices.Clone(record.Episodes), isUntouched)
 		for repeat, episode := range solved {
 			reward := absent
@@ -36,6 +40,8 @@ func renderTSV(out *bufio.Writer, v View) error {
 			network := absent
 			if episode.Reward != nil {
 				reward = pythonFloat(*episode.Reward)
+			}
+			if episode.VerifierSeconds != nil {
 				seconds = fmt.Sprintf("%.1f", *episode.VerifierSeconds)
 				network = record.Network
 			}
@@ -48,14 +54,22 @@ func renderTSV(out *bufio.Writer, v View) error {
 		case task.Status != prepare.Ready && tried:
 			writeRow(out, task.ID, failedStatus(gravest(task)), absent, absent, absent)
 		case task.Status != prepare.Ready:
-			writeRow(out, task.ID, "skipped: "+gravest(task), absent, absent, absent)
+			writeRow(out, task.ID, "skipped: "+withoutQuotes(gravest(task)), absent, absent, absent)
 		case tried && len(solved) == 0:
 			writeRow(out, task.ID, "unvalidated (no solution/)", absent, absent, absent)
-		case !slices.Contains(v.Depths, "trial"):
+		case !tried && !v.wentTo(finding.DepthTrial):
 			writeRow(out, task.ID, "unvalidated (no --trial)", absent, absent, absent)
 		}
 	}
 	return nil
+}
+
+// recordFrom returns what the report itself says of a trial whose record is not at hand.
+func recordFrom(task prepare.Task) trial.Record {
+	if task.Trial.Reward == nil {
+		return trial.Record{}
+	}
+	return trial.Record{Episodes: []trial.EpisodeRecord{{Name: "solution", Reward: task.Trial.Reward}}}
 }
 
 func isUntouched(e trial.EpisodeRecord) bool { return e.Name == trial.Untouched }
@@ -66,13 +80,28 @@ func isUnsolved(e trial.EpisodeRecord) bool {
 
 func writeRow(out *bufio.Writer, cells ...string) {
 	for i, cell := range cells {
-		cells[i] = display.Printable(cell)
+		cells[i] = asText(cell)
 	}
-	// A CI runner takes a line that starts with "::" for a command.
-	if strings.HasPrefix(strings.TrimSpace(cells[0]), "::") {
-		cells[0] = "./" + cells[0]
+	fmt.Fprintln(out, prepare.Inert(strings.Join(cells, "\t")))
+}
+
+var (
+	// formula matches what a spreadsheet would compute, also in the full-width forms that some take.
+	formula = regexp.MustCompile(`^\pZ*[-=+@－＝＋＠]`)
+	// ownValue matches a negative reward, or absent.
+	ownValue = regexp.MustCompile(`^-(\d+\.\d+)?$`)
+)
+
+// asText returns a cell that a spreadsheet shows as it is.
+func asText(cell string) string {
+	cell = display.Printable(cell)
+	if formula.MatchString(cell) && !ownValue.MatchString(cell) {
+		cell = "'" + cell
 	}
-	fmt.Fprintln(out, strings.Join(cells, "\t"))
+	if strings.Contains(cell, `"`) {
+		cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+	}
+	return cell
 }
 
 func episodeStatus(episode trial.EpisodeRecord) string {
@@ -91,7 +120,12 @@ func episodeStatus(episode trial.EpisodeRecord) string {
 	return status
 }
 
-func failedStatus(message string) string { return fmt.Sprintf("failed: %.*s", maxFailure, message) }
+func failedStatus(message string) string {
+	return fmt.Sprintf("failed: %.*s", maxFailure, withoutQuotes(message))
+}
+
+// withoutQuotes spares a message's cell the quoting that a double quote calls for, and that cut and awk would not undo.
+func withoutQuotes(message string) string { return strings.ReplaceAll(message, `"`, "'") }
 
 // gravest returns the message of the finding that keeps a task from being ready.
 func gravest(task prepare.Task) string {

@@ -34,14 +34,14 @@ func TestGymsTable(t *testing.T) {
 	}
 	want := []string{
 		"task_id\tstatus\treward\tverify_s\tnetwork",
-		"solved [repeat 0]\toracle solved\t1.0\t1.3\tno-network",
 		"bad [repeat 0]\toracle solved\t0.5\t1.3\tpublic",
 		"bad [repeat 1]\toracle failed (harbor:missing_reward)\t0.0\t1.3\tpublic",
 		"bad [repeat 2]\tmasked (provider_unavailable)\t-\t-\t-",
 		"bad [repeat 3]\tfailed: " + strings.Repeat("é", 120) + "\t-\t-\t-",
-		"unsolved\tunvalidated (no solution/)\t-\t-\t-",
 		"no-start\tfailed: no bash\t-\t-\t-",
 		"refused\tskipped: a\\tport\t-\t-\t-",
+		"solved [repeat 0]\toracle solved\t1.0\t1.3\tno-network",
+		"unsolved\tunvalidated (no solution/)\t-\t-\t-",
 		"",
 	}
 	if diff := cmp.Diff(want, strings.Split(render(t, "tsv", v), "\n")); diff != "" {

@@ -1,0 +1,129 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/prepare"
+)
+
+// tally is what a summary counts, from one pass over the tasks.
+type tally struct {
+	// fresh and known count the findings, other than notes, that the baseline lacks and has.
+	fresh, known int
+	// withRule counts the tasks that have a finding of each rule.
+	withRule map[string]int
+	// passedOver counts those tasks by the rules that say what the run did not look at.
+	passedOver map[string]int
+	// notOffered holds the names of the variables that tasks need to be offered.
+	notOffered map[string]bool
+	// repairable counts the tasks whose own errors all have a repair, and partlyRepairable those with any repair.
+	repairable, partlyRepairable int
+	trials                       map[trialVerdict]int
+	verdicts                     map[prepare.Coverage]int
+	families                     map[string]*family
+}
+
+func (v View) tally() *tally {
+	t := &tally{
+		withRule:   map[string]int{},
+		passedOver: map[string]int{},
+		notOffered: map[string]bool{},
+		trials:     map[trialVerdict]int{},
+		verdicts:   map[prepare.Coverage]int{},
+		families:   map[string]*family{},
+	}
+	t.addFindings(v.Findings)
+	for task := range v.EachTask {
+		t.addFindings(task.Findings)
+		countRules(t.withRule, task, func(prepare.Finding) bool { return true })
+		countRules(t.passedOver, task, isPassedOver)
+		t.addRepairs(task)
+		t.trials[verdictOn(task)]++
+		t.verdicts[task.Verdicts]++
+		if task.Family != "" {
+			if t.families[task.Family] == nil {
+				t.families[task.Family] = &family{name: task.Family, example: task.ID}
+			}
+			t.families[task.Family].add(task)
+		}
+	}
+	return t
+}
+
+func (t *tally) addFindings(findings []prepare.Finding) {
+	for _, f := range findings {
+		switch {
+		case f.Severity == finding.Note:
+		case f.Known:
+			t.known++
+		default:
+			t.fresh++
+		}
+		for _, name := range f.Variables {
+			t.notOffered[name] = true
+		}
+	}
+}
+
+// countRules counts a task once for each rule of its findings that match.
+func countRules(counts map[string]int, task prepare.Task, match func(prepare.Finding) bool) {
+	var counted []string
+	for _, f := range task.Findings {
+		if match(f) && !slices.Contains(counted, f.Rule) {
+			counted = append(counted, f.Rule)
+			counts[f.Rule]++
+		}
+	}
+}
+
+func (t *tally) addRepairs(task prepare.Task) {
+	if !slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.Repairable && !f.Known }) {
+		return
+	}
+	t.partlyRepairable++
+	needsPerson := slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
+		return f.Severity == finding.Error && f.Owner == string(finding.Task) && !f.Repairable
+	})
+	if !needsPerson {
+		t.repairable++
+	}
+}
+
+// isPassedOver reports whether a finding only says that the command or its flags ruled something out.
+// A lack of --env-allow or --trust is more than that, since it fails the run.
+func isPassedOver(f prepare.Finding) bool {
+	return f.Cause == string(finding.NotAsked) && !f.NeedsTrust || f.Cause == string(finding.NotSampled)
+}
+
+// trialVerdict is how a task's trial went, in the words of the summary.
+type trialVerdict string
+
+const (
+	passed    trialVerdict = "passed"
+	failed    trialVerdict = "failed"
+	unsolved  trialVerdict = "ran with no solution"
+	undecided trialVerdict = "got no verdict"
+	notTried  trialVerdict = "not tried"
+)
+
+func verdictOn(task prepare.Task) trialVerdict {
+	hasTrialFinding := func(severity finding.Severity) bool {
+		return slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
+			// The rule's own severity counts, since a trial that --ignore excuses has still failed.
+			rule := finding.Lookup(f.Rule)
+			return rule != nil && rule.Stage == finding.InTrial && rule.Severity == severity
+		})
+	}
+	switch {
+	case hasTrialFinding(finding.Error):
+		return failed
+	case hasTrialFinding(finding.Unchecked):
+		return undecided
+	case task.Trial == nil:
+		return notTried
+	case task.Trial.Reward == nil:
+		return unsolved
+	}
+	return passed
+}

@@ -1,0 +1,174 @@
+package prepare
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxHeld is about how many bytes of values a store keeps in memory. Most runs never need more, and touch no disk.
+const maxHeld = 8 << 20
+
+// weighed is a value that knows about how many bytes of memory it takes.
+type weighed interface{ weight() int }
+
+// store holds values in the order of their ids: the first few in memory, and the others in a temporary file.
+// Its zero value is empty, and it is safe for concurrent use. After a failure it gives zero values, and err says why.
+type store[T weighed] struct {
+	mutex    sync.Mutex
+	slots    []slot[T]
+	unsorted bool
+	held     int
+	file     *valueFile[T]
+	failure  error
+}
+
+// slot holds a value, or says where in the file it is.
+type slot[T any] struct {
+	id    string
+	value *T
+	span
+}
+
+func (s *store[T]) add(id string, value T) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.slots) > 0 && id < s.slots[len(s.slots)-1].id {
+		s.unsorted = true
+	}
+	s.slots = append(s.slots, s.keep(id, value))
+}
+
+func (s *store[T]) keep(id string, value T) slot[T] {
+	if weight := value.weight(); s.held+weight <= maxHeld {
+		s.held += weight
+		return slot[T]{id: id, value: &value}
+	}
+	if s.file == nil && s.failure == nil {
+		s.file, s.failure = newValueFile[T]()
+	}
+	kept := slot[T]{id: id}
+	if s.failure == nil {
+		kept.span, s.failure = s.file.write(value)
+	}
+	return kept
+}
+
+// lock locks the store, and brings its slots into order.
+func (s *store[T]) lock() {
+	s.mutex.Lock()
+	if s.unsorted {
+		slices.SortStableFunc(s.slots, func(a, b slot[T]) int { return strings.Compare(a.id, b.id) })
+		s.unsorted = false
+	}
+}
+
+func (s *store[T]) len() int {
+	s.lock()
+	defer s.mutex.Unlock()
+	return len(s.slots)
+}
+
+func (s *store[T]) id(index int) string {
+	s.lock()
+	defer s.mutex.Unlock()
+	return s.slots[index].id
+}
+
+// find returns the index of the first value with an id.
+func (s *store[T]) find(id string) (index int, found bool) {
+	s.lock()
+	defer s.mutex.Unlock()
+	return slices.BinarySearchFunc(s.slots, id, func(each slot[T], id string) int { return strings.Compare(each.id, id) })
+}
+
+func (s *store[T]) get(index int) (value T) {
+	s.lock()
+	defer s.mutex.Unlock()
+	switch kept := s.slots[index]; {
+	case kept.value != nil:
+		value = *kept.value
+	case s.failure == nil:
+		value, s.failure = s.file.read(kept.span)
+	}
+	return value
+}
+
+func (s *store[T]) set(index int, value T) {
+	s.lock()
+	defer s.mutex.Unlock()
+	if old := s.slots[index].value; old != nil {
+		s.held -= (*old).weight()
+	}
+	s.slots[index] = s.keep(s.slots[index].id, value)
+}
+
+func (s *store[T]) err() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.failure == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot keep a large report in a temporary file: %w; make room, or set TMPDIR to another folder", s.failure)
+}
+
+// valueFile is a temporary file of values. It has no name, so nothing is left of it however the process ends.
+//
+// It holds gob, which unlike JSON keeps the bytes of a name that is not UTF-8.
+// Once a decoder has seen the types, it reads the values in any order.
+type valueFile[T any] struct {
+	file    *os.File
+	size    int64
+	buffer  bytes.Buffer
+	encoder *gob.Encoder
+	decoder *gob.Decoder
+}
+
+// span is a part of a valueFile.
+type span struct{ offset, length int64 }
+
+func newValueFile[T any]() (*valueFile[T], error) {
+	file, err := os.CreateTemp("", "gym-report-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, err
+	}
+	f := &valueFile[T]{file: file}
+	f.encoder = gob.NewEncoder(&f.buffer)
+	f.decoder = gob.NewDecoder(&f.buffer)
+	// The types travel with the first value.
+	var zero T
+	if err := f.encoder.Encode(zero); err != nil {
+		return nil, err
+	}
+	return f, f.decoder.Decode(&zero)
+}
+
+func (f *valueFile[T]) write(value T) (span, error) {
+	f.buffer.Reset()
+	if err := f.encoder.Encode(value); err != nil {
+		return span{}, err
+	}
+	written := span{offset: f.size, length: int64(f.buffer.Len())}
+	f.size += written.length
+	_, err := f.file.WriteAt(f.buffer.Bytes(), written.offset)
+	return written, err
+}
+
+func (f *valueFile[T]) read(at span) (value T, err error) {
+	f.buffer.Reset()
+	f.buffer.Grow(int(at.length))
+	encoded := f.buffer.AvailableBuffer()[:at.length]
+	if _, err := f.file.ReadAt(encoded, at.offset); err != nil {
+		return value, err
+	}
+	f.buffer.Write(encoded)
+	err = f.decoder.Decode(&value)
+	return value, err
+}

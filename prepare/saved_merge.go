@@ -1,0 +1,156 @@
+package prepare
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/display"
+)
+
+// MergeReports reads saved reports into one, with the tasks that keep accepts. For a task that several
+// of them have, the last one speaks. It refuses the shards of a run unless they are all there.
+func MergeReports(ctx context.Context, paths []string, keep func(Task) bool) (*Report, error) {
+	m := merger{merged: NewReport(""), keep: keep, speaker: map[string]int{}}
+	// The last report is read first, so that no task is kept only to be replaced.
+	for index, path := range slices.Backward(paths) {
+		if err := m.read(ctx, index, path); err != nil {
+			return nil, err
+		}
+	}
+	slices.Reverse(m.parts)
+	if err := checkShards(m.parts); err != nil {
+		return nil, err
+	}
+	m.merged.Dataset = m.parts[0].Dataset
+	m.joinParts()
+	return m.merged, m.merged.Err()
+}
+
+type merger struct {
+	merged *Report
+	keep   func(Task) bool
+	// speaker maps a task's id to the index of the report that speaks for it.
+	speaker map[string]int
+	parts   []part
+}
+
+// part is one of the reports, without its tasks.
+type part struct {
+	*Report
+	// replaced is set if later reports speak for all its tasks.
+	replaced bool
+}
+
+func (m *merger) read(ctx context.Context, index int, path string) error {
+	speaksFor := func(id string) bool {
+		speaker, taken := m.speaker[id]
+		return !taken || speaker == index
+	}
+	spokenFor := len(m.speaker)
+	reader := savedReader{
+		onTask: func(task StoredTask) {
+			if !speaksFor(task.ID) {
+				return
+			}
+			m.speaker[task.ID] = index
+			if m.keep(task.Task) {
+				m.merged.add(task)
+			}
+		},
+		onFixed: func(fixed fixedList) {
+			if id := fixed[0].Task; speaksFor(id) {
+				m.merged.fixed.add(id, fixed)
+			}
+		},
+	}
+	head, err := reader.readFile(ctx, path)
+	if err != nil {
+		return err
+	}
+	if changes := head.Changes; changes != nil {
+		isDropped := func(id string) bool {
+			_, kept := m.merged.tasks.find(id)
+			return !kept || !speaksFor(id)
+		}
+		changes.Added = slices.DeleteFunc(changes.Added, isDropped)
+		changes.Changed = slices.DeleteFunc(changes.Changed, isDropped)
+		changes.Removed = slices.DeleteFunc(changes.Removed, func(id string) bool { return !speaksFor(id) })
+	}
+	m.parts = append(m.parts, part{Report: head, replaced: head.Summary.Found > 0 && len(m.speaker) == spokenFor})
+	return nil
+}
+
+// joinParts fills in what the reports say of their whole runs.
+func (m *merger) joinParts() {
+	r := m.merged
+	parts := slices.DeleteFunc(m.parts, func(p part) bool { return p.replaced })
+	r.Depths = parts[0].Depths
+	// Shards repeat the findings of the whole run, and one may have more than another. That one gives the order.
+	slices.SortStableFunc(parts, func(a, b part) int { return len(b.Findings) - len(a.Findings) })
+	for _, p := range parts {
+		// The whole was looked at only as deeply as every part was.
+		r.Depths = slices.DeleteFunc(slices.Clone(r.Depths), func(depth string) bool { return !slices.Contains(p.Depths, depth) })
+		r.Findings = appendNew(r.Findings, p.Findings)
+		r.Pins = append(r.Pins, p.Pins...)
+		if p.Changes != nil {
+			r.Changes = cmp.Or(r.Changes, newChanges())
+			r.Changes.Added = union(r.Changes.Added, p.Changes.Added)
+			r.Changes.Removed = union(r.Changes.Removed, p.Changes.Removed)
+			r.Changes.Changed = union(r.Changes.Changed, p.Changes.Changed)
+			r.Changes.Fixed = appendNew(r.Changes.Fixed, p.Changes.Fixed)
+		}
+	}
+	r.Pins = sortPins(r.Pins)
+}
+
+// appendNew appends the items that a list lacks.
+func appendNew[T any](list, items []T) []T {
+	old := list
+	for _, item := range items {
+		if !slices.ContainsFunc(old, func(each T) bool { return reflect.DeepEqual(each, item) }) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+func union(ids, more []string) []string {
+	ids = append(ids, more...)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// maxMissingShards is how many missing shards an error names.
+const maxMissingShards = 10
+
+func checkShards(parts []part) error {
+	given := map[Shard]bool{}
+	for _, p := range parts {
+		if p.Shard != nil {
+			given[*p.Shard] = true
+		}
+	}
+	for _, p := range parts {
+		if p.Shard == nil {
+			continue
+		}
+		var missing []string
+		for index := 1; index <= p.Shard.Count && len(missing) <= maxMissingShards; index++ {
+			if !given[Shard{Index: index, Count: p.Shard.Count}] {
+				missing = append(missing, fmt.Sprintf("%d/%d", index, p.Shard.Count))
+			}
+		}
+		if len(missing) > maxMissingShards {
+			missing[maxMissingShards] = "..."
+		}
+		if len(missing) > 0 {
+			return fmt.Errorf("%s was checked in %s, and there is no report of %s; name the report of every shard",
+				display.Clip(p.Dataset), display.Count(p.Shard.Count, "shard"), strings.Join(missing, ", "))
+		}
+	}
+	return nil
+}
