@@ -2,17 +2,18 @@ package prepare
 
 import (
 	"context"
-	"maps"
-	"path/filepath"
 	"slices"
+	"sync"
 
-	"github.com/gym-prepare/gym/internal/finding"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/image"
 	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/progress"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -25,7 +26,8 @@ type imageSource struct {
 	resolver *image.Resolver
 	queue    *build.Queue
 	// engine is the one that trials run on, if it can build.
-	engine build.Engine
+	engine        build.Engine
+	engineIsKnown sync.Once
 }
 
 func newImageSource(o *Options, shared *plan.Shared, cpus cpuSlots) (*imageSource, error) {
@@ -42,36 +44,104 @@ func newImageSource(o *Options, shared *plan.Shared, cpus cpuSlots) (*imageSourc
 		Platform: shared.Deployment.ImagePlatform(),
 		Mode:     o.Mode,
 	}
-	if o.WritesRecords() {
-		s.resolver.Saver = image.NewSaver(shared.Dataset.Root, o.Log)
-	}
 	s.queue = &build.Queue{
 		Mode:     o.Mode,
-		Settings: shared.Deployment.Builds,
+		Runner:   s.newRunner(),
 		Platform: shared.Deployment.Platform,
 		Record:   shared.Builds,
 		Images:   shared.Images,
+		Progress: func(done, total int) { o.Progress(progress.At(progress.Builds, done, total)) },
 	}
-	s.queue.InEngine = s.queue.Builds() && o.triesLocally() && shared.Deployment.Builds.Repository == ""
+	s.queue.Runner.InEngine = s.queue.Builds() && o.triesLocally() && shared.Deployment.Builds.Repository == ""
+	if o.WritesRecords() {
+		s.resolver.Saver = image.NewSaver(shared.Dataset.Records, o.Log)
+	}
+	if o.CouldBuild() {
+		s.queue.Saver = build.NewSaver(shared.Dataset.Records, o.Log)
+	}
 	return s, nil
 }
 
-// save records the images that are fetched, until finished is closed.
-func (s *imageSource) save(ctx context.Context, finished <-chan struct{}) error {
-	if s.resolver.Saver == nil {
-		return nil
+func (s *imageSource) newRunner() *build.Runner {
+	o := s.options
+	runner := &build.Runner{
+		Settings: s.shared.Deployment.Builds,
+		Platform: s.shared.Deployment.ImagePlatform(),
+		Env:      o.Config.Env,
+		Trust:    o.Trust,
+		Offered:  glob.Split(o.EnvAllow).Match,
+		Builder:  o.Builder,
+		Registry: s.client,
+		Jobs:     o.BuildJobs,
+		Out:      o.Out,
+		Log:      o.Log,
 	}
-	return s.resolver.Saver.Run(ctx, finished)
+	for _, login := range s.shared.Deployment.Auth {
+		runner.Hidden = append(runner.Hidden, masked.Hidden("images.auth", login.Password))
+	}
+	return runner
 }
 
-// fetch gets the images that a task names.
+// holder is an engine that can tell of an image which it holds.
+type holder interface {
+	Held(ctx context.Context, name string) (id string, config []byte, found bool)
+}
+
+// useEngine lets the engine of a local trial build images and, for a task's author, supply those that only it has.
+// An evaluation needs its images in a registry, so it gets neither.
+func (s *imageSource) useEngine() {
+	if s.options.Purpose != mode.Evaluate {
+		s.queue.Runner.Engine = s.engine
+	}
+	if engine, ok := s.engine.(holder); ok && s.options.triesLocally() {
+		s.resolver.Held = engine.Held
+	}
+}
+
+// keepSaving records the images that are fetched and built, in the group's goroutines, until finished is closed.
+func (s *imageSource) keepSaving(ctx context.Context, group *errgroup.Group, finished <-chan struct{}) {
+	group.Go(func() error { return s.resolver.Saver.Run(ctx, finished) })
+	group.Go(func() error { return s.queue.Saver.Run(ctx, finished) })
+}
+
+func (s *imageSource) save(ctx context.Context, finished <-chan struct{}) error {
+	var group errgroup.Group
+	s.keepSaving(ctx, &group, finished)
+	return group.Wait()
+}
+
+// fetch gets the images that a task names, and asks whether its recorded builds are still there.
 func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
-	return s.lookUp(ctx, t, t.Wants)
+	s.engineIsKnown.Do(s.useEngine)
+	wants := slices.Clip(t.Wants)
+	for _, b := range t.Builds {
+		if want, ok := s.wantOfBuilt(b, s.queue.Recorded(b)); ok {
+			wants = append(wants, want)
+		}
+	}
+	found := plan.Images{Recorded: make(map[string]*registry.Image, len(t.Wants))}
+	for i, answer := range s.lookUp(ctx, t, wants)[:len(t.Wants)] {
+		add(&found, t.Wants[i], answer)
+		if t.Wants[i].Use != image.Plain {
+			found.Recorded[t.Wants[i].Key] = answer.Image
+		}
+	}
+	return found
 }
 
-// lookUp asks about a task's images all at once, and returns the entries of those that Gym records, by their names.
-// Each image is read once, however many tasks want it.
-func (s *imageSource) lookUp(ctx context.Context, t *plan.Checked, wants []image.Want) plan.Images {
+// add notes an answer's findings.
+func add(found *plan.Images, want image.Want, answer image.Answer) {
+	found.Findings = append(found.Findings, answer.Findings...)
+	if answer.Unavailable {
+		if found.Unavailable == nil {
+			found.Unavailable = map[string]bool{}
+		}
+		found.Unavailable[want.Key] = true
+	}
+}
+
+// lookUp asks about a task's images all at once. Each image is read once, however many tasks want it.
+func (s *imageSource) lookUp(ctx context.Context, t *plan.Checked, wants []image.Want) []image.Answer {
 	lookups := make([]*image.Lookup, len(wants))
 	for i, want := range wants {
 		lookups[i] = s.resolver.Start(ctx, want)
@@ -81,97 +151,117 @@ func (s *imageSource) lookUp(ctx context.Context, t *plan.Checked, wants []image
 		s.cpus.Release()
 		defer s.cpus.Acquire()
 	}
-	found := plan.Images{Recorded: make(map[string]*registry.Image, len(wants)), Unavailable: map[string]bool{}}
+	answers := make([]image.Answer, len(wants))
 	for i, want := range wants {
-		entry, said := lookups[i].Wait(want)
-		found.Findings = append(found.Findings, said...)
-		if said.Has(finding.Error) || said.Has(finding.Unchecked) {
-			found.Unavailable[want.Key] = true
-		}
-		if want.Use != image.Plain {
-			found.Recorded[want.Key] = entry
-		}
+		answers[i] = lookups[i].Wait(want)
 	}
-	return found
+	return answers
 }
 
-// claim enters a task's builds in the queue. The caller has the task's turn.
+// wantOfBuilt returns the question about an image that an earlier run built and pushed.
+func (s *imageSource) wantOfBuilt(b *build.Build, result *build.Result) (image.Want, bool) {
+	if result == nil || !result.Reused() || !result.Pushed {
+		return image.Want{}, false
+	}
+	ref, err := registry.ParseReference(result.Image.Pinned)
+	return image.Want{
+		Key: result.Image.Pinned, Ref: ref, Use: image.Built, Own: s.queue.IsOwn(result), Pos: b.Pos, Service: b.Service,
+	}, err == nil
+}
+
+// lost returns the task's builds whose recorded images are gone, or lie in a registry of someone else's that does not answer.
+// It does not wait, since fetch has had the answers.
+func (s *imageSource) lost(ctx context.Context, t *plan.Checked) (lost []*build.Build) {
+	if !s.queue.CanReplace() {
+		return nil
+	}
+	for _, b := range t.Builds {
+		if want, ok := s.wantOfBuilt(b, s.queue.Recorded(b)); ok {
+			if answer := s.resolver.Start(ctx, want).Wait(want); answer.Gone || answer.Unanswered && !want.Own {
+				lost = append(lost, b)
+			}
+		}
+	}
+	return lost
+}
+
 func (s *imageSource) claim(t *plan.Checked, hasError bool) *build.Claim {
+	return s.claimBuilds(context.TODO(), t, hasError, false)
+}
+
+// claimBuilds enters a task's builds in the queue, after fetch. The caller has the task's turn.
+func (s *imageSource) claimBuilds(ctx context.Context, t *plan.Checked, hasError, notSampled bool) *build.Claim {
 	return s.queue.Claim(build.Claimant{
-		Task:     t.Task,
-		Builds:   t.Builds,
-		Forced:   t.Forced,
-		MustPush: t.Block().Traits().IsCluster,
-		HasError: hasError,
+		Task:       t.Task,
+		Builds:     t.Builds,
+		Lost:       s.lost(ctx, t),
+		Forced:     t.Forced,
+		MustPush:   t.Block().Traits().IsCluster,
+		HasError:   hasError,
+		NotSampled: notSampled,
 	})
 }
 
-// build makes the images that tasks have claimed and that no record has.
-func (s *imageSource) build(ctx context.Context) error {
-	if s.options.WritesRecords() {
-		if err := s.queue.SaveForced(ctx, s.shared.Dataset.Root, s.options.Log); err != nil {
-			return err
-		}
-	}
-	runner := build.Runner{
-		Root:     s.shared.Dataset.Root,
-		Settings: s.shared.Deployment.Builds,
-		Platform: s.shared.Deployment.ImagePlatform(),
-		Env:      s.options.Config.Env,
-		Builder:  s.options.Builder,
-		Registry: s.client,
-		Jobs:     s.options.BuildJobs,
-		Log:      s.options.Log,
-		Progress: func(done, total int) { s.options.Progress(progress.At(progress.Builds, done, total)) },
-	}
-	if s.options.Out != "" {
-		runner.LogDir = filepath.Join(s.options.Out, "builds")
-	}
-	if s.queue.InEngine {
-		runner.Engine = s.engine
-	}
-	for _, login := range s.shared.Deployment.Auth {
-		runner.Hidden = append(runner.Hidden, masked.Hidden("images.auth", login.Password))
-	}
-	return runner.Run(ctx, s.queue.Jobs())
-}
+// build does nothing, since addBuilt runs the builders.
+func (s *imageSource) build(context.Context) error { return nil }
 
-// addBuilt returns found with the outcome of the task's builds.
 func (s *imageSource) addBuilt(ctx context.Context, t *plan.Checked, found plan.Images, claim *build.Claim) plan.Images {
-	outcome := claim.Outcome()
-	found.Built = outcome.Built
-	found.Withheld = outcome.Withheld
-	found.Findings = slices.Concat(found.Findings, outcome.Findings)
-	if s.options.Online() {
-		more := s.lookUp(ctx, t, s.wantsOfBuilds(t, outcome.Built))
-		found.Findings = append(found.Findings, more.Findings...)
-		maps.Copy(found.Unavailable, more.Unavailable)
+	found, err := s.awaitBuilds(ctx, t, found, claim)
+	if err != nil && ctx.Err() == nil {
+		panic(err)
 	}
 	return found
 }
 
-// wantsOfBuilds returns what to ask a registry about: the bases of an image
-// that is still not built, and in an audit whether a pushed one is still there.
-func (s *imageSource) wantsOfBuilds(t *plan.Checked, built map[*build.Build]*build.Result) (wants []image.Want) {
-	asked := map[string]bool{}
-	for _, want := range t.Wants {
-		asked[want.Key] = true
+// awaitBuilds has the task's images built, and returns found with the outcome. An error ends the run.
+func (s *imageSource) awaitBuilds(ctx context.Context, t *plan.Checked, found plan.Images, claim *build.Claim) (plan.Images, error) {
+	outcome, err := s.outcome(ctx, t, claim)
+	if err != nil {
+		return found, err
 	}
-	add := func(name string, use image.Use, pos source.Pos, service string) {
-		// A name that is not valid is the builder's to refuse.
-		if ref, err := s.shared.ParseReference(name); err == nil && !asked[name] {
-			asked[name] = true
-			wants = append(wants, image.Want{Key: name, Ref: ref, Use: use, Pos: pos, Service: service})
+	found.Built = outcome.Built
+	found.Withheld = outcome.Withheld
+	found.Findings = slices.Concat(found.Findings, outcome.Findings)
+	for _, b := range t.Builds {
+		result := found.Built[b]
+		if want, ok := s.wantOfBuilt(b, result); ok {
+			answer := s.lookUp(ctx, t, []image.Want{want})[0]
+			add(&found, want, answer)
+			found.Built[b] = &build.Result{Image: *answer.Image, Pushed: true}
 		}
 	}
+	if s.options.Online() {
+		bases := s.wantsOfBases(t, outcome.Built)
+		for i, answer := range s.lookUp(ctx, t, bases) {
+			add(&found, bases[i], answer)
+		}
+	}
+	return found, nil
+}
+
+// outcome waits for the builders without a CPU slot.
+func (s *imageSource) outcome(ctx context.Context, t *plan.Checked, claim *build.Claim) (build.Outcome, error) {
+	if claim.Waits() {
+		t.Folder.Release()
+		s.cpus.Release()
+		defer s.cpus.Acquire()
+	}
+	return claim.Outcome(ctx)
+}
+
+// wantsOfBases returns the questions about the bases of the images that are still not built.
+func (s *imageSource) wantsOfBases(t *plan.Checked, built map[*build.Build]*build.Result) (wants []image.Want) {
 	for _, b := range t.Builds {
-		result := built[b]
-		if result == nil {
-			for _, base := range b.Bases {
-				add(base.Reference, image.BuildBase, base.Pos, b.Service)
+		if built[b] != nil {
+			continue
+		}
+		for _, base := range b.Bases {
+			isSame := func(want image.Want) bool { return want.Key == base.Reference }
+			// A name that is not valid is the builder's to refuse.
+			ref, err := s.shared.ParseReference(base.Reference)
+			if err == nil && !slices.ContainsFunc(t.Wants, isSame) && !slices.ContainsFunc(wants, isSame) {
+				wants = append(wants, image.Want{Key: base.Reference, Ref: ref, Use: image.BuildBase, Pos: base.Pos, Service: b.Service})
 			}
-		} else if result.Pushed && s.options.Audits() {
-			add(result.Image.Pinned, image.Built, b.Pos, b.Service)
 		}
 	}
 	return wants

@@ -50,7 +50,9 @@ type Client struct {
 	// mirrors is by the mirrored host, or "*".
 	mirrors map[string]mirror
 	// direct is set for a client of the operator's own registry. See Direct.
-	direct    bool
+	direct bool
+	// twin is the direct client of one that is not.
+	twin      *Client
 	manifests manifestCache
 
 	mutex sync.Mutex
@@ -72,15 +74,15 @@ func NewClient(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{options: options, mirrors: mirrors, hosts: map[string]*host{}}, nil
+	c := &Client{options: options, mirrors: mirrors, hosts: map[string]*host{}}
+	c.twin = &Client{options: options, direct: true, hosts: map[string]*host{}}
+	return c, nil
 }
 
-// Direct returns a new client for a registry that the operator pushes to. It
+// Direct returns the client for a registry that the operator pushes to. It
 // has the same logins, uses no mirror, and as Docker does, allows a registry
 // on this machine to speak plain HTTP.
-func (c *Client) Direct() *Client {
-	return &Client{options: c.options, direct: true, hosts: map[string]*host{}}
-}
+func (c *Client) Direct() *Client { return cmp.Or(c.twin, c) }
 
 // UsePlainHTTP makes a Direct client speak plain HTTP to a host anywhere.
 func (c *Client) UsePlainHTTP(host string) {
@@ -127,13 +129,14 @@ func (c *Client) Manifest(ctx context.Context, ref Reference) (*Manifest, error)
 // Digest returns the digest that ref names now. It sends a HEAD, which costs
 // no pull quota, and a GET only if the registry cannot answer that.
 func (c *Client) Digest(ctx context.Context, ref Reference) (string, Access, error) {
+	return c.newSession(ref).askDigest(ctx, ref)
+}
+
+// Probe is Digest with no retry.
+func (c *Client) Probe(ctx context.Context, ref Reference) (string, Access, error) {
 	s := c.newSession(ref)
-	var digest string
-	access, err := s.run(ctx, func() (err error) {
-		digest, err = s.digest(ctx, ref.identifier())
-		return err
-	})
-	return digest, access, err
+	s.noRetry = true
+	return s.askDigest(ctx, ref)
 }
 
 // Remedy returns what the user can do about an error of a Client, or "" for any other error.

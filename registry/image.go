@@ -1,8 +1,11 @@
 package registry
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/record"
 )
 
 // recordVersion is the version of an entry that Gym reuses.
@@ -52,4 +55,25 @@ func NewImage(pinned, configDigest string, blob []byte) (Image, error) {
 // Current reports whether Gym would reuse the entry on platform.
 func (i Image) Current(platform Platform) bool {
 	return i.RecordVersion == recordVersion && strings.EqualFold(i.OS, platform.OS) && strings.EqualFold(i.Architecture, platform.Arch)
+}
+
+// Equal reports whether two images are recorded alike, however their raw parts are indented.
+func (i Image) Equal(other Image) bool {
+	first, firstErr := record.Compact(i)
+	second, secondErr := record.Compact(other)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+// Mended returns the entry with the config that its image really has.
+func (i Image) Mended(actual Image) Image {
+	mended := i
+	mended.Config = actual.Config
+	// Gym records triggers only for a built image, and no builder shows all of that image as its registry has it.
+	mended.Config.OnBuild = i.Config.OnBuild
+	if i.InputsDigest == "" {
+		mended.ConfigDigest = actual.ConfigDigest
+	} else if len(i.Config.Shell) == 0 {
+		mended.Config.Shell = nil
+	}
+	return mended
 }

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -60,13 +59,6 @@ func decodeExactly(raw []byte, into any) error {
 	return nil
 }
 
-// sameEntry reports whether two images are recorded alike, however their raw parts are indented.
-func sameEntry(a, b Image) bool {
-	first, firstErr := record.Compact(a)
-	second, secondErr := record.Compact(b)
-	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
-}
-
 // decodeEntry reads the entry under key, and reports whether its pin may be used.
 func decodeEntry(key string, raw json.RawMessage) (Image, bool) {
 	var image Image
@@ -111,14 +103,14 @@ func UpdateRecord(ctx context.Context, root string, update Update) error {
 		changes := Record{}
 		for key, image := range update.Add {
 			old, usable := decodeEntry(key, entries[key])
-			if !usable || !old.Current(Platform{OS: image.OS, Arch: image.Architecture}) && !sameEntry(old, image) {
+			if !usable || !old.Current(Platform{OS: image.OS, Arch: image.Architecture}) && !old.Equal(image) {
 				changes[key] = image
 			}
 		}
 		for key, image := range update.Replace {
 			delete(changes, key)
 			old, usable := decodeEntry(key, entries[key])
-			if !usable || !sameEntry(old, image) {
+			if !usable || !old.Equal(image) {
 				changes[key] = image
 			}
 		}

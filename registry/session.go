@@ -33,6 +33,8 @@ type session struct {
 	manifests map[string]*Manifest
 	// cached allows manifests that earlier sessions have read.
 	cached bool
+	// noRetry allows only one attempt.
+	noRetry bool
 }
 
 func (c *Client) newSession(ref Reference) *session {
@@ -68,7 +70,7 @@ func (s *session) run(ctx context.Context, attempt func() error) (Access, error)
 	if s.client.direct && s.host.speaksPlainHTTP(ctx) {
 		s.useHost(s.client.hostAt("http", s.host.base.Host))
 	}
-	err := s.host.throttle.run(ctx, func() error { return s.tryLogins(ctx, attempt) })
+	err := s.host.throttle.run(ctx, !s.noRetry, func() error { return s.tryLogins(ctx, attempt) })
 	if err != nil && ctx.Err() != nil {
 		return Access{}, ctx.Err()
 	}

@@ -60,8 +60,8 @@ func newThrottle(name string, options Options) *throttle {
 	}
 }
 
-// patience is how much longer one image may go on trying.
-type patience struct {
+// budget is how much longer one image may go on trying.
+type budget struct {
 	left    time.Duration
 	backoff time.Duration
 	// retries counts the failures other than a 429.
@@ -72,14 +72,14 @@ type patience struct {
 
 // run calls attempt until it succeeds, fails for good, or the wait is used up.
 // Time spent in the queue for a slot does not count.
-func (t *throttle) run(ctx context.Context, attempt func() error) error {
+func (t *throttle) run(ctx context.Context, mayRetry bool, attempt func() error) error {
 	holding := false
 	defer func() {
 		if holding {
 			t.release()
 		}
 	}()
-	p := &patience{left: t.wait, backoff: firstBackoff, progress: t.progress.Load()}
+	b := &budget{left: t.wait, backoff: firstBackoff, progress: t.progress.Load()}
 	for {
 		if !holding {
 			if err := t.slots.Acquire(ctx, 1); err != nil {
@@ -95,13 +95,17 @@ func (t *throttle) run(ctx context.Context, attempt func() error) error {
 				return err // a cancelled attempt says nothing about the host
 			}
 			f, _ = errors.AsType[*failure](err)
-			delay = t.finish(f, p.backoff)
+			delay = t.finish(f, b.backoff)
 			if f == nil || !f.transient {
 				return err
 			}
-			p.countAttempt(f, time.Since(start))
+			if !mayRetry {
+				t.giveUp(f)
+				return f
+			}
+			b.countAttempt(f, time.Since(start))
 		}
-		if !t.mayWait(p, f, delay) {
+		if !t.mayWait(b, f, delay) {
 			t.giveUp(f)
 			return f
 		}
@@ -119,25 +123,25 @@ func (t *throttle) run(ctx context.Context, attempt func() error) error {
 	}
 }
 
-func (p *patience) countAttempt(f *failure, took time.Duration) {
+func (b *budget) countAttempt(f *failure, took time.Duration) {
 	// An upload that took longer than any timeout was not waiting all that time.
-	p.left -= min(took, maxTimeout)
+	b.left -= min(took, maxTimeout)
 	if !f.throttled {
-		p.retries++
-		p.backoff = min(2*p.backoff, maxBackoff)
+		b.retries++
+		b.backoff = min(2*b.backoff, maxBackoff)
 	}
 }
 
-// mayWait takes delay from an image's patience, and reports whether that was enough.
+// mayWait takes delay from an image's budget, and reports whether that was enough.
 // The wait is a limit for a host that serves nothing, so it starts afresh under a rate limit that lets others through.
-func (t *throttle) mayWait(p *patience, f *failure, delay time.Duration) bool {
+func (t *throttle) mayWait(b *budget, f *failure, delay time.Duration) bool {
 	progress := t.progress.Load()
-	if f.throttled && progress != p.progress {
-		p.progress = progress
-		p.left = t.wait
+	if f.throttled && progress != b.progress {
+		b.progress = progress
+		b.left = t.wait
 	}
-	p.left -= delay
-	return p.left >= 0 && p.retries <= maxRetries
+	b.left -= delay
+	return b.left >= 0 && b.retries <= maxRetries
 }
 
 func (t *throttle) noteProgress() { t.progress.Add(1) }

@@ -10,6 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -20,6 +21,8 @@ type Want struct {
 	Key string
 	Ref registry.Reference
 	Use Use
+	// Own is set for an image in builds.repository.
+	Own bool
 	// Pos and Service place the findings.
 	Pos     source.Pos
 	Service string
@@ -36,7 +39,7 @@ const (
 	Recorded
 	// RecordedTwice is a base that a group also names by its pin.
 	RecordedTwice
-	// Built is a pushed build, which only an audit looks for.
+	// Built is a pushed build that is on record.
 	Built
 	// BuildBase is a base of an image that is yet to be built. It gets no record.
 	BuildBase
@@ -50,12 +53,14 @@ type Resolver struct {
 	Platform registry.Platform
 	Mode     mode.Mode
 	// Saver takes what is new, unless it is nil.
-	Saver *Saver
+	Saver *record.Saver[Entry]
+	// Read, if set, reads the config of each recorded image, which then counts in the place of its record.
+	Read func(ctx context.Context, pin registry.Reference) (registry.Contents, error)
+	// Held, if set, finds an image that no registry gives us in the local engine. It returns its ID and its config blob.
+	Held func(ctx context.Context, name string) (id string, config []byte, found bool)
 
 	lookups memo[question, *Lookup]
-	// fetches and heads share a request between the spellings and uses of one reference.
-	fetches memo[string, func() reply[registry.Image]]
-	heads   memo[string, func() reply[string]]
+	requests
 
 	mutex sync.Mutex
 	moves []Move
@@ -72,7 +77,7 @@ func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
 	lookup, isNew := r.lookups.get(question{want.Key, want.Use}, func() *Lookup { return &Lookup{done: make(chan struct{})} })
 	switch {
 	case !isNew:
-	case r.mayAskRegistry(want):
+	case r.asksAbout(want) || r.Read != nil || r.Held != nil:
 		go r.answer(ctx, want, lookup)
 	default:
 		r.answer(ctx, want, lookup)
@@ -80,27 +85,29 @@ func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
 	return lookup
 }
 
-func (r *Resolver) mayAskRegistry(want Want) bool {
-	if r.Mode.Online() && !r.Mode.Audits() && !r.Mode.Refresh && want.Use != Built {
-		return !r.Record[want.Key].Current(r.Platform)
-	}
-	return r.Mode.Online()
+// isRecorded reports whether the record has an entry under key that Gym would reuse.
+func (r *Resolver) isRecorded(key string) bool { return r.Record[key].Current(r.Platform) }
+
+// asksAbout reports whether a registry is asked about an image. Only the commands for a single task believe a record.
+func (r *Resolver) asksAbout(want Want) bool {
+	believesRecords := r.Mode.Purpose == mode.Plan || r.Mode.Purpose == mode.Try
+	return r.Mode.Online() && (!believesRecords || !r.isRecorded(want.Key))
 }
 
 // answer completes a lookup. A crash over a registry's data costs only the tasks that use this image.
 func (r *Resolver) answer(ctx context.Context, want Want, lookup *Lookup) {
 	defer close(lookup.done)
-	q := &inquiry{resolver: r, want: want}
+	s := &search{Resolver: r, want: want}
 	crash := guard.Run(func() error {
-		q.run(ctx)
+		s.run(ctx)
 		return nil
 	})
 	if crash != nil {
-		q.report(finding.ImageUnreachable, "the image %q could not be read: %v", want.Key, crash).
+		s.report(finding.ImageUnreachable, "the image %q could not be read: %v", want.Key, crash).
 			Fix("report this as a bug, with the image's name").Because(finding.Outage)
+		s.Unavailable = true
 	}
-	lookup.image = q.image
-	lookup.findings = q.findings
+	lookup.answer = s.Answer
 }
 
 // Move is a pin that a refresh changed.
@@ -119,12 +126,23 @@ func (r *Resolver) addMove(move Move) {
 	r.moves = append(r.moves, move)
 }
 
+// Answer is what is known about an image.
+type Answer struct {
+	// Image is the entry that tasks will use. It is nil if there is none, and for an image that Gym does not record.
+	Image    *registry.Image
+	Findings finding.List
+	// Unavailable is set if the image could not be had, for a reason in Findings.
+	Unavailable bool
+	// Gone is set if the registry lacks a recorded pin, and Unanswered if it did not say.
+	Gone       bool
+	Unanswered bool
+}
+
 // Lookup is the answer about one image, which may still be on its way.
 type Lookup struct {
-	done  chan struct{}
-	image *registry.Image
-	// findings have no position.
-	findings finding.List
+	done chan struct{}
+	// answer has findings with no position.
+	answer Answer
 }
 
 // Ready reports whether Wait would return at once.
@@ -137,15 +155,16 @@ func (l *Lookup) Ready() bool {
 	}
 }
 
-// Wait returns the image's record, or nil, and the findings for one task's use of it.
-func (l *Lookup) Wait(want Want) (*registry.Image, finding.List) {
+// Wait returns the answer, with the findings placed at one task's use of the image.
+func (l *Lookup) Wait(want Want) Answer {
 	<-l.done
-	var placed finding.List
-	for _, f := range l.findings {
+	answer := l.answer
+	answer.Findings = nil
+	for _, f := range l.answer.Findings {
 		here := *f
 		here.Pos = want.Pos
 		here.Service = want.Service
-		placed = append(placed, &here)
+		answer.Findings = append(answer.Findings, &here)
 	}
-	return l.image, placed
+	return answer
 }

@@ -47,8 +47,7 @@ func rulesFor(t *testing.T, resolver *image.Resolver, name string, use image.Use
 		t.Fatal(err)
 	}
 	want := image.Want{Key: name, Ref: ref, Use: use}
-	_, findings := resolver.Start(t.Context(), want).Wait(want)
-	for _, f := range findings {
+	for _, f := range resolver.Start(t.Context(), want).Wait(want).Findings {
 		rules = append(rules, f.Rule.ID)
 	}
 	return rules

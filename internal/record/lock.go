@@ -19,8 +19,8 @@ const (
 	lockNotice = 300 * time.Millisecond
 )
 
-// acquire waits for Gym's lock on the file at path.
-func acquire(ctx context.Context, path string, waiting func(string)) (*flock.Flock, error) {
+// Lock waits for Gym's lock on the file at path. It calls waiting, if set, when another process holds it.
+func Lock(ctx context.Context, path string, waiting func(string)) (*flock.Flock, error) {
 	if err := createLock(path); err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func (o Object) SetFields(value any, optional ...string) error {
 // Update takes the record's lock, rereads it, and writes it back if change
 // reports a change. It calls waiting, if set, when another process holds the lock.
 func Update(ctx context.Context, path string, waiting func(message string), change func(Object) (bool, error)) error {
-	lock, err := acquire(ctx, path+".lock", waiting)
+	lock, err := Lock(ctx, path+".lock", waiting)
 	if err != nil {
 		return fmt.Errorf("cannot lock %s: %w", path, err)
 	}

@@ -14,6 +14,9 @@ import (
 
 // hubContexts returns the flags that keep the build's base images on Docker Hub, as they are for Docker.
 func (w *work) hubContexts() []string {
+	if !w.readsShortNamesAsDocker {
+		return nil
+	}
 	aliases := readAliases("/etc/containers", filepath.Join(w.env["HOME"], ".config/containers"))
 	var flags []string
 	for _, base := range w.Bases {

@@ -1,11 +1,87 @@
 package build
 
-import "regexp"
+import (
+	"cmp"
+	"errors"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/gym-prepare/gym/internal/download"
+)
 
 // This file tells, from what a builder says as it fails, whether the task is at fault.
 //
-// It reads only the builder's closing error, and never what a RUN line printed. The task
-// is blamed only for an error that we know to be a task's: an outage must not leave it out.
+// The task is blamed only for an error that we know to be a task's: an outage must not leave it out.
+// What a RUN line printed can excuse a task, if it shows a download that had no network, but never blames one.
+
+// blamer judges a builder that exits with an error.
+type blamer func(status int, words closingWords) (blamesTask bool)
+
+// judge returns the failure of a builder's program that ended with err.
+func (w *work) judge(err error, blamesTask blamer) *failure {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case w.log.diskWasFull:
+		return outageFailure(fixDisk, "the builder's disk is full")
+	case errors.Is(err, errTimeout):
+		return w.timeoutFailure()
+	case errors.Is(err, syscall.E2BIG) || errors.Is(err, syscall.EINVAL):
+		return taskFailure("shorten its arguments, and keep NUL out of them", "no builder can be given its arguments")
+	case !exited || !exit.Exited():
+		return outageFailure(fixBuilder, "the builder ended with %v", withoutPath(err))
+	case strings.Contains(w.log.closing.message, "failed to push ") && !blamesTask(exit.ExitCode(), w.log.closing):
+		return outageFailure(fixPush, "the push failed") // buildx pushes as part of its build
+	case blamesTask(exit.ExitCode(), w.log.closing):
+		return w.unlessExcused(taskFailure(fixTask, "the build ended with %v", err), w.log.closing.message)
+	}
+	return w.unlessExcused(outageFailure(fixBuilder, "the builder, its disk or a registry failed"), w.log.closing.message)
+}
+
+func (w *work) timeoutFailure() *failure {
+	if transfer.MatchString(w.log.closing.lastLine) {
+		return outageFailure("check the registry and run again, or raise build_timeout_sec in task.toml",
+			"the builder was still pulling or pushing at its timeout of %s", w.timeout)
+	}
+	return w.unlessExcused(taskFailure("raise build_timeout_sec in task.toml, or shorten the build",
+		"the build ran past its timeout of %s", w.timeout), "")
+}
+
+// unlessExcused returns f, or a better explanation by what this machine lacks, at the instruction that failed.
+// reason is the builder's own error.
+func (w *work) unlessExcused(f *failure, reason string) *failure {
+	line := cmp.Or(w.log.failedLine, w.recipe.lineOf(w.log.announced))
+	aboutRun := quotation.MatchString(reason)
+	switch {
+	case !aboutRun && newerSyntax.MatchString(reason):
+		f = outageFailure("use a newer builder", "the builder is too old for its Dockerfile")
+	case !aboutRun && internalError.MatchString(reason), brokenRuntime.Match(w.log.recent) && !cannotStart.Match(w.log.recent):
+		f = outageFailure("use another builder, or a newer one", "the builder failed with an error of its own")
+	case pulling.MatchString(reason) && w.trusted:
+	default:
+		f = cmp.Or(w.downloadFailure(), f)
+	}
+	return f.at(line)
+}
+
+// downloadFailure returns nil unless a download had no network. One in an earlier instruction counts, since apt-get update goes on after it.
+func (w *work) downloadFailure() *failure {
+	said := download.Failure(string(w.log.recent))
+	if said == "" {
+		return nil
+	}
+	w.log.addToTail(said)
+	switch {
+	case w.noRoute:
+		return untrustedFailure("it downloads, and has no route out on this machine")
+	case w.trusted:
+		return outageFailure("check this machine's network, and run again; a proxy is used only if --env-allow offers its variable",
+			"a download failed for want of a network")
+	}
+	return outageFailure("check this machine's network, and run again; a build reaches only public addresses, so for a private one, "+fixTrust,
+		"a download failed for want of a network")
+}
 
 // closingWords is the end of a builder's output.
 type closingWords struct {
@@ -42,6 +118,14 @@ var (
 	// failedProcess is buildx's error for a RUN line that failed. The rest of it is the line's own text.
 	failedProcess = regexp.MustCompile(`did not complete successfully: exit code: \d+`)
 	failedSolve   = regexp.MustCompile(`failed to solve`)
+
+	// newerSyntax is an old builder's refusal of what Docker accepts. Lines that are no instruction never reach a builder.
+	newerSyntax = regexp.MustCompile(`(?is)unknown instruction|--(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network)\b.*only supports` +
+		`|(unknown flag|flag provided but not defined): -*(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network|mount)\b`)
+	internalError = regexp.MustCompile(`internal error|panic: |runtime error: `)
+	// brokenRuntime is a container that did not start. That is the task's fault if its program cannotStart.
+	brokenRuntime = regexp.MustCompile(`(?m)^error running container: .* creating container for`)
+	cannotStart   = regexp.MustCompile(`exec: |executable file|no such file or directory|not a directory`)
 
 	// transfer is a builder's line about pulling or pushing. No RUN line runs after one.
 	transfer = regexp.MustCompile(`^(Trying to pull |Getting image source signatures|Copying (blob|config) ` +

@@ -1,12 +1,13 @@
 package build
 
 import (
-	"strings"
 	"testing"
+
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 func closingOf(output string) closingWords {
-	log := buildLog{redact: strings.NewReplacer()}
+	log := buildLog{redactor: &masked.Redactor{}}
 	_, _ = log.Write([]byte(output))
 	log.flush()
 	return log.closing

@@ -30,8 +30,8 @@ type buildx struct {
 // probeTimeout allows for a Kubernetes builder that has to start its pods.
 const probeTimeout = 2 * time.Minute
 
-// findBuildx returns a builder that answers, or says why there is none.
-func (r *Runner) findBuildx(ctx context.Context) (found *buildx, whyNot string) {
+// probeBuildx returns a builder that answers, or says why there is none.
+func (r *Runner) probeBuildx(ctx context.Context) (found *buildx, whyNot string) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	b := &buildx{engine: r.Env.LookPath(docker), registry: r.Registry, direct: r.Registry.Direct()}
@@ -63,11 +63,14 @@ func (r *Runner) findBuildx(ctx context.Context) (found *buildx, whyNot string) 
 	switch {
 	// A farm still builds while one of its nodes runs.
 	case err == nil && (complaint == nil || runningNode.Match(said.Bytes())):
+		if !r.Trust && r.Builder == "" {
+			r.Log(noRouteNotice(docker))
+		}
 		return b, ""
 	case complaint == nil:
 		return nil, subject + " does not answer"
 	}
-	cause := newRedactor(r.Env, nil).Replace(strings.TrimSpace(complaint[1]))
+	cause := r.redactor(nil).Redact(strings.TrimSpace(complaint[1]))
 	return nil, display.Sprintf("%s does not answer (%s)", subject, cause)
 }
 
@@ -91,6 +94,17 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	command := b.with("build", "--progress=plain", "--provenance=false", "--metadata-file="+metadataFile, output)
 	for _, name := range slices.Sorted(maps.Keys(w.contextImages)) {
 		command = append(command, "--build-context="+name+"=docker-image://"+w.contextImages[name])
+	}
+	if !w.trusted {
+		if err := w.checkReach(ctx, b.registry, false); err != nil {
+			return registry.Image{}, err
+		}
+		command = append(command, "--network=none")
+		w.noRoute = true
+	}
+	// buildx would fill these in from Docker's config, logins included. A later argument of the same name wins.
+	for _, name := range proxyVariables {
+		command = append(command, "--build-arg="+name+"=")
 	}
 	// buildx would run git in the task's folder, under whatever .git/config the dataset ships.
 	w.env["BUILDX_GIT_INFO"] = "false"

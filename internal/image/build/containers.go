@@ -1,74 +1,156 @@
 package build
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/gym-prepare/gym/registry"
 )
 
 // containers is buildah or podman, which share their configuration and most of their flags.
-type containers struct{ tool, program string }
-
-func (c containers) name() string { return c.tool }
-
-// containersCommands are the commands of one build, each but for its last arguments.
-type containersCommands struct {
-	// program is the tool with the flags that come before any command.
-	program []string
-	build   []string
-	inspect []string
-	// describe reads what inspect prints.
-	describe func(inspected []byte) (id string, config []byte)
+type containers struct {
+	tool    string
+	program string
+	// lacksHeredocs is set for a version that would take the lines of a here-document for instructions.
+	lacksHeredocs bool
+	// confinement is the best that this machine can give a build that is not trusted.
+	confinement confinement
+	registry    *registry.Client
 }
 
-func (c containersCommands) with(args ...string) []string { return slices.Concat(c.program, args) }
+func (c *containers) name() string { return c.tool }
 
-func (c containers) build(ctx context.Context, w *work) (registry.Image, error) {
-	commands, err := c.configure(w)
+// probeContainers returns the first of buildah and podman that may be used, or nil.
+func (r *Runner) probeContainers(ctx context.Context) *containers {
+	for _, name := range []string{buildah, podman} {
+		program := r.Env.LookPath(name)
+		if asked := r.Settings.Tool; program == "" || asked != "" && asked != name {
+			continue
+		}
+		c := &containers{tool: name, program: program, registry: r.Registry}
+		var version bytes.Buffer
+		_ = runGroup(ctx, r.Env, "", &version, nil, []string{program, "--version"}) // a build will say what is wrong
+		c.lacksHeredocs = beforeHeredocs.Match(version.Bytes())
+		if !r.Trust {
+			c.confine(ctx, r)
+			r.Log(c.confinement.notice(name))
+		}
+		return c
+	}
+	return nil
+}
+
+// beforeHeredocs matches buildah before 1.33, and podman before 4.8.
+var beforeHeredocs = regexp.MustCompile(`^(buildah version 1\.([12]?\d|3[0-2])|podman version ([1-3]\.\d+|4\.[0-7]))\.`)
+
+func (c *containers) build(ctx context.Context, w *work) (registry.Image, error) {
+	if line := w.recipe.firstHeredoc(); line > 0 && c.lacksHeredocs {
+		return registry.Image{}, outageFailure("use buildah 1.33, podman 4.8 or docker, or newer",
+			"this %s is too old for a here-document", c.tool).at(line)
+	}
+	program, err := c.configure(w)
 	if err != nil {
 		return registry.Image{}, err
 	}
-	succeeds := func(args ...string) bool {
-		return runGroup(ctx, w.env, w.scratch, nil, nil, commands.with(args...)) == nil
-	}
-	blamesTask := func(status int, words closingWords) bool {
-		// A tool that cannot start here, as for want of user namespaces, exits much as a RUN line does.
-		return containersBlameTask(status, words) && succeeds("images", "--quiet")
-	}
-	if err := w.runBuild(ctx, commands.with(commands.build...), blamesTask); err != nil {
+	if err := c.runBuild(ctx, w, program); err != nil {
 		return registry.Image{}, err
 	}
+	inspect, describe := []string{"image", "inspect"}, describeEngineImage
 	if c.tool == buildah {
+		inspect, describe = []string{"inspect", "--type=image"}, describeBuildahImage
 		// vfs keeps a full copy of each image, pushed or not, which would fill the disk over a large dataset.
-		defer succeeds("rmi", w.Name)
+		defer w.succeeds(ctx, append(program, "rmi", w.Name))
 	}
-	inspected, err := w.inspect(ctx, commands.with(commands.inspect...))
+	inspected, err := w.inspect(ctx, slices.Concat(program, inspect, []string{w.Name}))
 	if err != nil {
 		return registry.Image{}, err
 	}
-	image, err := w.image(commands.describe(inspected))
+	image, err := w.image(describe(inspected))
 	if err != nil {
 		return registry.Image{}, err
 	}
 	digestFile := filepath.Join(w.scratch, "digest")
-	if err := w.runPush(ctx, commands.with("push", "--digestfile="+digestFile, w.Name, "docker://"+w.Name)); err != nil {
-		return registry.Image{}, err
+	push := append(program, "push", "--digestfile="+digestFile, w.Name, "docker://"+w.Name)
+	if err := w.step(ctx, max(w.timeout, minPushTimeout), nil, push); err != nil {
+		return registry.Image{}, outageFailure(fixPush, "the push ended with %v", err)
 	}
 	digest, _ := os.ReadFile(digestFile) // pin refuses an empty one
 	image.Pinned, _, err = w.pin(string(digest))
 	return image, err
 }
 
-// configure mounts no host folder into a build, and reads short names as Docker does, unless the user says otherwise.
-func (c containers) configure(w *work) (containersCommands, error) {
-	var hubContexts []string
-	if _, set := w.env["CONTAINERS_REGISTRIES_CONF"]; !set {
-		hubContexts = w.hubContexts()
+// runBuild runs the Dockerfile, as far from this machine as it has to be.
+func (c *containers) runBuild(ctx context.Context, w *work, program []string) error {
+	blamesTask := func(status int, words closingWords) bool {
+		// A tool that cannot start here, as for want of user namespaces, exits much as a RUN line does.
+		return containersBlameTask(status, words) && w.succeeds(ctx, append(program, "images", "--quiet"))
 	}
+	command := slices.Concat(program, c.buildCommand(), w.hubContexts())
+	switch {
+	case w.trusted && c.tool == buildah:
+		// As in Gym. A chroot works without privileges, as on a cluster's login node.
+		command = append(command, "--isolation=chroot")
+	case w.trusted:
+	case c.confinement.inNamespace():
+		if err := c.pullBases(ctx, w, program, blamesTask); err != nil {
+			return err
+		}
+		var err error
+		if command, err = c.confinement.wrap(w, program, command); err != nil {
+			return err
+		}
+	default:
+		if err := w.checkReach(ctx, c.registry, c.confinement.noContainer); err != nil {
+			return err
+		}
+		// buildah's default isolation is a container, so a RUN line that we missed fails where there is none.
+		command = append(command, "--network=none")
+	}
+	w.noRoute = !w.trusted && c.confinement.slirp == ""
+	return w.runBuild(ctx, command, blamesTask)
+}
+
+func (c *containers) buildCommand() []string {
+	command := "build"
+	if c.tool == buildah {
+		command = "bud"
+	}
+	return []string{command, "--format=docker", "--http-proxy=false"}
+}
+
+// pullBases pulls from outside the fence, since a registry or its mirror may be on a private network.
+func (c *containers) pullBases(ctx context.Context, w *work, program []string, blamesTask blamer) error {
+	pull := append(program, "pull", "--platform="+w.platform.String())
+	if c.tool == buildah {
+		pull = append(pull, "--policy=always")
+	}
+	for _, base := range w.Bases {
+		ref, err := registry.ParseReference(base.Reference)
+		if err != nil {
+			continue // the builder refuses it
+		}
+		name := base.Reference
+		if w.readsShortNamesAsDocker {
+			name = ref.Full()
+		}
+		err = w.step(ctx, max(w.timeout, minPushTimeout), nil, append(slices.Clip(pull), "docker://"+name))
+		if err != nil && !w.succeeds(ctx, append(program, "inspect", "--type=image", name)) {
+			w.log.closing.message = "Error: creating build container: " + w.log.closing.message // as a build words it
+			return w.judge(err, blamesTask).at(base.Pos.Line)
+		}
+	}
+	return nil
+}
+
+// configure returns the program with the flags that come before any command. It mounts no
+// host folder into a build, and reads short names as Docker does, unless the user says otherwise.
+func (c *containers) configure(w *work) ([]string, error) {
+	_, ownRegistries := w.env["CONTAINERS_REGISTRIES_CONF"]
+	w.readsShortNamesAsDocker = !ownRegistries
 	for name, content := range map[string]string{
 		"CONTAINERS_CONF_OVERRIDE":   "[containers]\nvolumes = []\n",
 		"CONTAINERS_REGISTRIES_CONF": "unqualified-search-registries = [\"docker.io\"]\n",
@@ -76,46 +158,22 @@ func (c containers) configure(w *work) (containersCommands, error) {
 		if _, set := w.env[name]; set {
 			continue
 		}
-		path, err := w.file(name, content)
+		path, err := w.writeFile(name, content)
 		if err != nil {
-			return containersCommands{}, err
+			return nil, err
 		}
 		w.env[name] = path
 	}
 	if c.tool == podman {
 		w.log.store = podmanStore(w)
-		return containersCommands{
-			program:  []string{c.program},
-			build:    append([]string{"build", "--format=docker"}, hubContexts...),
-			inspect:  []string{"image", "inspect", w.Name},
-			describe: describeEngineImage,
-		}, nil
+		return []string{c.program}, nil
 	}
-	// vfs and chroot work without privileges, as on a cluster's login node.
-	store := buildahStore(w)
+	store, err := buildahStore(w)
+	if err != nil {
+		return nil, err
+	}
 	w.log.store = store
-	program := []string{c.program, "--storage-driver=vfs", "--root=" + store + "/storage", "--runroot=" + store + "/run"}
-	return containersCommands{
-		program:  program,
-		build:    append([]string{"bud", "--format=docker", "--isolation=chroot"}, hubContexts...),
-		inspect:  []string{"inspect", "--type=image", w.Name},
-		describe: describeBuildahImage,
-	}, nil
-}
-
-// buildahStore keeps base images between builds and runs, on a large disk if the machine has the usual one.
-func buildahStore(w *work) string {
-	const scratch = "/raid/scratch"
-	if _, err := os.Stat(scratch); err == nil && w.env["USER"] != "" {
-		return filepath.Join(scratch, w.env["USER"], "gym-buildah")
-	}
-	return filepath.Join(filepath.Dir(w.scratch), "gym-buildah-"+strconv.Itoa(os.Getuid()))
-}
-
-// podmanStore is where podman keeps its images unless it is configured otherwise.
-func podmanStore(w *work) string {
-	if os.Getuid() == 0 {
-		return "/var/lib/containers"
-	}
-	return filepath.Join(w.env["HOME"], ".local/share/containers")
+	// buildah keeps the cache mounts of RUN lines in there, under a name that anyone could take first.
+	w.env["TMPDIR"] = store
+	return []string{c.program, "--storage-driver=vfs", "--root=" + store + "/storage", "--runroot=" + store + "/run"}, nil
 }

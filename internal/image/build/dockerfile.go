@@ -30,26 +30,27 @@ func (r *sectionReader) locate(keys *syntax.Node) {
 			return
 		}
 		// If we cannot read it, the builder still may.
-		parsed, err := r.readDockerfile(file)
+		text, parsed, err := r.readDockerfile(file)
+		r.build.dockerfile = file
 		if err == nil {
+			r.build.file = text
 			r.checkNeeds(dir, parsed.Needs(r.build.target, r.build.args))
 		}
 	}
-	r.build.contextDir = r.Task.Folder.Abs(dir)
-	r.build.dockerfile = r.Task.Folder.Abs(file)
+	r.build.contextDir = dir
 	r.build.settings["build_context"], _ = taskfs.Rel(r.Dir, dir)
 	r.build.settings["dockerfile"], _ = taskfs.Rel(r.Dir, file)
 }
 
-func (r *sectionReader) readDockerfile(rel string) (*dockerfile.File, error) {
-	if rel == dataset.DockerfilePath && r.Task.Dockerfile != nil {
-		return r.Task.Dockerfile, nil
+func (r *sectionReader) readDockerfile(rel string) (*source.File, *dockerfile.File, error) {
+	if parsed := r.Task.Dockerfile; rel == dataset.DockerfilePath && parsed != nil && parsed.WhyPos.File != nil {
+		return parsed.WhyPos.File, parsed, nil
 	}
 	text, err := r.Task.Folder.Text(rel, r.Task.Name(rel))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return dockerfile.Read(text), nil
+	return text, dockerfile.Read(text), nil
 }
 
 var remoteContext = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*://|git@|github\.com/|~)`)
@@ -88,7 +89,7 @@ func (r *sectionReader) find(key string, written *syntax.Node, base, fallback st
 // checkInline checks a dockerfile_inline, and places all that it finds at that key.
 func (r *sectionReader) checkInline(dir string, pos source.Pos) {
 	// A message must not show a word that came from the process's environment.
-	if len(r.build.hidden) > 0 {
+	if len(r.build.Values) > 0 {
 		return
 	}
 	before := len(r.findings)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
+	"slices"
 
+	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -18,6 +21,9 @@ type Engine interface {
 
 // ErrEngineUnavailable marks a failure of the engine, its disk or a registry.
 var ErrEngineUnavailable = errors.New("the engine could not build")
+
+// ErrUntrusted marks a build that the engine refuses for want of --trust.
+var ErrUntrusted = sandbox.ErrUntrusted
 
 // EngineRequest is one build for an Engine.
 type EngineRequest struct {
@@ -37,29 +43,34 @@ type EngineRequest struct {
 // engineTool drives an Engine as the other builders are driven.
 type engineTool struct{ engine Engine }
 
-func (engineTool) name() string { return "the local engine" }
+const engineName = "the local engine"
+
+func (engineTool) name() string { return engineName }
 
 func (e engineTool) build(ctx context.Context, w *work) (registry.Image, error) {
 	request := EngineRequest{
-		Name: w.Name, ContextDir: w.contextDir, Inline: w.inline,
-		Args: w.args, Target: w.target, Platform: w.platform, Log: &w.log,
+		Name: w.Name, ContextDir: filepath.Join(w.taskDir, w.contextDir), Inline: w.inline,
+		Args: slices.Concat(w.proxies, w.args), Target: w.target, Platform: w.platform, Log: &w.log,
 	}
 	if w.inline == "" {
-		request.DockerfilePath = w.dockerfile
+		request.DockerfilePath = filepath.Join(w.taskDir, w.dockerfile)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, w.timeout, errTimeout)
 	defer cancel()
 	w.log.startStep(ctx.Done())
 	id, config, err := e.engine.Build(ctx, request)
 	w.log.flush()
+	w.noRoute = errors.Is(err, sandbox.ErrUnfenced)
 	switch {
 	case err == nil:
+	case errors.Is(err, ErrUntrusted):
+		return registry.Image{}, untrustedFailure("%v", err)
 	case errors.Is(err, ErrEngineUnavailable):
-		return registry.Image{}, outageFailure("correct that, and run again", "%v", err)
+		return registry.Image{}, w.unlessExcused(outageFailure("correct that, or use another builder", "%v", err), "")
 	case errors.Is(context.Cause(ctx), errTimeout):
 		return registry.Image{}, w.timeoutFailure()
 	default:
-		return registry.Image{}, taskFailure(fixTask, "%v", err)
+		return registry.Image{}, w.unlessExcused(taskFailure(fixTask, "%v", err), err.Error())
 	}
 	image, err := w.image(id, config)
 	// The engine starts an image by its ID, with no pull.

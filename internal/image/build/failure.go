@@ -9,59 +9,75 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
-// failure is why a build gave no image, with its remedy.
+// failure is why a build gave no image, with its remedy. Each task that shares the build makes its own finding of it.
 type failure struct {
-	// ofTask is set if the task is at fault, and not the builder, its disk or a registry.
+	// ofTask is set if the task is at fault, and not the builder, its disk or a registry. Otherwise there may be a cause.
 	ofTask bool
-	reason string
-	fix    string
+	cause  finding.Cause
+	// lacksTrust is set if --trust would end it.
+	lacksTrust bool
+	reason     string
+	fix        string
+	// line is that of the Dockerfile's instruction at fault, or 0.
+	line int
+	// tail is the end of the builder's output.
+	tail []string
+	// log is the path of the whole of it, from the output folder.
+	log string
 }
 
 func (f *failure) Error() string { return f.reason }
 
 // Remedies that several failures share.
 const (
-	fixTask    = "correct what the builder reports"
-	fixBuilder = "check the builder, its disk and its way to the registries, and run again"
-	fixDisk    = "free some space or set TMPDIR to a larger disk, and run again"
-	fixPush    = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
+	fixTask     = "correct what the builder reports"
+	fixBuilder  = "check the builder, its disk and its way to the registries, and run again"
+	fixDisk     = "free some space or set TMPDIR to a larger disk, and run again"
+	fixPush     = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
+	fixPlatform = "build on an image for the sandboxes' platform, and give FROM no other --platform"
+	fixTrust    = "if you trust this dataset, pass --trust, or list its folder under trusted-folders in settings.yaml"
 )
 
 func taskFailure(fix, format string, args ...any) *failure {
 	return &failure{ofTask: true, reason: fmt.Sprintf(format, args...), fix: fix}
 }
 
+// outageFailure is for what this machine lacks, or what has gone wrong on it. That must not change an evaluation's tasks.
 func outageFailure(fix, format string, args ...any) *failure {
-	return &failure{reason: fmt.Sprintf(format, args...), fix: fix}
+	return &failure{cause: finding.Outage, reason: fmt.Sprintf(format, args...), fix: fix}
+}
+
+// untrustedFailure is for a build that lacks only --trust.
+func untrustedFailure(format string, args ...any) *failure {
+	return &failure{lacksTrust: true, reason: fmt.Sprintf(format, args...), fix: fixTrust}
+}
+
+func (f *failure) at(line int) *failure {
+	f.line = line
+	return f
+}
+
+// findingFor returns the failure as a finding of the task that planned b.
+func (f *failure) findingFor(b *Build) *finding.Finding {
+	var found *finding.Finding
+	if f.ofTask {
+		found = finding.New(finding.BuildFailed, b.Pos, "%s could not be built: %s", b.Subject(), f.reason).
+			For(b.Service).Fix("%s", display.Whole(f.fix))
+	} else {
+		found = Needed(b, f.reason, f.fix).Because(f.cause)
+	}
+	if f.lacksTrust {
+		found.ForWantOfTrust()
+	}
+	found.Log = f.log
+	found.Pos = b.place(f.line)
+	return found.Quoting(f.tail)
 }
 
 // Needed returns the finding for an image that is not built, for the given reason.
 func Needed(b *Build, reason, fix string) *finding.Finding {
 	return finding.New(finding.BuildNeeded, b.Pos, "%s must be built, as %s, but %s", b.Subject(), b.Why, reason).
 		For(b.Service).Fix("%s", display.Whole(fix))
-}
-
-// unavailable is Needed for what has gone wrong on our side. It may pass, and so must not change an evaluation's tasks.
-func unavailable(b *Build, reason, fix string) *finding.Finding {
-	return Needed(b, reason, fix).Because(finding.Outage)
-}
-
-// explain returns the finding for a build that ended with err. An error that is no *failure is one of our own files.
-func (w *work) explain(err error) *finding.Finding {
-	f, ok := errors.AsType[*failure](err)
-	if !ok {
-		f = outageFailure(fixDisk, "its files could not be made ready: %v", withoutPath(err))
-	}
-	reason := w.log.redact.Replace(f.reason)
-	fix := f.fix
-	if w.logPath != "" && len(w.log.tail) > 0 {
-		fix += "; the whole log is " + w.logPath
-	}
-	if !f.ofTask {
-		return unavailable(w.Build, reason, fix).Quoting(w.log.tail)
-	}
-	return finding.New(finding.BuildFailed, w.Pos, "%s could not be built: %s", w.Subject(), reason).
-		For(w.Service).Fix("%s", display.Whole(fix)).Quoting(w.log.tail)
 }
 
 // withoutPath drops the name of a temporary file, which differs between equal runs.

@@ -6,9 +6,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
 const (
@@ -17,21 +20,14 @@ const (
 	tailWidth = 240
 	// maxLine bounds what a builder that never ends a line can make us hold.
 	maxLine = 1 << 20
+	// maxRecent bytes of the output are searched for a download that failed.
+	maxRecent = 128 << 10
 )
-
-// createLog replaces what is at path rather than write through it, as OUT may lie in the dataset and hold its links.
-func createLog(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, err
-	}
-	_ = os.Remove(path) // opening it will tell
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o666)
-}
 
 // buildLog redacts a builder's output into a file, and keeps what is needed to explain a failure.
 type buildLog struct {
-	file   *os.File
-	redact *strings.Replacer
+	file     *os.File
+	redactor *masked.Redactor
 	// store is a folder on the disk that the builder writes to, or empty if that is not on this machine.
 	store string
 
@@ -42,8 +38,23 @@ type buildLog struct {
 	// tail holds the last lines that are worth showing.
 	tail    []string
 	closing closingWords
+	// announced holds the instructions that the builder has begun, and failedLine the line that buildx names.
+	announced  []string
+	failedLine int
+	// recent is the end of what the instructions have printed, redacted.
+	recent []byte
 	// diskWasFull is set if the output spoke of a full disk, and the store was then indeed full.
 	diskWasFull bool
+}
+
+// create replaces what is at path rather than write through it, as OUT may lie in the dataset and hold its links.
+func (l *buildLog) create(path string) (err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	_ = os.Remove(path) // opening it will tell
+	l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o666)
+	return err
 }
 
 func (l *buildLog) Write(chunk []byte) (int, error) {
@@ -70,11 +81,47 @@ func (l *buildLog) flush() {
 	if !l.diskWasFull && l.store != "" && strings.Contains(line, "o space left on device") {
 		l.diskWasFull = isFull(l.store)
 	}
-	shown := l.redact.Replace(line)
+	shown := l.redactor.Redact(line)
 	if l.file != nil {
 		_, _ = l.file.WriteString(shown) // a lost log must not fail the build
 	}
 	l.addToTail(shown)
+	if !l.noteStep(line) {
+		l.addToRecent(shown)
+	}
+}
+
+var (
+	// announcement is how buildah, podman and the engines say which instruction comes next.
+	announcement = regexp.MustCompile(`^(?:\[\d+/\d+\] )?(?:STEP|Step) \d+(?:/\d+)? ?: (.*)|^(?:#\d+ )?\[[^]]*\d+/\d+\] (.*)`)
+	placeOfError = regexp.MustCompile(`^\S*Dockerfile\S*:(\d+)\s*$`)
+	// quotation is a builder's copy of an instruction, in an error.
+	quotation = regexp.MustCompile(`building at STEP "RUN|process ".*" did not complete|^ *\d+ \| |^ > \[`)
+)
+
+// maxSteps is far more than a Dockerfile has. A RUN line could announce any number.
+const maxSteps = 1000
+
+// noteStep reports whether a line is the builder's word about an instruction, and not that instruction's output.
+func (l *buildLog) noteStep(line string) bool {
+	if match := announcement.FindStringSubmatch(line); match != nil {
+		if len(l.announced) < maxSteps && len(line) < maxRecent {
+			l.announced = append(l.announced, match[1]+match[2])
+		}
+		return true
+	}
+	if match := placeOfError.FindStringSubmatch(line); match != nil {
+		l.failedLine, _ = strconv.Atoi(match[1]) // 0 is no line
+		return true
+	}
+	return quotation.MatchString(line)
+}
+
+func (l *buildLog) addToRecent(line string) {
+	l.recent = append(l.recent, line...)
+	if len(l.recent) > 2*maxRecent {
+		l.recent = slices.Clone(l.recent[len(l.recent)-maxRecent:])
+	}
 }
 
 func (l *buildLog) noteClosing(line string) {
@@ -102,7 +149,7 @@ var (
 	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
 	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
 	// chatter is what builders say about any build.
-	chatter = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED` +
+	chatter = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED|level=warning msg="Error validating CNI` +
 		`|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details` +
 		`|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with |retrying in )`)
 )
@@ -126,6 +173,9 @@ func (l *buildLog) startStep(stopped <-chan struct{}) {
 	l.stopped = stopped
 	l.tail = nil
 	l.closing = closingWords{}
+	l.announced = nil
+	l.failedLine = 0
+	l.recent = nil
 	l.diskWasFull = false
 }
 
@@ -133,14 +183,4 @@ func (l *buildLog) close() {
 	if l.file != nil {
 		_ = l.file.Close()
 	}
-}
-
-// isFull reports whether the disk that holds dir has next to no room or no inodes left.
-func isFull(dir string) bool {
-	const minBytes, minInodes = 64 << 20, 100
-	var disk syscall.Statfs_t
-	if syscall.Statfs(dir, &disk) != nil {
-		return false
-	}
-	return disk.Bavail*uint64(disk.Bsize) < minBytes || disk.Files > 0 && disk.Ffree < minInodes
 }

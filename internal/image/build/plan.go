@@ -19,6 +19,7 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -46,8 +47,13 @@ type Build struct {
 	// Bases are the images that the build is sure to pull.
 	Bases []Base
 
-	// taskDir is the absolute path of the task's folder.
-	taskDir string
+	// Values holds each setting and argument that draws on a variable. All of them reach the builder.
+	Values []masked.Text
+
+	taskID string
+	folder *taskfs.Folder
+	// file is the Dockerfile, unless the Compose file holds its text or it cannot be read.
+	file    *source.File
 	timeout time.Duration
 	section
 }
@@ -60,6 +66,20 @@ type Base struct {
 
 // IsMain reports whether this is the task's own image.
 func (b *Build) IsMain() bool { return b.Service == compose.Main }
+
+// Location returns the build's context and Dockerfile as paths in the task's folder, and
+// the stage that it builds. The Dockerfile is empty if the Compose file holds its text.
+func (b *Build) Location(*taskfs.Folder) (context, dockerfile, target string) {
+	return b.contextDir, b.dockerfile, b.target
+}
+
+// place returns the position of a line of the Dockerfile, or the build's own if that is not known.
+func (b *Build) place(line int) source.Pos {
+	if line == 0 || b.file == nil {
+		return b.Pos
+	}
+	return source.Pos{File: b.file, Line: line, Column: 1}
+}
 
 // Subject names the image in a message.
 func (b *Build) Subject() string {
@@ -171,7 +191,7 @@ func (p *Planner) Add(r Request) {
 func (r Request) newBuild(digest, service string) *Build {
 	b := &Build{
 		Key: Key{digest, service}, Dir: r.Dir, Why: r.MainWhy, Pos: r.MainPos,
-		taskDir: r.Task.Folder.Abs("."), timeout: r.Timeout,
+		taskID: r.Task.ID, folder: r.Task.Folder, timeout: r.Timeout,
 	}
 	switch {
 	case r.Dir == VerifierDir:

@@ -80,24 +80,32 @@ func (r *Record) Forced(id string) []string { return r.forced[id] }
 type Result struct {
 	Image  registry.Image
 	Pushed bool
+	// tool is the builder, if the image was built in this run.
+	tool string
 }
 
-// Has reports whether a build is on record, reusable or not.
-func (r *Record) Has(key Key) bool { return r.images[key].Image != "" }
+// Reused reports whether an earlier run built the image.
+func (r *Result) Reused() bool { return r.tool == "" }
 
-// Find returns the recorded image that Gym's server would start, else nil.
-func (r *Record) Find(key Key, images registry.Record, platform registry.Platform, repository string) *Result {
+// InEngine reports whether the image was built into the local engine for a trial, and so is not recorded.
+func (r *Result) InEngine() bool { return r.tool == engineName }
+
+// has reports whether a build is on record, reusable or not.
+func (r *Record) has(key Key) bool { return r.images[key].Image != "" }
+
+// find returns the recorded image that Gym's server would start, else nil.
+func (r *Record) find(key Key, images registry.Record, platform registry.Platform, repository string) *Result {
 	built, known := r.images[key]
 	image := images[built.Image]
 	if !known || !built.Pushed && repository != "" || !image.Current(platform) {
 		return nil
 	}
-	return &Result{image, built.Pushed}
+	return &Result{Image: image, Pushed: built.Pushed}
 }
 
 // Reusable returns the recorded image if Gym's prepare would reuse it, else nil.
 func (r *Record) Reusable(b *Build, images registry.Record, platform registry.Platform, repository string) *Result {
-	result := r.Find(b.Key, images, platform, repository)
+	result := r.find(b.Key, images, platform, repository)
 	if result == nil || result.Image.InputsDigest != b.Inputs {
 		return nil
 	}

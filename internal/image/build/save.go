@@ -11,36 +11,51 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// Users names the tasks that share a build, and those of them that are forced to.
-type Users struct{ Tasks, Forced []string }
-
-// finished is a build that is yet to be recorded.
-type finished struct {
-	key    Key
-	tool   string
-	result Result
-	users  Users
+// Change is an addition to a context's entry in the record.
+type Change struct {
+	key Key
+	// built is nil if the image is on record already, and only has more users.
+	built *Result
+	// tasks share the build. forced are those of them that run it in the place of their docker_image.
+	tasks  []string
+	forced []string
 }
 
-// save records finished builds. Gym's order of locks and writes means that
-// built-images.json never names an image whose config is not recorded.
-func save(ctx context.Context, root string, builds []finished, waiting func(string)) error {
-	return record.Update(ctx, filepath.Join(root, RecordFile), waiting, func(entries record.Object) (bool, error) {
-		images := registry.Record{}
-		for _, built := range builds {
-			images[built.result.Image.Pinned] = built.result.Image
-			if err := changeEntry(entries, built.key.Context, built.addTo); err != nil {
-				return false, err
+// NewSaver returns a saver for the records in a folder. It calls waiting while another process holds a lock.
+func NewSaver(folder string, waiting func(message string)) *record.Saver[Change] {
+	return record.NewSaver(func(ctx context.Context, changes []Change) error {
+		// With Gym's order of locks and writes, built-images.json never names an image whose config is not recorded.
+		return record.Update(ctx, filepath.Join(folder, RecordFile), waiting, func(entries record.Object) (bool, error) {
+			images := registry.Record{}
+			for _, change := range changes {
+				if change.built != nil {
+					images[change.built.Image.Pinned] = change.built.Image
+				}
+				if err := changeEntry(entries, change.key.Context, change.applyTo); err != nil {
+					return false, err
+				}
 			}
-		}
-		return true, registry.UpdateRecord(ctx, root, registry.Update{Replace: images, Waiting: waiting})
+			return true, registry.UpdateRecord(ctx, folder, registry.Update{Replace: images, Waiting: waiting})
+		})
 	})
 }
 
-// addTo puts the build in its context's entry, and keeps that entry's other services and fields.
-func (f finished) addTo(entry record.Object) error {
+func (c Change) applyTo(entry record.Object) error {
+	if c.built != nil {
+		if err := c.addService(entry); err != nil {
+			return err
+		}
+	}
+	if err := addIDs(entry, "tasks", c.tasks); err != nil {
+		return err
+	}
+	return addIDs(entry, "forced_tasks", c.forced)
+}
+
+// addService puts the image in its context's entry, and keeps that entry's other services and fields.
+func (c Change) addService(entry record.Object) error {
 	services := servicesOf(entry)
-	services[f.key.Service] = recorded{Image: f.result.Image.Pinned, Pushed: f.result.Pushed, Tool: f.tool}
+	services[c.key.Service] = recorded{Image: c.built.Image.Pinned, Pushed: c.built.Pushed, Tool: c.built.tool}
 	written := entry.Child("services")
 	for name, service := range services {
 		err := changeEntry(written, name, func(fields record.Object) error { return fields.SetFields(service) })
@@ -57,26 +72,7 @@ func (f finished) addTo(entry record.Object) error {
 	if err := entry.SetFields(top, "image"); err != nil {
 		return err
 	}
-	if err := entry.Set("services", written); err != nil {
-		return err
-	}
-	if err := addIDs(entry, "tasks", f.users.Tasks); err != nil {
-		return err
-	}
-	return addIDs(entry, "forced_tasks", f.users.Forced)
-}
-
-// saveForced notes, by context, the tasks that run a reused build although they declare a docker_image.
-func saveForced(ctx context.Context, root string, forced map[string][]string, waiting func(string)) error {
-	return record.Update(ctx, filepath.Join(root, RecordFile), waiting, func(entries record.Object) (bool, error) {
-		for digest, ids := range forced {
-			err := changeEntry(entries, digest, func(entry record.Object) error { return addIDs(entry, "forced_tasks", ids) })
-			if err != nil {
-				return false, err
-			}
-		}
-		return true, nil
-	})
+	return entry.Set("services", written)
 }
 
 // addIDs adds to the sorted list of tasks under key.

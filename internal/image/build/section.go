@@ -15,15 +15,13 @@ import (
 
 // section is what a builder takes from a build section. Its other keys never reach one.
 type section struct {
-	// contextDir and dockerfile are absolute, so that neither can be read as a flag or a URL.
+	// contextDir and dockerfile are paths in the task's folder. dockerfile is empty if inline holds its text.
 	contextDir string
 	dockerfile string
 	inline     string
 	target     string
 	// args are NAME=value.
 	args []string
-	// hidden holds the values that a log must not show.
-	hidden []masked.Text
 	// contexts maps an additional context to the service whose image it is.
 	contexts map[string]string
 	// onlyCompose says why none of our builders can make the image, if so.
@@ -156,7 +154,7 @@ func (r *sectionReader) readArguments(written *syntax.Node) (known bool) {
 			}
 			value = variable.Text.Value
 			r.build.settings["arg:"+pair.Key] = value
-			r.build.hidden = append(r.build.hidden, variable.Text)
+			r.build.Values = append(r.build.Values, variable.Text)
 			r.refuseSecrets(variable.Text, pair.Pos)
 		}
 		switch {
@@ -182,7 +180,7 @@ func (r *sectionReader) drawsOnSecret(keys *syntax.Node) bool {
 	keys.Walk(func(n *syntax.Node) {
 		r.refuseSecrets(n.Text, n.Pos)
 		if n.Text.HasHidden() {
-			r.build.hidden = append(r.build.hidden, n.Text)
+			r.build.Values = append(r.build.Values, n.Text)
 		}
 	})
 	return len(r.findings) > before

@@ -3,7 +3,6 @@ package build
 import (
 	"context"
 
-	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -22,43 +21,55 @@ type tool interface {
 	build(ctx context.Context, w *work) (registry.Image, error)
 }
 
-// findTool picks a builder as Gym does, or says why there is none.
-func (r *Runner) findTool(ctx context.Context, b *Build) (tool, *finding.Finding) {
-	unpushed := r.Settings.Repository == ""
-	if r.Engine != nil && unpushed && len(b.contexts) == 0 {
+// findTool returns a builder, or why there is none. It returns both if the
+// engine stands in for a builder that is absent, and the image still has to be pushed.
+func (r *Runner) findTool(b *Build) (tool, *failure) {
+	engineCan := r.Engine != nil && len(b.contexts) == 0
+	if engineCan && r.InEngine {
 		return engineTool{r.Engine}, nil
 	}
+	found, absent := r.findAsGymDoes(b)
+	switch {
+	case found != nil || !engineCan:
+		return found, absent
+	case r.Settings.Repository == "":
+		return engineTool{r.Engine}, nil
+	}
+	return engineTool{r.Engine}, absent
+}
+
+func (r *Runner) findAsGymDoes(b *Build) (tool, *failure) {
+	unpushed := r.Settings.Repository == ""
 	asked := r.Settings.Tool
 	onlyDocker := asked == docker || unpushed || r.Builder != "" || b.needsDocker()
-	for _, name := range []string{buildah, podman} {
-		program := r.Env.LookPath(name)
-		if program != "" && !onlyDocker && (asked == "" || asked == name) {
-			return containers{name, program}, nil
+	if !onlyDocker {
+		if found := r.findContainers(); found != nil {
+			return found, nil
 		}
 	}
 	switch {
 	case asked == "" || asked == docker:
-		return r.useBuildx(ctx, b, onlyDocker)
+		return r.useBuildx(onlyDocker)
 	case unpushed:
-		return nil, unavailable(b, asked+" can only push its images, and builds.repository is not set", "set builds.repository")
+		return nil, outageFailure("set builds.repository", "%s can only push its images, and builds.repository is not set", asked)
 	case onlyDocker:
-		return nil, unavailable(b, "--builder names a buildx builder, and builds.tool is "+asked, "drop one of the two")
+		return nil, outageFailure("drop one of the two", "--builder names a buildx builder, and builds.tool is %s", asked)
 	}
-	return nil, unavailable(b, asked+" is not on PATH", "install "+asked+", or change builds.tool")
+	return nil, outageFailure("install "+asked+", or change builds.tool", "%s is not on PATH", asked)
 }
 
-func (r *Runner) useBuildx(ctx context.Context, b *Build, onlyDocker bool) (tool, *finding.Finding) {
-	r.probe.Do(func() { r.buildx, r.buildxAbsent = r.findBuildx(ctx) })
+func (r *Runner) useBuildx(onlyDocker bool) (tool, *failure) {
+	found, whyNot := r.findBuildx()
 	switch {
-	case r.buildx != nil:
-		return r.buildx, nil
+	case found != nil:
+		return found, nil
 	case r.Builder != "":
-		return nil, unavailable(b, r.buildxAbsent,
-			"check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to")
+		return nil, outageFailure("check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to",
+			"%s", whyNot)
 	case onlyDocker:
-		return nil, unavailable(b, "only docker can do that here, and "+r.buildxAbsent,
-			"make docker buildx work here, or use buildah or podman with builds.repository")
+		return nil, outageFailure("install docker and its buildx plugin, or use buildah or podman with builds.repository",
+			"only docker can do that here, and %s", whyNot)
 	}
-	return nil, unavailable(b, "neither buildah nor podman is on PATH, and "+r.buildxAbsent,
-		"install one of the three, or validate on a machine that has one")
+	return nil, outageFailure("install one of the three, or validate on a machine that has one",
+		"neither buildah nor podman is on PATH, and %s", whyNot)
 }

@@ -15,9 +15,9 @@ import (
 // before its turn. This file makes sure that the builder read those same files.
 
 // stamp sums up the names, sizes, modes and times in the build's folder. It shows even an edit that was undone.
-func (b *Build) stamp() string {
+func (w *work) stamp() string {
 	sum := sha256.New()
-	err := filepath.WalkDir(filepath.Join(b.taskDir, b.Dir), func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(filepath.Join(w.taskDir, w.Dir), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -37,9 +37,9 @@ func (b *Build) stamp() string {
 }
 
 // isAsChecked reports whether the build's folder still has the digest that it was checked with.
-func (b *Build) isAsChecked(ctx context.Context) bool {
-	inputs, err := digest.ReadInputs(taskfs.Open(ctx, b.taskDir), b.Dir)
-	return err == nil && inputs.Digest(nil) == b.Tree
+func (w *work) isAsChecked(ctx context.Context) bool {
+	inputs, err := digest.ReadInputs(taskfs.Open(ctx, w.taskDir), w.Dir)
+	return err == nil && inputs.Digest(nil) == w.Tree
 }
 
 func (b *Build) changed() *failure {

@@ -5,12 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"os/exec"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
@@ -26,12 +27,71 @@ type work struct {
 	platform registry.Platform
 	push     bool
 	env      environ.Env
+	// trusted is set if the build need not be fenced. noRoute is set once it is known to have no route out.
+	trusted bool
+	noRoute bool
+	// proxies are the proxy variables that RUN lines get, as NAME=value.
+	proxies []string
 	// contextImages maps each additional context to its image.
 	contextImages map[string]string
+	// readsShortNamesAsDocker is set unless buildah or podman has the user's own registries.conf.
+	readsShortNamesAsDocker bool
+
+	// taskDir is the absolute path of the task's files on disk, so that no path in it can be read as a flag or a URL.
+	taskDir string
+	recipe  recipe
 	// scratch is the folder that builders run in, and that holds the files which we make for them.
 	scratch string
-	logPath string
 	log     buildLog
+}
+
+// run has the builder make the image, from the very files that were checked.
+func (w *work) run(ctx context.Context, builder tool) (registry.Image, error) {
+	dir, remove, err := w.folder.OnDisk(ctx)
+	if err != nil {
+		return registry.Image{}, err
+	}
+	defer remove()
+	w.taskDir = dir
+	stamp := w.stamp()
+	if !w.isAsChecked(ctx) {
+		return registry.Image{}, w.changed()
+	}
+	switch {
+	case w.file != nil:
+		w.recipe = parseRecipe(w.file.Text)
+	case w.inline != "":
+		w.recipe = parseRecipe(w.inline)
+	default:
+		w.recipe.err = errors.New("it cannot be read as text")
+	}
+	if err := w.makeScratch(); err != nil {
+		return registry.Image{}, err
+	}
+	image, err := builder.build(ctx, w)
+	if w.stamp() != stamp {
+		w.log.tail = nil // it says nothing about the change
+		return registry.Image{}, w.changed()
+	}
+	return image, err
+}
+
+// logPath returns the path of the build's log, from the output folder.
+func (w *work) logPath() string { return fmt.Sprintf("builds/%.250s.log", path.Base(w.Name)) }
+
+// explain returns the failure of a build that ended with err. An error that is no *failure is one of our own files.
+func (w *work) explain(err error) *failure {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		f = outageFailure(fixDisk, "its files could not be made ready: %v", withoutPath(err))
+	}
+	f.reason = w.log.redactor.Redact(f.reason)
+	f.tail = w.log.tail
+	if w.log.file != nil && len(f.tail) > 0 {
+		f.fix += "; the whole log is " + w.log.file.Name()
+		f.log = w.logPath()
+	}
+	return f
 }
 
 func (w *work) makeScratch() error {
@@ -52,8 +112,8 @@ func (w *work) close() {
 	_ = os.RemoveAll(w.scratch) // only a few small files
 }
 
-// file writes a scratch file, and returns its path.
-func (w *work) file(name, content string) (string, error) {
+// writeFile writes a scratch file, and returns its path.
+func (w *work) writeFile(name, content string) (string, error) {
 	path := filepath.Join(w.scratch, name)
 	return path, os.WriteFile(path, []byte(content), 0o600)
 }
@@ -66,31 +126,32 @@ func (w *work) options() ([]string, error) {
 		return nil, err
 	}
 	options := []string{"--platform=" + w.platform.String()}
-	for _, arg := range w.args {
+	for _, arg := range slices.Concat(w.proxies, w.args) {
 		options = append(options, "--build-arg="+arg)
 	}
 	if w.target != "" {
 		options = append(options, "--target="+w.target)
 	}
-	return append(options, "--tag="+w.Name, "--file="+file, w.contextDir), nil
+	return append(options, "--tag="+w.Name, "--file="+file, filepath.Join(w.taskDir, w.contextDir)), nil
 }
 
 // dockerfilePath returns the Dockerfile, or a copy if a builder would read more into its name: buildah
 // and podman split it as CSV into paths and URLs, and run a .in file through cpp, which can include any file.
 func (w *work) dockerfilePath() (string, error) {
 	if w.inline != "" {
-		return w.file("Dockerfile", w.inline)
+		return w.writeFile("Dockerfile", w.inline)
 	}
-	if !strings.HasSuffix(w.dockerfile, ".in") && !strings.ContainsAny(w.dockerfile, ",\"\r\n") {
-		return w.dockerfile, nil
+	path := filepath.Join(w.taskDir, w.dockerfile)
+	if !strings.HasSuffix(path, ".in") && !strings.ContainsAny(path, ",\"\r\n") {
+		return path, nil
 	}
 	// A Dockerfile's own ignore file lies beside it.
-	if info, err := os.Lstat(w.dockerfile + ".dockerignore"); err == nil && info.Mode().IsRegular() {
-		if _, err := w.copy(w.dockerfile+".dockerignore", "Dockerfile.dockerignore"); err != nil {
+	if info, err := os.Lstat(path + ".dockerignore"); err == nil && info.Mode().IsRegular() {
+		if _, err := w.copy(path+".dockerignore", "Dockerfile.dockerignore"); err != nil {
 			return "", err
 		}
 	}
-	return w.copy(w.dockerfile, "Dockerfile")
+	return w.copy(path, "Dockerfile")
 }
 
 func (w *work) copy(path, name string) (string, error) {
@@ -98,7 +159,7 @@ func (w *work) copy(path, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return w.file(name, string(text))
+	return w.writeFile(name, string(text))
 }
 
 var errTimeout = errors.New("timeout")
@@ -119,44 +180,19 @@ func (w *work) step(ctx context.Context, timeout time.Duration, stdout io.Writer
 	return err
 }
 
-// runBuild runs a builder's command with the shared options. blamesTask judges a builder that exits with an error.
-func (w *work) runBuild(ctx context.Context, command []string, blamesTask func(status int, words closingWords) bool) error {
+// succeeds runs a program whose output does not matter.
+func (w *work) succeeds(ctx context.Context, argv []string) bool {
+	return runGroup(ctx, w.env, w.scratch, nil, nil, argv) == nil
+}
+
+// runBuild runs a builder's command with the shared options.
+func (w *work) runBuild(ctx context.Context, command []string, blamesTask blamer) error {
 	options, err := w.options()
 	if err != nil {
 		return err
 	}
-	err = w.step(ctx, w.timeout, nil, append(command, options...))
-	exit, exited := errors.AsType[*exec.ExitError](err)
-	switch {
-	case err == nil:
-		return nil
-	case w.log.diskWasFull:
-		return outageFailure(fixDisk, "the builder's disk is full")
-	case errors.Is(err, errTimeout):
-		return w.timeoutFailure()
-	case errors.Is(err, syscall.E2BIG) || errors.Is(err, syscall.EINVAL):
-		return taskFailure("shorten its arguments, and keep NUL out of them", "no builder can be given its arguments")
-	case !exited || !exit.Exited():
-		return outageFailure(fixBuilder, "the builder ended with %v", withoutPath(err))
-	case blamesTask(exit.ExitCode(), w.log.closing):
-		return taskFailure(fixTask, "the build ended with %v", err)
-	case strings.Contains(w.log.closing.message, "failed to push "): // buildx pushes as part of its build
-		return outageFailure(fixPush, "the push failed")
-	}
-	return outageFailure(fixBuilder, "the builder, its disk or a registry failed")
-}
-
-func (w *work) timeoutFailure() *failure {
-	if transfer.MatchString(w.log.closing.lastLine) {
-		return outageFailure("check the registry and run again, or raise build_timeout_sec in task.toml",
-			"the builder was still pulling or pushing at its timeout of %s", w.timeout)
-	}
-	return taskFailure("raise build_timeout_sec in task.toml, or shorten the build", "the build ran past its timeout of %s", w.timeout)
-}
-
-func (w *work) runPush(ctx context.Context, argv []string) error {
-	if err := w.step(ctx, max(w.timeout, minPushTimeout), nil, argv); err != nil {
-		return outageFailure(fixPush, "the push ended with %v", err)
+	if err := w.step(ctx, w.timeout, nil, append(command, options...)); err != nil {
+		return w.judge(err, blamesTask)
 	}
 	return nil
 }
@@ -180,8 +216,6 @@ func (w *work) image(id string, config []byte) (registry.Image, error) {
 	}
 	return image, nil
 }
-
-const fixPlatform = "build on an image for the sandboxes' platform, and give FROM no other --platform"
 
 // pin names the pushed image by its digest.
 func (w *work) pin(digest string) (pinned string, ref registry.Reference, err error) {

@@ -43,10 +43,11 @@ func (s *Space) Program(name, script string) string {
 }
 
 // FakeBuilder sets builds.repository, and puts a buildah on PATH that pushes
-// nothing. It adds the arguments of each build to builds.txt, as a line.
+// nothing. It adds the arguments of each build to builds.txt, as a line. It isolates nothing, so the dataset is trusted.
 func (s *Space) FakeBuilder() {
 	s.Helper()
 	s.Program("buildah", fakeBuildah)
+	s.Env["GYM_TRUST"] = "true"
 	s.Config("builds: {repository: registry.example/built, tool: buildah}\n")
 }
 

@@ -1,6 +1,10 @@
 package testregistry
 
-import v1 "github.com/google/go-containerregistry/pkg/v1"
+import (
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+)
 
 // PushExamples stores stand-ins for the images that testdata/datasets names, but for the one that has vanished.
 // Each holds the files of Linux, and its own programs.
@@ -36,7 +40,9 @@ func (r *Registry) PushExamples() {
 func (r *Registry) PushRuleExamples() {
 	linux := Tar(Linux()...)
 	numpy := Tar(Program("/usr/bin/python3"), File("/usr/lib/python3/dist-packages/numpy/__init__.py", ""))
+	setBack := Tar(File("/app/.git/HEAD", strings.Repeat("1", 40)), File("/app/.git/refs/remotes/origin/main", strings.Repeat("2", 40)))
 	for reference, image := range map[string]Image{
+		"acme/set-back:1":     {Layers: [][]byte{linux, setBack}},
 		"acme/with-bash:1":    {Layers: [][]byte{linux}},
 		"acme/without-bash:1": {Layers: [][]byte{linux, Tar(Whiteout("/usr/bin/bash"))}},
 		"acme/with-wget:1":    {Layers: [][]byte{linux}, Config: v1.Config{Cmd: []string{"serve"}}},

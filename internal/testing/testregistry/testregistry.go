@@ -25,6 +25,9 @@ const (
 	Password = "correct-horse"
 )
 
+// FakePush is the digest that a fake builder says it has pushed. A HEAD finds it in every repository under built/.
+const FakePush = "sha256:0000000000000000000000000000000000000000000000000000000000000002"
+
 // Registry is a running registry. It is safe for concurrent use.
 type Registry struct {
 	server  *httptest.Server
@@ -105,6 +108,10 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 	r.mutex.Unlock()
 	if strings.HasPrefix(path, "/v2/down/") {
 		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	if strings.HasPrefix(path, "/v2/built/") && strings.HasSuffix(path, FakePush) && req.Method == http.MethodHead {
+		w.Header().Set("Docker-Content-Digest", FakePush)
 		return
 	}
 	r.store.ServeHTTP(w, req)

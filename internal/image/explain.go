@@ -31,20 +31,3 @@ func Explain(name string, platform registry.Platform, err error) *finding.Findin
 	}
 	return f
 }
-
-func (q *inquiry) report(rule *finding.Rule, format string, args ...any) *finding.Finding {
-	return q.findings.Add(rule, source.Pos{}, format, args...)
-}
-
-func (q *inquiry) reportError(err error) {
-	q.findings = append(q.findings, Explain(q.want.Key, q.resolver.Platform, err))
-}
-
-// reportAccess warns if the cluster lacks the login that it took to read the image.
-func (q *inquiry) reportAccess(access registry.Access) {
-	if access.OnlyDockerLogin {
-		q.report(finding.ImageAuthMissing,
-			"only this machine's Docker login could read the image %q, and the cluster does not have it", q.want.Key).
-			Fix("add a login to images.auth under %q", q.want.Ref.Name())
-	}
-}

@@ -1,0 +1,117 @@
+package build
+
+import (
+	"context"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// This file keeps a build by buildah or podman from this machine and its private networks.
+//
+// The whole builder runs in a network namespace behind the fence, and not only its RUN lines.
+// So the fence also holds for what ADD downloads, for RUN --network=host, and for a base image's triggers.
+
+// confinement is what a machine can do for a build that is not trusted.
+type confinement struct {
+	// enter is the command that runs a program in a new network namespace, or nil if none can be made here.
+	enter []string
+	// slirp is the slirp4netns program, or empty if a build gets no route out.
+	slirp string
+	// noContainer is set if a RUN line cannot be isolated at all.
+	noContainer bool
+}
+
+func (c confinement) inNamespace() bool { return c.enter != nil }
+
+// notice says, before the first build, what builds may do.
+func (c confinement) notice(tool string) string {
+	switch {
+	case c.noContainer:
+		return tool + " cannot isolate a build on this machine, so nothing with a RUN line is built; " + fixTrust
+	case c.slirp != "":
+		return "builds reach public addresses only; for a private mirror or a proxy, " + fixTrust
+	case c.inNamespace():
+		return "builds have no route out, since slirp4netns is absent or does not work; install it, or " + fixTrust
+	}
+	return noRouteNotice(tool)
+}
+
+func noRouteNotice(tool string) string {
+	return "builds have no route out, since " + tool + " cannot be kept from this machine's networks; " + fixTrust
+}
+
+// hostsMark is in the hosts file of the new namespace.
+const hostsMark = "gym-build"
+
+// onlyRegistries is a signature policy that refuses a base image from a file or an engine on this machine.
+const onlyRegistries = `{"default": [{"type": "reject"}], "transports": {"docker": {"": [{"type": "insecureAcceptAnything"}]}}}`
+
+// wrap returns the command that runs a builder's own behind the fence. program is the start of command.
+func (c confinement) wrap(w *work, program, command []string) ([]string, error) {
+	policy, err := w.writeFile("policy.json", onlyRegistries)
+	if err != nil {
+		return nil, err
+	}
+	var userNamespace []string
+	if os.Geteuid() != 0 {
+		userNamespace = append(slices.Clip(program), "unshare", "--")
+	}
+	flags := []string{
+		"--network=host", // which is the new namespace's
+		"--cap-drop=NET_ADMIN,NET_RAW", "--pull=missing", "--signature-policy=" + policy,
+	}
+	return slices.Concat(userNamespace, c.enter, []string{w.scratch, c.slirp}, program[:1],
+		[]string{"--default-mounts-file=" + os.DevNull}, command[1:], flags), nil
+}
+
+// confine finds the most that works on this machine, by building a Dockerfile of our own.
+func (c *containers) confine(ctx context.Context, r *Runner) {
+	if r.Self != "" && runtime.GOOS == "linux" {
+		for _, slirp := range slices.Compact([]string{r.Env.LookPath("slirp4netns"), ""}) {
+			c.confinement = confinement{enter: []string{r.Self, FencedCommand}, slirp: slirp}
+			if c.runsFenced(ctx, r) {
+				return
+			}
+		}
+	}
+	// podman may be the client of a virtual machine, which isolates a build and cannot share our namespace.
+	c.confinement = confinement{noContainer: c.tool == buildah}
+}
+
+// runsFenced reports whether a RUN line runs in a container inside the new namespace. It needs
+// no image, as it borrows this machine's own programs.
+func (c *containers) runsFenced(ctx context.Context, r *Runner) bool {
+	w := &work{Build: &Build{}, env: maps.Clone(r.Env)}
+	defer w.close()
+	delete(w.env, "BUILDAH_ISOLATION")
+	if w.makeScratch() != nil {
+		return false
+	}
+	dockerfile, err := w.writeFile("Dockerfile", strings.Join([]string{"FROM scratch", "RUN /bin/grep -q " + hostsMark + " /etc/hosts", ""}, "\n"))
+	if err != nil {
+		return false
+	}
+	program, err := c.configure(w)
+	if err != nil {
+		return false
+	}
+	command := slices.Concat(program, c.buildCommand(), []string{"--layers=false", "--iidfile=" + w.scratch + "/id"})
+	for _, path := range []string{"/bin", "/lib", "/lib64", "/usr", "/etc/hosts"} {
+		if _, err := os.Stat(path); err == nil {
+			command = append(command, "--volume="+path+":"+path+":ro")
+		}
+	}
+	if command, err = c.confinement.wrap(w, program, command); err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	works := w.succeeds(ctx, append(command, "--file="+dockerfile, w.scratch))
+	if id, err := os.ReadFile(w.scratch + "/id"); err == nil {
+		w.succeeds(ctx, append(program, "rmi", string(id)))
+	}
+	return works
+}
