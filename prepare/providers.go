@@ -30,6 +30,8 @@ func openEngine(o *Options, images *imageSource) (sandbox.Provider, error) {
 		Registries: images.client,
 		Platform:   images.shared.Deployment.ImagePlatform(),
 		Offline:    !o.Online(),
+		Trust:      o.Trust,
+		Addresses:  images.shared.Deployment.Addresses,
 		Log:        o.Log,
 	}), nil
 }

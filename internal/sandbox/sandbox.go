@@ -68,7 +68,7 @@ type Sized interface {
 type GroupSpec struct {
 	// Task is the task's id, for labels.
 	Task string
-	// Volumes names the folders to make. They start empty, and any user may write to them.
+	// Volumes names the folders to make. They start empty, and are root's, with mode 755.
 	Volumes []string
 	// Peers is set if the group will have sandboxes that must reach each other.
 	Peers bool

@@ -112,6 +112,13 @@ func (r *engineRun) expect(box sandbox.Sandbox, script, want string) {
 	}
 }
 
+func (r *engineRun) expectDiagnosis(box sandbox.Sandbox, want error) {
+	r.Helper()
+	if err := box.(sandbox.Diagnoser).Diagnose(r.Context()); !errors.Is(err, want) {
+		r.Errorf("the diagnosis is %v, want %v", err, want)
+	}
+}
+
 // server starts a sandbox that answers "hello", and returns its URL.
 func (r *engineRun) server(group sandbox.Group) string {
 	r.Helper()
@@ -128,7 +135,7 @@ func TestEngineIsolation(t *testing.T) {
 	engine := sandboxtest.StartEngine(t)
 
 	t.Run("groups cannot reach each other", func(t *testing.T) {
-		r := newEngineRun(t, engine, docker.Options{})
+		r := newEngineRun(t, engine, docker.Options{Trust: true})
 		group := r.group(sandbox.GroupSpec{Peers: true})
 		fetch := "timeout 2 wget -qO- " + r.server(group) + " 2>/dev/null || true"
 		r.expect(r.create(group, sandbox.Spec{}), "exec 2>/dev/null; "+fetch, "hello")
@@ -150,16 +157,19 @@ func TestEngineIsolation(t *testing.T) {
 	})
 
 	t.Run("limits apply, as far as the engine has the means", func(t *testing.T) {
-		r := newEngineRun(t, engine, docker.Options{})
+		r := newEngineRun(t, engine, docker.Options{Trust: true})
 		small := r.lone(sandbox.Spec{MemoryMB: 64, CPUs: 0.5, ShmBytes: 8 << 20, Capabilities: []string{"net_admin"}})
 		if result := r.run(small, "dd if=/dev/zero of=/dev/null bs=200M count=1"); result.Status != 137 || result.TimedOut {
 			t.Errorf("past its memory, a command ended with status %d: %s", result.Status, result.Output)
 		}
+		r.expectDiagnosis(small, sandbox.ErrOutOfMemory)
 		r.expect(small, "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d' ' -f1", "50000")
 		r.expect(small, "echo $(( $(stat -f -c '%S * %b' /dev/shm) >> 20 ))", "8")
 		r.expect(small, "ip link set lo mtu 1400", "")
 		huge := r.lone(sandbox.Spec{MemoryMB: 1 << 40, CPUs: 4096})
 		r.expect(huge, "! ip link set lo mtu 1400 2>/dev/null", "")
+		r.expectDiagnosis(huge, sandbox.ErrUnsupported)
+		r.expectDiagnosis(r.lone(sandbox.Spec{}), nil)
 		if cpus, memoryMB, err := r.provider.Capacity(t.Context()); cpus < 1 || memoryMB < 256 || err != nil {
 			t.Errorf("the capacity is %d CPUs and %d MB: %v", cpus, memoryMB, err)
 		}

@@ -56,7 +56,7 @@ func TestEngineBuilds(t *testing.T) {
 ARG TAG=absent
 FROM registry.example/acme/task:${TAG} AS first
 ARG WORD
-RUN echo "$WORD" >/word && echo said-$WORD
+RUN --mount=type=secret,id=token echo "$WORD" >/word && echo said-$WORD
 FROM acme/task:1 AS wanted
 COPY --from=first /word /word
 COPY --from=acme/nonroot:1 /srv/index.html /copied
@@ -93,10 +93,12 @@ RUN false
 	t.Run("whose fault", func(t *testing.T) {
 		r := newEngineRun(t, engine, docker.Options{})
 		for dockerfile, outage := range map[string]bool{
-			"FROM acme/task:1\nRUN exit 3\n":    false,
-			"FROM acme/task:1\nCOPY absent /\n": false,
-			"FROM acme/task:1\nRNU true\n":      false,
-			"FROM acme/absent:1\n":              true,
+			"FROM acme/task:1\nRUN exit 3\n":                     false,
+			"FROM acme/task:1\nCOPY absent /\n":                  false,
+			"FROM acme/task:1\nRNU true\n":                       false,
+			"FROM acme/absent:1\n":                               true,
+			"FROM acme/task:1\nCOPY --lnik . /\n":                false,
+			"FROM acme/task:1\nCOPY --unpack=x --device=y . /\n": true,
 		} {
 			request, _ := r.buildRequest(map[string]string{"Dockerfile": dockerfile})
 			if _, _, err := r.provider.Build(t.Context(), request); err == nil || errors.Is(err, build.ErrEngineUnavailable) != outage {
@@ -117,6 +119,24 @@ RUN false
 			if _, _, err := r.provider.Build(t.Context(), request); err != nil {
 				t.Errorf("offline %t: %v\n%s", offline, err, log)
 			}
+		}
+	})
+
+	t.Run("a base that only the engine has", func(t *testing.T) {
+		r := newEngineRun(t, engine, docker.Options{Platform: hostPlatform})
+		request, _ := r.buildRequest(map[string]string{"Dockerfile": "FROM acme/task:1\nENV OWN=yes\n"})
+		own, _, err := r.provider.Build(t.Context(), request)
+		r.must(err)
+		engine.Podman("tag", own, "own-base:1")
+		if id, config, found := r.provider.Held(t.Context(), "own-base:1"); !found || id != own || !bytes.Contains(config, []byte("OWN=yes")) {
+			t.Errorf("the engine holds %s with the config %s; want %s", id, config, own)
+		}
+		if _, _, found := r.provider.Held(t.Context(), "own-base:2"); found {
+			t.Error("the engine holds an image that was never made")
+		}
+		request, log := r.buildRequest(map[string]string{"Dockerfile": "FROM own-base:1\nRUN test $OWN = yes\n"})
+		if _, _, err := r.provider.Build(t.Context(), request); err != nil {
+			t.Errorf("%v\n%s", err, log)
 		}
 	})
 

@@ -23,10 +23,14 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
-// binary is the program under test.
-var binary string
+// binary is the program under test. It is built unless GYM_BINARY names it.
+var binary = os.Getenv("GYM_BINARY")
 
 func TestMain(m *testing.M) {
+	if binary != "" {
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "gym-real-")
 	if err != nil {
 		panic(err)
@@ -47,6 +51,22 @@ func tool(tb testing.TB, name string) string {
 		tb.Fatalf("this test needs %s on PATH", name)
 	}
 	return path
+}
+
+// inOwnNetwork runs the test again in network and mount namespaces of its own, which have no way out.
+// It reports whether the caller is that second run. If not, the caller has nothing left to do.
+func inOwnNetwork(t *testing.T) bool {
+	t.Helper()
+	const marker = "GYM_TEST_IN_NAMESPACE"
+	if os.Getenv(marker) == t.Name() {
+		return true
+	}
+	again := exec.CommandContext(t.Context(), tool(t, "unshare"), "--net", "--mount", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), marker+"="+t.Name(), "GYM_BINARY="+binary)
+	if said, err := again.CombinedOutput(); err != nil || !bytes.Contains(said, []byte("--- PASS: "+t.Name())) {
+		t.Errorf("%v:\n%s", err, said)
+	}
+	return false
 }
 
 // eventually waits for something that another process does.

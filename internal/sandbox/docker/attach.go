@@ -20,20 +20,24 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := within(ctx, c.life)
 	defer cancel()
 	hasTerminal := terminal.Sizes != nil
-	setUp := c.unsetUndeclared()
+	setUp := c.preamble
 	if hasTerminal {
 		setUp += `export TERM="${TERM:-xterm}"` + "\n"
 	}
-	id, stream, err := c.exec(ctx, client.ExecCreateOptions{
+	id, attach, err := c.exec(ctx, client.ExecCreateOptions{
 		User: r.user,
 		TTY:  hasTerminal,
 		Cmd:  []string{"/bin/sh", "-c", setUp + r.handOver(), "sh", r.script},
 		// By default Ctrl-P, a shell's key for its history, would begin to detach.
 		DetachKeys: "ctrl-@,ctrl-@,ctrl-@",
 	})
+	if err != nil {
+		return 0, err
+	}
+	stream, err := hijack(ctx, attach)
 	if err != nil {
 		return 0, err
 	}
@@ -54,10 +58,10 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		_, err = stdcopy.StdCopy(terminal.Out, terminal.Out, stream.Reader)
 	}
 	if ctx.Err() != nil {
-		return 0, ctx.Err()
+		return 0, context.Cause(ctx)
 	}
 	if err != nil {
-		return 0, cause(err)
+		return 0, c.engine.cause(err)
 	}
 	return c.awaitStatus(ctx, id)
 }
@@ -85,7 +89,7 @@ func (c *container) awaitStatus(ctx context.Context, execID string) (int, error)
 			ExitCode int
 		}
 		if err := c.engine.get(ctx, "/v"+c.engine.client.ClientVersion()+"/exec/"+execID+"/json", &state); err != nil {
-			return 0, fault("say how a command ended", err)
+			return 0, c.engine.fault("say how a command ended", err)
 		}
 		if !state.Running {
 			return state.ExitCode, nil

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/netip"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -17,6 +20,8 @@ import (
 
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/registry"
 )
 
 // labelBuilt is on the images that Build makes. They outlive the run, as the next build's cache.
@@ -40,16 +45,45 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 		return "", nil, err
 	}
 
+	g, err := p.newGroup(ctx, sandbox.GroupSpec{Task: request.Name})
+	if err != nil {
+		return "", nil, unavailable(err)
+	}
+	defer func() { _ = g.Close(ctx) }() // the provider's Close tries again
+	ctx, leave, err := g.enter(ctx)
+	if err != nil {
+		return "", nil, unavailable(err)
+	}
+	defer leave()
 	// Gym's own name is left to Gym, which would take an image of that name for its own build.
-	name := "localhost/gym-trial/" + path.Base(request.Name)
-	if err := e.build(ctx, request, dockerfile, p.buildOptions(e, request, name, args)); err != nil {
+	job := buildJob{request: request, name: "localhost/gym-trial/" + path.Base(request.Name), dockerfile: dockerfile, args: args}
+	if err := g.connectBuild(ctx, &job); err != nil {
+		return "", nil, unavailable(err)
+	}
+	if err := e.build(ctx, job); err != nil {
 		return "", nil, err
 	}
-	id, config, err = e.describeBuilt(ctx, name)
+	id, config, err = e.describeImage(ctx, job.name, request.Platform)
 	if err != nil {
-		return "", nil, unavailable(fault("describe the image", err))
+		return "", nil, unavailable(e.fault("describe the image", err))
 	}
 	return id, config, nil
+}
+
+// Held returns an image that the engine has under a name, as Build would. It pulls nothing.
+func (p *Provider) Held(ctx context.Context, reference string) (id string, config []byte, found bool) {
+	e, err := p.engine(ctx)
+	if err != nil {
+		return "", nil, false
+	}
+	ctx, cancel := within(ctx, p.life)
+	defer cancel()
+	held, found := p.held(ctx, e, reference)
+	if !found {
+		return "", nil, false
+	}
+	id, config, err = e.describeImage(ctx, held.id, p.options.Platform)
+	return id, config, err == nil
 }
 
 func unavailable(err error) error { return fmt.Errorf("%w: %w", build.ErrEngineUnavailable, err) }
@@ -63,103 +97,213 @@ func (p *Provider) localDockerfile(
 		return "", err
 	}
 	file, err := parseDockerfile(text, args, request.Platform)
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", err
-	case file.downloads && p.options.Offline:
-		return "", unavailable(errors.New("an ADD line downloads, which --offline forbids"))
-	case file.hasHeredoc && e.podman && versions.LessThan(e.version, "4.8"):
+	}
+	if file.hasHeredoc && e.podman && versions.LessThan(e.version, "4.8") {
 		return "", unavailable(errors.New("Podman reads a Dockerfile's here-documents only from version 4.8"))
 	}
+	if err := p.refuseEscape(text); err != nil {
+		return "", err
+	}
 	return file.withBases(func(reference string) (string, error) {
-		held, err := p.image(ctx, e, reference, "")
+		base, err := p.base(ctx, e, reference)
 		if err != nil {
 			return "", unavailable(err)
 		}
+		if err := p.refuseEscape(strings.Join(base.triggers, "\n")); err != nil {
+			return "", err
+		}
 		// Podman may ask a registry about a name that it holds, and BuildKit takes no ID.
 		if e.podman {
-			return held.id, nil
+			return base.id, nil
 		}
-		return held.name, nil
+		return base.name, nil
 	})
 }
 
-func (p *Provider) buildOptions(e *engine, request build.EngineRequest, name string, args map[string]string) client.ImageBuildOptions {
+// refuseEscape refuses instructions that the engine carries out on the host's network, outside any fence.
+func (p *Provider) refuseEscape(text string) error {
+	switch what := build.Escape(text); {
+	case what == "":
+	case p.options.Offline:
+		return unavailable(fmt.Errorf("%s, which --offline forbids", what))
+	case !p.options.Trust:
+		return fmt.Errorf("%w: %s", build.ErrUntrusted, what)
+	}
+	return nil
+}
+
+// base pulls a build's base. One that cannot be pulled may be the author's own, which only the engine has.
+func (p *Provider) base(ctx context.Context, e *engine, reference string) (image, error) {
+	pulled, err := p.image(ctx, e, reference, "")
+	if !errors.Is(err, sandbox.ErrPull) {
+		return pulled, err
+	}
+	held, found := p.held(ctx, e, reference)
+	if !found {
+		return image{}, err
+	}
+	p.options.Log("building on the engine's own " + reference + ", which cannot be pulled")
+	return held, nil
+}
+
+// buildJob is what an engine is asked to build.
+type buildJob struct {
+	request    build.EngineRequest
+	name       string
+	dockerfile string
+	args       map[string]string
+	// open gives the RUN lines the engine's usual network. Otherwise they have the holder's, or none.
+	open   bool
+	holder *holder
+}
+
+// connectBuild gives a build as much of a network as it may have.
+func (g *group) connectBuild(ctx context.Context, job *buildJob) error {
+	p := g.provider
+	switch {
+	case p.options.Offline:
+	case p.options.Trust:
+		job.open = true
+	case g.engine.podman:
+		network, err := g.join(ctx, "")
+		job.holder = network.holder
+		if err == nil && job.holder != nil && !path.IsAbs(job.holder.endpoint.namespace) {
+			// With no path, Podman would make a network with no fence.
+			return errors.New("it does not say where a container's network is")
+		}
+		return err
+	default:
+		// BuildKit joins no container's network, and its RUN lines always have NET_RAW.
+		p.saidNoBuildRoute.Do(func() {
+			p.options.Log("Docker's builds cannot be fenced, so their RUN lines get no route out; --trust gives them one")
+		})
+	}
+	return nil
+}
+
+func (j buildJob) dockerOptions() client.ImageBuildOptions {
 	options := client.ImageBuildOptions{
-		Tags:        []string{name},
-		Dockerfile:  sentDockerfile(request),
-		Target:      request.Target,
-		Platforms:   platforms(request.Platform),
-		BuildArgs:   map[string]*string{},
-		Labels:      map[string]string{labelBuilt: "true"},
-		Remove:      true,
-		ForceRemove: true,
+		Version:    buildapi.BuilderBuildKit,
+		Tags:       []string{j.name},
+		Dockerfile: sentDockerfile(j.request),
+		Target:     j.request.Target,
+		Platforms:  platforms(j.request.Platform),
+		BuildArgs:  map[string]*string{},
+		Labels:     map[string]string{labelBuilt: "true"},
 	}
-	for name, value := range args {
-		options.BuildArgs[name] = &value
+	for name, value := range j.args {
+		// This one would have BuildKit pull and run a reader of the task's choice.
+		if name != "BUILDKIT_SYNTAX" {
+			options.BuildArgs[name] = &value
+		}
 	}
-	if !e.podman {
-		options.Version = buildapi.BuilderBuildKit
-	}
-	if p.options.Offline {
+	if !j.open {
 		options.NetworkMode = noNetwork
 	}
 	return options
 }
 
-// podmanBuildQuery says in Podman's own terms which network a build gets. It
-// ignores Docker's, and would run the RUN lines on the host's network.
-func podmanBuildQuery(query url.Values) url.Values {
-	const disabled, enabled = "1", "2"
-	mode := enabled
-	if query.Get("networkmode") == noNetwork {
-		mode = disabled
+// podmanQuery is in Podman's own terms. It ignores Docker's, and would run the RUN lines on the host's network.
+func (j buildJob) podmanQuery() url.Values {
+	const networkDisabled, networkEnabled = "1", "2"
+	query := url.Values{
+		"t":           {j.name},
+		"dockerfile":  {sentDockerfile(j.request)},
+		"target":      {j.request.Target},
+		"buildargs":   {jsonText(j.args)},
+		"labels":      {jsonText(map[string]string{labelBuilt: "true"})},
+		"forcerm":     {"true"},
+		"networkmode": {networkEnabled},
 	}
-	query.Set("networkmode", mode)
-	query.Set("nsoptions", `[{"Name": "user", "Host": true}, {"Name": "network", "Host": false}]`)
+	if j.request.Platform != (registry.Platform{}) {
+		query.Set("platform", j.request.Platform.String())
+	}
+	if !j.open {
+		query.Set("httpproxy", "false")
+		query.Set("dropcaps", jsonText([]string{"CAP_NET_ADMIN", "CAP_NET_RAW"}))
+	}
+	type namespace struct {
+		Name string
+		Host bool
+		Path string
+	}
+	network := namespace{Name: "network"}
+	switch {
+	case j.holder != nil:
+		network.Path = j.holder.endpoint.namespace
+		var servers []netip.Addr
+		for _, server := range j.holder.nameServers {
+			servers = append(servers, server.Addr())
+		}
+		query.Set("dnsservers", jsonText(servers))
+	case !j.open:
+		query.Set("networkmode", networkDisabled)
+	}
+	query.Set("nsoptions", jsonText([]namespace{{Name: "user", Host: true}, network}))
 	return query
 }
 
-func (e *engine) build(ctx context.Context, request build.EngineRequest, dockerfile string, options client.ImageBuildOptions) error {
+// startBuild sends a build, and returns the stream of its progress.
+func (e *engine) startBuild(ctx context.Context, job buildJob, archive io.Reader) (io.ReadCloser, error) {
+	if e.podman {
+		return e.send(ctx, http.MethodPost, "/v"+e.client.ClientVersion()+"/build?"+job.podmanQuery().Encode(), archive)
+	}
+	answer, err := e.client.ImageBuild(ctx, archive, job.dockerOptions())
+	return answer.Body, err
+}
+
+func (e *engine) build(ctx context.Context, job buildJob) error {
 	archive, sink := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
-		err := guard.Run(func() error { return packContext(sink, request, dockerfile) })
+		err := guard.Run(func() error { return packContext(sink, job.request, job.dockerfile) })
 		sink.CloseWithError(err)
 		packed <- err
 	}()
-	answer, err := e.client.ImageBuild(ctx, archive, options)
+	progress, err := e.startBuild(ctx, job, archive)
 	if err == nil {
-		err = readProgress(answer.Body, request.Log)
-		_ = answer.Body.Close() // all that matters has been read
+		err = readProgress(progress, job.request.Log)
+		_ = progress.Close() // all that matters has been read
 	}
 	_ = archive.Close() // it cannot fail
 	packing := <-packed
 
 	reason, refused := errors.AsType[refusal](err)
 	switch {
+	case errors.Is(context.Cause(ctx), errHung):
+		return unavailable(errHung)
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case packing != nil && !errors.Is(packing, io.ErrClosedPipe):
 		return packing
 	case err == nil:
 		return nil
-	case refused && !strings.Contains(string(reason), "no space left on device"), errdefs.IsInvalidArgument(err):
-		return err
+	case refused && !enginesFault.MatchString(string(reason)), errdefs.IsInvalidArgument(err):
+		return e.cause(err)
 	}
-	return unavailable(cause(err))
+	return unavailable(e.cause(err))
 }
 
-// describeBuilt returns an image's ID, and as much of its config blob as a record needs.
-func (e *engine) describeBuilt(ctx context.Context, name string) (id string, config []byte, err error) {
-	details, err := e.client.ImageInspect(ctx, name)
+// newerFlag is one that is valid, and that not every engine's builder knows.
+const newerFlag = `(link|parents|exclude|checksum|keep-git-dir|unpack|start-interval|device|network|security)\b`
+
+// enginesFault matches a builder that is too old, and BuildKit's wish for a session in which to ask us for a secret.
+// The caller judges every other reason.
+var enginesFault = regexp.MustCompile(`no space left on device|no active sessions?` +
+	`|(?i:unknown flag|flag provided but not defined): -*` + newerFlag + `|--` + newerFlag + `.*only supports the`)
+
+// describeImage returns an image's ID, and as much of its config blob as a record needs.
+func (e *engine) describeImage(ctx context.Context, name string, platform registry.Platform) (id string, config []byte, err error) {
+	details, err := e.inspectImage(ctx, name, platform)
 	if err != nil {
 		return "", nil, err
 	}
 	if e.podman && details.Config != nil {
 		// Podman tells of the health check only in its own API.
 		own := struct{ Healthcheck any }{&details.Config.Healthcheck}
-		if err := e.get(ctx, "/v3.0.0/libpod/images/"+details.ID+"/json", &own); err != nil {
+		if err := e.get(ctx, libpod+"/images/"+details.ID+"/json", &own); err != nil {
 			return "", nil, err
 		}
 	}

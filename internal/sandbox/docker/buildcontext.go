@@ -70,7 +70,7 @@ func packContext(out io.Writer, request build.EngineRequest, dockerfile string) 
 	if err != nil {
 		return err
 	}
-	if err := packText(archive, sentDockerfile(request), dockerfile); err != nil {
+	if err := packFile(archive, sentDockerfile(request), 0o644, []byte(dockerfile)); err != nil {
 		return err
 	}
 	return archive.Close()
@@ -150,10 +150,10 @@ func packEntry(archive *tar.Writer, root *os.Root, name string) error {
 	return err
 }
 
-func packText(archive *tar.Writer, name, text string) error {
-	if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(text))}); err != nil {
+func packFile(archive *tar.Writer, name string, mode int64, content []byte) error {
+	if err := archive.WriteHeader(&tar.Header{Name: name, Mode: mode, Size: int64(len(content))}); err != nil {
 		return err
 	}
-	_, err := io.WriteString(archive, text)
+	_, err := archive.Write(content)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	api "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -18,59 +19,85 @@ import (
 
 // container is a sandbox.
 type container struct {
+	*runner
 	group  *group
 	engine *engine
 	spec   sandbox.Spec
 	image  image
 	// name is also its host name. It is not the role, which the engine would let peers resolve.
 	name    string
-	network string
-	// volumes holds the engine's name for each of spec.Mounts.
-	volumes []string
-	// life ends when the container is deleted, and all its sessions with it.
-	life context.Context
-	end  context.CancelFunc
+	network access
+	// volumes holds one for each of spec.Mounts.
+	volumes []*volume
+	// end ends the runner's life, with the reason that its commands then give.
+	end context.CancelCauseFunc
 
-	// address is empty without a network. uid is that of the image's user.
+	// address is empty without a network.
 	address string
-	uid     int
-
-	mutex sync.Mutex
-	// idle holds the sessions that can take a command, by user.
-	idle map[string][]*session
+	// lackedRoom is set if the engine's disk was nearly full while it ran.
+	lackedRoom atomic.Bool
 
 	deleting sync.Mutex
 	deleted  bool
 }
 
 var (
+	_ sandbox.Diagnoser   = (*container)(nil)
 	_ sandbox.Snapshotter = (*container)(nil)
 	_ sandbox.Interactive = (*container)(nil)
 )
 
 func newContainer(g *group, spec sandbox.Spec, held image) *container {
-	c := &container{group: g, engine: g.engine, spec: spec, image: held, name: g.provider.newName(), idle: map[string][]*session{}}
-	c.life, c.end = context.WithCancel(g.life)
+	c := &container{group: g, engine: g.engine, spec: spec, image: held, name: g.provider.newName()}
+	c.runner = &runner{
+		preamble:  c.unsetUndeclared(),
+		openShell: c.openShell,
+		abandon:   func(ctx context.Context) { _ = c.Delete(ctx) }, // the group's Close tries again
+		idle:      map[string][]*session{},
+	}
+	c.life, c.end = context.WithCancelCause(g.life)
 	return c
 }
 
 // start makes the container, and returns once it takes commands.
 func (c *container) start(ctx context.Context) error {
-	patient, cancel := withGrace(ctx)
-	defer cancel()
-	if _, err := c.engine.client.ContainerCreate(patient, c.createOptions()); err != nil {
-		return startFailure(err)
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if _, err := c.engine.client.ContainerStart(patient, c.name, client.ContainerStartOptions{}); err != nil {
-		return startFailure(err)
+	if err := c.engine.startContainer(ctx, c.createOptions()); err != nil {
+		return startFailure(c.engine.fault("start a container", err))
 	}
 	if err := c.prepare(ctx); err != nil {
 		return c.explainEarlyEnd(ctx, err)
 	}
 	return nil
+}
+
+func (c *container) openShell(ctx context.Context, user string) (stream, error) {
+	ctx, cancel := within(ctx, c.life)
+	defer cancel()
+	_, attach, err := c.exec(ctx, client.ExecCreateOptions{User: user, Cmd: []string{"/bin/sh"}})
+	if err != nil {
+		return nil, err
+	}
+	return openStream(ctx, c.life, attach)
+}
+
+// exec makes a command with its three streams attached. attach starts it, and it runs on when ctx ends.
+func (c *container) exec(
+	ctx context.Context, options client.ExecCreateOptions,
+) (id string, attach func() (client.HijackedResponse, error), _ error) {
+	options.AttachStdin = true
+	options.AttachStdout = true
+	options.AttachStderr = true
+	made, err := c.engine.client.ExecCreate(ctx, c.name, options)
+	if err != nil {
+		return "", nil, c.engine.fault("start a command", err)
+	}
+	return made.ID, func() (client.HijackedResponse, error) {
+		attached, err := c.engine.client.ExecAttach(ctx, made.ID, client.ExecAttachOptions{TTY: options.TTY})
+		if err != nil {
+			return client.HijackedResponse{}, c.engine.fault("start a command", err)
+		}
+		return attached.HijackedResponse, nil
+	}, nil
 }
 
 // startFailure blames the image only for words that Docker, Podman, runc and crun use for nothing else.
@@ -82,7 +109,7 @@ func startFailure(err error) error {
 	case says("unable to find user") || says("unable to find group"):
 		return fmt.Errorf("%w: its image's USER is not in its /etc/passwd or /etc/group", sandbox.ErrCannotStart)
 	}
-	return fault("start a container", err)
+	return err
 }
 
 // explainEarlyEnd says why a container that the engine has started takes no command.
@@ -109,18 +136,15 @@ func (c *container) noEntrypoint() error {
 
 // prepare learns the container's address and user, and makes it as the cluster's would be.
 func (c *container) prepare(ctx context.Context) error {
-	if c.network != noNetwork {
-		details, err := c.engine.client.ContainerInspect(ctx, c.name, client.ContainerInspectOptions{})
+	switch {
+	case c.network.holder != nil:
+		c.address = c.network.holder.endpoint.address.Addr().String()
+	case c.network.network != "":
+		endpoint, err := c.engine.networkEndpoint(ctx, c.name)
 		if err != nil {
-			return fault("describe a container", err)
+			return err
 		}
-		if settings := details.Container.NetworkSettings; settings != nil {
-			for _, attachment := range settings.Networks {
-				if attachment != nil && attachment.IPAddress.IsValid() {
-					c.address = attachment.IPAddress.String()
-				}
-			}
-		}
+		c.address = endpoint.address.Addr().String()
 	}
 
 	result, err := c.run(ctx, request{script: c.probe(), plainShell: true})
@@ -134,18 +158,23 @@ func (c *container) prepare(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the sandbox did not say which user it runs as: %q", result.Output)
 	}
+	return c.claimVolumes(ctx)
+}
 
-	// An engine gives a volume the owner and mode of the folder that it first covers.
-	var opening string
-	for _, m := range c.spec.Mounts {
-		if !m.ReadOnly {
-			opening += "chmod 777 -- " + shell.Quote(m.Target) + "\n"
+// claimVolumes makes each new volume root's, with mode 755, as Gym's plain mkdir does.
+// An engine gives it the container's user, or the owner and mode of the folder that it covers.
+func (c *container) claimVolumes(ctx context.Context) error {
+	var targets string
+	for i, m := range c.spec.Mounts {
+		if !m.ReadOnly && !c.volumes[i].claimed.Swap(true) {
+			targets += " " + shell.Quote(m.Target)
 		}
 	}
-	if opening != "" {
-		// If chmod is missing, the runner finds that out and names it.
-		_, err = c.run(ctx, request{script: opening, user: c.root(), plainShell: true})
+	if targets == "" {
+		return nil
 	}
+	// If chmod is missing, the trial finds that out and names it.
+	_, err := c.run(ctx, request{script: "chown 0:0 --" + targets + "; chmod 755 --" + targets, user: c.root(), plainShell: true})
 	return err
 }
 
@@ -181,7 +210,7 @@ func (c *container) Snapshot(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer leave()
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := c.engine.withGrace(ctx)
 	defer cancel()
 	options := client.ContainerCommitOptions{
 		Reference: "localhost/" + c.group.provider.newName(),
@@ -191,22 +220,22 @@ func (c *container) Snapshot(ctx context.Context) (string, error) {
 	}
 	made, err := c.engine.client.ContainerCommit(ctx, c.name, options)
 	if err != nil {
-		return "", fault("make a snapshot", err)
+		return "", c.engine.fault("make a snapshot", err)
 	}
 	return "sha256:" + strings.TrimPrefix(made.ID, "sha256:"), nil
 }
 
 // Delete kills and removes the container. It does so even if ctx has ended.
 func (c *container) Delete(ctx context.Context) error {
-	c.end()
+	c.end(errClosed)
 	c.deleting.Lock()
 	defer c.deleting.Unlock()
 	if c.deleted {
 		return nil
 	}
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := c.engine.withGrace(ctx)
 	defer cancel()
-	err := c.engine.remove(ctx, thing{kind: kindContainer, name: c.name})
+	err := c.engine.remove(ctx, object{kind: kindContainer, name: c.name})
 	c.deleted = err == nil
 	return err
 }

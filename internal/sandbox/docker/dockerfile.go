@@ -3,24 +3,21 @@ package docker
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
-	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
+	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/registry"
 )
 
-// dockerfile is a Dockerfile's text, and what in it would make a builder reach out.
-type dockerfile struct {
-	lines []string
-	bases []base
-	// downloads is set if an ADD line names a URL.
-	downloads  bool
+// buildFile is a Dockerfile's text, and the images that it uses.
+type buildFile struct {
+	lines      []string
+	bases      []base
 	hasHeredoc bool
 }
 
@@ -35,17 +32,18 @@ type base struct {
 
 var fromFlag = regexp.MustCompile(`(?:^--|[=,])from=([^,]+)`)
 
-func parseDockerfile(text string, args map[string]string, platform registry.Platform) (*dockerfile, error) {
+func parseDockerfile(text string, args map[string]string, platform registry.Platform) (*buildFile, error) {
 	text = strings.TrimPrefix(text, "\ufeff")
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
 		return nil, err
 	}
-	file := &dockerfile{lines: strings.Split(text, "\n")}
+	file := &buildFile{lines: strings.Split(text, "\n")}
 	if err := file.dropFrontend(text); err != nil {
 		return nil, err
 	}
-	scope := newFromScope(parsed.EscapeToken, args, platform)
+	scope := &fromScope{Scope: dockerfile.NewScope(parsed.EscapeToken, args), stages: map[string]bool{"scratch": true}}
+	scope.DeclarePlatform(platform)
 	for _, instruction := range parsed.AST.Children {
 		file.hasHeredoc = file.hasHeredoc || len(instruction.Heredocs) > 0
 		if err := file.read(instruction, scope); err != nil {
@@ -58,7 +56,7 @@ func parseDockerfile(text string, args map[string]string, platform registry.Plat
 }
 
 // dropFrontend takes out a syntax line, for which BuildKit would pull an image. The engine's own reader does the work.
-func (f *dockerfile) dropFrontend(text string) error {
+func (f *buildFile) dropFrontend(text string) error {
 	frontend, _, places, found := parser.DetectSyntax([]byte(text))
 	if !found {
 		return nil
@@ -70,16 +68,13 @@ func (f *dockerfile) dropFrontend(text string) error {
 	return nil
 }
 
-func (f *dockerfile) read(instruction *parser.Node, scope *fromScope) error {
+func (f *buildFile) read(instruction *parser.Node, scope *fromScope) error {
 	words := wordsOf(instruction)
 	switch name := strings.ToUpper(instruction.Value); {
 	case name == "ARG" && !scope.inStage:
-		return scope.declare(words)
+		scope.Declare(words)
 	case name == "FROM" && len(words) > 0:
-		reference, err := scope.expand(words[0])
-		if err != nil {
-			return err
-		}
+		reference, _ := scope.Expand(words[0]) // as in a build, what is not declared is empty
 		if !scope.isStage(reference) {
 			f.bases = append(f.bases, base{reference: reference, instruction: instruction})
 		}
@@ -87,25 +82,33 @@ func (f *dockerfile) read(instruction *parser.Node, scope *fromScope) error {
 		if len(words) == 3 {
 			scope.stages[strings.ToLower(words[2])] = true
 		}
-	case name == "ADD":
-		f.downloads = f.downloads || slices.ContainsFunc(words, isURL)
 	}
 	for _, flag := range instruction.Flags {
 		if strings.EqualFold(flag, "--network=host") || strings.EqualFold(flag, "--security=insecure") {
 			return unavailable(fmt.Errorf("a trial does not grant RUN %s", flag))
 		}
-		if match := fromFlag.FindStringSubmatch(flag); match != nil {
-			reference, err := scope.expand(match[1])
-			if err != nil {
-				return err
+		if isOptionalSecret(flag) {
+			lines := f.lines[instruction.StartLine-1 : instruction.EndLine]
+			at := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, flag) })
+			if at >= 0 {
+				lines[at] = strings.Replace(lines[at], flag, "", 1)
 			}
+		}
+		if match := fromFlag.FindStringSubmatch(flag); match != nil {
+			reference, _ := scope.Expand(match[1])
 			f.bases = append(f.bases, base{reference: reference, instruction: instruction, written: match[1]})
 		}
 	}
 	return nil
 }
 
-func isURL(word string) bool { return strings.Contains(word, "://") || strings.HasPrefix(word, "git@") }
+// isOptionalSecret reports whether a flag mounts a secret or an SSH agent that the line can do without.
+// No build is given one, and BuildKit would fail for want of a client to ask.
+func isOptionalSecret(flag string) bool {
+	mount, isMount := strings.CutPrefix(strings.ToLower(flag), "--mount=")
+	has := func(option string) bool { return slices.Contains(strings.Split(mount, ","), option) }
+	return isMount && (has("type=secret") || has("type=ssh")) && !has("required") && !has("required=true")
+}
 
 func wordsOf(instruction *parser.Node) []string {
 	var words []string
@@ -116,7 +119,7 @@ func wordsOf(instruction *parser.Node) []string {
 }
 
 // withBases returns the text with each base under the name that find gives it. Every line keeps its number.
-func (f *dockerfile) withBases(find func(reference string) (string, error)) (string, error) {
+func (f *buildFile) withBases(find func(reference string) (string, error)) (string, error) {
 	for _, b := range f.bases {
 		if _, err := registry.ParseReference(b.reference); err != nil {
 			return "", fmt.Errorf("line %d names no valid image: %w", b.instruction.StartLine, err)
@@ -142,60 +145,12 @@ func (f *dockerfile) withBases(find func(reference string) (string, error)) (str
 
 // fromScope is what the name of a base is read against.
 type fromScope struct {
-	lexer *shell.Lex
-	// args are the build's. variables holds the values of the ARG lines before the first FROM.
-	args      map[string]string
-	variables variables
-	stages    map[string]bool
-	inStage   bool
-}
-
-func newFromScope(escape rune, args map[string]string, platform registry.Platform) *fromScope {
-	known := variables{}
-	for _, prefix := range []string{"TARGET", "BUILD"} {
-		known[prefix+"PLATFORM"] = platform.String()
-		known[prefix+"OS"] = platform.OS
-		known[prefix+"ARCH"] = platform.Arch
-		known[prefix+"VARIANT"] = platform.Variant
-	}
-	return &fromScope{lexer: shell.NewLex(escape), args: args, variables: known, stages: map[string]bool{"scratch": true}}
-}
-
-func (s *fromScope) declare(words []string) error {
-	for _, word := range words {
-		name, fallback, hasFallback := strings.Cut(word, "=")
-		if given, ok := s.args[name]; ok {
-			s.variables[name] = given
-		} else if hasFallback {
-			value, err := s.expand(fallback)
-			if err != nil {
-				return err
-			}
-			s.variables[name] = value
-		}
-	}
-	return nil
-}
-
-// maxExpanded stops ARG lines that double each other's values.
-const maxExpanded = 4096
-
-func (s *fromScope) expand(word string) (string, error) {
-	value, _, err := s.lexer.ProcessWord(word, s.variables)
-	return value[:min(len(value), maxExpanded)], err
+	*dockerfile.Scope
+	stages  map[string]bool
+	inStage bool
 }
 
 func (s *fromScope) isStage(name string) bool {
 	_, err := strconv.Atoi(name)
 	return err == nil || s.stages[strings.ToLower(name)]
 }
-
-// variables is a shell.EnvGetter.
-type variables map[string]string
-
-func (v variables) Get(name string) (string, bool) {
-	value, ok := v[name]
-	return value, ok
-}
-
-func (v variables) Keys() []string { return slices.Collect(maps.Keys(v)) }

@@ -1,194 +1,225 @@
 package docker
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"net"
 	"net/http"
-	"path/filepath"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"github.com/docker/cli/cli/connhelper"
-	"github.com/docker/go-connections/tlsconfig"
 	"github.com/moby/moby/client"
 
 	"github.com/gym-prepare/gym/registry"
 )
 
-// connectTimeout allows for an engine that its socket has only just woken.
-const connectTimeout = time.Minute
-
-const howToStart = "start Docker, or Podman's service (`systemctl --user start podman.socket`, " +
-	"or `podman machine start` on macOS), or set DOCKER_HOST"
-
 // engine is a Docker or Podman that has answered.
 type engine struct {
 	client *client.Client
 	podman bool
+	// hide takes the engine's address out of a message.
+	hide *strings.Replacer
+	// life ends when the engine is closed, or hangs.
+	life context.Context
+	end  context.CancelCauseFunc
+
 	// version is Docker's or Podman's own, and not the API's.
 	version string
 	cpus    int
+	// limitsCPU is false without the CPU controller, which an engine without root often lacks.
+	limitsCPU bool
 	// memory is in bytes.
 	memory int64
 	// arch is spelled as an image's is.
 	arch string
+	// holdsIndexes is set for Docker's containerd store, where one ID names the images of several platforms.
+	holdsIndexes bool
 
 	// networks counts those that this run holds.
 	networks atomic.Int64
 }
 
-// connect returns the first of the endpoints that answers, or says why the first that exists did not.
-func connect(ctx context.Context, endpoints []endpoint) (*engine, error) {
-	var first error
-	for _, candidate := range endpoints {
-		if candidate.guessed && !exists(strings.TrimPrefix(candidate.host, "unix://")) {
-			continue
-		}
-		e, err := candidate.open(ctx)
-		if err == nil {
-			return e, nil
-		}
-		if first == nil {
-			first = fmt.Errorf("no engine answers at %s: %w", candidate.name, err)
-		}
-	}
-	switch {
-	case first == nil:
-		return nil, errors.New("no Docker or Podman engine was found; " + howToStart)
-	case errors.Is(first, fs.ErrPermission):
-		return nil, fmt.Errorf("%w; join the group that owns the socket, or use an engine that runs without root", first)
-	}
-	return nil, fmt.Errorf("%w; %s", first, howToStart)
-}
-
-func (p endpoint) open(ctx context.Context) (*engine, error) {
-	options, err := p.clientOptions()
-	if err != nil {
-		return nil, err
-	}
-	var podman atomic.Bool
-	noticePodman := client.WithHTTPResponseHook(func(response *http.Response) {
-		if response.Header.Get("Libpod-Api-Version") != "" {
-			podman.Store(true)
-		}
-	})
-	adaptToPodman := client.WithHTTPRequestHook(func(request *http.Request) error {
-		if podman.Load() && strings.HasSuffix(request.URL.Path, "/build") {
-			request.URL.RawQuery = podmanBuildQuery(request.URL.Query()).Encode()
-		}
-		return nil
-	})
-	api, err := client.New(append(options, noticePodman, adaptToPodman)...)
-	if err != nil {
-		return nil, errors.New("it is not a unix://, tcp:// or ssh:// address")
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	e, err := describe(ctx, api)
-	if err != nil {
-		_ = api.Close() // it has no connection worth keeping
-		return nil, err
-	}
-	e.podman = podman.Load()
-	return e, nil
-}
-
-func (p endpoint) clientOptions() ([]client.Opt, error) {
-	helper, err := connhelper.GetConnectionHelper(p.host)
-	switch {
-	case err != nil:
-		return nil, errors.New("it is not a valid address")
-	case helper != nil:
-		direct := &http.Client{Transport: &http.Transport{DialContext: helper.Dialer}}
-		return []client.Opt{client.WithHost(helper.Host), client.WithHTTPClient(direct)}, nil
-	case p.tls == nil || !strings.HasPrefix(p.host, "tcp://"):
-		return []client.Opt{client.WithHost(p.host)}, nil
-	}
-
-	files := tlsconfig.Options{InsecureSkipVerify: !p.tls.verify, ExclusiveRootPools: true}
-	if authority := filepath.Join(p.tls.dir, "ca.pem"); exists(authority) {
-		files.CAFile = authority
-	}
-	if certificate := filepath.Join(p.tls.dir, "cert.pem"); exists(certificate) {
-		files.CertFile = certificate
-		files.KeyFile = filepath.Join(p.tls.dir, "key.pem")
-	}
-	config, err := tlsconfig.Client(files)
-	if err != nil {
-		return nil, errors.New("its ca.pem, cert.pem or key.pem cannot be read")
-	}
-	secure := &http.Client{Transport: &http.Transport{TLSClientConfig: config}, CheckRedirect: client.CheckRedirect}
-	return []client.Opt{client.WithHTTPClient(secure), client.WithHost(p.host)}, nil
-}
-
-func describe(ctx context.Context, api *client.Client) (*engine, error) {
+// describe fills in what the engine says of itself. isPodman is known once it has answered.
+func (e *engine) describe(ctx context.Context, isPodman func() bool) error {
 	// The client's own errors quote the address and drop the cause, so we dial once ourselves.
-	connection, err := api.Dialer()(ctx)
+	connection, err := e.client.Dialer()(ctx)
 	if err != nil {
-		return nil, dialFailure(err)
+		return dialFailure(err)
 	}
 	_ = connection.Close() // nothing was written
-	if _, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
-		return nil, cause(err)
+	if _, err := e.client.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
+		return e.cause(err)
 	}
-	answer, err := api.Info(ctx, client.InfoOptions{})
+	answer, err := e.client.Info(ctx, client.InfoOptions{})
 	if err != nil {
-		return nil, cause(err)
+		return e.cause(err)
 	}
 	info := answer.Info
 	platform, err := registry.ParsePlatform(info.OSType + "/" + info.Architecture)
 	if err != nil || platform.OS != "linux" {
-		return nil, errors.New("it does not run Linux containers")
+		return errors.New("it does not run Linux containers")
 	}
-	return &engine{client: api, version: info.ServerVersion, cpus: info.NCPU, memory: info.MemTotal, arch: platform.Arch}, nil
+	e.podman = isPodman()
+	e.version = info.ServerVersion
+	e.cpus = info.NCPU
+	e.limitsCPU = info.CPUCfsQuota
+	e.memory = info.MemTotal
+	e.arch = platform.Arch
+	e.holdsIndexes = slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+	if e.podman && slices.Contains(info.SecurityOptions, "name=rootless") {
+		// Podman's answer above is about the whole machine, and not about this user's share.
+		var own struct {
+			Host struct{ CgroupControllers []string }
+		}
+		if err := e.get(ctx, libpod+"/info", &own); err != nil {
+			return e.cause(err)
+		}
+		e.limitsCPU = slices.Contains(own.Host.CgroupControllers, "cpu")
+	}
+	return nil
 }
 
-// get reads a JSON answer that the client has no call for, or cannot decode.
-func (e *engine) get(ctx context.Context, path string, answer any) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+client.DummyHost+path, nil)
-	if err != nil {
+func (e *engine) close() {
+	e.end(errClosed)
+	_ = e.client.Close() // it only drops idle connections
+}
+
+// within returns a context that also ends when life does, and with its cause.
+func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// grace is how long the engine gets to finish a change after an interrupt.
+const grace = 30 * time.Second
+
+// withGrace returns a context that ends some time after ctx, or as soon as the engine is given up on.
+// An engine carries on with a request that its client has dropped, so a call that makes or
+// removes something is seen through, or we could not know what exists.
+func (e *engine) withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(e.life)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
+// startContainer makes a container and starts it.
+func (e *engine) startContainer(ctx context.Context, options client.ContainerCreateOptions) error {
+	graceful, cancel := e.withGrace(ctx)
+	defer cancel()
+	if _, err := e.client.ContainerCreate(graceful, options); err != nil {
 		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	_, err := e.client.ContainerStart(graceful, options.Name, client.ContainerStartOptions{})
+	return err
+}
+
+// networkEndpoint is a running container's place on its one network.
+type networkEndpoint struct {
+	// address has the length of the network's prefix.
+	address netip.Prefix
+	gateway netip.Addr
+	// namespace is a path on the engine's machine.
+	namespace string
+}
+
+func (e *engine) networkEndpoint(ctx context.Context, container string) (networkEndpoint, error) {
+	details, err := e.client.ContainerInspect(ctx, container, client.ContainerInspectOptions{})
+	if err != nil {
+		return networkEndpoint{}, e.fault("describe a container", err)
+	}
+	if settings := details.Container.NetworkSettings; settings != nil {
+		for _, on := range settings.Networks {
+			if on != nil && on.IPAddress.IsValid() {
+				return networkEndpoint{netip.PrefixFrom(on.IPAddress, on.IPPrefixLen), on.Gateway, settings.SandboxKey}, nil
+			}
+		}
+	}
+	return networkEndpoint{}, errors.New("the engine gave a container no address")
+}
+
+// libpod begins the paths of Podman's own API.
+const libpod = "/v4.0.0/libpod"
+
+// send makes a request that the client has no call for. The caller closes the answer.
+func (e *engine) send(ctx context.Context, method, path string, archive io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, archive)
+	if err != nil {
+		return nil, err
+	}
+	if archive != nil {
+		request.Header.Set("Content-Type", "application/x-tar")
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return e.client.Dialer()(ctx) }
 	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		var answer struct{ Message string }
+		_ = json.NewDecoder(response.Body).Decode(&answer) // the status will do
+		return nil, errors.New(cmp.Or(answer.Message, response.Status))
+	}
+	return response.Body, nil
+}
+
+// get reads a JSON answer that the client has no call for, or cannot decode.
+func (e *engine) get(ctx context.Context, path string, answer any) error {
+	body, err := e.send(ctx, http.MethodGet, path, nil)
+	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return json.NewDecoder(response.Body).Decode(answer)
+	defer body.Close()
+	return json.NewDecoder(body).Decode(answer)
 }
 
-func dialFailure(err error) error {
-	if number, ok := errors.AsType[syscall.Errno](err); ok {
-		return number
-	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return errors.New("its certificate is not trusted")
-	}
-	return errors.New("the connection failed")
-}
+var errConnection = errors.New("the connection to the engine failed")
 
-// cause puts a failure of the connection into our own words. What the engine itself has said is kept.
-func cause(err error) error {
+// cause puts a failure of the connection into our own words. What the engine itself has said is kept, less its address.
+func (e *engine) cause(err error) error {
+	if errors.Is(context.Cause(e.life), errHung) {
+		return errHung
+	}
+	for _, ended := range []error{errClosed, context.Canceled, context.DeadlineExceeded} {
+		if errors.Is(err, ended) {
+			return ended
+		}
+	}
 	_, network := errors.AsType[*net.OpError](err)
 	if network || client.IsErrConnectionFailed(err) {
-		return errors.New("the connection to the engine failed")
+		return errConnection
 	}
-	return err
+	return rewordedError{text: e.hide.Replace(err.Error()), original: err}
 }
 
+// rewordedError keeps the kind of an error, such as not found.
+type rewordedError struct {
+	text     string
+	original error
+}
+
+func (r rewordedError) Error() string { return r.text }
+func (r rewordedError) Unwrap() error { return r.original }
+
 // fault is the error for a request that has failed.
-func fault(what string, err error) error {
-	return fmt.Errorf("the engine could not %s: %w", what, cause(err))
+func (e *engine) fault(what string, err error) error {
+	return fmt.Errorf("the engine could not %s: %w", what, e.cause(err))
 }

@@ -28,24 +28,24 @@ const (
 const maxInline = 24 << 10
 
 // Upload writes a file as the image's user.
-func (c *container) Upload(ctx context.Context, file string, mode fs.FileMode, content io.Reader, size int64) error {
-	r := request{plainShell: true, readsInput: size > maxInline}
+func (r *runner) Upload(ctx context.Context, file string, mode fs.FileMode, content io.Reader, size int64) error {
+	asked := request{plainShell: true, readsInput: size > maxInline}
 	producer := "cat"
-	if !r.readsInput {
+	if !asked.readsInput {
 		small := make([]byte, size)
 		if _, err := io.ReadFull(content, small); err != nil {
 			return err
 		}
 		producer = "printf -- " + printfFormat(small)
 	}
-	r.script = fmt.Sprintf("[ -d %[1]s ] || mkdir -p -- %[1]s && true >%[2]s || exit %[3]d\n%[4]s >%[2]s && chmod %[5]o -- %[2]s",
+	asked.script = fmt.Sprintf("[ -d %[1]s ] || mkdir -p -- %[1]s && true >%[2]s || exit %[3]d\n%[4]s >%[2]s && chmod %[5]o -- %[2]s",
 		shell.Quote(path.Dir(file)), shell.Quote(file), statusCannotWrite, producer, mode.Perm())
-	started, err := c.begin(ctx, r)
+	started, err := r.begin(ctx, asked)
 	if err != nil {
 		return err
 	}
 	var sending error
-	if r.readsInput {
+	if asked.readsInput {
 		sending = started.session.feed(ctx, content, size)
 	}
 	result, err := started.Wait(ctx)
@@ -54,19 +54,11 @@ func (c *container) Upload(ctx context.Context, file string, mode fs.FileMode, c
 	case result.Status == statusCannotWrite:
 		return fmt.Errorf("%w: %s", fs.ErrPermission, said)
 	case sending != nil || err != nil:
-		return cmp.Or(cause(sending), err)
+		return cmp.Or(context.Cause(r.life), sending, err)
 	case result.Status != 0:
 		return fmt.Errorf("writing %s ended with status %d: %s", file, result.Status, said)
 	}
 	return nil
-}
-
-// feed sends content to the command that is running, and ends its input.
-func (s *session) feed(ctx context.Context, content io.Reader, size int64) error {
-	stop := context.AfterFunc(ctx, s.close)
-	defer stop()
-	_, err := io.CopyN(s.input.Conn, content, size)
-	return cmp.Or(err, s.input.CloseWrite())
 }
 
 // printfFormat returns a quoted word from which printf makes content.
@@ -83,12 +75,12 @@ func printfFormat(content []byte) string {
 }
 
 // Download reads a file as the image's user.
-func (c *container) Download(ctx context.Context, file string) (io.ReadCloser, error) {
+func (r *runner) Download(ctx context.Context, file string) (io.ReadCloser, error) {
 	content, sink := io.Pipe()
 	buffered := bufio.NewWriterSize(sink, 64<<10)
 	script := fmt.Sprintf("[ -f %[1]s ] || exit %[2]d\n[ -r %[1]s ] || exit %[3]d\nexec cat 2>/dev/null <%[1]s",
 		shell.Quote(file), statusNoFile, statusCannotRead)
-	started, err := c.begin(ctx, request{script: script, plainShell: true, output: buffered})
+	started, err := r.begin(ctx, request{script: script, plainShell: true, output: buffered})
 	if err != nil {
 		return nil, err
 	}

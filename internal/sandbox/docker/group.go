@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/moby/moby/client"
 
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -19,25 +20,27 @@ type group struct {
 	spec     sandbox.GroupSpec
 	// life ends when the group is closed.
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 	// busy counts the calls that may yet make something.
 	busy    sync.WaitGroup
 	closing sync.Once
 
-	// making is held while the network or a volume is made, and guards both.
+	// making is held while the network or a volume is made, and guards these fields.
 	making  sync.Mutex
 	network string
-	// volumes maps the task's names to the engine's.
-	volumes map[string]string
+	// volumes holds those that have been made, by the task's names for them.
+	volumes map[string]*volume
 
 	mutex      sync.Mutex
 	containers []*container
+	helpers    []object
 }
 
-func newGroup(p *Provider, e *engine, spec sandbox.GroupSpec) *group {
-	g := &group{provider: p, engine: e, spec: spec, volumes: map[string]string{}}
-	g.life, g.end = context.WithCancel(p.life)
-	return g
+type volume struct {
+	// name is the engine's.
+	name string
+	// claimed is set once a sandbox has made it root's.
+	claimed atomic.Bool
 }
 
 // enter makes Close wait until leave is called. The context that it returns also ends when Close begins.
@@ -45,13 +48,11 @@ func (g *group) enter(ctx context.Context) (_ context.Context, leave func(), _ e
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.life.Err() != nil {
-		return nil, nil, errClosed
+		return nil, nil, context.Cause(g.life)
 	}
 	g.busy.Add(1)
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(g.life, cancel)
+	ctx, cancel := within(ctx, g.life)
 	return ctx, func() {
-		stop()
 		cancel()
 		g.busy.Done()
 	}, nil
@@ -72,108 +73,51 @@ func (g *group) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox,
 		return nil, err
 	}
 	c := newContainer(g, spec, held)
-	if err := g.makeShared(ctx, c); err != nil {
-		return nil, err
+	for _, mount := range spec.Mounts {
+		made, err := g.volume(ctx, mount.Volume)
+		if err != nil {
+			return nil, err
+		}
+		c.volumes = append(c.volumes, made)
+	}
+	if spec.Egress == nil {
+		c.network, err = g.join(ctx, c.name)
+		if err != nil {
+			return nil, err
+		}
 	}
 	g.mutex.Lock()
 	g.containers = append(g.containers, c)
 	g.mutex.Unlock()
-	if err := c.start(ctx); err != nil {
+	err = c.start(ctx)
+	if err == nil {
+		err = g.provider.watchDisk(ctx)
+	}
+	if err != nil {
 		_ = c.Delete(ctx) // the first error says more, and Close tries again
 		return nil, err
 	}
 	return c, nil
 }
 
-// noNetwork is the engines' name for a container that has only loopback.
-const noNetwork = "none"
-
-// makeShared gives a container its network and volumes, and makes those that it is the first to need.
-func (g *group) makeShared(ctx context.Context, c *container) error {
+// volume returns a volume of the group, and makes it at the first call.
+func (g *group) volume(ctx context.Context, written string) (*volume, error) {
 	g.making.Lock()
 	defer g.making.Unlock()
-	for _, mount := range c.spec.Mounts {
-		if err := g.makeVolume(ctx, mount.Volume); err != nil {
-			return err
-		}
-		c.volumes = append(c.volumes, g.volumes[mount.Volume])
+	if !slices.Contains(g.spec.Volumes, written) {
+		return nil, fmt.Errorf("the group has no volume %q", written)
 	}
-
-	// Even a lone sandbox stays off the default network, where it would reach the user's own containers.
-	if c.spec.Egress != nil || g.provider.options.Offline && !g.spec.Peers {
-		c.network = noNetwork
-		return nil
+	if made := g.volumes[written]; made != nil {
+		return made, nil
 	}
-	if g.network == "" {
-		if err := g.awaitNetwork(ctx); err != nil {
-			return err
-		}
-	}
-	c.network = g.network
-	return nil
-}
-
-func (g *group) makeVolume(ctx context.Context, volume string) error {
-	if !slices.Contains(g.spec.Volumes, volume) {
-		return fmt.Errorf("the group has no volume %q", volume)
-	}
-	if g.volumes[volume] != "" {
-		return nil
-	}
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
 	name := g.provider.newName()
 	if _, err := g.engine.client.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name, Labels: g.labels()}); err != nil {
-		return fault("make a volume", err)
+		return nil, g.engine.fault("make a volume", err)
 	}
-	g.volumes[volume] = name
-	return nil
-}
-
-const (
-	// networkPatience is how long a group waits for another to give up its network.
-	networkPatience = 10 * time.Minute
-	networkPoll     = 250 * time.Millisecond
-)
-
-// awaitNetwork makes the group's network. Docker has addresses for only about
-// thirty, so after a failure it waits for one of this run's others to go.
-func (g *group) awaitNetwork(ctx context.Context) error {
-	deadline := time.Now().Add(networkPatience)
-	for {
-		held := g.engine.networks.Load()
-		err := g.makeNetwork(ctx)
-		if err == nil || held == 0 && g.engine.networks.Load() == 0 || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(networkPoll):
-		}
-	}
-}
-
-func (g *group) makeNetwork(ctx context.Context) error {
-	ctx, cancel := withGrace(ctx)
-	defer cancel()
-	name := g.provider.newName()
-	// Podman keeps a network apart from the others only if its driver is named.
-	options := client.NetworkCreateOptions{Driver: "bridge", Internal: g.provider.options.Offline, Labels: g.labels()}
-	switch {
-	case g.engine.podman:
-		// Podman numbers its bridges without regard to a second Podman on the machine.
-		options.Options = map[string]string{"com.docker.network.bridge.name": "podman" + randomWord(8)}
-	case options.Internal:
-		// Docker would give the host an address on the network.
-		options.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
-	}
-	if _, err := g.engine.client.NetworkCreate(ctx, name, options); err != nil {
-		return fault("make a network", err)
-	}
-	g.engine.networks.Add(1)
-	g.network = name
-	return nil
+	g.volumes[written] = &volume{name: name}
+	return g.volumes[written], nil
 }
 
 func (g *group) labels() map[string]string {
@@ -187,7 +131,7 @@ func (g *group) Close(ctx context.Context) error {
 	var err error
 	g.closing.Do(func() {
 		g.mutex.Lock()
-		g.end()
+		g.end(errClosed)
 		g.mutex.Unlock()
 		g.busy.Wait()
 		err = g.removeAll(ctx)
@@ -200,17 +144,17 @@ func (g *group) Close(ctx context.Context) error {
 }
 
 func (g *group) removeAll(ctx context.Context) error {
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
-	var rest []thing
+	rest := g.helpers
 	if g.network != "" {
 		defer g.engine.networks.Add(-1)
-		rest = append(rest, thing{kind: kindNetwork, name: g.network})
+		rest = append(rest, object{kind: kindNetwork, name: g.network})
 	}
-	for _, name := range g.volumes {
-		rest = append(rest, thing{kind: kindVolume, name: name})
+	for _, made := range g.volumes {
+		rest = append(rest, object{kind: kindVolume, name: made.name})
 	}
-	if err := inParallel(g.containers, func(c *container) error { return c.Delete(ctx) }); err != nil {
+	if err := parallel.Each(g.containers, parallelCalls, func(_ int, c *container) error { return c.Delete(ctx) }); err != nil {
 		return err
 	}
 	return g.engine.removeAll(ctx, rest)

@@ -43,8 +43,13 @@ func TestAGroupWaitsForANetwork(t *testing.T) {
 		return made.(*group)
 	}
 
+	connect := func(g *group) error {
+		_, err := g.awaitNetwork(t.Context(), false)
+		return err
+	}
+
 	first := newGroup()
-	if err := first.awaitNetwork(t.Context()); err != nil {
+	if err := connect(first); err != nil {
 		t.Fatal(err)
 	}
 	closed := make(chan error)
@@ -53,13 +58,13 @@ func TestAGroupWaitsForANetwork(t *testing.T) {
 		closed <- first.Close(t.Context())
 	}()
 	second := newGroup()
-	if err := errors.Join(second.awaitNetwork(t.Context()), <-closed, second.Close(t.Context())); err != nil {
+	if err := errors.Join(connect(second), <-closed, second.Close(t.Context())); err != nil {
 		t.Fatal(err)
 	}
 
 	// There is no point in waiting for the networks of others.
 	taken.Store(true)
-	if err := newGroup().awaitNetwork(t.Context()); err == nil {
+	if err := connect(newGroup()); err == nil {
 		t.Error("got a network from an engine that has none")
 	}
 	if err := provider.Close(t.Context()); err != nil {

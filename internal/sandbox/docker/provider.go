@@ -1,8 +1,8 @@
 // Package docker runs sandboxes on Docker or Podman, through the Docker API.
 //
 // An engine allows more than the cluster does, so this package adds the
-// cluster's refusals. It gives a task nothing of the host, and labels all that
-// it makes, so that a later run can remove what a killed one has left.
+// cluster's refusals. It gives a task nothing of the host, fences its network, and
+// labels all that it makes, so that a later run can remove what a killed one has left.
 package docker
 
 import (
@@ -13,9 +13,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -30,7 +30,13 @@ type Options struct {
 	Platform registry.Platform
 	// Offline pulls nothing, and gives no sandbox a route out.
 	Offline bool
-	// Log, if set, is told of pulls and of clearing up after other runs. Several goroutines may call it at once.
+	// Trust lifts the fence.
+	Trust bool
+	// Addresses holds the HOST:PORT of each server that the user's own config names. The fence lets them through.
+	Addresses []string
+	// Interrupted, if set, is closed when the user ends the run. An engine that hangs is then given up on at once.
+	Interrupted <-chan struct{}
+	// Log, if set, is told of pulls and of what the engine cannot do. Several goroutines may call it at once.
 	Log func(message string)
 }
 
@@ -40,12 +46,17 @@ type Provider struct {
 	run     run
 	// names counts the things that the run has named.
 	names atomic.Int64
-	// life ends when the provider is closed.
+	// life ends when the provider is closed, or its engine hangs.
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 
-	connection shared[*engine]
-	pulls      shared[image]
+	connection  shared[*engine]
+	pulls       shared[image]
+	helperImage shared[string]
+	surveyed    shared[fenceSurvey]
+	diskWatched shared[struct{}]
+	// saidNoBuildRoute is for the one notice that builds have no route out.
+	saidNoBuildRoute sync.Once
 
 	mutex sync.Mutex
 	// connected is nil while there is nothing to clean up.
@@ -66,7 +77,7 @@ func New(options Options) *Provider {
 		options.Log = func(string) {}
 	}
 	p := &Provider{options: options, run: newRun(), groups: map[*group]bool{}}
-	p.life, p.end = context.WithCancel(context.Background())
+	p.life, p.end = context.WithCancelCause(context.Background())
 	return p
 }
 
@@ -81,9 +92,20 @@ func (p *Provider) engine(ctx context.Context) (*engine, error) {
 		if err != nil {
 			return nil, err
 		}
+		go func() {
+			if err := newHeartbeat(e, p.options.Interrupted).run(e.life); err != nil {
+				p.options.Log(err.Error())
+				p.end(err)
+				e.end(err)
+			}
+		}()
 		p.sweep(e)
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
+		if p.life.Err() != nil {
+			e.close()
+			return nil, context.Cause(p.life)
+		}
 		p.connected = e
 		return e, nil
 	})
@@ -100,6 +122,14 @@ func (p *Provider) Capacity(ctx context.Context) (cpus int, memoryMB int64, err 
 
 // NewGroup returns an empty group. Its network and volumes are made when a sandbox first needs them.
 func (p *Provider) NewGroup(ctx context.Context, spec sandbox.GroupSpec) (sandbox.Group, error) {
+	g, err := p.newGroup(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (p *Provider) newGroup(ctx context.Context, spec sandbox.GroupSpec) (*group, error) {
 	e, err := p.engine(ctx)
 	if err != nil {
 		return nil, err
@@ -107,17 +137,31 @@ func (p *Provider) NewGroup(ctx context.Context, spec sandbox.GroupSpec) (sandbo
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.life.Err() != nil {
-		return nil, errClosed
+		return nil, context.Cause(p.life)
 	}
-	g := newGroup(p, e, spec)
+	g := &group{provider: p, engine: e, spec: spec, volumes: map[string]*volume{}}
+	g.life, g.end = context.WithCancelCause(p.life)
 	p.groups[g] = true
 	return g, nil
+}
+
+// liveSandboxes returns those that have not been deleted.
+func (p *Provider) liveSandboxes() []*container {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	var all []*container
+	for g := range p.groups {
+		g.mutex.Lock()
+		all = append(all, g.containers...)
+		g.mutex.Unlock()
+	}
+	return slices.DeleteFunc(all, func(c *container) bool { return c.life.Err() != nil })
 }
 
 // Close removes the run's containers, networks, volumes and snapshots. It does so even if ctx has ended.
 func (p *Provider) Close(ctx context.Context) error {
 	p.mutex.Lock()
-	p.end()
+	p.end(errClosed)
 	e := p.connected
 	p.connected = nil
 	groups := slices.Collect(maps.Keys(p.groups))
@@ -125,11 +169,11 @@ func (p *Provider) Close(ctx context.Context) error {
 	if e == nil {
 		return nil
 	}
-	defer e.client.Close()
+	defer e.close()
 
 	// What a group fails to remove is still listed below, and is tried again.
-	_ = inParallel(groups, func(g *group) error { return g.Close(ctx) })
-	ctx, cancel := withGrace(ctx)
+	_ = parallel.Each(groups, parallelCalls, func(_ int, g *group) error { return g.Close(ctx) })
+	ctx, cancel := e.withGrace(ctx)
 	defer cancel()
 	left, err := e.list(ctx, labelRun+"="+p.run.id)
 	if err != nil {
@@ -141,19 +185,4 @@ func (p *Provider) Close(ctx context.Context) error {
 // newName returns a name that no other run uses, and that no task would guess as a host name.
 func (p *Provider) newName() string {
 	return fmt.Sprintf("%s%d", namePrefix(p.run.id), p.names.Add(1))
-}
-
-// grace is how long the engine gets to finish a change after an interrupt.
-const grace = 30 * time.Second
-
-// withGrace returns a context that ends some time after ctx. An engine carries
-// on with a request that its client has dropped, so a call that makes or
-// removes something is seen through, or we could not know what exists.
-func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return later, func() {
-		stop()
-		cancel()
-	}
 }

@@ -2,8 +2,10 @@ package docker
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"net/url"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -25,6 +27,8 @@ type image struct {
 	// env holds NAME=value.
 	env        []string
 	hasVolumes bool
+	// triggers holds its ONBUILD lines.
+	triggers []string
 }
 
 // image returns the image that a reference names, and pulls it at most once in a run.
@@ -36,7 +40,7 @@ func (p *Provider) image(ctx context.Context, e *engine, reference, policy strin
 
 func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayPull bool) (image, error) {
 	if strings.HasPrefix(reference, "sha256:") {
-		return e.inspectImage(ctx, reference)
+		return p.inspectImage(ctx, e, reference)
 	}
 	original, err := registry.ParseReference(reference)
 	if err != nil {
@@ -47,11 +51,15 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 	// A digest cannot move, but the engine's copy of a tag may be stale.
 	if original.Digest != "" || !mayPull {
 		for _, name := range []string{engineName(source), engineName(original)} {
-			held, err := e.inspectImage(ctx, name)
-			if errdefs.IsNotFound(err) || err == nil && mayPull && !p.suits(held) {
-				continue
+			held, err := p.inspectImage(ctx, e, name)
+			switch {
+			case errdefs.IsNotFound(err):
+			case err != nil || p.suits(held):
+				return held, err
+			case mayPull:
+				// Docker's classic store ties an index's digest to the platform that it first pulled, for good.
+				source = p.forPlatform(ctx, original, source)
 			}
-			return held, err
 		}
 	}
 	switch {
@@ -67,9 +75,36 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 		err = p.pullWithDockerLogin(ctx, e, source, err)
 	}
 	if err != nil {
-		return image{}, fmt.Errorf("%w: %s: %w", sandbox.ErrPull, original, cause(err))
+		return image{}, fmt.Errorf("%w: %s: %w", sandbox.ErrPull, original, e.cause(err))
 	}
-	return e.inspectImage(ctx, engineName(source))
+	return p.inspectImage(ctx, e, engineName(source))
+}
+
+// forPlatform returns source at the digest of our platform's own manifest, or as it is if that cannot be learnt.
+func (p *Provider) forPlatform(ctx context.Context, original, source registry.Reference) registry.Reference {
+	index, err := p.options.Registries.Manifest(ctx, original)
+	if err != nil {
+		return source
+	}
+	digest, err := index.ChildFor(p.options.Platform)
+	if err != nil {
+		return source
+	}
+	return source.At(digest)
+}
+
+// held finds an image under the name that a local build would have given it. Podman puts those under localhost.
+func (p *Provider) held(ctx context.Context, e *engine, reference string) (image, bool) {
+	parsed, err := registry.ParseReference(reference)
+	if err != nil {
+		return image{}, false
+	}
+	for _, name := range []string{engineName(parsed), "localhost/" + reference} {
+		if found, err := p.inspectImage(ctx, e, name); err == nil {
+			return found, true
+		}
+	}
+	return image{}, false
 }
 
 // suits is false for the copy that the engine has chosen from an index for another processor.
@@ -123,15 +158,39 @@ func platforms(platform registry.Platform) []ocispec.Platform {
 	return []ocispec.Platform{{OS: platform.OS, Architecture: platform.Arch, Variant: platform.Variant}}
 }
 
-func (e *engine) inspectImage(ctx context.Context, name string) (image, error) {
-	details, err := e.client.ImageInspect(ctx, name)
+func (p *Provider) inspectImage(ctx context.Context, e *engine, name string) (image, error) {
+	details, err := e.inspectImage(ctx, name, p.options.Platform)
 	if err != nil {
-		return image{}, fault("describe an image", err)
+		return image{}, e.fault("describe an image", err)
 	}
 	found := image{id: details.ID, name: name, arch: details.Architecture}
 	if details.Config != nil {
 		found.env = details.Config.Env
 		found.hasVolumes = len(details.Config.Volumes) > 0
+		found.triggers = details.Config.OnBuild
 	}
 	return found, nil
+}
+
+// inspectImage describes the image for platform if the engine holds several under one name, and else the one that it holds.
+func (e *engine) inspectImage(ctx context.Context, name string, platform registry.Platform) (client.ImageInspectResult, error) {
+	details, err := e.client.ImageInspect(ctx, name)
+	if err != nil || !e.holdsIndexes || platform.Arch == "" || platform.Arch == details.Architecture {
+		return details, err
+	}
+	var chosen client.ImageInspectResult
+	query := url.Values{"platform": {jsonText(platforms(platform)[0])}}
+	// An engine before 28.1 ignores the query, and describes its own platform again.
+	if e.get(ctx, "/images/"+details.ID+"/json?"+query.Encode(), &chosen) != nil || chosen.Architecture != platform.Arch {
+		return details, nil //nolint:nilerr // the engine holds the other platform alone
+	}
+	// Only the index's ID can be started.
+	chosen.ID = details.ID
+	return chosen, nil
+}
+
+// jsonText is for values that always encode.
+func jsonText(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
 }

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/shell"
 )
 
@@ -27,36 +25,6 @@ type request struct {
 	readsInput bool
 	// output, if set, gets all of the output, and the result none.
 	output io.Writer
-}
-
-// newRequest checks a command as the cluster does.
-func (c *container) newRequest(command sandbox.Command) (request, error) {
-	r := request{
-		script:       command.Script,
-		dir:          command.Dir,
-		env:          command.Env,
-		timeout:      command.Timeout,
-		keepChildren: command.KeepChildren,
-	}
-	if command.UID != nil && *command.UID != c.uid {
-		// OpenSandbox's daemon runs as the image's user, and only root can become another.
-		if c.uid != 0 {
-			return request{}, fmt.Errorf("%w: uid %d, in an image whose USER is %d", sandbox.ErrUserRefused, *command.UID, c.uid)
-		}
-		r.user = strconv.Itoa(*command.UID)
-	}
-	if strings.ContainsRune(command.Script+command.Dir, 0) {
-		return request{}, fmt.Errorf("a command with a NUL byte is %w", sandbox.ErrUnsupported)
-	}
-	return r, checkEnv(command.Env)
-}
-
-// root is the user for our own work that the image's user may not be able to do. An engine never refuses it.
-func (c *container) root() string {
-	if c.uid == 0 {
-		return ""
-	}
-	return "0"
 }
 
 // line is what a session is sent to run the request.

@@ -12,7 +12,7 @@ import (
 
 // The labels on all that a run makes. Later versions must go on reading them.
 const (
-	// labelRun holds the run's id, with which the thing's name also begins.
+	// labelRun holds the run's id, with which the object's name also begins.
 	labelRun = "gym-prepare.run"
 	// The next four say which process the run is, as the fields of process do.
 	labelMachine = "gym-prepare.machine"
@@ -21,6 +21,8 @@ const (
 	labelStart   = "gym-prepare.pid-start"
 	// labelExpires is on containers: the Unix time after which the run has no use for one.
 	labelExpires = "gym-prepare.expires"
+	// labelHelper marks a container of our own, whose network a sandbox may be using.
+	labelHelper = "gym-prepare.helper"
 	// labelTask and labelRole are for a person who looks at the engine.
 	labelTask = "gym-prepare.task"
 	labelRole = "gym-prepare.role"
@@ -73,9 +75,9 @@ func runOf(labels map[string]string) run {
 // It allows for clocks that differ, and for a laptop that has slept.
 const overdue = 24 * time.Hour
 
-// abandoned reports whether the run that made these things is surely over, as far as self can tell.
-func abandoned(things []thing, self process, now time.Time) bool {
-	owner := runOf(things[0].labels).process
+// abandoned reports whether the run that made these objects is surely over, as far as self can tell.
+func abandoned(objects []object, self process, now time.Time) bool {
+	owner := runOf(objects[0].labels).process
 	if owner.space != "" && owner.space == self.space && owner.pid > 0 {
 		return owner.ended()
 	}
@@ -87,11 +89,11 @@ func abandoned(things []thing, self process, now time.Time) bool {
 
 	// The run is on another machine or in another container. A live one would have removed its expired sandboxes.
 	expired := false
-	for _, t := range things {
-		if t.kind != kindContainer {
+	for _, o := range objects {
+		if o.kind != kindContainer {
 			continue
 		}
-		expires, err := strconv.ParseInt(t.labels[labelExpires], 10, 64)
+		expires, err := strconv.ParseInt(o.labels[labelExpires], 10, 64)
 		if err != nil || now.Sub(time.Unix(expires, 0)) < overdue {
 			return false
 		}

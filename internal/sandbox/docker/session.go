@@ -2,6 +2,7 @@ package docker
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	_ "embed" // for the session's script
 	"errors"
@@ -9,12 +10,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync/atomic"
-
-	"github.com/moby/moby/api/pkg/stdcopy"
-	"github.com/moby/moby/client"
-
-	"github.com/gym-prepare/gym/internal/guard"
 )
 
 //go:embed session.sh
@@ -23,106 +18,35 @@ var sessionScript string
 // session is a shell in a container that runs one command at a time. An exec
 // costs an engine a tenth of a second, and a command in a session a few milliseconds.
 type session struct {
-	// input is the shell's standard input.
-	input  client.HijackedResponse
+	stream stream
 	events *eventReader
-	// over is set once the shell has ended, as when a task kills every process.
-	over  atomic.Bool
-	close func()
 }
 
-// takeSession returns a session of that user which no one else is using. The empty user is the image's.
-func (c *container) takeSession(ctx context.Context, user string) (*session, error) {
-	c.mutex.Lock()
-	for len(c.idle[user]) > 0 {
-		s := c.idle[user][0]
-		c.idle[user] = c.idle[user][1:]
-		if !s.over.Load() {
-			c.mutex.Unlock()
-			return s, nil
-		}
-	}
-	c.mutex.Unlock()
-	return c.openSession(ctx, user)
-}
-
-func (c *container) releaseSession(user string, s *session) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.idle[user] = append(c.idle[user], s)
-}
-
-func (c *container) dropIdleSessions() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	for _, sessions := range c.idle {
-		for _, s := range sessions {
-			s.close()
-		}
-	}
-	clear(c.idle)
-}
-
-func (c *container) openSession(ctx context.Context, user string) (*session, error) {
-	_, stream, err := c.exec(ctx, client.ExecCreateOptions{User: user, Cmd: []string{"/bin/sh"}})
-	if err != nil {
-		return nil, err
-	}
-	output, sink := io.Pipe()
-	s := &session{input: stream, events: newEventReader(output, randomWord(16))}
-	s.close = func() {
-		stream.Close()
-		_ = output.Close() // it cannot fail
-	}
-	stop := context.AfterFunc(c.life, s.close)
-	go func() {
-		defer stop()
-		defer stream.Close()
-		// The shell closes its standard error first, so only the runtime's complaints come that way.
-		err := guard.Run(func() error {
-			_, err := stdcopy.StdCopy(sink, sink, stream.Reader)
-			return err
-		})
-		s.over.Store(true)
-		sink.CloseWithError(err)
-	}()
-	if err := s.send("gym_mark=" + s.events.mark + "\n" + c.unsetUndeclared() + sessionScript); err != nil {
+// newSession sends a shell the preamble and the session's script.
+func newSession(shell stream, preamble string) (*session, error) {
+	s := &session{stream: shell, events: newEventReader(shell, randomWord(16))}
+	if err := s.send("gym_mark=" + s.events.mark + "\n" + preamble + sessionScript); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// unsetUndeclared returns a line of shell, or nothing.
-func (c *container) unsetUndeclared() string {
-	names := c.undeclared()
-	if len(names) == 0 {
-		return ""
-	}
-	return "unset " + strings.Join(names, " ") + "\n"
-}
-
-// exec starts a program with its three streams attached. It runs on when ctx ends.
-func (c *container) exec(ctx context.Context, options client.ExecCreateOptions) (id string, _ client.HijackedResponse, _ error) {
-	options.AttachStdin = true
-	options.AttachStdout = true
-	options.AttachStderr = true
-	made, err := c.engine.client.ExecCreate(ctx, c.name, options)
-	if err != nil {
-		return "", client.HijackedResponse{}, fault("start a command", err)
-	}
-	attached, err := c.engine.client.ExecAttach(ctx, made.ID, client.ExecAttachOptions{TTY: options.TTY})
-	if err != nil {
-		return "", client.HijackedResponse{}, fault("start a command", err)
-	}
-	return made.ID, attached.HijackedResponse, nil
-}
-
 func (s *session) send(text string) error {
-	if _, err := io.WriteString(s.input.Conn, text); err != nil {
-		return fault("pass on a command", err)
-	}
-	return nil
+	_, err := io.WriteString(s.stream, text)
+	return err
+}
+
+// feed sends content to the command that is running, and ends its input.
+func (s *session) feed(ctx context.Context, content io.Reader, size int64) error {
+	stop := context.AfterFunc(ctx, s.close)
+	defer stop()
+	_, err := io.CopyN(s.stream, content, size)
+	return cmp.Or(err, s.stream.CloseWrite())
+}
+
+func (s *session) close() {
+	_ = s.stream.Close() // nothing more is wanted of it
 }
 
 // event is a report from a session, amid its commands' output.

@@ -3,7 +3,6 @@ package docker
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	api "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -77,6 +77,7 @@ func grantable(capability string, offline bool) bool {
 		return true
 	case "NET_ADMIN", "NET_RAW":
 		// These act on the container's own interfaces, but could make the route that offline withholds.
+		// Behind a fence they are left out, and a failure is then not the task's.
 		return !offline
 	}
 	return false
@@ -110,36 +111,77 @@ func (c *container) createOptions() client.ContainerCreateOptions {
 		config.Env = append(config.Env, name+"=")
 	}
 
-	cpus := min(max(cmp.Or(spec.CPUs, episode.DefaultCPUs), minCPUs), float64(c.engine.cpus))
-	memory := min(max(cmp.Or(spec.MemoryMB, episode.DefaultMemoryMB), minMemoryMB), c.engine.memory>>20) << 20
+	_, memoryMB := c.memoryMB()
 	host := &api.HostConfig{
-		NetworkMode: api.NetworkMode(c.network),
+		NetworkMode: api.NetworkMode(c.network.mode()),
+		DNS:         c.network.nameServers(),
 		IpcMode:     api.IPCModePrivate,
 		LogConfig:   api.LogConfig{Type: "none"},
 		ShmSize:     spec.ShmBytes,
 		Resources: api.Resources{
-			NanoCPUs:   int64(cpus * 1e9),
-			Memory:     memory,
-			MemorySwap: memory,
+			Memory:     memoryMB << 20,
+			MemorySwap: memoryMB << 20,
 			PidsLimit:  new(int64(maxProcesses)),
 		},
 	}
-	if c.group.provider.options.Offline && c.network != noNetwork {
-		// The engine's own resolver would pass questions on to the outside.
-		host.DNS = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	if c.engine.limitsCPU {
+		host.NanoCPUs = int64(1e9 * min(max(cmp.Or(spec.CPUs, episode.DefaultCPUs), minCPUs), float64(c.engine.cpus)))
 	}
+	if c.network.holder != nil && !c.engine.podman {
+		// Docker gives it the holder's, and refuses any other.
+		config.Hostname = ""
+	}
+	// Docker, and Podman's service on some systems, would grant NET_RAW unasked.
+	host.CapDrop = c.forbiddenCapabilities()
 	for _, capability := range spec.Capabilities {
-		host.CapAdd = append(host.CapAdd, capabilityName(capability))
+		if name := capabilityName(capability); !slices.Contains(host.CapDrop, name) {
+			host.CapAdd = append(host.CapAdd, name)
+		}
 	}
 	for i, m := range spec.Mounts {
 		// Podman heeds nocopy only in this older form. A source that is a name is a volume, never a path of the host.
-		bind := c.volumes[i] + ":" + m.Target + ":nocopy"
+		bind := c.volumes[i].name + ":" + m.Target + ":nocopy"
 		if m.ReadOnly {
 			bind += ",ro"
 		}
 		host.Binds = append(host.Binds, bind)
 	}
-	return client.ContainerCreateOptions{Name: c.name, Config: config, HostConfig: host}
+	options := client.ContainerCreateOptions{Name: c.name, Config: config, HostConfig: host}
+	if c.engine.holdsIndexes {
+		// The engine would take the image for its own processor, if it holds that one too.
+		options.Platform = &ocispec.Platform{OS: "linux", Architecture: c.image.arch}
+	}
+	return options
+}
+
+// memoryMB returns what the sandbox asks for, and what this engine can give it.
+func (c *container) memoryMB() (asked, given int64) {
+	asked = max(cmp.Or(c.spec.MemoryMB, episode.DefaultMemoryMB), minMemoryMB)
+	return asked, min(asked, c.engine.memory>>20)
+}
+
+// forbiddenCapabilities names those with which the sandbox could lift its fence, or send packets past it.
+func (c *container) forbiddenCapabilities() []string {
+	if c.network.network == "" || c.group.provider.options.Trust && !c.network.internal {
+		return nil
+	}
+	return []string{"NET_ADMIN", "NET_RAW"}
+}
+
+// withheldCapabilities names the forbidden ones that the sandbox asks for.
+func (c *container) withheldCapabilities() []string {
+	return slices.DeleteFunc(c.forbiddenCapabilities(), func(name string) bool {
+		return !slices.ContainsFunc(c.spec.Capabilities, func(asked string) bool { return capabilityName(asked) == name })
+	})
+}
+
+// unsetUndeclared returns a line of shell, or nothing.
+func (c *container) unsetUndeclared() string {
+	names := c.undeclared()
+	if len(names) == 0 {
+		return ""
+	}
+	return "unset " + strings.Join(names, " ") + "\n"
 }
 
 // undeclared names the variables that Podman would add, and that neither the

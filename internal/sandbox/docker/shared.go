@@ -2,10 +2,7 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/guard"
 )
@@ -59,22 +56,4 @@ func (s *shared[T]) begin(key string, work func() (T, error)) *attempt[T] {
 		}
 	}()
 	return a
-}
-
-// parallelCalls bounds the requests that one clean-up has open.
-const parallelCalls = 16
-
-// inParallel calls work for every item, and returns all the errors.
-func inParallel[T any](items []T, work func(T) error) error {
-	errs := make([]error, len(items))
-	var workers errgroup.Group
-	workers.SetLimit(parallelCalls)
-	for i, item := range items {
-		workers.Go(func() error {
-			errs[i] = guard.Run(func() error { return work(item) })
-			return nil
-		})
-	}
-	_ = workers.Wait() // the errors are in errs
-	return errors.Join(errs...)
 }

@@ -12,29 +12,32 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
+
+	"github.com/gym-prepare/gym/internal/parallel"
 )
 
-// kind is a sort of thing in an engine.
+// kind is a sort of object in an engine.
 type kind string
 
 const (
 	kindContainer kind = "container"
+	kindHelper    kind = "helper container"
 	kindNetwork   kind = "network"
 	kindVolume    kind = "volume"
 	kindImage     kind = "image"
 )
 
-// thing is something that a run has made.
-type thing struct {
+// object is something that a run has made.
+type object struct {
 	kind   kind
 	name   string
 	labels map[string]string
 }
 
-// ours is false for a thing that has only inherited our labels, as a user's container does from a snapshot.
-func (t thing) ours() bool {
-	id := t.labels[labelRun]
-	return id != "" && strings.HasPrefix(path.Base(t.name), namePrefix(id))
+// ours is false for an object that has only inherited our labels, as a user's container does from a snapshot.
+func (o object) ours() bool {
+	id := o.labels[labelRun]
+	return id != "" && strings.HasPrefix(path.Base(o.name), namePrefix(id))
 }
 
 // sweepTimeout keeps a stuck container of an earlier run from holding up this one.
@@ -44,8 +47,8 @@ const sweepTimeout = 2 * time.Minute
 func (p *Provider) sweep(e *engine) {
 	ctx, cancel := context.WithTimeout(p.life, sweepTimeout)
 	defer cancel()
-	things, err := e.list(ctx, labelRun)
-	left := leftByDeadRuns(things, p.run.process, time.Now())
+	objects, err := e.list(ctx, labelRun)
+	left := leftByDeadRuns(objects, p.run.process, time.Now())
 	if len(left) > 0 {
 		p.options.Log("removing what an earlier run has left in the engine")
 		err = e.removeAll(ctx, left)
@@ -55,13 +58,13 @@ func (p *Provider) sweep(e *engine) {
 	}
 }
 
-func leftByDeadRuns(things []thing, self process, now time.Time) []thing {
-	byRun := map[run][]thing{}
-	for _, t := range things {
-		owner := runOf(t.labels)
-		byRun[owner] = append(byRun[owner], t)
+func leftByDeadRuns(objects []object, self process, now time.Time) []object {
+	byRun := map[run][]object{}
+	for _, o := range objects {
+		owner := runOf(o.labels)
+		byRun[owner] = append(byRun[owner], o)
 	}
-	var left []thing
+	var left []object
 	for _, made := range byRun {
 		if abandoned(made, self, now) {
 			left = append(left, made...)
@@ -71,43 +74,47 @@ func leftByDeadRuns(things []thing, self process, now time.Time) []thing {
 }
 
 // list returns all of ours that has the label, which is a NAME or a NAME=value.
-func (e *engine) list(ctx context.Context, label string) ([]thing, error) {
+func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 	filters := client.Filters{}.Add("label", label)
-	things, err := e.listNetworks(ctx, filters)
+	objects, err := e.listNetworks(ctx, filters)
 	if err != nil {
-		return nil, fault("list its networks", err)
+		return nil, e.fault("list its networks", err)
 	}
 	containers, err := e.client.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	if err != nil {
-		return nil, fault("list its containers", err)
+		return nil, e.fault("list its containers", err)
 	}
 	for _, container := range containers.Items {
+		containerKind := kindContainer
+		if container.Labels[labelHelper] != "" {
+			containerKind = kindHelper
+		}
 		for _, name := range container.Names {
-			things = append(things, thing{kindContainer, strings.TrimPrefix(name, "/"), container.Labels})
+			objects = append(objects, object{containerKind, strings.TrimPrefix(name, "/"), container.Labels})
 		}
 	}
 	volumes, err := e.client.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	if err != nil {
-		return nil, fault("list its volumes", err)
+		return nil, e.fault("list its volumes", err)
 	}
 	for _, volume := range volumes.Items {
-		things = append(things, thing{kindVolume, volume.Name, volume.Labels})
+		objects = append(objects, object{kindVolume, volume.Name, volume.Labels})
 	}
 	images, err := e.client.ImageList(ctx, client.ImageListOptions{Filters: filters})
 	if err != nil {
-		return nil, fault("list its images", err)
+		return nil, e.fault("list its images", err)
 	}
 	for _, image := range images.Items {
 		for _, name := range image.RepoTags {
-			things = append(things, thing{kindImage, name, image.Labels})
+			objects = append(objects, object{kindImage, name, image.Labels})
 		}
 	}
-	return slices.DeleteFunc(things, func(t thing) bool { return !t.ours() }), nil
+	return slices.DeleteFunc(objects, func(o object) bool { return !o.ours() }), nil
 }
 
 // listNetworks reads the answer itself. The client refuses Podman's whole list
 // if it holds an internal network, whose gateway is given as "<nil>".
-func (e *engine) listNetworks(ctx context.Context, filters client.Filters) ([]thing, error) {
+func (e *engine) listNetworks(ctx context.Context, filters client.Filters) ([]object, error) {
 	encoded, err := json.Marshal(filters)
 	if err != nil {
 		return nil, err
@@ -120,46 +127,47 @@ func (e *engine) listNetworks(ctx context.Context, filters client.Filters) ([]th
 	if err := e.get(ctx, query, &networks); err != nil {
 		return nil, err
 	}
-	var things []thing
+	var objects []object
 	for _, network := range networks {
-		things = append(things, thing{kindNetwork, network.Name, network.Labels})
+		objects = append(objects, object{kindNetwork, network.Name, network.Labels})
 	}
-	return things, nil
+	return objects, nil
 }
 
-// removeAll removes the containers first, since they hold the rest.
-func (e *engine) removeAll(ctx context.Context, things []thing) error {
-	var containers, rest []thing
-	for _, t := range things {
-		if t.kind == kindContainer {
-			containers = append(containers, t)
-		} else {
-			rest = append(rest, t)
+// parallelCalls bounds the requests that one clean-up has open.
+const parallelCalls = 16
+
+// removeAll removes each object before those that it uses.
+func (e *engine) removeAll(ctx context.Context, objects []object) error {
+	var err error
+	for _, next := range []kind{kindContainer, kindHelper, kindNetwork, kindVolume, kindImage} {
+		ofKind := slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return o.kind != next })
+		limit := parallelCalls
+		if next == kindImage {
+			// One snapshot may lie on another.
+			limit = 1
 		}
-	}
-	err := inParallel(containers, func(t thing) error { return e.remove(ctx, t) })
-	for _, t := range rest {
-		err = cmp.Or(err, e.remove(ctx, t))
+		err = cmp.Or(err, parallel.Each(ofKind, limit, func(_ int, o object) error { return e.remove(ctx, o) }))
 	}
 	return err
 }
 
-// remove removes a thing at once. One that is already gone is no error.
-func (e *engine) remove(ctx context.Context, t thing) error {
+// remove removes an object at once. One that is already gone is no error.
+func (e *engine) remove(ctx context.Context, o object) error {
 	var err error
-	switch t.kind {
-	case kindContainer:
+	switch o.kind {
+	case kindContainer, kindHelper:
 		// RemoveVolumes takes the unnamed ones that the image's VOLUME lines have made.
-		_, err = e.client.ContainerRemove(ctx, t.name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		_, err = e.client.ContainerRemove(ctx, o.name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	case kindNetwork:
-		_, err = e.client.NetworkRemove(ctx, t.name, client.NetworkRemoveOptions{})
+		_, err = e.client.NetworkRemove(ctx, o.name, client.NetworkRemoveOptions{})
 	case kindVolume:
-		_, err = e.client.VolumeRemove(ctx, t.name, client.VolumeRemoveOptions{})
+		_, err = e.client.VolumeRemove(ctx, o.name, client.VolumeRemoveOptions{})
 	case kindImage:
-		_, err = e.client.ImageRemove(ctx, t.name, client.ImageRemoveOptions{})
+		_, err = e.client.ImageRemove(ctx, o.name, client.ImageRemoveOptions{})
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
-		return fault("remove a "+string(t.kind), err)
+		return e.fault("remove a "+string(o.kind), err)
 	}
 	return nil
 }

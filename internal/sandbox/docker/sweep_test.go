@@ -37,19 +37,19 @@ func TestLeftByDeadRuns(t *testing.T) {
 		{"labels that name no pid", process{"laptop", self.space, 0, ""}, nil, false},
 	} {
 		owner := run{id: "other", process: test.owner}
-		things := []thing{{kindNetwork, "gym-other-1", owner.labels()}}
+		objects := []object{{kindNetwork, "gym-other-1", owner.labels()}}
 		for _, expiry := range test.expiries {
 			labels := owner.labels()
 			labels[labelExpires] = strconv.FormatInt(now.Add(expiry).Unix(), 10)
-			things = append(things, thing{kindContainer, "gym-other-2", labels})
+			objects = append(objects, object{kindContainer, "gym-other-2", labels})
 		}
 		want := 0
 		if test.want {
-			want = len(things)
+			want = len(objects)
 		}
-		live := thing{kindVolume, "gym-live-1", run{id: "live", process: self}.labels()}
-		if left := leftByDeadRuns(append(things, live), self, now); len(left) != want {
-			t.Errorf("%s: %d things would be removed, want %d", test.name, len(left), want)
+		live := object{kindVolume, "gym-live-1", run{id: "live", process: self}.labels()}
+		if left := leftByDeadRuns(append(objects, live), self, now); len(left) != want {
+			t.Errorf("%s: %d objects would be removed, want %d", test.name, len(left), want)
 		}
 	}
 }
@@ -65,7 +65,7 @@ func TestOurs(t *testing.T) {
 		{"gym-abcd-1", "abc", false},
 		{"gym--1", "", false},
 	} {
-		if got := (thing{name: test.name, labels: map[string]string{labelRun: test.run}}).ours(); got != test.want {
+		if got := (object{name: test.name, labels: map[string]string{labelRun: test.run}}).ours(); got != test.want {
 			t.Errorf("%s with the label %q: got %t", test.name, test.run, got)
 		}
 	}

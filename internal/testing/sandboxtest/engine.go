@@ -17,18 +17,23 @@ import (
 	"github.com/gym-prepare/gym/internal/testing/testregistry"
 )
 
-// Engine is a private podman behind the Docker API. It can pull only from its
-// own registry, which it also takes for Docker Hub.
+// Engine is a private podman behind the Docker API, or a private dockerd if GYM_TEST_ENGINE is docker or
+// docker-containerd. It can pull only from its own registry, which podman also takes for Docker Hub.
 type Engine struct {
 	// Host is the value for DOCKER_HOST.
 	Host string
 	// Registry holds the images that PushImages makes.
 	Registry *testregistry.Registry
 
+	// Docker is set if it is no podman.
+	Docker bool
+
 	tb  testing.TB
 	dir string
 	env []string
 }
+
+const engineVariable = "GYM_TEST_ENGINE"
 
 // StartEngine starts an engine and its registry, and removes both when the test
 // ends. It needs root, and Debian's podman, runc, iptables and busybox-static.
@@ -42,6 +47,7 @@ func StartEngine(tb testing.TB) *Engine {
 	e := &Engine{Host: "unix://" + dir + "/socket", Registry: testregistry.Start(), tb: tb, dir: dir}
 	tb.Cleanup(e.Registry.Close)
 	PushImages(tb, e.Registry)
+	e.Docker = strings.HasPrefix(os.Getenv(engineVariable), "docker")
 	e.env = e.configure()
 	e.serve()
 	return e
@@ -81,9 +87,20 @@ insecure = true
 	}
 }
 
+func (e *Engine) service() *exec.Cmd {
+	if !e.Docker {
+		return e.command("system", "service", "--time=0", e.Host)
+	}
+	service := exec.Command("dockerd", "--host="+e.Host, "--data-root="+e.dir+"/root", "--exec-root="+e.dir+"/run",
+		"--pidfile="+e.dir+"/pid", "--default-ulimit=nofile=20000:20000",
+		fmt.Sprint("--feature=containerd-snapshotter=", os.Getenv(engineVariable) == "docker-containerd"))
+	service.Env = e.env
+	return service
+}
+
 func (e *Engine) serve() {
 	var said bytes.Buffer
-	service := e.command("system", "service", "--time=0", e.Host)
+	service := e.service()
 	service.Stderr = &said
 	service.WaitDelay = time.Second
 	must(e.tb, service.Start())
@@ -106,13 +123,16 @@ func (e *Engine) serve() {
 		}
 		select {
 		case <-ended:
-			e.tb.Fatalf("podman's service did not start: %s", &said)
+			e.tb.Fatalf("the engine did not start: %s", &said)
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }
 
 func (e *Engine) command(args ...string) *exec.Cmd {
+	if e.Docker {
+		return exec.Command("docker", append([]string{"--host=" + e.Host}, args...)...)
+	}
 	folders := []string{"--root=" + e.dir + "/root", "--runroot=" + e.dir + "/run", "--tmpdir=" + e.dir + "/tmp"}
 	command := exec.Command("podman", append(folders, args...)...)
 	// Podman's monitor leaves a file named oom in its working folder when a container runs out of memory.
@@ -121,7 +141,7 @@ func (e *Engine) command(args ...string) *exec.Cmd {
 	return command
 }
 
-// Podman runs a podman command on this engine, which must succeed, and returns its output.
+// Podman runs a podman or docker command on this engine, which must succeed, and returns its output.
 func (e *Engine) Podman(args ...string) string {
 	e.tb.Helper()
 	var said bytes.Buffer
@@ -139,17 +159,23 @@ func (e *Engine) Holds(container, file string) bool {
 	return e.command("exec", container, "test", "-e", file).Run() == nil
 }
 
-// Leftovers names the engine's containers, volumes and networks, but for its default network.
+// Leftovers names the engine's containers, volumes and networks, but for its built-in networks.
 func (e *Engine) Leftovers() []string {
 	e.tb.Helper()
-	names := e.Podman("ps", "--all", "--external", "--format={{.Names}}") +
-		e.Podman("volume", "ls", "--quiet") +
-		e.Podman("network", "ls", "--quiet")
-	return slices.DeleteFunc(strings.Fields(names), func(name string) bool { return name == "podman" })
+	listContainers := []string{"ps", "--all", "--format={{.Names}}"}
+	if !e.Docker {
+		listContainers = append(listContainers, "--external")
+	}
+	names := e.Podman(listContainers...) + e.Podman("volume", "ls", "--quiet") + e.Podman("network", "ls", "--format={{.Name}}")
+	builtIn := []string{"podman", "bridge", "host", "none"}
+	return slices.DeleteFunc(strings.Fields(names), func(name string) bool { return slices.Contains(builtIn, name) })
 }
 
 func (e *Engine) clear() {
-	e.Podman("rm", "--all", "--force", "--time=0")
+	if !e.Docker {
+		// Docker ends its containers when it is ended itself.
+		e.Podman("rm", "--all", "--force", "--time=0")
+	}
 	e.Podman("network", "prune", "--force")
 }
 

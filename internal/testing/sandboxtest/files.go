@@ -84,15 +84,15 @@ func testVolumes(f *fixture) {
 	f.expect(reader, script("ls -A /srv; ls -A /other; ! touch /srv/file 2>/dev/null"), "")
 
 	writing := f.spec(ImageNonRoot)
-	writing.Mounts = []sandbox.Mount{{Volume: "data", Target: "/var/lib/data"}}
+	writing.Mounts = []sandbox.Mount{{Volume: "data", Target: "/var/lib/data"}, {Volume: "Other.v1", Target: "/app"}}
+	f.expect(reader, script("stat -c '%u %a' /other; chown 1000 /other"), "0 755")
 	writer := f.create(group, writing)
-	f.expect(writer, script("echo 41 >/var/lib/data/n"), "")
+	f.expect(writer, script("! touch /var/lib/data/n 2>/dev/null && echo 41 >/app/n"), "")
 	must(f, writer.Delete(f.Context()))
-	f.expect(reader, script("cat /srv/n; ls -A /other"), "41")
-	f.expect(reader, sandbox.Command{Script: "touch /other/file", UID: new(4321)}, "")
+	f.expect(reader, script("cat /other/n; ls -A /srv"), "41")
 
 	// Another group's volume of the same name is another folder.
-	stranger := f.create(f.group(sandbox.GroupSpec{Volumes: []string{"data"}}), writing)
-	f.expect(stranger, script("ls -A /var/lib/data"), "")
+	stranger := f.create(f.group(sandbox.GroupSpec{Volumes: []string{"data", "Other.v1"}}), writing)
+	f.expect(stranger, script("ls -A /app"), "")
 	must(f, group.Close(f.Context()))
 }

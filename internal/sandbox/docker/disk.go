@@ -1,0 +1,141 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/moby/moby/client"
+
+	"github.com/gym-prepare/gym/internal/parallel"
+	"github.com/gym-prepare/gym/internal/sandbox"
+)
+
+// An engine enforces a sandbox's storage only on XFS, so we watch the disk instead.
+const (
+	diskPoll = 200 * time.Millisecond
+	// maxReserve is the room that is kept free: about what a fast disk writes until a sandbox has been ended.
+	maxReserve = 4 << 30
+	// sizeTimeout is how long the engine gets to measure the sandboxes, which go on writing meanwhile.
+	sizeTimeout = 3 * time.Second
+	// ampleRoom is more than a sandbox can write and remove again between two looks at the disk.
+	ampleRoom = 512 << 20
+)
+
+var errDiskFull = errors.New("the engine's disk is nearly full; make room, as with `docker system prune`")
+
+// diskWatch ends sandboxes before they fill the engine's disk.
+type diskWatch struct {
+	freeBytes func() (int64, error)
+	sandboxes func() []*container
+	reserve   int64
+}
+
+// watchDisk starts the run's watch at its first call. If there can be none, the run says so and goes on.
+func (p *Provider) watchDisk(ctx context.Context) error {
+	_, err := p.diskWatched.get(ctx, "", func() (struct{}, error) {
+		if err := p.startDiskWatch(); err != nil && p.life.Err() == nil {
+			p.options.Log("cannot watch the engine's disk: " + err.Error())
+		}
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (p *Provider) startDiskWatch() error {
+	g, err := p.newGroup(p.life, sandbox.GroupSpec{})
+	if err != nil {
+		return err
+	}
+	ctx, leave, err := g.enter(p.life)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	h, err := g.startHelper(ctx, helperSpec{})
+	if err != nil {
+		return err
+	}
+	// A container's root lies on the same disk as every other's.
+	watch := diskWatch{freeBytes: func() (int64, error) { return h.FreeBytes("/") }, sandboxes: p.liveSandboxes}
+	free, err := watch.freeBytes()
+	if err != nil {
+		return err
+	}
+	watch.reserve = min(maxReserve, free/4)
+	go func() {
+		if err := watch.run(p.life); p.life.Err() == nil {
+			p.options.Log("no longer watching the engine's disk: " + err.Error())
+		}
+	}()
+	return nil
+}
+
+func (w diskWatch) run(ctx context.Context) error {
+	for {
+		free, err := w.freeBytes()
+		if err != nil {
+			return err
+		}
+		live := w.sandboxes()
+		for _, c := range live {
+			if free < min(ampleRoom, cmp.Or(c.spec.StorageMB<<20, ampleRoom)) {
+				c.lackedRoom.Store(true)
+			}
+		}
+		if free < w.reserve && len(live) > 0 {
+			w.makeRoom(ctx, live)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(diskPoll):
+		}
+	}
+}
+
+// diskUse is what a sandbox has written, apart from its volumes.
+type diskUse struct {
+	sandbox *container
+	bytes   int64
+}
+
+func (w diskWatch) makeRoom(ctx context.Context, live []*container) {
+	measuring, cancel := context.WithTimeout(ctx, sizeTimeout)
+	defer cancel()
+	uses := make([]diskUse, len(live))
+	// One that cannot be measured counts as empty.
+	_ = parallel.Each(live, parallelCalls, func(i int, c *container) error {
+		uses[i].sandbox = c
+		details, err := c.engine.client.ContainerInspect(measuring, c.name, client.ContainerInspectOptions{Size: true})
+		if err == nil && details.Container.SizeRw != nil {
+			uses[i].bytes = *details.Container.SizeRw
+		}
+		return err
+	})
+	// The group's Close tries again.
+	_ = parallel.Each(toEnd(uses, w.reserve), parallelCalls, func(_ int, use diskUse) error {
+		use.sandbox.end(use.reason())
+		return use.sandbox.Delete(ctx)
+	})
+}
+
+// toEnd chooses the largest sandbox if that makes enough room. Otherwise we cannot tell which one fills the disk.
+func toEnd(uses []diskUse, reserve int64) []diskUse {
+	largest := slices.MaxFunc(uses, func(a, b diskUse) int { return cmp.Compare(a.bytes, b.bytes) })
+	if largest.bytes >= reserve {
+		return []diskUse{largest}
+	}
+	return uses
+}
+
+func (u diskUse) reason() error {
+	if storageMB := u.sandbox.spec.StorageMB; storageMB > 0 && u.bytes>>20 > storageMB {
+		return fmt.Errorf("%w: it wrote %s, and asks for %d MB", sandbox.ErrOutOfStorage, humanize.IBytes(uint64(u.bytes)), storageMB)
+	}
+	return errDiskFull
+}
