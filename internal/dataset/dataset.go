@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -99,6 +100,32 @@ func Discover(target string) (*Dataset, error) {
 		}
 	}
 	return d, nil
+}
+
+// maxID is the longest name that a folder can have.
+const maxID = 255
+
+// RootFiles are the files at a dataset's root that bear on its tasks.
+var RootFiles = []string{"dataset.toml", "missing_reward.py", "task_data.py", "verifier.py"}
+
+// RecordFiles are the files at a dataset's root that a prepare writes.
+var RecordFiles = []string{"built-images.json", "compose-images.json", "manifest.toml"}
+
+// CheckID says why a task's folder could not have that name. The error is worded to follow "the id".
+func CheckID(id string) error {
+	switch {
+	case id == "":
+		return errors.New("is empty")
+	case id[0] == '.':
+		return errors.New("starts with a dot, which hides a folder from Gym")
+	case strings.ContainsAny(id, "/\x00") || !utf8.ValidString(id):
+		return errors.New("has a slash, a NUL or a character that is not Unicode")
+	case len(id) > maxID:
+		return fmt.Errorf("is longer than the %d bytes of a folder's name", maxID)
+	case slices.Contains(RootFiles, id) || slices.Contains(RecordFiles, strings.TrimSuffix(id, ".lock")) || id == "lost+found":
+		return errors.New("is the name of one of a dataset's own files")
+	}
+	return nil
 }
 
 // SortByID puts entries in the order that a Dataset needs. Those of one id keep their order.
