@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -40,7 +41,12 @@ type Row struct {
 
 // readRows fills t.Rows, and notes every row from which Gym could not render a task.
 func (t *Template) readRows(ctx context.Context, faults *faults) error {
-	content := bufio.NewReader(t.rows)
+	file, err := os.Open(t.rowsPath)
+	if err != nil {
+		return source.Cause(err)
+	}
+	defer file.Close()
+	content := bufio.NewReader(file)
 	start, _ := content.Peek(1024) // a shorter file gives what it has
 	switch {
 	case taskfs.IsLFSPointer(start):
@@ -174,7 +180,12 @@ func fieldsOf(row value) (value, error) {
 // fields reads a row's fields again.
 func (t *Template) fields(row Row) (value, error) {
 	line := make([]byte, row.length)
-	if _, err := t.rows.ReadAt(line, row.offset); err != nil && !errors.Is(err, io.EOF) {
+	file, err := os.Open(t.rowsPath)
+	if err == nil {
+		defer file.Close()
+		_, err = file.ReadAt(line, row.offset)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return value{}, fmt.Errorf("%s %w", RowsFile, source.Cause(err))
 	}
 	if crc32.ChecksumIEEE(line) != row.checksum {

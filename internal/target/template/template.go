@@ -33,11 +33,10 @@ const (
 
 // Template is a template from which every row can be rendered. It is safe for concurrent use.
 type Template struct {
-	// Rows are in the file's order.
+	// Rows are sorted by id.
 	Rows []Row
 
-	dir      string
-	rows     *os.File
+	rowsPath string
 	settings settings
 	// files are those of each task, parents first, and root those beside the tasks.
 	files []file
@@ -63,7 +62,7 @@ func Is(dir string) bool {
 // Open reads the template in dir, which is absolute and free of links. The
 // error names every fault of its files and rows, which it shows below shownAs.
 func Open(ctx context.Context, dir, shownAs string) (*Template, error) {
-	t := &Template{dir: dir, umask: currentUmask()}
+	t := &Template{umask: currentUmask()}
 	folder := taskfs.Open(ctx, dir)
 	faults := &faults{folder: shownAs, byText: map[string]*fault{}}
 	top, err := folder.Top()
@@ -87,23 +86,19 @@ func Open(ctx context.Context, dir, shownAs string) (*Template, error) {
 	}
 	if rows := folder.Resolve(RowsFile); rows.Kind != taskfs.File {
 		err = fmt.Errorf("%w; replace it with a copy", taskfs.ErrBadLink)
-	} else if t.rows, err = os.Open(folder.Abs(rows.Path)); err != nil {
-		err = source.Cause(err)
 	} else {
+		t.rowsPath = folder.Abs(rows.Path)
 		err = t.readRows(ctx, faults)
 	}
 	if err != nil {
 		faults.add(RowsFile, "it "+err.Error())
 	}
 	if err := cmp.Or(ctx.Err(), faults.err()); err != nil {
-		t.Close()
 		return nil, err
 	}
+	slices.SortFunc(t.Rows, func(a, b Row) int { return strings.Compare(a.ID, b.ID) })
 	return t, nil
 }
-
-// Close closes tasks.jsonl.
-func (t *Template) Close() { _ = t.rows.Close() } // nothing was written
 
 // currentUmask sets the umask for a moment, which is the only portable way to read it.
 func currentUmask() fs.FileMode {

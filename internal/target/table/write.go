@@ -1,0 +1,146 @@
+package table
+
+import (
+	"encoding/base64"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/gym-prepare/gym/internal/display"
+)
+
+// groupBytes is the size at which a row group ends. The writer holds one in memory.
+const groupBytes = 32 << 20
+
+// Row is a task to be written.
+type Row struct {
+	Path string
+	// Task and Solution are tars. The solution is nil unless From has it apart.
+	Task, Solution []byte
+	// From, if set, is the file whose row number Index gives the other columns. Rows of one file come in its order.
+	From  *File
+	Index int
+}
+
+// Writer writes rows to a new Parquet file.
+type Writer struct {
+	writer *parquet.Writer
+	// leaves holds the path of each column that has values.
+	leaves  [][]string
+	others  *otherColumns
+	pending int
+}
+
+// NewWriter starts a file that has every column of the sources. Root is as in File.
+func NewWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
+	columns, err := unionOf(sources)
+	if err != nil {
+		return nil, err
+	}
+	schema := parquet.NewSchema("schema", columns)
+	options := []parquet.WriterOption{schema, parquet.Compression(&parquet.Zstd), parquet.DataPageStatistics(false)}
+	for _, name := range []string{taskColumn, solutionColumn} {
+		options = append(options, parquet.SkipPageBounds(name)) // they would be whole tars
+	}
+	if root != nil {
+		options = append(options, parquet.KeyValueMetadata(rootKey, base64.StdEncoding.EncodeToString(root)))
+	}
+	return &Writer{writer: parquet.NewWriter(to, options...), leaves: schema.Columns()}, nil
+}
+
+// Write adds a row.
+func (w *Writer) Write(row Row) (err error) {
+	if row.From != nil && (w.others == nil || w.others.file != row.From) {
+		w.others.close()
+		if w.others, err = openOthers(row.From); err != nil {
+			return err
+		}
+	}
+	own := map[string][]byte{pathColumn: []byte(row.Path), taskColumn: row.Task, solutionColumn: row.Solution}
+	var values parquet.Row
+	for column, path := range w.leaves {
+		var cell []parquet.Value
+		if content, isOwn := own[path[0]]; !isOwn {
+			if cell, err = w.others.cell(path, row.Index); err != nil {
+				return err
+			}
+		} else if content != nil {
+			cell = []parquet.Value{parquet.ByteArrayValue(content).Level(0, 1, column)}
+		}
+		if cell == nil {
+			cell = []parquet.Value{parquet.NullValue()}
+		}
+		for _, value := range cell {
+			values = append(values, value.Level(value.RepetitionLevel(), value.DefinitionLevel(), column))
+			if value.Kind() == parquet.ByteArray {
+				w.pending += len(value.ByteArray())
+			}
+		}
+	}
+	if _, err := w.writer.WriteRows([]parquet.Row{values}); err != nil || w.pending < groupBytes {
+		return err
+	}
+	w.pending = 0
+	return w.writer.Flush()
+}
+
+// Close writes the footer.
+func (w *Writer) Close() error {
+	w.others.close()
+	return w.writer.Close()
+}
+
+// columns is a group that keeps the order of its fields, where parquet.Group sorts them.
+type columns struct {
+	parquet.Group
+	order []string
+}
+
+func (c *columns) Fields() []parquet.Field {
+	fields := c.Group.Fields()
+	slices.SortFunc(fields, func(a, b parquet.Field) int { return slices.Index(c.order, a.Name()) - slices.Index(c.order, b.Name()) })
+	return fields
+}
+
+func (c *columns) add(name string, node parquet.Node) {
+	if c.Group[name] == nil {
+		c.Group[name], c.order = node, append(c.order, name)
+	}
+}
+
+// unionOf returns the columns of all sources. One that a source lacks is null in its rows.
+func unionOf(sources []*File) (*columns, error) {
+	bytes := parquet.Optional(parquet.Leaf(parquet.ByteArrayType))
+	own := map[string]parquet.Node{pathColumn: parquet.Optional(parquet.String()), taskColumn: bytes, solutionColumn: bytes}
+	union, users := &columns{Group: parquet.Group{}}, map[string]int{}
+	for _, source := range sources {
+		others, err := openOthers(source)
+		if err != nil {
+			return nil, err
+		}
+		others.close()
+		for _, field := range others.library.Schema().Fields() {
+			name := field.Name()
+			users[name]++
+			if own[name] != nil {
+				union.add(name, own[name])
+			} else if union.add(name, field); !parquet.EqualNodes(union.Group[name], field) {
+				return nil, mismatch(name)
+			}
+		}
+	}
+	for name, count := range users {
+		if count < len(sources) && union.Group[name].Required() {
+			return nil, mismatch(name)
+		}
+	}
+	union.add(pathColumn, own[pathColumn])
+	union.add(taskColumn, own[taskColumn])
+	return union, nil
+}
+
+func mismatch(column string) error {
+	return errors.New(display.Sprintf("the files disagree on the column %q, so one file cannot hold them; export each by itself, or all to a folder", column))
+}
