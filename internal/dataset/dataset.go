@@ -21,8 +21,8 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// maxDepth is how far below the target Gym looks for tasks.
-const maxDepth = 6
+// MaxDepth is how far below the target Gym looks for tasks.
+const MaxDepth = 6
 
 // Entry is a task that has not been read yet.
 type Entry struct {
@@ -91,7 +91,7 @@ func Discover(target string) (*Dataset, error) {
 		return nil, fmt.Errorf("%s %w; name a task folder, or a folder of tasks", target, source.Cause(err))
 	}
 	if len(d.Entries) == 0 {
-		return nil, fmt.Errorf("%s %w: no folder within %d levels has a task.toml", target, ErrNoTask, maxDepth)
+		return nil, fmt.Errorf("%s %w: no folder within %d levels has a task.toml", target, ErrNoTask, MaxDepth)
 	}
 	SortByID(d.Entries)
 	for i, entry := range d.Entries[1:] {
@@ -153,7 +153,7 @@ func (d *Dataset) walk(dir string, depth int) error {
 			continue
 		}
 		found, closed := IsTask(d.Root + "/" + entry.Path)
-		if !found && closed == nil && !isLink && depth < maxDepth {
+		if !found && closed == nil && !isLink && depth < MaxDepth {
 			closed = d.walk(entry.Path, depth+1)
 		}
 		switch {
@@ -183,15 +183,4 @@ func (d *Dataset) Files(ctx context.Context, entry Entry) (*taskfs.Folder, *find
 func (d *Dataset) Has(id string) bool {
 	_, found := slices.BinarySearchFunc(d.Entries, id, func(e Entry, id string) int { return strings.Compare(e.ID, id) })
 	return found
-}
-
-// Select applies --only-tasks and --exclude-tasks. Exclusion wins.
-func (d *Dataset) Select(only, exclude glob.Set) ([]Entry, error) {
-	selected := slices.DeleteFunc(slices.Clone(d.Entries), func(e Entry) bool {
-		return len(only) > 0 && !only.Match(e.ID) || exclude.Match(e.ID)
-	})
-	if len(selected) == 0 {
-		return nil, fmt.Errorf("--only-tasks and --exclude-tasks leave none of the %d tasks; they match ids such as %q", len(d.Entries), d.Entries[0].ID)
-	}
-	return selected, nil
 }

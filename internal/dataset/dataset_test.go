@@ -57,20 +57,3 @@ func TestAClosedFolderIsListedAndLeftOut(t *testing.T) {
 	t.Cleanup(func() { must(t, os.Chmod(closed, 0o755)) })
 	expect(t, loadFirst(t, filepath.Dir(closed)), "task-unreadable closed", "a closed folder")
 }
-
-func TestSelectLetsExclusionWin(t *testing.T) {
-	d := &Dataset{Entries: []Entry{{ID: "a1", Path: "a1"}, {ID: "a2", Path: "g/a2"}, {ID: "b", Path: "b"}}}
-	for _, tt := range []struct {
-		only, exclude glob.Set
-		want          string
-	}{
-		{nil, nil, "a1, g/a2, b"},
-		{glob.Set{"a*"}, glob.Set{"*1"}, "g/a2"},
-		{nil, glob.Set{"a?"}, "b"},
-		{glob.Set{"g/*", "B"}, nil, ""},
-	} {
-		if got, err := d.Select(tt.only, tt.exclude); pathsOf(got) != tt.want || (err != nil) != (tt.want == "") {
-			t.Errorf("%v less %v: got %s, %v", tt.only, tt.exclude, pathsOf(got), err)
-		}
-	}
-}

@@ -89,7 +89,11 @@ func (c *chunk) findPages() error {
 			next.levels = int(v2.RepetitionLevelsByteLength) + int(v2.DefinitionLevelsByteLength)
 			next.compressed = !v2.IsCompressed.Valid || v2.IsCompressed.V
 		}
-		if next.length < 0 || next.size < 0 || next.values < 0 || next != c.dictionary && next.values > c.rows-row {
+		room := c.rows - row
+		if next == c.dictionary { // Arrow keeps values that no row uses
+			room = c.file.Rows + spareRows
+		}
+		if next.length < 0 || next.size < 0 || next.values < 0 || next.values > room {
 			return errImplausible
 		}
 		if next != c.dictionary && next.values > 0 {

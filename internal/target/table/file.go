@@ -239,3 +239,16 @@ func (f *File) Tars(row int) (task, solution []byte, err error) {
 	// The copies let the page go while the task lives on.
 	return bytes.Clone(task), bytes.Clone(solution), err
 }
+
+// Unpack returns the task of a row's tars, under that path. Its errors are worded to follow "the archive".
+func Unpack(ctx context.Context, path string, task, solution []byte) (*taskfs.Folder, error) {
+	tars := [][]byte{task}
+	if len(solution) > 0 {
+		tars = append(tars, solution)
+	}
+	files, err := taskfs.OpenTar(ctx, path, Limits, tars...)
+	if err == nil && !files.IsFile("task.toml") {
+		return nil, errors.New("has no task.toml at its top")
+	}
+	return files, err
+}

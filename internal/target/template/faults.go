@@ -16,7 +16,12 @@ const (
 	maxRuns = 1000
 )
 
-// faults collects all that keeps a template from being rendered. A fault that many rows share is kept once.
+// Error is all that keeps a template from being rendered, with a printable line for each fault.
+type Error []string
+
+func (e Error) Error() string { return strings.Join(e, "\n") }
+
+// faults collects the lines of an Error. A fault that many rows share is kept once.
 type faults struct {
 	// folder is the template, as the user named it.
 	folder string
@@ -44,9 +49,11 @@ func (f *faults) add(place, message string, rows ...int) {
 
 func (f *faults) addRow(line int, err error) { f.add("", "the row "+err.Error(), line) }
 
-// err returns nil, or an error with a line for each fault.
 func (f *faults) err() error {
-	var lines []error
+	if len(f.all) == 0 {
+		return nil
+	}
+	var lines Error
 	for _, each := range f.all {
 		rows := slices.Compact(each.rows)
 		place, counted := each.place, len(rows) > 0
@@ -57,9 +64,9 @@ func (f *faults) err() error {
 		if counted {
 			line += fmt.Sprintf(" (%s: %s)", display.Count(len(rows), "row"), nameRows(rows))
 		}
-		lines = append(lines, errors.New(display.Printable(line)))
+		lines = append(lines, display.Printable(line))
 	}
-	return errors.Join(lines...)
+	return lines
 }
 
 func nameRows(rows []int) string {

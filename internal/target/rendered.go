@@ -1,0 +1,107 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+	"github.com/gym-prepare/gym/internal/target/table"
+	"github.com/gym-prepare/gym/internal/target/template"
+)
+
+// rendered is the kind of target whose tasks are the rows of a template.
+type rendered struct {
+	template *template.Template
+	// dir is the template's, and root the folder where Gym puts the tasks.
+	dir, root string
+}
+
+func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
+	name := filepath.Base(dir)
+	root, err := futurePath(filepath.Join(o.RenderRoot, name, "rendered"))
+	if err != nil {
+		return nil, err
+	}
+	shown := fromWorkDir(dir)
+	if _, inside := taskfs.Rel(dir, root); inside && o.Install {
+		return nil, fmt.Errorf("the template's tasks would be rendered inside it, in %s, which Gym refuses; run this from another folder", fromWorkDir(root))
+	}
+	if _, inside := taskfs.Rel(root, dir); inside {
+		return nil, fmt.Errorf("the template lies in %s, where its own tasks are rendered; move it out", fromWorkDir(root))
+	}
+	r := rendered{dir: dir, root: root}
+	if r.template, err = template.Open(ctx, dir, shown); err != nil {
+		return nil, err
+	}
+	found := &dataset.Dataset{
+		Root: root, Records: root, Name: name, Folder: r.template.Root(ctx, root),
+		ReadOnly: fmt.Errorf("the tasks are rendered afresh from %s on every run; make the change there", shown),
+	}
+	open := dataset.Opener(r.open)
+	if o.Install {
+		// Tasks are then read from the disk, since a folder that was there keeps its mode, and a build's digest counts that.
+		if err := r.template.Install(ctx, root, o.Jobs, o.Log); err != nil {
+			return nil, err
+		}
+		open = nil
+	}
+	for i, row := range r.template.Rows {
+		found.Entries = append(found.Entries, dataset.Entry{ID: row.ID, Path: row.ID, Row: i, Open: open})
+	}
+	return &Target{kind: r, Dataset: found, Entries: found.Entries, Location: dir}, nil
+}
+
+func (r rendered) open(ctx context.Context, task dataset.Entry) (*taskfs.Folder, *finding.Finding) {
+	files, err := r.template.Render(ctx, r.template.Rows[task.Row], filepath.Join(r.root, task.Path))
+	if err != nil {
+		return nil, unavailable(task, err.Error())
+	}
+	return files, nil
+}
+
+func (r rendered) Source(dataset.Entry) string          { return r.dir }
+func (rendered) Table(dataset.Entry) (*table.File, int) { return nil, 0 }
+
+func (r rendered) Origin(task dataset.Entry, file string, line int) (string, int) {
+	if rel, inTask := taskfs.Rel(task.Path, file); inTask && task.ID != "" {
+		file, line = r.template.Origin(r.template.Rows[task.Row], rel, line)
+	} else if !slices.Contains(dataset.RootFiles, file) {
+		return "", 0
+	}
+	origin, _ := filepath.Rel(r.root, filepath.Join(r.dir, file)) // both are absolute
+	return origin, line
+}
+
+// unavailable is the finding for a task whose source could be read a moment ago. That is no fault of the task.
+func unavailable(task dataset.Entry, why string) *finding.Finding {
+	return finding.New(finding.TaskUnreadable, source.In(task.Path), "the task was not checked: %s", why).
+		WithSeverity(finding.Unchecked).Because(finding.Outage).Fix("run again once the file can be read, and nothing writes to it")
+}
+
+// futurePath makes a path absolute, and resolves the links of those of its parents that exist.
+func futurePath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			return filepath.Join(resolved, strings.TrimPrefix(path, dir)), nil
+		}
+	}
+}
+
+// fromWorkDir shortens an absolute path that lies in the working directory.
+func fromWorkDir(path string) string {
+	if workDir, err := taskfs.Real("."); err == nil {
+		if rel, inside := taskfs.Rel(workDir, path); inside {
+			return rel
+		}
+	}
+	return path
+}

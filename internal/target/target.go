@@ -1,0 +1,87 @@
+// Package target finds the tasks that a command's TARGET names: a folder, a
+// template, a dataset of the hub, or rows of Parquet. Each kind gives a
+// dataset.Dataset whose entries open their own files, so nothing later asks where a task came from.
+package target
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/target/table"
+	"github.com/gym-prepare/gym/internal/target/template"
+)
+
+// Options say where the kinds of target keep what they make.
+type Options struct {
+	// RenderRoot is the folder below which Gym renders a template, as NAME/rendered.
+	RenderRoot string
+	// Install writes a template's tasks there. Otherwise they are rendered only in memory.
+	Install bool
+	// RecordsOf returns the folder for the records of a dataset of that name, if it has no folder of its own.
+	RecordsOf func(name string) string
+	// Jobs bounds the tasks that are written at one time.
+	Jobs int
+	Log  func(message string)
+}
+
+// Target is the tasks that a command was given.
+type Target struct {
+	kind
+	Dataset *dataset.Dataset
+	// Entries holds the tasks that were named, by id: those of the Dataset, or some of them.
+	Entries []dataset.Entry
+	// Location is the folder or file that holds the tasks' sources. It is absolute and free of links.
+	Location string
+	// Enclosing is the folder that the target stands for, if it named something inside one.
+	Enclosing string
+	// Packed is set if the tasks are cheap to read only in the order of their Row, and Gym cannot read them at all.
+	Packed bool
+}
+
+// kind is what differs between the kinds of target once their tasks are found.
+type kind interface {
+	// Source returns the folder or file on disk whose change is a change of the task.
+	Source(dataset.Entry) string
+	// Origin returns the file and line from which those of a finding were made, or "" if they are themselves the source.
+	// Both files are named from the dataset's root. The entry is empty for a finding of the whole run.
+	Origin(entry dataset.Entry, file string, line int) (string, int)
+	// Table returns the Parquet file that holds a task, and its row there. The file is nil if there is none.
+	Table(dataset.Entry) (*table.File, int)
+}
+
+// Open finds the tasks at some paths. Several must be parts of one folder of tasks.
+func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
+	if len(paths) > 1 {
+		return openSeveral(ctx, paths, o)
+	}
+	path := paths[0]
+	found, err := dataset.Discover(path)
+	if err == nil {
+		if found.Single && template.Is(found.Folder.Abs(found.Name)) {
+			return openTemplate(ctx, found.Folder.Abs(found.Name), o)
+		}
+		return openFolder(found), nil
+	}
+	info, absent := os.Stat(path)
+	if absent != nil || info.IsDir() && !errors.Is(err, dataset.ErrNoTask) {
+		return nil, err
+	}
+	if dir := enclosing(path); dir != "" {
+		t, err := Open(ctx, []string{dir}, o)
+		if err == nil {
+			t.Enclosing = dir
+		}
+		return t, err
+	}
+	if !info.IsDir() && !isParquet(path) {
+		return nil, errors.New(path + " is not part of a task, and is not a .parquet file; name a task folder, or a folder of tasks")
+	}
+	files, listErr := findParquet(path, info.IsDir())
+	if listErr != nil || len(files) == 0 {
+		return nil, cmp.Or(listErr, err)
+	}
+	return openRows(ctx, path, files, o)
+}
