@@ -7,12 +7,17 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/plan"
+	"github.com/gym-prepare/gym/internal/target"
 )
 
 // keepShard narrows the selection to one shard. Every shard works the whole
 // split out for itself, so none has to talk to another.
 func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *selection) error {
 	if o.Shards <= 1 {
+		return nil
+	}
+	if tasks.target.Packed {
+		tasks.entries = stretchOf(tasks.entries, o.Shard-1, o.Shards)
 		return nil
 	}
 	contexts := make([][]string, len(tasks.entries))
@@ -31,6 +36,19 @@ func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *sele
 	}
 	tasks.entries = kept
 	return err
+}
+
+// stretchOf returns one of several runs of adjacent rows, counted from 0, so that a shard reads only
+// its own part of the file. Which rows share a build cannot be known without reading them all.
+func stretchOf(entries []dataset.Entry, shard, shards int) []dataset.Entry {
+	start := func(shard int) int { return len(entries)/shards*shard + min(shard, len(entries)%shards) }
+	own := target.ReadingOrder(entries)[start(shard):start(shard+1)]
+	slices.Sort(own)
+	kept := make([]dataset.Entry, len(own))
+	for i, index := range own {
+		kept[i] = entries[index]
+	}
+	return kept
 }
 
 // split returns each task's shard, from 0, given the build contexts of each.

@@ -3,13 +3,24 @@ package prepare
 import (
 	"cmp"
 	"context"
+	"io/fs"
+	"os"
 
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/internal/target"
+)
+
+// The folders below which Gym puts its output: that of an evaluation and a template's tasks, and that of its own validate.
+const (
+	EvaluationRoot = "results/harbor"
+	ValidationRoot = EvaluationRoot + "/validation"
 )
 
 // selection is the tasks of a run, and the way to load them.
 type selection struct {
+	target  *target.Target
 	dataset *dataset.Dataset
 	// entries holds the selected tasks, by id.
 	entries []dataset.Entry
@@ -26,21 +37,64 @@ type pendingTask struct {
 }
 
 // selectTasks finds the target's tasks, and applies --only-tasks and --exclude-tasks.
-func selectTasks(_ context.Context, o *Options) (*selection, error) {
-	target, _ := o.Config.Env.ExpandHome(o.Target)
-	found, err := dataset.Discover(target)
+func selectTasks(ctx context.Context, o *Options) (*selection, error) {
+	only, err := target.ParseSelection(o.OnlyTasks, o.Config.Env)
 	if err != nil {
 		return nil, usage(err)
 	}
-	entries, err := found.Select(glob.Split(o.OnlyTasks), glob.Split(o.ExcludeTasks))
-	return &selection{dataset: found, entries: entries, cpus: make(cpuSlots, o.Jobs)}, usage(err)
+	exclude, err := target.ParseSelection(o.ExcludeTasks, o.Config.Env)
+	if err != nil {
+		return nil, usage(err)
+	}
+	found, err := openTarget(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := found.Select(only, exclude, o.Log)
+	return &selection{target: found, dataset: found.Dataset, entries: entries, cpus: make(cpuSlots, o.Jobs)}, usage(err)
 }
 
-// each makes one pass over some of the selected tasks, which are given by id. Each call of work holds a CPU slot.
+func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
+	paths := append([]string{o.Target}, o.MoreTargets...)
+	for i := range paths {
+		paths[i], _ = o.Config.Env.ExpandHome(paths[i])
+	}
+	options := target.Options{RenderRoot: EvaluationRoot, Install: o.WritesRecords(), RecordsOf: o.recordsOf, Jobs: o.Jobs, Log: o.Log}
+	if o.Purpose == mode.Evaluate {
+		options.RenderRoot, _ = o.Config.Env.ExpandHome(cmp.Or(o.OutRoot, EvaluationRoot))
+	}
+	found, err := target.Open(ctx, paths, options)
+	switch {
+	case err != nil:
+		return nil, usage(err)
+	case found.Packed && o.Purpose == mode.Evaluate:
+		return nil, usage(target.ErrPacked)
+	case found.Packed && o.WritesRecords():
+		if err := os.MkdirAll(found.Dataset.Records, fs.ModePerm); err != nil {
+			return nil, record.CannotWrite(found.Dataset.Records, err)
+		}
+	}
+	return found, nil
+}
+
+// recordsOf returns where the records of a dataset go that has no folder: in the
+// output folder. A run that has none reads those that validate left in its own.
+func (o *Options) recordsOf(dataset string) string {
+	withOut := *o
+	withOut.OutRoot = cmp.Or(o.OutRoot, ValidationRoot)
+	return withOut.outFor(dataset)
+}
+
+// each makes one pass over some of the selected tasks, which are given by id.
+// It takes them in the order in which they are cheapest to read. Each call of work holds a CPU slot.
 func (s *selection) each(ctx context.Context, entries []dataset.Entry, work func(pendingTask)) error {
+	order := target.ReadingOrder(entries)
 	err := s.cpus.each(ctx, len(entries), func(index int) {
-		entry := entries[index]
+		entry := entries[order[index]]
 		work(pendingTask{Entry: entry, index: index, load: func() *dataset.Task { return s.dataset.Load(ctx, entry, s.cpus) }})
 	})
 	return cmp.Or(err, ctx.Err())
 }
+
+// Target returns where the run's tasks come from.
+func (j *Job) Target() *target.Target { return j.tasks.target }

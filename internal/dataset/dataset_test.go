@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/gym-prepare/gym/internal/glob"
 )
 
 func pathsOf(entries []Entry) string {

@@ -1,9 +1,11 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/target/table"
 	"github.com/gym-prepare/gym/internal/target/template"
 )

@@ -4,12 +4,13 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/target/table"
 	"github.com/gym-prepare/gym/internal/target/template"
 )
@@ -84,4 +85,15 @@ func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
 		return nil, cmp.Or(listErr, err)
 	}
 	return openRows(ctx, path, files, o)
+}
+
+// ReadingOrder returns the indexes of some entries in the order in which they are cheapest to read.
+// Unless the target is packed, that is the order in which they are given.
+func ReadingOrder(entries []dataset.Entry) []int {
+	order := make([]int, len(entries))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(entries[a].Row-entries[b].Row, a-b) })
+	return order
 }
