@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -24,7 +23,7 @@ type rendered struct {
 
 func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
 	name := filepath.Base(dir)
-	root, err := futurePath(filepath.Join(o.RenderRoot, name, "rendered"))
+	root, err := taskfs.Future(filepath.Join(o.RenderRoot, name, "rendered"))
 	if err != nil {
 		return nil, err
 	}
@@ -82,19 +81,6 @@ func (r rendered) Origin(task dataset.Entry, file string, line int) (string, int
 func unavailable(task dataset.Entry, why string) *finding.Finding {
 	return finding.New(finding.TaskUnreadable, source.In(task.Path), "the task was not checked: %s", why).
 		WithSeverity(finding.Unchecked).Because(finding.Outage).Fix("run again once the file can be read, and nothing writes to it")
-}
-
-// futurePath makes a path absolute, and resolves the links of those of its parents that exist.
-func futurePath(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
-		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-			return filepath.Join(resolved, strings.TrimPrefix(path, dir)), nil
-		}
-	}
 }
 
 // fromWorkDir shortens an absolute path that lies in the working directory.

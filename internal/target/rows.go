@@ -70,7 +70,7 @@ func findParquet(target string, isDir bool) (files []string, err error) {
 }
 
 func openRows(ctx context.Context, target string, files []string, o Options) (*Target, error) {
-	root, err := futurePath(target) // a link to a file keeps its own name
+	root, err := taskfs.Future(target) // a link to a file keeps its own name
 	if files[0] != "" {
 		root, err = taskfs.Real(target)
 	}
@@ -79,7 +79,7 @@ func openRows(ctx context.Context, target string, files []string, o Options) (*T
 	}
 	r := &rows{root: root}
 	found := &dataset.Dataset{Root: root, Name: withoutParquet(filepath.Base(root)), ReadOnly: ErrPacked}
-	if found.Records, err = futurePath(o.RecordsOf(found.Name)); err != nil {
+	if found.Records, err = taskfs.Future(o.RecordsOf(found.Name)); err != nil {
 		return nil, err
 	}
 	var pages table.Cache
@@ -163,24 +163,32 @@ func (r *rows) idOf(file rowsFile, row int) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("has its path in a damaged page of the file: %w", err)
 	}
+	id := IDOfPath(written)
+	if id == "" {
+		return "", errors.New("has no path")
+	}
+	if len(r.files) > 1 {
+		id = strings.ReplaceAll(withoutParquet(file.rel), "/", "__") + "__" + id
+	}
+	if err := dataset.CheckID(id); err != nil {
+		return "", errors.New(display.Sprintf("has the path %q, whose id %v", written, err))
+	}
+	return id, nil
+}
+
+// IDOfPath returns the id for a row's path, in a dataset of one file.
+func IDOfPath(written string) string {
 	name := strings.TrimPrefix(path.Clean(written), "/")
+	if name == "." {
+		return ""
+	}
 	for _, suffix := range []string{".tar.gz", ".tgz", ".tar"} {
 		if stem, found := strings.CutSuffix(name, suffix); found {
 			name = stem
 			break
 		}
 	}
-	if name == "" || name == "." {
-		return "", errors.New("has no path")
-	}
-	if len(r.files) > 1 {
-		name = withoutParquet(file.rel) + "/" + name
-	}
-	id := strings.ReplaceAll(name, "/", "__")
-	if err := dataset.CheckID(id); err != nil {
-		return "", errors.New(display.Sprintf("has the path %q, whose id %v", written, err))
-	}
-	return id, nil
+	return strings.ReplaceAll(name, "/", "__")
 }
 
 func (r *rows) fileOf(task dataset.Entry) rowsFile {

@@ -106,3 +106,16 @@ func Real(name string) (string, error) {
 	}
 	return abs, err
 }
+
+// Future is Real for a path that may not exist yet. Its last part is kept as it is, even if it is a link.
+func Future(name string) (string, error) {
+	name, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	for dir := filepath.Dir(name); ; dir = filepath.Dir(dir) {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			return filepath.Join(resolved, strings.TrimPrefix(name, dir)), nil
+		}
+	}
+}

@@ -3,7 +3,6 @@ package table
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"os"
@@ -35,7 +34,7 @@ func openOthers(file *File) (*otherColumns, error) {
 	})
 	if err != nil {
 		o.close()
-		return nil, errors.New(display.Sprintf("%s: %s", file.Path, err.Error()))
+		return nil, ReadError{errors.New(display.Sprintf("%s: %s", file.Path, err.Error()))}
 	}
 	return o, nil
 }
@@ -69,8 +68,8 @@ func (o *otherColumns) cell(path []string, row int) (cell []parquet.Value, err e
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s; export to a folder, which needs no other column",
-			display.Sprintf("%s: the column %q is damaged (%s)", o.file.Path, strings.Join(path, "."), err.Error()))
+		return nil, ReadError{errors.New(display.Sprintf("%s: the column %q cannot be read (%s); export to a folder, which needs no other column",
+			o.file.Path, strings.Join(path, "."), err.Error()))}
 	}
 	return cell, nil
 }
