@@ -83,7 +83,13 @@ func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report
 // it needs out of the tasks' files, which can then be freed.
 type publisher struct {
 	// root is the dataset's, where the report's paths start.
-	root string
+	root  string
+	fixer *fix.Fixer
+}
+
+// newPublisher must be called before any task is visited.
+func (j *Job) newPublisher() publisher {
+	return publisher{root: j.shared.Dataset.Root, fixer: fix.New(j.shared)}
 }
 
 func (p publisher) task(result *Result) StoredTask {
