@@ -86,10 +86,7 @@ func (f *runFlags) bindChecks(command *cobra.Command) {
 }
 
 func (f *runFlags) bindReport(command *cobra.Command, outUsage string) {
-	var formats []string
-	for _, format := range report.Formats() {
-		formats = append(formats, format.Name)
-	}
+	formats := report.FormatNames()
 	addFlags(command, outputFlags, func(flags *pflag.FlagSet) {
 		flags.StringVar(&f.format, "format", formats[0], "format of standard output: "+strings.Join(formats, ", "))
 		flags.StringVar(&f.Out, "out", "", outUsage)
@@ -213,13 +210,12 @@ func (f *runFlags) parseMirrors() error {
 }
 
 func findFormat(name string) (report.Format, error) {
-	var names []string
 	for _, format := range report.Formats() {
 		if format.Name == name {
 			return format, nil
 		}
-		names = append(names, format.Name)
 	}
+	names := report.FormatNames()
 	return report.Format{}, fmt.Errorf("--format takes one of %s, not %q%s", strings.Join(names, ", "), name, suggest.Hint(name, names))
 }
 

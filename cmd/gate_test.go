@@ -68,11 +68,11 @@ func TestGate(t *testing.T) {
 		{tasks: "unjudgeable+warning", strict: true, status: 1},
 		{tasks: "ready error+warning", skip: true, strict: true, excluded: "error+warning"},
 	} {
-		view := report.View{Report: &prepare.Report{}, Strict: c.strict}
+		var tasks []prepare.StoredTask
 		for id := range strings.FieldsSeq(c.tasks) {
-			view.Tasks = append(view.Tasks, taskOfKind(id))
+			tasks = append(tasks, prepare.StoredTask{Task: taskOfKind(id)})
 		}
-		view.Summary.Found = len(view.Tasks)
+		view := report.View{Report: prepare.NewReport("set", tasks...), Strict: c.strict}
 		var stderr strings.Builder
 		a := &app{name: "gym", console: newConsole(&stderr, nil)}
 		_, err := gate(a, view, c.skip)
@@ -117,7 +117,7 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 	if strings.Contains(said, "a-task") || !strings.Contains(said, fmt.Sprintf("sh %s\n", path)) || !strings.Contains(said, hiddenValue) {
 		t.Errorf("the screen shows %.400q", said)
 	}
-	if err := output.Clear(); err != nil {
+	if err := output.Clear(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := os.Stat(path); err == nil {

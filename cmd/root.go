@@ -152,6 +152,7 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 			newTaskRunCommand(a), newPlanCommand(a),
 			newDigestCommand(a),
 		),
+		newReportCommand(a),
 		newRulesCommand(a),
 	)
 	completeTaskFlags(a.env, root)

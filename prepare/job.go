@@ -35,27 +35,21 @@ type Visitor func(*Result)
 // An error means that the run could not finish. Finished fetches and builds are recorded even then.
 func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	tasks := newReportBuilder(j.shared.Dataset.Name, j.depths())
-	p := publisher{root: j.shared.Dataset.Root}
-	findings, err := j.Visit(ctx, func(result *Result) {
+	p := j.newPublisher()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	findings, err := j.Visit(running, func(result *Result) {
 		if visit != nil {
 			visit(result)
 		}
-		tasks.add(p.task(result))
+		if tasks.add(p.task(result)) != nil {
+			stop()
+		}
 	})
-	if err != nil {
+	if err := cmp.Or(tasks.report.Err(), err); err != nil {
 		return nil, err
 	}
-	report := tasks.finish()
-	report.Findings = p.findings(findings, nil)
-	report.Pins = pinsOf(j.images.resolver.Moves())
-	if j.options.Baseline != nil {
-		has := j.has()
-		ran := func(rule *finding.Rule, task string) bool {
-			return rule.RunsWith(has) && !j.shared.Policy.Ignores(rule, task)
-		}
-		report.Changes = comparison{dataset: j.shared.Dataset, ran: ran}.compare(j.options.Baseline, report)
-	}
-	return report, nil
+	return j.finishReport(tasks, findings)
 }
 
 // Visit is Run without a report. It returns the findings that concern the whole run.

@@ -174,7 +174,7 @@ func TestANoBreakSpaceIsNamed(t *testing.T) {
 	s.Task("toml", testkit.Files{"task.toml": "\n[environment]\ndocker_image\u00a0= \"acme/task:1\"\n"})
 	report := s.Validate()
 	for _, task := range report.Tasks {
-		if reason := report.LeftOut()[task.ID]; !strings.Contains(reason, "line 3 has a no-break space") {
+		if reason := task.Findings[0].Fix; !strings.Contains(reason, "line 3 has a no-break space") {
 			t.Errorf("%s: %s", task.ID, reason)
 		}
 	}

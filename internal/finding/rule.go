@@ -3,6 +3,7 @@ package finding
 import (
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Rule is one kind of fault. Its ID never changes once released.
@@ -122,13 +123,15 @@ func IDs() []string {
 }
 
 // Lookup returns the rule with the given id, or nil.
-func Lookup(id string) *Rule {
-	all := Rules()
-	if i := slices.IndexFunc(all, func(rule *Rule) bool { return rule.ID == id }); i >= 0 {
-		return all[i]
+func Lookup(id string) *Rule { return rulesByID()[id] }
+
+var rulesByID = sync.OnceValue(func() map[string]*Rule {
+	byID := map[string]*Rule{}
+	for _, rule := range Rules() {
+		byID[rule.ID] = rule
 	}
-	return nil
-}
+	return byID
+})
 
 // Example is what differs from a plain, valid task on a complete deployment.
 type Example []Part
