@@ -25,6 +25,8 @@ type runFlags struct {
 	prepare.Options
 	// visit, if set, is shown each task's result.
 	visit prepare.Visitor
+	// opened, if set, is shown the job before any task is checked.
+	opened func(*prepare.Job) error
 
 	format, at, shard string
 	baseline          string

@@ -3,12 +3,16 @@ package prepare
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/record"
+	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/target"
 )
 
@@ -24,6 +28,9 @@ type selection struct {
 	dataset *dataset.Dataset
 	// entries holds the selected tasks, by id.
 	entries []dataset.Entry
+	// only and exclude are the values of --only-tasks and --exclude-tasks.
+	only    target.Selection
+	exclude target.Selection
 	cpus    cpuSlots
 }
 
@@ -38,11 +45,11 @@ type pendingTask struct {
 
 // selectTasks finds the target's tasks, and applies --only-tasks and --exclude-tasks.
 func selectTasks(ctx context.Context, o *Options) (*selection, error) {
-	only, err := target.ParseSelection(o.OnlyTasks, o.Config.Env)
+	only, err := target.ParseSelection(o.OnlyTasks, o.Config.Env, ListedID)
 	if err != nil {
 		return nil, usage(err)
 	}
-	exclude, err := target.ParseSelection(o.ExcludeTasks, o.Config.Env)
+	exclude, err := target.ParseSelection(o.ExcludeTasks, o.Config.Env, ListedID)
 	if err != nil {
 		return nil, usage(err)
 	}
@@ -51,7 +58,21 @@ func selectTasks(ctx context.Context, o *Options) (*selection, error) {
 		return nil, err
 	}
 	entries, err := found.Select(only, exclude, o.Log)
-	return &selection{target: found, dataset: found.Dataset, entries: entries, cpus: make(cpuSlots, o.Jobs)}, usage(err)
+	if err != nil {
+		return nil, usage(err)
+	}
+	if takesOne := o.Purpose == mode.Plan || o.Purpose == mode.Try; takesOne && !found.Dataset.Single && (only.IsEmpty() || len(entries) > 1) {
+		return nil, usage(errors.New(display.Sprintf("%s is not a task, but gives %s; name one, or choose it with --only-tasks %s",
+			o.Target, display.Count(len(entries), "task"), shell.Word(glob.Escape(entries[0].ID)))))
+	}
+	return &selection{
+		target:  found,
+		dataset: found.Dataset,
+		entries: entries,
+		only:    only,
+		exclude: exclude,
+		cpus:    make(cpuSlots, o.Jobs),
+	}, nil
 }
 
 func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
@@ -95,6 +116,19 @@ func (s *selection) each(ctx context.Context, entries []dataset.Entry, work func
 	})
 	return cmp.Or(err, ctx.Err())
 }
+
+// leadToTemplate gives each finding its place in the template that the task was rendered from, if there is one.
+// The entry is empty for the findings of the whole run.
+func (s *selection) leadToTemplate(entry dataset.Entry, findings []Finding) {
+	for i, f := range findings {
+		if file, line := s.target.Origin(entry, f.File, f.Line); file != "" {
+			findings[i].Template = &Place{File: file, Line: line}
+		}
+	}
+}
+
+// Selections returns the values of --only-tasks and --exclude-tasks, whose lists were read once.
+func (j *Job) Selections() (only, exclude target.Selection) { return j.tasks.only, j.tasks.exclude }
 
 // Target returns where the run's tasks come from.
 func (j *Job) Target() *target.Target { return j.tasks.target }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -23,19 +24,21 @@ const listMark = "@"
 
 // Selection is the values of --only-tasks or of --exclude-tasks.
 type Selection struct {
-	globs glob.Set
-	// lists names the files, and lines holds what they say.
-	lists []string
+	Globs glob.Set
+	// Lists names the files, and lines holds what they say.
+	Lists []string
 	lines []string
+	// spell gives an id as a report lists it. A line may have either spelling.
+	spell func(id string) string
 }
 
 // ParseSelection reads globs and @FILE items, which may be joined by commas.
-func ParseSelection(values []string, env environ.Env) (Selection, error) {
-	var s Selection
+func ParseSelection(values []string, env environ.Env, spell func(id string) string) (Selection, error) {
+	s := Selection{spell: spell}
 	for _, item := range glob.Split(values) {
 		name, isList := strings.CutPrefix(item, listMark)
 		if !isList {
-			s.globs = append(s.globs, item)
+			s.Globs = append(s.Globs, item)
 			continue
 		}
 		path, _ := env.ExpandHome(name)
@@ -43,14 +46,10 @@ func ParseSelection(values []string, env environ.Env) (Selection, error) {
 		if err != nil {
 			return s, fmt.Errorf("the list of tasks %s %w; for an id that starts with @, write [@]", name, source.Cause(err))
 		}
-		s.lists, s.lines = append(s.lists, name), append(s.lines, lines...)
+		s.Lists = append(s.Lists, name)
+		s.lines = append(s.lines, lines...)
 	}
 	return s, nil
-}
-
-// NamesList reports whether flag values hold an @FILE, which Gym would take for a glob.
-func NamesList(values []string) bool {
-	return slices.ContainsFunc(glob.Split(values), func(item string) bool { return strings.HasPrefix(item, listMark) })
 }
 
 func readLines(path string) ([]string, error) {
@@ -63,37 +62,60 @@ func readLines(path string) ([]string, error) {
 	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' }), err
 }
 
-func (s Selection) isEmpty() bool { return len(s.globs) == 0 && len(s.lists) == 0 }
+// IsEmpty reports whether the flag was not given.
+func (s Selection) IsEmpty() bool { return len(s.Globs) == 0 && len(s.Lists) == 0 }
+
+// Listed returns the ids that the lists name, and the lines that name no task of the dataset.
+func (s Selection) Listed(tasks *dataset.Dataset) (ids, unknown []string) {
+	// escaped holds the ids that a report's list spells otherwise. It is made for the first line that needs it.
+	escaped := sync.OnceValue(func() map[string]string {
+		byLine := map[string]string{}
+		for _, entry := range tasks.Entries {
+			if line := s.spell(entry.ID); line != entry.ID {
+				byLine[line] = entry.ID
+			}
+		}
+		return byLine
+	})
+	for _, line := range s.lines {
+		// Blanks around a line are a slip, unless an id has them too.
+		switch trimmed := strings.TrimSpace(line); {
+		case tasks.Has(line):
+			ids = append(ids, line)
+		case escaped()[line] != "":
+			ids = append(ids, escaped()[line])
+		case tasks.Has(trimmed):
+			ids = append(ids, trimmed)
+		case trimmed != "":
+			unknown = append(unknown, trimmed)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), unknown
+}
 
 // matcher returns the test for the ids of a dataset, and logs the lines that are none of them.
 func (s Selection) matcher(tasks *dataset.Dataset, log func(string)) func(id string) bool {
-	listed := make(map[string]bool, len(s.lines))
-	var unknown []string
-	for _, line := range s.lines {
-		// Blanks around a line are a slip, unless an id has them too.
-		if !tasks.Has(line) {
-			line = strings.TrimSpace(line)
-		}
-		if listed[line] = true; line != "" && !tasks.Has(line) {
-			unknown = append(unknown, line)
-		}
-	}
+	ids, unknown := s.Listed(tasks)
 	if len(unknown) > 0 {
 		log(display.Sprintf("%s: the dataset has no task for %s, such as %q; each line is one whole id.",
-			strings.Join(s.lists, ", "), display.Count(len(unknown), "line"), unknown[0]))
+			strings.Join(s.Lists, ", "), display.Count(len(unknown), "line"), unknown[0]))
 	}
-	return func(id string) bool { return listed[id] || s.globs.Match(id) }
+	return func(id string) bool {
+		_, listed := slices.BinarySearch(ids, id)
+		return listed || s.Globs.Match(id)
+	}
 }
 
 // Select applies --only-tasks and --exclude-tasks to the target's entries. Exclusion wins.
 func (t *Target) Select(only, exclude Selection, log func(string)) ([]dataset.Entry, error) {
-	if only.isEmpty() && exclude.isEmpty() {
+	if only.IsEmpty() && exclude.IsEmpty() {
 		return t.Entries, nil
 	}
 	wanted, unwanted := only.matcher(t.Dataset, log), exclude.matcher(t.Dataset, log)
 	var selected []dataset.Entry
 	for _, entry := range t.Entries {
-		if (only.isEmpty() || wanted(entry.ID)) && !unwanted(entry.ID) {
+		if (only.IsEmpty() || wanted(entry.ID)) && !unwanted(entry.ID) {
 			selected = append(selected, entry)
 		}
 	}

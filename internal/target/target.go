@@ -36,8 +36,10 @@ type Target struct {
 	Entries []dataset.Entry
 	// Location is the folder or file that holds the tasks' sources. It is absolute and free of links.
 	Location string
-	// Enclosing is the folder that the target stands for, if it named something inside one.
-	Enclosing string
+	// StandsFor is the folder to name to Gym in the place of what was typed, such as a file inside a task. It may be empty.
+	StandsFor string
+	// Fetched is set if the tasks came from the hub. They are a stranger's, wherever they lie.
+	Fetched bool
 	// Packed is set if the tasks are cheap to read only in the order of their Row, and Gym cannot read them at all.
 	Packed bool
 }
@@ -66,21 +68,25 @@ func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
 		}
 		return openFolder(found), nil
 	}
-	info, absent := os.Stat(path)
-	if absent != nil || info.IsDir() && !errors.Is(err, dataset.ErrNoTask) {
+	info, unreachable := os.Stat(path)
+	isDir := unreachable == nil && info.IsDir()
+	if _, absent := os.Lstat(path); absent != nil || isDir && !errors.Is(err, dataset.ErrNoTask) {
 		return nil, err
 	}
 	if dir := enclosing(path); dir != "" {
 		t, err := Open(ctx, []string{dir}, o)
 		if err == nil {
-			t.Enclosing = dir
+			t.StandsFor = dir
 		}
 		return t, err
 	}
-	if !info.IsDir() && !isParquet(path) {
+	if unreachable != nil {
+		return nil, err
+	}
+	if !isDir && !isParquet(path) {
 		return nil, errors.New(path + " is not part of a task, and is not a .parquet file; name a task folder, or a folder of tasks")
 	}
-	files, listErr := findParquet(path, info.IsDir())
+	files, listErr := findParquet(path, isDir)
 	if listErr != nil || len(files) == 0 {
 		return nil, cmp.Or(listErr, err)
 	}
