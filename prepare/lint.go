@@ -5,7 +5,6 @@ import (
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint"
-	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/plan"
 )
@@ -27,12 +26,7 @@ func newLinter(o *Options, shared *plan.Shared) (*linter, error) {
 }
 
 func (l *linter) check(t *Result) finding.List {
-	t.code = code.Read(t.Episode, t.Folder, t.Path, &l.scripts)
-	task := lint.Task{Episode: t.Episode, Code: t.code}
-	for _, build := range t.Builds {
-		each := lint.Build{Sandbox: build.Service}
-		each.Context, each.Dockerfile, each.Target = build.Location(t.Folder)
-		task.Builds = append(task.Builds, each)
-	}
+	task := lint.TaskOf(t.Planned, &l.scripts)
+	t.code = task.Code
 	return append(lint.Check(task), lint.CheckNode(t.Episode, l.node)...)
 }

@@ -2,9 +2,10 @@ package finding
 
 func scriptRules() Family {
 	return Family{"Whether a task can score", []*Rule{
-		ScriptSyntax, ScriptFileMissing, ScriptNeedsRoot, ScriptNeedsNetwork,
+		ScriptSyntax, ScriptNameUndefined, ScriptFileMissing, ScriptPatchInvalid, ScriptNeedsRoot, ScriptNeedsNetwork,
 		VerifierNoReward, VerifierErrexit, VerifierRewardShape, VerifierNoArtifacts, VerifierEnvUndeclared,
-		ServiceAddress, TaskInstruction, TaskResources, DockerfileReplay, ProviderNodeSize,
+		VerifierDownloads, VerifierInputWiped, ArtifactRelative, ImageEntrypoint, VolumeNonRoot,
+		ServiceAddress, TaskInstruction, TaskOutputUnnamed, TaskResources, DockerfileReplay, ProviderNodeSize,
 		TaskTrajectory, DatasetMissingReward,
 		VerifierStatusLost, VerifierRewardScale, AnswerExposed,
 	}}
@@ -17,6 +18,19 @@ func gradedBy(check string, before ...string) Example {
 	return testScript(append(before, "if "+check+"; then echo 1; else echo 0; fi > /logs/verifier/reward.txt")...)
 }
 
+func patchOfOneLine(hunkHeader string) Example {
+	return file("tests/a.diff", "--- /dev/null", "+++ b/check.sh", hunkHeader, "+grep -q 41 total")
+}
+
+func artifact(name string) Example {
+	return file("task.toml", `artifacts = ["`+name+`"]`, "[environment]", `docker_image = "acme/task:1"`,
+		"[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total"))
+}
+
+func auditedCalls() Example {
+	return api(`volumes: ["${HOST_VERIFIER_LOGS_PATH}:/out"]`).and(gradedBy("grep -q refund /logs/verifier/calls.log"))
+}
+
 func offlineVerifier() Example {
 	return environment("[verifier]", `environment_mode = "separate"`, `network_mode = "no-network"`)
 }
@@ -25,10 +39,22 @@ func offlineVerifier() Example {
 var (
 	ScriptSyntax = &Rule{
 		ID: "script-syntax", Severity: Warning, Owner: Task, Stage: InFiles,
-		Why: "A shell stops where a script does not parse, and Python runs none of a file with an open string or bracket. " +
+		Why: "A shell stops where a script does not parse, and Python runs none of a file with an open string or bracket, or wrong indentation. " +
 			"Only code that an episode runs is read: other files may be broken on purpose.",
 		Bad:  testScript("if grep -q 41 /app/total; then", "  echo 1 > /logs/verifier/reward.txt"),
 		Good: testScript("if grep -q 41 /app/total; then", "  echo 1 > /logs/verifier/reward.txt", "fi"),
+	}
+	ScriptNameUndefined = &Rule{
+		ID: "script-name-undefined", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "Python fails with a NameError when it gets to a name that nothing binds, which is mostly a forgotten import. Right work then scores 0.",
+		Bad:  gradedBy("python3 /tests/grade.py").and(file("tests/grade.py", `assert os.path.exists("/app/total")`)),
+		Good: gradedBy("python3 /tests/grade.py").and(file("tests/grade.py", "import os", `assert os.path.exists("/app/total")`)),
+	}
+	ScriptPatchInvalid = &Rule{
+		ID: "script-patch-invalid", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "A patch that is empty or malformed changes nothing, so the solution or the tests that it holds never arrive.",
+		Bad:  gradedBy("git apply /tests/a.diff && sh check.sh").and(patchOfOneLine("@@ -0,0 +1,2 @@")),
+		Good: gradedBy("git apply /tests/a.diff && sh check.sh").and(patchOfOneLine("@@ -0,0 +1 @@")),
 	}
 	ScriptFileMissing = &Rule{
 		ID: "script-file-missing", Severity: Warning, Owner: Task, Stage: InFiles,
@@ -75,9 +101,8 @@ var (
 		ID: "verifier-no-artifacts", Severity: Warning, Owner: Task, Stage: InFiles,
 		Why: "A separate verifier gets only /logs/artifacts and the paths that artifacts lists. " +
 			"It finds none of the agent's other files.",
-		Bad: environment("[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
-		Good: file("task.toml", `artifacts = ["/app/total"]`, "[environment]", `docker_image = "acme/task:1"`,
-			"[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
+		Bad:  environment("[verifier]", `environment_mode = "separate"`).and(gradedBy("grep -q 41 /app/total")),
+		Good: artifact("/app/total"),
 	}
 	VerifierEnvUndeclared = &Rule{
 		ID: "verifier-env-undeclared", Severity: Warning, Owner: Task, Stage: InFiles,
@@ -85,6 +110,44 @@ var (
 		Bad: gradedBy(`judge --key "$JUDGE_API_KEY" /app/essay.md`),
 		Good: environment("[verifier.env]", `JUDGE_API_KEY = "${JUDGE_API_KEY:-}"`).
 			and(gradedBy(`judge --key "$JUDGE_API_KEY" /app/essay.md`)),
+	}
+	VerifierDownloads = &Rule{
+		ID: "verifier-downloads", Severity: Note, Owner: Task, Stage: InFiles,
+		Why:  "A verifier that downloads or installs in every episode is slow, and an outage or a new release scores right work as 0.",
+		Bad:  gradedBy("yamllint /app", "pip install yamllint"),
+		Good: gradedBy("yamllint /app"),
+	}
+	VerifierInputWiped = &Rule{
+		ID: "verifier-input-wiped", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "Gym empties /logs/verifier before a shared verifier runs. What a sidecar has left there survives only if inputs names it.",
+		Bad:  auditedCalls(),
+		Good: auditedCalls().and(environment("[verifier]", `inputs = ["calls.log"]`)),
+	}
+	ArtifactRelative = &Rule{
+		ID: "artifact-relative", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "Gym looks for a relative artifact from the root, not the workdir, and passes over one that it does not find.",
+		Bad:  artifact("total"),
+		Good: artifact("/app/total"),
+	}
+	ImageEntrypoint = &Rule{
+		ID: "image-entrypoint", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why: `Outside a group, Gym starts an image's entrypoint with the arguments sh -c "sleep infinity". ` +
+			"A bare shell or interpreter takes sh for the name of a script and fails, which fails or masks the episode.",
+		Bad:  dockerfile("FROM acme/task:1", `ENTRYPOINT ["/bin/bash"]`),
+		Good: dockerfile("FROM acme/task:1", `CMD ["/bin/bash"]`),
+	}
+	VolumeNonRoot = &Rule{
+		ID: "volume-non-root", Severity: Warning, Owner: Task, Stage: InFiles, Needs: Images,
+		Why: "Gym fills a named volume from the service's image, as root. " +
+			"OpenSandbox refuses root in an image with another USER, so the group does not start.",
+		Bad:  serviceOf("acme/nonroot:1", `volumes: ["data:/data"]`).top("volumes: {data: {}}"),
+		Good: serviceOf("acme/nonroot:1", `volumes: ["data:/data:nocopy"]`).top("volumes: {data: {}}"),
+	}
+	TaskOutputUnnamed = &Rule{
+		ID: "task-output-unnamed", Severity: Warning, Owner: Task, Stage: InFiles,
+		Why:  "An agent writes where the instruction says. If the verifier reads a file of nearly that name, only the solution can score.",
+		Bad:  file("instruction.md", "Write the sum to /app/total.txt.").and(gradedBy("grep -q 41 /app/totals.txt")),
+		Good: file("instruction.md", "Write the sum to /app/total.txt.").and(gradedBy("grep -q 41 /app/total.txt")),
 	}
 	ServiceAddress = &Rule{
 		ID: "service-address", Severity: Warning, Owner: Task, Stage: InFiles,
@@ -95,7 +158,8 @@ var (
 	}
 	TaskInstruction = &Rule{
 		ID: "task-instruction", Severity: Warning, Owner: Task, Stage: InFiles,
-		Why:  "An instruction that is blank, or that breaks off at an opening quote or bracket, does not tell the agent its task.",
+		Why: "An instruction that is blank, is a template around an empty statement, or breaks off at an opening quote or bracket, " +
+			"does not tell the agent its task.",
 		Bad:  file("instruction.md", `Find out why the log says "`),
 		Good: file("instruction.md", `Find out why the log says "disk full".`),
 	}

@@ -75,7 +75,7 @@ const workFolders = "app output repo testbed workspace"
 // isAgentPath reports whether the agent is told of a path, or it lies where agents work.
 func (c *checker) isAgentPath(s step, name string) bool {
 	top, _, _ := strings.Cut(name[1:], "/")
-	if top == "" || isListed("bin dev etc lib logs proc sbin solution sys tests usr", top) {
+	if top == "" || isListed(systemFolders, top) {
 		return false
 	}
 	workdir := c.Episode.Workdir.Value
@@ -95,4 +95,28 @@ func (c *checker) mayBeInImage(image *verifierImage, name string) bool {
 	}
 	origin, known := c.origin(image.build, image.layout, name)
 	return origin != "" || !known || c.mentions(image.build.Dockerfile, name)
+}
+
+// checkArtifactPaths reports the artifacts that Harbor finds in the workdir, and Gym looks for from the root.
+func (c *checker) checkArtifactPaths(s step) {
+	if s.Verifier.Sandbox == nil && s.Name.Value == "" {
+		// Gym collects none for a shared verifier without steps.
+		return
+	}
+	for _, artifact := range s.Verifier.Artifacts {
+		name := artifact.Source
+		workdir := c.Episode.Workdir
+		if sandbox := c.Episode.Sandbox(artifact.Service); sandbox != nil && sandbox.Name != episode.Main {
+			workdir = sandbox.Workdir
+		}
+		if name.Unknown || name.Value == "" || path.IsAbs(name.Value) || workdir.Value == "/" {
+			continue
+		}
+		found := c.Add(finding.ArtifactRelative, name.Pos, "the artifact %q is relative, and Gym looks for it from the root, not the workdir", name)
+		if path.IsAbs(workdir.Value) && !workdir.HasHidden() {
+			found.Fix("write %q", path.Join(workdir.Value, name.Value))
+		} else {
+			found.Fix("write its absolute path")
+		}
+	}
 }

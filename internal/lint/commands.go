@@ -36,7 +36,7 @@ func (c *checker) commands() iter.Seq[command] {
 				add(healthCheck, check.Command, sandbox, episode.Text{})
 			}
 		}
-		for sandbox := range sandboxes(c.Episode) {
+		for _, sandbox := range c.Episode.AllSandboxes() {
 			add("command", sandbox.Process, sandbox, episode.Text{})
 			for _, hook := range sandbox.Hooks {
 				add("hook", hook.Command, sandbox, hook.User)

@@ -11,6 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -40,15 +41,12 @@ func (c *checker) checkCredentials(s step) {
 	}
 }
 
-// isCredential looks at the last word of a name, as MAX_TOKENS and KEY_FILE are none.
+// isCredential looks at the last word of a name, as KEY_FILE is none. Masking takes more for secret than a verifier can be said to lack.
 func isCredential(name string) bool {
-	switch name[strings.LastIndexByte(name, '_')+1:] {
-	case "KEY":
-		return !isListed("CACHE_KEY PARTITION_KEY PRIMARY_KEY PUBLIC_KEY SORT_KEY", name)
-	case "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "CREDENTIALS":
-		return true
-	}
-	return false
+	last := name[strings.LastIndexByte(name, '_')+1:]
+	return last == strings.ToUpper(last) && masked.LooksSecret(last) &&
+		!isListed("KEYS KEYSPACE KEYWORD KEYWORDS TOKENIZER TOKENS", last) &&
+		!isListed("CACHE_KEY PARTITION_KEY PRIMARY_KEY PUBLIC_KEY SORT_KEY", name)
 }
 
 // isPassed reports whether an env table or the image may give the verifier a variable.

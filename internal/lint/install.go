@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
@@ -96,11 +97,8 @@ func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.
 	}
 }
 
-// checkNetwork reports the first download of a verifier that has no network.
-func (c *checker) checkNetwork(s step) {
-	if s.Verifier.Network == nil || len(s.Verifier.Network.AllowedHosts) > 0 {
-		return
-	}
+// checkDownloads reports a verifier's first download, which fails without a network and is a risk with one.
+func (c *checker) checkDownloads(s step) {
 	judged := 0
 	calls := s.code.Verifier.Calls
 	for i, call := range calls {
@@ -108,12 +106,18 @@ func (c *checker) checkNetwork(s step) {
 			continue
 		}
 		judged++
-		if !c.imageInstalls(call) && !c.staysOffline(s, call) && !probesNetwork(calls, i) {
-			c.Add(finding.ScriptNeedsNetwork, call.Pos(),
-				"%s needs the internet, but this verifier has no network", call.Program()).
-				Fix("put what it fetches into the verifier's image")
-			return
+		if c.imageInstalls(s, call) || c.staysOffline(s, call) || probesNetwork(calls, i) {
+			continue
 		}
+		const fix = "put what it fetches into the verifier's image"
+		if network := s.Verifier.Network; network != nil && len(network.AllowedHosts) == 0 {
+			c.Add(finding.ScriptNeedsNetwork, call.Pos(),
+				"%s needs the internet, but this verifier has no network", call.Program()).Fix(fix)
+		} else {
+			c.Add(finding.VerifierDownloads, call.Pos(),
+				"%s downloads in every episode, so an outage scores right work as 0", call.Program()).Fix(fix)
+		}
+		return
 	}
 }
 
@@ -143,13 +147,17 @@ func (c *checker) staysOffline(s step, call code.Call) bool {
 	return false
 }
 
-// imageInstalls reports whether tests/Dockerfile names all that a call installs, which then has nothing to fetch.
-func (c *checker) imageInstalls(call code.Call) bool {
-	if !call.Effects.Has(script.Installs) || c.read("tests/Dockerfile") == nil {
+// imageInstalls reports whether the verifier's Dockerfile names all that a call installs, which then has nothing to fetch.
+func (c *checker) imageInstalls(s step, call code.Call) bool {
+	dockerfile := dataset.DockerfilePath
+	if s.Verifier.Sandbox != nil && c.read("tests/Dockerfile") != nil {
+		dockerfile = "tests/Dockerfile"
+	}
+	if !call.Effects.Has(script.Installs) || c.read(dockerfile) == nil {
 		return false
 	}
 	return !slices.ContainsFunc(call.Args[:min(len(call.Args), maxJudged)], func(arg script.Word) bool {
-		return !strings.HasPrefix(arg.Text, "-") && !arg.HasHole() && !c.mentions("tests/Dockerfile", path.Base(arg.Text))
+		return !strings.HasPrefix(arg.Text, "-") && !arg.HasHole() && !c.mentions(dockerfile, path.Base(arg.Text))
 	})
 }
 

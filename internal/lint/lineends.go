@@ -33,7 +33,7 @@ func (c *checker) checkLineEnds() {
 			started[each.sandbox] = append(started[each.sandbox], values(each.Argv))
 		}
 	}
-	for sandbox := range sandboxes(c.Episode) {
+	for _, sandbox := range c.Episode.AllSandboxes() {
 		c.checkSandboxLineEnds(sandbox, started[sandbox])
 	}
 }

@@ -1,4 +1,4 @@
-// Package lint tells from a task's own files that its episode cannot score.
+// Package lint tells from a task's own files that its episode cannot score, or that wrong work can.
 //
 // Each file holds one family of rules. They read the episode and the facts of
 // package code, and say nothing where a script is too dynamic to judge.
@@ -6,7 +6,6 @@ package lint
 
 import (
 	"bytes"
-	"iter"
 	"path"
 	"strings"
 
@@ -15,6 +14,8 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/plan"
 )
 
 // Task is what the rules read.
@@ -23,6 +24,21 @@ type Task struct {
 	Code    *code.Task
 	// Builds lists the images that are built from the task, whether or not that has happened yet.
 	Builds []Build
+}
+
+// TaskOf reads the code of a planned task.
+func TaskOf(planned *plan.Planned, scripts *script.Cache) Task {
+	return Task{Episode: planned.Episode, Code: code.Read(planned.Episode, planned.Folder, planned.Path, scripts), Builds: buildsOf(planned)}
+}
+
+func buildsOf(planned *plan.Planned) []Build {
+	var builds []Build
+	for _, build := range planned.Builds {
+		each := Build{Sandbox: build.Service}
+		each.Context, each.Dockerfile, each.Target = build.Location(planned.Folder)
+		builds = append(builds, each)
+	}
+	return builds
 }
 
 // Build is where the image of a sandbox is built from. Its paths are in the task.
@@ -58,6 +74,8 @@ func Check(task Task) finding.List {
 	c := &checker{Task: task}
 	c.checkSyntax()
 	c.checkLineEnds()
+	c.checkEntrypoints()
+	c.checkVolumes()
 	c.checkRoot()
 	c.checkReplay()
 	c.checkAddresses()
@@ -68,9 +86,14 @@ func Check(task Task) finding.List {
 		s := step{Step: &c.Episode.Steps[i], code: &c.Code.Steps[i]}
 		c.checkInstruction(s)
 		c.checkFiles(s)
-		c.checkNetwork(s)
+		c.checkNames(s)
+		c.checkPatches(s)
+		c.checkOutputs(s)
+		c.checkInputs(s)
+		c.checkDownloads(s)
 		c.checkReward(s)
 		c.checkArtifacts(s)
+		c.checkArtifactPaths(s)
 		c.checkCredentials(s)
 	}
 	return c.List
@@ -88,22 +111,6 @@ func (c *checker) verifierSandbox(s step) *episode.Sandbox {
 		return s.Verifier.Sandbox
 	}
 	return c.Episode.Main()
-}
-
-// sandboxes returns the group's sandboxes, and then the separate verifiers'.
-func sandboxes(e *episode.Episode) iter.Seq[*episode.Sandbox] {
-	return func(yield func(*episode.Sandbox) bool) {
-		for _, sandbox := range e.Sandboxes {
-			if !yield(sandbox) {
-				return
-			}
-		}
-		for i := range e.Steps {
-			if sandbox := e.Steps[i].Verifier.Sandbox; sandbox != nil && !yield(sandbox) {
-				return
-			}
-		}
-	}
 }
 
 // read returns a file of the task, or nil. Another stage reports a file that cannot be read.

@@ -55,7 +55,7 @@ func ParseNode(text string) (Node, error) {
 // CheckNode reports the sandboxes that fit on no node.
 func CheckNode(e *episode.Episode, node Node) finding.List {
 	var findings finding.List
-	for sandbox := range sandboxes(e) {
+	for _, sandbox := range e.AllSandboxes() {
 		check := func(amount episode.Amount, otherwise float64, limit *float64, unit string) {
 			asked := cmp.Or(amount.Value, otherwise)
 			if limit == nil || asked <= *limit {

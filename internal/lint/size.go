@@ -12,7 +12,7 @@ const minMemoryMB = 32
 
 // checkSizes reports the sizes that cannot be meant.
 func (c *checker) checkSizes() {
-	for sandbox := range sandboxes(c.Episode) {
+	for _, sandbox := range c.Episode.AllSandboxes() {
 		size := sandbox.Size
 		c.checkPositive(size.CPUs, "CPUs")
 		c.checkPositive(size.MemoryMB, "MB of memory")

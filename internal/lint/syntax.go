@@ -34,6 +34,22 @@ func (c *checker) checkSyntax() {
 	}
 }
 
+// checkNames reports the names that the verifier's Python uses and never binds.
+func (c *checker) checkNames(s step) {
+	verifier := &s.code.Verifier
+	for _, file := range verifier.Python {
+		// Through builtins, one file can give a name to all.
+		if len(file.Undefined) == 0 || verifier.Mentions("builtins") {
+			continue
+		}
+		for _, name := range file.Undefined {
+			c.Add(finding.ScriptNameUndefined, file.At(name.Pos),
+				"%s uses %s, which it neither defines nor imports", path.Base(file.Path), name.Name).
+				Fix("import or define it, or correct its spelling")
+		}
+	}
+}
+
 func (c *checker) checkFileSyntax(file *code.Script) {
 	if file.Error == nil {
 		return

@@ -12,32 +12,66 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// checkInstruction reports an instruction that is blank, or that a generator cut short.
+// checkInstruction reports an instruction that is blank, or that a generator left empty or cut short.
 func (c *checker) checkInstruction(s step) {
 	raw, err := c.Code.Folder.Bytes(s.Instruction)
 	if err != nil {
 		return
 	}
-	name := c.Code.Name(s.Instruction)
 	text := bytes.TrimRightFunc(bytes.TrimPrefix(raw, []byte(source.BOM)), unicode.IsSpace)
 	if len(text) == 0 {
-		c.Add(finding.TaskInstruction, source.In(name),
+		c.Add(finding.TaskInstruction, source.In(c.Code.Name(s.Instruction)),
 			"the instruction is blank").Fix("say in it what the agent is to do")
 		return
 	}
-	lastLine := text[bytes.LastIndexByte(text, '\n')+1:]
-	if !endsAtOpening(text, lastLine) {
-		return
+	if offset := emptyStatement(text); offset >= 0 {
+		c.Add(finding.TaskInstruction, c.instructionPos(s, text, offset), "the instruction is a template whose statement is empty").
+			Fix("put the statement in; the generator had none for this task")
 	}
-	file, err := source.Decode(name, raw)
+	if lastLine := text[bytes.LastIndexByte(text, '\n')+1:]; endsAtOpening(text, lastLine) {
+		opening, size := utf8.DecodeLastRune(text)
+		c.Add(finding.TaskInstruction, c.instructionPos(s, text, len(text)-size), "the instruction breaks off at an opening %c", opening).
+			Fix("restore the rest; a generator that mishandles quotes cuts text this way")
+	}
+}
+
+// instructionPos returns the place of an offset in an instruction's text.
+func (c *checker) instructionPos(s step, text []byte, offset int) source.Pos {
+	name := c.Code.Name(s.Instruction)
+	file, err := c.Code.Folder.Text(s.Instruction, name)
 	if err != nil {
-		return
+		return source.In(name)
 	}
 	file.AllowQuotes()
-	opening, _ := utf8.DecodeLastRune(text)
-	pos := source.Pos{File: file, Line: bytes.Count(text, []byte("\n")) + 1, Column: utf8.RuneCount(lastLine)}
-	c.Add(finding.TaskInstruction, pos, "the instruction breaks off at an opening %c", opening).
-		Fix("restore the rest; a generator that mishandles quotes cuts text this way")
+	before := text[:offset]
+	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	return source.Pos{File: file, Line: bytes.Count(before, []byte("\n")) + 1, Column: column}
+}
+
+// statementNames are those under which a template holds the statement of its task.
+const statementNames = `issue|issue[ _-](?:description|text)|problem|problem[ _-](?:statement|description)|pr_description|question|task|task_description`
+
+var (
+	emptyTag     = regexp.MustCompile(`(?i)^<(?:` + statementNames + `)>\s*(?:None|null|nan)?\s*</(?:` + statementNames + `)>\s*(?:\n|$)`)
+	emptySection = regexp.MustCompile(`(?i)^#+ *(?:` + statementNames + `):?$`)
+)
+
+// emptyStatement returns the offset of a statement's tag with nothing in it, or of its heading on the last line, or -1.
+func emptyStatement(text []byte) int {
+	offset := 0
+	inCode := false
+	for line := range bytes.Lines(text) {
+		isLast := offset+len(line) == len(text)
+		switch {
+		case bytes.HasPrefix(line, []byte("```")):
+			inCode = !inCode
+		case inCode:
+		case line[0] == '<' && emptyTag.Match(text[offset:min(offset+maxFirstLine, len(text))]), isLast && line[0] == '#' && emptySection.Match(line):
+			return offset
+		}
+		offset += len(line)
+	}
+	return -1
 }
 
 // openingApostrophe matches a ' that is not inside a word or at its end.
@@ -61,36 +95,6 @@ func endsAtOpening(text, lastLine []byte) bool {
 		return unicode.IsSpace(previous) && !openingApostrophe.Match(lastLine[:len(lastLine)-size])
 	}
 	return false
-}
-
-// checkExposure reports the parts of the solution and the tests that the agent can read.
-func (c *checker) checkExposure() {
-	for _, upload := range c.Episode.Main().Uploads {
-		if what := c.secretIn(upload.Source.Value); what != "" && !upload.Source.Unknown {
-			c.Add(finding.AnswerExposed, upload.Source.Pos,
-				"%s is mounted into main, where the agent can read %s", upload.Source, what).
-				For("main").Fix("remove the mount, and keep what the agent needs in environment/")
-		}
-	}
-}
-
-// secretIn names what a path of the task gives away, or returns "".
-func (c *checker) secretIn(rel string) string {
-	overlaps := func(dir string) bool { return within(dir, rel) || within(rel, dir) }
-	for i := range c.Episode.Steps {
-		if solution := c.Episode.Steps[i].Solution; solution != nil && overlaps(solution.Dir) {
-			return "the solution"
-		}
-		for _, dir := range c.Episode.Steps[i].Verifier.Dirs {
-			if overlaps(dir) {
-				return "the tests"
-			}
-		}
-	}
-	if within("solution", rel) {
-		return "the solution"
-	}
-	return ""
 }
 
 // checkTrajectory notes a task that only the oracle can run.

@@ -20,6 +20,7 @@ type Layout struct {
 	// Runs holds the RUN lines.
 	Runs []Run
 
+	file   *source.File
 	copies []copied
 }
 
@@ -32,6 +33,15 @@ type copied struct {
 	sources []string
 	// target is absolute, or "/" if it is not known.
 	target string
+
+	// named are the sources, and to the target, even if a variable hides where that is.
+	named []string
+	to    string
+	// intoFolder is set if a file keeps its name, and setsMode if --chmod is given.
+	intoFolder, setsMode bool
+	line                 int
+	// runsBefore counts the RUN lines before it.
+	runsBefore int
 }
 
 // maxStages bounds the stages that are read, as each may start as a copy of an earlier one.
@@ -52,6 +62,7 @@ func ReadLayout(file *source.File, target string) *Layout {
 			return nil
 		case strings.EqualFold(instruction.Value, "FROM") && len(words) > 0:
 			current = stages[strings.ToLower(words[0])].clone()
+			current.file = file
 			if len(words) == 3 {
 				stages[strings.ToLower(words[2])] = current
 			}
@@ -115,23 +126,79 @@ func (l *Layout) abs(name string) string {
 }
 
 func (l *Layout) readCopy(instruction *parser.Node, words []string) copied {
-	result := copied{target: l.abs(words[len(words)-1])}
-	if strings.Contains(result.target, "$") {
-		return copied{target: "/"}
-	}
-	for _, flag := range instruction.Flags {
-		if strings.HasPrefix(flag, "--from") || strings.HasPrefix(flag, "--parents") {
-			return result
-		}
-	}
-	for _, word := range words[:len(words)-1] {
-		isArchive := strings.EqualFold(instruction.Value, "ADD") && (strings.Contains(word, ".tar") || strings.HasSuffix(word, "z"))
-		if isArchive || strings.ContainsAny(word, `$<:"'\`) {
-			return copied{target: result.target}
-		}
-		result.sources = append(result.sources, path.Join(".", path.Clean("/"+word)))
+	last := words[len(words)-1]
+	result := copied{named: sourcesOf(instruction, words[:len(words)-1]), to: l.abs(last), line: instruction.StartLine, runsBefore: len(l.Runs)}
+	result.intoFolder = strings.HasSuffix(last, "/") || len(words) > 2 || result.to == l.Workdir || last == "."
+	result.setsMode = slices.ContainsFunc(instruction.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--chmod") })
+	result.target = "/"
+	if !strings.Contains(result.to, "$") {
+		result.sources = result.named
+		result.target = result.to
 	}
 	return result
+}
+
+// sourcesOf returns the paths and patterns of the context that a COPY or an ADD takes as they are, or none.
+func sourcesOf(instruction *parser.Node, words []string) []string {
+	for _, flag := range instruction.Flags {
+		if strings.HasPrefix(flag, "--from") || strings.HasPrefix(flag, "--parents") || strings.HasPrefix(flag, "--exclude") {
+			return nil
+		}
+	}
+	var sources []string
+	for _, word := range words {
+		isArchive := strings.EqualFold(instruction.Value, "ADD") && (strings.Contains(word, ".tar") || strings.HasSuffix(word, "z"))
+		if isArchive || strings.ContainsAny(word, `$<:"'\`) {
+			return nil
+		}
+		sources = append(sources, path.Join(".", path.Clean("/"+word)))
+	}
+	return sources
+}
+
+// Arrival is a file of the context that a COPY or an ADD puts into the image.
+type Arrival struct {
+	// Path is the file in the image. It may hold a variable as it was written.
+	Path string
+	Pos  source.Pos
+	// SetsMode is set if the instruction has --chmod.
+	SetsMode bool
+	// Later holds the RUN lines that follow.
+	Later []Run
+}
+
+// Arrivals returns the places to which a file of the context is copied.
+func (l *Layout) Arrivals(contextPath string) []Arrival {
+	var arrivals []Arrival
+	for _, each := range l.copies {
+		if to := each.destination(contextPath); to != "" {
+			pos := source.Pos{File: l.file, Line: each.line}
+			arrivals = append(arrivals, Arrival{Path: to, Pos: pos, SetsMode: each.setsMode, Later: l.Runs[each.runsBefore:]})
+		}
+	}
+	return arrivals
+}
+
+// destination returns where a file of the context goes, or "".
+func (c copied) destination(contextPath string) string {
+	for _, from := range c.named {
+		if matches, _ := path.Match(from, contextPath); matches {
+			if c.intoFolder || from != contextPath {
+				return path.Join(c.to, path.Base(contextPath))
+			}
+			return c.to
+		}
+		// Of a folder, the content is copied.
+		for dir := path.Dir(contextPath); dir != "."; dir = path.Dir(dir) {
+			if matches, _ := path.Match(from, dir); matches {
+				return path.Join(c.to, contextPath[len(dir):])
+			}
+		}
+		if from == "." {
+			return path.Join(c.to, contextPath)
+		}
+	}
+	return ""
 }
 
 // Origin returns the path in the build context from which the image gets a

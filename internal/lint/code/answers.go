@@ -3,6 +3,7 @@ package code
 import (
 	"bytes"
 	"crypto/sha256"
+	"iter"
 	"path"
 	"regexp"
 	"slices"
@@ -54,7 +55,7 @@ func (t *Task) Answers() []Answer {
 				return
 			}
 			seen[rel] = true
-			if scan := t.Scan(rel); scan != nil && scan.Size >= MinAnswerSize && !scan.LFSPointer {
+			if scan := t.scan(rel); scan != nil && scan.Size >= MinAnswerSize && !scan.LFSPointer {
 				answers = append(answers, Answer{Path: rel, Sum: scan.Sum, Size: scan.Size, Kind: kind, isRun: isRun, step: i})
 			}
 		}
@@ -75,14 +76,32 @@ func (t *Task) Answers() []Answer {
 
 type addAnswer func(rel string, kind AnswerKind, isRun bool)
 
-// Scan returns the hash and size of a regular file of the task, or nil.
-func (t *Task) Scan(rel string) *taskfs.Scan {
+// scan returns the hash and size of a regular file of the task, or nil.
+func (t *Task) scan(rel string) *taskfs.Scan {
 	entry, err := t.Folder.Entry(t.Folder.Follow(rel).Path)
 	if err != nil || entry.Kind() != taskfs.File {
 		return nil
 	}
 	scan, _ := t.Folder.Scan(entry) // the content hash reports what cannot be read
 	return scan
+}
+
+// Scans returns the path, hash and size of each regular file below a folder of the task.
+func (t *Task) Scans(dir string) iter.Seq2[string, *taskfs.Scan] {
+	return func(yield func(string, *taskfs.Scan) bool) {
+		top, err := t.Folder.Entry(dir)
+		if err != nil {
+			return
+		}
+		for _, entry := range t.Folder.AppendBelow(nil, top) {
+			if entry.Kind() != taskfs.File || taskfs.Ignored(entry.Path) {
+				continue
+			}
+			if scan, err := t.Folder.Scan(entry); err == nil && !yield(entry.Path, scan) {
+				return
+			}
+		}
+	}
 }
 
 // isBoilerplate matches the files that many folders have, and that tell nothing.
@@ -191,7 +210,7 @@ func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
 	step := &t.Steps[answer.step]
 	instruction, _ := t.Folder.Bytes(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
 	switch {
-	case pointsTo(string(instruction), sandboxPath) || isExample(sandboxPath) && answer.Kind != Solution:
+	case PointsTo(string(instruction), sandboxPath) || isExample(sandboxPath) && answer.Kind != Solution:
 		return false
 	case answer.isRun:
 		return true
@@ -201,27 +220,11 @@ func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
 		return true
 	}
 	dir, base := path.Split(sandboxPath)
-	if pointsTo(string(instruction), path.Clean(dir)) && strings.Count(dir, "/") > 2 || step.Solution.writesOver(answer.Path, sandboxPath) {
+	if PointsTo(string(instruction), path.Clean(dir)) && strings.Count(dir, "/") > 2 || step.Solution.writesOver(answer.Path, sandboxPath) {
 		return false
 	}
 	// A solution that is a whole project repeats the files that it leaves unchanged.
 	return suggestsAnswer(sandboxPath) || base != path.Base(answer.Path) || step.Solution.installs(answer.Path)
-}
-
-// pointsTo reports whether a text names a path, in full or by its last parts.
-func pointsTo(text, name string) bool {
-	for word := range strings.FieldsFuncSeq(text, isPathEnd) {
-		word = strings.TrimSuffix(strings.TrimPrefix(strings.TrimRight(word, "."), "./"), "/")
-		// A bare word, such as "solution", is no file's name.
-		if word == name || strings.ContainsAny(word, "./") && strings.HasSuffix(name, "/"+word) {
-			return true
-		}
-	}
-	return false
-}
-
-func isPathEnd(c rune) bool {
-	return !('a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || strings.ContainsRune("/._-+@", c))
 }
 
 // installs reports whether the program copies or applies this very file of the task.

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"path"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
@@ -87,4 +89,29 @@ func (p *Program) Paths() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// PathWords returns the words of prose that may be a file's name, without the punctuation around them.
+func PathWords(text string) iter.Seq[string] {
+	isEnd := func(c rune) bool {
+		return c > unicode.MaxASCII || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("/._-+@", c)
+	}
+	return func(yield func(string) bool) {
+		for word := range strings.FieldsFuncSeq(text, isEnd) {
+			word = strings.TrimRight(word, ".")
+			if strings.ContainsAny(word, "./") && !yield(strings.TrimSuffix(strings.TrimPrefix(word, "./"), "/")) {
+				return
+			}
+		}
+	}
+}
+
+// PointsTo reports whether prose names a path, in full or by its last parts.
+func PointsTo(text, name string) bool {
+	for word := range PathWords(text) {
+		if word == name || strings.HasSuffix(name, "/"+word) || !path.IsAbs(name) && strings.HasSuffix(word, "/"+name) {
+			return true
+		}
+	}
+	return false
 }

@@ -159,7 +159,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 		call := Call{
 			Call:      each,
 			Script:    s,
-			Guards:    each.Guards | caller.Guards&^(script.Tested|script.Fallback|script.Silenced),
+			Guards:    each.Guards | caller.Guards&^(script.Tested|script.Fallback|script.Silenced|script.Overruled),
 			OtherUser: each.OtherUser || caller.OtherUser,
 			StartDir:  caller.StartDir,
 		}

@@ -105,6 +105,9 @@ func (r *rewards) noteWrite(s statement) {
 		arguments, _ := s[i+1:].inside()
 		first, rest := arguments.cut(',')
 		reward := Reward{File: r.fileIn(s[:i]), Content: r.written(first)}
+		if isPart := !strings.HasPrefix(reward.Content, "{") || !strings.Contains(reward.Content, "}"); isPart && reward.File == "reward.json" {
+			reward.Content = ""
+		}
 		if method == "dump" {
 			second, _ := rest.cut(',')
 			reward = Reward{File: r.fileIn(second), Content: r.dict(first).json()}

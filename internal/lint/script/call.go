@@ -14,6 +14,7 @@ func (w *walker) simpleCommand(command *syntax.CallExpr, redirects []*syntax.Red
 	calls := len(w.calls)
 	mark := w.variables.mark()
 	w.lost = nil
+	w.substituted = LostStatus{}
 	if len(command.Args) > 0 && (literal(command.Args[0]) == "[" || literal(command.Args[0]) == "test") {
 		for _, arg := range command.Args {
 			if parameter, _ := loneParameter(arg); parameter != nil {
@@ -28,6 +29,7 @@ func (w *walker) simpleCommand(command *syntax.CallExpr, redirects []*syntax.Red
 	}
 	if len(words) == 0 {
 		// The status of x=$(command) is the command's.
+		w.status = w.substituted
 		w.noteStatus(command.Pos(), stops && len(w.calls) > calls)
 		return
 	}
@@ -35,7 +37,7 @@ func (w *walker) simpleCommand(command *syntax.CallExpr, redirects []*syntax.Red
 	call := Call{Name: words[0], Args: words[1:]}
 	s = w.redirect(&call, redirects, s)
 	s.lost = cmp.Or(lost, w.lost, s.lost)
-	w.unchecked = Pos{}
+	w.status = LostStatus{}
 	kind := w.run(call, s)
 	if len(command.Assigns) > 0 {
 		w.variables.forgetSince(mark)
@@ -122,6 +124,7 @@ func (w *walker) record(call Call, s scope) int {
 	call.OtherUser = s.otherUser
 	call.LostStatus = s.lost
 	call.Vital = !w.mayHaveSucceeded && (s.decisive || s.isSureToRun() && w.stopsOnFailure(s))
+	w.noteFirstTest(&call)
 	w.calls = append(w.calls, call)
 	return len(w.calls) - 1
 }
@@ -155,6 +158,7 @@ func (w *walker) run(call Call, s scope) Kind {
 	}
 
 	w.addFiles(&call)
+	call.Checks = checks(&call)
 	w.addOutput(&call, s)
 	call.Effects = effects(&call)
 	index := w.record(call, s)
@@ -212,7 +216,7 @@ func (w *walker) runShell(index int, s scope) {
 	s.args = nil
 	known := false
 	w.subshell(s, func(s scope) {
-		w.options = options{}
+		w.options = options{pipefail: hasArg(call.Args, "pipefail")}
 		known = code.Text != "" && w.runText(code, s)
 	})
 	if !known {

@@ -197,11 +197,7 @@ func (w *walker) lookup(p *syntax.ParamExp, s scope) (value, bool) {
 	case namesUser(name):
 		w.tests |= AfterProbe
 	case name == "?" || name == "PIPESTATUS":
-		status := unknown
-		if w.unchecked != (Pos{}) {
-			status.lost = &LostStatus{Command: w.unchecked, Read: w.position(p.Pos())}
-		}
-		return status, true
+		return w.readStatus(p), true
 	case (name == "0" || name == "BASH_SOURCE") && w.path != "":
 		return value{text: w.path}, true
 	case !syntax.ValidName(name):
@@ -258,7 +254,7 @@ func (w *walker) applyOperator(p *syntax.ParamExp, current value, isSet bool, s 
 
 // substitute walks $(...), and knows the output of the idioms with which a script finds its own folder.
 func (w *walker) substitute(statements []*syntax.Stmt, s scope) value {
-	unchecked := w.unchecked
+	status := w.status
 	lost := w.lost
 	before := len(w.calls)
 	s.output = nil
@@ -268,7 +264,8 @@ func (w *walker) substitute(statements []*syntax.Stmt, s scope) value {
 		w.options.errexit = false
 		w.list(statements, s)
 	})
-	w.unchecked = unchecked
+	w.substituted = w.status
+	w.status = status
 	w.lost = cmp.Or(lost, w.lost)
 	if len(w.calls) == before || len(statements) > 2 {
 		return unknown
@@ -308,8 +305,12 @@ func (w *walker) search(root syntax.Node, s scope) {
 				w.tests |= AfterFileTest
 			}
 		case *syntax.BinaryArithm:
-			if target, ok := node.X.(*syntax.Word); ok && node.Op == syntax.Assgn {
-				w.variables.set(literal(target), unknown)
+			if target, ok := node.X.(*syntax.Word); ok && isAssignment(node.Op) {
+				w.variables.change(literal(target))
+			}
+		case *syntax.UnaryArithm:
+			if target, ok := node.X.(*syntax.Word); ok && (node.Op == syntax.Inc || node.Op == syntax.Dec) {
+				w.variables.change(literal(target))
 			}
 		case *syntax.Word:
 			// Arithmetic names a variable without a dollar sign.
@@ -323,6 +324,11 @@ func (w *walker) search(root syntax.Node, s scope) {
 		return w.enter()
 	})
 	w.depth = depth
+}
+
+func isAssignment(operator syntax.BinAritOperator) bool {
+	isComparison := operator == syntax.Eql || operator == syntax.Neq || operator == syntax.Leq || operator == syntax.Geq
+	return !isComparison && strings.HasSuffix(operator.String(), "=")
 }
 
 func namesUser(variable string) bool {

@@ -17,11 +17,14 @@ func (w *walker) condition(s scope, body func(scope)) scope {
 	tested.guards |= Tested
 	tested.output = nil
 	body(tested)
+	if w.status.isReplaced() && w.lost == nil {
+		w.lost = new(w.status)
+	}
 
 	s.guards |= w.tests
 	s.lost = cmp.Or(w.lost, s.lost)
 	w.tests |= outerTests
-	w.unchecked = Pos{}
+	w.status = LostStatus{}
 	return s
 }
 
@@ -43,7 +46,7 @@ func (w *walker) maybe(statements []*syntax.Stmt, s scope) {
 	if w.dir != dir {
 		w.dir = Hole
 	}
-	w.unchecked = Pos{}
+	w.status = LostStatus{}
 }
 
 func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
@@ -54,6 +57,8 @@ func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
 	for ; clause != nil; clause = clause.Else {
 		if len(clause.Cond) > 0 {
 			s = w.condition(s, func(s scope) { w.list(clause.Cond, s) })
+		} else {
+			s.guards |= Otherwise
 		}
 		w.branch(clause.Then, s)
 		s.guards |= Conditional
@@ -137,9 +142,17 @@ func (w *walker) or(command *syntax.BinaryCmd, s scope) {
 		left.decisive = false
 		left.guards |= Fallback
 	}
+	calls := len(w.calls)
 	right := w.condition(left, func(s scope) { w.statement(command.X, s) })
-	right.guards = right.guards&^Fallback | s.guards
+	right.guards = right.guards&^Fallback | s.guards | Otherwise
 	w.branch([]*syntax.Stmt{command.Y}, right)
+	switch {
+	case !doesNothing(command.Y):
+	case w.hidesFailure(command.X):
+		w.replaceStatus(calls, Pipe)
+	default:
+		w.replaceStatus(calls, OrTrue)
+	}
 }
 
 func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
@@ -158,9 +171,12 @@ func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
 		s.piped = len(w.calls)
 	}
 	w.subshell(s, func(s scope) { w.statement(command.Y, s) })
-	// Without pipefail the status is the last command's, and a tee or a tail does not fail.
-	canFail := w.options.pipefail || !passesTextOn(commandName(command.Y))
-	w.noteStatus(command.Pos(), stops && canFail)
+	// Without pipefail the status is the last command's.
+	last := commandName(command.Y)
+	w.noteStatus(command.Pos(), stops && (w.options.pipefail || !neverFails(last) && last != "awk" && last != ""))
+	if !w.options.pipefail && neverFails(last) {
+		w.replaceStatus(calls, Pipe)
+	}
 }
 
 func joinsStreams(redirect *syntax.Redirect) bool { return redirect.Op == syntax.DplOut }
@@ -180,14 +196,6 @@ func failsWithoutInput(statement *syntax.Stmt) bool {
 		}
 	}
 	return patterns == 1
-}
-
-func passesTextOn(program string) bool {
-	switch program {
-	case "tee", "cat", "head", "tail", "sed", "awk", "sort", "uniq", "tr", "cut", "wc", "":
-		return true
-	}
-	return false
 }
 
 type outcome int

@@ -285,9 +285,9 @@ func addRead(tool string, args []Word, add addFunc) {
 	case "psql":
 		add(Read, flagValues(args, "-f")...)
 	case "patch":
-		add(Read, flagValues(args, "-i")...)
+		add(Read, flagValues(args, "-i", "--input")...)
 	case "git":
-		if firstText(args) == "apply" {
+		if args = skipFlags(args, "-C", "-c"); firstText(args) == "apply" {
 			add(Read, operands(args[1:], "--directory", "--exclude", "--include")...)
 		}
 	}

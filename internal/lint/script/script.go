@@ -31,6 +31,8 @@ type Script struct {
 	// function's body follows each call of it. A wrapper, such as sudo or
 	// timeout, is followed by the command that it runs.
 	Calls []Call
+	// EarlyExit holds the calls that the traps would make if the script ended at its first test.
+	EarlyExit []Call
 	// Functions names the functions that the script defines, sorted.
 	Functions []string
 	// Requires holds a use of each variable that the script never sets, and cannot do without.
@@ -95,18 +97,14 @@ type Call struct {
 	// OwnPath is set if the command may not be looked up on the PATH that the
 	// script started with: the script has changed PATH, or a runner such as uv supplies the command.
 	OwnPath bool
-	// LostStatus is set if the call depends on the $? of a command whose failure ends the script, under set -e.
+	// Checks is set if the call's status is a verdict, as that of a test runner, of cmp or of a script in /tests is.
+	Checks bool
+	// LostStatus is set if the call depends on a status that cannot show a failure.
 	LostStatus *LostStatus
 }
 
 // Program returns the command's name without its folder.
 func (c *Call) Program() string { return c.Name.Text[strings.LastIndexByte(c.Name.Text, '/')+1:] }
-
-// LostStatus is a command whose status is read, although set -e lets the script go on only if that is 0.
-type LostStatus struct {
-	Command Pos
-	Read    Pos
-}
 
 // Kind says where the shell finds a command.
 type Kind uint8
@@ -120,7 +118,7 @@ const (
 )
 
 // Guards is a set of the conditions under which a call runs.
-type Guards uint8
+type Guards uint16
 
 // The guards.
 const (
@@ -138,6 +136,10 @@ const (
 	Silenced
 	// Trapped code runs from a trap.
 	Trapped
+	// Otherwise code is the last branch of a decision: it follows else or ||.
+	Otherwise
+	// Overruled commands have their status replaced by 0, in a pipe or by || true. Only those that check are marked.
+	Overruled
 )
 
 // Has reports whether the set has any of the given guards.

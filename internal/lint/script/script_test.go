@@ -162,7 +162,9 @@ func TestEffects(t *testing.T) {
 }
 
 func TestCallsThatDependOnAStatusWhichErrexitHides(t *testing.T) {
-	checkCalls(t, func(c script.Call) bool { return c.LostStatus != nil && c.Kind == script.External }, map[string]string{
+	checkCalls(t, func(c script.Call) bool {
+		return c.LostStatus != nil && c.LostStatus.Cause == script.Errexit && c.Kind == script.External
+	}, map[string]string{
 		`set -e; t; a $?; b`:                               "a",
 		`set -e; t; if [ $? = 0 ]; then a; else b; fi; c`:  "a b",
 		`set -e; t; s=$?; r=0; ((s == 0)) && r=1; a; b $r`: "b",

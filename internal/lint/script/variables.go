@@ -47,6 +47,13 @@ func (v *variables) set(name string, to value) {
 	v.changes = append(v.changes, name)
 }
 
+// change notes that arithmetic gives a variable another value.
+func (v *variables) change(name string) {
+	changed := unknown
+	changed.lost = v.values[name].lost
+	v.set(name, changed)
+}
+
 func (v *variables) mark() int { return len(v.changes) }
 
 func (v *variables) forgetSince(mark int) {

@@ -39,8 +39,10 @@ type walker struct {
 	mayHaveSucceeded bool
 	// tests gathers what the condition being walked tests for.
 	tests Guards
-	// unchecked is the last command, if set -e would have ended the script on its failure.
-	unchecked Pos
+	// status is set if $? cannot show that the last command failed, and substituted if that holds for the last $(...).
+	status, substituted LostStatus
+	// atFirstTest is the shell as its traps would find it at the first test. It may be nil.
+	atFirstTest *walker
 	// lost is the status, if any, on which the words expanded so far depend.
 	lost *LostStatus
 	// pinned, if set, is the place of the word whose text is being walked as code.
@@ -83,6 +85,7 @@ func walk(statements []*syntax.Stmt, path string) *Script {
 		return &Script{Opaque: true}
 	}
 	script := &Script{Calls: slices.Clone(w.calls), Requires: w.variables.required(), Sets: w.variables.names()}
+	script.EarlyExit = w.walkEarlyExit()
 	for _, each := range w.defined {
 		script.Functions = append(script.Functions, each.name)
 	}
@@ -144,7 +147,7 @@ func (w *walker) statement(statement *syntax.Stmt, s scope) {
 		w.options.errexit = false
 		w.command(statement, s)
 	})
-	w.unchecked = Pos{}
+	w.status = LostStatus{}
 }
 
 func (w *walker) command(statement *syntax.Stmt, s scope) {
@@ -171,6 +174,7 @@ func (w *walker) command(statement *syntax.Stmt, s scope) {
 		w.noteStatus(command.Pos(), stops)
 	case *syntax.TestClause:
 		w.search(command.X, s)
+		w.status = LostStatus{}
 		w.noteStatus(command.Pos(), w.stopsOnFailure(s))
 	case *syntax.TimeClause:
 		if command.Stmt != nil {
@@ -178,7 +182,7 @@ func (w *walker) command(statement *syntax.Stmt, s scope) {
 		}
 	default:
 		w.compound(command, s)
-		w.unchecked = Pos{}
+		w.status = LostStatus{}
 	}
 }
 
@@ -204,14 +208,6 @@ func (w *walker) compound(command syntax.Command, s scope) {
 		w.search(command, s)
 	case *syntax.CoprocClause:
 		w.branch([]*syntax.Stmt{command.Stmt}, s)
-	}
-}
-
-// noteStatus notes the command that a following $? would be about.
-func (w *walker) noteStatus(pos syntax.Pos, stopsOnFailure bool) {
-	w.unchecked = Pos{}
-	if stopsOnFailure {
-		w.unchecked = w.position(pos)
 	}
 }
 
