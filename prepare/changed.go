@@ -110,19 +110,20 @@ func changedEntries(ctx context.Context, files *changed.Files, path string) (map
 	if err != nil {
 		return nil, err
 	}
-	// If the earlier record cannot be had or read, it is empty, and every entry counts as new.
 	const maxRecordSize = 512 << 20
-	var before record.Object
-	_ = json.Unmarshal(files.Before(ctx, path, maxRecordSize), &before)
-
 	keys := map[string]bool{}
-	for _, entries := range []record.Object{before, now} {
-		for key := range entries {
-			// Gym's encoding sorts keys and drops blanks. An absent entry encodes as null.
-			old, _ := record.Compact(before[key])
-			current, _ := record.Compact(now[key])
-			if !bytes.Equal(old, current) {
-				keys[key] = true
+	for _, text := range files.Before(ctx, path, maxRecordSize) {
+		// If the earlier record cannot be had or read, it is empty, and every entry counts as new.
+		var before record.Object
+		_ = json.Unmarshal(text, &before)
+		for _, entries := range []record.Object{before, now} {
+			for key := range entries {
+				// Gym's encoding sorts keys and drops blanks. An absent entry encodes as null.
+				old, _ := record.Compact(before[key])
+				current, _ := record.Compact(now[key])
+				if !bytes.Equal(old, current) {
+					keys[key] = true
+				}
 			}
 		}
 	}

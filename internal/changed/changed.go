@@ -7,22 +7,30 @@ package changed
 import (
 	"context"
 	"errors"
-	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/environ"
 )
 
 // Files is what differs between a work tree and the merge base of its HEAD with a ref.
 // Its methods take absolute paths that are free of links.
 type Files struct {
-	git *git
-	// base is the id of the merge base.
-	base string
-	// changed holds each path that git lists. A submodule or a nested repository is one path.
+	env environ.Env
+	// dataset is the folder that was asked about. Only the submodules above and below it are looked into.
+	dataset     string
+	comparisons []*comparison
+}
+
+// comparison is what differs between one repository's work tree and one commit.
+type comparison struct {
+	repository *repository
+	base       string
+	// changed holds each path that git lists. A nested repository that was not looked into is one path.
 	changed map[string]bool
 	// holders holds every folder above those paths.
 	holders map[string]bool
@@ -30,118 +38,128 @@ type Files struct {
 
 // Since compares the repository that holds dir with its merge base with ref. Uncommitted and
 // untracked files count, but not those that git ignores. A renamed file counts under both names.
+//
+// In a submodule, ref may be meant for the superproject, whose change moves the submodule to a commit
+// that its own branch already has. So a file counts if it has changed for any repository that knows ref.
 func Since(ctx context.Context, env environ.Env, dir, ref string) (*Files, error) {
-	g, err := openRepository(ctx, env, dir)
-	if err != nil {
-		return nil, err
-	}
-	base, err := g.mergeBase(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	// Looking into a submodule's work tree would start a git that obeys the submodule's own config.
-	tracked, err := g.list(ctx, "diff", "--name-only", "-z", "--no-renames", "--no-relative",
-		"--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty", base, "--")
-	if err != nil {
-		return nil, err
-	}
-	untracked, err := g.list(ctx, "ls-files", "-z", "--others", "--exclude-standard")
-	if err != nil {
-		return nil, err
-	}
-	files := &Files{git: g, base: base, changed: map[string]bool{}, holders: map[string]bool{}}
-	for _, name := range slices.Concat(tracked, untracked) {
-		files.add(filepath.Join(g.dir, name))
-	}
-	return files, nil
-}
-
-// openRepository returns a git that runs at the top of the work tree that holds dir.
-func openRepository(ctx context.Context, env environ.Env, dir string) (*git, error) {
-	g, err := newGit(env, dir)
-	if err != nil {
-		return nil, err
-	}
-	top, err := g.line(ctx, "rev-parse", "--show-toplevel")
-	if err != nil {
-		return nil, fmt.Errorf("%s is not in a git repository that git will read (%w); "+
-			"use a clone, or name the tasks with --only-tasks", dir, err)
-	}
-	below, err := filepath.Rel(top, dir)
-	if err != nil || !filepath.IsLocal(below) {
-		return nil, fmt.Errorf("%s is outside the work tree of its git repository, %s; remove core.worktree", dir, top)
-	}
-	g.dir = top
-	if err := g.disableFilters(ctx); err != nil {
-		return nil, err
-	}
-	// Nothing in an ignored folder ever differs, so every run would pass without checking a task.
-	if _, err := g.output(ctx, "check-ignore", "--quiet", "--", "./"+below); err == nil && below != "." {
-		return nil, fmt.Errorf("the git repository %s ignores %s, and so knows no change to it; "+
-			"commit the dataset, or name the tasks with --only-tasks", top, below)
-	}
-	return g, nil
-}
-
-// mergeBase returns the id of the last commit that HEAD and ref have in common.
-func (g *git) mergeBase(ctx context.Context, ref string) (string, error) {
 	if strings.HasPrefix(ref, "-") || strings.HasPrefix(ref, "^") {
-		return "", errors.New("that is not a git ref; name a branch, a tag or a commit, such as origin/main")
+		return nil, errors.New("that is not a git ref; name a branch, a tag or a commit, such as origin/main")
 	}
-	commit, err := g.line(ctx, "rev-parse", "--verify", "--quiet", ref+"^{commit}")
+	f := &Files{env: env, dataset: dir}
+	r, err := openRepository(ctx, env, dir)
 	if err != nil {
-		return "", g.missingHistory(ctx, "the repository has no such branch, tag or commit",
-			"fetch it, or name another, such as origin/main")
+		return nil, err
 	}
-	base, err := g.line(ctx, "merge-base", commit, "HEAD")
-	if answeredNo(err) {
-		return "", g.missingHistory(ctx, "it has no commit in common with HEAD", "name the branch that this one started from")
+	for {
+		outer, err := r.superproject(ctx, env)
+		if err != nil {
+			return nil, err
+		}
+		base, err := r.mergeBase(ctx, ref)
+		switch {
+		case err == nil:
+			err = f.compare(ctx, r, base)
+		// CI clones a submodule without its branches, and the superproject's answer is then enough.
+		case outer != nil, errors.Is(err, errNoSuchRef) && len(f.comparisons) > 0:
+			err = nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		if outer == nil {
+			return f, nil
+		}
+		r = outer
 	}
-	return base, err
 }
 
-// missingHistory explains a commit that cannot be found. In CI, the cause is nearly always a shallow clone.
-func (g *git) missingHistory(ctx context.Context, fault, remedy string) error {
-	shallow, err := g.line(ctx, "rev-parse", "--is-shallow-repository")
+// compare adds what differs in a repository from a commit, and in its submodules from where that commit had them.
+func (f *Files) compare(ctx context.Context, r *repository, base string) error {
+	names, err := r.changes(ctx, base)
 	if err != nil {
 		return err
 	}
-	if shallow == "true" {
-		fault = "this is a shallow clone, and " + fault
-		remedy = "fetch that branch and the whole history (`git fetch --unshallow`; " +
-			"`fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab)"
+	submodules, err := r.submodules(ctx)
+	if err != nil {
+		return err
 	}
-	return errors.New(fault + "; " + remedy)
+	for _, name := range submodules {
+		inner, innerBase, err := f.openSubmodule(ctx, r, base, name)
+		if err != nil {
+			return err
+		}
+		if innerBase == "" {
+			continue
+		}
+		if err := f.compare(ctx, inner, innerBase); err != nil {
+			return err
+		}
+		names = slices.DeleteFunc(names, func(listed string) bool { return listed == name })
+	}
+	c := &comparison{repository: r, base: base, changed: map[string]bool{}, holders: map[string]bool{}}
+	for _, name := range names {
+		c.add(filepath.Join(r.Dir, name))
+	}
+	f.comparisons = append(f.comparisons, c)
+	return nil
 }
 
-func (f *Files) add(path string) {
-	f.changed[path] = true
-	for dir := filepath.Dir(path); !f.holders[dir]; dir = filepath.Dir(dir) {
-		f.holders[dir] = true
+// openSubmodule returns a submodule, and the commit at which base had it. The commit is
+// empty if the submodule has no bearing on the dataset, is not checked out, is new, or lacks that commit.
+func (f *Files) openSubmodule(ctx context.Context, r *repository, base, name string) (*repository, string, error) {
+	dir := filepath.Join(r.Dir, name)
+	_, above := taskfs.Rel(dir, f.dataset)
+	_, below := taskfs.Rel(f.dataset, dir)
+	if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil || !above && !below {
+		return nil, "", nil
 	}
+	inner, err := openRepository(ctx, f.env, dir)
+	pinned := r.objectID(ctx, base+":"+name)
+	if err != nil || inner.Dir != dir || pinned == "" {
+		return nil, "", err
+	}
+	return inner, inner.objectID(ctx, pinned+"^{commit}"), nil
 }
 
 // Touch reports whether the file or folder at path differs, or anything below it.
 func (f *Files) Touch(path string) bool {
-	if f.holders[path] {
-		return true
-	}
-	// The path may lie in a submodule, of which git lists only the top.
-	for !f.changed[path] && path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-	}
-	return f.changed[path]
+	return slices.ContainsFunc(f.comparisons, func(c *comparison) bool { return c.touches(path) })
 }
 
-// Before returns what a file held at the merge base. It returns nil if the
-// file was not there, cannot be had from this clone, or was larger than limit.
-func (f *Files) Before(ctx context.Context, path string, limit int64) []byte {
-	name, err := filepath.Rel(f.git.dir, path)
-	if err != nil {
-		return nil
+// Before returns what a file held at each commit from which it differs. A content is
+// nil if the file was not there, cannot be had from this clone, or was larger than limit.
+func (f *Files) Before(ctx context.Context, path string, limit int64) [][]byte {
+	var contents [][]byte
+	for _, c := range f.comparisons {
+		if c.touches(path) {
+			contents = append(contents, c.before(ctx, path, limit))
+		}
 	}
-	object := f.base + ":" + name
-	sizeText, err := f.git.line(ctx, "cat-file", "-s", object)
+	return contents
+}
+
+func (c *comparison) add(path string) {
+	c.changed[path] = true
+	for dir := filepath.Dir(path); !c.holders[dir]; dir = filepath.Dir(dir) {
+		c.holders[dir] = true
+	}
+}
+
+func (c *comparison) touches(path string) bool {
+	if c.holders[path] {
+		return true
+	}
+	// The path may lie in a nested repository, of which git lists only the top.
+	for !c.changed[path] && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return c.changed[path]
+}
+
+func (c *comparison) before(ctx context.Context, path string, limit int64) []byte {
+	name, _ := taskfs.Rel(c.repository.Dir, path)
+	object := c.base + ":" + name
+	sizeText, err := c.repository.Line(ctx, "cat-file", "-s", object)
 	if err != nil {
 		return nil
 	}
@@ -149,6 +167,6 @@ func (f *Files) Before(ctx context.Context, path string, limit int64) []byte {
 	if err != nil || size > limit {
 		return nil
 	}
-	content, _ := f.git.output(ctx, "cat-file", "blob", object) // nil on an error, as promised
+	content, _ := c.repository.Output(ctx, "cat-file", "blob", object) // nil on an error, as promised
 	return content
 }

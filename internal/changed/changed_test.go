@@ -1,6 +1,4 @@
-//go:build real
-
-package real_test
+package changed_test
 
 import (
 	"os"
@@ -18,8 +16,13 @@ type checkout struct{ *testkit.Space }
 
 // newCheckout commits the tasks a, b and c on main, and starts the branch work. Only c has a sidecar.
 func newCheckout(t *testing.T) checkout {
+	program, err := exec.LookPath("git")
+	if err != nil {
+		t.Skip("git is not installed")
+	}
+	t.Parallel()
 	c := checkout{testkit.New(t)}
-	c.Env["PATH"] = filepath.Dir(tool(t, "git"))
+	c.Env["PATH"] = filepath.Dir(program)
 	c.Env["GIT_CONFIG_NOSYSTEM"] = "1"
 	c.Env["GIT_CEILING_DIRECTORIES"] = filepath.Dir(c.Dir)
 	c.Task("a", testkit.Files{"tests/case.txt": "1"})
@@ -35,7 +38,7 @@ func newCheckout(t *testing.T) checkout {
 
 func (c checkout) git(args ...string) {
 	c.Helper()
-	command := exec.Command("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@example.com"}, args...)...)
+	command := exec.Command("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"}, args...)...)
 	command.Dir = c.Dir
 	command.Env = c.Environ()
 	if said, err := command.CombinedOutput(); err != nil {
@@ -78,6 +81,7 @@ func (c checkout) touch(name string) {
 }
 
 func TestChangedSinceSelects(t *testing.T) {
+	t.Parallel()
 	const edited = "my-dataset/a/instruction.md"
 	for name, each := range map[string]struct {
 		change func(c checkout)
@@ -200,4 +204,57 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 	if _, err := os.Stat(marker); err != nil {
 		t.Error("plain git does not start it either, so this test shows nothing")
 	}
+}
+
+// asSubmodule makes a folder a repository of its own, and a submodule of the checkout on main.
+func (c checkout) asSubmodule(dir string) {
+	c.git("rm", "-r", "--cached", dir)
+	c.git("-C", dir, "init", "-b", "main")
+	c.commitIn(dir)
+	c.git("submodule", "add", "./"+dir, dir)
+	c.commit()
+	c.git("branch", "--force", "main")
+}
+
+func (c checkout) commitIn(dir string) {
+	c.git("-C", dir, "add", "--all")
+	c.git("-C", dir, "commit", "-m", "a change")
+}
+
+func TestChangedSinceInASubmodule(t *testing.T) {
+	c := newCheckout(t)
+	c.asSubmodule("my-dataset")
+	c.selects("")
+
+	// The submodule's own main has the change, and the superproject's main does not.
+	c.Write("my-dataset/a/instruction.md", "More.")
+	c.commitIn("my-dataset")
+	c.commit()
+	c.selects("a")
+	c.git("-C", "my-dataset", "branch", "--move", "trunk")
+	c.selects("a")
+
+	c.Write("config.yaml", testkit.Deployment+"x: 1\n")
+	c.selects("a b c")
+	c.git("checkout", "config.yaml")
+
+	// A shallow clone lacks the commit at which main has the submodule.
+	c.git("clone", "--depth", "1", "file://"+c.Dataset, "shallow.tmp")
+	c.Must(os.RemoveAll(c.Dataset))
+	c.Must(os.Rename(filepath.Join(c.Dir, "shallow.tmp"), c.Dataset))
+	c.selects("a b c")
+}
+
+func TestChangedSinceSeesAnEditInASubmoduleOfTheDataset(t *testing.T) {
+	c := newCheckout(t)
+	c.asSubmodule("my-dataset/nested")
+	c.selects("")
+	c.Write("my-dataset/nested/c/instruction.md", "More.")
+	c.selects("c")
+}
+
+func TestChangedSinceKeepsGitsAdviceOnAnotherUsersRepository(t *testing.T) {
+	c := newCheckout(t)
+	c.Env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
+	c.refuses("main", "git config --global --add safe.directory "+c.Dir)
 }
