@@ -175,6 +175,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 		f.Registry.Wait = -1 // to the client, zero means the default
 	}
 	f.CacheDir, _ = a.env.ExpandHome(cmp.Or(f.CacheDir, defaultCacheDir(a.env)))
+	f.Fetch = f.Online()
 	f.Config.Env = a.env
 	f.Version = a.Version
 	f.Registry.DockerLogin = true

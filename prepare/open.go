@@ -63,7 +63,7 @@ func Find(ctx context.Context, options Options) (_ *Found, err error) {
 		return nil, err
 	}
 	options.Out = options.outFor(found.tasks.dataset.Name)
-	return found, usage(options.applyTrustedFolders(found.tasks.dataset))
+	return found, usage(options.applyTrustedFolders(found.tasks))
 }
 
 // Out returns the output folder, or "" if the run has none.

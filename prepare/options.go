@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/dataset"
-	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/progress"
@@ -28,6 +26,8 @@ type Options struct {
 
 	// Target says where the tasks come from.
 	Target string
+	// Fetch lets a target that is a hub reference be downloaded, also by a run that asks no registry.
+	Fetch bool
 	// MoreTargets names further tasks of the same dataset.
 	MoreTargets []string
 	// OnlyTasks and ExcludeTasks hold globs on task ids, as typed: perhaps joined by commas.
@@ -155,26 +155,6 @@ func (o *Options) check() error {
 		return errors.New("--refresh writes the record, which this run does not")
 	case o.Refresh && !o.Online():
 		return errors.New("--refresh asks the registries, which --offline forbids")
-	}
-	return nil
-}
-
-// applyTrustedFolders sets Trust if the dataset lies in one of the TrustedFolders.
-func (o *Options) applyTrustedFolders(tasks *dataset.Dataset) error {
-	location := tasks.Root
-	if tasks.Single {
-		location = filepath.Join(tasks.Root, tasks.Name)
-	}
-	for _, written := range o.TrustedFolders {
-		folder, _ := o.Config.Env.ExpandHome(written)
-		if !filepath.IsAbs(folder) {
-			return fmt.Errorf("trusted-folders has %q, which would depend on the working directory; write it from / or ~", written)
-		}
-		// A folder that this machine lacks holds no dataset.
-		if resolved, err := taskfs.Real(folder); err == nil {
-			_, inside := taskfs.Rel(resolved, location)
-			o.Trust = o.Trust || inside
-		}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/target"
+	"github.com/gym-prepare/gym/internal/target/hub"
 )
 
 // The folders below which Gym puts its output: that of an evaluation and a template's tasks, and that of its own validate.
@@ -78,6 +79,10 @@ func selectTasks(ctx context.Context, o *Options) (*selection, error) {
 func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 	paths := append([]string{o.Target}, o.MoreTargets...)
 	for i := range paths {
+		var err error
+		if paths[i], err = hub.Resolve(ctx, paths[i], o.Hub()); err != nil {
+			return nil, err
+		}
 		paths[i], _ = o.Config.Env.ExpandHome(paths[i])
 	}
 	options := target.Options{RenderRoot: EvaluationRoot, Install: o.WritesRecords(), RecordsOf: o.recordsOf, Jobs: o.Jobs, Log: o.Log}

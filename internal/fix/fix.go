@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/published"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
@@ -18,10 +19,10 @@ import (
 
 // Fixer works out the repairs of a dataset's tasks, and writes nothing. It is safe for concurrent use.
 type Fixer struct {
-	shared    *plan.Shared
-	config    configFile
-	manifests manifests
-	scripts   script.Cache
+	shared  *plan.Shared
+	config  configFile
+	fetches published.Fetches
+	scripts script.Cache
 }
 
 // New returns the Fixer of a run. It reads the dataset's root, so no task may be under way yet.
@@ -67,7 +68,7 @@ func (x *Fixer) Repairable(t *plan.Planned, findings finding.List) map[*finding.
 }
 
 func (x *Fixer) isFetched(t *plan.Planned) bool {
-	return x.shared.Dataset.ReadOnly == nil && x.manifests.cover(t.Folder.Path)
+	return x.shared.Dataset.ReadOnly == nil && x.fetches.Cover(t.Folder.Path)
 }
 
 // Task returns a task's repairs. Each is made on the task as the earlier ones leave it, since one fault can hide others.

@@ -55,9 +55,6 @@ func Read(d *dataset.Dataset) *Published {
 	return p
 }
 
-// Fetched reports whether the dataset came from the hub, so that Gym refuses any edit of a task.
-func (p *Published) Fetched() bool { return p.fetched }
-
 func isFetched(origin *syntax.Node) bool {
 	return slices.Contains([]string{"git", "harbor-registry", "harbor-package-store"}, origin.Value())
 }

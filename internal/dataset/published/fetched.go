@@ -1,4 +1,4 @@
-package fix
+package published
 
 import (
 	"errors"
@@ -10,21 +10,19 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// maxTaskDepth is how far below a dataset's root Gym finds a task.
-const maxTaskDepth = 6
-
-// manifests tells which tasks were fetched. The target may be the fetched dataset, a part of it, or a folder above it.
-type manifests struct {
+// Fetches tells which tasks were fetched. The target may be the fetched dataset, a part of it, or a folder above it.
+// The zero value is ready, and safe for concurrent use.
+type Fetches struct {
 	// byDir maps a directory to a func() bool, which reads its manifest once.
 	byDir sync.Map
 }
 
-// cover reports whether a task's directory lies in a dataset that was fetched.
-func (m *manifests) cover(dir string) bool {
-	for range maxTaskDepth {
+// Cover reports whether a task's directory lies in a dataset that was fetched.
+func (f *Fetches) Cover(dir string) bool {
+	for range maxGroupDepth + 1 {
 		dir = filepath.Dir(dir)
-		name := filepath.Join(dir, "manifest.toml")
-		says, _ := m.byDir.LoadOrStore(dir, sync.OnceValue(func() bool { return mayBeFetched(name) }))
+		name := filepath.Join(dir, manifestFile)
+		says, _ := f.byDir.LoadOrStore(dir, sync.OnceValue(func() bool { return mayBeFetched(name) }))
 		if says.(func() bool)() {
 			return true
 		}

@@ -1,0 +1,302 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/parallel"
+	"github.com/gym-prepare/gym/internal/record"
+)
+
+const (
+	// Gym and we both pass over a name that starts with a dot when we look for tasks.
+	lockFile      = ".gym-fetch.lock"
+	stagingPrefix = ".gym-fetch-"
+	// saveInterval keeps the manifest of a large dataset from being written once for each task.
+	saveInterval = 2 * time.Second
+)
+
+// service is one version of a dataset in the store or the registry.
+type service interface {
+	// pins returns the pin of every task, with the digests of the old manifest that still hold. That may be nil.
+	// It fails if the folder holds another dataset, or another version of it.
+	pins(ctx context.Context, into *folder, old *manifest) (map[string]pin, error)
+	// download fetches the tasks, and hands them to the folder.
+	download(ctx context.Context, missing map[string]pin, into *folder) error
+}
+
+// folder is the folder of a dataset while it is fetched.
+type folder struct {
+	dir     string
+	ref     reference
+	options Options
+
+	// mu guards the fields below while tasks are downloaded.
+	mu       sync.Mutex
+	manifest *manifest
+	saved    time.Time
+	// downloaded counts the tasks that have landed, of those that were missing.
+	downloaded, missing int
+}
+
+// fetch makes the folder whole. A nil service means that nothing can be fetched.
+func (f *folder) fetch(ctx context.Context, from service) error {
+	if err := refuseLink(f.dir); err != nil {
+		return err
+	}
+	// A folder that is whole needs no lock, and so may be read-only.
+	whole, err := f.isWhole(ctx, from)
+	switch {
+	case err != nil:
+		return err
+	case whole:
+		if err := f.checkTasks(ctx); err != nil {
+			return err
+		}
+		if from != nil {
+			_ = f.manifest.save(f.dir) // only the digests of the root files can have changed, and Gym's prepare mends those too
+		}
+		return nil
+	case from == nil:
+		return fmt.Errorf("%s does not hold all of %s, and --offline fetches nothing; run `gym dataset pull %[2]s`", f.dir, f.ref)
+	}
+
+	if err := os.MkdirAll(f.dir, 0o777); err != nil {
+		return record.CannotWrite(f.dir, err)
+	}
+	lock, err := record.Lock(ctx, filepath.Join(f.dir, lockFile), f.options.Log)
+	if err != nil {
+		return record.CannotWrite(f.dir, err)
+	}
+	defer lock.Close()
+	f.removeLeftovers()
+	return f.complete(ctx, from)
+}
+
+// isWhole reports whether the folder holds the tasks that the service lists now. If so, it keeps their manifest.
+func (f *folder) isWhole(ctx context.Context, from service) (bool, error) {
+	old, err := readManifest(f.dir)
+	if err != nil && from == nil {
+		return false, err
+	}
+	if !f.ref.wasFetchedAs(old) || !old.isComplete(f.dir) {
+		return false, nil
+	}
+	f.manifest = old
+	if from == nil {
+		return true, nil
+	}
+	pins, err := from.pins(ctx, f, old)
+	return maps.Equal(pins, old.Tasks), err
+}
+
+// removeLeftovers removes what a fetch that was killed had not yet put in place. The caller holds the lock.
+func (f *folder) removeLeftovers() {
+	entries, _ := os.ReadDir(f.dir)
+	for _, entry := range entries {
+		digits, partial := strings.CutPrefix(entry.Name(), "."+manifestFile)
+		if strings.HasPrefix(entry.Name(), stagingPrefix) || partial && digits != "" && strings.Trim(digits, "0123456789") == "" {
+			_ = os.RemoveAll(filepath.Join(f.dir, entry.Name())) // what stays is in nobody's way
+		}
+	}
+}
+
+// complete downloads the missing tasks. The caller holds the lock.
+func (f *folder) complete(ctx context.Context, from service) error {
+	old, err := readManifest(f.dir)
+	if errors.Is(err, errMalformed) && !f.ref.inStore() {
+		f.options.Log(display.Sprintf("%s is not a valid manifest, and counts as absent", filepath.Join(f.dir, manifestFile)))
+	} else if err != nil {
+		return err
+	}
+	f.manifest = &manifest{}
+	f.manifest.Dataset.Source, f.manifest.Dataset.Ref = f.ref.source(), f.ref.String()
+	if f.manifest.Tasks, err = from.pins(ctx, f, old); err != nil {
+		return err
+	}
+	if err := f.checkTasks(ctx); err != nil {
+		return err
+	}
+	missing := map[string]pin{}
+	for name, task := range f.manifest.Tasks {
+		if task.Digest == "" {
+			missing[name] = task
+		}
+	}
+	// This claims the folder. Until each pin has its digest, neither Gym nor we take the dataset for whole.
+	if err := f.save(); err != nil || len(missing) == 0 {
+		return err
+	}
+	f.missing = len(missing)
+	f.options.Log(display.Sprintf("fetching %s of %s into %s", display.Count(f.missing, "task"), f.ref, f.dir))
+	f.options.Progress(0, f.missing)
+	err = from.download(ctx, missing, f)
+	if err != nil && f.downloaded > 0 {
+		err = fmt.Errorf("%w; the next run resumes after the %s that arrived", err, display.Count(f.downloaded, "task"))
+	}
+	return cmp.Or(ctx.Err(), err, f.save())
+}
+
+// checkTasks refuses whatever is in the folder and is not as it was fetched. It leaves a digest in the pins of exactly the tasks that are there.
+func (f *folder) checkTasks(ctx context.Context) error {
+	found, err := dataset.Discover(f.dir)
+	if err != nil && !errors.Is(err, dataset.ErrNoTask) {
+		return err
+	}
+	if found != nil {
+		for _, task := range found.Entries {
+			if _, listed := f.manifest.Tasks[task.Path]; !listed || found.Single {
+				return fmt.Errorf("%s is not a task of %s; move it aside", filepath.Join(found.Root, task.Path), f.ref)
+			}
+		}
+	}
+	names := slices.Sorted(maps.Keys(f.manifest.Tasks))
+	digests := make([]string, len(names))
+	err = parallel.Each(names, runtime.GOMAXPROCS(0), func(i int, name string) (err error) {
+		digests[i], err = checkTask(ctx, filepath.Join(f.dir, name), f.manifest.Tasks[name])
+		return err
+	})
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return err
+	}
+	for i, name := range names {
+		f.setDigest(name, digests[i])
+	}
+	return nil
+}
+
+// checkTask returns the digest of a task's folder if that is what the pin says, and "" if there is no folder.
+func checkTask(ctx context.Context, dir string, task pin) (string, error) {
+	if err := checkTaskName(filepath.Base(dir)); err != nil || !exists(dir) {
+		return "", err
+	}
+	if isTask, _ := dataset.IsTask(dir); !isTask || isLink(dir) {
+		return "", fmt.Errorf("%s is in the place of a task, and is not a folder with a task.toml; move it aside", dir)
+	}
+	files := taskfs.Open(ctx, dir)
+	content := digest.HashTask(files)
+	if err := content.Err(); err != nil {
+		return "", fmt.Errorf("%s cannot be hashed: %w", dir, err)
+	}
+	published := strings.TrimPrefix(task.ContentHash, "sha256:")
+	// Gym's earliest manifests have a commit and no digest, and it takes their folders as they are.
+	expected := cmp.Or(task.Digest, published, content.Hash)
+	if content.Hash != expected && (task.Digest != "" || digest.HashPackage(files).Hash != published) {
+		return "", fmt.Errorf("%s has been changed since it was fetched, so Gym refuses the dataset; "+
+			"move it aside to have it fetched again, and make the change with an override in dataset.toml", dir)
+	}
+	return content.Hash, nil
+}
+
+// checkTaskName refuses what Gym does, and a name that starts with a dot: Gym would never find that task, and it could be .git.
+func checkTaskName(name string) error {
+	if name == "" || name[0] == '.' || name == manifestFile || strings.Contains(name, "..") || strings.ContainsAny(name, "/\\\x00") {
+		return fmt.Errorf("the dataset has a task called %q, which cannot be a folder's name", name)
+	}
+	return nil
+}
+
+func refuseLink(dir string) error {
+	if isLink(dir) {
+		return fmt.Errorf("%s is a symlink, and Gym fetches only into a folder; remove it, or set %s", dir, datasetsVariable)
+	}
+	return nil
+}
+
+// stage makes an empty folder on the dataset's file system. The caller removes it, unless it lands.
+func (f *folder) stage() (string, error) {
+	dir := filepath.Join(f.dir, stagingPrefix+rand.Text())
+	if err := os.Mkdir(dir, 0o777); err != nil {
+		return "", record.CannotWrite(f.dir, err)
+	}
+	return dir, nil
+}
+
+// stagedTask is a task that has been checked, and waits beside its place.
+type stagedTask struct{ name, dir, digest string }
+
+// inspect returns the task in a staged folder. Its error is worded to follow the task's name.
+func inspect(ctx context.Context, name, dir string) (stagedTask, error) {
+	if isTask, _ := dataset.IsTask(dir); !isTask {
+		return stagedTask{}, errors.New("has no task.toml")
+	}
+	content := digest.HashTask(taskfs.Open(ctx, dir))
+	if err := content.Err(); err != nil {
+		return stagedTask{}, fmt.Errorf("cannot be hashed: %w", err)
+	}
+	return stagedTask{name: name, dir: dir, digest: content.Hash}, nil
+}
+
+// land puts tasks in their places. A later fetch can check a package by its published hash. It knows a task
+// from git only by the digest in the manifest, so there the manifest is saved before the task appears.
+func (f *folder) land(ctx context.Context, tasks ...stagedTask) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, task := range tasks {
+		f.setDigest(task.name, task.digest)
+	}
+	if !f.ref.inStore() {
+		if err := f.save(); err != nil {
+			return err
+		}
+	}
+	for _, task := range tasks {
+		place := filepath.Join(f.dir, task.name)
+		if err := os.Rename(task.dir, place); err != nil {
+			// Gym takes no lock, and may have fetched the same task meanwhile.
+			if found, differs := checkTask(ctx, place, f.manifest.Tasks[task.name]); found == "" {
+				f.setDigest(task.name, "")
+				return cmp.Or(differs, record.CannotWrite(place, err))
+			}
+		}
+		f.downloaded++
+		f.options.Progress(f.downloaded, f.missing)
+	}
+	if time.Since(f.saved) < saveInterval {
+		return nil
+	}
+	return f.save()
+}
+
+func (f *folder) setDigest(name, digest string) {
+	task := f.manifest.Tasks[name]
+	task.Digest = digest
+	f.manifest.Tasks[name] = task
+}
+
+func (f *folder) save() error {
+	err := f.manifest.save(f.dir)
+	f.saved = time.Now()
+	return err
+}
+
+// untilFailure is parallel.Each, but starts no further item once one has failed or ctx has ended.
+func untilFailure[T any](ctx context.Context, items []T, limit int, work func(T) error) error {
+	var failed atomic.Bool
+	return parallel.Each(items, limit, func(_ int, item T) error {
+		if failed.Load() || ctx.Err() != nil {
+			return nil
+		}
+		err := work(item)
+		if err != nil {
+			failed.Store(true)
+		}
+		return err
+	})
+}

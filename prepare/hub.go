@@ -1,0 +1,53 @@
+package prepare
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/published"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/progress"
+	"github.com/gym-prepare/gym/internal/target/hub"
+)
+
+// Hub returns how the run finds entries and fetches references.
+func (o *Options) Hub() hub.Options {
+	return hub.Options{
+		Env:        o.Config.Env,
+		SearchDirs: o.Config.SearchDirs,
+		Offline:    !o.Fetch,
+		Jobs:       o.Registry.Jobs,
+		Wait:       o.Registry.Wait,
+		Transport:  o.Registry.Transport,
+		Log:        o.Log,
+		Progress:   func(done, total int) { o.Progress(progress.At(progress.Fetch, done, total)) },
+	}
+}
+
+// applyTrustedFolders sets Trust if the target lies in one of the TrustedFolders. A fetched task
+// is a stranger's wherever it lies, since the hub's datasets land below the working directory.
+func (o *Options) applyTrustedFolders(tasks *selection) error {
+	inTrusted := false
+	for _, written := range o.TrustedFolders {
+		folder, _ := o.Config.Env.ExpandHome(written)
+		if !filepath.IsAbs(folder) {
+			return fmt.Errorf("trusted-folders has %q, which would depend on the working directory; write it from / or ~", written)
+		}
+		// A folder that this machine lacks holds no dataset.
+		if resolved, err := taskfs.Real(folder); err == nil {
+			_, inside := taskfs.Rel(resolved, tasks.target.Location)
+			inTrusted = inTrusted || inside
+		}
+	}
+	if o.Trust || !inTrusted {
+		return nil
+	}
+	var fetches published.Fetches
+	o.Trust = !slices.ContainsFunc(tasks.entries, func(task dataset.Entry) bool { return fetches.Cover(tasks.target.Source(task)) })
+	if !o.Trust {
+		o.Log("The target holds tasks that were fetched, so trusted-folders does not apply to it.")
+	}
+	return nil
+}
