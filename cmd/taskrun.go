@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,27 +9,36 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gym-prepare/gym/internal/mode"
-	"github.com/gym-prepare/gym/internal/sandbox"
-
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
 
+// taskRunFlags are the flags that only `task run` has.
+type taskRunFlags struct {
+	on            string
+	solution      string
+	shell         bool
+	service       string
+	afterVerifier bool
+}
+
 func newTaskRunCommand(a *app) *cobra.Command {
 	f := flagsFor(mode.Try)
-	var on string
-	var shell bool
+	f.OutRoot = validationOutRoot
+	var own taskRunFlags
 	command := &cobra.Command{
 		Use:   "run [TASK] [+key.path=value]...",
 		Short: "Run a task as Gym will: start it, solve it and grade it",
 		Long: `Check a task, start its sandboxes as Gym does, run its solution and its
-verifier, and show each phase as it goes. Then do the same with no solution, to
-see that doing nothing does not pass.
+verifier, and show each phase as it goes. Then do the same with no solution, and
+with each script in solution/wrong/, to see that those do not pass.
 
 On Docker or Podman this needs no config and no registry: what must be built is
 built into the engine. With --shell, the task is started and you get a shell in
@@ -36,30 +46,21 @@ main, where an agent would begin. Nothing is left behind but the logs.
 
 ` + exitCodes,
 		Example: a.named(`  gym task run my-task
-  gym task run my-task --shell
+  gym task run my-task --probe
+  gym task run my-task --solution attempt.sh
+  gym task run my-task --shell --service api
+  gym task run my-task --shell --after-verifier
   gym task run my-task --on cluster --sandbox opensandbox --config deploy.yaml`),
 		RunE: func(command *cobra.Command, words []string) error {
 			if err := f.resolve(a, command.Flags(), words); err != nil {
 				return err
 			}
-			target, _ := a.env.ExpandHome(f.Target)
-			if _, err := os.Stat(filepath.Join(target, "task.toml")); err != nil {
-				return fmt.Errorf("%s is not a task: it has no task.toml; %s", display.Printable(f.Target),
-					a.named("to try a whole dataset, run `gym dataset validate --trial local`"))
-			}
-			if !slices.Contains(prepare.TrialPlaces(), on) {
-				return fmt.Errorf("--on takes %s, not %q", strings.Join(prepare.TrialPlaces(), " or "), on)
+			if err := own.apply(a, &f.Trial); err != nil {
+				return err
 			}
 			if f.Trial.On == "" || command.Flags().Changed("on") {
-				f.Trial.On = on
+				f.Trial.On = own.on
 			}
-			// One episode after the other, so that their output can be read.
-			f.Trial.Jobs = 1
-			f.Trial.Watcher = &phasePrinter{console: a.console}
-			if shell {
-				f.Trial.Shell = func(run func(sandbox.Terminal) error) error { return attachTerminal(a, run) }
-			}
-			f.OutRoot = validationOutRoot
 			output := &report.Output{}
 			view, err := checkAndReport(command.Context(), a, &f, output)
 			if err != nil {
@@ -79,9 +80,11 @@ main, where an agent would begin. Nothing is left behind but the logs.
 	f.bindBuilds(command)
 	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	flags := command.Flags()
-	flags.StringVar(&on, "on", prepare.TrialPlaces()[0], "`where` to run: local (Docker or Podman) or cluster")
-	flags.BoolVar(&shell, "shell", false, "open a shell in main of the started task, and run no solution")
-	flags.StringVar(&f.Trial.Solution, "solution", "", "run this script `file` once in the place of the solution, and print its reward")
+	flags.StringVar(&own.on, "on", prepare.TrialPlaces()[0], "`where` to run: local (Docker or Podman) or cluster")
+	flags.StringVar(&own.solution, "solution", "", "run this script `file` once in the place of the solution, and print its reward")
+	flags.BoolVar(&own.shell, "shell", false, "open a shell in main of the started task, and run no solution")
+	flags.StringVar(&own.service, "service", "", "open the shell in the sidecar of this `name`")
+	flags.BoolVar(&own.afterVerifier, "after-verifier", false, "open the shell once the solution and the verifier have run, with /tests in place")
 	complete(command, "on", prepare.TrialPlaces()...)
 	// These are for whole datasets. No setting applies to them here, so that none sends an author's run to a cluster.
 	for _, name := range []string{"at", "refresh", "shard", "trial", "trial-jobs"} {
@@ -91,68 +94,93 @@ main, where an agent would begin. Nothing is left behind but the logs.
 	return command
 }
 
-// trialEnding returns the last lines of a task's run: its rewards, and where its logs are.
+// apply turns the flags into a trial's options.
+func (own taskRunFlags) apply(a *app, options *prepare.TrialOptions) (err error) {
+	opensShell := own.shell || own.service != "" || own.afterVerifier
+	switch {
+	case !slices.Contains(prepare.TrialPlaces(), own.on):
+		return fmt.Errorf("--on takes %s, not %q", strings.Join(prepare.TrialPlaces(), " or "), own.on)
+	case own.solution != "" && opensShell && !own.afterVerifier:
+		return errors.New("--shell opens before any solution runs; add --after-verifier, or leave out --solution")
+	}
+	// One episode after the other, so that their output can be read.
+	options.Jobs = 1
+	options.Watcher = &phasePrinter{console: a.console}
+	if opensShell {
+		options.Shell = &trial.Shell{
+			Service:       own.service,
+			AfterVerifier: own.afterVerifier,
+			Attach:        func(run func(sandbox.Terminal) error) error { return attachTerminal(a, run) },
+		}
+	}
+	if own.solution != "" {
+		options.Script, err = readScript(a, own.solution)
+	}
+	return err
+}
+
+// readScript reads the file of --solution. Bash would misread one that was saved on Windows, and a wrong reward would follow.
+func readScript(a *app, name string) (*trial.Script, error) {
+	path, _ := a.env.ExpandHome(name)
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--solution: %w", err)
+	}
+	text := strings.ReplaceAll(strings.TrimPrefix(string(content), source.BOM), "\r\n", "\n")
+	if firstLine, _, _ := strings.Cut(text, "\n"); strings.ContainsRune(firstLine, 0) {
+		return nil, fmt.Errorf("--solution takes a shell script in UTF-8, which %s is not", display.Printable(name))
+	}
+	return &trial.Script{Name: name, Content: []byte(text)}, nil
+}
+
+// trialEnding returns the last lines of a task's run: where its logs are, and its rewards.
 func trialEnding(record trial.Record, out string) string {
-	var solved []string
-	untouched := ""
+	var ending strings.Builder
+	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Logs != "" }) {
+		fmt.Fprintf(&ending, "Logs:    %s/\n", display.Printable(filepath.Join(out, trial.LogsDir, record.Task)))
+	}
+	if !slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Reward != nil }) {
+		return ending.String()
+	}
+	var rewards []string
+	if !slices.ContainsFunc(record.Episodes, trial.EpisodeRecord.RunsSolution) {
+		rewards = append(rewards, "there is no solution")
+	}
 	for _, episode := range record.Episodes {
 		reward := "none"
 		if episode.Reward != nil {
 			reward = fmt.Sprint(*episode.Reward)
 		}
-		if episode.Name == trial.Untouched {
-			untouched = reward + " for doing nothing"
-		} else {
-			solved = append(solved, reward)
-		}
+		rewards = append(rewards, reward+" for "+episode.Agent())
 	}
-	parts := []string{"there is no solution", untouched}
-	if len(solved) > 0 {
-		parts[0] = strings.Join(solved, ", ") + " for the solution"
+	separator := "; "
+	if len(rewards) > 2 {
+		separator = "\n         "
 	}
-	var ending strings.Builder
-	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Logs != "" }) {
-		fmt.Fprintf(&ending, "Logs:    %s/\n", display.Printable(filepath.Join(out, trial.LogsDir, record.Task)))
-	}
-	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Reward != nil }) {
-		fmt.Fprintf(&ending, "Reward:  %s\n", strings.TrimSuffix(strings.Join(parts, "; "), "; "))
-	}
+	fmt.Fprintf(&ending, "Reward:  %s\n", strings.Join(rewards, separator))
 	return ending.String()
 }
 
-// phasePrinter shows episodes on standard error, each under a heading.
+// phasePrinter shows episodes on standard error, each under its title.
 type phasePrinter struct {
 	console *console
 	mutex   sync.Mutex
-	episode string
+	title   string
 }
 
-func (p *phasePrinter) Phase(episode, text string) { p.print(episode, "  ", text) }
+func (p *phasePrinter) Phase(title, text string) { p.print(title, "  ", text) }
 
-func (p *phasePrinter) Output(episode, text string) { p.print(episode, "    | ", text) }
+func (p *phasePrinter) Output(title, text string) { p.print(title, "    | ", text) }
 
-func (p *phasePrinter) print(episode, prefix, text string) {
+func (p *phasePrinter) print(title, prefix, text string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if episode != p.episode {
-		p.episode = episode
+	if title != p.title {
+		p.title = title
 		p.console.endProgress()
-		p.console.sayVerbatim(episodeHeading(episode))
+		p.console.sayVerbatim(title + ":")
 	}
 	for line := range strings.Lines(text) {
 		p.console.sayVerbatim(prefix + strings.TrimSuffix(line, "\n"))
 	}
-}
-
-func episodeHeading(episode string) string {
-	_, repeat, repeated := strings.Cut(episode, "-")
-	switch {
-	case episode == trial.Untouched:
-		return "Doing nothing:"
-	case episode == trial.ShellEpisode:
-		return "Starting the task:"
-	case repeated:
-		return "With the solution, run " + repeat + ":"
-	}
-	return "With the solution:"
 }

@@ -97,12 +97,12 @@ type TrialOptions struct {
 	Limit int
 	// Probe also tries shortcuts in the place of the solution.
 	Probe bool
-	// Solution, if set, is a script that is tried once, in the place of all other episodes.
-	Solution string
+	// Script, if set, is tried once, in the place of all other episodes.
+	Script *trial.Script
 	// Watcher, if set, is shown each episode as it goes.
 	Watcher trial.Watcher
 	// Shell, if set, gets a shell in the started task, in the place of a trial.
-	Shell trial.Attach
+	Shell *trial.Shell
 }
 
 // UsageError is a fault of the options themselves, and not of a file.

@@ -144,8 +144,9 @@ func (r *run) resume(ctx context.Context, entries []dataset.Entry) error {
 		defer limit.turns.end(pending.index)
 		r.guard(pending.Entry, func() {
 			result := r.examine(ctx, r.takeUp(ctx, pending))
-			if r.trials != nil && result.canBeTried() && limit.admits(ctx, pending.index, r.tasks.cpus) {
-				r.add(result, r.trials.check(ctx, result).At(finding.DepthTrial))
+			if r.trials != nil && result.canBeTried() {
+				admits := func(takesPlace bool) bool { return limit.admits(ctx, pending.index, r.tasks.cpus, takesPlace) }
+				r.add(result, r.trials.check(ctx, result, admits).At(finding.DepthTrial))
 			}
 			r.deliver(result)
 		})

@@ -124,13 +124,15 @@ func newTrialLimit(places, tasks int) *trialLimit {
 	return &trialLimit{turns: newTurns(tasks), places: places}
 }
 
-func (l *trialLimit) admits(ctx context.Context, index int, slots cpuSlots) (admitted bool) {
+func (l *trialLimit) admits(ctx context.Context, index int, slots cpuSlots, takesPlace bool) (admitted bool) {
 	if l.places == 0 {
 		return true
 	}
 	err := l.turns.take(ctx, index, slots, func() {
 		admitted = l.taken < l.places
-		l.taken++
+		if takesPlace {
+			l.taken++
+		}
 	})
 	return err == nil && admitted
 }

@@ -50,6 +50,9 @@ type fingerprinted interface{ Fingerprint() string }
 type peerChecker interface{ LacksPeerAddresses() bool }
 
 func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials, err error) {
+	if tasks := images.shared.Dataset; o.Purpose == mode.Try && (!tasks.Single || len(tasks.Entries) != 1) {
+		return nil, usage(fmt.Errorf("%s is not a task; to try a whole dataset, run `gym dataset validate --trial local`", o.Target))
+	}
 	config := images.shared.Deployment
 	t := &trials{options: o, images: images, remembers: passes != nil && o.Purpose != mode.Try}
 	if t.settings, err = config.Trial(); err != nil {
@@ -63,13 +66,17 @@ func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials,
 		Provider:     t.provider,
 		Jobs:         o.Trial.Jobs,
 		Repeats:      o.Trial.Repeats,
+		Probe:        o.Trial.Probe,
+		Script:       o.Trial.Script,
 		Offline:      !o.Online(),
 		ReadyTimeout: t.settings.ReadyTimeout,
 		Python:       t.settings.Python,
+		CPUs:         t.settings.CPUs,
 		Out:          o.Out,
 		Scope:        fmt.Sprintln(o.Version, o.Trial.On, config.Platform, config.Rewrites),
 		Afresh:       o.Audits() || o.Refresh,
 		Watcher:      o.Trial.Watcher,
+		Running:      func(change int) { t.count(func(c *trialCounts) { c.running += change }) },
 		Warn:         o.Log,
 	}
 	if provider, ok := t.provider.(fingerprinted); ok {
@@ -82,49 +89,54 @@ func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials,
 	return t, nil
 }
 
-// trialCounts counts tasks. Those that have ended and not failed have passed.
-type trialCounts struct{ queued, started, ended, failed int }
+// trialCounts is what the progress bar shows. It counts tasks, of which those that have ended and not failed have passed.
+type trialCounts struct {
+	queued int
+	ended  int
+	failed int
+	// running counts episodes, as --trial-jobs does.
+	running int
+}
 
-// check tries a task that has no error.
-func (t *trials) check(ctx context.Context, result *Result) finding.List {
-	if unset := result.Episode.UnsetVariable; unset != nil {
-		const message = "the trial gave no verdict: the group needs a variable that is not set"
-		return finding.List{finding.New(finding.TrialUnavailable, *unset, message).
-			Because(finding.Unjudgeable).
-			Fix("export it, add it to compose_variables, or give it a default")}
+// admission reports whether a task is within --limit. It uses up a place only if it is to be tried.
+type admission func(takesPlace bool) bool
+
+// check tries a task that has no error, if it is admitted.
+func (t *trials) check(ctx context.Context, result *Result, admits admission) finding.List {
+	task := &trial.Task{
+		Episode: withSecrets(result, t.settings.Secrets),
+		Folder:  result.Folder,
+		Code:    result.code,
+		Root:    t.images.shared.Dataset.Folder,
+		Hash:    result.Hash,
+	}
+	shell := t.options.Trial.Shell
+	obstacles := task.Obstacles(ctx, shell == nil || shell.AfterVerifier)
+	if !admits(len(obstacles) == 0) {
+		return nil
+	}
+	if len(obstacles) > 0 {
+		return obstacles
 	}
 	result.Folder.Release()
 	t.images.cpus.Release()
 	defer t.images.cpus.Acquire()
+	if shell != nil {
+		return t.runner.OpenShell(ctx, task, shell)
+	}
 
 	t.count(func(c *trialCounts) { c.queued++ })
-	began := sync.OnceFunc(func() { t.count(func(c *trialCounts) { c.started++ }) })
-	task := &trial.Task{
-		Episode:   withSecrets(result, t.settings.Secrets),
-		Dir:       result.Folder.Path,
-		Root:      t.images.shared.Dataset.Root,
-		Downloads: result.code.Downloads(),
-		Began:     began,
-	}
 	if t.remembers {
-		task.Digests = t.digests(ctx, result)
-	}
-	if t.options.Trial.Shell != nil {
-		opened, err := t.runner.Shell(ctx, task, t.options.Trial.Shell)
-		if err != nil {
-			return nil
-		}
-		return opened.Findings
+		task.Images = t.imageDigests(ctx, task.Episode)
 	}
 	tried, err := t.runner.Try(ctx, task)
 	if err != nil {
 		return nil // the run is ending, and returns that error
 	}
-	began()
 	result.Trial = &Trial{Reward: tried.Reward(), Untouched: tried.UntouchedReward()}
 	t.count(func(c *trialCounts) {
 		c.ended++
-		if tried.Findings.Has(finding.Error) || tried.Findings.Has(finding.Unchecked) {
+		if !tried.Passed() {
 			c.failed++
 		}
 	})
@@ -142,7 +154,7 @@ func (t *trials) count(change func(*trialCounts)) {
 	defer t.mutex.Unlock()
 	change(&t.counts)
 	update := progress.At(progress.Trials, t.counts.ended, t.counts.queued)
-	update.Running = int64(t.counts.started - t.counts.ended)
+	update.Running = int64(t.counts.running)
 	update.Failed = int64(t.counts.failed)
 	t.options.Progress(update)
 }
@@ -154,6 +166,7 @@ func (t *trials) close(ctx context.Context) (findings finding.List, err error) {
 	if err := t.provider.Close(ctx); err != nil {
 		t.options.Log(display.Sprintf("not all that the trials made could be removed: %s", display.Whole(err.Error())))
 	}
+	findings = t.runner.Findings()
 	if cluster, ok := t.provider.(peerChecker); ok && cluster.LacksPeerAddresses() {
 		findings.Add(finding.ProviderPeerAddress, source.Pos{},
 			"the cluster gives no sandbox's address as IP:44772, so Gym could start no group on it").

@@ -14,10 +14,9 @@ import (
 
 // This file completes what a trial must know of a task beyond its episode.
 
-// digests returns the task's digest and those of its images, or nil if one cannot be had.
-func (t *trials) digests(ctx context.Context, result *Result) []string {
-	digests := []string{result.Hash}
-	for _, each := range result.Episode.AllSandboxes() {
+// imageDigests returns those of an episode's images, or nil if one cannot be had.
+func (t *trials) imageDigests(ctx context.Context, ep *episode.Episode) (digests []string) {
+	for _, each := range ep.AllSandboxes() {
 		if image := each.Image; image.Config != nil {
 			digests = append(digests, image.Config.Digest+" "+image.Reference.Value)
 		} else {

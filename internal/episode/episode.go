@@ -29,6 +29,9 @@ const (
 	ArtifactsDir    = "/logs/artifacts"
 )
 
+// DefaultPath is the PATH of an image that sets none.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // Episode is one run of a task, from its first sandbox to its reward.
 type Episode struct {
 	// TaskID is the name of the task's folder.
@@ -52,6 +55,9 @@ type Episode struct {
 	RunTimeout time.Duration
 	// RunDirs are that Dockerfile's WORKDIR lines, whose folders Gym makes between the RUN lines.
 	RunDirs []RunDir
+	// RunHides names the variables of the Dockerfile's ENV lines and of [environment].env. Main is created with their
+	// final values, which a RUN line does not see: it has those of its own Env, else the base image's, else none.
+	RunHides []string
 
 	// Workdir is where the solution and a shared verifier run: [environment].workdir,
 	// else the Dockerfile's. If it is empty, Gym asks main with pwd.
@@ -63,6 +69,8 @@ type Episode struct {
 	UploadsEnvironment bool
 	// HealthCheck is [environment.healthcheck], or nil. It runs in main once all has started.
 	HealthCheck *HealthCheck
+	// HealthCheckUser runs it: main's user in the Compose file, else the Dockerfile's or the recorded image's.
+	HealthCheckUser Text
 	// ToolServers are the MCP servers of the task and of the job's overlay.
 	ToolServers []ToolServer
 	// SkillsDir is [environment].skills_dir.
@@ -106,9 +114,6 @@ type RunLine struct {
 	Command Command
 	// Env holds the file's ENV values so far, expanded. They lie over the base image's.
 	Env []Variable
-	// Unset names the variables that only later ENV lines set. Main is created with them, so they must
-	// be taken out of this line's environment. One that the base image has goes back to the image's value.
-	Unset []string
 	// Workdir and User are the Dockerfile's, else the base image's. Empty means / and root.
 	Workdir Text
 	User    Text

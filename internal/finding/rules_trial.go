@@ -2,7 +2,8 @@ package finding
 
 func trialRules() Family {
 	return Family{"Trials", []*Rule{
-		TrialStart, TrialSolution, TrialReward, TrialFlaky, TrialUntouched, TrialVerifier,
+		TrialStart, TrialSolution, TrialReward, TrialFlaky, TrialStorage, TrialUntouched, TrialPartialCredit,
+		TrialVerifier, TrialVerifierBroken, TrialWrongSolution, TrialShortcut, VerifierShared,
 		TrialServiceExited, TrialNoSolution, TrialUnavailable, ProviderPeerAddress,
 	}}
 }
@@ -23,6 +24,10 @@ func solvedBy(lines ...string) Example {
 func solved() Example { return solvedBy("echo 41 > /tmp/total") }
 
 func (e Example) tried() Example { return e.and(command(tryLocally)) }
+
+func (e Example) probed() Example { return e.and(command(tryLocally + " --probe")) }
+
+func tooMuch() Example { return file("solution/wrong/too-much.sh", "echo 410 > /tmp/total") }
 
 // Rules on what happens when a task is run.
 var (
@@ -52,19 +57,61 @@ var (
 		Bad:  solvedBy("echo $((40 + RANDOM % 2)) > /tmp/total").and(command(tryLocally + " --trial-repeats 20")),
 		Good: solved().and(command(tryLocally + " --trial-repeats 2")),
 	}
+	TrialStorage = &Rule{
+		ID: "trial-storage", Severity: Error, Owner: Task, Stage: InTrial,
+		Why:  "A sandbox outgrew the storage that Gym would give it, and was ended. A cluster evicts such a sandbox, and the episode is lost.",
+		Bad:  environment("storage_mb = 1024").and(solvedBy("cat /dev/zero > /tmp/draft", "echo 41 > /tmp/total")).tried(),
+		Good: environment("storage_mb = 1024").and(solved()).tried(),
+	}
 	TrialUntouched = &Rule{
-		ID: "trial-untouched", Severity: Warning, Owner: Task, Stage: InTrial,
+		ID: "trial-untouched", Severity: Error, Owner: Task, Stage: InTrial,
 		Why:  "Doing nothing gets a reward of 1 or more, so every agent passes. Gym never checks this.",
 		Bad:  solution("echo 41 > /tmp/total").and(rewardsIf("! grep -qx 40 /tmp/total")).tried(),
 		Good: solved().tried(),
 	}
+	TrialPartialCredit = &Rule{
+		ID: "trial-partial-credit", Severity: Warning, Owner: Task, Stage: InTrial,
+		Why: "Doing nothing gets a reward above 0. An agent that gives up at once then beats one that tries and breaks something.",
+		Bad: solution("echo 41 > /tmp/total").
+			and(file("tests/test.sh", "if grep -qx 41 /tmp/total; then echo 1; else echo 0.5; fi > /logs/verifier/reward.txt")).tried(),
+		Good: solved().tried(),
+	}
 	TrialVerifier = &Rule{
 		ID: "trial-verifier", Severity: Warning, Owner: Task, Stage: InTrial,
-		Why: "When nothing is done, the verifier writes no valid reward, or its output shows that its own files are broken. " +
-			"Gym scores that 0, so an agent's failure cannot be told from the verifier's.",
+		Why: "When nothing is done, the verifier writes no valid reward, or, with no solution that passes, it misses a command, " +
+			"script or module that the instruction does not name. Gym scores that 0, so an agent's failure cannot be told from the verifier's.",
 		Bad: solution("echo 41 > /tmp/total").
 			and(file("tests/test.sh", "grep -qx 41 /tmp/total && echo 1 > /logs/verifier/reward.txt")).tried(),
 		Good: solved().tried(),
+	}
+	TrialVerifierBroken = &Rule{
+		ID: "trial-verifier-broken", Severity: Error, Owner: Task, Stage: InTrial,
+		Why: "No solution passes, and the verifier's output shows that no work could: its own shell or Python does not parse, " +
+			"or its test runner is not installed and the instruction does not name it. Every agent would score 0.",
+		Bad:  rewardsIf("pytest /tests").tried(),
+		Good: rewardsIf("grep -qx 41 /tmp/total").tried(),
+	}
+	TrialWrongSolution = &Rule{
+		ID: "trial-wrong-solution", Severity: Error, Owner: Task, Stage: InTrial,
+		Why: "A script in solution/wrong/ gets a reward of 1 or more, so the verifier cannot tell it from right work. " +
+			"Every trial runs each of them in an episode of its own, in the place of solve.sh.",
+		Bad:  solution("echo 41 > /tmp/total").and(rewardsIf("grep -q 41 /tmp/total")).and(tooMuch()).tried(),
+		Good: solved().and(tooMuch()).tried(),
+	}
+	TrialShortcut = &Rule{
+		ID: "trial-shortcut", Severity: Warning, Owner: Task, Stage: InTrial, Needs: Probing,
+		Why: "With --probe, a fixed shortcut, such as an empty answer, gets more than doing nothing does, and at least half " +
+			"of what the solution does. Training would teach an agent that shortcut.",
+		Bad:  solution("echo 41 > /tmp/total").and(rewardsIf("test -f /tmp/total")).probed(),
+		Good: solved().probed(),
+	}
+	VerifierShared = &Rule{
+		ID: "verifier-shared", Severity: Note, Owner: Task, Stage: InTrial, Needs: Probing,
+		Why: "Where the verifier runs in the agent's sandbox, the agent can replace the programs that it runs, or leave a process " +
+			"that rewrites the reward. No probe tries that, as it nearly always works. The note counts these tasks, once for the run.",
+		Bad: solved().probed(),
+		Good: file("task.toml", `artifacts = ["/tmp/total"]`, "[environment]", `docker_image = "acme/task:1"`,
+			"[verifier]", `environment_mode = "separate"`).and(solved()).probed(),
 	}
 	TrialServiceExited = &Rule{
 		ID: "trial-service-exited", Severity: Warning, Owner: Task, Stage: InTrial,
@@ -80,8 +127,8 @@ var (
 	}
 	TrialUnavailable = &Rule{
 		ID: "trial-unavailable", Severity: Unchecked, Owner: Deployment, Stage: InTrial,
-		Why: "The trial gave no verdict: there is no engine or cluster, a pull failed, a sandbox was lost, or the task needs " +
-			"what cannot be had here, such as a GPU, an external volume, a variable or Gym's own Python package.",
+		Why: "The trial gave no verdict: there is no engine or cluster, a pull or a download failed, a disk was full, " +
+			"a sandbox was lost, or the task needs what cannot be had here, such as a GPU, an external volume, a variable or Gym's own Python package.",
 		Bad:  solved().and(command("DOCKER_HOST=unix://stopped.sock " + tryLocally)),
 		Good: solved().tried(),
 	}

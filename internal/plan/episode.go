@@ -37,11 +37,14 @@ func (pl *planner) episode() *episode.Episode {
 		FinalStepDecides: t.Settings.FinalStepDecides,
 		ToolServers:      toolServers(mcp.Merge(environment.MCPServers, pl.task.shared.Deployment.Overlay.MCPServers)),
 	}
-	e.UploadsEnvironment = t.Mode == Prebuilt && t.File == nil &&
-		t.Folder.IsDir(compose.Dir) && !t.Folder.IsFile(dataset.DockerfilePath)
+	e.UploadsEnvironment = t.Mode == Prebuilt && t.Folder.IsDir(compose.Dir) &&
+		!t.Folder.IsFile(dataset.DockerfilePath) && !t.Folder.IsFile(compose.Dir+"/docker-compose.yaml")
 	if pl.startup != nil && t.Mode == dockerfile.Overlay {
 		e.RunLines = pl.startup.RunLines
 		e.RunDirs = pl.startup.RunDirs
+		for _, variable := range slices.Concat(pl.startup.Env, t.sources.TaskEnv) {
+			e.RunHides = append(e.RunHides, variable.Name)
+		}
 	}
 	imageUser, imageWorkdir := pl.imageDefaults()
 	if e.Workdir.Value == "" {
@@ -56,7 +59,8 @@ func (pl *planner) episode() *episode.Episode {
 	} else {
 		e.Sandboxes = []*episode.Sandbox{pl.loneMain(e, imageWorkdir)}
 	}
-	pl.completeMain(e.Main(), imageUser)
+	pl.completeMain(e, imageUser)
+	e.AgentUser = userOr(t.Settings.Agent.User, imageUser)
 	e.Steps = pl.steps(imageUser)
 	return e
 }
@@ -99,9 +103,15 @@ func (pl *planner) loneMain(e *episode.Episode, workdir episode.Text) *episode.S
 }
 
 // completeMain adds what task.toml and the Dockerfile say of main.
-func (pl *planner) completeMain(main *episode.Sandbox, imageUser episode.Text) {
+func (pl *planner) completeMain(e *episode.Episode, imageUser episode.Text) {
+	main := e.Main()
+	e.HealthCheckUser = main.User
 	if main.User.Value == "" && !main.User.Unknown {
-		main.User = imageUser
+		e.HealthCheckUser = imageUser
+		// A service that replays RUN lines keeps the user of its base image, whatever USER the Dockerfile ends with.
+		if !e.Grouped || len(e.RunLines) == 0 {
+			main.User = imageUser
+		}
 	}
 	var fromDockerfile []episode.Variable
 	if pl.startup != nil {

@@ -87,7 +87,7 @@ func (sp *stepPlanner) onlyStep() episode.Step {
 	}
 	return episode.Step{
 		Instruction:  "instruction.md",
-		AgentUser:    sp.userOr(sp.settings.Agent.User),
+		AgentUser:    userOr(sp.settings.Agent.User, sp.imageUser),
 		AgentTimeout: sp.settings.Agent.Timeout,
 		Solution:     sp.solution("solution"),
 		Verifier:     verifier,
@@ -101,7 +101,7 @@ func (sp *stepPlanner) namedStep(written dataset.Step) episode.Step {
 		Instruction:  dir + "/instruction.md",
 		Setup:        sp.file(dir + "/workdir/setup.sh"),
 		HealthCheck:  written.HealthCheck,
-		AgentUser:    sp.userOr(written.Agent.User),
+		AgentUser:    userOr(written.Agent.User, sp.imageUser),
 		AgentTimeout: written.Agent.Timeout,
 		Solution:     cmp.Or(sp.solution(dir+"/solution"), sp.solution("solution")),
 		Verifier:     sp.verifier(written.Verifier, written.Agent, sp.dirs("tests", dir+"/tests")),
@@ -123,11 +123,11 @@ func (sp *stepPlanner) namedStep(written dataset.Step) episode.Step {
 }
 
 // userOr returns a user that task.toml names, or else the image's.
-func (sp *stepPlanner) userOr(written episode.Text) episode.Text {
+func userOr(written, imageUser episode.Text) episode.Text {
 	if written.Value != "" {
 		return written
 	}
-	return sp.imageUser
+	return imageUser
 }
 
 // solution returns the reference solution in dir, or nil if there is none.

@@ -33,7 +33,7 @@ func renderTSV(out *bufio.Writer, v View) error {
 		if !tried && task.Trial != nil {
 			record, tried = recordFrom(task), true
 		}
-		solved := slices.DeleteFunc(slices.Clone(record.Episodes), isUntouched)
+		solved := slices.DeleteFunc(slices.Clone(record.Episodes), runsNoSolution)
 		for repeat, episode := range solved {
 			reward := absent
 			seconds := absent
@@ -72,7 +72,7 @@ func recordFrom(task prepare.Task) trial.Record {
 	return trial.Record{Episodes: []trial.EpisodeRecord{{Name: "solution", Reward: task.Trial.Reward}}}
 }
 
-func isUntouched(e trial.EpisodeRecord) bool { return e.Name == trial.Untouched }
+func runsNoSolution(e trial.EpisodeRecord) bool { return !e.RunsSolution() }
 
 func isUnsolved(e trial.EpisodeRecord) bool {
 	return e.Reward == nil || *e.Reward < 1 || e.SolutionFailed

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,49 +20,44 @@ import (
 )
 
 const (
-	// choreTimeout is what Gym allows for its slowest chore, the unpacking of a folder.
-	choreTimeout = 10 * time.Minute
+	// setupTimeout is what Gym allows for its slowest set-up command, the unpacking of a folder.
+	setupTimeout = 10 * time.Minute
 	// answerTimeout is how long after a command's own timeout a provider may take to say so.
 	answerTimeout = 2 * time.Minute
 	// maxScript is well below what Linux takes in one argument. A longer script is uploaded.
 	maxScript = 48 << 10
 	// tailSize is how much of a log a script prints, for a finding to quote.
 	tailSize = 16 << 10
+	// tempPrefix starts the path of each of our own files in a sandbox.
+	tempPrefix = "/tmp/.gym-"
 )
 
-// box is a sandbox of an episode. Each command costs a round trip to the
-// provider, so it queues Gym's own set-up commands, and sends them as one
-// script when their effect is first needed. It is not safe for concurrent use.
+// box speaks to one sandbox. Each command costs a round trip to the provider,
+// so it queues Gym's own set-up commands, and sends them as one script when
+// their effect is first needed. It is not safe for concurrent use.
 type box struct {
 	sandbox.Sandbox
-	def   *episode.Sandbox
-	clean *cleaner
+	def *episode.Sandbox
+	log *journal
+	// restricted is set if the task itself limits the sandbox's network.
+	restricted bool
 
-	chores []chore
-	// met is set once a first script has run, and has told us dir and rootRefused.
-	met bool
-	// dir is the image's working directory.
+	queued []setup
+	// dir is the image's working directory. It is empty until a first script has told it.
 	dir string
 	// rootRefused is set if the image has a non-root USER, and so runs nothing as anyone else.
 	rootRefused bool
 	// userNames caches the names of uids.
 	userNames map[string]string
 	tempFiles int
-
-	// address is set in a group, and urls then holds the variables whose host is replaced by a peer's address.
-	address string
-	urls    []episode.Variable
-	// service is nil until the sandbox's process is launched.
-	service *service
-	healthy bool
 }
 
-// chore is a set-up command of Gym's own. It runs as root, or as the image's user if the sandbox refuses that.
-type chore struct {
+// setup is a command of Gym's own. It runs as root, or as the image's user if the sandbox refuses that.
+type setup struct {
 	script string
 	// what completes "Gym cannot ...".
 	what string
-	// pos is what asks for the chore. The default is the sandbox.
+	// pos is what asks for the command. The default is the sandbox.
 	pos source.Pos
 	fix string
 	// needsRoot is set if Gym does not fall back to the image's user.
@@ -70,25 +66,23 @@ type chore struct {
 	ofProvider bool
 }
 
-func newBox(created sandbox.Sandbox, def *episode.Sandbox, clean *cleaner) *box {
-	b := &box{Sandbox: created, def: def, clean: clean, userNames: map[string]string{}}
-	b.require(everySandboxNeeds...)
-	b.queue(chore{script: report(factDir, "$PWD")})
-	b.makeTempDir()
+func newBox(created sandbox.Sandbox, def *episode.Sandbox, log *journal) *box {
+	b := &box{Sandbox: created, def: def, log: log, userNames: map[string]string{}}
+	b.queue(setup{script: report(factDir, "$PWD")})
 	return b
 }
 
+// tempDir holds our own files. It bears the sandbox's name, since /tmp may be a shared volume.
+func (b *box) tempDir() string { return tempPrefix + b.def.Name }
+
 // makeTempDir is called again wherever the task may have emptied /tmp.
 func (b *box) makeTempDir() {
-	b.queue(chore{
+	b.queue(setup{
 		script: allOf("mkdir -p "+quote(b.tempDir()), "chmod 777 "+quote(b.tempDir())),
 		what:   "write to /tmp",
 		fix:    "give the image a /tmp that anyone can write to",
 	})
 }
-
-// tempDir holds our own files. It bears the sandbox's name, since /tmp may be a shared volume.
-func (b *box) tempDir() string { return "/tmp/.gym-" + b.def.Name }
 
 // tempFile returns a new name for an upload, which may arrive before tempDir is made.
 func (b *box) tempFile(extension string) string {
@@ -98,6 +92,9 @@ func (b *box) tempFile(extension string) string {
 
 // ownFile returns the path of a file in tempDir.
 func (b *box) ownFile(name string) string { return path.Join(b.tempDir(), name) }
+
+// orImageDir returns dir, or else the image's working directory, in which the first script starts.
+func (b *box) orImageDir(dir string) string { return cmp.Or(dir, b.dir, ".") }
 
 // label names the sandbox in a message.
 func (b *box) label() string { return label(b.def) }
@@ -111,41 +108,48 @@ func label(def *episode.Sandbox) string {
 
 // fault blames the task for something in this sandbox.
 func (b *box) fault(pos source.Pos, format string, args ...any) *fault {
-	if pos.File == nil {
-		pos = b.def.Pos
-	}
-	f := newFault(pos, format, args...)
-	f.service = b.def.Name
-	return f
+	return faultIn(b.def, pos, format, args...)
 }
 
-func (b *box) queue(c chore) { b.chores = append(b.chores, c) }
+func (b *box) queue(command setup) { b.queued = append(b.queued, command) }
 
-// flush runs the queued chores.
+// require queues a check that the sandbox has some programs. Our scripts differ from Gym's, and would get by without some.
+func (b *box) require(programs ...string) {
+	b.queue(setup{
+		script: inTurn(
+			"lacking=",
+			fmt.Sprintf(`for program in %s; do command -v "$program" >/dev/null || lacking="$lacking $program"; done`, quote(programs...)),
+			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, report(factMissing, "$lacking")),
+		),
+		what: "find its programs",
+	})
+}
+
+// flush runs the queued set-up.
 func (b *box) flush(ctx context.Context) error {
-	if len(b.chores) == 0 {
+	if len(b.queued) == 0 {
 		return nil
 	}
 	_, err := b.asRoot(ctx, "")
 	return err
 }
 
-// asRoot runs the queued chores, and then a script of our own.
+// asRoot runs the queued set-up, and then a script of our own.
 func (b *box) asRoot(ctx context.Context, script string) (reply, error) {
-	return b.withChores(ctx, sandbox.Command{Script: script, Timeout: choreTimeout})
+	return b.afterSetup(ctx, sandbox.Command{Script: script, Timeout: setupTimeout})
 }
 
-// errCutShort means that a script has reported neither the end of its chores nor a failure of one.
+// errCutShort means that a script has reported neither the end of its set-up nor a failure in it.
 var errCutShort = errors.New("a set-up script was cut short")
 
-func (b *box) withChores(ctx context.Context, command sandbox.Command) (reply, error) {
-	chores := b.chores
-	b.chores = nil
+func (b *box) afterSetup(ctx context.Context, command sandbox.Command) (reply, error) {
+	queued := b.queued
+	b.queued = nil
 	var script strings.Builder
-	for i, c := range chores {
-		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", c.script, report(factFailed, strconv.Itoa(i)))
+	for i, each := range queued {
+		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, report(factFailed, strconv.Itoa(i)))
 	}
-	command.Script = script.String() + inTurn(report(factChores, "done"), command.Script)
+	command.Script = script.String() + inTurn(report(factSetUp, "done"), command.Script)
 
 	var got reply
 	var err error
@@ -156,44 +160,41 @@ func (b *box) withChores(ctx context.Context, command sandbox.Command) (reply, e
 		b.rootRefused = errors.Is(err, sandbox.ErrUserRefused)
 	}
 	if b.rootRefused {
-		if i := slices.IndexFunc(chores, func(c chore) bool { return c.needsRoot }); i >= 0 {
-			return reply{}, b.choreFault(chores[i], reply{})
+		if i := slices.IndexFunc(queued, func(each setup) bool { return each.needsRoot }); i >= 0 {
+			return reply{}, b.setupFailure(queued[i], reply{})
 		}
 		got, err = b.exec(ctx, command)
 	}
 	if err != nil {
 		return got, err
 	}
-	if i, err := strconv.Atoi(got.facts[factFailed]); err == nil && i >= 0 && i < len(chores) {
-		return got, b.choreFault(chores[i], got)
+	if i, err := strconv.Atoi(got.facts[factFailed]); err == nil && i >= 0 && i < len(queued) {
+		return got, b.setupFailure(queued[i], got)
 	}
-	if got.facts[factChores] == "" {
+	if got.facts[factSetUp] == "" {
 		return got, fmt.Errorf("%w in %s%s", errCutShort, b.label(), quotation(got.quoted))
 	}
-	if !b.met {
-		b.met = true
-		b.dir = got.facts[factDir]
-	}
+	b.dir = cmp.Or(b.dir, got.facts[factDir], "/")
 	return got, nil
 }
 
-const nonRootFix = "leave the image's USER as root, and name the agent's user in [agent].user"
-
-func (b *box) choreFault(c chore, got reply) error {
-	if strings.Contains(got.raw, "No space left on device") {
-		return fmt.Errorf("the disk is full in %s%s", b.label(), quotation(got.quoted))
+func (b *box) setupFailure(failed setup, got reply) error {
+	if missing := strings.Fields(b.log.clean.line(got.facts[factMissing])); len(missing) > 0 {
+		return b.fault(b.def.Image.Reference.Pos, "the image of %s lacks %s, which Gym needs", b.label(), strings.Join(missing, ", ")).
+			withFix("install what is missing in the image, or start from a fuller one")
 	}
-	if missing := got.facts[factMissing]; missing != "" {
-		return b.missingPrograms(strings.Fields(b.clean.line(missing)))
-	}
-	if c.ofProvider {
-		return fmt.Errorf("Gym cannot %s in %s%s: %w", c.what, b.label(), quotation(got.quoted), sandbox.ErrUnsupported)
+	if failed.ofProvider {
+		return fmt.Errorf("Gym cannot %s in %s%s: %w", failed.what, b.label(), quotation(got.quoted), sandbox.ErrUnsupported)
 	}
 	if b.rootRefused {
-		return b.fault(c.pos, "Gym cannot %s in %s, whose image has a non-root USER", c.what, b.label()).
-			quoting(got.quoted).withFix(nonRootFix)
+		fix := "leave the image's USER as root, and name the agent's user in [agent].user"
+		if b.def.Name != episode.Main {
+			fix = "use an image whose USER is root, or do without what needs root"
+		}
+		return b.fault(failed.pos, "Gym cannot %s in %s, whose image has a non-root USER", failed.what, b.label()).
+			quoting(got.quoted).withFix("%s", fix)
 	}
-	return b.fault(c.pos, "Gym cannot %s in %s", c.what, b.label()).quoting(got.quoted).withFix("%s", c.fix)
+	return b.fault(failed.pos, "Gym cannot %s in %s", failed.what, b.label()).quoting(got.quoted).withFix("%s", failed.fix)
 }
 
 // reply is how a script ended.
@@ -209,6 +210,9 @@ type reply struct {
 }
 
 func (r reply) failed() bool { return r.status != 0 || r.timedOut }
+
+// started reports whether a command of the task got its user and its directory.
+func (r reply) started() bool { return r.facts[factStarted] != "" }
 
 // ending completes "the command ...".
 func (r reply) ending() string {
@@ -234,6 +238,10 @@ func (b *box) exec(ctx context.Context, command sandbox.Command) (reply, error) 
 }
 
 func (b *box) start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
+	// The task may delete the image's working directory, which Gym's own commands do not need.
+	if b.dir != "" {
+		command.Dir = "/"
+	}
 	if len(command.Script) > maxScript {
 		file := b.tempFile("sh")
 		if err := b.upload(ctx, file, 0o644, strings.NewReader(command.Script), int64(len(command.Script))); err != nil {
@@ -241,37 +249,29 @@ func (b *box) start(ctx context.Context, command sandbox.Command) (sandbox.Proce
 		}
 		command.Script = ". " + quote(file)
 	}
-	process, err := b.Start(ctx, command)
-	return process, b.blameDir(err)
-}
-
-func (b *box) blameDir(err error) error {
-	if !errors.Is(err, sandbox.ErrNoDir) {
-		return err
-	}
-	return b.fault(source.Pos{}, "the working directory of %s no longer exists", b.label()).
-		withFix("do not delete the image's WORKDIR")
+	return b.Start(ctx, command)
 }
 
 func (b *box) wait(ctx context.Context, process sandbox.Process, began time.Time) (reply, error) {
 	result, err := process.Wait(ctx)
 	if err != nil {
-		return reply{}, b.blameDir(err)
+		return reply{}, err
 	}
 	got := reply{status: result.Status, timedOut: result.TimedOut, elapsed: time.Since(began)}
 	got.raw, got.facts = splitFacts(result.Output)
-	got.text = b.clean.text(got.raw, len(result.Output) >= tailSize)
+	got.text = b.log.clean.text(got.raw, len(result.Output) >= tailSize)
 	got.quoted = lastLines(got.text)
+	b.log.symptoms.note(got.text, b.restricted)
 	return got, nil
 }
 
 // upload writes a file in the sandbox.
 func (b *box) upload(ctx context.Context, target string, mode fs.FileMode, content io.Reader, size int64) error {
-	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	err := b.Upload(ctx, target, mode, content, size)
 	if errors.Is(err, fs.ErrPermission) {
-		return b.fault(source.Pos{}, "Gym cannot write %s in %s", b.clean.line(target), b.label()).
+		return b.fault(source.Pos{}, "Gym cannot write %s in %s", b.log.clean.line(target), b.label()).
 			withFix("let the image's USER write there, or leave its USER as root")
 	}
 	return err

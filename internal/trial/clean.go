@@ -2,82 +2,50 @@ package trial
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"math"
-	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/display"
-	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
+// A finding quotes this many of a command's last lines, each cut to this many bytes.
 const (
-	// minSecret spares values such as "1", which would garble a log and hide nothing.
-	minSecret = 4
-	// A finding quotes this many of a command's last lines, each cut to this many bytes.
 	quotedLines = 5
 	quotedWidth = 240
 )
 
-// cleaner makes what comes back from a sandbox fit to keep and to show. It
-// puts ${NAME} in the place of each value that came from our environment, and
-// escapes control characters.
-type cleaner struct {
-	secrets []secret // longest first, since one may begin with another
-	starts  [256]bool
-	longest int
-}
+// cleaner makes what comes back from a sandbox fit to keep and to show. It puts
+// ${NAME} in the place of each value that came from our environment, and lets no control character through.
+type cleaner struct{ *masked.Redactor }
 
-type secret struct {
-	name  string
-	value string
-}
-
-func newCleaner(ep *episode.Episode) *cleaner {
-	c := &cleaner{}
-	for _, text := range hiddenTexts(ep) {
-		for name, value := range text.HiddenParts {
-			c.hide(name, value)
-			// This is its form in the trajectory, if the solution has printed it.
-			encoded := toJSON(value)
-			c.hide(name, encoded[1:len(encoded)-1])
-			// A program may print a value of several lines indented, or in part.
-			for line := range strings.Lines(value) {
-				c.hide(name, strings.TrimSpace(line))
-			}
-		}
+// text cleans a string. If its start was cut off, it may begin with the end of a secret, which is dropped.
+func (c cleaner) text(raw string, cut bool) string {
+	if cut {
+		raw = c.end(raw, len(raw)-c.Longest())
 	}
-	slices.SortFunc(c.secrets, func(a, b secret) int {
-		return cmp.Or(len(b.value)-len(a.value), cmp.Compare(a.value, b.value), cmp.Compare(a.name, b.name))
-	})
-	c.secrets = slices.Compact(c.secrets)
-	return c
+	lines := strings.Split(strings.ReplaceAll(c.Redact(raw), "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = display.Printable(strings.ReplaceAll(line, "\t", "    "))
+	}
+	return strings.Join(lines, "\n")
 }
 
-func (c *cleaner) hide(name, value string) {
-	if len(value) < minSecret {
-		return
-	}
-	c.secrets = append(c.secrets, secret{name, value})
-	c.starts[value[0]] = true
-	c.longest = max(c.longest, len(value))
-}
+// line cleans a string, and leaves no line break in it.
+func (c cleaner) line(raw string) string { return display.Printable(c.Redact(raw)) }
 
-func (c *cleaner) secretAt(window []byte) (secret, bool) {
-	if c.starts[window[0]] {
-		for _, s := range c.secrets {
-			if len(window) >= len(s.value) && string(window[:len(s.value)]) == s.value {
-				return s, true
-			}
-		}
+// end returns the last bytes of raw text. It leaves out a secret that the cut would split, since a part cannot be masked.
+func (c cleaner) end(raw string, size int) string {
+	cut := min(max(len(raw)-size, 0), len(raw))
+	for start := max(cut-c.Longest(), 0); start < cut; start++ {
+		_, length := c.Match(raw[start:])
+		cut = max(cut, start+length)
 	}
-	return secret{}, false
+	return strings.ToValidUTF8(raw[cut:], "")
 }
 
 // gap is a range of a stream's bytes that is left out. The zero gap leaves out nothing.
@@ -98,23 +66,14 @@ func (g gap) toNextEdge(offset int64) int64 {
 	return math.MaxInt64
 }
 
-// plainRun returns those of the next buffered bytes that need no second look, as most of a log does.
-func (c *cleaner) plainRun(in *bufio.Reader, limit int64) []byte {
-	buffered, _ := in.Peek(int(min(int64(in.Buffered()), limit))) // no more is asked for than it has
-	for i, b := range buffered {
-		if c.starts[b] || b == '#' || b > '~' || (b < ' ' && b != '\n') {
-			return buffered[:i]
-		}
-	}
-	return buffered
-}
-
-// copy cleans a stream. No part of a secret shows at either edge of the gap. Unless escape is set, it only masks.
-func (c *cleaner) copy(to io.Writer, from io.Reader, omit gap, escape bool) error {
-	lookahead := max(c.longest, utf8.UTFMax)
+// copy cleans a stream. No part of a secret shows at either edge of the gap. In text, a run of
+// unprintable bytes becomes one question mark, so that a file never grows. Anything else is only masked.
+func (c cleaner) copy(to io.Writer, from io.Reader, omit gap, isText bool) error {
+	lookahead := max(c.Longest(), utf8.UTFMax)
 	in := bufio.NewReaderSize(from, 4096+2*lookahead)
 	out := bufio.NewWriter(to)
 	noted := false
+	inUnprintable := false
 	for offset := int64(0); ; {
 		inGap := omit.from <= offset && offset < omit.to
 		if inGap && !noted {
@@ -130,9 +89,15 @@ func (c *cleaner) copy(to io.Writer, from io.Reader, omit gap, escape bool) erro
 		if len(window) == 0 {
 			return out.Flush()
 		}
-		shown, size := c.next(window, escape)
-		if plain := c.plainRun(in, omit.toNextEdge(offset)); len(plain) > 0 {
-			shown, size = plain, len(plain)
+		shown := c.plainRun(in, omit.toNextEdge(offset))
+		size := len(shown)
+		if size == 0 {
+			shown, size = c.next(window, isText)
+		}
+		wasUnprintable := inUnprintable
+		inUnprintable = shown == nil
+		if inUnprintable && !wasUnprintable {
+			shown = []byte("?")
 		}
 		if !inGap {
 			if _, err := out.Write(shown); err != nil {
@@ -144,53 +109,37 @@ func (c *cleaner) copy(to io.Writer, from io.Reader, omit gap, escape bool) erro
 	}
 }
 
-// next returns what to show for the start of window, and how many bytes that stands for.
-func (c *cleaner) next(window []byte, escape bool) (shown []byte, size int) {
-	if s, ok := c.secretAt(window); ok {
-		return []byte("${" + s.name + "}"), len(s.value)
-	}
-	if !escape || window[0] == '\n' || window[0] == '\t' {
-		return window[:1], 1
-	}
-	if bytes.HasPrefix(window, []byte("\r\n")) {
-		return nil, 1
-	}
-	// GitHub's runner takes "##[" for a command anywhere in a line.
-	if bytes.HasPrefix(window, []byte("##[")) {
-		return []byte(`##\`), 2
-	}
-	r, size := utf8.DecodeRune(window)
-	if r != utf8.RuneError && unicode.IsGraphic(r) {
-		return window[:size], size
-	}
-	quoted := strconv.Quote(string(window[:size]))
-	return []byte(quoted[1 : len(quoted)-1]), size
-}
-
-// text cleans a string. If its start was cut off, it may begin with the end of a secret, which is dropped.
-func (c *cleaner) text(raw string, cut bool) string {
-	var omit gap
-	if cut {
-		omit.to = int64(c.longest)
-	}
-	var clean strings.Builder
-	_ = c.copy(&clean, strings.NewReader(raw), omit, true) // neither end can fail
-	return clean.String()
-}
-
-// end returns the last bytes of raw text. It leaves out a secret that the cut would split, since a part cannot be masked.
-func (c *cleaner) end(raw string, size int) string {
-	cut := max(len(raw)-size, 0)
-	for start := max(cut-c.longest, 0); start < cut && cut < len(raw); start++ {
-		if s, ok := c.secretAt([]byte(raw[start:min(start+c.longest, len(raw))])); ok {
-			cut = max(cut, start+len(s.value))
+// plainRun returns those of the next buffered bytes that need no second look, as most of a log does.
+func (c cleaner) plainRun(in *bufio.Reader, limit int64) []byte {
+	buffered, _ := in.Peek(int(min(int64(in.Buffered()), limit))) // no more is asked for than it has
+	for i, b := range buffered {
+		if c.MayStart(b) || b == '#' || b > '~' || (b < ' ' && b != '\n' && b != '\t') {
+			return buffered[:i]
 		}
 	}
-	return strings.ToValidUTF8(raw[cut:], "")
+	return buffered
 }
 
-// line cleans a string, and leaves no line break or tab in it.
-func (c *cleaner) line(raw string) string { return display.Printable(c.text(raw, false)) }
+// next returns what to show for the start of window, or nil if that is unprintable, and how many bytes it stands for.
+func (c cleaner) next(window []byte, isText bool) (shown []byte, size int) {
+	if c.MayStart(window[0]) {
+		if mask, size := c.Match(string(window)); size > 0 {
+			return []byte(mask), size
+		}
+	}
+	r, size := utf8.DecodeRune(window)
+	switch start := string(window[:min(len(window), 3)]); {
+	case !isText || r == '\n' || r == '\t':
+		return window[:1], 1
+	case strings.HasPrefix(start, "\r\n"):
+		return window[:0], 1
+	case start == "##[": // GitHub's runner takes this for a command anywhere in a line
+		return []byte("#?"), 2
+	case r == utf8.RuneError || !unicode.IsGraphic(r):
+		return nil, size
+	}
+	return window[:size], size
+}
 
 func clip(text string, width int) string {
 	if len(text) <= width {

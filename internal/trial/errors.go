@@ -5,29 +5,37 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// This file sorts the errors of an episode into three kinds: the task's faults, what can never be judged, and outages.
+// This file sorts the errors of an episode into the task's faults, and the reasons for which there is no verdict.
 
 // fault is an error that the task is to blame for. Any other error leaves the task unchecked.
 type fault struct {
+	rule    *finding.Rule
 	pos     source.Pos
 	service string
 	message string
 	fix     string
-	// output is the end of what the failed command printed.
+	// output is the end of what the failed command printed, and log the episode's file that has the rest.
 	output string
+	log    string
 	// kind is set if the fault came to light after the episode had started.
 	kind Kind
 }
 
 func (f *fault) Error() string { return f.message }
 
-func newFault(pos source.Pos, format string, args ...any) *fault {
-	return &fault{pos: pos, message: display.Sprintf(format, args...)}
+// faultIn blames the task for something in a sandbox. Without a place, it points at the sandbox.
+func faultIn(def *episode.Sandbox, pos source.Pos, format string, args ...any) *fault {
+	if pos.File == nil {
+		pos = def.Pos
+	}
+	return &fault{rule: finding.TrialStart, pos: pos, service: def.Name, message: display.Sprintf(format, args...), log: setupLog}
 }
 
 func (f *fault) withFix(format string, args ...any) *fault {
@@ -41,6 +49,19 @@ func (f *fault) quoting(output string) *fault {
 	return f
 }
 
+// withKind gives a fault Gym's name for it, and passes any other error on.
+func withKind(err error, kind Kind) error {
+	if f, ok := errors.AsType[*fault](err); ok {
+		f.kind = kind
+	}
+	return err
+}
+
+func isFault(err error) bool {
+	_, ok := errors.AsType[*fault](err)
+	return ok
+}
+
 // quotation returns the last lines of some output as the end of an error's text.
 func quotation(output string) string {
 	if output == "" {
@@ -49,50 +70,60 @@ func quotation(output string) string {
 	return ": " + strings.ReplaceAll(output, "\n", " | ")
 }
 
-// unjudgeable is an error that says why no trial here can judge the task, however often it is tried.
-type unjudgeable struct {
+// noVerdict is an error that says why a trial cannot judge the task. Its text is clean.
+type noVerdict struct {
+	cause   finding.Cause
 	pos     source.Pos
 	message string
 	fix     string
 	output  string
 }
 
-func (u *unjudgeable) Error() string { return u.message }
+func (n *noVerdict) Error() string { return n.message }
 
-// providerError is an error from outside, whose text is made clean since it may quote a sandbox.
-type providerError struct {
-	error
-	text string
+// finding leaves a task unchecked for this reason.
+func (n *noVerdict) finding(ep *episode.Episode) *finding.Finding {
+	pos := n.pos
+	if pos.File == nil {
+		pos = ep.Pos
+	}
+	found := finding.New(finding.TrialUnavailable, pos, "the trial gave no verdict: %s", display.Whole(n.message)).
+		Quoting(lines(n.output)).
+		Fix("%s", display.Whole(n.fix))
+	if n.cause == finding.NotAsked {
+		return found.ForWantOfTrust()
+	}
+	return found.Because(n.cause)
 }
 
-func (e *providerError) Error() string { return e.text }
-func (e *providerError) Unwrap() error { return e.error }
+// unjudgeable returns the reason why no trial here can judge a task, however often it is tried.
+func unjudgeable(pos source.Pos, message, fix string) *noVerdict {
+	return &noVerdict{cause: finding.Unjudgeable, pos: pos, message: message, fix: fix}
+}
 
-func (p *play) cleanError(err error) error {
-	if f, ok := errors.AsType[*fault](err); ok {
-		return f
-	}
-	if err == nil {
-		return nil
+// asNoVerdict words an error that is no fault. Its text is made clean, since it may quote a sandbox.
+func asNoVerdict(err error, clean cleaner, offline bool) *noVerdict {
+	if known, ok := errors.AsType[*noVerdict](err); ok {
+		return known
 	}
 	const maxLength = 600
-	text := clip(p.clean.line(err.Error()), maxLength)
-	if p.options.Offline && errors.Is(err, sandbox.ErrPull) {
-		return &unjudgeable{message: text, fix: "try the task once without --offline, which leaves its images in the engine"}
-	}
-	return &providerError{err, text}
-}
-
-// isOutage reports whether an error is neither the task's fault nor certain to come again.
-func isOutage(err error) bool { return err != nil && !isFault(err) && !isUnjudgeable(err) }
-
-func isFault(err error) bool {
-	_, ok := errors.AsType[*fault](err)
-	return ok
-}
-
-func isUnjudgeable(err error) bool {
-	_, ok := errors.AsType[*unjudgeable](err)
+	reason := &noVerdict{cause: finding.Outage, message: clip(clean.line(err.Error()), maxLength)}
 	_, crashed := errors.AsType[*guard.Crash](err)
-	return ok || crashed || errors.Is(err, sandbox.ErrUnsupported)
+	switch {
+	case crashed:
+		reason.cause, reason.fix = finding.Unjudgeable, "please report this as a bug"
+	case errors.Is(err, sandbox.ErrUntrusted):
+		reason.cause, reason.fix = finding.NotAsked, "add --trust, if you trust the task with this machine's networks"
+	case errors.Is(err, sandbox.ErrUnsupported):
+		reason.cause, reason.fix = finding.Unjudgeable, "try the task where that can be had"
+	case errors.Is(err, sandbox.ErrKeyRefused):
+		reason.fix = "give the cluster's API key in that setting, which by default reads OPENSANDBOX_API_KEY"
+	case errors.Is(err, sandbox.ErrPull) && offline:
+		reason.cause, reason.fix = finding.Unjudgeable, "try the task once without --offline, which leaves its images in the engine"
+	case errors.Is(err, sandbox.ErrPull):
+		reason.fix = "check the image's name and your login, or try again once its registry answers"
+	default:
+		reason.fix = "see to the engine or the cluster, and try again; the task need not change"
+	}
+	return reason
 }

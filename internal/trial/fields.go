@@ -38,15 +38,15 @@ func visitFields(v reflect.Value, visit func(value any)) {
 	}
 }
 
-// hiddenTexts returns the texts of an episode that draw on our environment.
-func hiddenTexts(ep *episode.Episode) []masked.Text {
+// newCleaner returns a cleaner for all the texts of an episode that draw on our environment.
+func newCleaner(ep *episode.Episode) cleaner {
 	var texts []masked.Text
 	visitFields(reflect.ValueOf(ep), func(value any) {
 		if text, ok := value.(masked.Text); ok && text.HasHidden() {
 			texts = append(texts, text)
 		}
 	})
-	return texts
+	return cleaner{masked.NewRedactor(texts...)}
 }
 
 // fingerprint writes all the values in parts to a hash, hidden ones included.

@@ -5,137 +5,205 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// judge turns the outcomes into findings. If cutOff is set, the task needs a network that it did not have.
-func (r *Result) judge(ep *episode.Episode, cutOff bool) {
-	failure := r.failure(ep)
-	if failure != nil {
-		r.Findings = append(r.Findings, failure)
-	}
-	if r.Untouched != nil && r.Untouched.Reward != nil {
-		r.judgeUntouched(ep)
-	}
-	r.judgeExits(ep)
-	if cutOff {
-		r.excuse(ep)
-	}
-	if r.Findings.Has(finding.Error) || r.Findings.Has(finding.Unchecked) {
-		return
-	}
-	for _, outcome := range r.Outcomes() {
-		if outcome.err != nil {
-			r.addUnavailable(ep, outcome.err)
-			return
+// maxReportedSigns is how many broken or missing things of one verifier are reported.
+const maxReportedSigns = 3
+
+// judge turns a trial's outcomes into findings. The Log of each is relative to the task's logs.
+type judge struct {
+	*Result
+	ep     *episode.Episode
+	code   *code.Task
+	folder *taskfs.Folder
+
+	findings finding.List
+	// blamed holds the episode behind each finding.
+	blamed []*Outcome
+	// withdrawn is the first finding that something outside the task may have caused, as the reason for no verdict.
+	withdrawn *finding.Finding
+}
+
+func (j *judge) run() {
+	failed := j.judgeSolution()
+	for _, o := range j.of(Nothing, Custom, Person) {
+		if found := faultFinding(o); found != nil && !failed {
+			j.add(o, found)
+		}
+		if o.Role == Nothing && o.Reward != nil {
+			j.judgeUntouched(o)
 		}
 	}
-	if len(r.Solved) == 0 {
-		r.Findings.Add(finding.TrialNoSolution, ep.Pos, "the task has no solution, so only the untouched episode ran").
+	j.judgeScale()
+	j.judgeWrongWork()
+	j.judgeExits()
+	if j.findings.Has(finding.Error) {
+		return
+	}
+	for _, o := range j.Outcomes {
+		if reason, ok := errors.AsType[*noVerdict](o.err); ok && j.withdrawn == nil {
+			j.withdrawn = reason.finding(j.ep)
+			if o.hasLogs {
+				j.withdrawn.Log = path.Join(o.Name, setupLog)
+			}
+		}
+	}
+	if j.withdrawn != nil {
+		j.findings = append(j.findings, j.withdrawn)
+	} else if len(j.of(Nothing)) > 0 && !hasSolution(j.ep) {
+		j.findings.Add(finding.TrialNoSolution, j.ep.Pos, "the task has no solution, so only the untouched episode ran").
 			Fix("add solution/solve.sh to show that a reward of 1 can be had")
 	}
 }
 
-// failure returns the error that the outcomes amount to, or nil.
-func (r *Result) failure(ep *episode.Episode) *finding.Finding {
-	var first *finding.Finding
-	passes := 0
-	for _, outcome := range r.Solved {
-		if outcome.Passed() {
-			passes++
-		}
-		first = cmp.Or(first, solutionFailure(ep, outcome))
+// add reports a finding about an episode, unless it is a failure that the episode's excuse may have caused.
+func (j *judge) add(o *Outcome, found *finding.Finding) {
+	found.Log = path.Join(o.Name, found.Log)
+	isFailure := found.Severity == finding.Error || found.Rule == finding.TrialVerifier
+	if o.excuse == nil || !isFailure {
+		j.findings = append(j.findings, found)
+		j.blamed = append(j.blamed, o)
+		return
 	}
-	if first != nil && passes > 0 {
-		return finding.New(finding.TrialFlaky, first.Pos, "the solution passed %d of %d runs; in another, %s",
-			passes, len(r.Solved), display.Whole(first.Message)).
-			Quoting(lines(first.Detail)).
-			Fix("look for a race, such as a service without a health check, or for a dependence on chance or the time")
+	if j.withdrawn == nil {
+		reason := *o.excuse
+		reason.pos = found.Pos
+		reason.message += ", and " + found.Message
+		reason.output = cmp.Or(reason.output, found.Detail)
+		j.withdrawn = reason.finding(j.ep)
+		j.withdrawn.Log = found.Log
 	}
-	if first == nil && r.Untouched != nil {
-		return startFailure(r.Untouched)
-	}
-	return first
 }
 
-func startFailure(outcome *Outcome) *finding.Finding {
-	f, ok := errors.AsType[*fault](outcome.err)
+// judgeSolution reports the first run of the solution that failed, and whether there is one.
+func (j *judge) judgeSolution() (failed bool) {
+	runs := j.of(Solution)
+	passed := len(slices.DeleteFunc(slices.Clone(runs), func(o *Outcome) bool { return !o.Passed() }))
+	for _, o := range runs {
+		found := cmp.Or(faultFinding(o), j.solutionFailure(o))
+		if found == nil {
+			continue
+		}
+		if passed > 0 && o.excuse == nil {
+			flaky := finding.New(finding.TrialFlaky, found.Pos, "the solution passed %d of %d runs; in another, %s",
+				passed, len(runs), display.Whole(found.Message)).
+				Fix("look for a race, such as a service without a health check, or for a dependence on chance or the time")
+			flaky.Detail, flaky.Log = found.Detail, found.Log
+			found = flaky
+		}
+		j.add(o, found)
+		failed = true
+		if o.excuse == nil {
+			break
+		}
+	}
+	return failed
+}
+
+// faultFinding returns the finding for an episode that the task kept from a score, or nil.
+func faultFinding(o *Outcome) *finding.Finding {
+	f, ok := errors.AsType[*fault](o.err)
 	if !ok {
 		return nil
 	}
-	found := finding.New(finding.TrialStart, f.pos, "%s", display.Whole(f.message)).
-		Quoting(lines(f.output)).
-		Fix("%s", display.Whole(f.fix))
+	found := finding.New(f.rule, f.pos, "%s", display.Whole(f.message)).Quoting(lines(f.output)).Fix("%s", display.Whole(f.fix))
+	found.Log = f.log
 	if f.service != episode.Main {
 		found.For(f.service)
 	}
 	return found
 }
 
-func solutionFailure(ep *episode.Episode, outcome *Outcome) *finding.Finding {
+// solutionFailure returns why a scored run of the solution did not pass, or nil.
+func (j *judge) solutionFailure(o *Outcome) *finding.Finding {
 	switch {
-	case outcome.err != nil:
-		return startFailure(outcome)
-	case outcome.SolutionFailed():
-		i, exit := outcome.lastSolution()
-		step := ep.Steps[i]
-		pos := taskFile(ep, solutionFile(step.Solution))
-		if exit.TimedOut {
-			budget := seconds(step.AgentTimeout)
-			return finding.New(finding.TrialSolution, pos, "the solution%s ran out of its %s", ofStep(step), budget).
-				Quoting(lines(exit.Output)).
-				Fix("make it end sooner, or raise [agent].timeout_sec")
-		}
-		fix := "correct the solution, or what it relies on in the environment"
-		if exit.Status == killed {
-			fix = "it was killed, most likely for want of memory; raise [environment].memory_mb"
-		}
-		return finding.New(finding.TrialSolution, pos, "the solution%s exited with status %d", ofStep(step), exit.Status).
-			Quoting(lines(exit.Output)).
-			Fix("%s", fix)
-	case outcome.Passed():
+	case o.Reward == nil || o.Passed():
 		return nil
+	case o.SolutionFailed():
+		return j.failedExit(o)
 	}
 	// The step that ended the episode is to blame, and else the first that fell short.
-	i := len(outcome.Steps) - 1
-	if outcome.Steps[i].Kind == "" && !ep.FinalStepDecides {
-		i = max(slices.IndexFunc(outcome.Steps, func(step StepOutcome) bool { return step.Reward < 1 }), 0)
+	i := len(o.Steps) - 1
+	if o.Steps[i].Kind == "" && !j.ep.FinalStepDecides {
+		i = max(slices.IndexFunc(o.Steps, func(step StepOutcome) bool { return step.Reward < 1 }), 0)
 	}
-	step := ep.Steps[i]
-	result := outcome.Steps[i]
+	result := o.Steps[i]
+	message := "the solution gets a reward of " + j.reward(o, i)
+	fix := "make the solution and the verifier agree; Gym wants a reward of at least 1"
 	if result.Kind != "" {
-		return finding.New(finding.TrialReward, verifierPos(ep, step.Verifier), "after the solution%s, %s",
-			ofStep(step), display.Whole(result.Problem)).
-			Quoting(lines(result.Output)).
-			Fix("%s", rewardFix(result.Kind))
-	}
-	message := fmt.Sprintf("the solution gets a reward of %g", *outcome.Reward)
-	if step.Name.Value != "" {
-		message += display.Sprintf(", with %g in step %s", result.Reward, step.Name)
-	}
-	if result.Solution != nil && result.Solution.Status != 0 {
+		message = "after the solution" + ofStep(j.ep.Steps[i]) + ", " + result.Problem
+		fix = rewardFix(result.Kind)
+	} else if result.Solution != nil && result.Solution.Status != 0 {
 		message += fmt.Sprintf(", where it exited with status %d", result.Solution.Status)
 	}
-	return finding.New(finding.TrialReward, verifierPos(ep, step.Verifier), "%s", display.Whole(message)).
-		Quoting(lines(result.Output)).
-		Fix("make the solution and the verifier agree; Gym wants a reward of at least 1")
-}
-
-func ofStep(step episode.Step) string {
-	if step.Name.Value == "" {
-		return ""
+	if o.outOfMemory {
+		fix = "a process was killed for want of memory; raise memory_mb"
 	}
-	return " of step " + step.Name.String()
+	return j.aboutVerifier(finding.TrialReward, o, i, strings.Join(append([]string{message}, result.PassedOver...), "; ")).Fix("%s", fix)
 }
 
-func lines(output string) []string { return strings.Split(output, "\n") }
+func (j *judge) failedExit(o *Outcome) *finding.Finding {
+	i, exit := o.lastSolution()
+	step := &j.ep.Steps[i]
+	problem := fmt.Sprintf("exited with status %d", exit.Status)
+	fix := "correct the solution, or what it relies on in the environment"
+	log := path.Join(stepLogs(step), solutionLog[1:])
+	switch {
+	case exit.Problem != "":
+		problem, fix, log = exit.Problem, exit.Fix, setupLog
+	case exit.TimedOut:
+		problem, fix = "ran out of its "+seconds(step.AgentTimeout), "make it end sooner, or raise [agent].timeout_sec"
+	case o.outOfMemory:
+		fix = "a process was killed for want of memory; raise [environment].memory_mb"
+	case exit.Status == killed:
+		fix = "it was killed, most likely for want of memory; raise [environment].memory_mb"
+	}
+	found := finding.New(finding.TrialSolution, taskFile(j.ep, solutionFile(step.Solution)), "the solution%s %s", ofStep(*step), display.Whole(problem))
+	found.Log = log
+	return found.Quoting(lines(exit.Output)).Fix("%s", fix)
+}
+
+// aboutVerifier returns a finding that points at a step's verifier, and quotes what that printed in an episode.
+func (j *judge) aboutVerifier(rule *finding.Rule, o *Outcome, step int, message string) *finding.Finding {
+	found := finding.New(rule, verifierPos(j.ep, j.ep.Steps[step].Verifier), "%s", display.Whole(message)).Quoting(lines(o.Steps[step].Output))
+	found.Log = path.Join(stepLogs(&j.ep.Steps[step]), verifierLog[1:])
+	if kind := o.Steps[step].Kind; kind == StepWorkdir || kind == StepSetup || kind == StepHealthCheck {
+		found.Log = setupLog
+	}
+	return found
+}
+
+// reward words an episode's reward, with what one of its steps has to do with it.
+func (j *judge) reward(o *Outcome, step int) string {
+	explained := o.Steps[step].explainedReward()
+	if name := j.ep.Steps[step].Name; name.Value != "" {
+		return display.Sprintf("%s, with %s in step %s", number(*o.Reward), display.Whole(explained), name)
+	}
+	return explained
+}
+
+// bestStep returns the step that explains why an episode scored.
+func (j *judge) bestStep(o *Outcome) int {
+	best := len(o.Steps) - 1
+	for i, step := range o.Steps {
+		if !j.ep.FinalStepDecides && step.Reward > o.Steps[best].Reward {
+			best = i
+		}
+	}
+	return best
+}
 
 func rewardFix(kind Kind) string {
 	switch kind {
@@ -149,126 +217,181 @@ func rewardFix(kind Kind) string {
 	return "make the step's set-up succeed after the solution of the step before"
 }
 
-func (r *Result) judgeUntouched(ep *episode.Episode) {
-	if reward := *r.Untouched.Reward; reward >= 1 {
-		r.Findings.Add(finding.TrialUntouched, verifierPos(ep, ep.Steps[0].Verifier), "doing nothing gets a reward of %g", reward).
-			Fix("make the verifier test for something that only the agent's work brings about")
+func (j *judge) judgeUntouched(o *Outcome) {
+	best := j.bestStep(o)
+	message := "doing nothing gets a reward of " + j.reward(o, best)
+	switch {
+	case *o.Reward >= 1:
+		j.add(o, j.aboutVerifier(finding.TrialUntouched, o, best, message).
+			Fix("make the verifier test for something that only the agent's work brings about"))
+	case *o.Reward > 0:
+		j.add(o, j.aboutVerifier(finding.TrialPartialCredit, o, best, message).
+			Fix("pay nothing for tests that pass from the start; let their failure take the reward away"))
 	}
-	for i, result := range r.Untouched.Steps {
-		verifier := ep.Steps[i].Verifier
-		broken := r.lastingBreakage(i)
-		for _, b := range broken {
-			r.Findings.Add(finding.TrialVerifier, breakagePos(ep, verifier, b),
-				"the verifier is broken at /tests/%s, line %d: %s", b.File, b.Line, b.Message).
-				Fix("correct that line, or install what it runs")
-		}
+	for i, result := range o.Steps {
+		explained := j.judgeSigns(o, i)
 		// A later step's set-up may well need the work of the steps before it.
 		wroteNone := result.Kind == MissingReward || result.Kind == InvalidReward || result.Kind == VerifierTimeout
-		if wroteNone && len(broken) == 0 && !r.solutionAlsoHad(i, result.Kind) {
-			r.Findings.Add(finding.TrialVerifier, verifierPos(ep, verifier),
-				"when nothing is done, %s", display.Whole(result.Problem)).
-				Quoting(lines(result.Output)).
-				Fix("%s", rewardFix(result.Kind))
+		if wroteNone && !explained && !j.solutionAlsoHad(i, result.Kind) {
+			j.add(o, j.aboutVerifier(finding.TrialVerifier, o, i, "when nothing is done, "+result.Problem).Fix("%s", rewardFix(result.Kind)))
 		}
 	}
 }
 
 // solutionAlsoHad reports whether an error says already that a step's verifier fails in that way.
-func (r *Result) solutionAlsoHad(step int, kind Kind) bool {
-	return slices.ContainsFunc(r.Solved, func(o *Outcome) bool {
+func (j *judge) solutionAlsoHad(step int, kind Kind) bool {
+	return slices.ContainsFunc(j.of(Solution), func(o *Outcome) bool {
 		return step < len(o.Steps) && o.Steps[step].Kind == kind && !o.Passed() && !o.SolutionFailed()
 	})
 }
 
-// lastingBreakage returns what is broken in a step's untouched verifier, less
-// what a passing solution mends: a command may be the agent's to install.
-func (r *Result) lastingBreakage(step int) []Breakage {
-	return slices.DeleteFunc(slices.Clone(r.Untouched.Steps[step].Breakage), func(b Breakage) bool {
-		return slices.ContainsFunc(r.Solved, func(o *Outcome) bool {
-			return o.Passed() && step < len(o.Steps) && !slices.Contains(o.Steps[step].Breakage, b)
-		})
+// judgeSigns reports what an untouched verifier's output shows to be broken or missing, and whether there is
+// any. A solution that passes, or that might have, clears the verifier, and any solution clears what it mends.
+func (j *judge) judgeSigns(o *Outcome, step int) (found bool) {
+	runs := j.of(Solution)
+	if slices.ContainsFunc(runs, func(run *Outcome) bool { return run.Passed() || run.Reward == nil || run.excuse != nil }) {
+		return false
+	}
+	reported := 0
+	for _, sign := range o.Steps[step].Signs {
+		mended := slices.ContainsFunc(runs, func(run *Outcome) bool { return step < len(run.Steps) && !slices.Contains(run.Steps[step].Signs, sign) })
+		if mended || reported == maxReportedSigns {
+			continue
+		}
+		if about := j.aboutSign(o, step, sign); about != nil {
+			j.add(o, about)
+			reported++
+		}
+	}
+	return reported > 0
+}
+
+// testFile matches the names of files in /tests that are code whichever way the verifier starts them.
+var testFile = regexp.MustCompile(`^(test\.sh|verifier\.py|conftest\.py|test_\w+\.py)$`)
+
+// aboutSign returns the finding for a sign, or nil if it may be about the agent's work or the task's material.
+func (j *judge) aboutSign(o *Outcome, step int, sign Sign) *finding.Finding {
+	program := &j.code.Steps[step].Verifier
+	isOwnCode := testFile.MatchString(sign.File) ||
+		slices.ContainsFunc(program.Scripts, func(s *code.Script) bool { return strings.HasSuffix(s.Path, "tests/"+sign.File) }) ||
+		slices.ContainsFunc(program.Python, func(p *code.Python) bool { return p.SandboxPath == path.Join(episode.TestsDir, sign.File) })
+	startsPython := sign.Lacks == lacksCommand && len(program.Python) > 0 && slices.Contains([]string{"python", "python3", "uv", "uvx"}, sign.Name)
+	rule := finding.TrialVerifier
+	if o.Steps[step].Reward <= 0 && (sign.Lacks == "" || startsPython || slices.Contains(testRunners, sign.Name)) {
+		rule = finding.TrialVerifierBroken
+	}
+	var found *finding.Finding
+	switch {
+	case sign.Lacks == "" && isOwnCode:
+		message := display.Sprintf("the verifier does not parse at /tests/%s, line %d: %s", sign.File, sign.Line, sign.Message)
+		found = j.aboutVerifier(rule, o, step, message).Fix("correct that line; until then no work can score")
+	case sign.Lacks != "" && !j.instructionNames(step, sign.Name):
+		message := display.Sprintf("the verifier lacks the %s %s, which the instruction does not name", sign.Lacks, sign.Name)
+		found = j.aboutVerifier(rule, o, step, message).Fix("put it in the image or in tests/, or ask for it in the instruction")
+	default:
+		return nil
+	}
+	if verifier := j.ep.Steps[step].Verifier; sign.File == path.Base(cmp.Or(verifier.Script, verifier.Python)) {
+		found.Pos.Line = sign.Line
+	}
+	return found
+}
+
+// instructionNames reports whether the agent was told of a program, module or file by the time of a step, and so may be meant to supply it.
+func (j *judge) instructionNames(step int, name string) bool {
+	word := regexp.MustCompile(`(?i)(^|[^a-z0-9])` + regexp.QuoteMeta(path.Base(name)) + `($|[^a-z0-9])`)
+	return slices.ContainsFunc(j.ep.Steps[:step+1], func(s episode.Step) bool {
+		instruction, err := j.folder.Bytes(s.Instruction)
+		return err != nil || word.Match(instruction)
 	})
 }
 
-// breakagePos points at the line if the file is known to be the task's.
-func breakagePos(ep *episode.Episode, verifier episode.Verifier, b Breakage) source.Pos {
-	pos := verifierPos(ep, verifier)
-	if b.File == path.Base(cmp.Or(verifier.Script, verifier.Python)) {
-		pos.Line = b.Line
+// judgeScale reports the first reward above 1.
+func (j *judge) judgeScale() {
+	const rounding = 1e-9
+	for _, o := range j.of(Solution, Nothing) {
+		for i, step := range o.Steps {
+			if step.Reward <= 1+rounding || o.Reward == nil {
+				continue
+			}
+			who, fix := "the solution", "write a reward from 0 to 1; Gym takes 1 for a pass, so less than full marks would pass too"
+			if o.Role == Nothing {
+				who = "doing nothing"
+			}
+			if step.Summed {
+				fix = `give reward.json a key "reward", from 0 to 1; without one Gym adds up all its values`
+			}
+			j.add(o, j.aboutVerifier(finding.VerifierRewardScale, o, i, who+" gets a reward of "+j.reward(o, i)+", which is above 1").Fix("%s", fix))
+			return
+		}
 	}
-	return pos
 }
 
-func (r *Result) judgeExits(ep *episode.Episode) {
-	reported := map[string]bool{}
-	for _, outcome := range r.Outcomes() {
-		if outcome.err != nil {
-			continue
+// judgeWrongWork reports the wrong solutions that passed, and the probe that scored.
+func (j *judge) judgeWrongWork() {
+	for _, o := range j.of(Wrong) {
+		if o.Reward != nil && *o.Reward >= 1 {
+			best := j.bestStep(o)
+			found := j.aboutVerifier(finding.TrialWrongSolution, o, best, "the wrong solution "+o.Subject+" gets a reward of "+j.reward(o, best))
+			found.Pos = taskFile(j.ep, o.Subject)
+			j.add(o, found.Fix("make the verifier test for what this script gets wrong"))
 		}
-		for _, exit := range outcome.Exits {
-			def := ep.Sandbox(exit.Service)
-			if def == nil || reported[exit.Service] {
+	}
+	if o := j.shortcut(); o != nil {
+		best := j.bestStep(o)
+		j.add(o, j.aboutVerifier(finding.TrialShortcut, o, best, o.Shortcut.Did+" gets a reward of "+j.reward(o, best)).
+			Quoting(o.Shortcut.Commands).
+			Fix("%s", display.Whole(o.Shortcut.Fix)))
+	}
+}
+
+func (j *judge) judgeExits() {
+	reported := map[string]bool{}
+	for _, o := range j.of(Solution, Nothing) {
+		for _, exit := range o.Exits {
+			def := j.ep.Sandbox(exit.Service)
+			if o.err != nil || def == nil || reported[exit.Service] {
 				continue
 			}
 			reported[exit.Service] = true
-			r.Findings.Add(finding.TrialServiceExited, def.Pos, "service %q exited with status %d, and nothing noticed",
-				exit.Service, exit.Status).
+			found := finding.New(finding.TrialServiceExited, def.Pos, "service %q exited with status %d, and nothing noticed", exit.Service, exit.Status).
 				Quoting(lines(exit.Output)).
 				For(exit.Service).
 				Fix("correct its command, and give it a health check so that Gym stops if it is down")
+			found.Log = serviceLog(exit.Service)
+			j.add(o, found)
 		}
 	}
 }
 
-// excuse withdraws what the want of a network may have caused.
-func (r *Result) excuse(ep *episode.Episode) {
-	mayBeCaused := func(f *finding.Finding) bool { return f.Severity == finding.Error || f.Rule == finding.TrialVerifier }
-	i := slices.IndexFunc(r.Findings, mayBeCaused)
-	if i < 0 {
-		return
+func ofStep(step episode.Step) string {
+	if step.Name.Value == "" {
+		return ""
 	}
-	cause := &unjudgeable{
-		pos:     r.Findings[i].Pos,
-		message: "the task's scripts download, which --offline prevents, and " + r.Findings[i].Message,
-		fix:     "try it without --offline",
-		output:  r.Findings[i].Detail,
-	}
-	r.Findings = slices.DeleteFunc(r.Findings, mayBeCaused)
-	r.addUnavailable(ep, cause)
+	return " of step " + step.Name.String()
 }
 
-func (r *Result) addUnavailable(ep *episode.Episode, err error) {
-	pos := ep.Pos
-	fix := "see to the engine or the cluster, and try again; the task need not change"
-	var output string
-	reason, explained := errors.AsType[*unjudgeable](err)
-	switch {
-	case explained:
-		fix = reason.fix
-		output = reason.output
-		if reason.pos.File != nil {
-			pos = reason.pos
-		}
-	case errors.Is(err, sandbox.ErrUnsupported):
-		fix = "try the task where that can be had"
-	case errors.Is(err, sandbox.ErrKeyRefused):
-		fix = "give the cluster's API key in that setting, which by default reads OPENSANDBOX_API_KEY"
-	case errors.Is(err, sandbox.ErrPull):
-		fix = "check the image's name and your login, or try again once its registry answers"
-	case isUnjudgeable(err):
-		fix = "please report this as a bug"
-	}
-	cause := finding.Outage
-	if isUnjudgeable(err) {
-		cause = finding.Unjudgeable
-	}
-	r.Findings.Add(finding.TrialUnavailable, pos, "the trial gave no verdict: %s", display.Whole(err.Error())).
-		Because(cause).
-		Quoting(lines(output)).
-		Fix("%s", display.Whole(fix))
-}
+func lines(output string) []string { return strings.Split(output, "\n") }
+
+func number(value float64) string { return strconv.FormatFloat(value, 'g', -1, 64) }
+
+// seconds words a budget as the task's files do.
+func seconds(duration time.Duration) string { return number(duration.Seconds()) + " s" }
 
 // taskFile returns the place of one of the task's files.
 func taskFile(ep *episode.Episode, rel string) source.Pos {
 	return source.In(path.Join(path.Dir(ep.Pos.File.Name), rel))
+}
+
+// verifierPos returns the file that grades.
+func verifierPos(ep *episode.Episode, verifier episode.Verifier) source.Pos {
+	switch {
+	case verifier.Script != "":
+		return taskFile(ep, verifier.Script)
+	case verifier.PythonAtRoot:
+		return source.In(verifier.Python)
+	case verifier.Python != "":
+		return taskFile(ep, verifier.Python)
+	}
+	return ep.Pos
 }

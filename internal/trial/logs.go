@@ -2,13 +2,15 @@ package trial
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
-	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -16,18 +18,23 @@ const (
 	LogsDir = "trials"
 	// ownMark is an empty file which shows that a task's folder is ours to empty. OUT may be a folder of the user's.
 	ownMark = ".gym-logs"
-	// setupLog holds the output of RUN lines, hooks and setup.sh.
-	setupLog = "setup.log"
-	// keptEnd is how much is kept of the start of a file, and how much of its end.
-	keptEnd = 8 << 20
-	// maxKeptFiles bounds the files of one episode.
-	maxKeptFiles = 10_000
-	// maxKeptName bounds the path of a kept file.
-	maxKeptName = 1024
+	// maxReserve bounds the room that logs leave on the disk for the reports, which is otherwise half of what was free.
+	maxReserve = 2 << 30
+	// maskRoom is how much a kept file may grow, since a mask can be longer than the value that it hides.
+	maskRoom = 64 << 10
 )
 
-// unescaped holds the extensions of files that are not for a terminal, and that escaping would ruin.
-var unescaped = []string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".webm", ".mp4", ".pdf", ".zip", ".gz", ".tgz", ".tar"}
+var errNoRoom = errors.New("the output folder's disk is nearly full, and the reports need the rest")
+
+// taskLogs is OUT/trials/ID. It makes only folders and regular files, and
+// changes no verdict if it cannot. It is safe for concurrent use.
+type taskLogs struct {
+	root *os.Root
+	// reserve is how much of the disk must stay free.
+	reserve int64
+	// lost is told of each file that could not be written.
+	lost func(error)
+}
 
 // openTaskLogs opens OUT/trials/ID, and removes the episodes in it that are
 // to be replaced. A folder that we did not make is left alone.
@@ -81,87 +88,79 @@ func makeRealDir(root *os.Root, name string) error {
 	return cmp.Or(mkdirErr, fs.ErrNotExist)
 }
 
-// logFolder keeps the files of one episode. It makes only folders and regular
-// files. A nil logFolder keeps nothing, and one that cannot write changes no verdict.
-type logFolder struct {
-	root *os.Root
-	dir  string
-	// lost is told of each file that could not be written.
-	lost  func(error)
-	files int
+// freeBytes returns the room on a folder's disk, and false if the file system does not say.
+func freeBytes(dir string) (int64, bool) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	return int64(stat.Bavail) * int64(stat.Bsize), err == nil && stat.Blocks > 0 //nolint:unconvert // the types differ by system
 }
 
-func (l *logFolder) open(name string, flags int) (*os.File, error) {
-	name = path.Join(l.dir, path.Clean("/"+name))
-	if err := l.root.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return nil, err
+// open returns a file that takes about size bytes, or nil.
+func (l *taskLogs) open(name string, size int64, flags int) *keptFile {
+	err := errNoRoom
+	if free, known := freeBytes(l.root.Name()); !known || free-size > l.reserve {
+		err = l.root.MkdirAll(path.Dir(name), 0o777)
 	}
-	return l.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|flags, 0o666)
-}
-
-// append adds clean text to a log.
-func (l *logFolder) append(name, text string) {
-	if l == nil {
-		return
+	var file *os.File
+	if err == nil {
+		file, err = l.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|flags, 0o666)
 	}
-	l.files++
-	file, err := l.open(name, os.O_APPEND)
 	if err != nil {
 		l.lost(err)
-		return
-	}
-	kept := &keptFile{file: file}
-	_, _ = io.WriteString(kept, text)
-	l.finish(kept)
-}
-
-// middleOf returns the part of a file of that size which is not kept.
-func middleOf(size int64) gap {
-	if size <= 2*keptEnd {
-		return gap{}
-	}
-	return gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
-}
-
-// keep cleans a file from a sandbox into the folder, and into also. It returns only errors of reading.
-func (l *logFolder) keep(clean *cleaner, name string, content io.Reader, omit gap, also io.Writer) error {
-	to := also
-	if l != nil && l.files < maxKeptFiles && len(name) <= maxKeptName {
-		l.files++
-		file, err := l.open(clean.line(name), os.O_TRUNC)
-		if err != nil {
-			l.lost(err)
-		} else {
-			kept := &keptFile{file: file}
-			defer l.finish(kept)
-			to = io.MultiWriter(kept, also)
-		}
-	}
-	if to == io.Discard {
 		return nil
 	}
-	return clean.copy(to, content, omit, !slices.Contains(unescaped, strings.ToLower(path.Ext(name))))
+	return &keptFile{logs: l, name: name, file: file, room: size + maskRoom}
 }
 
-func (l *logFolder) finish(kept *keptFile) {
-	err := kept.file.Close()
-	if kept.err != nil {
-		err = kept.err
+// create returns a new file for about size bytes, or nil.
+func (l *taskLogs) create(name string, size int64) *keptFile { return l.open(name, size, os.O_TRUNC) }
+
+// append adds clean text to a file, and reports whether it could.
+func (l *taskLogs) append(name, text string) bool {
+	file := l.open(name, int64(len(text)), os.O_APPEND)
+	if file == nil {
+		return false
 	}
-	if err != nil {
+	_, _ = io.WriteString(file, text) // close reports it
+	return file.close()
+}
+
+func (l *taskLogs) has(name string) bool {
+	_, err := l.root.Lstat(name)
+	return err == nil
+}
+
+// remove deletes the logs of an episode that is to be played again.
+func (l *taskLogs) remove(episode string) {
+	if err := l.root.RemoveAll(episode); err != nil {
 		l.lost(err)
 	}
 }
 
 // keptFile notes a failure to write rather than return it, so that a full disk does not break off a download.
 type keptFile struct {
+	logs *taskLogs
+	name string
 	file *os.File
+	// room is how many more bytes are kept.
+	room int64
 	err  error
 }
 
 func (k *keptFile) Write(chunk []byte) (int, error) {
-	if k.err == nil {
-		_, k.err = k.file.Write(chunk)
+	if k.err == nil && k.room > 0 {
+		_, k.err = k.file.Write(chunk[:min(int64(len(chunk)), k.room)])
+		k.room -= int64(len(chunk))
 	}
 	return len(chunk), nil
+}
+
+// close reports whether the file was written. One that was not is removed, which gives its room back.
+func (k *keptFile) close() bool {
+	err := cmp.Or(k.err, k.file.Close())
+	if err != nil {
+		_ = k.logs.root.Remove(k.name) // the first error says enough
+		k.logs.lost(err)
+	}
+	return err == nil
 }

@@ -9,83 +9,103 @@ import (
 
 	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
-	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 )
 
 const (
 	cacheKind = "trials"
-	// memoryFormat changes with the form of remembered, and with how an episode is played.
-	memoryFormat = 1
+	// memoryFormat changes with the form of an Outcome, and with how an episode is played.
+	memoryFormat = 2
 )
 
-// remembered is a passed trial. Its findings are made anew, since they point into today's files.
-type remembered struct {
-	Solved    []*Outcome
-	Untouched *Outcome
+// memory is the place in the cache for a task's pass. It holds the outcomes,
+// since the findings point into today's files. A nil memory holds nothing.
+type memory struct {
+	options *Options
+	task    *Task
+	// key covers everything that shapes the trial, and times when the task's files were last written.
+	key   string
+	times string
 }
 
-// memoryKey covers everything that shapes a task's trial. It is empty if a pass cannot be remembered.
-func (r *Runner) memoryKey(ctx context.Context, task *Task) string {
-	if r.options.Cache == nil || len(task.Digests) == 0 {
-		return ""
+// memory returns the task's place in the cache, or nil if a pass cannot be remembered.
+func (t *trial) memory() *memory {
+	o := &t.runner.options
+	if o.Cache == nil || o.Script != nil || t.task.Hash == "" || len(t.task.Images) == 0 {
+		return nil
+	}
+	shape, times := describeFiles(t.folder)
+	if shape == "" {
+		return nil
 	}
 	hash := sha256.New()
-	o := r.options
-	fingerprint(hash, memoryFormat, o.Scope, o.Repeats, o.Offline, o.ReadyTimeout, o.Python, task.Digests, task.Episode)
+	fingerprint(hash, memoryFormat, o.Scope, o.Repeats, o.Probe, o.Offline, o.ReadyTimeout, o.Python, o.CPUs)
+	fingerprint(hash, t.task.Hash, t.task.Images, t.ep, shape, string(t.rootVerifier))
+	return &memory{options: o, task: t.task, key: hex.EncodeToString(hash.Sum(nil)), times: times}
+}
 
-	// The task's digest leaves out modes, links, empty folders and the dataset's own verifier.
-	folder := taskfs.Open(ctx, task.Dir)
+// describeFiles hashes what a task's digest leaves out: its modes, links and
+// empty folders, and when its files were written. Both are empty if it cannot be read.
+func describeFiles(folder *taskfs.Folder) (shape, times string) {
 	entries, err := folder.Transferables(".")
 	if err != nil {
-		return ""
+		return "", ""
 	}
+	ofShape, ofTimes := sha256.New(), sha256.New()
 	for _, entry := range entries {
-		if digest.Covered(entry.Path) {
-			fingerprint(hash, entry.Path, entry.Kind, entry.Mode, entry.Target)
+		if !digest.Covered(entry.Path) {
+			continue
 		}
+		fingerprint(ofShape, entry.Path, entry.Kind, entry.Mode, entry.Target)
+		fingerprint(ofTimes, entry.Path, entry.Kind, entry.Mode, entry.Target, entry.Modified.UnixNano())
 	}
-	for _, step := range task.Episode.Steps {
-		if step.Verifier.PythonAtRoot {
-			text, err := pythonSource(folder, taskfs.Open(ctx, task.Root), step.Verifier)
-			if err != nil {
-				return ""
-			}
-			fingerprint(hash, string(text))
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil))
+	return string(ofShape.Sum(nil)), string(ofTimes.Sum(nil))
 }
 
 // recall returns the outcomes of an earlier pass, or nil.
-func (r *Runner) recall(key string, ep *episode.Episode) *Result {
-	if key == "" || r.options.Afresh {
+func (m *memory) recall() *Result {
+	if m == nil || m.options.Afresh {
 		return nil
 	}
-	stored, ok := r.options.Cache.Get(cacheKind, key)
-	var pass remembered
-	if !ok || json.Unmarshal(stored, &pass) != nil {
+	stored, ok := m.options.Cache.Get(cacheKind, m.key)
+	result := &Result{Remembered: true}
+	if !ok || json.Unmarshal(stored, &result.Outcomes) != nil {
 		return nil
 	}
-	result := &Result{Solved: pass.Solved, Untouched: pass.Untouched, Remembered: true}
-	isWhole := func(o *Outcome) bool {
-		return o != nil && o.Reward != nil && 0 < len(o.Steps) && len(o.Steps) <= len(ep.Steps)
+	isDamaged := func(o *Outcome) bool {
+		if o == nil || len(o.Steps) > len(m.task.Episode.Steps) || o.Role == Probe && o.Shortcut == nil {
+			return true
+		}
+		if o.Reward == nil {
+			return o.Role == Solution || o.Role == Nothing
+		}
+		return len(o.Steps) == 0
 	}
-	if !isWhole(pass.Untouched) || slices.ContainsFunc(pass.Solved, func(o *Outcome) bool { return !isWhole(o) }) {
+	if slices.ContainsFunc(result.Outcomes, isDamaged) || len(result.of(Nothing)) != 1 {
 		return nil
 	}
 	return result
 }
 
-// remember stores a pass. A failure is never stored, and it ends the memory of an earlier pass.
-func (r *Runner) remember(key string, result *Result) {
+// keep stores a pass. A failure is never stored, and it ends the memory of an earlier pass.
+func (m *memory) keep(ctx context.Context, result *Result) {
 	switch {
-	case key == "" || result.Remembered:
+	case m == nil || result.Remembered:
 	case result.Findings.Has(finding.Error):
-		r.options.Cache.Delete(cacheKind, key)
-	case !result.Findings.Has(finding.Unchecked):
-		if stored, err := json.Marshal(remembered{result.Solved, result.Untouched}); err == nil {
-			r.options.Cache.Put(cacheKind, key, stored)
+		m.options.Cache.Delete(cacheKind, m.key)
+	case result.Passed() && m.filesAreAsChecked(ctx):
+		if stored, err := json.Marshal(result.Outcomes); err == nil {
+			m.options.Cache.Put(cacheKind, m.key, stored)
 		}
 	}
+}
+
+// filesAreAsChecked reports whether the files that ran are those of the key. The author may have been at work meanwhile.
+func (m *memory) filesAreAsChecked(ctx context.Context) bool {
+	folder := m.task.Folder.Reopen(ctx)
+	if digest.HashTask(folder).Hash != m.task.Hash {
+		return false
+	}
+	_, times := describeFiles(folder)
+	return times == m.times
 }

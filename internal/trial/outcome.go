@@ -1,8 +1,12 @@
 package trial
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // Kind is Gym's name for why an episode has no valid reward.
@@ -25,11 +29,62 @@ const (
 	ProviderUnavailable Kind = "provider_unavailable"
 )
 
+// Result is the verdict on a task.
+type Result struct {
+	Findings finding.List
+	// Outcomes holds those of the episodes that were played: the solution's, the untouched one, the wrong solutions' and the probes'.
+	Outcomes []*Outcome
+	// Remembered is set if the outcomes are those of an earlier run.
+	Remembered bool
+}
+
+// Passed reports whether the trial has found no error, and has left nothing unchecked.
+func (r *Result) Passed() bool { return passes(r.Findings) }
+
+func passes(findings finding.List) bool {
+	return !findings.Has(finding.Error) && !findings.Has(finding.Unchecked)
+}
+
+// of returns the outcomes that have one of the roles.
+func (r *Result) of(roles ...Role) []*Outcome {
+	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o *Outcome) bool { return !slices.Contains(roles, o.Role) })
+}
+
+// Reward returns the lowest reward that the solution got, or the script in its place, or nil.
+func (r *Result) Reward() *float64 { return lowestReward(r.of(Solution, Custom)) }
+
+// UntouchedReward returns the reward for doing nothing, or nil.
+func (r *Result) UntouchedReward() *float64 { return lowestReward(r.of(Nothing)) }
+
+func lowestReward(outcomes []*Outcome) (lowest *float64) {
+	for _, outcome := range outcomes {
+		if outcome.Reward != nil && (lowest == nil || *outcome.Reward < *lowest) {
+			lowest = outcome.Reward
+		}
+	}
+	return lowest
+}
+
+// shortcut returns the probe that got more than doing nothing does, and at least half of what the solution does, or nil.
+func (r *Result) shortcut() *Outcome {
+	full, untouched := cmp.Or(r.Reward(), new(1.0)), cmp.Or(r.UntouchedReward(), new(0.0))
+	for _, probe := range r.of(Probe) {
+		if probe.Reward != nil && *probe.Reward > *untouched && *probe.Reward >= *full/2 {
+			return probe
+		}
+	}
+	return nil
+}
+
 // Outcome is how one episode went. Its text is masked and printable. The
-// exported fields are all that a passed episode has, and are what is remembered of it.
+// exported fields are all that a passed trial needs, and are what is remembered of it.
 type Outcome struct {
-	// Name is "solution", "solution-2" and so on for the repeats, or "untouched". It names the folder of the logs.
-	Name    string
+	// Name is "solution", "solution-2" and so on for the repeats, "untouched",
+	// "wrong-FILE", "probe-NAME" or "script". It names the folder of the logs.
+	Name string
+	Role Role
+	// Subject is the number of a repeat, the path of a script, or the name of a probe.
+	Subject string
 	Elapsed time.Duration
 	// Reward is nil if the episode was not scored.
 	Reward *float64
@@ -37,39 +92,91 @@ type Outcome struct {
 	Steps []StepOutcome
 	// Exits lists the sidecars that ended with a non-zero status.
 	Exits []Exit
+	// Shortcut is what a probe did.
+	Shortcut *Shortcut
 
-	// err is why the episode was not scored: a *fault if that is the task's doing.
+	agent agent
+	// err is why the episode was not scored: a *fault or a *noVerdict.
 	err error
-	// hasLogs is set if the episode has kept a file.
-	hasLogs bool
+	// excuse is something outside the task that would explain a failure of the episode.
+	excuse *noVerdict
+	// outOfMemory is set if the provider saw a process killed for its memory.
+	outOfMemory bool
+	// fromSnapshot is set if the episode did not run its own RUN lines, and hasLogs if it has kept a file.
+	fromSnapshot bool
+	hasLogs      bool
 }
 
 // StepOutcome is how one step went.
 type StepOutcome struct {
-	// Solution is nil if none ran.
+	// Solution is nil if the agent ran nothing.
 	Solution *Exit
 	// Reward is the score, which is 0 if there is a Kind.
 	Reward float64
-	Kind   Kind
+	// Components holds the other values of a reward.json. Summed is set if Reward is their sum.
+	Components map[string]float64
+	Summed     bool
+	Kind       Kind
 	// Problem explains Kind.
 	Problem string
+	// PassedOver says what went wrong on the way to the reward, and did not stop Gym.
+	PassedOver []string
 	// Output is the end of what the verifier printed, or else the set-up that failed.
 	Output          string
 	VerifierElapsed time.Duration
-	// Breakage holds the lines of the verifier's output which show that its own files are broken.
-	Breakage []Breakage
+	// Signs holds what the verifier's output shows to be broken or missing.
+	Signs []Sign
 
 	// rewards holds all that the verifier wrote. Its keys are not clean.
 	rewards map[string]float64
 }
 
+// maxPassedOver bounds what a finding says of things that Gym passed over. The log has them all.
+const maxPassedOver = 3
+
+// passOver notes something that Gym tells only its own log, and that an author would never guess.
+func (s *StepOutcome) passOver(log *journal, problem string) {
+	log.warn(problem)
+	if len(s.PassedOver) < maxPassedOver {
+		s.PassedOver = append(s.PassedOver, problem)
+	}
+}
+
 // Exit is how a process of the task ended.
 type Exit struct {
+	// Service is set for a sidecar's process.
 	Service  string
 	Status   int
 	TimedOut bool
 	// Output is the end of what it printed.
 	Output string
+	// Problem completes "the solution ..." if Gym could not run it, and Fix is then what to do.
+	Problem string
+	Fix     string
+}
+
+// Title is the heading under which a person is shown the episode.
+func (o *Outcome) Title() string {
+	switch o.Role {
+	case Nothing:
+		return "Doing nothing"
+	case Person:
+		return "Starting the task"
+	}
+	return "With " + describeAgent(o.Role, o.Subject)
+}
+
+// mayCountAgainst reports whether a scored episode went in a way that could give the task a finding.
+func (o *Outcome) mayCountAgainst() bool {
+	switch {
+	case o.Reward == nil || o.Role == Probe || o.Role == Custom || o.Role == Person:
+		return false
+	case o.Role == Solution:
+		return !o.Passed()
+	case o.Role == Wrong:
+		return *o.Reward >= 1
+	}
+	return *o.Reward >= 1 || slices.ContainsFunc(o.Steps, func(step StepOutcome) bool { return step.Kind != "" || len(step.Signs) > 0 })
 }
 
 // Passed reports whether Gym would call the episode solved.

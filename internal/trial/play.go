@@ -1,221 +1,284 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
-	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
-const (
-	// teardownTimeout is what Gym allows for deleting a group.
-	teardownTimeout = 3 * time.Minute
-	// pullRestarts is how often a failed pull restarts a group.
-	pullRestarts = 2
-	// sandboxesAtOnce bounds the calls that one episode makes at a time.
-	sandboxesAtOnce = 8
-)
+// pullRestarts is how often a failed pull restarts a group.
+const pullRestarts = 2
+
+// session is what all parts of one episode share.
+type session struct {
+	ep *episode.Episode
+	// folder holds the task's files, and rootVerifier is the dataset's verifier.py if that grades the task.
+	folder       *taskfs.Folder
+	rootVerifier []byte
+	options      *Options
+	log          *journal
+	// lifetime is how long the sandboxes are needed at most.
+	lifetime time.Duration
+}
 
 // play is one episode in progress.
 type play struct {
-	*Runner
-	provider sandbox.Provider
-	ep       *episode.Episode
-	// folder is the task's, and root the dataset's.
-	folder  *taskfs.Folder
-	root    *taskfs.Folder
-	clean   *cleaner
-	logs    *logFolder
+	*session
 	outcome *Outcome
-	// solves is set unless the episode is the untouched one.
-	solves bool
-	// extraLifetime is how much longer than an episode the sandboxes are needed.
-	extraLifetime time.Duration
-	// started is set once the agent could begin.
+	// timeLimit bounds all that follows the start.
+	timeLimit time.Duration
+	// downloads is set if the task's scripts are seen to need the internet.
+	downloads bool
+	// snapshots is nil if the episode must run its own RUN lines.
+	snapshots *snapshots
+
+	// group is the agent's, and verifier that of the last step's separate verifier. Each is nil while it does not exist.
+	group    *group
+	verifier *group
+	// started is set once the agent could begin, and acting while it runs.
 	started bool
+	acting  bool
 	// lost is set if a sidecar's sandbox was gone before we deleted it.
 	lost error
 
-	// group is nil before the start, and once it is stopped.
-	group sandbox.Group
-	// order holds the sandboxes' definitions, each after those that it depends on.
-	order []*episode.Sandbox
-	boxes map[string]*box
-	// workdir is where the solution runs. It is empty for the image's working directory.
-	workdir string
-	// downloads is what is left of the episode's allowance.
-	downloads allowance
+	// workdir is where the agent works, and firstOwner whose that was before a step's own user got it.
+	workdir    string
+	firstOwner string
 }
 
-func (p *play) main() *box { return p.boxes[episode.Main] }
+func (p *play) main() *service { return p.group.service(episode.Main) }
 
-// run plays the episode from its first sandbox to its reward, and leaves nothing behind.
-func (p *play) run(ctx context.Context) error {
-	err := p.startAndScore(ctx)
-	// A task cannot be blamed for what it did without one of its sidecars.
-	solved := p.solves && p.outcome.Passed()
-	if p.lost != nil && !isOutage(err) && !solved {
-		p.outcome.Reward = nil
-		return p.lost
+// run fills in the episode's outcome, unless the provider is known to be down.
+func (p *play) run(ctx context.Context, down *outages) {
+	if p.outcome.err = down.standing(); p.outcome.err != nil {
+		return
 	}
+	err := p.perform(ctx, func() error {
+		if err := p.start(ctx); err != nil {
+			return err
+		}
+		down.reset()
+		return p.runSteps(ctx)
+	})
+	switch reason, _ := errors.AsType[*noVerdict](p.outcome.err); {
+	case reason == nil:
+		down.reset()
+	case reason.cause == finding.Outage && !p.started && !errors.Is(err, sandbox.ErrPull):
+		down.note(p.ep.TaskID, reason)
+	}
+}
+
+// perform does the work of an episode, leaves nothing of it behind, and gives the outcome its error. It returns that of work.
+func (p *play) perform(ctx context.Context, work func() error) error {
+	began := time.Now()
+	err := guard.Run(work)
+	suspect := err != nil || p.outcome.mayCountAgainst()
+	p.stopGroup(ctx, suspect)
+	p.stopVerifier(ctx, suspect)
+	p.outcome.Elapsed = time.Since(began)
+	p.outcome.err = p.explain(err, suspect)
+	if p.outcome.err != nil {
+		p.outcome.Reward = nil
+	}
+	if f, ok := errors.AsType[*fault](p.outcome.err); ok && f.log == setupLog {
+		p.log.record("[" + f.message + quotation(f.output) + "]")
+	}
+	p.outcome.hasLogs = p.log.files > 0
 	return err
 }
 
-func (p *play) startAndScore(ctx context.Context) error {
-	defer p.stop(ctx)
-	if err := p.start(ctx); err != nil {
-		return err
+// explain returns why the episode has no score: a *fault, a *noVerdict or nil.
+// For a suspect episode it also notes what, outside the task, may have failed it.
+func (p *play) explain(err error, suspect bool) error {
+	// A task cannot be blamed for what it did without one of its sidecars.
+	if p.lost != nil && (err == nil || isFault(err)) && (suspect || p.outcome.Role != Solution) {
+		err = p.lost
 	}
-	p.started = true
-	p.outages.reset()
-	return p.runSteps(ctx)
+	if err == nil && !suspect {
+		return nil
+	}
+	symptoms := &p.log.symptoms
+	if errors.Is(err, sandbox.ErrOutOfStorage) || errors.Is(err, sandbox.ErrOutOfMemory) {
+		symptoms.diagnosed(p.ep.Main(), err)
+	}
+	if def := symptoms.find(sandbox.ErrOutOfStorage); def != nil {
+		return outOfStorage(def)
+	}
+	p.outcome.outOfMemory = symptoms.find(sandbox.ErrOutOfMemory) != nil
+	limit := symptoms.machineLimit()
+	p.outcome.excuse = symptoms.failedDownload(p.options.Offline, p.downloads)
+	if limit != nil {
+		p.outcome.excuse = asNoVerdict(limit, p.log.clean, p.options.Offline)
+	}
+	if f, ok := errors.AsType[*fault](err); ok {
+		return f
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(limit, sandbox.ErrUnsupported):
+		return p.outcome.excuse
+	case p.outcome.outOfMemory:
+		f := outOfMemory(symptoms.find(sandbox.ErrOutOfMemory))
+		if p.acting {
+			f.rule = finding.TrialSolution
+			f.message = "during the solution, " + f.message
+		}
+		return f
+	}
+	return asNoVerdict(err, p.log.clean, p.options.Offline)
+}
+
+func (p *play) stopGroup(ctx context.Context, diagnose bool) {
+	if p.group == nil {
+		return
+	}
+	p.outcome.Exits = p.group.exits()
+	p.outcome.fromSnapshot = p.group.fromSnapshot
+	if ctx.Err() == nil && (diagnose || p.outcome.Role != Solution) {
+		p.lost = p.group.findLostSidecar(ctx)
+	}
+	p.group.stop(ctx, diagnose || p.lost != nil)
+	p.group = nil
+}
+
+func (p *play) stopVerifier(ctx context.Context, diagnose bool) {
+	if p.verifier != nil {
+		p.verifier.stop(ctx, diagnose)
+		p.verifier = nil
+	}
 }
 
 // start brings the episode to where the agent would begin.
 func (p *play) start(ctx context.Context) error {
-	p.order = dependencyOrder(p.ep)
-	err := p.createAll(ctx)
+	err := p.create(ctx)
 	for restarts := 0; errors.Is(err, sandbox.ErrPull) && restarts < pullRestarts; restarts++ {
-		p.stop(ctx)
-		err = p.createAll(ctx)
+		p.stopGroup(ctx, false)
+		err = p.create(ctx)
 	}
+	if err == nil && p.ep.Grouped {
+		err = p.group.startServices(ctx)
+	}
+	if err == nil {
+		err = p.seed(ctx)
+	}
+	p.started = err == nil
+	return err
+}
+
+func (p *play) create(ctx context.Context) (err error) {
+	p.group, err = newGroup(ctx, p.session, sandbox.GroupSpec{Volumes: volumeNames(p.ep), Peers: p.ep.Grouped})
+	switch {
+	case err != nil:
+		return err
+	case p.ep.Grouped:
+		return p.group.createServices(ctx)
+	}
+	return p.group.createLone(ctx, p.snapshots)
+}
+
+// seed does in main what Gym does for every task, once any group is up.
+func (p *play) seed(ctx context.Context) error {
+	main := p.main()
+	p.log.announce("preparing main")
+	if !p.ep.Grouped {
+		p.group.require(main.box, true)
+		main.makeTempDir()
+	}
+	p.group.require(main.box, false)
+	user, err := main.named(ctx, p.ep.AgentUser)
 	if err != nil {
 		return err
 	}
-	if p.ep.Grouped {
-		if err := p.startGroup(ctx); err != nil {
+	workdir := orElse(p.ep.Workdir, main.def.Workdir)
+	if workdir.Value != "" {
+		main.queue(makeDir(workdir, "workdir"))
+	}
+	if !episode.IsRoot(user.Value) {
+		main.queue(giveWorkdir(main.orImageDir(workdir.Value), user))
+	}
+	if p.ep.UploadsEnvironment {
+		if err := main.uploadFolders(ctx, main.orImageDir(workdir.Value), p.folder, []string{"environment"}); err != nil {
 			return err
 		}
 	}
-	return p.seed(ctx)
-}
-
-func (p *play) startGroup(ctx context.Context) error {
-	for _, def := range p.order {
-		if err := p.prepare(ctx, p.boxes[def.Name]); err != nil {
-			return err
-		}
+	main.queue(makeLogFolders)
+	if len(p.ep.ToolServers) > 0 || p.ep.SkillsDir.Value != "" {
+		main.queue(writeTaskInfo(p.ep))
 	}
-	if err := p.writeNames(ctx); err != nil {
+	if dir := main.def.Workdir; !p.ep.Grouped && dir.Value != "" && (!onlySleeps(main.def.Process) || main.def.HealthCheck != nil) {
+		main.queue(makeDockerfileWorkdir(dir, main.def.User))
+	}
+	if err := main.flush(ctx); err != nil {
 		return err
 	}
-	return p.withinReadyTimeout(ctx, p.launchAll)
+	p.workdir = main.orImageDir(workdir.Value)
+	if !p.ep.Grouped {
+		if err := main.startEntrypoint(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range p.group.services {
+		if err := s.settle(ctx); err != nil {
+			return err
+		}
+	}
+	return main.awaitTaskCheck(ctx, p.ep.HealthCheck, "the environment", p.ep.HealthCheckUser, p.workdir)
 }
 
-// errNotReady is the cause of a context that has outlasted the time for a start.
-var errNotReady = errors.New("not ready in time")
-
-// withinReadyTimeout bounds a part of the start in which the task's own commands can keep us waiting.
-func (p *play) withinReadyTimeout(ctx context.Context, part func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.options.ReadyTimeout, errNotReady)
+// runSteps takes a turn for each step, until one ends the episode or its time is up.
+func (p *play) runSteps(ctx context.Context) error {
+	overdue := &noVerdict{
+		cause:   finding.Outage,
+		message: fmt.Sprintf("the episode outlasted the %s that Gym allows for the whole of it", seconds(p.timeLimit)),
+		fix:     "make its logs and artifacts smaller, or try again where the engine is less busy",
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, p.timeLimit, overdue)
 	defer cancel()
-	return part(ctx)
-}
-
-// notReady reports whether err came about because the time for a start ran out.
-func notReady(ctx context.Context, err error) bool {
-	return err != nil && errors.Is(context.Cause(ctx), errNotReady)
-}
-
-// stop keeps the services' logs, and deletes the group.
-func (p *play) stop(ctx context.Context) {
-	if p.group == nil {
-		return
-	}
-	p.noteExits()
-	if ctx.Err() == nil {
-		p.lost = p.findLostSidecar(ctx)
-		for _, def := range p.order {
-			p.keepServiceLog(ctx, p.boxes[def.Name])
+	for i := range p.ep.Steps {
+		p.stopVerifier(ctx, false)
+		result, err := (&turn{play: p, Step: &p.ep.Steps[i], index: i}).run(limited)
+		if err != nil && errors.Is(context.Cause(limited), overdue) {
+			return overdue
 		}
-	}
-	p.closeGroup(ctx, p.group)
-	for _, b := range p.boxes {
-		b.stopWatching()
-	}
-	p.group = nil
-	p.boxes = nil
-}
-
-func (p *play) closeGroup(ctx context.Context, group sandbox.Group) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), teardownTimeout)
-	defer cancel()
-	// The provider tries again when it is closed, and says then what is left.
-	_ = group.Close(ctx)
-}
-
-// announce tells the watcher what the episode does next.
-func (p *play) announce(format string, args ...any) {
-	if p.options.Watcher != nil {
-		p.options.Watcher.Phase(p.outcome.Name, display.Sprintf(format, args...))
-	}
-}
-
-// dependencyOrder returns the sandboxes in the file's order, but with each after those that it waits for.
-func dependencyOrder(ep *episode.Episode) []*episode.Sandbox {
-	var order []*episode.Sandbox
-	unvisited := map[string]*episode.Sandbox{}
-	for _, def := range ep.Sandboxes {
-		unvisited[def.Name] = def
-	}
-	var visit func(name string)
-	visit = func(name string) {
-		def, ok := unvisited[name]
-		if !ok {
-			return
-		}
-		delete(unvisited, name)
-		for _, dependency := range def.DependsOn {
-			visit(dependency.Service)
-		}
-		visit(def.RelayTo.Value)
-		order = append(order, def)
-	}
-	for _, def := range ep.Sandboxes {
-		visit(def.Name)
-	}
-	return order
-}
-
-// forEach does work for several sandboxes at once. It returns the error of the first in order, so that runs agree.
-func forEach(defs []*episode.Sandbox, work func(i int, def *episode.Sandbox) error) error {
-	errs := make([]error, len(defs))
-	var workers errgroup.Group
-	workers.SetLimit(sandboxesAtOnce)
-	for i, def := range defs {
-		workers.Go(func() error {
-			errs[i] = guard.Run(func() error { return work(i, def) })
-			return nil
-		})
-	}
-	_ = workers.Wait() // the errors are in errs
-	for _, err := range errs {
 		if err != nil {
 			return err
 		}
+		if result.Kind != "" || !meets(result.rewards, p.ep.Steps[i].MinReward) {
+			break
+		}
 	}
+	p.outcome.Reward = new(totalReward(p.outcome.Steps, p.ep.FinalStepDecides))
 	return nil
 }
 
-// sleep waits for a time, or until wake is closed.
-func sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) error {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
+// switchUser hands the workdir to a step's own user, or back to whoever had it at first.
+func (p *play) switchUser(ctx context.Context, user episode.Text) error {
+	main := p.main()
+	if p.firstOwner == "" {
+		got, err := main.asRoot(ctx, report(factUser, "$(stat -c %u:%g "+quote(p.workdir)+")"))
+		if err != nil {
+			return err
+		}
+		p.firstOwner = cmp.Or(got.facts[factUser], "0:0")
 	}
-	return ctx.Err()
+	owner, err := main.named(ctx, user)
+	if episode.IsRoot(user.Value) {
+		owner = episode.Plain(p.log.clean.line(p.firstOwner))
+	}
+	main.queue(giveWorkdir(p.workdir, owner))
+	return err
 }
 
-// seconds words a budget as the task's files do.
-func seconds(duration time.Duration) string { return fmt.Sprintf("%g s", duration.Seconds()) }
+func sharesVerifier(ep *episode.Episode) bool {
+	return slices.ContainsFunc(ep.Steps, func(step episode.Step) bool { return step.Verifier.Sandbox == nil })
+}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // pythonDir is the folder in /tests that holds what Gym adds for a Python verifier.
@@ -17,7 +16,7 @@ const pythonDir = ".ng"
 //go:embed python/grade.py
 var gradeProgram []byte
 
-var requirePython = chore{
+var requirePython = setup{
 	script: fmt.Sprintf("command -v python3 >/dev/null || command -v python >/dev/null || { %s; exit 1; }",
 		report(factMissing, "python3")),
 }
@@ -29,43 +28,14 @@ func usesPython(verifier episode.Verifier) bool {
 	return verifier.Script == "" && verifier.Python != ""
 }
 
-// verifierPos returns the file that grades.
-func verifierPos(ep *episode.Episode, verifier episode.Verifier) source.Pos {
-	switch {
-	case verifier.Script != "":
-		return taskFile(ep, verifier.Script)
-	case verifier.PythonAtRoot:
-		return source.In(verifier.Python)
-	case verifier.Python != "":
-		return taskFile(ep, verifier.Python)
-	}
-	return ep.Pos
-}
-
-func importsGym(ep *episode.Episode, verifier episode.Verifier) error {
-	return &unjudgeable{
-		pos:     verifierPos(ep, verifier),
-		message: "the verifier imports nemo_gym, which only Gym itself can put into a sandbox",
-		fix:     "try this task with Gym's own `dataset validate`, or do without the import",
-	}
-}
-
-// pythonSource reads a Python verifier, from the task or from the dataset's root.
-func pythonSource(task, root *taskfs.Folder, verifier episode.Verifier) ([]byte, error) {
-	folder := task
-	if verifier.PythonAtRoot {
-		folder = root
-	}
-	content, err := folder.Bytes(verifier.Python)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", verifier.Python, err)
-	}
-	return content, nil
+func importsGym(ep *episode.Episode, verifier episode.Verifier) *noVerdict {
+	return unjudgeable(verifierPos(ep, verifier), "the verifier imports nemo_gym, which only Gym itself can put into a sandbox",
+		"try this task with Gym's own `dataset validate`, or do without the import")
 }
 
 // pythonFiles returns what is added to /tests so that a test.sh grades with the verifier's verify().
-func (p *play) pythonFiles(t *turn) ([]addedFile, error) {
-	taskData, err := p.folder.Bytes("task_data.json")
+func pythonFiles(s *session, verifier episode.Verifier, response string) ([]addedFile, error) {
+	taskData, err := s.folder.Bytes("task_data.json")
 	if taskfs.IsMissing(err) {
 		taskData = []byte("{}")
 	} else if err != nil {
@@ -74,16 +44,12 @@ func (p *play) pythonFiles(t *turn) ([]addedFile, error) {
 	files := []addedFile{
 		{path.Join(pythonDir, "grade.py"), gradeProgram},
 		{path.Join(pythonDir, "task_data.json"), taskData},
-		{path.Join(pythonDir, "response.json"), []byte(responseJSON(t.response))},
+		{path.Join(pythonDir, "response.json"), []byte(responseJSON(response))},
 	}
 	module := "verifier.py"
-	if t.Verifier.PythonAtRoot {
-		content, err := pythonSource(p.folder, p.root, t.Verifier)
-		if err != nil {
-			return nil, err
-		}
+	if verifier.PythonAtRoot {
 		module = path.Join(pythonDir, module)
-		files = append(files, addedFile{module, content})
+		files = append(files, addedFile{module, s.rootVerifier})
 	}
 	script := fmt.Sprintf("exec \"$(command -v python3 || command -v python)\" %s %s\n",
 		path.Join(episode.TestsDir, pythonDir, "grade.py"), path.Join(episode.TestsDir, module))

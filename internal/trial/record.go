@@ -24,25 +24,41 @@ type Record struct {
 
 // EpisodeRecord is one episode of a Record.
 type EpisodeRecord struct {
-	Name    string  `json:"name"`
+	Name string `json:"name"`
+	// Role is empty in a record of version 0.2.0, whose episodes are the solution's but for the one named untouched.
+	Role Role `json:"role"`
+	// Subject is the number of a repeat, the path of a script, or the name of a probe.
+	Subject string  `json:"subject,omitempty"`
 	Seconds float64 `json:"seconds"`
 	// Reward and VerifierSeconds are nil if the episode was not scored.
 	Reward          *float64 `json:"reward"`
 	VerifierSeconds *float64 `json:"verifier_seconds"`
-	SolutionFailed  bool     `json:"solution_failed,omitempty"`
-	Kind            Kind     `json:"failure_kind,omitempty"`
+	// Components holds the other values of the last step's reward.json.
+	Components     map[string]float64 `json:"components,omitempty"`
+	SolutionFailed bool               `json:"solution_failed,omitempty"`
+	Kind           Kind               `json:"failure_kind,omitempty"`
 	// Failure says why the episode was not scored.
 	Failure string `json:"failure,omitempty"`
 	// Logs is the episode's folder in OUT. A remembered episode has none.
 	Logs string `json:"logs,omitempty"`
 }
 
+// RunsSolution reports whether the episode is one that Gym's own validation plays.
+func (e EpisodeRecord) RunsSolution() bool {
+	return e.Role == Solution || e.Role == Custom || e.Role == "" && e.Name != Untouched
+}
+
+// Agent says what acted in the episode.
+func (e EpisodeRecord) Agent() string { return describeAgent(e.Role, e.Subject) }
+
 // Record returns the record of a task's trial.
 func (r *Result) Record(ep *episode.Episode) Record {
 	record := Record{Task: ep.TaskID, Remembered: r.Remembered, Network: networkOf(ep), Episodes: []EpisodeRecord{}}
-	for _, outcome := range r.Outcomes() {
+	for _, outcome := range r.Outcomes {
 		entry := EpisodeRecord{
 			Name:           outcome.Name,
+			Role:           outcome.Role,
+			Subject:        outcome.Subject,
 			Seconds:        inSeconds(outcome.Elapsed),
 			Reward:         outcome.Reward,
 			SolutionFailed: outcome.SolutionFailed(),
@@ -51,6 +67,7 @@ func (r *Result) Record(ep *episode.Episode) Record {
 		}
 		if outcome.Reward != nil {
 			entry.VerifierSeconds = new(inSeconds(outcome.VerifierElapsed()))
+			entry.Components = outcome.Steps[len(outcome.Steps)-1].Components
 		}
 		if outcome.hasLogs {
 			entry.Logs = path.Join(LogsDir, ep.TaskID, outcome.Name)

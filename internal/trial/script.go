@@ -1,32 +1,35 @@
 package trial
 
 import (
+	"encoding/json"
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/shell"
 )
+
+// This file writes the shell text that goes to a sandbox, and reads the facts that it reports back.
 
 // factPrefix starts a line in which one of our scripts tells us something, as NAME=value.
 const factPrefix = "@gym:"
 
 // The facts that scripts report.
 const (
-	factFailed  = "failed"  // the index of the chore that failed
-	factChores  = "chores"  // set once all chores are done
+	factFailed  = "failed"  // the index of the set-up command that failed
+	factSetUp   = "chores"  // set once all set-up commands are done
 	factAfter   = "after"   // set once the script that follows a command is done
 	factMissing = "missing" // the programs that are not on the PATH
 	factDir     = "dir"     // the image's working directory
 	factStarted = "started" // set once a command has its user and directory
 	factStatus  = "status"  // how the solution or the verifier ended
-	factUser    = "user"    // the name of a uid
-	factReward  = "reward"  // the reward file that counts
+	factNoLog   = "nolog"   // set if the solution's or the verifier's user cannot write its log
+	factUser    = "user"    // the name of a uid, or the owner of a folder
+	factReward  = "reward"  // the reward files that exist
 	factShape   = "shape"   // what kind of thing an artifact is
 	factState   = "state"   // what a snapshot of the sandbox would not hold
+	factAbsent  = "absent"  // the indexes of the paths that do not exist
 )
 
 // report returns a command that reports a fact. The value is shell text in double quotes.
@@ -45,30 +48,29 @@ func splitFacts(output []byte) (rest string, facts map[string]string) {
 	return string(factLine.ReplaceAll(output, nil)), facts
 }
 
-var plainWord = regexp.MustCompile(`^[\w/.:@%+,-]+$`)
-
-// quote makes each word one word of shell text.
+// quote makes each word one word of shell text. Like Gym, it leaves NAME=value bare.
 func quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = word
-		if !plainWord.MatchString(word) {
-			quoted[i] = shell.Quote(word)
-		}
+		quoted[i] = shell.Word(word)
 	}
 	return strings.Join(quoted, " ")
 }
 
-// invoke returns shell text that runs a command's program, and never a builtin of the same name.
-func invoke(command episode.Command) string {
-	if command.PrefersBash {
-		return `(exec "$(command -v bash || echo /bin/sh)" -c ` + quote(command.Script.Value) + ")"
-	}
+func argvOf(command episode.Command) []string {
 	argv := make([]string, len(command.Argv))
 	for i, word := range command.Argv {
 		argv[i] = word.Value
 	}
-	return "(exec " + quote(argv...) + ")"
+	return argv
+}
+
+// invoke returns shell text that runs a command. Gym hands its words to a shell, so the first may be a builtin or an assignment.
+func invoke(command episode.Command) string {
+	if command.PrefersBash {
+		return `"$(command -v bash || echo /bin/sh)" -c ` + quote(command.Script.Value)
+	}
+	return "(" + quote(argvOf(command)...) + ")"
 }
 
 // describe returns a command as a message may show it.
@@ -89,14 +91,6 @@ func allOf(commands ...string) string { return strings.Join(commands, " &&\n") }
 
 // inTurn joins commands so that each runs, whatever became of the one before.
 func inTurn(commands ...string) string { return strings.Join(commands, "\n") }
-
-// writeFile returns a command that writes text without a NUL to a file.
-func writeFile(path, text string) string {
-	return fmt.Sprintf("printf %%s %s >%s", quote(text), quote(path))
-}
-
-// wholeSeconds rounds a budget up, as Gym does for the timeout program.
-func wholeSeconds(budget time.Duration) int64 { return int64(math.Ceil(budget.Seconds())) }
 
 // assignments returns variables as NAME=value. Each name comes once, with its last value.
 func assignments(layers ...[]episode.Variable) []string {
@@ -131,4 +125,13 @@ func logged(script, log string) string {
 // printTail returns a command that prints the end of a log.
 func printTail(log string) string {
 	return fmt.Sprintf("tail -c %d %s 2>/dev/null", tailSize, quote(log))
+}
+
+// toJSON encodes a value that holds only strings, integers, lists and structs, which cannot fail.
+func toJSON(value any) string {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return strings.TrimSuffix(encoded.String(), "\n")
 }

@@ -59,16 +59,16 @@ func (s *snapshots) claim(key snapshotKey, task string) (claimed *snapshot, firs
 	return s.byKey[key], true
 }
 
-// createLone creates main for a task without a group, and brings it to the end of its RUN lines.
-func (p *play) createLone(ctx context.Context) error {
-	def := p.ep.Main()
-	spec := p.spec(def, loneKeepAlive)
+// createLone creates main for a task without a Compose file, and brings it to the end of its RUN lines.
+// If known is not nil, it starts from a snapshot there, or takes one for the episodes that follow.
+func (g *group) createLone(ctx context.Context, known *snapshots) error {
+	def := g.ep.Main()
+	spec := g.spec(def)
 	var shared *snapshot
 	var first bool
-	if len(p.ep.RunLines) > 0 && len(spec.Mounts) == 0 {
-		shared, first = p.snapshots.claim(keyOfReplay(p.ep, spec), p.ep.TaskID)
+	if known != nil && len(g.ep.RunLines) > 0 {
+		shared, first = known.claim(keyOfReplay(g.ep, spec), g.ep.TaskID)
 	}
-	replayed := false
 	if first {
 		defer shared.publish("")
 	} else if shared != nil {
@@ -77,35 +77,34 @@ func (p *play) createLone(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		replayed = shared.image != ""
+		g.fromSnapshot = shared.image != ""
 	}
-	if replayed {
+	if g.fromSnapshot {
 		spec.Image = shared.image
 		spec.PullPolicy = "never"
 	}
-	b, err := p.create(ctx, p.group, def, spec)
+	main, err := g.create(ctx, def, spec)
 	if err != nil {
 		return err
 	}
-	p.boxes[def.Name] = b
-	if replayed {
-		p.announce("starting from what the same RUN lines made earlier in this run")
+	g.services = []*service{main}
+	snapshotter, canSnapshot := main.Sandbox.(sandbox.Snapshotter)
+	switch {
+	case g.fromSnapshot:
+		g.log.announce("starting from what the same RUN lines made earlier in this run")
 		return nil
-	}
-	if snapshotter, ok := b.Sandbox.(sandbox.Snapshotter); ok && first {
-		return p.replayAndPublish(ctx, b, snapshotter, shared)
-	}
-	if first {
+	case first && canSnapshot:
+		return shared.take(ctx, main.box, g.ep, snapshotter)
+	case first:
 		shared.publish("")
 	}
-	return p.replay(ctx, b)
+	return replay(ctx, main.box, g.ep)
 }
 
 // keyOfReplay covers all that RUN lines can see.
 func keyOfReplay(ep *episode.Episode, spec sandbox.Spec) snapshotKey {
-	spec.Lifetime = 0
 	hash := sha256.New()
-	fingerprint(hash, spec, ep.RunLines, ep.RunDirs, ep.RunTimeout)
+	fingerprint(hash, spec, ep.RunLines, ep.RunDirs, ep.RunHides, ep.RunTimeout)
 	return snapshotKey(hash.Sum(nil))
 }
 
@@ -119,24 +118,22 @@ var reportUnsaved = inTurn(
 	report(factState, `$live $(echo /dev/shm/* $(cat /etc/hosts /etc/resolv.conf 2>/dev/null))`),
 )
 
-func (p *play) replayAndPublish(ctx context.Context, b *box, snapshotter sandbox.Snapshotter, shared *snapshot) error {
+// take runs the RUN lines, and publishes their result if an image can hold all of it.
+func (s *snapshot) take(ctx context.Context, b *box, ep *episode.Episode, snapshotter sandbox.Snapshotter) error {
 	before, err := b.asRoot(ctx, reportUnsaved)
 	if err != nil {
 		return err
 	}
-	if err := p.replay(ctx, b); err != nil {
+	if err := replay(ctx, b, ep); err != nil {
 		return err
 	}
 	after, err := b.asRoot(ctx, reportUnsaved)
-	if err != nil {
+	if err != nil || before.facts[factState] != after.facts[factState] {
 		return err
-	}
-	if before.facts[factState] != after.facts[factState] {
-		return nil
 	}
 	// Without a snapshot, the others run the lines themselves.
 	if image, err := snapshotter.Snapshot(ctx); err == nil {
-		shared.publish(image)
+		s.publish(image)
 	}
 	return nil
 }

@@ -13,15 +13,16 @@ import (
 	"time"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
+
+// This file moves folders into and out of a box, as gzipped tars.
 
 // maxDownloads bounds all that one episode takes out of its sandboxes, as unpacked.
 const maxDownloads = 2 << 30
 
-var errDownloadLimit = &unjudgeable{
-	message: "the episode's downloads are larger than the limit of 2 GiB",
-	fix:     "name smaller artifacts, or exclude what the verifier does not read",
-}
+var errDownloadLimit = unjudgeable(source.Pos{}, "the episode's downloads are larger than the limit of 2 GiB",
+	"name smaller artifacts, or exclude what the verifier does not read")
 
 // allowance is a number of bytes that may still be downloaded.
 type allowance int64
@@ -60,8 +61,9 @@ type archive struct {
 	*tar.Writer
 	gzip  *gzip.Writer
 	spool *os.File
-	// entries counts what has been added.
+	// entries counts what has been added, and size is set once it is finished.
 	entries int
+	size    int64
 }
 
 // compressors are used again, since each takes a megabyte and hundreds of episodes may be under way.
@@ -70,29 +72,31 @@ var compressors = sync.Pool{New: func() any {
 	return compressor
 }}
 
-func newArchive() (*archive, error) {
+// newArchive returns an archive of what fill adds. It holds no memory while it waits to be sent.
+func newArchive(fill func(*archive) error) (*archive, error) {
 	spool, err := newSpool()
 	if err != nil {
 		return nil, err
 	}
 	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
 	compressor.Reset(spool)
-	return &archive{Writer: tar.NewWriter(compressor), gzip: compressor, spool: spool}, nil
-}
-
-// finish ends the archive, and returns its size. It then holds no memory while it waits to be sent.
-func (a *archive) finish() (int64, error) {
-	err := errors.Join(a.Close(), a.gzip.Close())
-	compressors.Put(a.gzip)
-	a.Writer = nil
-	a.gzip = nil
-	if err != nil {
-		return 0, err
+	a := &archive{Writer: tar.NewWriter(compressor), gzip: compressor, spool: spool}
+	if err = fill(a); err == nil {
+		err = errors.Join(a.Close(), a.gzip.Close())
 	}
-	return a.spool.Seek(0, io.SeekCurrent)
+	a.Writer, a.gzip = nil, nil
+	if err == nil {
+		a.size, err = spool.Seek(0, io.SeekCurrent)
+	}
+	if err != nil {
+		a.discard()
+		return nil, err
+	}
+	return a, nil
 }
 
-func (a *archive) close() { _ = a.spool.Close() }
+func (a *archive) discard() { _ = a.spool.Close() }
 
 // add writes an entry. It has no owner, so that whoever unpacks it gets it.
 func (a *archive) add(header *tar.Header, content io.Reader) error {
@@ -137,67 +141,64 @@ func (a *archive) addFolder(folder *taskfs.Folder, dir string) error {
 	return nil
 }
 
-// addedFile is a file of our own that goes with an upload.
+// addedFile is a file that goes with an upload, and is not in its folders.
 type addedFile struct {
 	name    string
 	content []byte
 }
 
-// uploadFolder sends folders of the task, later ones over earlier ones, and queues their unpacking.
-func (p *play) uploadFolder(ctx context.Context, b *box, target string, dirs []string, added []addedFile) error {
-	packed, err := newArchive()
+// uploadFolders sends folders of the task, later ones over earlier ones, and queues their unpacking.
+func (b *box) uploadFolders(ctx context.Context, target string, folder *taskfs.Folder, dirs []string, added ...addedFile) error {
+	packed, err := newArchive(func(a *archive) error {
+		for _, dir := range dirs {
+			if err := a.addFolder(folder, dir); err != nil {
+				return fmt.Errorf("packing %s: %w", dir, err)
+			}
+		}
+		for _, file := range added {
+			header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content))}
+			header.ModTime = time.Unix(1, 0) // tar warns of a time of 0
+			if err := a.add(header, bytes.NewReader(file.content)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	defer packed.close()
-	for _, dir := range dirs {
-		if err := packed.addFolder(p.folder, dir); err != nil {
-			return fmt.Errorf("packing %s: %w", dir, err)
-		}
-	}
-	for _, file := range added {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content))}
-		header.ModTime = time.Unix(1, 0) // tar warns of a time of 0
-		if err := packed.add(header, bytes.NewReader(file.content)); err != nil {
-			return err
-		}
-	}
-	what := "upload the task's files to " + p.clean.line(target)
+	defer packed.discard()
+	unpack, err := b.send(ctx, packed, target)
+	place := b.log.clean.line(target)
 	if target == "." {
-		what = "upload the task's files to the workdir"
+		place = "the workdir"
 	}
-	return b.unpack(ctx, packed, target, what)
+	b.queue(setup{script: unpack, what: "upload the task's files to " + place, fix: "make sure that the image has nothing in their way"})
+	return err
 }
 
-// unpack finishes an archive, sends it, and queues its unpacking.
-func (b *box) unpack(ctx context.Context, packed *archive, target, what string) error {
+// send uploads an archive, and returns the script that unpacks it.
+func (b *box) send(ctx context.Context, packed *archive, target string) (unpack string, err error) {
 	if packed.entries == 0 {
-		return nil
-	}
-	size, err := packed.finish()
-	if err != nil {
-		return err
+		return "true", nil
 	}
 	file := b.tempFile("tar.gz")
-	if err := b.upload(ctx, file, 0o600, io.NewSectionReader(packed.spool, 0, size), size); err != nil {
-		return err
-	}
-	b.queue(chore{
-		script: allOf("mkdir -p -- "+quote(target), quote("tar", "-xzf", file, "-C", target), "rm -f "+quote(file)),
-		what:   what,
-		fix:    "make sure that the image has nothing in their way",
-	})
-	return nil
+	return inTurn(
+		// As in Gym, a folder that is there already keeps its mode if tar is GNU's.
+		"keep=--no-overwrite-dir",
+		"tar $keep --version >/dev/null 2>&1 || keep=",
+		allOf("mkdir -p -- "+quote(target), fmt.Sprintf("tar -xzf %s $keep -C %s", quote(file), quote(target)), "rm -f "+quote(file)),
+	), b.upload(ctx, file, 0o600, io.NewSectionReader(packed.spool, 0, packed.size), packed.size)
 }
 
-// packInto returns a command that writes a gzipped tar, and never a larger file than we would download.
+// packInto returns a command that writes a gzipped tar, and never a much larger file than we would download.
 func packInto(file, arguments string) string {
-	return fmt.Sprintf("(ulimit -f %d; exec tar -czf %s %s) 2>/dev/null", maxDownloads/512, quote(file), arguments)
+	return fmt.Sprintf("(ulimit -f %d; exec tar -czf %s %s)", maxDownloads/512, quote(file), arguments)
 }
 
 // readArchive downloads a gzipped tar, and calls use with each entry. All that it says is untrusted.
-func (p *play) readArchive(ctx context.Context, b *box, file string, use func(*tar.Header, io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header, io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	download, err := b.Download(ctx, file)
 	if err != nil {
@@ -208,7 +209,8 @@ func (p *play) readArchive(ctx context.Context, b *box, file string, use func(*t
 	if err != nil {
 		return err
 	}
-	entries := tar.NewReader(p.downloads.limit(unzipped))
+	left := &b.log.downloads
+	entries := tar.NewReader(left.limit(unzipped))
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -218,16 +220,27 @@ func (p *play) readArchive(ctx context.Context, b *box, file string, use func(*t
 			return err
 		}
 		// A sparse file takes no room in the archive, so the size that an entry claims is held to the limit too.
-		if header.Size > int64(p.downloads) {
+		if header.Size > int64(*left) {
 			return errDownloadLimit
 		}
-		before := p.downloads
+		before := *left
 		if err := use(header, entries); err != nil {
 			return err
 		}
 		if _, err := io.Copy(io.Discard, entries); err != nil {
 			return err
 		}
-		p.downloads = min(p.downloads, before-allowance(header.Size))
+		*left = min(*left, before-allowance(header.Size))
 	}
+}
+
+// copyStart downloads no more than limit bytes of a file, and returns how many came.
+func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) int64 {
+	download, err := b.Download(ctx, file)
+	if err != nil {
+		return 0
+	}
+	defer download.Close()
+	size, _ := io.CopyN(to, b.log.downloads.limit(download), limit) // what came is worth having
+	return size
 }

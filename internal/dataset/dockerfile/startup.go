@@ -34,8 +34,6 @@ const (
 	maxExpanded = 16 << 20
 	// maxPath is longer than any path that the system accepts.
 	maxPath = 4096
-	// defaultPath is Docker's PATH for an image that sets none.
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
 // Startup applies the file to its base image's config. If that is nil, whatever depends on it is Unknown.
@@ -61,7 +59,6 @@ func (f *File) Startup(base *registry.Config) *Startup {
 		}
 		r.apply(each)
 	}
-	r.listLaterNames()
 	return r.Startup
 }
 
@@ -109,7 +106,7 @@ func (r *replay) Get(name string) (string, bool) {
 		}
 	}
 	if name == "PATH" {
-		return defaultPath, true
+		return episode.DefaultPath, true
 	}
 	return "", false
 }
@@ -167,30 +164,4 @@ func (r *replay) command(run instruction) episode.Command {
 		return episode.ShellCommand(textAt(run.arguments, run.pos), r.base.Shell...)
 	}
 	return episode.ShellCommand(textAt(run.arguments, run.pos), "/bin/sh", "-c")
-}
-
-// listLaterNames tells each RUN line which variables only later ENV lines set.
-// Those of the base image are not among them: the line sees the image's value.
-func (r *replay) listLaterNames() {
-	if len(r.RunLines) == 0 || len(r.Env) == 0 {
-		return
-	}
-	seen := map[string]bool{}
-	for _, entry := range r.base.Env {
-		name, _, _ := strings.Cut(entry, "=")
-		seen[name] = true
-	}
-	// names is in the order of first mention, and countAt[i] counts those that Env[:i] mentions.
-	var names []string
-	countAt := make([]int, len(r.Env)+1)
-	for i, variable := range r.Env {
-		if !seen[variable.Name] {
-			seen[variable.Name] = true
-			names = append(names, variable.Name)
-		}
-		countAt[i+1] = len(names)
-	}
-	for i := range r.RunLines {
-		r.RunLines[i].Unset = names[countAt[len(r.RunLines[i].Env)]:]
-	}
 }
