@@ -13,6 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/inspect"
+	"github.com/gym-prepare/gym/internal/lint"
 	"github.com/gym-prepare/gym/internal/progress"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -47,6 +48,7 @@ func (i *inspector) check(ctx context.Context, t *Result) finding.List {
 	inspections := i.inspectionsOf(t)
 	i.fetch(ctx, t, inspections)
 
+	task := inspect.Task{Episode: t.Episode, Code: t.code, RelayPython: t.Block().Python, Exposed: lint.ExposedAnswers(t.Planned, t.code)}
 	var findings finding.List
 	for _, each := range inspections {
 		// The images are opened one after another, so a large group holds only one in memory.
@@ -55,7 +57,6 @@ func (i *inspector) check(ctx context.Context, t *Result) finding.List {
 			findings = append(findings, unreadImage(t.Episode, each.sandbox, err))
 			continue
 		}
-		task := inspect.Task{Episode: t.Episode, Code: t.code, RelayPython: t.Block().Python}
 		findings = append(findings, inspect.Check(task, each.sandbox, image)...)
 	}
 	return findings

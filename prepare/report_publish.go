@@ -108,7 +108,7 @@ func (p publisher) task(result *Result) StoredTask {
 	}
 	task.Trial = result.Trial
 	findings := result.Findings
-	task.Findings = p.findings(findings, fix.Repairable(result.Checked, findings))
+	task.Findings = p.findings(findings, p.fixer.Repairable(result.Planned, findings))
 	task.Status = statusOf(task.Findings)
 	return StoredTask{Task: task, Quotes: p.quotes(findings)}
 }

@@ -129,16 +129,3 @@ func (v *version) improves(before *version, targets finding.List) bool {
 	}
 	return true
 }
-
-// Repairable is Fixer.Repairable for the Compose file alone. It goes once the report has a Fixer.
-func Repairable(t *plan.Checked, findings finding.List) map[*finding.Finding]bool {
-	if !hasOwnCompose(t) {
-		return nil
-	}
-	repairs := findRepairs(t)
-	repairable := map[*finding.Finding]bool{}
-	for _, f := range findings {
-		repairable[f] = repairs[placeOf(f)] != nil
-	}
-	return repairable
-}

@@ -43,7 +43,7 @@ func (d *draft) removeBOM() {
 // repairLineEnds goes on until it finds no more, as a repaired script may be seen to run another.
 func (d *draft) repairLineEnds() {
 	for d.task.Episode != nil {
-		findings := slices.Concat(d.task.Findings, lint.Check(d.fixer.lintTask(d.task))).Sorted()
+		findings := slices.Concat(d.task.Findings, lint.Check(lint.TaskOf(d.task, &d.fixer.scripts))).Sorted()
 		scripts := d.fixer.crlfScripts(d.task, findings)
 		if len(scripts) == 0 {
 			return
@@ -54,16 +54,6 @@ func (d *draft) repairLineEnds() {
 		}
 		d.edit(files, slices.DeleteFunc(findings, func(f *finding.Finding) bool { return scripts[f] == "" })...)
 	}
-}
-
-func (x *Fixer) lintTask(t *plan.Planned) lint.Task {
-	task := lint.Task{Episode: t.Episode, Code: code.Read(t.Episode, t.Folder, t.Path, &x.scripts)}
-	for _, build := range t.Builds {
-		each := lint.Build{Sandbox: build.Service}
-		each.Context, each.Dockerfile, each.Target = build.Location(t.Folder)
-		task.Builds = append(task.Builds, each)
-	}
-	return task
 }
 
 // crlfScripts returns the file of each finding that is about a script which an episode runs, and which was saved with CRLF.
