@@ -116,9 +116,11 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 	if f.anyAgent || !slices.Contains([]string{"", "0", "false", "no", "off"}, waiver) {
 		f.Agent = ""
 	}
-	f.OutRoot = cmp.Or(deployment.OutputRoot(f.Config.Overrides), "results/harbor")
+	f.OutRoot = cmp.Or(deployment.OutputRoot(f.Config.Overrides), prepare.EvaluationRoot)
 	taken := &takenVariables{env: a.env, names: map[string]bool{}}
 	f.visit = taken.add
+	next := &handover{line: line, nameEach: f.Shards > 1 || f.ChangedSince != ""}
+	f.opened = next.learn
 	var output report.Output
 	view, err := checkAndReport(ctx, a, &f.runFlags, &output)
 	if err != nil {
@@ -127,11 +129,11 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 	if view.Summary.Found == 0 && f.ChangedSince != "" {
 		return nil // Gym would take an empty selection for every task
 	}
-	evaluated, err := gate(a, view, f.skipUnloadable)
+	evaluated, err := gate(a, view, f.skipUnloadable, isEvaluated)
 	if err != nil {
 		return err
 	}
-	args, err := line.forGym(&f.runFlags, view.EachTask, a.Env)
+	args, err := next.args(view.EachTask, a.Env)
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,8 @@ func refusesDataset(view report.View) bool {
 	return false
 }
 
-// gate returns the number of tasks that go to Gym, or why the evaluation must not go on.
-func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
+// gate returns the number of tasks that stay in, or why the evaluation or the export must not go on.
+func gate(a *app, view report.View, skipUnloadable bool, stays func(prepare.Task) bool) (int, error) {
 	var evaluated, unjudged, awaiting, untrusted int
 	warned := slices.ContainsFunc(view.Findings, view.Fails)
 	for task := range view.EachTask {
@@ -58,7 +58,7 @@ func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
 			awaiting++
 		case awaitsTrust(task):
 			untrusted++
-		case isEvaluated(task):
+		case stays(task):
 			evaluated++
 			warned = warned || slices.ContainsFunc(task.Findings, view.Fails)
 			if slices.ContainsFunc(task.Findings, isUnjudgeable) {
@@ -93,7 +93,7 @@ func gate(a *app, view report.View, skipUnloadable bool) (int, error) {
 		return 0, exitSkipped
 	}
 	if unjudged > 0 {
-		a.console.say(fmt.Sprintf("The evaluation keeps %s that --inspect or --trial cannot judge here.",
+		a.console.say(fmt.Sprintf("The set keeps %s that --inspect or --trial cannot judge here.",
 			display.Count(unjudged, "task")))
 	}
 	return evaluated, nil

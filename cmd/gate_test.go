@@ -75,7 +75,7 @@ func TestGate(t *testing.T) {
 		view := report.View{Report: prepare.NewReport("set", tasks...), Strict: c.strict}
 		var stderr strings.Builder
 		a := &app{name: "gym", console: newConsole(&stderr, nil)}
-		_, err := gate(a, view, c.skip)
+		_, err := gate(a, view, c.skip, isEvaluated)
 		status, settled := errors.AsType[exitStatus](err)
 		if err != nil && !settled {
 			status = exitFatal
@@ -84,7 +84,7 @@ func TestGate(t *testing.T) {
 		if status != c.status || !strings.Contains(stderr.String(), c.said) {
 			t.Errorf("%+v: exit %d: %s", c, status, &stderr)
 		}
-		flags, _ := selectionFlags(&runFlags{}, view.EachTask)
+		flags, _ := new(handover).selectionFlags(view.EachTask)
 		excluded := strings.TrimPrefix(strings.Join(flags, " "), "--exclude-tasks ")
 		if status == 0 && excluded != c.excluded {
 			t.Errorf("%+v: Gym is given %q", c, flags)
@@ -93,8 +93,8 @@ func TestGate(t *testing.T) {
 }
 
 func TestGymIsToldEachChangedTask(t *testing.T) {
-	f := &runFlags{Options: prepare.Options{ChangedSince: "main", OnlyTasks: []string{"*"}}}
-	flags, err := selectionFlags(f, slices.Values([]prepare.Task{taskOfKind("ready"), taskOfKind("error")}))
+	next := handover{nameEach: true, only: []string{"*"}}
+	flags, err := next.selectionFlags(slices.Values([]prepare.Task{taskOfKind("ready"), taskOfKind("error")}))
 	if want := []string{"--only-tasks", "ready", "--exclude-tasks", "error"}; err != nil || !slices.Equal(flags, want) {
 		t.Errorf("got %q, %v", flags, err)
 	}

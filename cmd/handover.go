@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -27,12 +28,13 @@ type commandLine struct {
 	// gyms is the whole line in order, less our own flags and the selection.
 	gyms []string
 	// unknown holds the names of the flags that neither we nor, as far as we know, Gym have.
-	unknown   []string
-	hasTarget bool
+	unknown []string
+	// targetAt is the target's index in gyms, or -1 if none was typed.
+	targetAt int
 }
 
 func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
-	var line commandLine
+	line := commandLine{targetAt: -1}
 	// The words that follow a flag that we do not know may be its values.
 	afterUnknown := false
 	for len(args) > 0 {
@@ -63,7 +65,7 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 			}
 		case !afterUnknown: // the target, or a mistake that must not reach Gym unchecked
 			line.words = append(line.words, word)
-			line.hasTarget = true
+			line.targetAt = len(line.gyms)
 		}
 		if flag == nil || isPassedOn(flag) {
 			line.gyms = append(line.gyms, taken...)
@@ -98,59 +100,96 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 	return nil
 }
 
-// forGym returns the arguments with which Gym runs exactly the tasks that passed the gate.
+// handover says to Gym what a run has checked, in the words that Gym knows.
+type handover struct {
+	line commandLine
+	// folder, if set, takes the place of the target as it was typed.
+	folder string
+	// only and exclude are the user's selection, as globs.
+	only    glob.Set
+	exclude glob.Set
+	// excluded holds the ids of an @FILE of exclusions.
+	excluded []string
+	// nameEach is set if Gym cannot work the selection out: it knows no shards, no git and no lists.
+	nameEach bool
+}
+
+// learn takes the target and the selection from a job.
+func (h *handover) learn(job *prepare.Job) error {
+	only, exclude := job.Selections()
+	h.folder = job.Target().StandsFor
+	h.only = only.Globs
+	h.exclude = exclude.Globs
+	h.nameEach = h.nameEach || len(only.Lists) > 0
+	if !h.nameEach {
+		h.excluded, _ = exclude.Listed(job.Target().Dataset)
+	}
+	return nil
+}
+
+// args returns the arguments with which Gym runs exactly the tasks that passed the gate.
 // Gym does not read skipped.json, and would run those that only we refuse.
-func (l commandLine) forGym(f *runFlags, tasks iter.Seq[prepare.Task], env []string) ([]string, error) {
-	selection, err := selectionFlags(f, tasks)
+func (h *handover) args(tasks iter.Seq[prepare.Task], env []string) ([]string, error) {
+	selection, err := h.selectionFlags(tasks)
 	if err != nil {
 		return nil, err
 	}
-	command := []string{"eval", "run"}
-	if !l.hasTarget {
-		command = append(command, ".")
+	words := slices.Clone(h.line.gyms)
+	if h.line.targetAt < 0 {
+		words = slices.Insert(words, 0, cmp.Or(h.folder, "."))
+	} else if h.folder != "" {
+		words[h.line.targetAt] = h.folder
 	}
 	// What follows "--" is no longer read as flags, so the selection goes before it.
-	end := slices.Index(l.gyms, "--")
+	end := slices.Index(words, "--")
 	if end < 0 {
-		end = len(l.gyms)
+		end = len(words)
 	}
-	args := slices.Concat(command, l.gyms[:end], selection, l.gyms[end:])
+	args := slices.Concat([]string{"eval", "run"}, words[:end], selection, words[end:])
 	if !fitsCommandLine(slices.Concat(args, env)) {
-		return nil, errors.New("the list of tasks is too long for a command line; " +
-			"select fewer with --only-tasks or --shard, or move the tasks that are left out")
+		return nil, errors.New("the list of tasks is too long for Gym's command line; " + exportInstead)
 	}
 	return args, nil
 }
 
+const exportInstead = "write the tasks that pass to a folder, with `gym dataset export TARGET --to DIR` and the same flags, and evaluate that"
+
 // selectionFlags returns the --only-tasks and --exclude-tasks that select those tasks.
-func selectionFlags(f *runFlags, tasks iter.Seq[prepare.Task]) ([]string, error) {
-	only := glob.Split(f.OnlyTasks)
-	exclude := glob.Split(f.ExcludeTasks)
-	// Gym knows neither shards nor git, so it must be told each task that they select.
-	nameEach := f.Shards > 1 || f.ChangedSince != ""
-	if nameEach {
-		only = nil
-	}
+func (h *handover) selectionFlags(tasks iter.Seq[prepare.Task]) ([]string, error) {
+	var named []string
+	leftOut := slices.Clone(h.excluded)
 	for task := range tasks {
-		evaluated := isEvaluated(task)
-		switch {
-		case evaluated && !nameEach:
-		case strings.Contains(task.ID, ","):
-			return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder", task.ID)
-		case evaluated:
-			only = append(only, glob.Escape(task.ID))
-		default:
-			exclude = append(exclude, glob.Escape(task.ID))
+		if !isEvaluated(task) {
+			leftOut = append(leftOut, task.ID)
+		} else if h.nameEach {
+			named = append(named, task.ID)
 		}
 	}
-	var flags []string
-	if len(only) > 0 {
-		flags = append(flags, "--only-tasks", strings.Join(only, ","))
+	only := h.only
+	if h.nameEach {
+		only = nil
+		// The named tasks already lack it.
+		leftOut = slices.DeleteFunc(leftOut, hasComma)
 	}
-	if len(exclude) > 0 {
-		flags = append(flags, "--exclude-tasks", strings.Join(exclude, ","))
+	ids := slices.Concat(named, leftOut)
+	if i := slices.IndexFunc(ids, hasComma); i >= 0 {
+		return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder, or %s", ids[i], exportInstead)
 	}
-	return flags, nil
+	return slices.Concat(listFlag("--only-tasks", only, named), listFlag("--exclude-tasks", h.exclude, leftOut)), nil
+}
+
+func hasComma(id string) bool { return strings.Contains(id, ",") }
+
+// listFlag returns a flag with a value that matches the globs and the ids, or nothing if there are none.
+func listFlag(name string, globs glob.Set, ids []string) []string {
+	items := slices.Clone(globs)
+	for _, id := range ids {
+		items = append(items, glob.Escape(id))
+	}
+	if len(items) == 0 {
+		return nil
+	}
+	return []string{name, strings.Join(items, ",")}
 }
 
 func fitsCommandLine(words []string) bool {

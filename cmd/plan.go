@@ -6,15 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/mode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/prepare"
@@ -40,6 +37,8 @@ The task is checked as by validate. If it is not ready, its findings are printed
 instead, unless all that it lacks is a build. Images that are not on record are
 read from their registries. Nothing is built or written.
 
+` + oneTaskHelp + `
+
 ` + exitCodes,
 		Example: a.named(`  gym task plan my-dataset/shop --sandbox opensandbox --config deployment.yaml
   gym task plan my-dataset/shop --config deployment.yaml --extras`),
@@ -50,20 +49,25 @@ read from their registries. Nothing is built or written.
 			if !slices.Contains([]string{"yaml", "text", "json"}, f.format) {
 				return fmt.Errorf("--format takes yaml or json here, not %q", f.format)
 			}
-			target, _ := a.env.ExpandHome(f.Target)
-			if _, err := os.Stat(filepath.Join(target, "task.toml")); err != nil {
-				return fmt.Errorf("%s is not a task: it has no task.toml", f.Target)
-			}
 			return f.run(command.Context(), a)
 		},
 	}
 	f.bindDeployment(command)
+	f.bindOneTask(command)
 	f.bindChecks(command)
 	bindOwnFormat(command, &f.format, "yaml", "json")
 	command.Flags().BoolVar(&f.reveal, "reveal", false, "show the values of process variables and env files, secrets included")
 	command.Flags().BoolVar(&f.extras, "extras", false, "print the tool servers and the first prompt instead")
 	accept(command, "no-build")
 	return command
+}
+
+const oneTaskHelp = `TASK is a task's folder, or a file in it. For one row of a template or of
+Parquet, or one task of any other target, name that and add --only-tasks ID.`
+
+// bindOneTask adds the flag that chooses the task of a command which takes only one.
+func (f *runFlags) bindOneTask(command *cobra.Command) {
+	command.Flags().StringArrayVar(&f.OnlyTasks, "only-tasks", nil, "the task's `id`, if the target holds several")
 }
 
 func (f *planFlags) run(ctx context.Context, a *app) error {

@@ -144,6 +144,7 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 			newRequirementsCommand(a),
 			newImagesCommand(a),
 			newFixCommand(a),
+			newExportCommand(a),
 			newPullCommand(a),
 		),
 		group("eval", "Prepare a dataset for an evaluation",

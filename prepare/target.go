@@ -95,7 +95,7 @@ func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 		return nil, usage(err)
 	case found.Packed && o.Purpose == mode.Evaluate:
 		return nil, usage(target.ErrPacked)
-	case found.Packed && o.WritesRecords():
+	case o.CouldBuild(): // the records of rows, and of a template that is not installed, have no folder yet
 		if err := os.MkdirAll(found.Dataset.Records, fs.ModePerm); err != nil {
 			return nil, record.CannotWrite(found.Dataset.Records, err)
 		}
@@ -103,11 +103,11 @@ func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 	return found, nil
 }
 
-// recordsOf returns where the records of a dataset go that has no folder: in the
-// output folder. A run that has none reads those that validate left in its own.
+// recordsOf returns where the records of a dataset go that has no folder: in --out,
+// or else in the output folder of validate, where every other command finds them.
 func (o *Options) recordsOf(dataset string) string {
 	withOut := *o
-	withOut.OutRoot = cmp.Or(o.OutRoot, ValidationRoot)
+	withOut.OutRoot = ValidationRoot
 	return withOut.outFor(dataset)
 }
 
@@ -134,6 +134,12 @@ func (s *selection) leadToTemplate(entry dataset.Entry, findings []Finding) {
 
 // Selections returns the values of --only-tasks and --exclude-tasks, whose lists were read once.
 func (j *Job) Selections() (only, exclude target.Selection) { return j.tasks.only, j.tasks.exclude }
+
+// Out returns the output folder, or "" if the run has none.
+func (j *Job) Out() string { return j.options.Out }
+
+// Jobs returns the number of tasks that may use a CPU at one time.
+func (j *Job) Jobs() int { return j.options.Jobs }
 
 // Target returns where the run's tasks come from.
 func (j *Job) Target() *target.Target { return j.tasks.target }

@@ -83,13 +83,13 @@ func matchOne(pattern []rune, r rune) (int, bool) {
 }
 
 // Escape returns a pattern that matches name alone. It also survives being
-// trimmed, and cannot be taken for a flag.
+// trimmed, and cannot be taken for a flag or for an @FILE.
 func Escape(name string) string {
 	var pattern strings.Builder
 	runes := []rune(name)
 	for i, r := range runes {
 		atEdge := i == 0 || i == len(runes)-1
-		if strings.ContainsRune("*?[", r) || atEdge && strings.TrimSpace(string(r)) == "" || i == 0 && r == '-' {
+		if strings.ContainsRune("*?[", r) || atEdge && strings.TrimSpace(string(r)) == "" || i == 0 && (r == '-' || r == '@') {
 			pattern.WriteString("[" + string(r) + "]")
 		} else {
 			pattern.WriteRune(r)

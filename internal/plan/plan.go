@@ -19,6 +19,8 @@ type Planned struct {
 	*Checked
 	// Findings includes those of the earlier stages.
 	Findings finding.List
+	// Images are those that it was planned with.
+	Images Images
 	// Episode is nil if the task's task.toml cannot be read.
 	Episode *episode.Episode
 	// Plan is nil unless the task is a group whose document is sound.
@@ -51,7 +53,7 @@ type planner struct {
 
 // Plan is the fourth stage. It folds in the images' configs, and applies the rules that need them.
 func Plan(t *Checked, found Images) *Planned {
-	planned := &Planned{Checked: t, Findings: slices.Concat(t.Findings, found.Findings)}
+	planned := &Planned{Checked: t, Images: found, Findings: slices.Concat(t.Findings, found.Findings)}
 	if t.Folder == nil {
 		return planned
 	}

@@ -23,13 +23,14 @@ type rendered struct {
 
 func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
 	name := filepath.Base(dir)
-	root, err := taskfs.Future(filepath.Join(o.RenderRoot, name, "rendered"))
+	written := filepath.Join(o.RenderRoot, name, "rendered")
+	root, err := taskfs.Future(written)
 	if err != nil {
 		return nil, err
 	}
 	shown := fromWorkDir(dir)
-	if _, inside := taskfs.Rel(dir, root); inside && o.Install {
-		return nil, fmt.Errorf("the template's tasks would be rendered inside it, in %s, which Gym refuses; run this from another folder", fromWorkDir(root))
+	if o.Install && passesThrough(written, dir) {
+		return nil, fmt.Errorf("the template's tasks would be rendered inside it, in %s, which Gym refuses; run this from another folder", written)
 	}
 	if _, inside := taskfs.Rel(root, dir); inside {
 		return nil, fmt.Errorf("the template lies in %s, where its own tasks are rendered; move it out", fromWorkDir(root))
@@ -54,6 +55,19 @@ func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
 		found.Entries = append(found.Entries, dataset.Entry{ID: row.ID, Path: row.ID, Row: i, Open: open})
 	}
 	return &Target{kind: r, Dataset: found, Entries: found.Entries, Location: dir}, nil
+}
+
+// passesThrough reports whether a path leads into a directory at any step, even if a link there leads out again.
+func passesThrough(path, dir string) bool {
+	for path, _ = filepath.Abs(path); ; path = filepath.Dir(path) {
+		resolved, _ := taskfs.Future(path) // what cannot be followed leads nowhere
+		if _, inside := taskfs.Rel(dir, resolved); inside {
+			return true
+		}
+		if path == filepath.Dir(path) {
+			return false
+		}
+	}
 }
 
 func (r rendered) open(ctx context.Context, task dataset.Entry) (*taskfs.Folder, *finding.Finding) {
