@@ -80,6 +80,12 @@ func kindOf(f prepare.Finding) kind {
 	return kind{rule: f.Rule, owner: f.Owner, severity: f.Severity, whyUnchecked: f.Cause, needsTrust: f.NeedsTrust}
 }
 
+// isPassedOver reports whether findings only say that the command or its flags ruled something out.
+// A lack of --env-allow or --trust is more than that, since it fails the run.
+func (k kind) isPassedOver() bool {
+	return k.whyUnchecked == string(finding.NotAsked) && !k.needsTrust || k.whyUnchecked == string(finding.NotSampled)
+}
+
 // ruleOf returns the rule of a kind. A saved report may have one that this version lacks.
 func ruleOf(k kind) *finding.Rule {
 	if rule := finding.Lookup(k.rule); rule != nil {

@@ -30,9 +30,6 @@ func (v View) hints(causes []*cause, t *tally) []string {
 	if t.passedOver[finding.ImageUnreachable.ID] > 0 && !v.wentTo(finding.DepthImages) {
 		hint("`%s --no-build` records the images, and runs none of the dataset's code.", command("validate"))
 	}
-	if len(causes) > 0 {
-		hint("`%s rules %s` explains a rule.", v.Program, causes[0].rule)
-	}
 	return hints
 }
 

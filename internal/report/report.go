@@ -35,14 +35,14 @@ type View struct {
 	Width int
 	// Written lists the files to point the reader to.
 	Written []string
-	// Trials holds what the report leaves out of the trials, by task.
+	// Trials holds what the report leaves out of the trials, sorted by task.
 	Trials []trial.Record
 	// Out is the run's output folder, where the paths of its logs start. It may be empty.
 	Out string
 	// Wanted holds the rules whose findings are shown even without Verbose.
 	Wanted []string
 
-	// inOut is set for a file of the output folder.
+	// inOut is set for a file of the output folder, whose links to logs then start there.
 	inOut bool
 }
 
@@ -73,6 +73,7 @@ func Formats() []Format {
 		{"sarif", sarifFile, renderSARIF},
 		{"github", githubFile, renderGitHub},
 		{"markdown", markdownFile, renderMarkdown},
+		{"html", htmlFile, renderHTML},
 		{"tsv", "", renderTSV},
 		{"ids", "", renderIDs},
 	}
@@ -111,16 +112,25 @@ func (v View) Relative(path string) string {
 	return path
 }
 
-// logPath returns the path of a finding's log from the working directory, or "" if it has none.
-func (v View) logPath(f located) string {
+// logPath returns the path of a task's log from the working directory, or "" if there is none.
+func (v View) logPath(task prepare.StoredTask, log string) string {
 	out := v.Out
-	if f.task.Saved != "" {
-		out = filepath.Dir(f.task.Saved)
+	if task.Saved != "" {
+		out = filepath.Dir(task.Saved)
 	}
-	if out == "" || !filepath.IsLocal(f.Log) {
+	if out == "" || !filepath.IsLocal(log) {
 		return ""
 	}
-	return filepath.Join(out, f.Log)
+	return filepath.Join(out, log)
+}
+
+// trialOf returns the record of a task's trial.
+func (v View) trialOf(id string) (record trial.Record, found bool) {
+	index, found := slices.BinarySearchFunc(v.Trials, id, func(each trial.Record, id string) int { return strings.Compare(each.Task, id) })
+	if !found {
+		return record, false
+	}
+	return v.Trials[index], true
 }
 
 // lists reports whether a finding belongs in a list of all that is wrong. Notes do only on request.
@@ -131,7 +141,7 @@ func (v View) lists(f prepare.Finding) bool {
 // shows reports whether a finding is put before people. They need not read what
 // the baseline already has, and the summary counts what they told us not to look at.
 func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(f) && !f.Known && !isPassedOver(f)
+	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(f) && !f.Known && !kindOf(f).isPassedOver()
 }
 
 // Fails reports whether a finding makes the run fail.

@@ -35,6 +35,9 @@ func (p printer) summary(causes []*cause) {
 	p.familyTable(t, limit)
 
 	hints := p.hints(causes, t)
+	if len(causes) > 0 {
+		hints = append(hints, fmt.Sprintf("`%s rules %s` explains a rule.", p.Program, causes[0].rule))
+	}
 	if len(hints)+len(p.Written) > 0 {
 		p.line("")
 	}
@@ -50,7 +53,7 @@ func (p printer) summary(causes []*cause) {
 func (p printer) causeTable(causes []*cause) {
 	shown := causes
 	if !p.Verbose {
-		shown = foremost(causes)
+		shown = foremost(causes, maxCauses)
 	}
 	ruleWidth, reachWidth := 0, 0
 	for _, c := range shown {
@@ -68,11 +71,11 @@ func (p printer) causeTable(causes []*cause) {
 }
 
 // foremost returns the gravest causes, and with them the one that has the most tasks, however mild it is.
-func foremost(causes []*cause) []*cause {
-	if len(causes) <= maxCauses {
+func foremost(causes []*cause, limit int) []*cause {
+	if len(causes) <= limit {
 		return causes
 	}
-	shown := slices.Clone(causes[:maxCauses])
+	shown := slices.Clone(causes[:limit])
 	largest := slices.MaxFunc(causes, func(a, b *cause) int { return a.tasks.count - b.tasks.count })
 	if !slices.Contains(shown, largest) {
 		shown = append(shown, largest)

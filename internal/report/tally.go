@@ -18,26 +18,36 @@ type tally struct {
 	// notOffered holds the names of the variables that tasks need to be offered.
 	notOffered map[string]bool
 	// repairable counts the tasks whose own errors all have a repair, and partlyRepairable those with any repair.
-	repairable, partlyRepairable int
-	trials                       map[trialVerdict]int
-	verdicts                     map[prepare.Coverage]int
-	families                     map[string]*family
+	repairable, partlyRepairable      int
+	readyWithWarnings                 int
+	solutionRewards, untouchedRewards map[rewardRange]int
+	trials                            map[trialVerdict]int
+	verdicts                          map[prepare.Coverage]int
+	families                          map[string]*family
 }
 
 func (v View) tally() *tally {
 	t := &tally{
-		withRule:   map[string]int{},
-		passedOver: map[string]int{},
-		notOffered: map[string]bool{},
-		trials:     map[trialVerdict]int{},
-		verdicts:   map[prepare.Coverage]int{},
-		families:   map[string]*family{},
+		withRule:         map[string]int{},
+		passedOver:       map[string]int{},
+		notOffered:       map[string]bool{},
+		solutionRewards:  map[rewardRange]int{},
+		untouchedRewards: map[rewardRange]int{},
+		trials:           map[trialVerdict]int{},
+		verdicts:         map[prepare.Coverage]int{},
+		families:         map[string]*family{},
 	}
 	t.addFindings(v.Findings)
 	for task := range v.EachTask {
 		t.addFindings(task.Findings)
 		countRules(t.withRule, task, func(prepare.Finding) bool { return true })
-		countRules(t.passedOver, task, isPassedOver)
+		countRules(t.passedOver, task, func(f prepare.Finding) bool { return kindOf(f).isPassedOver() })
+		if task.Status == prepare.Ready && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.Severity == finding.Warning }) {
+			t.readyWithWarnings++
+		}
+		if task.Trial != nil {
+			t.addRewards(task.Trial)
+		}
 		t.addRepairs(task)
 		t.trials[verdictOn(task)]++
 		t.verdicts[task.Verdicts]++
@@ -90,10 +100,28 @@ func (t *tally) addRepairs(task prepare.Task) {
 	}
 }
 
-// isPassedOver reports whether a finding only says that the command or its flags ruled something out.
-// A lack of --env-allow or --trust is more than that, since it fails the run.
-func isPassedOver(f prepare.Finding) bool {
-	return f.Cause == string(finding.NotAsked) && !f.NeedsTrust || f.Cause == string(finding.NotSampled)
+func (t *tally) addRewards(trial *prepare.Trial) {
+	if trial.Reward != nil {
+		t.solutionRewards[rangeOf(*trial.Reward)]++
+	}
+	if trial.Untouched != nil {
+		t.untouchedRewards[rangeOf(*trial.Untouched)]++
+	}
+}
+
+// rewardRange is a bar of the chart of rewards.
+type rewardRange string
+
+const (
+	zeroReward rewardRange = "0"
+	fullReward rewardRange = "1"
+)
+
+var rewardRanges = []rewardRange{"above 1", fullReward, "0.75 to 1", "0.5 to 0.75", "0.25 to 0.5", "0 to 0.25", zeroReward, "below 0"}
+
+func rangeOf(reward float64) rewardRange {
+	reaches := []bool{reward > 1, reward == 1, reward >= 0.75, reward >= 0.5, reward >= 0.25, reward > 0, reward == 0, true}
+	return rewardRanges[slices.Index(reaches, true)]
 }
 
 // trialVerdict is how a task's trial went, in the words of the summary.

@@ -134,7 +134,7 @@ func (p printer) entry(e *entry) {
 		p.line("%s", strings.TrimPrefix(quoted(first.Detail), "\n"))
 	}
 	p.prose(len("  fix: "), "  %s %s", p.paint(green, "fix:"), first.Fix)
-	if log := p.logPath(first); log != "" {
+	if log := p.logPath(first.task, first.Log); log != "" {
 		p.line("  log: %s", display.Printable(log))
 	}
 
@@ -174,7 +174,7 @@ func (p printer) otherPlaces(e *entry) []string {
 
 // quote shows the offending line, with a caret under its column.
 func (p printer) quote(f prepare.Finding, source string) {
-	shown := func(text []rune) string { return display.Printable(strings.ReplaceAll(string(text), "\t", " ")) }
+	shown := func(text []rune) string { return sourceText(string(text)) }
 	runes := []rune(source)
 	column := min(max(f.Column-1, 0), len(runes))
 	before := shown(runes[:column])
@@ -190,6 +190,9 @@ func (p printer) quote(f prepare.Finding, source string) {
 	p.line("  %s %s", p.paint(faint, number+" |"), line)
 	p.line("  %s %s%s", p.paint(faint, strings.Repeat(" ", len(number))+" |"), indent, p.severity(f.Severity, "^"))
 }
+
+// sourceText returns part of a file's line as it is shown.
+func sourceText(text string) string { return display.Printable(strings.ReplaceAll(text, "\t", " ")) }
 
 const ellipsis = "..."
 

@@ -23,13 +23,9 @@ const (
 
 // renderTSV writes the table with which Gym's own `dataset validate` ends: a row for each run of a solution.
 func renderTSV(out *bufio.Writer, v View) error {
-	records := map[string]trial.Record{}
-	for _, record := range v.Trials {
-		records[record.Task] = record
-	}
 	writeRow(out, "task_id", "status", "reward", "verify_s", "network")
 	for task := range v.EachTask {
-		record, tried := records[task.ID]
+		record, tried := v.trialOf(task.ID)
 		if !tried && task.Trial != nil {
 			record, tried = recordFrom(task), true
 		}
