@@ -31,18 +31,23 @@ func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Out
 		return report.View{}, err
 	}
 	if output.Baseline != "" {
+		output.Baseline, _ = a.env.ExpandHome(output.Baseline)
 		if f.Baseline, err = prepare.ReadReport(ctx, output.Baseline); err != nil {
 			return report.View{}, fmt.Errorf("the baseline %w", err)
 		}
 	}
-	job, err := openJob(ctx, f, output)
+	output.Inputs = f.reportsRead(a)
+	job, err := openJob(ctx, a, f, output)
+	if err == nil && f.opened != nil {
+		err = f.opened(job)
+	}
 	if err != nil {
 		return report.View{}, err
 	}
 	view, err := runJob(ctx, a, f, job, f.visit)
 	view.Out = output.Dir
 	if err == nil && output.Dir != "" {
-		view.Written, err = writeOutput(ctx, f, *output, view)
+		view.Written, err = writeOutput(ctx, f, job, *output, view)
 	}
 	if err != nil {
 		return view, err
@@ -64,9 +69,18 @@ func sayWarnings(a *app, view report.View) {
 	}
 }
 
+// reportsRead returns the paths of --verdicts.
+func (f *runFlags) reportsRead(a *app) []string {
+	paths := make([]string, len(f.Verdicts))
+	for i, path := range f.Verdicts {
+		paths[i], _ = a.env.ExpandHome(path)
+	}
+	return paths
+}
+
 // openJob prepares a run, and empties its output folder. An earlier run's files must not pass
 // for those of one that fails, yet a mistyped flag must not cost them.
-func openJob(ctx context.Context, f *runFlags, output *report.Output) (*prepare.Job, error) {
+func openJob(ctx context.Context, a *app, f *runFlags, output *report.Output) (*prepare.Job, error) {
 	found, err := prepare.Find(ctx, f.Options)
 	if err != nil {
 		return nil, err
@@ -84,7 +98,21 @@ func openJob(ctx context.Context, f *runFlags, output *report.Output) (*prepare.
 	if isUsageError(err) {
 		return nil, err
 	}
-	return job, cmp.Or(output.Clear(ctx), err)
+	return job, cmp.Or(emptyOutput(ctx, a, found, *output), err)
+}
+
+// emptyOutput removes an earlier run's files, but keeps its verdicts on the tasks that this run does not take.
+func emptyOutput(ctx context.Context, a *app, run *prepare.Found, output report.Output) error {
+	kept, err := output.SetAside(ctx, run)
+	if err != nil {
+		return err
+	}
+	if kept > 0 {
+		earlier := shell.Word(filepath.Join(output.Dir, report.EarlierFile))
+		a.console.say(display.Sprintf("The earlier verdicts on %s are kept. To see them with those of this run: %s report %s %s",
+			display.Count(kept, "other task"), a.name, display.Whole(earlier), display.Whole(shell.Word(output.Dir))))
+	}
+	return output.Clear(ctx)
 }
 
 // runJob runs a job, and returns its report as it should look on standard output.
@@ -119,12 +147,12 @@ func runJob(ctx context.Context, a *app, f *runFlags, job *prepare.Job, visit pr
 }
 
 // writeOutput fills the output folder, and returns the lines that point the reader to what the run wrote.
-func writeOutput(ctx context.Context, f *runFlags, output report.Output, view report.View) (written []string, err error) {
+func writeOutput(ctx context.Context, f *runFlags, job *prepare.Job, output report.Output, view report.View) (written []string, err error) {
 	if err := output.Write(ctx, view); err != nil {
 		return nil, err
 	}
 	if !f.Audits() && !f.AtSeed {
-		written = recordsAt(view)
+		written = recordsAt(view, job.Shared().Dataset.Records)
 	}
 	files := output.Files()
 	if len(view.Trials) > 0 {
@@ -168,10 +196,11 @@ func newView(a *app, f *runFlags, stream io.Writer) report.View {
 }
 
 // recordsAt returns the line that points to the dataset's records, if it has any.
-func recordsAt(view report.View) []string {
+func recordsAt(view report.View, dir string) []string {
+	view.Root = dir
 	var paths []string
 	for _, name := range []string{registry.RecordFile, build.RecordFile} {
-		if _, err := os.Stat(filepath.Join(view.Root, name)); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			paths = append(paths, view.Place(prepare.Finding{File: name}))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -21,8 +22,8 @@ type reportBuilder struct {
 	report *Report
 }
 
-func newReportBuilder(dataset string, depths []string) *reportBuilder {
-	report := NewReport(dataset)
+func newReportBuilder(name string, depths []string) *reportBuilder {
+	report := NewReport(name)
 	report.Depths = depths
 	return &reportBuilder{report: report}
 }
@@ -62,6 +63,7 @@ func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report
 	report := tasks.report
 	p := publisher{root: j.shared.Dataset.Root}
 	report.Findings = p.findings(findings, nil)
+	j.tasks.leadToTemplate(dataset.Entry{}, report.Findings)
 	report.quotes = p.quotes(findings)
 	report.Pins = pinsOf(j.images.resolver.Moves())
 	if j.options.Shards > 1 {
@@ -84,12 +86,13 @@ func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report
 type publisher struct {
 	// root is the dataset's, where the report's paths start.
 	root  string
+	tasks *selection
 	fixer *fix.Fixer
 }
 
 // newPublisher must be called before any task is visited.
 func (j *Job) newPublisher() publisher {
-	return publisher{root: j.shared.Dataset.Root, fixer: fix.New(j.shared)}
+	return publisher{root: j.shared.Dataset.Root, tasks: j.tasks, fixer: fix.New(j.shared)}
 }
 
 func (p publisher) task(result *Result) StoredTask {
@@ -109,6 +112,7 @@ func (p publisher) task(result *Result) StoredTask {
 	task.Trial = result.Trial
 	findings := result.Findings
 	task.Findings = p.findings(findings, p.fixer.Repairable(result.Planned, findings))
+	p.tasks.leadToTemplate(result.Entry, task.Findings)
 	task.Status = statusOf(task.Findings)
 	return StoredTask{Task: task, Quotes: p.quotes(findings)}
 }

@@ -14,7 +14,33 @@ import (
 // MergeReports reads saved reports into one, with the tasks that keep accepts. For a task that several
 // of them have, the last one speaks. It refuses the shards of a run unless they are all there.
 func MergeReports(ctx context.Context, paths []string, keep func(Task) bool) (*Report, error) {
-	m := merger{merged: NewReport(""), keep: keep, speaker: map[string]int{}}
+	m, err := merge(ctx, paths, keep)
+	if err != nil {
+		return nil, err
+	}
+	return m.merged, checkShards(m.parts)
+}
+
+// IsPartial reports whether the run takes only some tasks of a folder.
+func (f *Found) IsPartial() bool {
+	return f.tasks.dataset.Single || len(f.tasks.entries) < len(f.tasks.dataset.Entries)
+}
+
+// OtherTasks merges what saved reports say of the tasks that this run does not take.
+func (f *Found) OtherTasks(ctx context.Context, paths []string) (*Report, error) {
+	taken := map[string]bool{}
+	for _, entry := range f.tasks.entries {
+		taken[asInJSON(entry.ID)] = true
+	}
+	m, err := merge(ctx, paths, func(task Task) bool { return !taken[task.ID] })
+	if err != nil {
+		return nil, err
+	}
+	return m.merged, nil
+}
+
+func merge(ctx context.Context, paths []string, keep func(Task) bool) (*merger, error) {
+	m := &merger{merged: NewReport(""), keep: keep, speaker: map[string]int{}}
 	// The last report is read first, so that no task is kept only to be replaced.
 	for index, path := range slices.Backward(paths) {
 		if err := m.read(ctx, index, path); err != nil {
@@ -22,12 +48,9 @@ func MergeReports(ctx context.Context, paths []string, keep func(Task) bool) (*R
 		}
 	}
 	slices.Reverse(m.parts)
-	if err := checkShards(m.parts); err != nil {
-		return nil, err
-	}
 	m.merged.Dataset = m.parts[0].Dataset
 	m.joinParts()
-	return m.merged, m.merged.Err()
+	return m, m.merged.Err()
 }
 
 type merger struct {
@@ -87,7 +110,7 @@ func (m *merger) read(ctx context.Context, index int, path string) error {
 // joinParts fills in what the reports say of their whole runs.
 func (m *merger) joinParts() {
 	r := m.merged
-	parts := slices.DeleteFunc(m.parts, func(p part) bool { return p.replaced })
+	parts := slices.DeleteFunc(slices.Clone(m.parts), func(p part) bool { return p.replaced })
 	r.Depths = parts[0].Depths
 	// Shards repeat the findings of the whole run, and one may have more than another. That one gives the order.
 	slices.SortStableFunc(parts, func(a, b part) int { return len(b.Findings) - len(a.Findings) })

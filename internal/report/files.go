@@ -28,6 +28,8 @@ const (
 	imagesFile = "images.json"
 	// CommandFile holds the command that starts the evaluation, if that is too long for the screen.
 	CommandFile = "next-command.sh"
+	// EarlierFile is a report of the tasks that earlier runs took, and the last run did not.
+	EarlierFile = "report-earlier.json"
 
 	lockPoll = 20 * time.Millisecond
 	// filesAtOnce lets one file wait for the disk while others are rendered, and bounds the memory that they take.
@@ -72,6 +74,29 @@ func renderImages(out *bufio.Writer, v View) error {
 	return err
 }
 
+// SetAside saves in EarlierFile what the folder's reports say of the tasks that a run does not take, and counts those tasks.
+func (o Output) SetAside(ctx context.Context, run *prepare.Found) (kept int, err error) {
+	earlier := filepath.Join(o.Dir, EarlierFile)
+	err = o.locked(ctx, func() error {
+		saved := slices.DeleteFunc([]string{earlier, filepath.Join(o.Dir, prepare.ReportFile)}, func(path string) bool {
+			info, err := os.Stat(path)
+			return err != nil || info.Size() == 0
+		})
+		if !run.IsPartial() || len(saved) == 0 {
+			return o.remove(EarlierFile)
+		}
+		others, err := run.OtherTasks(ctx, saved)
+		if err != nil {
+			return fmt.Errorf("cannot keep the earlier verdicts: %w; remove that file, or choose another folder with --out", err)
+		}
+		if kept = others.Summary.Found; kept == 0 {
+			return o.remove(EarlierFile)
+		}
+		return o.writeFile(Format{File: EarlierFile, render: renderJSON}, View{Report: others})
+	})
+	return kept, err
+}
+
 // Clear removes the files of an earlier run, whatever its command, so that none can pass for those of this one.
 // The logs stay, since a remembered pass or a saved report may lead to them.
 func (o Output) Clear(ctx context.Context) error {
@@ -98,10 +123,7 @@ func (o Output) Write(ctx context.Context, v View) error {
 		var group errgroup.Group
 		group.SetLimit(filesAtOnce)
 		for _, format := range o.formats() {
-			group.Go(func() error {
-				render := func(file *os.File) error { return format.Render(file, v) }
-				return record.WriteFile(filepath.Join(o.Dir, format.File), render)
-			})
+			group.Go(func() error { return o.writeFile(format, v) })
 		}
 		err := group.Wait()
 		if err != nil {
@@ -109,6 +131,10 @@ func (o Output) Write(ctx context.Context, v View) error {
 		}
 		return err
 	})
+}
+
+func (o Output) writeFile(format Format, v View) error {
+	return record.WriteFile(filepath.Join(o.Dir, format.File), func(file *os.File) error { return format.Render(file, v) })
 }
 
 // WriteCommand writes a shell command to CommandFile, and returns the file's path.
@@ -138,7 +164,7 @@ func (o Output) locked(ctx context.Context, change func() error) error {
 // removeHalfWritten removes the temporary files that a killed Write left. It needs the lock.
 func (o Output) removeHalfWritten() {
 	entries, _ := os.ReadDir(o.Dir) // they do no harm if they stay
-	names := Output{AllFormats: true}.Files()
+	names := append(Output{AllFormats: true}.Files(), EarlierFile)
 	for _, entry := range entries {
 		if match := halfWritten.FindStringSubmatch(entry.Name()); match != nil && slices.Contains(names, match[1]) {
 			_ = os.Remove(filepath.Join(o.Dir, entry.Name()))
@@ -151,15 +177,24 @@ var halfWritten = regexp.MustCompile(`^\.(\D+)\d{15,}$`)
 
 func (o Output) removeAllBut(kept ...string) error {
 	for _, name := range append(Output{AllFormats: true}.Files(), CommandFile, trial.RecordFile) {
-		path := filepath.Join(o.Dir, name)
-		info, err := os.Lstat(path)
-		// An empty file may be the one to which the shell sends our standard output.
-		if err != nil || info.Size() == 0 || slices.Contains(kept, name) || o.isInput(info) {
+		if slices.Contains(kept, name) {
 			continue
 		}
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
+		if err := o.remove(name); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (o Output) remove(name string) error {
+	path := filepath.Join(o.Dir, name)
+	// An empty file may be the one to which the shell sends our standard output.
+	if info, _ := os.Lstat(path); info == nil || info.Size() == 0 || o.isInput(info) {
+		return nil
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot replace an earlier run's output: %w; choose another folder with --out", err)
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ import (
 const window = 256 << 10
 
 const (
+	reportMark = `^\{\s*"format": ?\d+,\s*"dataset":`
 	totalsMark = `\d+ tasks?: \d+ ready, \d+ skipped, \d+ unchecked`
 	totalsLine = `(?m)^` + totalsMark + `$`
 	// changeMark starts a line about pins or a baseline, which comes first if no finding is shown.
@@ -40,7 +41,8 @@ func ownNames() []ownName {
 	return []ownName{
 		{skipped.FileName, holdsStrings('{')},
 		{imagesFile, holdsStrings('[')},
-		{prepare.ReportFile, marked(`^\{\s*"format": ?\d+,\s*"dataset":`, ``)},
+		{prepare.ReportFile, marked(reportMark, ``)},
+		{EarlierFile, marked(reportMark, ``)},
 		{textFile, marked(`^(.*: (error|unchecked|warning|note): .*\]\n|`+changeMark+`|`+totalsMark+`)`, totalsLine)},
 		{junitFile, marked(`^<\?xml .*\n<testsuites>\n  <testsuite name=".*" tests="\d+" failures="\d+" errors="0" skipped="\d+">`, ``)},
 		{sarifFile, marked(`^\{\s*"\$schema": .*\s*"version": .*\s*"runs": \[\s*\{\s*"tool": \{\s*"driver": \{\s*"name": "gym",`, ``)},
