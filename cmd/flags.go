@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -157,7 +158,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 			f.Config.Overrides = append(f.Config.Overrides, word)
 		case f.Target == "" && word != "":
 			f.Target = word
-		case f.Purpose == mode.Audit && word != "" && !strings.Contains(word, "="):
+		case !slices.Contains([]mode.Purpose{mode.Evaluate, mode.Plan, mode.Try}, f.Purpose) && word != "" && !strings.Contains(word, "="):
 			f.MoreTargets = append(f.MoreTargets, word)
 		default:
 			shown, _, _ := strings.Cut(word, "=")

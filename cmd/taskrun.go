@@ -31,7 +31,7 @@ type taskRunFlags struct {
 
 func newTaskRunCommand(a *app) *cobra.Command {
 	f := flagsFor(mode.Try)
-	f.OutRoot = validationOutRoot
+	f.OutRoot = prepare.ValidationRoot
 	var own taskRunFlags
 	command := &cobra.Command{
 		Use:   "run [TASK] [+key.path=value]...",

@@ -2,14 +2,12 @@ package cmd
 
 import (
 	"github.com/gym-prepare/gym/internal/mode"
+	"github.com/gym-prepare/gym/prepare"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/report"
 )
-
-// validationOutRoot is the folder below which Gym puts the output of its own validate.
-const validationOutRoot = "results/harbor/validation"
 
 const targetHelp = `TARGET is a dataset's folder (by default the current one), a task or a file in
 it, a template, a Parquet file, a harbor: reference, or an entry's name.`
@@ -19,7 +17,7 @@ machine, its private networks and your variables; see --trust and --env-allow.`
 
 func newValidateCommand(a *app) *cobra.Command {
 	f := flagsFor(mode.Validate)
-	f.OutRoot = validationOutRoot
+	f.OutRoot = prepare.ValidationRoot
 	command := &cobra.Command{
 		Use:   "validate [TARGET] [+key.path=value]...",
 		Short: "Check every task, and record the images that Gym needs",

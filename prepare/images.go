@@ -104,12 +104,6 @@ func (s *imageSource) keepSaving(ctx context.Context, group *errgroup.Group, fin
 	group.Go(func() error { return s.queue.Saver.Run(ctx, finished) })
 }
 
-func (s *imageSource) save(ctx context.Context, finished <-chan struct{}) error {
-	var group errgroup.Group
-	s.keepSaving(ctx, &group, finished)
-	return group.Wait()
-}
-
 // fetch gets the images that a task names, and asks whether its recorded builds are still there.
 func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
 	s.engineIsKnown.Do(s.useEngine)
@@ -185,10 +179,6 @@ func (s *imageSource) lost(ctx context.Context, t *plan.Checked) (lost []*build.
 	return lost
 }
 
-func (s *imageSource) claim(t *plan.Checked, hasError bool) *build.Claim {
-	return s.claimBuilds(context.TODO(), t, hasError, false)
-}
-
 // claimBuilds enters a task's builds in the queue, after fetch. The caller has the task's turn.
 func (s *imageSource) claimBuilds(ctx context.Context, t *plan.Checked, hasError, notSampled bool) *build.Claim {
 	return s.queue.Claim(build.Claimant{
@@ -200,17 +190,6 @@ func (s *imageSource) claimBuilds(ctx context.Context, t *plan.Checked, hasError
 		HasError:   hasError,
 		NotSampled: notSampled,
 	})
-}
-
-// build does nothing, since addBuilt runs the builders.
-func (s *imageSource) build(context.Context) error { return nil }
-
-func (s *imageSource) addBuilt(ctx context.Context, t *plan.Checked, found plan.Images, claim *build.Claim) plan.Images {
-	found, err := s.awaitBuilds(ctx, t, found, claim)
-	if err != nil && ctx.Err() == nil {
-		panic(err)
-	}
-	return found
 }
 
 // awaitBuilds has the task's images built, and returns found with the outcome. An error ends the run.

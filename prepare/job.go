@@ -3,6 +3,7 @@ package prepare
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +24,9 @@ type Result struct {
 	Crashed bool
 	// Trial is nil unless the task was tried.
 	Trial *Trial
+	// Family is set in a run with Options.Sample, and Sampled if the task is in that family's sample.
+	Family  string
+	Sampled bool
 
 	// code is what the episode runs. Linting reads it, and the deeper stages use it again.
 	code *code.Task
@@ -38,26 +42,51 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	p := j.newPublisher()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
+	var copies duplicates
 	findings, err := j.Visit(running, func(result *Result) {
 		if visit != nil {
 			visit(result)
 		}
-		if tasks.add(p.task(result)) != nil {
+		copies.note(result)
+		j.sample.note(result)
+		task := p.task(result)
+		task.Family = result.Family
+		task.Sampled = result.Sampled
+		j.verdicts.carryOver(&task.Task, tasks.report.Depths, j.shared.Policy)
+		if tasks.add(task) != nil {
 			stop()
 		}
 	})
-	if err := cmp.Or(tasks.report.Err(), err); err != nil {
+	if err := cmp.Or(tasks.report.Err(), j.verdicts.err(), err); err != nil {
 		return nil, err
 	}
+	j.addLate(tasks, p, copies.findings)
+	j.addLate(tasks, p, j.sample.suspects)
 	return j.finishReport(tasks, findings)
+}
+
+// addLate adds findings that come from holding the tasks against each other. Each concerns its task as a whole.
+func (j *Job) addLate(tasks *reportBuilder, p publisher, findings iter.Seq2[string, *finding.Finding]) {
+	for id, found := range findings {
+		tasks.update(id, func(task *Task) {
+			// A verdict of the task's own outranks what its family suggests.
+			if found.Rule == finding.FamilySuspect && task.Verdicts == Covered {
+				return
+			}
+			for _, f := range p.findings(j.shared.Weigh(id, finding.List{found}), nil) {
+				f.File = task.Path
+				task.Findings = append(task.Findings, f)
+			}
+		})
+	}
 }
 
 // Visit is Run without a report. It returns the findings that concern the whole run.
 func (j *Job) Visit(ctx context.Context, visit Visitor) (finding.List, error) {
-	r := &run{Job: j, visit: visit, claims: newTurns(len(j.tasks.entries)), claimed: map[string]*checkedTask{}}
+	r := newRun(j, visit)
 	group, working := errgroup.WithContext(ctx)
 	finished := make(chan struct{})
-	group.Go(func() error { return j.images.save(working, finished) })
+	j.images.keepSaving(working, group, finished)
 	group.Go(func() error {
 		defer close(finished)
 		return r.all(working)

@@ -10,12 +10,12 @@ import (
 
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/compose"
-	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/plan"
+	"github.com/gym-prepare/gym/internal/target"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -30,6 +30,9 @@ type Job struct {
 	// inspector and trials are nil unless the run goes to that depth.
 	inspector *inspector
 	trials    *trials
+	// sample is nil unless Options.Sample is set.
+	sample   *sample
+	verdicts verdicts
 }
 
 // Open prepares a run. An error is a *UsageError if the options themselves are at fault.
@@ -75,7 +78,7 @@ func (f *Found) Root() string { return f.tasks.dataset.Root }
 // Open is the second half of Open. It reads the config and the records.
 func (f *Found) Open(ctx context.Context) (_ *Job, err error) {
 	j := &Job{options: f.options, tasks: f.tasks, cache: cache.Open(f.options.CacheDir)}
-	if j.shared, err = readShared(ctx, j.options, j.tasks.dataset, f.policy); err != nil {
+	if j.shared, err = readShared(ctx, j.options, j.tasks.target, f.policy); err != nil {
 		return nil, err
 	}
 	if err := checkPairing(j.options, j.shared); err != nil {
@@ -89,6 +92,9 @@ func (f *Found) Open(ctx context.Context) (_ *Job, err error) {
 	}
 	if err := keepShard(ctx, j.options, j.shared, j.tasks); err != nil {
 		return nil, err
+	}
+	if j.verdicts, err = readVerdicts(ctx, j.options); err != nil {
+		return nil, usage(err)
 	}
 	return j, j.openDepths()
 }
@@ -107,7 +113,8 @@ func (j *Job) openDepths() (err error) {
 }
 
 // readShared reads Gym's config, and the files at the dataset's root.
-func readShared(ctx context.Context, o *Options, tasks *dataset.Dataset, policy finding.Policy) (_ *plan.Shared, err error) {
+func readShared(ctx context.Context, o *Options, from *target.Target, policy finding.Policy) (_ *plan.Shared, err error) {
+	tasks := from.Dataset
 	inputs := plan.Inputs{
 		Mode:     o.Mode,
 		Dataset:  tasks,
@@ -118,7 +125,10 @@ func readShared(ctx context.Context, o *Options, tasks *dataset.Dataset, policy 
 	}
 	o.Config.Offered = inputs.EnvAllow.Match
 	o.Config.Log = o.Log
-	o.Config.DatasetRoot = tasks.Root
+	o.Config.DatasetRoot = from.Location
+	if tasks.Single {
+		o.Config.DatasetRoot = tasks.Root
+	}
 	o.Config.SkipCredentials = !o.Online()
 	if inputs.Deployment, err = deployment.Load(o.Config); err != nil {
 		return nil, err
@@ -134,10 +144,10 @@ func readShared(ctx context.Context, o *Options, tasks *dataset.Dataset, policy 
 	if err := tasks.ReadConfig(ctx); err != nil {
 		return nil, err
 	}
-	if inputs.Images, err = registry.ReadRecord(tasks.Root); err != nil {
+	if inputs.Images, err = registry.ReadRecord(tasks.Records); err != nil {
 		return nil, err
 	}
-	if inputs.Builds, err = build.ReadRecord(tasks.Root); err != nil {
+	if inputs.Builds, err = build.ReadRecord(tasks.Records); err != nil {
 		return nil, err
 	}
 	return plan.NewShared(inputs)
@@ -193,6 +203,7 @@ func (j *Job) has() finding.Need {
 		finding.Repeats:     o.Trial.Repeats > 1,
 		finding.Cluster:     o.Trial.place().isCluster,
 		finding.Sampling:    o.Sample > 0,
+		finding.AllTasks:    len(j.tasks.entries) == len(j.tasks.dataset.Entries),
 		finding.Probing:     o.Trial.Probe,
 	} {
 		if met {

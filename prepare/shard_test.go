@@ -77,6 +77,7 @@ func TestShardsAtOnceLeaveTheRecordsOfOneRun(t *testing.T) {
 			group.Go(func() (err error) {
 				options := s.Options()
 				options.Shard, options.Shards = i+1, shards
+				options.Ignore = []string{"dataset-duplicate"} // a shard sees only its own tasks
 				reports[i], err = testkit.Prepare(t.Context(), options)
 				return err
 			})

@@ -88,11 +88,17 @@ func runExample(t *testing.T, example finding.Example, arrange arranger) ([]prep
 		s.Env[name] = value
 	}
 	result := s.Run(s.Args(line[1]+" "+line[2], line[3], append(line[4:], "--format", "json")...)...)
-	var report prepare.Report
+	var report testkit.Report
 	if json.Unmarshal([]byte(result.Stdout), &report) != nil {
 		return nil, result.Stderr
 	}
-	return append(report.Findings, report.Tasks[0].Findings...), result.Stdout
+	findings := report.Findings
+	for _, task := range report.Tasks {
+		if task.ID == "my-task" {
+			findings = append(findings, task.Findings...)
+		}
+	}
+	return findings, result.Stdout
 }
 
 func arrange(s *testkit.Space, given string) {
@@ -119,6 +125,15 @@ func arrange(s *testkit.Space, given string) {
 		s.Write("config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, s.Registry.Host(), login))
 	case "The login is in images.auth.":
 		s.Config(fmt.Sprintf("sandbox: {opensandbox: {images: {auth: {%q: {username: %s, password: %s}}}}}", s.Registry.Host(), testregistry.User, testregistry.Password))
+	case "The dataset has a task a-task with the same files.":
+		s.Task("a-task", nil)
+	case "The dataset has a task a-task with another instruction.":
+		s.Task("a-task", testkit.Files{"instruction.md": "Do another thing.\n"})
+	case "The dataset has more tasks from the same template.":
+		// With this many, my-task is not among the two with the lowest digests.
+		for n := range 20 {
+			s.Task(fmt.Sprint("task-", n), testkit.Files{"task.toml": s.Read(task + "task.toml"), "instruction.md": fmt.Sprintln("Count to", n)})
+		}
 	case "tests/ holds no test.sh.":
 		s.Must(os.Remove(task + "tests/test.sh"))
 	case "tests/common.sh is a link to ../../common.sh.":

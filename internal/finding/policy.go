@@ -74,23 +74,37 @@ func (p Policy) Ignores(rule *Rule, task string) bool {
 	return p.ignored.match(rule, task) > p.denied.match(rule, task)
 }
 
-// Apply makes errors of a task's denied warnings and notes. It drops the ignored ones, and turns ignored
-// errors into warnings. An error for which Gym's prepare would leave the task out stands.
+// Dropped is the severity of a finding that a policy silences.
+const Dropped Severity = ""
+
+// Severity returns what the policy makes of a task's finding. Denied warnings and notes become errors, ignored ones
+// are Dropped, and ignored errors become warnings. An error for which Gym's prepare would leave the task out stands.
+func (p Policy) Severity(task string, rule *Rule, severity Severity) Severity {
+	isMild := severity == Warning || severity == Note
+	switch ignored := p.Ignores(rule, task); {
+	case ignored && isMild:
+		return Dropped
+	case ignored && severity == Error && rule.Stage != AtPrepare:
+		return Warning
+	case isMild && p.denied.match(rule, task) != notNamed:
+		return Error
+	}
+	return severity
+}
+
+// Apply returns a task's findings with the severities that the policy gives them.
 func (p Policy) Apply(task string, findings List) List {
 	if len(p.ignored) == 0 && len(p.denied) == 0 {
 		return findings
 	}
 	var kept List
 	for _, f := range findings {
-		isMild := f.Severity == Warning || f.Severity == Note
-		switch ignored := p.Ignores(f.Rule, task); {
-		case ignored && isMild:
-		case ignored && f.Severity == Error && f.Rule.Stage != AtPrepare:
-			kept = append(kept, new(*f).WithSeverity(Warning))
-		case isMild && p.denied.match(f.Rule, task) != notNamed:
-			kept = append(kept, new(*f).WithSeverity(Error))
-		default:
+		switch severity := p.Severity(task, f.Rule, f.Severity); severity {
+		case Dropped:
+		case f.Severity:
 			kept = append(kept, f)
+		default:
+			kept = append(kept, new(*f).WithSeverity(severity))
 		}
 	}
 	return kept

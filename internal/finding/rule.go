@@ -43,7 +43,7 @@ const (
 )
 
 // Need is a set of things that a run may have, and that some rules need.
-type Need uint16
+type Need uint32
 
 // What a rule may need.
 const (
@@ -75,6 +75,8 @@ const (
 	Probing
 	// Sampling is --sample.
 	Sampling
+	// AllTasks is a selection of every task of the dataset.
+	AllTasks
 )
 
 // RunsWith reports whether the rule looks at anything in a run that has these things.
@@ -100,7 +102,7 @@ func Catalogue() []Family {
 	return []Family{
 		taskRules(), composeRules(), variableRules(), serviceRules(), networkRules(),
 		volumeRules(), imageRules(), buildRules(), deploymentRules(),
-		scriptRules(), inspectRules(), trialRules(),
+		datasetRules(), scriptRules(), inspectRules(), trialRules(),
 	}
 }
 

@@ -10,13 +10,14 @@ type Stage struct {
 
 // The stages.
 var (
-	Fetch  = Stage{Name: "fetch"}
-	Tasks  = Stage{Name: "tasks"}
-	Images = Stage{Name: "images"}
-	Builds = Stage{Name: "builds"}
-	Layers = Stage{Name: "layers", InBytes: true}
-	Trials = Stage{Name: "trials"}
-	Copy   = Stage{Name: "copy", InBytes: true}
+	Fetch    = Stage{Name: "fetch"}
+	Families = Stage{Name: "families"}
+	Tasks    = Stage{Name: "tasks"}
+	Images   = Stage{Name: "images"}
+	Builds   = Stage{Name: "builds"}
+	Layers   = Stage{Name: "layers", InBytes: true}
+	Trials   = Stage{Name: "trials"}
+	Copy     = Stage{Name: "copy", InBytes: true}
 )
 
 // Update is how far one stage has come. Its Total may grow as the run finds more to do.

@@ -1,0 +1,55 @@
+package prepare
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/syntax/source"
+)
+
+// duplicates finds the tasks that equal an earlier one. It is safe for concurrent use.
+type duplicates struct {
+	mutex sync.Mutex
+	tasks []substance
+}
+
+// substance is a task's id, and enough of its dataset.Task.Substance to tell it from billions of others.
+type substance struct {
+	sum [16]byte
+	id  string
+}
+
+func (d *duplicates) note(result *Result) {
+	task := substance{sum: [16]byte(result.Substance[:]), id: result.ID}
+	if task.sum == [16]byte{} {
+		return
+	}
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.tasks = append(d.tasks, task)
+}
+
+// findings yields each duplicate's id and its finding, once all tasks are noted.
+func (d *duplicates) findings(yield func(id string, found *finding.Finding) bool) {
+	slices.SortFunc(d.tasks, func(a, b substance) int {
+		return cmp.Or(bytes.Compare(a.sum[:], b.sum[:]), strings.Compare(a.id, b.id))
+	})
+	var first substance
+	for _, task := range d.tasks {
+		if task.sum != first.sum {
+			first = task
+			continue
+		}
+		found := finding.New(finding.DatasetDuplicate, source.Pos{},
+			"the task equals %q in all but its name, [task] and [metadata]", display.Clip(first.id)).
+			Fix("remove it, or leave all such copies out with --deny %s", finding.DatasetDuplicate.ID)
+		if !yield(task.id, found) {
+			return
+		}
+	}
+}
