@@ -94,7 +94,7 @@ func (f *exportFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	f.visit = func(task *prepare.Result) { pending.Note(task.Planned) }
-	view, err := checkAndReport(ctx, a, &f.runFlags, &report.Output{})
+	view, err := checkAndReport(ctx, a, &f.runFlags, &report.Output{Stays: isExported})
 	if err != nil {
 		return err
 	}

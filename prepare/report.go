@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/skipped"
 )
 
 // Format is the version of a Report's JSON. Within it, fields are only ever added.
@@ -101,25 +98,6 @@ func (r *Report) WholeRun() StoredTask {
 
 // Err returns the failure of the temporary file that holds a large report. Whatever was read since is incomplete.
 func (r *Report) Err() error { return cmp.Or(r.tasks.err(), r.fixed.err()) }
-
-// LeftOut yields the content of skipped.json: each task that an evaluation may have to leave out, with its reasons.
-func (r *Report) LeftOut(yield func(id string, reasons []skipped.Reason) bool) {
-	for task := range r.EachTask {
-		var reasons []skipped.Reason
-		for _, f := range task.Findings {
-			if f.Severity != finding.Error && (f.Severity != finding.Unchecked || f.Cause == string(finding.NotSampled)) {
-				continue
-			}
-			place := f.Place()
-			reasons = append(reasons, skipped.Reason{
-				File: place.File, Line: place.Line, Message: f.Message, Detail: f.Detail, Fix: f.Fix, Rule: f.Rule,
-			})
-		}
-		if len(reasons) > 0 && !yield(task.ID, reasons) {
-			return
-		}
-	}
-}
 
 // Images returns the content of images.json: the distinct images of the ready tasks, sorted.
 func (r *Report) Images() []string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/skipped"
 )
 
 // Status is the verdict on a task.
@@ -50,6 +51,19 @@ type Task struct {
 	// Trial is nil unless the task was tried.
 	Trial    *Trial    `json:"trial,omitempty"`
 	Findings []Finding `json:"findings"`
+}
+
+// Reasons returns why an evaluation may have to leave the task out. A build that --sample left out is no reason.
+func (t Task) Reasons() (reasons []skipped.Reason) {
+	for _, f := range t.Findings {
+		if f.Severity == finding.Error || f.Severity == finding.Unchecked && f.Cause != string(finding.NotSampled) {
+			place := f.Place()
+			reasons = append(reasons, skipped.Reason{
+				File: place.File, Line: place.Line, Message: f.Message, Detail: f.Detail, Fix: f.Fix, Rule: f.Rule,
+			})
+		}
+	}
+	return reasons
 }
 
 // ListedID returns an id as a line of a list. Nearly always that is the id itself, but one that a terminal

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -173,12 +172,11 @@ func (s *savedReader) changes() error {
 	})
 }
 
-// word matches the values that we make up ourselves, such as a rule's id. The formats print those unescaped.
-var word = regexp.MustCompile(`^[a-z0-9-]{0,100}$`)
-
+// checkWords tests the values that we make up ourselves, such as a rule's id. The formats print those unescaped.
 func checkWords(values ...string) error {
+	const maxLength = 100
 	for _, value := range values {
-		if !word.MatchString(value) {
+		if len(value) > maxLength || strings.Trim(value, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 			return fmt.Errorf("%q is no rule, owner, cause or depth", display.Clip(value))
 		}
 	}

@@ -44,6 +44,8 @@ type Output struct {
 	// Baseline and Inputs are files that the run reads. They are never removed, though a new report may replace one.
 	Baseline string
 	Inputs   []string
+	// Stays, if set, keeps tasks out of skipped.json although they have a reason: those that an export takes.
+	Stays func(prepare.Task) bool
 }
 
 // Files returns the names of the files that Write makes.
@@ -57,7 +59,7 @@ func (o Output) Files() []string {
 
 func (o Output) formats() []Format {
 	formats := []Format{
-		{File: skipped.FileName, render: func(out *bufio.Writer, v View) error { return skipped.Write(out, v.LeftOut) }},
+		{File: skipped.FileName, render: o.renderSkipped},
 		{File: imagesFile, render: renderImages},
 	}
 	for _, format := range Formats() {
@@ -66,6 +68,20 @@ func (o Output) formats() []Format {
 		}
 	}
 	return formats
+}
+
+func (o Output) renderSkipped(out *bufio.Writer, v View) error {
+	return skipped.Write(out, func(yield func(string, []skipped.Reason) bool) {
+		for task := range v.EachTask {
+			reasons := task.Reasons()
+			if len(reasons) == 0 || o.Stays != nil && o.Stays(task) {
+				continue
+			}
+			if !yield(task.ID, reasons) {
+				return
+			}
+		}
+	})
 }
 
 func renderImages(out *bufio.Writer, v View) error {

@@ -78,13 +78,16 @@ type statusBar struct {
 type causeBar struct {
 	bar
 	// Key names the cause in the page's address. It is the rule, with a number if that has several causes.
-	Key         string
-	Severity    finding.Severity
-	Why, Remedy string
+	Key      string
+	Severity finding.Severity
+	// Example is its commonest message, and Why what the catalogue says.
+	Example, Why, Remedy string
 }
 
 type rewardChart struct {
 	Title string
+	// Right is the label of the bar where all tasks should be.
+	Right string
 	Bars  []bar
 }
 
@@ -126,7 +129,7 @@ func (v View) newPage(causes []*cause) *page {
 		Version:  v.Version,
 		Headline: v.headline(),
 		Summary:  v.Summary,
-		Statuses: v.statusBars(t),
+		Statuses: v.statusBars(t, causes),
 		WholeRun: slices.DeleteFunc(slices.Clone(v.Findings), func(f prepare.Finding) bool { return !v.lists(f) }),
 		Rewards:  t.rewardCharts(),
 		Hints:    v.hints(causes, t),
@@ -140,7 +143,7 @@ func (v View) newPage(causes []*cause) *page {
 	}
 	v.Verbose = true // the page has no -v to point to
 	p.Coverage = v.coverage(t)
-	p.chart(causes)
+	p.chart(v, causes)
 	p.listFamilies(t.sortedFamilies())
 	return p
 }
@@ -171,12 +174,15 @@ func (v View) headline() string {
 	return "All " + groupedCount(s.Found, "task") + " are ready"
 }
 
-func (v View) statusBars(t *tally) []statusBar {
+func (v View) statusBars(t *tally, causes []*cause) []statusBar {
 	s := v.Summary
 	bars := []statusBar{
 		{barOf(string(prepare.Skipped), s.Skipped, s.Found), "left out for an error"},
 		{barOf(string(prepare.Unchecked), s.Unchecked, s.Found), "no error, but not fully checked"},
 		{barOf(string(prepare.Ready), s.Ready, s.Found), "passed every check that ran"},
+	}
+	if i := slices.IndexFunc(causes, func(c *cause) bool { return c.severity == finding.Unchecked }); i >= 0 && s.Unchecked > 0 {
+		bars[1].Meaning = "no error; most often " + causes[i].rule
 	}
 	if t.readyWithWarnings > 0 {
 		bars[2].Meaning = grouped(t.readyWithWarnings) + " of them with warnings"
@@ -188,7 +194,7 @@ func (v View) statusBars(t *tally) []statusBar {
 }
 
 // chart gives each cause a bar. Notes, and what the run was told not to look at, start folded, or they would dwarf the faults.
-func (p *page) chart(causes []*cause) {
+func (p *page) chart(v View, causes []*cause) {
 	isMinor := func(c *cause) bool { return c.severity == finding.Note || c.isPassedOver() }
 	charted := foremost(slices.DeleteFunc(slices.Clone(causes), isMinor), chartedCauses)
 	full := 0
@@ -200,11 +206,20 @@ func (p *page) chart(causes []*cause) {
 	}
 	ofRule := map[string]int{}
 	for _, c := range causes {
-		each := causeBar{bar: barOf(c.rule, c.tasks.count, full), Key: c.rule, Severity: c.severity, Why: firstSentence(ruleOf(c.kind).Why)}
+		each := causeBar{
+			bar:      barOf(c.rule, c.tasks.count, full),
+			Key:      c.rule,
+			Severity: c.severity,
+			Example:  v.at(c.entries[0].places[0]).Message,
+			Why:      ruleOf(c.kind).Why,
+		}
+		if c.size() > 1 {
+			each.Example = "Such as: " + each.Example
+		}
 		if ofRule[c.rule]++; ofRule[c.rule] > 1 {
 			each.Key += fmt.Sprint(".", ofRule[c.rule])
 		}
-		if !isMinor(c) {
+		if !isMinor(c) && (c.owner != string(finding.Task) || c.severity == finding.Unchecked) {
 			each.Remedy = c.remedy()
 		}
 		p.AllCauses = append(p.AllCauses, each)
@@ -238,11 +253,11 @@ func (p *page) listFamilies(families []*family) {
 
 // rewardCharts shows the spread of the solutions' rewards, and of those for doing nothing.
 func (t *tally) rewardCharts() (charts []rewardChart) {
-	add := func(title string, counts map[rewardRange]int) {
+	add := func(title string, right rewardRange, counts map[rewardRange]int) {
 		if len(counts) == 0 {
 			return
 		}
-		chart := rewardChart{Title: title}
+		chart := rewardChart{Title: title, Right: string(right)}
 		full := slices.Max(slices.Collect(maps.Values(counts)))
 		for _, each := range rewardRanges {
 			if counts[each] > 0 || each == zeroReward || each == fullReward {
@@ -251,8 +266,8 @@ func (t *tally) rewardCharts() (charts []rewardChart) {
 		}
 		charts = append(charts, chart)
 	}
-	add("The solution, which should score 1", t.solutionRewards)
-	add("Doing nothing, which should score 0", t.untouchedRewards)
+	add("The solution", fullReward, t.solutionRewards)
+	add("Doing nothing", zeroReward, t.untouchedRewards)
 	return charts
 }
 

@@ -185,7 +185,7 @@ func (t *table) finding(cause int, f located) tableFinding {
 	cost := findingBytes + len(shown.Place) + len(shown.Log)
 	shown.Message = t.text(f.Message, &cost)
 	shown.Fix = t.text(f.Fix, &cost)
-	shown.Quote = t.text(sourceText(display.Clip(f.task.Quotes.Of(f.Finding))), &cost)
+	shown.Quote = t.text(sourceText(f.task.Quotes.Of(f.Finding)), &cost)
 	shown.Detail = t.text(f.Detail, &cost)
 	t.textRoom[cause] -= cost
 	return shown
