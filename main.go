@@ -9,12 +9,16 @@ import (
 	"syscall"
 
 	"github.com/gym-prepare/gym/cmd"
+	"github.com/gym-prepare/gym/internal/image/build"
 )
 
 // version is set by the Makefile.
 var version string
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == build.FencedCommand {
+		os.Exit(build.RunFenced(os.Args[2:], os.Environ(), os.Stderr))
+	}
 	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and at
 	// Go's default the collector would run every few dozen tasks. GOGC, if it is set, decides.
 	if os.Getenv("GOGC") == "" {
@@ -30,6 +34,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	// A second interrupt ends the program at once.
 	context.AfterFunc(ctx, stop)
-	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version})
+	self, _ := os.Executable() // without it, builds get no route out
+	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version, Self: self})
 	os.Exit(status)
 }

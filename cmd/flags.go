@@ -179,6 +179,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	f.Fetch = f.Online()
 	f.Config.Env = a.env
 	f.Version = a.Version
+	f.Self = a.Self
 	f.Registry.DockerLogin = true
 	f.Log = a.console.say
 	f.Progress = a.console.progress

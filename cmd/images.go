@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gym-prepare/gym/internal/progress"
-	"github.com/gym-prepare/gym/prepare"
-
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/internal/image/inventory"
+	"github.com/gym-prepare/gym/internal/progress"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 type imagesFlags struct {
 	runFlags
-	copyTo string
+	copyTo   string
+	copyFlat bool
 }
 
 func newImagesCommand(a *app) *cobra.Command {
@@ -59,6 +59,7 @@ Exit status:
 	bindOwnFormat(command, &f.format, "text", "json")
 	flags := command.Flags()
 	flags.StringVar(&f.copyTo, "copy-to", "", "copy the cluster's images below this `prefix`, such as registry.example/cache")
+	flags.BoolVar(&f.copyFlat, "copy-flat", false, "give each copy a name of one level, for a registry that limits nesting, such as GitLab's")
 	flags.Lookup("verbose").Usage = "list each image's tasks"
 	flags.Lookup("offline").Usage = "ask no registry; list the names, and the pins on record"
 	return command
@@ -75,6 +76,7 @@ func (f *imagesFlags) destination(command *cobra.Command) (*inventory.Destinatio
 		return nil, errors.New("--copy-to needs the registries, which --offline forbids")
 	}
 	destination, err := inventory.ParseDestination(f.copyTo)
+	destination.Flat = f.copyFlat
 	return &destination, err
 }
 

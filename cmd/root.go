@@ -30,6 +30,8 @@ type Process struct {
 	Exec func(program string, args, env []string) error
 	// Version is shown by --version. Default: the module's version.
 	Version string
+	// Self is the path of this program, or empty.
+	Self string
 }
 
 // exitStatus ends a command that has already said what there is to say.

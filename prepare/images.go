@@ -70,6 +70,7 @@ func (s *imageSource) newRunner() *build.Runner {
 		Env:      o.Config.Env,
 		Trust:    o.Trust,
 		Offered:  glob.Split(o.EnvAllow).Match,
+		Self:     o.Self,
 		Builder:  o.Builder,
 		Registry: s.client,
 		Jobs:     o.BuildJobs,

@@ -35,6 +35,7 @@ func newInspector(o *Options, images *imageSource, indexes *cache.Cache) *inspec
 		Offline:  !o.Online(),
 		Progress: func(done, total int64) { o.Progress(progress.At(progress.Layers, done, total)) },
 	})
+	images.resolver.Read = store.Contents
 	return &inspector{cpus: images.cpus, store: store, log: o.Log}
 }
 

@@ -23,6 +23,8 @@ type Options struct {
 	mode.Mode
 	// Version is this program's. A pass that another version remembered does not count.
 	Version string
+	// Self is the path of this program, which starts builders behind the fence. If it is empty, builds have no route out.
+	Self string
 
 	// Target says where the tasks come from.
 	Target string

@@ -55,6 +55,10 @@ func (c confinement) wrap(w *work, program, command []string) ([]string, error) 
 	if err != nil {
 		return nil, err
 	}
+	// The builder would download for an ADD line through a proxy, which no fence holds back.
+	for _, name := range proxyVariables {
+		delete(w.env, name)
+	}
 	var userNamespace []string
 	if os.Geteuid() != 0 {
 		userNamespace = append(slices.Clip(program), "unshare", "--")

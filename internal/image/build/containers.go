@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/gym-prepare/gym/registry"
 )
@@ -20,6 +21,11 @@ type containers struct {
 	// confinement is the best that this machine can give a build that is not trusted.
 	confinement confinement
 	registry    *registry.Client
+
+	// store is buildah's, which all builds of a run share.
+	findStore sync.Once
+	store     string
+	storeErr  error
 }
 
 func (c *containers) name() string { return c.tool }
@@ -168,10 +174,11 @@ func (c *containers) configure(w *work) ([]string, error) {
 		w.log.store = podmanStore(w)
 		return []string{c.program}, nil
 	}
-	store, err := buildahStore(w)
-	if err != nil {
-		return nil, err
+	c.findStore.Do(func() { c.store, c.storeErr = findBuildahStore(w.env["USER"], filepath.Dir(w.scratch)) })
+	if c.storeErr != nil {
+		return nil, c.storeErr
 	}
+	store := c.store
 	w.log.store = store
 	// buildah keeps the cache mounts of RUN lines in there, under a name that anyone could take first.
 	w.env["TMPDIR"] = store

@@ -1,4 +1,17 @@
 package build
 
-// FencedCommand is the first argument with which this program starts itself, in order to call ExecFenced.
+import (
+	"fmt"
+	"io"
+)
+
+// FencedCommand is the first argument with which this program starts itself, in order to call RunFenced.
 const FencedCommand = "__fenced"
+
+// RunFenced replaces this process with a builder, in a new network namespace behind the fence.
+// The arguments are a scratch folder, the slirp4netns program or "" for no route out, and the builder's command.
+// It returns only if that fails, with the words and the exit status of a builder's own error, so that no task is blamed.
+func RunFenced(args, env []string, stderr io.Writer) (status int) {
+	_, _ = fmt.Fprintln(stderr, "Error: fencing the build:", execFenced(args, env))
+	return ownErrorStatus
+}

@@ -17,9 +17,7 @@ import (
 // slirpResolver is where slirp4netns takes questions for this machine's own resolver.
 const slirpResolver = "10.0.2.3"
 
-// ExecFenced replaces this process with a builder, in a new network namespace behind the fence. It returns only if that fails.
-// The arguments are a scratch folder, the slirp4netns program or "" for no route out, and the builder's command.
-func ExecFenced(args, env []string) error {
+func execFenced(args, env []string) error {
 	if len(args) < 3 {
 		return errors.New("too few arguments")
 	}

@@ -4,5 +4,5 @@ package build
 
 import "errors"
 
-// ExecFenced needs Linux's namespaces.
-func ExecFenced(_, _ []string) error { return errors.ErrUnsupported }
+// execFenced needs Linux's namespaces.
+func execFenced(_, _ []string) error { return errors.ErrUnsupported }

@@ -1,50 +1,40 @@
 package build
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
+	"strings"
 	"syscall"
 )
 
-// buildahStore returns the folder that keeps base images between builds and runs, on a large disk if the machine has the usual one.
-func buildahStore(w *work) (string, error) {
-	const scratch = "/raid/scratch"
-	store := filepath.Join(filepath.Dir(w.scratch), "gym-buildah-"+strconv.Itoa(os.Getuid()))
-	if _, err := os.Stat(scratch); err == nil && w.env["USER"] != "" {
-		if home := filepath.Join(scratch, w.env["USER"]); claimFolder(home) == nil {
-			store = filepath.Join(home, "gym-buildah")
+// storePrefix begins the name of buildah's store. The rest is random, so no other user can take the name first.
+const storePrefix = "gym-buildah-"
+
+// findBuildahStore returns the folder that keeps base images between builds and runs, and makes it if there is none.
+// It lies on the large disk of a DGX machine if the user has a folder there, as in Gym, and otherwise in temp.
+func findBuildahStore(user, temp string) (string, error) {
+	parent := temp
+	if home := filepath.Join("/raid/scratch", user); user != "" {
+		_ = os.Mkdir(home, 0o700) // most machines lack its parent
+		if isOwnFolder(home, 0o022) {
+			parent = home
 		}
 	}
-	err := claimFolder(store)
-	if err == nil {
-		err = os.Chmod(store, 0o700) // it holds images that took a login to pull
+	entries, _ := os.ReadDir(parent) // making the store will tell
+	for _, entry := range entries {
+		// It holds images that took a login to pull, and whoever could write to it could plant a base.
+		if path := filepath.Join(parent, entry.Name()); strings.HasPrefix(entry.Name(), storePrefix) && isOwnFolder(path, 0o077) {
+			return path, nil
+		}
 	}
-	if err != nil {
-		return "", outageFailure("remove it, or set TMPDIR to a folder of your own", "buildah's store, %s, cannot be used: %v", store, withoutPath(err))
-	}
-	return store, nil
+	return os.MkdirTemp(parent, storePrefix)
 }
 
-// claimFolder makes a folder, or checks the one that is there. Whoever else can write to it could plant a base image.
-func claimFolder(path string) error {
-	if err := os.Mkdir(path, 0o700); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
+// isOwnFolder reports whether path is a folder, and no link, that belongs to this user and has none of the forbidden permissions.
+func isOwnFolder(path string, forbidden fs.FileMode) bool {
 	info, err := os.Lstat(path)
-	switch {
-	case err != nil:
-		return err
-	case !info.IsDir():
-		return errors.New("it is a link or a file")
-	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
-		return errors.New("it belongs to another user")
-	case info.Mode().Perm()&0o022 != 0:
-		return errors.New("other users can write to it")
-	}
-	return nil
+	return err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() && info.Mode().Perm()&forbidden == 0
 }
 
 // podmanStore is where podman keeps its images unless it is configured otherwise.

@@ -33,6 +33,8 @@ type Copies struct {
 	Destination Destination
 	// Copied counts the images that were copied now, and Present those that were there before.
 	Copied, Present int
+	// Displaced counts the earlier copies whose tags have moved on, and which now have a tag by their digest.
+	Displaced int
 	// Bytes counts what was read from the sources' layers and configs.
 	Bytes    int64
 	Rewrites []Rewrite
@@ -58,11 +60,14 @@ type job struct {
 	source, repository registry.Reference
 	// lacking holds the tags that the copy must have and does not.
 	lacking []string
+	// displaced holds the digests of the earlier copies that have those tags now.
+	displaced []string
 }
 
 // Copy copies the measured images that the cluster pulls, with their digests unchanged.
 // An image's failure is left in its Err, so the only error is that of ctx.
 func (v *Inventory) Copy(ctx context.Context, options CopyOptions) (*Copies, error) {
+	v.nestsCopies = !options.Destination.Flat
 	c := &copier{CopyOptions: options, target: options.Source.Direct()}
 	if c.Destination.PlainHTTP {
 		c.target.UsePlainHTTP(c.Destination.Host)
@@ -89,6 +94,7 @@ func (v *Inventory) Copy(ctx context.Context, options CopyOptions) (*Copies, err
 			copies.Present++
 		default:
 			copies.Copied++
+			copies.Displaced += len(j.displaced)
 		}
 	}
 	return copies, nil
@@ -153,9 +159,18 @@ func (c *copier) findLacking(ctx context.Context, j *job) error {
 		return err
 	}
 	for _, tag := range j.tags() {
-		if !c.has(ctx, j.tagged(tag), top.Digest) {
-			j.lacking = append(j.lacking, tag)
+		found, _, err := c.target.Digest(ctx, j.tagged(tag))
+		switch {
+		case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrDenied):
+			// Some registries deny a repository that does not exist, so a denial is left to the push to report.
+		case err != nil:
+			return &DestinationError{err}
+		case found == top.Digest:
+			continue
+		default:
+			j.displaced = append(j.displaced, found)
 		}
+		j.lacking = append(j.lacking, tag)
 	}
 	if len(j.lacking) > 0 || !top.IsIndex() {
 		return nil
@@ -168,8 +183,7 @@ func (c *copier) findLacking(ctx context.Context, j *job) error {
 	return err
 }
 
-// has reports whether ref is known to name digest at the destination. Some
-// registries deny a repository that does not exist, so any failure is left to the push to report.
+// has reports whether ref is known to name digest at the destination.
 func (c *copier) has(ctx context.Context, ref registry.Reference, digest string) bool {
 	found, _, err := c.target.Digest(ctx, ref)
 	return err == nil && found == digest
@@ -206,6 +220,9 @@ func (c *copier) copyImage(ctx context.Context, j *job) error {
 	if err := c.copyParts(ctx, j, top, needed); err != nil {
 		return err
 	}
+	if err := c.keepDisplaced(ctx, j); err != nil {
+		return err
+	}
 	err = c.pushManifest(ctx, j.tagged(j.lacking[0]), top)
 	if len(others) > 0 && (errors.Is(err, registry.ErrRefused) || errors.Is(err, registry.ErrNotFound)) {
 		// Most registries take an index only with all its entries, and one without them would have another digest.
@@ -220,6 +237,20 @@ func (c *copier) copyImage(ctx context.Context, j *job) error {
 		}
 	}
 	return err
+}
+
+// keepDisplaced gives a tag of their own to the earlier copies that are about to lose one. An evaluation may be running them.
+func (c *copier) keepDisplaced(ctx context.Context, j *job) error {
+	for _, digest := range j.displaced {
+		earlier, err := c.target.Manifest(ctx, j.repository.At(digest))
+		if err != nil {
+			return &DestinationError{err}
+		}
+		if err := c.pushManifest(ctx, j.tagged(pinTag(digest)), earlier); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // splitChildren divides the digests of an index's entries into those that a node of the platform may ask for, and the rest.

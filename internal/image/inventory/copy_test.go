@@ -27,6 +27,7 @@ type bench struct {
 	source, target *testregistry.Registry
 	options        registry.Options
 	path           string
+	flat           bool
 	// fault, if set, may answer a request in place of either registry.
 	fault func(*http.Request) *http.Response
 	// lastDone and lastTotal are the furthest progress.
@@ -83,7 +84,7 @@ func (b *bench) copy(uses ...Use) (*Inventory, *Copies) {
 	client := b.client()
 	v := b.measure(client, uses...)
 	copies, err := v.Copy(b.Context(), CopyOptions{
-		Source: client, Destination: Destination{Host: b.target.Host(), Path: b.path}, Platform: amd64,
+		Source: client, Destination: Destination{Host: b.target.Host(), Path: b.path, Flat: b.flat}, Platform: amd64,
 		Progress: func(done, total int64) {
 			if done == total {
 				b.lastDone.Store(done)
@@ -253,4 +254,53 @@ func TestAnImageInTheDestinationIsLeftAlone(t *testing.T) {
 	if v.Problems() != nil || len(copies.Rewrites) != 0 || b.target.Count("", "") != 0 {
 		t.Errorf("problems %v, rewrites %v", v.Problems(), copies.Rewrites)
 	}
+}
+
+func TestAnEarlierCopyKeepsATag(t *testing.T) {
+	b := newBench(t)
+	old := b.source.Push("acme/api:1", testregistry.Image{Index: true, Layers: layers("old")})
+	b.copy(plain("acme/api:1"))
+	moved := b.source.Push("acme/api:1", testregistry.Image{Layers: layers("new"), Revision: "2"})
+
+	// The tag stays where it is unless the earlier copy is safe.
+	for _, failing := range []string{"HEAD /manifests/1", "PUT /manifests/pin-"} {
+		method, part, _ := strings.Cut(failing, " ")
+		b.fault = func(r *http.Request) *http.Response {
+			if r.Method == method && r.URL.Host == b.target.Host() && strings.Contains(r.URL.Path, part) {
+				return respond(http.StatusServiceUnavailable, "")
+			}
+			return nil
+		}
+		b.target.ResetCounts()
+		if v, _ := b.copy(plain("acme/api:1")); len(v.Problems()) != 1 || b.target.Count("PUT", "/manifests/1") != 0 {
+			t.Errorf("with no answer to %s, the tag was moved, or nothing was said: %+v", failing, v.Problems())
+		}
+	}
+
+	b.fault = nil
+	_, copies := b.copy(plain("acme/api:1"))
+	b.expectPull(copies, "acme/api:1", moved)
+	b.expectPull(copies, "acme/api:"+pinTag(old), old)
+	if !strings.Contains(copies.Summary(), "1 tag moved") {
+		t.Error(copies.Summary())
+	}
+}
+
+func TestFlatNamesFitARegistryThatLimitsNesting(t *testing.T) {
+	b := newBench(t)
+	b.path = "group/project"
+	want := b.source.Push("library/redis:7", testregistry.Image{Layers: layers("redis")})
+	b.fault = func(r *http.Request) *http.Response {
+		if strings.HasPrefix(r.URL.Path, "/v2/group/project/docker.io/library/") {
+			return respond(http.StatusForbidden, `{"errors": [{"code": "DENIED"}]}`)
+		}
+		return nil
+	}
+	v, _ := b.copy(plain("redis:7"))
+	if problems := v.Problems(); len(problems) != 1 || !strings.Contains(problems[0].Remedy, "--copy-flat") {
+		t.Errorf("with nested names: %+v", problems)
+	}
+	b.flat = true
+	_, copies := b.copy(plain("redis:7"))
+	b.expectPull(copies, "redis:7", want)
 }

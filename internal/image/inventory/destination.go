@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ type Destination struct {
 	// Path may be empty.
 	Path      string
 	PlainHTTP bool
+	// Flat gives each copy a name of one level below Path.
+	Flat bool
 }
 
 // ParseDestination reads [http://]HOST[:PORT][/PATH].
@@ -29,8 +32,8 @@ func ParseDestination(text string) (Destination, error) {
 		return Destination{}, errors.New("--copy-to takes HOST[:PORT][/PATH] with a lower-case path, such as registry.example/cache")
 	}
 	if sample.Registry() == "docker.io" {
-		return Destination{}, fmt.Errorf("--copy-to must start with a registry's host, such as registry.example/cache; "+
-			"%q is on Docker Hub, which does not allow the nested names of copies", text)
+		return Destination{}, fmt.Errorf("--copy-to must start with a registry's host other than Docker Hub's, such as registry.example/cache, "+
+			"and %q does not", text)
 	}
 	return Destination{Host: host, Path: below, PlainHTTP: plain}, nil
 }
@@ -45,7 +48,22 @@ func (d Destination) holds(ref registry.Reference) bool {
 // repositoryFor returns where a repository is copied to. The source's registry is
 // part of the name, so two sources never share one.
 func (d Destination) repositoryFor(source registry.Reference) registry.Reference {
-	return registry.Reference{Host: d.Host, Repository: path.Join(d.Path, hostSegment(source.Registry()), source.Repository)}
+	name := hostSegment(source.Registry()) + "/" + source.Repository
+	if d.Flat {
+		name = flatten(name)
+	}
+	return registry.Reference{Host: d.Host, Repository: path.Join(d.Path, name)}
+}
+
+// flatSeparator stands for "/" in a flat name.
+const flatSeparator = "__"
+
+// flatten spells a name in one level. One that holds the separator already could then be taken for another, so it is hashed.
+func flatten(name string) string {
+	if strings.Contains(name, flatSeparator) {
+		return fmt.Sprintf("sha256-%x", sha256.Sum256([]byte(name)))
+	}
+	return strings.ReplaceAll(name, "/", flatSeparator)
 }
 
 var ordinaryHost = regexp.MustCompile(`^[a-z0-9.:-]+$`)
@@ -59,7 +77,7 @@ func hostSegment(host string) string {
 	return strings.ReplaceAll(host, ":", "_")
 }
 
-// pinTag returns the tag of a copy that is pulled by digest. It has one because registries delete untagged manifests.
+// pinTag returns the tag of a copy that is pulled by digest, or whose own tag has moved on. Registries delete untagged manifests.
 func pinTag(digest string) string {
 	const maxDigits = 64
 	_, digits, _ := strings.Cut(digest, ":")

@@ -128,6 +128,8 @@ type Inventory struct {
 	unbuilt map[string]bool
 	// unclear holds those whose faults hide some of their images.
 	unclear map[string]bool
+	// nestsCopies is set by a Copy whose names have several levels.
+	nestsCopies bool
 }
 
 type identity struct{ reference, digest string }

@@ -67,7 +67,8 @@ func (v *Inventory) Table(listTasks bool) string {
 		out.WriteString(row)
 		if listTasks && i > 0 {
 			for _, task := range images[i-1].Tasks() {
-				fmt.Fprintf(&out, "%12s%s\n", "", display.Printable(task))
+				// A CI runner would take a line that starts with an id such as ::error:: for a command.
+				fmt.Fprintf(&out, "%10s- %s\n", "", display.Printable(task))
 			}
 		}
 	}
@@ -142,6 +143,9 @@ func (c *Copies) Summary() string {
 	summary := fmt.Sprintf("Copied %s (%s) to %s", display.Count(c.Copied, "image"), formatSize(c.Bytes), c.Destination)
 	if c.Present > 0 {
 		summary += fmt.Sprintf(", which already had %d", c.Present)
+	}
+	if c.Displaced > 0 {
+		summary += fmt.Sprintf(". %s moved, and what each named before is now tagged pin-DIGEST", display.Count(c.Displaced, "tag"))
 	}
 	return summary + "."
 }

@@ -29,7 +29,7 @@ func (v *Inventory) Problems() []Problem {
 	byCause := map[Problem][]string{}
 	for _, image := range v.Images() {
 		if image.Err != nil {
-			cause := causeOf(image.Err)
+			cause := v.causeOf(image.Err)
 			byCause[cause] = append(byCause[cause], image.Reference())
 		}
 	}
@@ -42,12 +42,16 @@ func (v *Inventory) Problems() []Problem {
 	return problems
 }
 
-func causeOf(err error) Problem {
+func (v *Inventory) causeOf(err error) Problem {
 	_, atDestination := errors.AsType[*DestinationError](err)
 	problem := Problem{Remedy: registry.Remedy(err)}
 	switch {
 	case atDestination:
 		problem.Message = "could not be pushed: " + err.Error()
+		// GitLab denies a name that is nested too deeply, just as it does a wrong login.
+		if v.nestsCopies && !errors.Is(err, registry.ErrUnreachable) {
+			problem.Remedy = "if the registry limits how deeply names are nested, as GitLab does, add --copy-flat; otherwise, " + problem.Remedy
+		}
 	case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrDenied), errors.Is(err, registry.ErrPlatform):
 		problem.Missing = true
 		problem.Message = "cannot be pulled: " + err.Error()

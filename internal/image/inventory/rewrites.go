@@ -31,16 +31,14 @@ func rewritesFor(destination Destination, copied, others []string) []Rewrite {
 	for _, name := range copied {
 		rule := ruleFor(destination, name)
 		wanted[name] = rule.To + name[len(rule.From):]
-		namespace := Rewrite{namespaceOf(rule.From), namespaceOf(rule.To)}
+		namespace := widened(rule)
 		if byNamespace[namespace] == nil {
 			byNamespace[namespace] = ruleSet{}
 		}
 		byNamespace[namespace][rule.From] = rule.To
 	}
 	for namespace, members := range byNamespace {
-		// "docker.io/redis" lacks the "library/" of its copy, so its namespace is not "docker.io/".
-		isWhole := strings.HasSuffix(namespace.To, "/library/") == strings.HasSuffix("/"+namespace.From, "/library/")
-		if len(members) >= manyRepositories && namespace.From != "" && isWhole {
+		if len(members) >= manyRepositories && namespace.From != "" {
 			rules[namespace.From] = namespace.To
 		} else {
 			maps.Copy(rules, members)
@@ -69,7 +67,20 @@ func ruleFor(destination Destination, name string) Rewrite {
 	return Rewrite{From: repository + separator, To: destination.repositoryFor(ref).Name() + separator}
 }
 
-func namespaceOf(name string) string { return name[:strings.LastIndexByte(name, '/')+1] }
+// widened returns the rule for the whole namespace of a repository's rule, or the zero rule if there is none.
+func widened(rule Rewrite) Rewrite {
+	end := strings.LastIndexByte(rule.From, '/') + 1
+	from := rule.From[:end]
+	to, keepsName := strings.CutSuffix(rule.To, rule.From[end:])
+	// "docker.io/redis" lacks the "library/" of its copy, so its namespace is not "docker.io/".
+	isLibrary := func(namespace string) bool {
+		return strings.HasSuffix("/"+strings.ReplaceAll(namespace, flatSeparator, "/"), "/library/")
+	}
+	if !keepsName || isLibrary(from) != isLibrary(to) {
+		return Rewrite{}
+	}
+	return Rewrite{from, to}
+}
 
 // ruleSet maps From to To. Of the rules that match a name, the longest applies.
 type ruleSet map[string]string

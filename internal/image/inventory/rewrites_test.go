@@ -62,16 +62,24 @@ func TestALargeNamespaceGetsOneRule(t *testing.T) {
 	if diff := cmp.Diff(want, rewritesFor(cache, names, []string{"bench/gone:1"})); diff != "" {
 		t.Error(diff)
 	}
+	flat := cache
+	flat.Flat = true
+	want = []Rewrite{{"bench/", "r.test:5000/cache/docker.io__bench__"}}
+	if diff := cmp.Diff(want, rewritesFor(flat, names, nil)); diff != "" {
+		t.Error(diff)
+	}
 }
 
 func TestRewritesSendEveryPullToItsCopyAndNoOtherAnywhere(t *testing.T) {
 	anyName := rapid.Custom(func(t *rapid.T) string {
 		return rapid.SampledFrom(someHosts).Draw(t, "host") +
-			rapid.StringMatching(`(library/|a/|a/a/)?a[ab]{0,3}`).Draw(t, "repository") +
+			rapid.StringMatching(`(library/|a/|a/a/|a__|a__a/)?a[ab]{0,3}`).Draw(t, "repository") +
 			rapid.SampledFrom([]string{"", ":1", ":10", ":latest", somePin, otherPin, ":1" + somePin}).Draw(t, "version")
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		names := rapid.SliceOfNDistinct(anyName, 1, 300, rapid.ID).Draw(t, "names")
+		cache := cache
+		cache.Flat = rapid.Bool().Draw(t, "flat")
+		names := rapid.SliceOfNDistinct(anyName, 1, 150, rapid.ID).Draw(t, "names")
 		copies := rapid.IntRange(0, len(names)).Draw(t, "copies")
 		rules := rewritesFor(cache, names[:copies], names[copies:])
 		sources := map[string]string{}
