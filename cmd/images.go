@@ -70,6 +70,8 @@ func (f *imagesFlags) destination(command *cobra.Command) (*inventory.Destinatio
 	switch {
 	case f.format != "text" && f.format != "json":
 		return nil, fmt.Errorf("--format takes text or json, not %q", f.format)
+	case f.copyFlat && f.copyTo == "":
+		return nil, errors.New("--copy-flat needs --copy-to")
 	case !command.Flags().Changed("copy-to"):
 		return nil, nil
 	case f.Offline:

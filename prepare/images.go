@@ -3,7 +3,6 @@ package prepare
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/progress"
+	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -25,9 +25,6 @@ type imageSource struct {
 	client   *registry.Client
 	resolver *image.Resolver
 	queue    *build.Queue
-	// engine is the one that trials run on, if it can build.
-	engine        build.Engine
-	engineIsKnown sync.Once
 }
 
 func newImageSource(o *Options, shared *plan.Shared, cpus cpuSlots) (*imageSource, error) {
@@ -90,11 +87,11 @@ type holder interface {
 
 // useEngine lets the engine of a local trial build images and, for a task's author, supply those that only it has.
 // An evaluation needs its images in a registry, so it gets neither.
-func (s *imageSource) useEngine() {
-	if s.options.Purpose != mode.Evaluate {
-		s.queue.Runner.Engine = s.engine
+func (s *imageSource) useEngine(provider sandbox.Provider) {
+	if engine, ok := provider.(build.Engine); ok && s.options.Purpose != mode.Evaluate {
+		s.queue.Runner.Engine = engine
 	}
-	if engine, ok := s.engine.(holder); ok && s.options.triesLocally() {
+	if engine, ok := provider.(holder); ok && s.options.triesLocally() {
 		s.resolver.Held = engine.Held
 	}
 }
@@ -107,7 +104,6 @@ func (s *imageSource) keepSaving(ctx context.Context, group *errgroup.Group, fin
 
 // fetch gets the images that a task names, and asks whether its recorded builds are still there.
 func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
-	s.engineIsKnown.Do(s.useEngine)
 	wants := slices.Clip(t.Wants)
 	for _, b := range t.Builds {
 		if want, ok := s.wantOfBuilt(b, s.queue.Recorded(b)); ok {
@@ -160,7 +156,7 @@ func (s *imageSource) wantOfBuilt(b *build.Build, result *build.Result) (image.W
 	}
 	ref, err := registry.ParseReference(result.Image.Pinned)
 	return image.Want{
-		Key: result.Image.Pinned, Ref: ref, Use: image.Built, Own: s.queue.IsOwn(result), Pos: b.Pos, Service: b.Service,
+		Key: result.Key, Ref: ref, Use: image.Built, Own: s.queue.IsOwn(result), Pos: b.Pos, Service: b.Service,
 	}, err == nil
 }
 
@@ -207,7 +203,9 @@ func (s *imageSource) awaitBuilds(ctx context.Context, t *plan.Checked, found pl
 		if want, ok := s.wantOfBuilt(b, result); ok {
 			answer := s.lookUp(ctx, t, []image.Want{want})[0]
 			add(&found, want, answer)
-			found.Built[b] = &build.Result{Image: *answer.Image, Pushed: true}
+			if answer.Image != nil {
+				found.Built[b] = &build.Result{Image: *answer.Image, Pushed: true, Key: result.Key}
+			}
 		}
 	}
 	if s.options.Online() {

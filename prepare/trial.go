@@ -14,7 +14,6 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/progress"
 	"github.com/gym-prepare/gym/internal/record"
@@ -61,7 +60,7 @@ func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials,
 	if t.provider, err = o.Trial.place().open(o, images); err != nil {
 		return nil, err
 	}
-	images.engine, _ = t.provider.(build.Engine)
+	images.useEngine(t.provider)
 	runs := trial.Options{
 		Provider:     t.provider,
 		Jobs:         o.Trial.Jobs,

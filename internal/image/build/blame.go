@@ -58,7 +58,8 @@ func (w *work) unlessExcused(f *failure, reason string) *failure {
 		f = outageFailure("use a newer builder", "the builder is too old for its Dockerfile")
 	case !aboutRun && internalError.MatchString(reason), brokenRuntime.Match(w.log.recent) && !cannotStart.Match(w.log.recent):
 		f = outageFailure("use another builder, or a newer one", "the builder failed with an error of its own")
-	case pulling.MatchString(reason) && w.trusted:
+	case pulling.MatchString(reason) && !w.inNamespace:
+		// The fence had no part in this pull, and f already says whose fault it is.
 	default:
 		f = cmp.Or(w.downloadFailure(), f)
 	}

@@ -32,7 +32,7 @@ func (c confinement) notice(tool string) string {
 	case c.noContainer:
 		return tool + " cannot isolate a build on this machine, so nothing with a RUN line is built; " + fixTrust
 	case c.slirp != "":
-		return "builds reach public addresses only; for a private mirror or a proxy, " + fixTrust
+		return "builds reach public addresses only, and use no proxy; " + fixTrust
 	case c.inNamespace():
 		return "builds have no route out, since slirp4netns is absent or does not work; install it, or " + fixTrust
 	}
@@ -54,10 +54,6 @@ func (c confinement) wrap(w *work, program, command []string) ([]string, error) 
 	policy, err := w.writeFile("policy.json", onlyRegistries)
 	if err != nil {
 		return nil, err
-	}
-	// The builder would download for an ADD line through a proxy, which no fence holds back.
-	for _, name := range proxyVariables {
-		delete(w.env, name)
 	}
 	var userNamespace []string
 	if os.Geteuid() != 0 {

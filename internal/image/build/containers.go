@@ -109,6 +109,7 @@ func (c *containers) runBuild(ctx context.Context, w *work, program []string) er
 		if command, err = c.confinement.wrap(w, program, command); err != nil {
 			return err
 		}
+		w.inNamespace = true
 	default:
 		if err := w.checkReach(ctx, c.registry, c.confinement.noContainer); err != nil {
 			return err

@@ -3,6 +3,8 @@ package build
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 )
 
 // FencedCommand is the first argument with which this program starts itself, in order to call RunFenced.
@@ -12,6 +14,11 @@ const FencedCommand = "__fenced"
 // The arguments are a scratch folder, the slirp4netns program or "" for no route out, and the builder's command.
 // It returns only if that fails, with the words and the exit status of a builder's own error, so that no task is blamed.
 func RunFenced(args, env []string, stderr io.Writer) (status int) {
+	// The builder would download for an ADD line through a proxy, which no fence holds back.
+	env = slices.DeleteFunc(env, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(proxyVariables, name)
+	})
 	_, _ = fmt.Fprintln(stderr, "Error: fencing the build:", execFenced(args, env))
 	return ownErrorStatus
 }

@@ -80,6 +80,8 @@ func (r *Record) Forced(id string) []string { return r.forced[id] }
 type Result struct {
 	Image  registry.Image
 	Pushed bool
+	// Key is that of its entry in compose-images.json, if an earlier run built it.
+	Key string
 	// tool is the builder, if the image was built in this run.
 	tool string
 }
@@ -100,7 +102,7 @@ func (r *Record) find(key Key, images registry.Record, platform registry.Platfor
 	if !known || !built.Pushed && repository != "" || !image.Current(platform) {
 		return nil
 	}
-	return &Result{Image: image, Pushed: built.Pushed}
+	return &Result{Image: image, Pushed: built.Pushed, Key: built.Image}
 }
 
 // Reusable returns the recorded image if Gym's prepare would reuse it, else nil.

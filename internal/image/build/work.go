@@ -27,9 +27,11 @@ type work struct {
 	platform registry.Platform
 	push     bool
 	env      environ.Env
-	// trusted is set if the build need not be fenced. noRoute is set once it is known to have no route out.
+	// trusted is set if the build need not be fenced.
 	trusted bool
-	noRoute bool
+	// noRoute is set once its RUN lines are known to have no route out, and inNamespace once the builder itself is fenced.
+	noRoute     bool
+	inNamespace bool
 	// proxies are the proxy variables that RUN lines get, as NAME=value.
 	proxies []string
 	// contextImages maps each additional context to its image.
