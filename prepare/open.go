@@ -96,10 +96,10 @@ func (f *Found) Open(ctx context.Context) (_ *Job, err error) {
 	if j.verdicts, err = readVerdicts(ctx, j.options); err != nil {
 		return nil, usage(err)
 	}
-	return j, j.openDepths()
+	return j, j.openDepths(ctx)
 }
 
-func (j *Job) openDepths() (err error) {
+func (j *Job) openDepths(ctx context.Context) (err error) {
 	if j.linter, err = newLinter(j.options, j.shared); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (j *Job) openDepths() (err error) {
 		j.inspector = newInspector(j.options, j.images, j.cache)
 	}
 	if j.options.Trial.On != "" {
-		j.trials, err = newTrials(j.options, j.images, j.cache)
+		j.trials, err = newTrials(ctx, j.options, j.images, j.cache)
 	}
 	return err
 }

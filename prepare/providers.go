@@ -1,6 +1,8 @@
 package prepare
 
 import (
+	"context"
+
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/sandbox/docker"
@@ -14,7 +16,7 @@ type place struct {
 	// isCluster is set if it needs the network, and can start only what is in a registry.
 	isCluster bool
 	// open asks nothing of the engine or cluster, which a run of remembered passes does not need.
-	open func(*Options, *imageSource) (sandbox.Provider, error)
+	open func(context.Context, *Options, *imageSource) (sandbox.Provider, error)
 }
 
 func places() []place {
@@ -24,19 +26,20 @@ func places() []place {
 	}
 }
 
-func openEngine(o *Options, images *imageSource) (sandbox.Provider, error) {
+func openEngine(ctx context.Context, o *Options, images *imageSource) (sandbox.Provider, error) {
 	return docker.New(docker.Options{
-		Env:        o.Config.Env,
-		Registries: images.client,
-		Platform:   images.shared.Deployment.ImagePlatform(),
-		Offline:    !o.Online(),
-		Trust:      o.Trust,
-		Addresses:  images.shared.Deployment.Addresses,
-		Log:        o.Log,
+		Env:         o.Config.Env,
+		Registries:  images.client,
+		Platform:    images.shared.Deployment.ImagePlatform(),
+		Offline:     !o.Online(),
+		Trust:       o.Trust,
+		Addresses:   images.shared.Deployment.Addresses,
+		Interrupted: ctx.Done(),
+		Log:         o.Log,
 	}), nil
 }
 
-func openCluster(o *Options, images *imageSource) (sandbox.Provider, error) {
+func openCluster(_ context.Context, o *Options, images *imageSource) (sandbox.Provider, error) {
 	return opensandbox.New(images.shared.Deployment, o.Log)
 }
 

@@ -48,7 +48,7 @@ type fingerprinted interface{ Fingerprint() string }
 // peerChecker is a provider that can tell whether Gym would find a group's addresses on it.
 type peerChecker interface{ LacksPeerAddresses() bool }
 
-func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials, err error) {
+func newTrials(ctx context.Context, o *Options, images *imageSource, passes *cache.Cache) (_ *trials, err error) {
 	if tasks := images.shared.Dataset; o.Purpose == mode.Try && (!tasks.Single || len(tasks.Entries) != 1) {
 		return nil, usage(fmt.Errorf("%s is not a task; to try a whole dataset, run `gym dataset validate --trial local`", o.Target))
 	}
@@ -57,7 +57,7 @@ func newTrials(o *Options, images *imageSource, passes *cache.Cache) (_ *trials,
 	if t.settings, err = config.Trial(); err != nil {
 		return nil, err
 	}
-	if t.provider, err = o.Trial.place().open(o, images); err != nil {
+	if t.provider, err = o.Trial.place().open(ctx, o, images); err != nil {
 		return nil, err
 	}
 	images.useEngine(t.provider)

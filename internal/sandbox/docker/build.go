@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"path"
 	"regexp"
@@ -61,6 +60,10 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 		return "", nil, unavailable(err)
 	}
 	if err := e.build(ctx, job); err != nil {
+		if !job.open && job.holder == nil && !p.options.Offline {
+			// The caller reads the log to see whether a download is what failed.
+			err = rewordedError{text: err.Error(), original: errors.Join(err, sandbox.ErrUnfenced)}
+		}
 		return "", nil, err
 	}
 	id, config, err = e.describeImage(ctx, job.name, request.Platform)
@@ -169,10 +172,6 @@ func (g *group) connectBuild(ctx context.Context, job *buildJob) error {
 	case g.engine.podman:
 		network, err := g.join(ctx, "")
 		job.holder = network.holder
-		if err == nil && job.holder != nil && !path.IsAbs(job.holder.endpoint.namespace) {
-			// With no path, Podman would make a network with no fence.
-			return errors.New("it does not say where a container's network is")
-		}
 		return err
 	default:
 		// BuildKit joins no container's network, and its RUN lines always have NET_RAW.
@@ -233,11 +232,7 @@ func (j buildJob) podmanQuery() url.Values {
 	switch {
 	case j.holder != nil:
 		network.Path = j.holder.endpoint.namespace
-		var servers []netip.Addr
-		for _, server := range j.holder.nameServers {
-			servers = append(servers, server.Addr())
-		}
-		query.Set("dnsservers", jsonText(servers))
+		query.Set("dnsservers", jsonText(j.holder.nameServers))
 	case !j.open:
 		query.Set("networkmode", networkDisabled)
 	}
@@ -248,7 +243,7 @@ func (j buildJob) podmanQuery() url.Values {
 // startBuild sends a build, and returns the stream of its progress.
 func (e *engine) startBuild(ctx context.Context, job buildJob, archive io.Reader) (io.ReadCloser, error) {
 	if e.podman {
-		return e.send(ctx, http.MethodPost, "/v"+e.client.ClientVersion()+"/build?"+job.podmanQuery().Encode(), archive)
+		return e.send(ctx, http.MethodPost, "/v"+e.client.ClientVersion()+"/build?"+job.podmanQuery().Encode(), "application/x-tar", archive)
 	}
 	answer, err := e.client.ImageBuild(ctx, archive, job.dockerOptions())
 	return answer.Body, err

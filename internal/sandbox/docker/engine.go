@@ -130,6 +130,36 @@ func (e *engine) startContainer(ctx context.Context, options client.ContainerCre
 	return err
 }
 
+// createDockerNetwork makes a bridge. If it is internal, the host has no address on it.
+func (e *engine) createDockerNetwork(ctx context.Context, name string, internal bool, labels map[string]string) error {
+	options := client.NetworkCreateOptions{Driver: "bridge", Internal: internal, EnableIPv6: new(false), Labels: labels}
+	if internal {
+		options.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
+	}
+	_, err := e.client.NetworkCreate(ctx, name, options)
+	return err
+}
+
+// createPodmanNetwork does the same in Podman's own terms. In Docker's it would add a resolver for the containers'
+// names, which slows each start, and for which the host takes an address even on an internal network.
+func (e *engine) createPodmanNetwork(ctx context.Context, name string, internal bool, labels map[string]string) error {
+	network := jsonText(map[string]any{
+		"name":        name,
+		"driver":      "bridge",
+		"internal":    internal,
+		"dns_enabled": false,
+		"labels":      labels,
+		"options":     map[string]string{"isolate": "true"},
+		// Podman numbers its bridges without regard to a second Podman on the machine.
+		"network_interface": "podman" + randomWord(8),
+	})
+	answer, err := e.send(ctx, http.MethodPost, libpod+"/networks/create", "application/json", strings.NewReader(network))
+	if err != nil {
+		return err
+	}
+	return answer.Close()
+}
+
 // networkEndpoint is a running container's place on its one network.
 type networkEndpoint struct {
 	// address has the length of the network's prefix.
@@ -158,13 +188,13 @@ func (e *engine) networkEndpoint(ctx context.Context, container string) (network
 const libpod = "/v4.0.0/libpod"
 
 // send makes a request that the client has no call for. The caller closes the answer.
-func (e *engine) send(ctx context.Context, method, path string, archive io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, archive)
+func (e *engine) send(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, body)
 	if err != nil {
 		return nil, err
 	}
-	if archive != nil {
-		request.Header.Set("Content-Type", "application/x-tar")
+	if body != nil {
+		request.Header.Set("Content-Type", contentType)
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return e.client.Dialer()(ctx) }
 	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
@@ -183,7 +213,7 @@ func (e *engine) send(ctx context.Context, method, path string, archive io.Reade
 
 // get reads a JSON answer that the client has no call for, or cannot decode.
 func (e *engine) get(ctx context.Context, path string, answer any) error {
-	body, err := e.send(ctx, http.MethodGet, path, nil)
+	body, err := e.send(ctx, http.MethodGet, path, "", nil)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,10 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -109,7 +111,7 @@ type holder struct {
 	*helper
 	endpoint networkEndpoint
 	// nameServers are those of its resolv.conf.
-	nameServers []netip.AddrPort
+	nameServers []netip.Addr
 }
 
 // startHolder returns a fenced namespace on the group's network.
@@ -124,6 +126,10 @@ func (g *group) startHolder(ctx context.Context, policy fence.Policy, spec helpe
 	if err != nil {
 		return nil, err
 	}
+	if g.engine.podman && !path.IsAbs(h.endpoint.namespace) {
+		// Asked to join a namespace with no path, Podman would make a network with no fence.
+		return nil, errors.New("the engine does not say where a container's network is")
+	}
 	// They are asked for again each time, since a laptop's change.
 	own, err := fence.OwnAddresses()
 	if err != nil {
@@ -131,12 +137,15 @@ func (g *group) startHolder(ctx context.Context, policy fence.Policy, spec helpe
 	}
 	policy.Machine = slices.Concat(policy.Machine, own, []netip.Addr{h.endpoint.gateway})
 	policy.Peers = h.endpoint.address
+	resolvers, err := h.resolvers()
+	if err != nil {
+		return nil, err
+	}
+	for _, resolver := range resolvers {
+		h.nameServers = append(h.nameServers, resolver.Addr())
+	}
 	if !policy.Offline {
-		h.nameServers, err = h.resolvers()
-		if err != nil {
-			return nil, err
-		}
-		policy.Open = slices.Concat(policy.Open, h.nameServers)
+		policy.Open = slices.Concat(policy.Open, resolvers)
 	}
 	if err := h.apply(policy); err != nil {
 		return nil, fmt.Errorf("the fence could not be set: %w", err)

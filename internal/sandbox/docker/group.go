@@ -33,7 +33,8 @@ type group struct {
 
 	mutex      sync.Mutex
 	containers []*container
-	helpers    []object
+	// helpers holds the names of our own containers.
+	helpers []string
 }
 
 type volume struct {
@@ -146,7 +147,10 @@ func (g *group) Close(ctx context.Context) error {
 func (g *group) removeAll(ctx context.Context) error {
 	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
-	rest := g.helpers
+	var rest []object
+	for _, name := range g.helpers {
+		rest = append(rest, object{kind: kindContainer, name: name})
+	}
 	if g.network != "" {
 		defer g.engine.networks.Add(-1)
 		rest = append(rest, object{kind: kindNetwork, name: g.network})

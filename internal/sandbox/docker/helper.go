@@ -59,13 +59,9 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 			StopSignal:  "SIGKILL",
 			StopTimeout: new(0),
 		},
-		HostConfig: &api.HostConfig{
-			NetworkMode: api.NetworkMode(spec.access.mode()),
-			DNS:         spec.access.nameServers(),
-			LogConfig:   api.LogConfig{Type: "none"},
-			CapDrop:     []string{"ALL"},
-		},
+		HostConfig: spec.access.hostConfig(e),
 	}
+	options.HostConfig.CapDrop = []string{"ALL"}
 	options.Config.Labels[labelHelper] = "true"
 	if spec.netAdmin {
 		options.HostConfig.CapAdd = []string{"NET_ADMIN"}
@@ -75,7 +71,7 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 		options.HostConfig.UsernsMode = "host"
 	}
 	g.mutex.Lock()
-	g.helpers = append(g.helpers, object{kind: kindHelper, name: options.Name})
+	g.helpers = append(g.helpers, options.Name)
 	g.mutex.Unlock()
 	if err := e.startContainer(ctx, options); err != nil {
 		return nil, e.fault("start our helper container", err)

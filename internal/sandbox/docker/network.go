@@ -1,14 +1,12 @@
 package docker
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"time"
 
-	"github.com/moby/moby/client"
-
-	"github.com/gym-prepare/gym/internal/sandbox"
+	api "github.com/moby/moby/api/types/container"
 )
 
 // The engines' names for a container that has only loopback, and for one that shares the host's network.
@@ -28,24 +26,24 @@ type access struct {
 	unfenced bool
 }
 
-// mode is what the engine is told.
-func (a access) mode() string {
+// hostConfig returns the settings that give a container this access.
+func (a access) hostConfig(e *engine) *api.HostConfig {
+	host := &api.HostConfig{
+		NetworkMode: api.NetworkMode(cmp.Or(a.network, noNetwork)),
+		LogConfig:   api.LogConfig{Type: "none"},
+	}
 	switch {
+	case a.holder != nil && e.podman:
+		// Docker's form would make it depend on the holder, and `podman rm --all` fails on such a pair.
+		host.NetworkMode = api.NetworkMode("ns:" + a.holder.endpoint.namespace)
+		host.DNS = a.holder.nameServers
 	case a.holder != nil:
-		return "container:" + a.holder.name
-	case a.network != "":
-		return a.network
-	}
-	return noNetwork
-}
-
-// nameServers is empty for the engine's own choice.
-func (a access) nameServers() []netip.Addr {
-	if a.internal && a.holder == nil {
+		host.NetworkMode = api.NetworkMode("container:" + a.holder.name)
+	case a.internal:
 		// The engine's own resolver would pass questions on to the outside.
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+		host.DNS = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 	}
-	return nil
+	return host
 }
 
 // join gives one sandbox or build its access. Even a lone one stays off the
@@ -70,32 +68,10 @@ func (g *group) join(ctx context.Context, hostname string) (access, error) {
 	}
 	a.internal = options.Offline || a.unfenced
 	a.network, err = g.awaitNetwork(ctx, a.internal)
-	switch {
-	case err != nil:
-	case fenced:
+	if err == nil && fenced {
 		a.holder, err = g.startHolder(ctx, survey.policy, helperSpec{access: a, hostname: hostname})
-	case !options.Trust:
-		err = g.engine.checkNoGateway(ctx, a.network)
 	}
 	return a, err
-}
-
-// checkNoGateway refuses an internal network on which the host has an address all the same.
-func (e *engine) checkNoGateway(ctx context.Context, name string) error {
-	if !e.podman {
-		return nil
-	}
-	// Podman takes one for the sake of its resolver.
-	var network struct {
-		DNSEnabled bool `json:"dns_enabled"`
-	}
-	if err := e.get(ctx, libpod+"/networks/"+name+"/json", &network); err != nil {
-		return e.fault("describe a network", err)
-	}
-	if network.DNSEnabled {
-		return fmt.Errorf("%w, and this engine can neither fence a group's network nor keep it from the host", sandbox.ErrUntrusted)
-	}
-	return nil
 }
 
 const (
@@ -132,17 +108,11 @@ func (g *group) makeNetwork(ctx context.Context, internal bool) error {
 	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
 	name := g.provider.newName()
-	// Podman keeps a network apart from the others only if its driver is named.
-	options := client.NetworkCreateOptions{Driver: "bridge", Internal: internal, EnableIPv6: new(false), Labels: g.labels()}
-	switch {
-	case g.engine.podman:
-		// Podman numbers its bridges without regard to a second Podman on the machine.
-		options.Options = map[string]string{"com.docker.network.bridge.name": "podman" + randomWord(8)}
-	case internal:
-		// Docker would give the host an address on the network.
-		options.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
+	create := g.engine.createDockerNetwork
+	if g.engine.podman {
+		create = g.engine.createPodmanNetwork
 	}
-	if _, err := g.engine.client.NetworkCreate(ctx, name, options); err != nil {
+	if err := create(ctx, name, internal, g.labels()); err != nil {
 		return g.engine.fault("make a network", err)
 	}
 	g.engine.networks.Add(1)

@@ -21,7 +21,7 @@ const (
 	labelStart   = "gym-prepare.pid-start"
 	// labelExpires is on containers: the Unix time after which the run has no use for one.
 	labelExpires = "gym-prepare.expires"
-	// labelHelper marks a container of our own, whose network a sandbox may be using.
+	// labelHelper marks a container of our own, which is no sandbox.
 	labelHelper = "gym-prepare.helper"
 	// labelTask and labelRole are for a person who looks at the engine.
 	labelTask = "gym-prepare.task"
@@ -90,7 +90,7 @@ func abandoned(objects []object, self process, now time.Time) bool {
 	// The run is on another machine or in another container. A live one would have removed its expired sandboxes.
 	expired := false
 	for _, o := range objects {
-		if o.kind != kindContainer {
+		if o.kind != kindContainer || o.labels[labelHelper] != "" {
 			continue
 		}
 		expires, err := strconv.ParseInt(o.labels[labelExpires], 10, 64)

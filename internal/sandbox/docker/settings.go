@@ -112,18 +112,12 @@ func (c *container) createOptions() client.ContainerCreateOptions {
 	}
 
 	_, memoryMB := c.memoryMB()
-	host := &api.HostConfig{
-		NetworkMode: api.NetworkMode(c.network.mode()),
-		DNS:         c.network.nameServers(),
-		IpcMode:     api.IPCModePrivate,
-		LogConfig:   api.LogConfig{Type: "none"},
-		ShmSize:     spec.ShmBytes,
-		Resources: api.Resources{
-			Memory:     memoryMB << 20,
-			MemorySwap: memoryMB << 20,
-			PidsLimit:  new(int64(maxProcesses)),
-		},
-	}
+	host := c.network.hostConfig(c.engine)
+	host.IpcMode = api.IPCModePrivate
+	host.ShmSize = spec.ShmBytes
+	host.Memory = memoryMB << 20
+	host.MemorySwap = memoryMB << 20
+	host.PidsLimit = new(int64(maxProcesses))
 	if c.engine.limitsCPU {
 		host.NanoCPUs = int64(1e9 * min(max(cmp.Or(spec.CPUs, episode.DefaultCPUs), minCPUs), float64(c.engine.cpus)))
 	}

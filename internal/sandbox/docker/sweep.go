@@ -21,7 +21,6 @@ type kind string
 
 const (
 	kindContainer kind = "container"
-	kindHelper    kind = "helper container"
 	kindNetwork   kind = "network"
 	kindVolume    kind = "volume"
 	kindImage     kind = "image"
@@ -85,12 +84,8 @@ func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 		return nil, e.fault("list its containers", err)
 	}
 	for _, container := range containers.Items {
-		containerKind := kindContainer
-		if container.Labels[labelHelper] != "" {
-			containerKind = kindHelper
-		}
 		for _, name := range container.Names {
-			objects = append(objects, object{containerKind, strings.TrimPrefix(name, "/"), container.Labels})
+			objects = append(objects, object{kindContainer, strings.TrimPrefix(name, "/"), container.Labels})
 		}
 	}
 	volumes, err := e.client.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
@@ -140,7 +135,7 @@ const parallelCalls = 16
 // removeAll removes each object before those that it uses.
 func (e *engine) removeAll(ctx context.Context, objects []object) error {
 	var err error
-	for _, next := range []kind{kindContainer, kindHelper, kindNetwork, kindVolume, kindImage} {
+	for _, next := range []kind{kindContainer, kindNetwork, kindVolume, kindImage} {
 		ofKind := slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return o.kind != next })
 		limit := parallelCalls
 		if next == kindImage {
@@ -156,7 +151,7 @@ func (e *engine) removeAll(ctx context.Context, objects []object) error {
 func (e *engine) remove(ctx context.Context, o object) error {
 	var err error
 	switch o.kind {
-	case kindContainer, kindHelper:
+	case kindContainer:
 		// RemoveVolumes takes the unnamed ones that the image's VOLUME lines have made.
 		_, err = e.client.ContainerRemove(ctx, o.name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	case kindNetwork:
