@@ -5,15 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gym-prepare/gym/digest"
 	"github.com/gym-prepare/gym/internal/compose"
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/target"
 )
 
 // taskDigests is an entry of `task digest --format json`.
@@ -32,7 +32,8 @@ func newDigestCommand(a *app) *cobra.Command {
 		Short: "Print the content hash of tasks",
 		Long: `Print each task's content hash, which manifest.toml publishes, and its path.
 --format json adds the context and inputs digests of environment/, the latter
-for a build of its Dockerfile with no arguments.
+for a build of its Dockerfile with no arguments. A file in a task stands for it.
+The content hashes of a template's rows, or of Parquet's, are in a report.
 
 The exit status is 1 if a task cannot be hashed, and 2 if a path is not a task.`,
 		Example: a.named(`  gym task digest my-dataset/*/
@@ -78,12 +79,9 @@ func printDigests(ctx context.Context, a *app, format string, paths []string) er
 
 func digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
 	digests := taskDigests{Path: path}
-	if _, err := os.Stat(filepath.Join(path, "task.toml")); err != nil {
-		return digests, exitFatal, errors.New("not a task: it has no task.toml")
-	}
-	dir, err := taskfs.Real(path)
-	if err != nil {
-		return digests, exitSkipped, err
+	dir, err := target.FolderFor(path)
+	if isTask, _ := dataset.IsTask(dir); err != nil || dir == "" || !isTask {
+		return digests, exitFatal, errors.New("not a task: it has no task.toml, and lies in no folder that has one")
 	}
 	folder := taskfs.Open(ctx, dir)
 	content := digest.HashTask(folder)

@@ -62,9 +62,9 @@ func selectTasks(ctx context.Context, o *Options) (*selection, error) {
 	if err != nil {
 		return nil, usage(err)
 	}
-	if takesOne := o.Purpose == mode.Plan || o.Purpose == mode.Try; takesOne && !found.Dataset.Single && (only.IsEmpty() || len(entries) > 1) {
-		return nil, usage(errors.New(display.Sprintf("%s is not a task, but gives %s; name one, or choose it with --only-tasks %s",
-			o.Target, display.Count(len(entries), "task"), shell.Word(glob.Escape(entries[0].ID)))))
+	isOneTask := found.Dataset.Single || !only.IsEmpty() && len(entries) == 1
+	if !isOneTask && (o.Purpose == mode.Plan || o.Purpose == mode.Try) {
+		return nil, usage(notOneTask(o, entries))
 	}
 	return &selection{
 		target:  found,
@@ -74,6 +74,15 @@ func selectTasks(ctx context.Context, o *Options) (*selection, error) {
 		exclude: exclude,
 		cpus:    make(cpuSlots, o.Jobs),
 	}, nil
+}
+
+func notOneTask(o *Options, entries []dataset.Entry) error {
+	message := display.Sprintf("%s is not a task, but gives %s; name one, or choose one as in --only-tasks %s",
+		o.Target, display.Count(len(entries), "task"), shell.Word(glob.Escape(entries[0].ID)))
+	if o.Purpose == mode.Try {
+		message += "; to try them all, run `gym dataset validate --trial local`"
+	}
+	return errors.New(message)
 }
 
 func openTarget(ctx context.Context, o *Options) (*target.Target, error) {

@@ -50,10 +50,8 @@ func (s scene) task(tb testing.TB) *dataset.Task {
 	}
 	dataset, err := dataset.Discover(dir)
 	must(tb, err)
-	entries, err := dataset.Select(nil, nil)
-	must(tb, err)
 	must(tb, dataset.ReadConfig(tb.Context()))
-	return dataset.Load(tb.Context(), entries[0], nil)
+	return dataset.Load(tb.Context(), dataset.Entries[0], nil)
 }
 
 func (s scene) interpolator(sources *Sources) *Interpolator {

@@ -183,8 +183,3 @@ func (d *Dataset) Has(id string) bool {
 	_, found := slices.BinarySearchFunc(d.Entries, id, func(e Entry, id string) int { return strings.Compare(e.ID, id) })
 	return found
 }
-
-// Select returns every entry.
-//
-// Deprecated: use Entries, or target.Target.Select.
-func (d *Dataset) Select(_, _ []string) ([]Entry, error) { return d.Entries, nil }

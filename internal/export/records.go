@@ -47,12 +47,14 @@ func (e *Export) Note(t *plan.Planned) {
 	var keys []string
 	for _, want := range t.Wants {
 		found := t.Images.Recorded[want.Key]
-		if found == nil {
+		if found == nil || want.Use != image.Recorded && want.Use != image.RecordedTwice {
 			continue
 		}
-		keys, u.images[want.Key] = append(keys, want.Key), *found
+		keys = append(keys, want.Key)
+		u.images[want.Key] = *found
 		if want.Use == image.RecordedTwice {
-			keys, u.images[found.Pinned] = append(keys, found.Pinned), *found
+			keys = append(keys, found.Pinned)
+			u.images[found.Pinned] = *found
 		}
 	}
 	for _, b := range t.Builds {

@@ -38,8 +38,6 @@ type Target struct {
 	Location string
 	// StandsFor is the folder to name to Gym in the place of what was typed, such as a file inside a task. It may be empty.
 	StandsFor string
-	// Fetched is set if the tasks came from the hub. They are a stranger's, wherever they lie.
-	Fetched bool
 	// Packed is set if the tasks are cheap to read only in the order of their Row, and Gym cannot read them at all.
 	Packed bool
 }

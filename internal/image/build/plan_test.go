@@ -39,9 +39,7 @@ func TestInputsDigestVectors(t *testing.T) {
 	dataset, err := dataset.Discover(dir)
 	s.Must(err)
 	s.Must(dataset.ReadConfig(t.Context()))
-	entries, err := dataset.Select(nil, nil)
-	s.Must(err)
-	loaded := dataset.Load(t.Context(), entries[0], nil)
+	loaded := dataset.Load(t.Context(), dataset.Entries[0], nil)
 	sources := compose.ReadSources(loaded, compose.Process{})
 	under := func(key string, value *syntax.Node) *syntax.Node { return syntax.NewMap(syntax.Entry(key, value)) }
 	for want, section := range map[string]*syntax.Node{

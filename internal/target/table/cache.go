@@ -5,14 +5,17 @@ import (
 	"sync"
 )
 
-const (
-	// keptPages is enough for the current page of the tasks and of the solutions, and for the one before each, which a slower worker may still need.
-	keptPages = 4
-	// keptBytes lets more pages stay if they are small.
-	keptBytes = 8 << 20
-	// maxPages keeps the search short.
-	maxPages = 32
-)
+// fits reports whether the cache keeps so many pages, of so many bytes in all.
+func fits(pages, bytes int) bool {
+	switch {
+	case pages <= 2: // the current page of the tasks, and that of the solutions
+		return true
+	case pages <= 4: // the one before each, which a slower worker may still need
+		return bytes <= 512<<20
+	}
+	// Small pages are cheap to keep, as long as the search stays short.
+	return pages <= 32 && bytes <= 8<<20
+}
 
 // Cache holds the pages that were used last, so rows that are read in their order cost each page once.
 // The zero value is empty. It is safe for concurrent use, and the files of one dataset share one.
@@ -39,7 +42,7 @@ func (c *Cache) get(p *page, decode func() ([][]byte, error)) ([][]byte, error) 
 	c.recent = slices.Insert(c.recent, 0, found)
 	size := 0
 	for i, each := range c.recent {
-		if size += each.page.size; i >= keptPages && size > keptBytes || i >= maxPages {
+		if size += each.page.size; !fits(i+1, size) {
 			c.recent = slices.Delete(c.recent, i, len(c.recent))
 			break
 		}
