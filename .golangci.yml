@@ -40,38 +40,24 @@ linters:
             - "**/digest/**"
             - "**/skipped/**"
             - "**/internal/**"
-            - "!**/internal/{demo,testkit}/**"
+            - "!**/internal/testing/**"
           deny:
             - pkg: github.com/gym-prepare/gym/cmd
             - pkg: github.com/gym-prepare/gym/internal/report
             - pkg: github.com/spf13
             - pkg: github.com/schollz/progressbar
-        nothing-below-knows-the-public-report:
+        nothing-below-knows-the-driver:
           files:
             - "!$test"
             - "**/registry/**"
             - "**/digest/**"
             - "**/skipped/**"
             - "**/internal/**"
+            - "!**/internal/testing/**"
             - "!**/internal/report/**"
-            - "!**/internal/{demo,testkit}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/prepare
-        stages-do-not-know-the-driver:
-          files:
-            - "!$test"
-            - "**/registry/**"
-            - "**/digest/**"
-            - "**/skipped/**"
-            - "**/internal/**"
-            - "!**/internal/{fix,pipeline,report}/**"
-            - "!**/internal/deployment/requirements/**"
-            - "!**/internal/image/inventory/**"
-            - "!**/internal/{demo,testkit}/**"
-          deny:
-            - pkg: github.com/gym-prepare/gym/internal/pipeline
-            - pkg: github.com/gym-prepare/gym/internal/fix
-        the-depths-read-only-the-episode:
+        the-depths-do-not-read-compose-or-config:
           files:
             - "!$test"
             - "**/internal/{lint,inspect,trial}/**"
@@ -89,25 +75,25 @@ linters:
         planning-knows-no-depth:
           files:
             - "!$test"
-            - "**/internal/{changed,compose,dataset,image,prompt}/**"
+            - "**/internal/{changed,compose,dataset,image,plan,prompt,target}/**"
             - "**/internal/deployment/*.go"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/lint
             - pkg: github.com/gym-prepare/gym/internal/inspect
             - pkg: github.com/gym-prepare/gym/internal/trial
-            - pkg: github.com/gym-prepare/gym/internal/sandbox
         readers-know-no-stage:
           files:
             - "!$test"
-            - "**/internal/{dataset,mcp}/**"
+            - "**/internal/{dataset,mcp,target}/**"
             - "**/internal/deployment/*.go"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/compose
             - pkg: github.com/gym-prepare/gym/internal/image/build
+            - pkg: github.com/gym-prepare/gym/internal/plan
         the-base-knows-nothing-of-tasks:
           files:
             - "!$test"
-            - "**/internal/{cache,environ,episode,finding,glob,guard,record,suggest,syntax,wrap}/**"
+            - "**/internal/{cache,display,download,environ,episode,fence,finding,git,glob,guard,mode,parallel,progress,record,shell,suggest,syntax,wrap}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/compose
             - pkg: github.com/gym-prepare/gym/internal/dataset
@@ -120,19 +106,17 @@ linters:
         the-product-holds-no-test-code:
           files:
             - "!$test"
-            - "!**/internal/{demo,testkit}/**"
-            - "!**/*test/**"
+            - "!**/internal/testing/**"
+            - "!**/test/**"
           deny:
-            - pkg: github.com/gym-prepare/gym/internal/test
-            - pkg: github.com/gym-prepare/gym/internal/sandbox/sandboxtest
-            - pkg: github.com/gym-prepare/gym/internal/sandbox/opensandbox/opensandboxtest
+            - pkg: github.com/gym-prepare/gym/internal/testing
             - pkg: github.com/compose-spec/compose-go/v2/loader
               desc: it is the tests' oracle, and reads files outside the task
   exclusions:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: (^main\.go|^internal/demo/|_test\.go$)
+        path: (^main\.go|^internal/testing/demo/|_test\.go$)
       # Messages are sentences about named things, such as Gym.
       - linters: [staticcheck]
         text: ST1005

@@ -2,8 +2,8 @@ BIN     ?= gym
 PREFIX  ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
-# The race detector needs a C compiler, which a machine with only Go and make lacks.
-RACE    ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+# CI passes RACE=-race, which needs a C compiler.
+RACE    ?=
 TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 MODULE   = github.com/gym-prepare/gym
 
