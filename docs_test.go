@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -138,5 +139,30 @@ func TestTheOperatorsExamplesLoad(t *testing.T) {
 	s.Task("t", files)
 	if report := s.Validate("--strict"); report.Status != 0 {
 		t.Error(report.Stdout)
+	}
+}
+
+func TestTheSetsPageLeadsToACleanDataset(t *testing.T) {
+	script := strings.Join(codeBlocks(pages(t)["docs/sets.md"], "sh"), "")
+	s := testkit.New(t)
+	onImage := func(name string) testkit.Files {
+		return testkit.Files{"task.toml": "[environment]\ndocker_image = \"" + name + "\"\n"}
+	}
+	s.Task("broken", onImage("acme/without-bash:1"))
+	s.Task("sound", onImage("acme/with-bash:1"))
+	s.Task("twin", onImage("acme/with-bash:1"))
+
+	// Status 1 says that a task is skipped, as some are on purpose.
+	shell := exec.Command("sh", "-ec", `gym() { command gym "$@" || [ $? = 1 ]; }`+"\n"+script)
+	shell.Dir = s.Dir
+	shell.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "GYM_REGISTRY_MIRROR=*=" + s.Registry.URL()}
+	output, err := shell.CombinedOutput()
+	if err != nil || !strings.Contains(string(output), "Exported 1 of 3 tasks to clean.\n1 task: 1 ready") {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	for _, rule := range []string{"image-tool-missing", "dataset-duplicate"} {
+		if ledger := s.Read("ledger/skipped.json"); !strings.Contains(ledger, rule) {
+			t.Errorf("no task is left out for %s:\n%s", rule, ledger)
+		}
 	}
 }
