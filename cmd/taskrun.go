@@ -15,7 +15,6 @@ import (
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -119,18 +118,17 @@ func (own taskRunFlags) apply(a *app, options *prepare.TrialOptions) (err error)
 	return err
 }
 
-// readScript reads the file of --solution. Bash would misread one that was saved on Windows, and a wrong reward would follow.
 func readScript(a *app, name string) (*trial.Script, error) {
 	path, _ := a.env.ExpandHome(name)
-	content, err := os.ReadFile(path)
+	raw, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("--solution: %w", err)
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(content), source.BOM), "\r\n", "\n")
-	if firstLine, _, _ := strings.Cut(text, "\n"); strings.ContainsRune(firstLine, 0) {
-		return nil, fmt.Errorf("--solution takes a shell script in UTF-8, which %s is not", display.Printable(name))
+	script, err := trial.NewScript(name, raw)
+	if err != nil {
+		return nil, fmt.Errorf("--solution: %s %w", name, err)
 	}
-	return &trial.Script{Name: name, Content: []byte(text)}, nil
+	return script, nil
 }
 
 // trialEnding returns the last lines of a task's run: where its logs are, and its rewards.

@@ -3,7 +3,6 @@ package trial
 import (
 	"bytes"
 	"fmt"
-	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Role says what stands in for the agent in an episode.
@@ -44,6 +44,22 @@ func describeAgent(role Role, subject string) string {
 	return subject
 }
 
+// Script is a shell script that runs in the place of the solution.
+type Script struct {
+	name    string
+	content []byte
+}
+
+// NewScript takes a file as its author saved it. Bash would stumble over a BOM or CRLF,
+// and the script's low reward would then say nothing of the verifier. An error reads as what follows the name.
+func NewScript(name string, raw []byte) (*Script, error) {
+	file, err := source.Decode(name, raw)
+	if err != nil {
+		return nil, err
+	}
+	return &Script{name, []byte(strings.TrimPrefix(file.Text, source.BOM))}, nil
+}
+
 // wrongDir is the folder, in a solution's, of the scripts that must not pass.
 const wrongDir = "wrong"
 
@@ -70,7 +86,7 @@ type work struct {
 	// script is the path in /solution of what runs. If it is empty, the task's file answer is copied to the workdir.
 	script string
 	answer string
-	// content is the script, unless it is in dir.
+	// content is the script, or nil for the one in dir.
 	content []byte
 	env     []episode.Variable
 }
@@ -115,9 +131,9 @@ func solutionAgents(ep *episode.Episode, repeats int) []agent {
 	return agents
 }
 
-// inPlaceOf returns the work of a script that has a solution's files and variables, at a path among those files.
-func inPlaceOf(solution *episode.Solution, title, script string, content []byte) *work {
-	w := &work{title: title, dir: "solution", script: script, content: append([]byte{}, content...)}
+// inPlaceOf returns the work of a script that has a solution's files and variables, and lies at a path among those files.
+func inPlaceOf(solution *episode.Solution, script *Script, at string) *work {
+	w := &work{title: script.name, dir: "solution", script: at, content: script.content}
 	if solution != nil {
 		w.dir, w.env = solution.Dir, solution.Env
 	}
@@ -126,24 +142,32 @@ func inPlaceOf(solution *episode.Solution, title, script string, content []byte)
 
 // scriptAgent returns an agent that runs the user's script in each step.
 func scriptAgent(ep *episode.Episode, script *Script) agent {
-	who := agent{role: Custom, name: string(Custom), subject: display.Printable(script.Name)}
+	who := agent{role: Custom, name: string(Custom), subject: display.Printable(script.name)}
 	for _, step := range ep.Steps {
-		who.work = append(who.work, inPlaceOf(step.Solution, script.Name, ".gym-script.sh", script.Content))
+		who.work = append(who.work, inPlaceOf(step.Solution, script, ".gym-script.sh"))
 	}
 	return who
 }
 
 // wrongAgents returns an agent for each of the author's wrong solutions. One of the task's runs in
 // each step. One of a step's runs in that step, between the right solutions of the others.
-func wrongAgents(ep *episode.Episode, folder *taskfs.Folder) []agent {
-	var agents []agent
+func wrongAgents(ep *episode.Episode, folder *taskfs.Folder) (agents []agent, unreadable *noVerdict) {
 	add := func(dir, prefix string, runsIn func(step int) bool) {
-		for file, content := range wrongScripts(folder, path.Join(dir, wrongDir)) {
+		for _, file := range wrongFiles(folder, path.Join(dir, wrongDir)) {
+			raw, err := folder.Bytes(file)
+			var script *Script
+			if err == nil {
+				script, err = NewScript(file, raw)
+			}
+			if err != nil {
+				unreadable = unjudgeable(taskFile(ep, file), display.Sprintf("this wrong solution %v", err), "save it as a shell script in UTF-8")
+				continue
+			}
 			who := agent{role: Wrong, name: display.Printable(prefix + path.Base(file)), subject: display.Printable(file)}
 			for i, step := range ep.Steps {
 				w := solutionWork(step.Solution)
 				if runsIn(i) {
-					w = inPlaceOf(step.Solution, file, path.Join(wrongDir, path.Base(file)), content)
+					w = inPlaceOf(step.Solution, script, path.Join(wrongDir, path.Base(file)))
 				}
 				who.work = append(who.work, w)
 			}
@@ -156,25 +180,28 @@ func wrongAgents(ep *episode.Episode, folder *taskfs.Folder) []agent {
 			add(path.Join("steps", name, "solution"), "step-"+name+"-wrong-", func(other int) bool { return other == i })
 		}
 	}
-	return agents
+	return agents, unreadable
 }
 
-// wrongScripts yields the path and text of each script in a folder: a .sh file, or one without an extension that starts with #!.
-func wrongScripts(folder *taskfs.Folder, dir string) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		if folder.Kind(dir) != taskfs.Dir {
-			return
+// wrongFiles lists the scripts in a folder: the .sh and .bash files, and those without an extension that start with #!.
+// Any other file is there for them to use.
+func wrongFiles(folder *taskfs.Folder, dir string) (files []string) {
+	if folder.Kind(dir) != taskfs.Dir {
+		return nil
+	}
+	entries, _ := folder.Transferables(dir) // the task was checked for a folder that cannot be read
+	for _, entry := range entries {
+		if strings.Contains(entry.Name, "/") || !folder.IsFile(entry.Path) {
+			continue
 		}
-		entries, _ := folder.Transferables(dir) // the task was checked for a folder that cannot be read
-		for _, entry := range entries {
-			extension := path.Ext(entry.Name)
-			if strings.Contains(entry.Name, "/") || extension != ".sh" && extension != "" {
-				continue
-			}
-			content, err := folder.Bytes(entry.Path)
-			if err == nil && (extension == ".sh" || bytes.HasPrefix(content, []byte("#!"))) && !yield(entry.Path, content) {
-				return
+		switch strings.ToLower(path.Ext(entry.Name)) {
+		case ".sh", ".bash":
+			files = append(files, entry.Path)
+		case "":
+			if raw, _ := folder.Bytes(entry.Path); bytes.HasPrefix(bytes.TrimPrefix(raw, []byte(source.BOM)), []byte("#!")) {
+				files = append(files, entry.Path)
 			}
 		}
 	}
+	return files
 }

@@ -166,13 +166,9 @@ func (c *collection) restore(ctx context.Context, b *box) error {
 				fmt.Sprintf(`for entry in * .[!.]* ..?*; do case $entry in %s*) ;; *) rm -rf -- "$entry" || exit ;; esac; done`, path.Base(tempPrefix)),
 				"chmod 777 .")
 		}
-		unpack := "true"
-		// An empty folder's archive holds only the folder itself.
-		if !each.isFolder || each.entries > 1 {
-			var err error
-			if unpack, err = b.send(ctx, each.archive, each.dir); err != nil {
-				return err
-			}
+		unpack, err := b.send(ctx, each.archive, each.dir)
+		if err != nil {
+			return err
 		}
 		b.queue(setup{
 			script: inTurn(
@@ -241,7 +237,10 @@ func (r *artifactReader) take(header *tar.Header, content io.Reader) error {
 		return unjudgeable(source.Pos{}, "an artifact has too many files", errDownloadLimit.fix)
 	}
 	if r.restored != nil {
-		r.restored.entries++
+		// An empty folder is made, and needs no upload.
+		if target != r.base {
+			r.restored.entries++
+		}
 		if err := r.restored.WriteHeader(entry); err != nil {
 			return err
 		}

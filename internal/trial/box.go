@@ -139,8 +139,8 @@ func (b *box) asRoot(ctx context.Context, script string) (reply, error) {
 	return b.afterSetup(ctx, sandbox.Command{Script: script, Timeout: setupTimeout})
 }
 
-// errCutShort means that a script has reported neither the end of its set-up nor a failure in it.
-var errCutShort = errors.New("a set-up script was cut short")
+// errDamaged means that the provider answers, but that a script of ours has not done its work.
+var errDamaged = errors.New("the sandbox no longer runs Gym's own commands")
 
 func (b *box) afterSetup(ctx context.Context, command sandbox.Command) (reply, error) {
 	queued := b.queued
@@ -172,7 +172,7 @@ func (b *box) afterSetup(ctx context.Context, command sandbox.Command) (reply, e
 		return got, b.setupFailure(queued[i], got)
 	}
 	if got.facts[factSetUp] == "" {
-		return got, fmt.Errorf("%w in %s%s", errCutShort, b.label(), quotation(got.quoted))
+		return got, fmt.Errorf("setting up %s: %w%s", b.label(), errDamaged, quotation(got.quoted))
 	}
 	b.dir = cmp.Or(b.dir, got.facts[factDir], "/")
 	return got, nil

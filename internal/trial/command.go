@@ -153,7 +153,7 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 		report(factStatus, "$status"),
 	)
 	got, err := b.log.follow(ctx, b, script.log, func() (reply, error) { return b.runBetween(ctx, c, script.after) })
-	if got.raw == "" && !got.started() && (err == nil || errors.Is(err, errCutShort)) {
+	if got.raw == "" && !got.started() && (err == nil || errors.Is(err, errDamaged)) {
 		// OpenSandbox keeps a command's output in /tmp, so a script that empties that folder takes our report with it.
 		again, againErr := b.asRoot(ctx, inTurn(
 			fmt.Sprintf("read -r status <%s || exit", quote(statusFile)),

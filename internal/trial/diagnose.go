@@ -81,15 +81,20 @@ func (s *symptoms) machineLimit() error {
 	return nil
 }
 
+// failedLine returns the first line that shows a download failing for want of a network, or "".
+func (s *symptoms) failedLine() string {
+	for _, output := range s.outputs {
+		if line := download.Failure(output); line != "" {
+			return line
+		}
+	}
+	return ""
+}
+
 // failedDownload returns why a want of a network may be behind a failure, or nil.
 // downloads is set if the task's scripts are seen to need one.
 func (s *symptoms) failedDownload(offline, downloads bool) *noVerdict {
-	var line string
-	for _, output := range s.outputs {
-		if line = download.Failure(output); line != "" {
-			break
-		}
-	}
+	line := s.failedLine()
 	reason := &noVerdict{output: clip(line, quotedWidth)}
 	switch tried := line != "" || downloads; {
 	case tried && offline:

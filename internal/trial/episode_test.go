@@ -30,7 +30,7 @@ func TestLoneSandbox(t *testing.T) {
 	runCases(t, map[string]func(*fixture){
 		"the tests arrive after the solution, in few commands": func(f *fixture) {
 			f.write("tests/__pycache__/a.pyc", "ignored")
-			f.must(os.Symlink("test.sh", filepath.Join(f.task.Dir, "tests/z.sh")))
+			f.must(os.Symlink("test.sh", filepath.Join(f.dir, "tests/z.sh")))
 			f.checkRewards(f.expect(), 1.0, 0.0)
 			f.happened("create main", "[solve.sh 644 solve]", "keeping children true", runsSolution,
 				"600 [test.sh 644 grade] [z.sh 777 test.sh]", "keeping children false", "find /tests", "tar -xzf", trajectoryFile, runsVerifier,
@@ -38,7 +38,7 @@ func TestLoneSandbox(t *testing.T) {
 			f.happenedTimes(runsSolution, 1)
 			f.happenedTimes("run in main", 5)
 		},
-		"a size brings CPU hints, below the image's and the task's variables": func(f *fixture) {
+		"a size brings CPU hints, between the image's and the task's variables": func(f *fixture) {
 			main := f.ep.Main()
 			main.Size.CPUs.Value = 2.5
 			main.Image.Config = &episode.ImageConfig{Env: []string{"GOMAXPROCS=9"}}
@@ -46,7 +46,7 @@ func TestLoneSandbox(t *testing.T) {
 			f.expect()
 			spec := f.sandboxes[0].spec
 			env := strings.Join(spec.Env, " ")
-			if !strings.Contains(env, "MKL_NUM_THREADS=2") || strings.Contains(env, "GOMAXPROCS") || strings.Count(env, "OMP_NUM_THREADS=7") != 1 {
+			if !strings.Contains(env, "GOMAXPROCS=2") || strings.Count(env, "OMP_NUM_THREADS=7") != 1 {
 				f.Errorf("environment %s", env)
 			}
 			if spec.CPUs != 2.5 || spec.MemoryMB != 2048 || spec.Lifetime < time.Hour {
@@ -57,12 +57,12 @@ func TestLoneSandbox(t *testing.T) {
 			f.ep.Workdir = episode.Plain("/work")
 			f.ep.Steps[0].AgentUser = episode.Plain("app")
 			f.expect()
-			f.happened("chown -- app", "su -s /bin/sh -c 'cd -- /work", runsSolution, "' app", "(\ncd -- /work", runsVerifier)
+			f.happened("chown -- app", "cd -- /work", "su -s /bin/sh -c", runsSolution, "' app", "cd -- /work", runsVerifier)
 			f.happenedTimes("su -s", 1)
 		},
 		"a uid without a name cannot run the solution": func(f *fixture) {
 			f.ep.Steps[0].AgentUser = episode.Plain("1234")
-			f.expect("uid 1234 is not in the image's /etc/passwd … [trial-start]")
+			f.checkRewards(f.expect("uid 1234, which is not in the image's /etc/passwd … [trial-solution]"), 0.0, 0.0)
 		},
 		"a uid with a name is reached by it": func(f *fixture) {
 			f.ep.Steps[0].AgentUser = episode.Plain("1000")
@@ -70,14 +70,14 @@ func TestLoneSandbox(t *testing.T) {
 			f.expect()
 			f.happened("su -s", runsSolution, "' app")
 		},
-		"a non-root image gets Gym's chores as its own user": func(f *fixture) {
+		"a non-root image gets Gym's set-up as its own user": func(f *fixture) {
 			f.nonRoot = "acme/main"
-			f.answers["mkdir -p -- /solution"] = func(run *fakeRun) { run.failChore("mkdir -p -- /solution", "Permission denied") }
+			f.answers["mkdir -p -- /solution"] = func(run *fakeRun) { run.failSetup("mkdir -p -- /solution", "Permission denied") }
 			f.expect("to /solution in main, whose image has a non-root USER … [trial-start] … Permission denied")
 		},
 		"missing programs are named together": func(f *fixture) {
 			f.answers["for program in bash"] = func(run *fakeRun) {
-				run.failChore("for program in bash", "")
+				run.failSetup("for program in bash", "")
 				run.facts[factMissing] = " bash tar"
 			}
 			f.checkRewards(f.expect("lacks bash, tar, which Gym needs … [trial-start]"), nil, nil)
@@ -88,19 +88,19 @@ func TestLoneSandbox(t *testing.T) {
 			f.expect("cannot run tail … [trial-start]")
 		},
 		"a full disk is not the task's fault": func(f *fixture) {
-			f.answers["tar -xzf"] = func(run *fakeRun) { run.failChore("tar -xzf", "tar: No space left on device") }
-			f.expect("the disk is full … [trial-unavailable]")
+			f.answers["tar -xzf"] = func(run *fakeRun) { run.failSetup("tar -xzf", "tar: No space left on device") }
+			f.expect("a disk was full … [trial-unavailable]")
 		},
 		"a failed entrypoint": func(f *fixture) {
 			f.ep.Main().Process = argv(4, "init")
-			f.exits("exec init", 2, "no config")
+			f.exits("(init", 2, "no config")
 			f.expect("t/file:4: the command of main exited with status 2 … [trial-start] … no config")
 		},
 		"an entrypoint may end well": func(f *fixture) {
 			f.ep.Main().Process = argv(4, "init")
-			f.ep.Main().HealthCheck = healthCheck("ready", 3)
+			f.ep.Main().HealthCheck = newCheck("ready", 3)
 			f.expect()
-			f.happened("exec init", "exec ready", runsSolution)
+			f.happened("(init", "(ready", runsSolution)
 		},
 		"the environment's files and tool servers": func(f *fixture) {
 			f.write("environment/data.csv", "41")
@@ -141,8 +141,13 @@ func TestLoneSandbox(t *testing.T) {
 			f.createHangs = true
 			f.expect("creating main: it was not there after 3600 s … [trial-unavailable] … (outage)")
 		},
+		"the whole episode has a limit": func(f *fixture) {
+			f.ep.Steps[0].AgentTimeout = time.Minute
+			f.answers[runsVerifier] = func(run *fakeRun) { run.hangs = true }
+			f.expect("outlasted the 450 s that Gym allows for the whole of it … (outage)")
+		},
 		"a long script is uploaded": func(f *fixture) {
-			f.ep.HealthCheck = healthCheck(strings.Repeat("x", maxScript), 1)
+			f.ep.HealthCheck = newCheck(strings.Repeat("x", maxScript), 1)
 			f.try()
 			f.happened("upload to main: /tmp/.gym-main.1.sh", ": . /tmp/.gym-main.1.sh")
 		},
@@ -153,8 +158,9 @@ func TestRunLines(t *testing.T) {
 	withLines := func(f *fixture) {
 		f.ep.Main().Image.Config = &episode.ImageConfig{Env: []string{"PATH=/bin"}}
 		f.ep.RunDirs = []episode.RunDir{{Path: episode.Plain("/src"), User: episode.Plain("app"), Before: 1}}
+		f.ep.RunHides = []string{"LATER", "PATH"}
 		f.ep.RunLines = []episode.RunLine{
-			{Command: argv(2, "install"), Unset: []string{"LATER", "PATH"}},
+			{Command: argv(2, "install")},
 			{Command: argv(5, "compile"), Env: []episode.Variable{variable("LATER", "1")}, User: episode.Plain("app")},
 		}
 	}
@@ -162,7 +168,7 @@ func TestRunLines(t *testing.T) {
 		runner := NewRunner(f.options)
 		for i := range 3 {
 			change(i)
-			result, err := runner.Try(f.Context(), f.task)
+			result, err := runner.Try(f.Context(), f.task())
 			f.must(err)
 			f.checkRewards(result, 1.0, 0.0)
 		}
@@ -201,13 +207,24 @@ func TestRunLines(t *testing.T) {
 			tryTasks(f, func(i int) { f.ep.Main().Env = []episode.Variable{variable("N", fmt.Sprint(i))} })
 			f.happenedTimes("exec install", 3)
 		},
+		"a failure from a snapshot is played again without one": func(f *fixture) {
+			withLines(f)
+			f.snapshots = true
+			f.answers[runsVerifier] = func(run *fakeRun) {
+				if strings.HasPrefix(run.in.spec.Image, "snapshot") {
+					run.reward = "1"
+				}
+			}
+			f.checkRewards(f.expect(), 1.0, 0.0)
+			f.happened("from snapshot", "create main from acme/main", "exec install")
+		},
 		"nor in a group": func(f *fixture) {
 			withLines(f)
 			f.snapshots = true
 			f.sidecar("api")
 			f.expect()
 			f.happenedTimes("exec install", 2)
-			f.happened("exec compile", "exec serve")
+			f.happened("exec compile", "(serve")
 		},
 		"nor if they leave a daemon": func(f *fixture) {
 			withLines(f)
@@ -224,7 +241,7 @@ func TestGroup(t *testing.T) {
 		"starts in Gym's order": func(f *fixture) {
 			f.write("environment/data/stock.csv", "nails")
 			api := f.sidecar("api")
-			api.HealthCheck = healthCheck("ping", 3)
+			api.HealthCheck = newCheck("ping", 3)
 			api.Hooks = []episode.Hook{{Command: argv(9, "warm"), User: episode.Plain("1000")}}
 			api.Uploads = []episode.Upload{{Source: episode.Plain("environment/data"), Target: episode.Plain("/srv")}}
 			api.Mounts = []episode.Mount{{Volume: episode.Plain("spool"), Target: episode.Plain("/var/spool")}}
@@ -233,12 +250,12 @@ func TestGroup(t *testing.T) {
 			f.mainWaitsFor("api", episode.Healthy)
 			f.ep.Main().Hosts = []episode.Host{{Name: "store", Service: "api"}}
 			f.ep.Main().ExtraHosts = []episode.ExtraHost{{Name: episode.Plain("far"), Address: episode.Plain("192.0.2.1")}}
-			f.ep.HealthCheck = healthCheck("all-well", 3)
+			f.ep.HealthCheck = newCheck("all-well", 3)
 			f.checkRewards(f.expect(), 1.0, 0.0)
 			f.happened("volumes [spool]", "create api", "cp -a /var/spool/.", "delete api", "create api", "/srv/stock.csv 755", "/etc/hosts",
-				"exec migrate", "exec serve api", "run in api as 1000", "exec warm", "exec ping",
-				"10.0.0.97 store\n192.0.2.1 far\n", "exec all-well", runsSolution)
-			f.happenedTimes("exec ping", 2)
+				"(migrate", "(serve api", "run in api as 1000", "(warm", "(ping",
+				"10.0.0.97 store\n192.0.2.1 far\n", "(all-well", runsSolution)
+			f.happenedTimes("(ping", 4) // for main, and again once all are up
 		},
 		"a non-root sidecar gets addresses in its URLs": func(f *fixture) {
 			api := f.sidecar("api")
@@ -259,12 +276,12 @@ func TestGroup(t *testing.T) {
 			f.sidecar("api").Ports = []int{80, 81}
 			f.ep.Main().RelayTo = episode.Plain("api")
 			f.expect()
-			f.happened("exec serve api", "for program in python3", "keeping children true", "10.0.0.97 80 81", runsSolution)
+			f.happened("dirname python3", "(serve api", "keeping children true", "10.0.0.97 80 81", runsSolution)
 		},
 		"a failed job": func(f *fixture) {
 			f.sidecar("job")
 			f.mainWaitsFor("job", episode.Completed)
-			f.exits("exec serve", 4, "no table")
+			f.exits("(serve", 4, "no table")
 			f.expect(`t/file:3: the command of "job" exited with status 4, but must complete successfully … no table`)
 		},
 		"a job that never ends": func(f *fixture) {
@@ -274,12 +291,12 @@ func TestGroup(t *testing.T) {
 		},
 		"a failed hook": func(f *fixture) {
 			f.sidecar("api").Hooks = []episode.Hook{{Command: argv(9, "warm")}}
-			f.exits("exec warm", 1, "cold")
+			f.exits("(warm", 1, "cold")
 			f.expect(`t/file:9: a post_start hook of "api" exited with status 1 … cold`)
 		},
 		"a hook that never ends": func(f *fixture) {
 			f.sidecar("api").Hooks = []episode.Hook{{Command: argv(9, "warm")}}
-			f.answers["exec warm"] = func(run *fakeRun) { run.hangs = true }
+			f.answers["(warm"] = func(run *fakeRun) { run.hangs = true }
 			f.expect(`t/file:9: a post_start hook of "api" did not end within 900 s`)
 		},
 		"a service whose user is missing": func(f *fixture) {
@@ -289,12 +306,12 @@ func TestGroup(t *testing.T) {
 		},
 		"a sidecar dies unnoticed": func(f *fixture) {
 			f.sidecar("api")
-			f.exits("exec serve", 9, "bye")
+			f.exits("(serve", 9, "bye")
 			f.checkRewards(f.expect(`service "api" exited with status 9, and nothing noticed … [trial-service-exited] … bye`), 1.0, 0.0)
 		},
 		"a lost sidecar is not the task's fault": func(f *fixture) {
 			f.sidecar("api")
-			f.answers["exec serve"] = func(run *fakeRun) { *run = fakeRun{err: errors.New("node drained")} }
+			f.answers["(serve"] = func(run *fakeRun) { *run = fakeRun{err: errors.New("node drained")} }
 			f.expect("node drained … [trial-unavailable]")
 		},
 		"nor is a failure after a sidecar was lost": func(f *fixture) {
@@ -312,7 +329,7 @@ func TestGroup(t *testing.T) {
 		},
 		"a wrong /dev/shm is not the task's fault": func(f *fixture) {
 			f.sidecar("api").ShmBytes = 1 << 30
-			f.answers["stat -f"] = func(run *fakeRun) { run.failChore("stat -f", "/dev/shm has 64 bytes") }
+			f.answers["stat -f"] = func(run *fakeRun) { run.failSetup("stat -f", "/dev/shm has 64 bytes") }
 			f.expect("/dev/shm has 64 bytes … [trial-unavailable] … (unjudgeable)")
 		},
 	})
@@ -323,7 +340,7 @@ func TestHealthChecks(t *testing.T) {
 	attempts := func(f *fixture, finding string) []float64 {
 		began := time.Now()
 		var times []float64
-		f.answers["exec ping"] = func(run *fakeRun) {
+		f.answers["(ping"] = func(run *fakeRun) {
 			times = append(times, time.Since(began).Seconds())
 			run.status = 1
 			run.output = "refused"
@@ -339,29 +356,29 @@ func TestHealthChecks(t *testing.T) {
 	}
 	runCases(t, map[string]func(*fixture){
 		"a service's follows its interval, and quotes both outputs": func(f *fixture) {
-			f.sidecar("api").HealthCheck = healthCheck("ping", 3)
-			f.answers["exec serve"] = func(run *fakeRun) { run.output = "no licence" }
+			f.sidecar("api").HealthCheck = newCheck("ping", 3)
+			f.answers["(serve"] = func(run *fakeRun) { run.output = "no licence" }
 			check(f, attempts(f, `t/file:7: "api" did not become healthy in 3 attempts; the check exited with status 1 … log: no licence | check: refused`), 1, 31, 61)
 		},
 		"failures in the start period are free": func(f *fixture) {
-			f.ep.HealthCheck = healthCheck("ping", 2)
+			f.ep.HealthCheck = newCheck("ping", 2)
 			f.ep.HealthCheck.StartPeriod = 8 * time.Second
 			check(f, attempts(f, "the environment did not become healthy in 2 attempts"), 0, 5, 10, 40)
 		},
 		"the last attempt comes no sooner than on a cluster": func(f *fixture) {
 			api := f.sidecar("api")
-			api.HealthCheck = healthCheck("ping", 3)
+			api.HealthCheck = newCheck("ping", 3)
 			api.HealthCheck.Interval = 100 * time.Millisecond
 			check(f, attempts(f, "did not become healthy"), 0.1, 0.2, 1)
 		},
 		"the time for a start bounds them": func(f *fixture) {
 			f.options.ReadyTimeout = 40 * time.Second
-			f.sidecar("api").HealthCheck = healthCheck("ping", 1000)
+			f.sidecar("api").HealthCheck = newCheck("ping", 1000)
 			check(f, attempts(f, "did not become healthy within 40 s … [trial-start]"), 1, 31)
 		},
 		"any exit ends the wait": func(f *fixture) {
-			f.sidecar("api").HealthCheck = healthCheck("ping", 3)
-			f.exits("exec serve", 0, "forked")
+			f.sidecar("api").HealthCheck = newCheck("ping", 3)
+			f.exits("(serve", 0, "forked")
 			check(f, attempts(f, `the command of "api" exited with status 0, but must stay up for its health check … forked`))
 		},
 	})
@@ -371,7 +388,7 @@ func TestSeparateVerifier(t *testing.T) {
 	separate := func(f *fixture) *episode.Verifier {
 		verifier := &f.ep.Steps[0].Verifier
 		verifier.Sandbox = newSandbox("verifier")
-		f.exits("[ -f /tests/test.sh ]", 1, "")
+		f.exits("[ -e /tests/test.sh ]", 1, "")
 		f.rewards("1", "0")
 		return verifier
 	}
@@ -391,19 +408,19 @@ func TestSeparateVerifier(t *testing.T) {
 				{Service: "db", Source: episode.Plain("/dump")},
 				{Service: "main", Source: episode.Plain("/app"), Exclude: []string{"*.o"}},
 			}
-			f.exits("exec dump", 1, "only a warning")
+			f.exits("(dump", 1, "only a warning")
 			offers(f, "/app", regular("./total", "41"))
 			offers(f, "/dump", regular("./rows", "7"))
 			f.checkRewards(f.expect(), 1.0, 0.0)
-			f.happened(runsSolution, "exec flush", "'--exclude=*.o' -C /app", "delete main", "exec dump", "-C /dump", "close group",
-				"create verifier", "[test.sh", "[app/total 644 41] [dump/rows 644 7]", runsVerifier, "close group")
+			f.happened(runsSolution, "(flush", "'--exclude=*.o' -C /app", "delete main", "(dump", "-C /dump", "close group",
+				"create verifier", "[test.sh", "[./total 644 41]", "[./rows 644 7]", "cd -- /app", "cd -- /dump", runsVerifier, "close group")
 			if f.sandboxes[2].spec.Egress == nil || f.sandboxes[0].spec.Egress != nil {
 				f.Error("the network policy is not the verifier's alone")
 			}
 		},
 		"an image's own tests are kept": func(f *fixture) {
 			separate(f)
-			f.exits("[ -f /tests/test.sh ]", 0, "")
+			f.exits("[ -e /tests/test.sh ]", 0, "")
 			f.expect()
 			f.happenedTimes("[test.sh", 0)
 		},
@@ -415,17 +432,35 @@ func TestSeparateVerifier(t *testing.T) {
 			offers(f, "/logs",
 				regular("kept", "a"), regular("../tests/test.sh", "b"), regular("verifier/reward.txt", "1"),
 				link(tar.TypeSymlink, "door", "/tests"), regular("door/test.sh", "c"), regular("door", "d"),
-				link(tar.TypeLink, "twin", "kept"), link(tar.TypeLink, "thief", "../tests/test.sh"), link(tar.TypeFifo, "pipe", ""))
+				link(tar.TypeLink, "twin", "kept"), link(tar.TypeLink, "thief", "../tests/test.sh"))
 			f.expect()
-			f.happened("600 [logs/kept 644 a] [logs/door 0 /tests] [logs/twin 0 logs/kept]\n")
+			f.happened("600 [./kept 644 a] [./door 0 /tests] [./twin 0 ./kept]\n")
 		},
-		"a tar without --exclude is no outage": func(f *fixture) {
+		"the finding says what Gym drops in silence": func(f *fixture) {
+			verifier := separate(f)
+			for _, source := range []string{"total", "/link", "/piped"} {
+				verifier.Artifacts = append(verifier.Artifacts, episode.Artifact{Source: episode.Plain(source)})
+			}
+			offers(f, episode.ArtifactsDir)
+			f.answers["[ -d /link ]"] = func(run *fakeRun) { run.facts[factShape] = shapeLink }
+			offers(f, "/piped", regular("./total", "41"), fakeEntry{Header: tar.Header{Typeflag: tar.TypeFifo, Name: "./pipe"}})
+			f.rewards("0", "0")
+			f.expect("a reward of 0; the artifact total of main … from /, and not from the workdir … /link … it is a link … /piped … named pipe")
+			f.happenedTimes("[./total", 0)
+		},
+		"a tar that fails costs only its artifact": func(f *fixture) {
 			separate(f).Artifacts = []episode.Artifact{{Source: episode.Plain("/app"), Exclude: []string{"*.o"}}}
 			f.answers["--exclude"] = func(run *fakeRun) {
 				run.facts[factShape] = shapeFolder
+				run.status = 1
 				run.packsNothing = true
 			}
-			f.expect("tar --exclude in main could not pack the artifact /app … [trial-unavailable] … (unjudgeable)")
+			f.checkRewards(f.expect(), 1.0, 0.0)
+		},
+		"its workdir is not made": func(f *fixture) {
+			separate(f).Sandbox.Workdir = episode.Plain("/work")
+			f.answers["(\ncd -- /work\n)"] = func(run *fakeRun) { run.failSetup("(\ncd -- /work\n)", "") }
+			f.expect("which it does not make for a separate verifier … [trial-start]")
 		},
 		"artifacts have a limit": func(f *fixture) {
 			separate(f).Artifacts = []episode.Artifact{{Source: episode.Plain("/app")}}
@@ -439,28 +474,31 @@ func TestSteps(t *testing.T) {
 	threeSteps := func(f *fixture) {
 		f.ep.Steps = []episode.Step{newStep("a"), newStep("b"), newStep("c")}
 	}
+	withSetup := func(f *fixture, i int) {
+		step := &f.ep.Steps[i]
+		step.WorkdirFiles = "steps/" + step.Name.Value + "/workdir"
+		step.Setup = step.WorkdirFiles + "/setup.sh"
+		f.write(step.Setup, "prepare")
+	}
 	runCases(t, map[string]func(*fixture){
 		"each has its files, set-up, solution and tests": func(f *fixture) {
 			threeSteps(f)
-			f.write("steps/b/workdir/setup.sh", "prepare")
+			withSetup(f, 1)
 			f.write("steps/b/tests/test.sh", "grade b")
 			b := &f.ep.Steps[1]
-			b.WorkdirFiles = "steps/b/workdir"
-			b.Setup = "steps/b/workdir/setup.sh"
-			b.HealthCheck = healthCheck("ping", 1)
+			b.HealthCheck = newCheck("ping", 1)
 			b.Verifier.Dirs = []string{"tests", "steps/b/tests"}
 			f.checkRewards(f.expect(), 1.0, 0.0)
-			f.happened(runsVerifier, "find /tests", "[setup.sh 644 prepare]", "bash setup.sh", "exec ping", runsSolution,
+			f.happened(runsVerifier, "find /tests", "[setup.sh 644 prepare]", "bash /app/setup.sh", "(ping", runsSolution,
 				"[test.sh 644 grade] [test.sh 644 grade b]", runsVerifier)
 			f.happenedTimes("create main", 2)
 		},
-		"a new user gets the workdir, and a log that it can write": func(f *fixture) {
+		"a step's own user gets the workdir, which then goes back": func(f *fixture) {
 			threeSteps(f)
 			f.ep.Steps[1].AgentUser = episode.Plain("app")
-			f.ep.Steps[2].AgentUser = episode.Plain("app")
+			f.answers["stat -c"] = func(run *fakeRun) { run.facts[factUser] = "7:8" }
 			f.expect()
-			f.happened(runsVerifier, "chown -- app", "rm -f "+solutionLog, "su -s", runsSolution)
-			f.happenedTimes("chown -- app", 2)
+			f.happened(runsVerifier, "chown -- app", "su -s", runsSolution, runsVerifier, "chown -- 7:8", runsSolution)
 		},
 		"the mean is of the steps that ran": func(f *fixture) {
 			threeSteps(f)
@@ -481,17 +519,17 @@ func TestSteps(t *testing.T) {
 		},
 		"a failed set-up gives no result at first": func(f *fixture) {
 			threeSteps(f)
-			f.ep.Steps[0].Setup = "steps/a/workdir/setup.sh"
-			f.exits("bash setup.sh", 1, "")
+			withSetup(f, 0)
+			f.exits("/setup.sh", 1, "")
 			f.checkRewards(f.expect("t/steps/a/workdir/setup.sh: the setup.sh of step a exited with status 1 … [trial-start]"), nil, nil)
 		},
 		"and later a 0, which is no fault when nothing was done": func(f *fixture) {
 			threeSteps(f)
-			f.ep.Steps[1].Setup = "steps/b/workdir/setup.sh"
-			f.answers["bash setup.sh"] = func(run *fakeRun) { run.timedOut = !run.in.solved }
+			withSetup(f, 1)
+			f.answers["/setup.sh"] = func(run *fakeRun) { run.timedOut = !run.in.solved }
 			result := f.expect()
 			f.checkRewards(result, 1.0, 0.0)
-			if kind := result.Untouched.Kind(); kind != StepSetup {
+			if kind := result.of(Nothing)[0].Kind(); kind != StepSetup {
 				f.Errorf("kind %q", kind)
 			}
 		},
@@ -499,127 +537,6 @@ func TestSteps(t *testing.T) {
 			threeSteps(f)
 			f.ep.Steps[2].Solution = nil
 			f.checkRewards(f.expect("[trial-no-solution]"), nil, 0.0)
-		},
-	})
-}
-
-func TestVerdicts(t *testing.T) {
-	prints := func(f *fixture, output string, unlessSolved bool) {
-		f.answers["test-stdout.txt"] = func(run *fakeRun) {
-			if !unlessSolved || !run.in.solved {
-				run.archive = []fakeEntry{regular(verifierLog[1:], output)}
-			}
-		}
-	}
-	python := func(f *fixture, text string) {
-		f.write("../verifier.py", text)
-		f.ep.Steps[0].Verifier = episode.Verifier{Python: "verifier.py", PythonAtRoot: true, Timeout: time.Minute}
-	}
-	runCases(t, map[string]func(*fixture){
-		"a failed solution is still verified": func(f *fixture) {
-			f.ep.Steps[0].Solution.Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
-			f.answers[runsSolution] = func(run *fakeRun) {
-				run.facts[factStatus] = "3"
-				run.output = "\x1b[31mrefused made-up"
-			}
-			f.checkRewards(f.expect(`t/solution/solve.sh: the solution exited with status 3 … [trial-solution] … \x1b[31mrefused ${TOKEN}`), 1.0, 0.0)
-			f.happened(`["DEBIAN_FRONTEND=noninteractive" "T=made-up"]`)
-		},
-		"a kill after the budget is a timeout": func(f *fixture) {
-			f.answers[runsSolution] = func(run *fakeRun) {
-				time.Sleep(time.Hour)
-				run.facts[factStatus] = "137"
-			}
-			f.expect("the solution ran out of its 3600 s")
-		},
-		"and an earlier one is not": func(f *fixture) {
-			f.answers[runsSolution] = func(run *fakeRun) { run.facts[factStatus] = "137" }
-			f.expect("status 137 … memory_mb")
-		},
-		"a reward counts even before a timeout": func(f *fixture) {
-			f.answers[runsVerifier] = func(run *fakeRun) {
-				time.Sleep(time.Minute)
-				run.facts[factStatus] = "137"
-				if !run.in.solved {
-					delete(run.facts, factReward)
-				}
-			}
-			f.checkRewards(f.expect("when nothing is done, the verifier ran out of its 60 s … [trial-verifier]"), 1.0, 0.0)
-		},
-		"an invalid reward is told once": func(f *fixture) {
-			f.rewards("PASS", "FAIL")
-			f.expect("t/tests/test.sh: after the solution, the verifier's reward.txt is not one finite number (it holds: PASS)")
-		},
-		"a verifier that kills our shell is still read": func(f *fixture) {
-			f.answers[runsVerifier] = func(run *fakeRun) {
-				run.facts = map[string]string{factChores: "done", factStarted: "yes"}
-			}
-			f.checkRewards(f.expect(), 1.0, 0.0)
-		},
-		"doing nothing passes": func(f *fixture) {
-			f.rewards("1", "2")
-			f.expect("doing nothing gets a reward of 2 … [trial-untouched]")
-		},
-		"some repeats fail": func(f *fixture) {
-			f.options.Repeats = 3
-			f.rewards("1", "0", "1", "0")
-			f.checkRewards(f.expect("passed 2 of 3 runs; in another, the solution gets a reward of 0 … [trial-flaky]"), 0.0, 0.0)
-		},
-		"an outage in one repeat is no flake": func(f *fixture) {
-			f.options.Repeats = 2
-			f.answers[runsSolution] = func(run *fakeRun) {
-				if f.count(runsSolution) == 2 {
-					run.err = errors.New("lost")
-				}
-			}
-			f.expect("[trial-unavailable]")
-		},
-		"a command that test.sh lacks": func(f *fixture) {
-			prints(f, "/tests/test.sh: line 4: pytest: command not found\n", false)
-			f.expect("t/tests/test.sh:4: the verifier is broken at /tests/test.sh, line 4: pytest: command not found")
-		},
-		"unless the solution brings it": func(f *fixture) {
-			prints(f, "/tests/test.sh: line 4: pytest: command not found\n", true)
-			f.expect()
-		},
-		"a syntax error in the tests": func(f *fixture) {
-			prints(f, "E     File \"/tests/check.py\", line 9\nE       def (\nE   SyntaxError: invalid syntax\n", false)
-			f.expect("/tests/check.py, line 9: SyntaxError: invalid syntax")
-		},
-		"but not in the agent's work": func(f *fixture) {
-			prints(f, "  File \"/tests/check.py\", line 2, in <module>\n  File \"/app/a.py\", line 9\nSyntaxError: invalid syntax\n", false)
-			f.expect()
-		},
-		"offline, a task that downloads is excused": func(f *fixture) {
-			f.options.Offline = true
-			f.task.Downloads = true
-			f.rewards("0", "")
-			f.expect("which --offline prevents, and the solution gets a reward of 0 … [trial-unavailable]")
-		},
-		"and one that does not is not": func(f *fixture) {
-			f.options.Offline = true
-			f.rewards("0", "0")
-			f.expect("[trial-reward]")
-		},
-		"a Python verifier gets a test.sh": func(f *fixture) {
-			python(f, "def verify(): return 1")
-			f.write("task_data.json", `{"n": 41}`)
-			f.expect()
-			f.happened(`[.ng/task_data.json 644 {"n": 41}]`, "[.ng/verifier.py 644 def verify()", "[test.sh", "command -v python3", runsVerifier)
-		},
-		"one that imports Gym can never be judged": func(f *fixture) {
-			python(f, "from nemo_gym.verifiers import final_text")
-			f.expect("verifier.py: the trial gave no verdict: the verifier imports nemo_gym … (unjudgeable)")
-			f.happenedTimes("create", 0)
-		},
-		"nor one whose helper does": func(f *fixture) {
-			python(f, "import helper")
-			prints(f, "ModuleNotFoundError: No module named 'nemo_gym'\n", false)
-			f.expect("the verifier imports nemo_gym")
-		},
-		"nor a task that lacks a variable": func(f *fixture) {
-			f.ep.Steps[0].Verifier.Env = []episode.Variable{{Name: "KEY", Lacks: "JUDGE_KEY"}}
-			f.expect("needs the variable JUDGE_KEY … [trial-unavailable]")
 		},
 	})
 }

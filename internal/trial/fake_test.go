@@ -31,6 +31,8 @@ type fakeProvider struct {
 	// nonRoot names the image that refuses root.
 	nonRoot   string
 	snapshots bool
+	// diagnosis is what a sandbox says lies behind a failure.
+	diagnosis error
 
 	mutex     sync.Mutex
 	events    []string
@@ -46,8 +48,9 @@ type fakeRun struct {
 	status int
 	output string
 	facts  map[string]string
-	// reward is the content of the reward file that facts names.
-	reward string
+	// reward is what a verifier writes to rewardFile. If it is empty, there is no such file.
+	reward     string
+	rewardFile string
 	// archive is what the script packs, after any reward.
 	archive      []fakeEntry
 	packsNothing bool
@@ -131,7 +134,9 @@ type fakeSandbox struct {
 	mutex  sync.Mutex
 	files  map[string][]byte
 	solved bool
-	lost   atomic.Bool
+	// rewardFile is the one that the last verifier wrote.
+	rewardFile string
+	lost       atomic.Bool
 }
 
 // lose makes the sandboxes of a role refuse further commands. Those that run are not told.
@@ -153,6 +158,14 @@ func (s fakeSnapshotter) Snapshot(context.Context) (string, error) {
 
 func (s *fakeSandbox) Address(context.Context) (string, error) {
 	return fmt.Sprintf("10.0.0.%d", s.spec.Role[0]), nil
+}
+
+func (s *fakeSandbox) Diagnose(context.Context) error { return s.provider.diagnosis }
+
+// Attach notes the command, and ends at once.
+func (s *fakeSandbox) Attach(_ context.Context, command sandbox.Command, _ sandbox.Terminal) (int, error) {
+	s.provider.note("shell in %s at %s with %q: %s", s.spec.Role, command.Dir, command.Env, command.Script)
+	return 0, nil
 }
 
 func (s *fakeSandbox) Delete(context.Context) error {
@@ -228,24 +241,35 @@ func (s *fakeSandbox) Start(_ context.Context, command sandbox.Command) (sandbox
 	}
 	own := "/tmp/.gym-" + s.spec.Role + "/"
 	if strings.Contains(command.Script, runsVerifier) {
-		s.write(own+"pending", pack(append([]fakeEntry{regular(own[1:]+rewardCopy, run.reward)}, run.archive...)))
+		var entries []fakeEntry
+		if run.reward != "" {
+			entries = append(entries, regular(run.rewardFile, run.reward))
+		}
+		entries = append(entries, run.archive...)
+		s.write(own+"pending", pack(entries))
+		s.rewardFile = ""
+		if len(entries) > 0 && entries[0].Name == run.rewardFile {
+			s.rewardFile = run.rewardFile
+		}
 	}
-	if strings.Contains(command.Script, own+rewardCopy) {
-		s.write(own+resultsArchive, s.files[own+"pending"])
+	if strings.Contains(command.Script, factPrefix+factReward) && run.facts[factSetUp] != "" {
+		s.write(own+logsArchive, s.files[own+"pending"])
+		run.facts[factReward] = s.rewardFile
 	}
 	s.write(own+"artifact.tar.gz", pack(run.archive))
 	if run.packsNothing {
 		delete(s.files, own+"artifact.tar.gz")
+		delete(s.files, own+logsArchive)
 	}
 	if run.hangs {
-		s.write(own+serviceLog, []byte(run.output))
+		s.write(own+processLog, []byte(run.output))
 	}
 	return run, nil
 }
 
 func (s *fakeSandbox) soundAnswer(command sandbox.Command) *fakeRun {
-	run := &fakeRun{Command: command, in: s, facts: map[string]string{}, reward: "0"}
-	sound := map[string]string{factChores: "done", factAfter: "done", factDir: "/app", factStarted: "yes", factStatus: "0", factReward: rewardText}
+	run := &fakeRun{Command: command, in: s, facts: map[string]string{}, reward: "0", rewardFile: "logs/verifier/reward.txt"}
+	sound := map[string]string{factSetUp: "done", factAfter: "done", factDir: "/app", factStarted: "yes", factStatus: "0"}
 	for name, value := range sound {
 		if strings.Contains(command.Script, factPrefix+name) {
 			run.facts[name] = value
@@ -255,9 +279,9 @@ func (s *fakeSandbox) soundAnswer(command sandbox.Command) *fakeRun {
 	if s.solved {
 		run.reward = "1"
 	}
-	run.hangs = strings.Contains(command.Script, "(exec serve")
-	if strings.HasSuffix(strings.TrimSpace(command.Script), "/"+serviceLog+" 2>/dev/null") {
-		run.output = string(s.files["/tmp/.gym-"+s.spec.Role+"/"+serviceLog])
+	run.hangs = strings.Contains(command.Script, "(serve ")
+	if strings.HasSuffix(strings.TrimSpace(command.Script), "/"+processLog+" 2>/dev/null") {
+		run.output = string(s.files["/tmp/.gym-"+s.spec.Role+"/"+processLog])
 	}
 	return run
 }
@@ -275,8 +299,8 @@ func pack(entries []fakeEntry) []byte {
 	return packed.Bytes()
 }
 
-// failChore makes the run end in the chore that holds the text.
-func (r *fakeRun) failChore(text, output string) {
+// failSetup makes the run end in the set-up command that holds the text.
+func (r *fakeRun) failSetup(text, output string) {
 	before, _, _ := strings.Cut(r.Script, text)
 	r.facts = map[string]string{factFailed: fmt.Sprint(strings.Count(before, factPrefix+factFailed))}
 	r.status = 1

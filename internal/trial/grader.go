@@ -4,8 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -207,10 +209,10 @@ func (g *grader) fetchResults(ctx context.Context, expected []string, output io.
 	switch complete := entries > 0 && len(files) == len(expected); {
 	case complete && err != nil:
 		g.log.record("[not all of /logs was kept: " + g.log.clean.line(err.Error()) + "]")
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, io.EOF), err == nil && len(files) < len(expected):
+		return nil, fmt.Errorf("packing the reward in %s: %w", g.box.label(), errDamaged)
 	case err != nil:
 		return nil, fmt.Errorf("downloading the reward from %s: %w", g.box.label(), err)
-	case len(files) < len(expected):
-		return nil, fmt.Errorf("the reward could not be packed in %s", g.box.label())
 	}
 	return files, nil
 }

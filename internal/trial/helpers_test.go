@@ -8,7 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gym-prepare/gym/digest"
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -16,7 +20,10 @@ import (
 type fixture struct {
 	*testing.T
 	*fakeProvider
-	task    *Task
+	// root is the dataset's folder, and dir the task's.
+	root    string
+	dir     string
+	images  []string
 	ep      *episode.Episode
 	options Options
 }
@@ -31,7 +38,9 @@ func newFixture(t *testing.T) *fixture {
 		RunTimeout: time.Minute,
 		Steps:      []episode.Step{newStep("")},
 	}
-	f.task = &Task{Episode: f.ep, Dir: filepath.Join(root, "t"), Root: root, Digests: []string{"digest"}}
+	f.root = root
+	f.dir = filepath.Join(root, "t")
+	f.images = []string{"digest"}
 	// With one job the episodes run in turn, the solution's first.
 	f.options = Options{Provider: f.fakeProvider, Jobs: 1}
 	f.write("instruction.md", "Add them up.")
@@ -67,7 +76,7 @@ func argv(number int, words ...string) episode.Command {
 	return command
 }
 
-func healthCheck(program string, retries int) *episode.HealthCheck {
+func newCheck(program string, retries int) *episode.HealthCheck {
 	return &episode.HealthCheck{
 		Command: argv(7, program), Interval: 30 * time.Second, Timeout: time.Second, StartInterval: 5 * time.Second, Retries: retries,
 	}
@@ -75,7 +84,7 @@ func healthCheck(program string, retries int) *episode.HealthCheck {
 
 func (f *fixture) write(name, content string) {
 	f.Helper()
-	name = filepath.Join(f.task.Dir, name)
+	name = filepath.Join(f.dir, name)
 	f.must(os.MkdirAll(filepath.Dir(name), 0o755))
 	f.must(os.WriteFile(name, []byte(content), 0o644))
 	f.must(os.Chmod(name, 0o644))
@@ -116,15 +125,29 @@ func (f *fixture) rewards(contents ...string) {
 	f.answers[runsVerifier] = func(run *fakeRun) {
 		run.reward = contents[0]
 		contents = contents[1:]
-		if run.reward == "" {
-			delete(run.facts, factReward)
-		}
+	}
+}
+
+// task reads the task's files as they are now.
+func (f *fixture) task() *Task {
+	folder := taskfs.Open(f.Context(), f.dir)
+	return &Task{
+		Episode: f.ep,
+		Folder:  folder,
+		Code:    code.Read(f.ep, folder, "t", new(script.Cache)),
+		Root:    taskfs.Open(f.Context(), f.root),
+		Hash:    digest.HashTask(folder).Hash,
+		Images:  f.images,
 	}
 }
 
 func (f *fixture) try() *Result {
 	f.Helper()
-	result, err := NewRunner(f.options).Try(f.Context(), f.task)
+	task := f.task()
+	if obstacles := task.Obstacles(f.Context(), true); len(obstacles) > 0 {
+		return &Result{Findings: obstacles}
+	}
+	result, err := NewRunner(f.options).Try(f.Context(), task)
 	f.must(err)
 	if f.open != 0 {
 		f.Errorf("%d groups were left open", f.open)

@@ -2,8 +2,10 @@ package trial
 
 import (
 	"archive/tar"
+	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,15 +15,16 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-// filesBelow returns the content of all that is no folder.
+// filesBelow returns the content of all that is no folder, but for the two files that every trial leaves.
 func (f *fixture) filesBelow(dir string) map[string]string {
 	files := map[string]string{}
 	f.must(fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && entry.Name() != ownMark {
+		if err == nil && !entry.IsDir() && entry.Name() != ownMark && entry.Name() != rewardText {
 			content, _ := os.ReadFile(filepath.Join(dir, name))
 			files[name] = string(content)
 		}
@@ -47,7 +50,7 @@ func TestKeptLogs(t *testing.T) {
 	runCases(t, map[string]func(*fixture){
 		"are clean, and stay in their folder": func(f *fixture) {
 			f.sidecar("api").Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
-			f.answers["exec serve"] = func(run *fakeRun) { run.output = "using made-up" }
+			f.answers["(serve"] = func(run *fakeRun) { run.output = "using made-up" }
 			leaves(f,
 				regular("logs/a\x1b-made-up", "\x1b]0;title\a made-up\r\n"),
 				regular("logs/shot.png", "\x89PNG made-up"),
@@ -57,7 +60,7 @@ func TestKeptLogs(t *testing.T) {
 				regular("logs/door/through", "x"))
 			f.try()
 			f.checkFiles(filepath.Dir(f.options.Out), map[string]string{
-				"out/" + kept + `logs/a\x1b-${TOKEN}`: `\x1b]0;title\a ${TOKEN}` + "\n",
+				"out/" + kept + `logs/a\x1b-${TOKEN}`: "?]0;title? ${TOKEN}\n",
 				"out/" + kept + "logs/shot.png":       "\x89PNG ${TOKEN}",
 				"out/" + kept + "logs/door/through":   "x",
 				"out/" + kept + "services/api.log":    "using ${TOKEN}",
@@ -68,6 +71,23 @@ func TestKeptLogs(t *testing.T) {
 			leaves(f, regular("logs/agent/trajectory.json", toJSON(`made&"up`)))
 			f.try()
 			f.checkFiles(f.options.Out, map[string]string{kept + "logs/agent/trajectory.json": `"${TOKEN}"`})
+		},
+		"never grow": func(f *fixture) {
+			leaves(f, regular("logs/sparse", "a"+strings.Repeat("\x00", 1<<16)+"z"))
+			f.try()
+			f.checkFiles(f.options.Out, map[string]string{kept + "logs/sparse": "a?z"})
+		},
+		"are named by each finding, a remembered one's too": func(f *fixture) {
+			leaves(f, regular(verifierLog[1:], "half done"))
+			f.options.Cache = cache.Open(f.TempDir())
+			f.answers["test-stdout.txt"] = func(run *fakeRun) { run.reward = "0.5" }
+			for _, holds := range []string{"half done", "remembered from an earlier run"} {
+				found := f.expect("[trial-partial-credit]", "[trial-no-solution]").Findings[0]
+				if text := f.filesBelow(f.options.Out)[found.Log]; found.Log != kept+verifierLog[1:] || !strings.Contains(text, holds) {
+					f.Errorf("%s holds %q", found.Log, text)
+				}
+				f.must(os.RemoveAll(f.options.Out))
+			}
 		},
 		"keep both ends of a long one": func(f *fixture) {
 			leaves(f, regular("logs/long", "first"+strings.Repeat("\n", 2*keptEnd)+"last"))
@@ -81,12 +101,12 @@ func TestKeptLogs(t *testing.T) {
 			f.sidecar("api").Env = []episode.Variable{{Name: "T", Value: episode.Text{Text: masked.Secret("TOKEN", "made-up")}}}
 			blank := strings.Repeat("\n", keptEnd-len("first")-len("made"))
 			log := "first" + blank + "made-up" + strings.Repeat("middle", 1000) + "made-up" + blank + "latest"
-			f.answers["exec serve"] = func(run *fakeRun) { run.output = log }
-			f.answers[serviceLogEnd] = func(run *fakeRun) {
+			f.answers["(serve"] = func(run *fakeRun) { run.output = log }
+			f.answers[processLogEnd] = func(run *fakeRun) {
 				var size int
 				_, command, _ := strings.Cut(run.Script, "tail -c ")
 				_, _ = fmt.Sscan(command, &size)
-				run.in.write("/tmp/.gym-api/"+serviceLogEnd, []byte(log[len(log)-size:]))
+				run.in.write("/tmp/.gym-api/"+processLogEnd, []byte(log[len(log)-size:]))
 			}
 			leaves(f)
 			f.try()
@@ -109,29 +129,25 @@ func TestKeptLogs(t *testing.T) {
 				leaves(f, regular("logs/new", "x"))
 				f.try()
 				f.must(os.RemoveAll(filepath.Join(f.options.Out, link)))
-				f.must(os.Symlink(f.task.Root, filepath.Join(f.options.Out, link)))
-				before := f.filesBelow(f.task.Root)
+				f.must(os.Symlink(f.root, filepath.Join(f.options.Out, link)))
+				before := f.filesBelow(f.root)
 				f.try()
-				f.checkFiles(f.task.Root, before)
+				f.checkFiles(f.root, before)
 				f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
 			}
 		},
 		"never replace a folder of the user's": func(f *fixture) {
 			leaves(f, regular("logs/new", "x"))
-			f.options.Out = f.task.Dir
+			f.options.Out = f.dir
 			f.write("trials/t/solution/solve.sh", "mine")
-			before := f.filesBelow(f.task.Dir)
+			before := f.filesBelow(f.dir)
 			f.expect("[trial-no-solution]")
-			f.checkFiles(f.task.Dir, before)
+			f.checkFiles(f.dir, before)
 		},
 		"outlast a shell": func(f *fixture) {
 			leaves(f, regular("logs/new", "x"))
 			f.try()
-			result, err := NewRunner(f.options).Shell(f.Context(), f.task, nil)
-			f.must(err)
-			if !strings.Contains(result.Findings[0].Message, "a shell is not available") || f.open != 0 {
-				f.Errorf("%s; %d groups are open", result.Findings[0].Line(), f.open)
-			}
+			f.openShell(Shell{})
 			f.checkFiles(f.options.Out, map[string]string{kept + "logs/new": "x"})
 		},
 		"that cannot be written change no verdict": func(f *fixture) {
@@ -148,7 +164,7 @@ func TestKeptLogs(t *testing.T) {
 			var runs sync.WaitGroup
 			for range 8 {
 				runs.Go(func() {
-					result, _ := NewRunner(f.options).Try(f.Context(), f.task)
+					result, _ := NewRunner(f.options).Try(f.Context(), f.task())
 					f.checkRewards(result, nil, 0.0)
 				})
 			}
@@ -158,18 +174,23 @@ func TestKeptLogs(t *testing.T) {
 }
 
 func TestAFullDiskDoesNotBreakOffADownload(t *testing.T) {
-	full, err := os.Open(os.DevNull) // it is not open for writing, so each write fails
+	root, err := os.OpenRoot(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
 	var lost error
-	kept := &keptFile{file: full}
-	if err := new(cleaner).copy(kept, strings.NewReader(strings.Repeat("x", 1<<16)), gap{}, true); err != nil {
+	logs := &taskLogs{root: root, lost: func(err error) { lost = err }}
+	kept := logs.create("log", 1<<16)
+	_ = kept.file.Close() // so that each write fails
+	if err := cleanerOf().copy(kept, strings.NewReader(strings.Repeat("x", 1<<16)), gap{}, true); err != nil {
 		t.Errorf("the download failed: %v", err)
 	}
-	(&logFolder{lost: func(err error) { lost = err }}).finish(kept)
-	if lost == nil {
-		t.Error("nobody was told")
+	if kept.close() || lost == nil || logs.has("log") {
+		t.Errorf("half a log counts as kept, and the user was told %v", lost)
+	}
+	logs.reserve = math.MaxInt64
+	if logs.create("more", 1) != nil || !errors.Is(lost, errNoRoom) {
+		t.Errorf("a log took the reports' room, and the user was told %v", lost)
 	}
 }
 

@@ -93,6 +93,8 @@ func (m *memory) keep(ctx context.Context, result *Result) {
 	case m == nil || result.Remembered:
 	case result.Findings.Has(finding.Error):
 		m.options.Cache.Delete(cacheKind, m.key)
+	case slices.ContainsFunc(result.Outcomes, func(o *Outcome) bool { return o.lackedNetwork }):
+		// A verifier that could not download its tools gives 0 to anything, which shows nothing.
 	case result.Passed() && m.filesAreAsChecked(ctx):
 		if stored, err := json.Marshal(result.Outcomes); err == nil {
 			m.options.Cache.Put(cacheKind, m.key, stored)

@@ -100,6 +100,8 @@ type Outcome struct {
 	err error
 	// excuse is something outside the task that would explain a failure of the episode.
 	excuse *noVerdict
+	// lackedNetwork is set if a download failed that may succeed another time, whatever came of that.
+	lackedNetwork bool
 	// outOfMemory is set if the provider saw a process killed for its memory.
 	outOfMemory bool
 	// fromSnapshot is set if the episode did not run its own RUN lines, and hasLogs if it has kept a file.

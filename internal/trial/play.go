@@ -13,6 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // pullRestarts is how often a failed pull restarts a group.
@@ -103,10 +104,11 @@ func (p *play) explain(err error, suspect bool) error {
 	if p.lost != nil && (err == nil || isFault(err)) && (suspect || p.outcome.Role != Solution) {
 		err = p.lost
 	}
+	symptoms := &p.log.symptoms
+	p.outcome.lackedNetwork = !p.options.Offline && symptoms.failedLine() != ""
 	if err == nil && !suspect {
 		return nil
 	}
-	symptoms := &p.log.symptoms
 	if errors.Is(err, sandbox.ErrOutOfStorage) || errors.Is(err, sandbox.ErrOutOfMemory) {
 		symptoms.diagnosed(p.ep.Main(), err)
 	}
@@ -134,6 +136,9 @@ func (p *play) explain(err error, suspect bool) error {
 			f.message = "during the solution, " + f.message
 		}
 		return f
+	case limit == nil && errors.Is(err, errDamaged) && (p.outcome.Role == Wrong || p.outcome.Role == Probe):
+		// Wrong work may well break the programs that Gym needs. That gets no reward, which is all that we ask of it.
+		return faultIn(p.ep.Main(), source.Pos{}, "%s", p.log.clean.line(err.Error()))
 	}
 	return asNoVerdict(err, p.log.clean, p.options.Offline)
 }

@@ -65,12 +65,6 @@ type Options struct {
 	Warn func(message string)
 }
 
-// Script is a shell script of the user's.
-type Script struct {
-	Name    string
-	Content []byte
-}
-
 // Watcher follows episodes, each under its Outcome's Title. All text that it gets is masked and printable.
 type Watcher interface {
 	// Phase says what an episode does next. It may be called from several goroutines.
@@ -118,7 +112,7 @@ func (r *Runner) Try(ctx context.Context, task *Task) (*Result, error) {
 	}
 	t.conclude(result)
 	memory.keep(ctx, result)
-	if r.options.Probe && result.Passed() && sharesVerifier(task.Episode) {
+	if r.options.Probe && r.options.Script == nil && result.Passed() && sharesVerifier(task.Episode) {
 		r.probedShared.Add(1)
 	}
 	return result, nil

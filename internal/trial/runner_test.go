@@ -34,7 +34,7 @@ func (f *fixture) tryMany(times int) []*Result {
 	for i := range results {
 		ep := *f.ep
 		ep.TaskID = fmt.Sprint(i)
-		task := *f.task
+		task := *f.task()
 		task.Episode = &ep
 		all.Go(func() { results[i], _ = runner.Try(f.Context(), &task) })
 		time.Sleep(time.Millisecond)
@@ -113,7 +113,7 @@ func TestOutages(t *testing.T) {
 			f.answers[runsSolution] = func(run *fakeRun) { run.hangs = true }
 			ctx, cancel := context.WithTimeout(f.Context(), time.Minute)
 			defer cancel()
-			if _, err := NewRunner(f.options).Try(ctx, f.task); err == nil || f.open != 0 {
+			if _, err := NewRunner(f.options).Try(ctx, f.task()); err == nil || f.open != 0 {
 				f.Errorf("error %v, and %d groups are open", err, f.open)
 			}
 		},
@@ -127,37 +127,81 @@ func TestMemoryOfPasses(t *testing.T) {
 	}{
 		"nothing":        {func(*fixture) {}, true},
 		"only a place":   {func(f *fixture) { f.ep.Main().Pos = line(40) }, true},
-		"a digest":       {func(f *fixture) { f.task.Digests = []string{"other"} }, false},
-		"no digest":      {func(f *fixture) { f.task.Digests = nil }, false},
+		"a digest":       {func(f *fixture) { f.images = []string{"other"} }, false},
+		"no digest":      {func(f *fixture) { f.images = nil }, false},
 		"the plan":       {func(f *fixture) { f.ep.Steps[0].AgentTimeout++ }, false},
 		"a hidden value": {func(f *fixture) { f.ep.Main().Env[0].Value.Text = masked.Hidden("N", "2") }, false},
-		"a mode":         {func(f *fixture) { f.must(os.Chmod(filepath.Join(f.task.Dir, "tests/test.sh"), 0o755)) }, false},
+		"a mode":         {func(f *fixture) { f.must(os.Chmod(filepath.Join(f.dir, "tests/test.sh"), 0o755)) }, false},
 		"the scope":      {func(f *fixture) { f.options.Scope = "cluster" }, false},
 		"the repeats":    {func(f *fixture) { f.options.Repeats = 2 }, false},
+		"the probes":     {func(f *fixture) { f.options.Probe = true }, false},
 		"afresh":         {func(f *fixture) { f.options.Afresh = true }, false},
 	} {
 		runCases(t, map[string]func(*fixture){name: func(f *fixture) {
 			f.options.Cache = cache.Open(f.TempDir())
 			f.ep.Main().Env = []episode.Variable{{Name: "N", Value: episode.Text{Text: masked.Hidden("N", "1")}}}
-			f.answers[runsVerifier] = func(run *fakeRun) { run.reward = "1" }
-			f.expect("[trial-untouched]")
+			f.answers[runsVerifier] = func(run *fakeRun) { run.reward = strings.ReplaceAll(run.reward, "0", "0.5") }
+			f.expect("[trial-partial-credit]")
 			c.change(f)
-			result := f.expect("[trial-untouched]")
-			f.checkRewards(result, 1.0, 1.0)
+			result := f.expect("[trial-partial-credit]")
+			f.checkRewards(result, 1.0, 0.5)
 			if result.Remembered != c.recall || (f.count("create main") == 2) != c.recall {
 				f.Errorf("remembered: %t, after %d episodes", result.Remembered, f.count("create main"))
 			}
 		}})
 	}
-	runCases(t, map[string]func(*fixture){"a failure is not remembered, and ends a pass": func(f *fixture) {
+	forgets := func(f *fixture) {
+		f.Helper()
 		f.options.Cache = cache.Open(f.TempDir())
-		f.rewards("1", "0", "0", "0", "1", "0")
 		f.expect()
-		f.options.Afresh = true
-		f.expect("[trial-reward]")
-		f.options.Afresh = false
+		clear(f.answers)
+		f.write("solution/solve.sh", "solve")
 		if f.expect().Remembered {
-			f.Error("the first pass still counts")
+			f.Error("the first pass counts")
+		}
+	}
+	runCases(t, map[string]func(*fixture){
+		"a failure is not remembered, and ends a pass": func(f *fixture) {
+			f.options.Cache = cache.Open(f.TempDir())
+			f.rewards("1", "0", "0", "0", "1", "0")
+			f.expect()
+			f.options.Afresh = true
+			f.expect("[trial-reward]")
+			f.options.Afresh = false
+			if f.expect().Remembered {
+				f.Error("the first pass still counts")
+			}
+		},
+		"nor is a pass of files that changed meanwhile": func(f *fixture) {
+			f.answers[factPrefix+factDir] = func(*fakeRun) { f.write("solution/solve.sh", "mended") }
+			forgets(f)
+		},
+		"even if they changed back": func(f *fixture) {
+			f.answers[runsSolution] = func(*fakeRun) { f.must(os.Chtimes(filepath.Join(f.dir, "solution/solve.sh"), time.Now(), time.Now())) }
+			forgets(f)
+		},
+		"nor one in which a download failed": func(f *fixture) {
+			f.exits(runsVerifier, 0, noNetwork)
+			forgets(f)
+		},
+	})
+}
+
+func TestOnlyEpisodesThatHoldASlotCountAsRunning(t *testing.T) {
+	runCases(t, map[string]func(*fixture){"of many that wait": func(f *fixture) {
+		var mutex sync.Mutex
+		var running, most int
+		f.options.Jobs = 4
+		f.options.Running = func(change int) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			running += change
+			most = max(most, running)
+		}
+		f.answers[runsVerifier] = func(*fakeRun) { time.Sleep(time.Second) }
+		f.tryMany(19)
+		if most != 4 || running != 0 {
+			f.Errorf("%d at most, and %d at the end", most, running)
 		}
 	}})
 }

@@ -30,7 +30,8 @@ type Task struct {
 func (t *Task) Obstacles(ctx context.Context, whole bool) finding.List {
 	reason := checkKnown(t.Episode, whole)
 	if whole {
-		reason = cmp.Or(t.checkVerifiers(ctx), reason)
+		_, unreadable := wrongAgents(t.Episode, t.Folder)
+		reason = cmp.Or(t.checkVerifiers(ctx), reason, unreadable)
 	}
 	if reason == nil {
 		return nil

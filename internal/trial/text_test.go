@@ -11,7 +11,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
+
+func cleanerOf(texts ...masked.Text) cleaner { return cleaner{masked.NewRedactor(texts...)} }
 
 func TestRewards(t *testing.T) {
 	tenTenths := `{"a":0.1,"b":0.1,"c":0.1,"d":0.1,"e":0.1,"f":0.1,"g":0.1,"h":0.1,"i":0.1,"j":0.1}`
@@ -45,7 +48,7 @@ func TestRewards(t *testing.T) {
 		{file: rewardJSON, content: `{"reward": 1, "note": null}`, problem: "neither"},
 	} {
 		var got StepOutcome
-		err := scoreInto(&got, results{rewardFile: c.file, reward: []byte(c.content)}, c.key)
+		err := got.score(c.file, []byte(c.content), c.key, cleanerOf())
 		if got.Reward != c.want || (err == nil) != (c.problem == "") || (err != nil && !strings.Contains(err.Error(), c.problem)) {
 			t.Errorf("%s with %q: %v, %v; want %v, %q", c.file, c.content, got.Reward, err, c.want, c.problem)
 		}
@@ -58,7 +61,7 @@ func FuzzReward(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		for _, file := range []string{rewardText, rewardJSON} {
 			var got StepOutcome
-			err := scoreInto(&got, results{rewardFile: file, reward: content}, "")
+			err := got.score(file, content, "", cleanerOf())
 			if math.IsNaN(got.Reward) || math.IsInf(got.Reward, 0) || (err == nil) != (len(got.rewards) > 0) || (err != nil && got.Reward != 0) {
 				t.Errorf("%s: %+v, %v", file, got, err)
 			}
@@ -67,9 +70,7 @@ func FuzzReward(f *testing.F) {
 }
 
 func TestNoPartOfASecretSurvivesCleaning(t *testing.T) {
-	c := &cleaner{}
-	c.hide("long", "ABCDEFGH")
-	c.hide("short", "ABCD")
+	c := cleanerOf(masked.Secret("long", "ABCDEFGH"), masked.Secret("short", "ABCD"))
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{"ABCDEFGH", "ABCD", "x", "é", "\x1b", "\xff", "\r", "\n", "##["})).Draw(t, "pieces")
 		raw := strings.Join(pieces, "")

@@ -49,8 +49,8 @@ func (t *trial) run(ctx context.Context) *Result {
 	if options.Script != nil {
 		return &Result{Outcomes: t.playAll(ctx, []agent{scriptAgent(t.ep, options.Script)}, false)}
 	}
-	agents := append(solutionAgents(t.ep, options.Repeats), agent{role: Nothing, name: Untouched})
-	agents = append(agents, wrongAgents(t.ep, t.folder)...)
+	wrong, _ := wrongAgents(t.ep, t.folder) // one that cannot be read is among the task's Obstacles
+	agents := slices.Concat(solutionAgents(t.ep, options.Repeats), []agent{{role: Nothing, name: Untouched}}, wrong)
 	var answers *answerFinder
 	if options.Probe {
 		answers = newAnswerFinder(t)
@@ -66,7 +66,6 @@ func (t *trial) run(ctx context.Context) *Result {
 			break
 		}
 		result.Outcomes = append(result.Outcomes, t.playAll(ctx, []agent{probe}, true)...)
-		t.confirm(ctx, result)
 	}
 	return result
 }

@@ -43,12 +43,12 @@ func TestEachRunLineHasTheSettingsOfItsPlace(t *testing.T) {
 		for _, variable := range line.Env {
 			env = append(env, variable.Name+"="+variable.Value.Value)
 		}
-		got = append(got, fmt.Sprintf("%d: %q in %q as %q with %v without %v",
-			line.Command.Pos.Line, line.Command.Argv, line.Workdir, line.User, env, line.Unset))
+		got = append(got, fmt.Sprintf("%d: %q in %q as %q with %v",
+			line.Command.Pos.Line, line.Command.Argv, line.Workdir, line.User, env))
 	}
 	want := []string{
-		`3: ["bash" "-c" "one"] in "" as "" with [N=41] without [M]`,
-		`7: ["two" "a b"] in "/data" as "app" with [N=41 M=41 HOME=/b] without []`,
+		`3: ["bash" "-c" "one"] in "" as "" with [N=41]`,
+		`7: ["two" "a b"] in "/data" as "app" with [N=41 M=41 HOME=/b]`,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)

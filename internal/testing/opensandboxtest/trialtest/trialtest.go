@@ -34,7 +34,7 @@ func RunsVerifier(command execd.Command) bool {
 // whose solution scores 1, and which scores 0 untouched. The verifier prints verifierOutput.
 func Answer(box *opensandboxtest.Box, command execd.Command, verifierOutput string) opensandboxtest.Outcome {
 	values := map[string]string{
-		"chores": "done", "dir": "/app", "started": "yes", "status": "0", "reward": "reward.txt", "after": "done",
+		"chores": "done", "dir": "/app", "started": "yes", "status": "0", "reward": "logs/verifier/reward.txt", "after": "done",
 	}
 	var output strings.Builder
 	for _, match := range reportedFact.FindAllStringSubmatch(command.Script, -1) {
@@ -64,7 +64,7 @@ func packResults(reward, verifierOutput string) []byte {
 		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content))})
 		_, _ = archive.Write([]byte(content))
 	}
-	add("tmp/.gym-main/reward", reward)
+	add("logs/verifier/reward.txt", reward)
 	add("logs/verifier/test-stdout.txt", verifierOutput)
 	_ = archive.Close()
 	_ = compressor.Close()
