@@ -43,7 +43,7 @@ On Docker or Podman this needs no config and no registry: what must be built is
 built into the engine. With --shell, the task is started and you get a shell in
 main, where an agent would begin. Nothing is left behind but the logs.
 
-` + exitCodes,
+` + oneTaskHelp + "\n\n" + exitCodes,
 		Example: a.named(`  gym task run my-task
   gym task run my-task --probe
   gym task run my-task --solution attempt.sh
@@ -74,6 +74,7 @@ main, where an agent would begin. Nothing is left behind but the logs.
 		},
 	}
 	f.bindDeployment(command)
+	f.bindOneTask(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
 	f.bindBuilds(command)

@@ -49,9 +49,6 @@ type fingerprinted interface{ Fingerprint() string }
 type peerChecker interface{ LacksPeerAddresses() bool }
 
 func newTrials(ctx context.Context, o *Options, images *imageSource, passes *cache.Cache) (_ *trials, err error) {
-	if tasks := images.shared.Dataset; o.Purpose == mode.Try && (!tasks.Single || len(tasks.Entries) != 1) {
-		return nil, usage(fmt.Errorf("%s is not a task; to try a whole dataset, run `gym dataset validate --trial local`", o.Target))
-	}
 	config := images.shared.Deployment
 	t := &trials{options: o, images: images, remembers: passes != nil && o.Purpose != mode.Try}
 	if t.settings, err = config.Trial(); err != nil {

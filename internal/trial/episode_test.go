@@ -55,7 +55,8 @@ func TestLoneSandbox(t *testing.T) {
 		},
 		"a named user goes through su, and the verifier does not inherit it": func(f *fixture) {
 			f.ep.Workdir = episode.Plain("/work")
-			f.ep.Steps[0].AgentUser = episode.Plain("app")
+			f.ep.AgentUser = episode.Plain("app")
+			f.ep.Steps[0].AgentUser = f.ep.AgentUser
 			f.expect()
 			f.happened("chown -- app", "cd -- /work", "su -s /bin/sh -c", runsSolution, "' app", "cd -- /work", runsVerifier)
 			f.happenedTimes("su -s", 1)
