@@ -32,6 +32,8 @@ var dockerfiles = map[string]string{
 	"FROM scratch AS b\nCOPY --from=0 --from=b x y":     "FROM scratch AS b\nCOPY --from=0 --from=b x y",
 	"FROM scratch\nCOPY --from=uv:1 /uv /uv":            "FROM scratch\nCOPY --from=held/uv:1 /uv /uv",
 	"FROM scratch\nRUN --mount=from=a,target=/a \\\n a": "FROM scratch\nRUN --mount=from=held/a,target=/a \\\n a",
+	"FROM scratch\nRUN --mount=type=secret,id=a b":      "FROM scratch\nRUN  b",
+	"FROM scratch\nRUN --mount=type=ssh,required b":     "FROM scratch\nRUN --mount=type=ssh,required b",
 	"FROM scratch\nRUN <<END\nFROM a\nEND":              "FROM scratch\nRUN <<END\nFROM a\nEND",
 }
 

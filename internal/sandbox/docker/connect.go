@@ -43,6 +43,8 @@ func connect(ctx context.Context, endpoints []endpoint) (*engine, error) {
 	switch {
 	case first == nil:
 		return nil, errors.New("no Docker or Podman engine was found; " + howToStart)
+	case errors.Is(first, errHung):
+		return nil, errHung
 	case errors.Is(first, fs.ErrPermission):
 		return nil, fmt.Errorf("%w; join the group that owns the socket, or use an engine that runs without root", first)
 	}
@@ -70,6 +72,9 @@ func (p endpoint) open(ctx context.Context) (*engine, error) {
 	e.life, e.end = context.WithCancelCause(context.Background())
 	if err := e.describe(ctx, podman.Load); err != nil {
 		e.close()
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return nil, errHung
+		}
 		return nil, err
 	}
 	return e, nil

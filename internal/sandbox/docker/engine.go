@@ -86,6 +86,11 @@ func (e *engine) describe(ctx context.Context, isPodman func() bool) error {
 	return nil
 }
 
+// ping returns once the engine has answered, or the request has failed.
+func (e *engine) ping(ctx context.Context) {
+	_, _ = e.client.Ping(ctx, client.PingOptions{})
+}
+
 func (e *engine) close() {
 	e.end(errClosed)
 	_ = e.client.Close() // it only drops idle connections

@@ -4,57 +4,43 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/moby/moby/client"
 )
 
-// heartbeat notices an engine that takes connections and answers nothing, as Docker Desktop may after
-// a laptop has slept. No request can have a time limit of its own, since a pull or a command may take hours.
-type heartbeat struct {
-	ping     func(context.Context)
-	interval time.Duration
-	// timeout is how long a ping may take, and shortTimeout how long once interrupted is closed.
-	timeout      time.Duration
-	shortTimeout time.Duration
-	interrupted  <-chan struct{}
-}
+// An engine may take connections and answer nothing, as Docker Desktop does after a laptop has slept.
+// A pull or a command may take hours, so requests have no time limit, and the engine is pinged instead.
+const (
+	pingInterval = 2 * time.Second
+	pingTimeout  = time.Minute
+	// interruptedTimeout replaces pingTimeout once the user has ended the run.
+	interruptedTimeout = 5 * time.Second
+)
 
 var errHung = errors.New("the engine has stopped answering; restart it")
 
-func newHeartbeat(e *engine, interrupted <-chan struct{}) heartbeat {
-	return heartbeat{
-		// An engine that refuses the ping fails every other request at once too.
-		ping:         func(ctx context.Context) { _, _ = e.client.Ping(ctx, client.PingOptions{}) },
-		interval:     2 * time.Second,
-		timeout:      time.Minute,
-		shortTimeout: 5 * time.Second,
-		interrupted:  interrupted,
-	}
-}
-
-// run returns errHung, or nil when ctx ends.
-func (h heartbeat) run(ctx context.Context) error {
+// watchForHang pings until ctx ends, or until a ping takes too long, for which it returns errHung.
+// A ping that fails is an answer, since every other request then fails at once too.
+func watchForHang(ctx context.Context, ping func(context.Context), interrupted <-chan struct{}) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(h.interval):
+		case <-time.After(pingInterval):
 		}
-		if !h.answers(ctx) {
+		if !answers(ctx, ping, interrupted) {
 			return errHung
 		}
 	}
 }
 
-func (h heartbeat) answers(ctx context.Context) bool {
+func answers(ctx context.Context, ping func(context.Context), interrupted <-chan struct{}) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answered := make(chan struct{})
 	go func() {
-		h.ping(ctx)
+		ping(ctx)
 		close(answered)
 	}()
-	deadline, interrupted := time.After(h.timeout), h.interrupted
+	deadline := time.After(pingTimeout)
 	for {
 		select {
 		case <-answered:
@@ -62,7 +48,8 @@ func (h heartbeat) answers(ctx context.Context) bool {
 		case <-deadline:
 			return false
 		case <-interrupted:
-			deadline, interrupted = time.After(h.shortTimeout), nil
+			deadline = time.After(interruptedTimeout)
+			interrupted = nil
 		}
 	}
 }

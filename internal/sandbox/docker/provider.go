@@ -84,18 +84,23 @@ func New(options Options) *Provider {
 // engine connects at its first call, and clears up after dead runs.
 func (p *Provider) engine(ctx context.Context) (*engine, error) {
 	return p.connection.get(ctx, "", func() (*engine, error) {
+		if p.life.Err() != nil {
+			return nil, context.Cause(p.life)
+		}
 		endpoints, err := findEndpoints(p.options.Env)
 		if err != nil {
 			return nil, err
 		}
 		e, err := connect(p.life, endpoints)
+		if errors.Is(err, errHung) {
+			p.giveUp(err)
+		}
 		if err != nil {
 			return nil, err
 		}
 		go func() {
-			if err := newHeartbeat(e, p.options.Interrupted).run(e.life); err != nil {
-				p.options.Log(err.Error())
-				p.end(err)
+			if err := watchForHang(e.life, e.ping, p.options.Interrupted); err != nil {
+				p.giveUp(err)
 				e.end(err)
 			}
 		}()
@@ -109,6 +114,12 @@ func (p *Provider) engine(ctx context.Context) (*engine, error) {
 		p.connected = e
 		return e, nil
 	})
+}
+
+// giveUp ends all work on an engine that hangs, so that no further task waits for it.
+func (p *Provider) giveUp(err error) {
+	p.options.Log(err.Error())
+	p.end(err)
 }
 
 // Capacity returns the CPUs and memory of the engine's machine, which may be a virtual one.

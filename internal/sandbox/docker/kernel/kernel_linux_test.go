@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,25 +23,34 @@ func (b byteByByte) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// TestProgram runs the program of the test's own processor. With qemu-user, the other one is tested by
-//
-//	GOARCH=arm64 GYM_EMULATOR=qemu-aarch64 go test -exec qemu-aarch64 .
+// TestProgram runs the other processor's program too, if this machine has qemu-user.
 func TestProgram(t *testing.T) {
+	for architecture, emulator := range map[string]string{"amd64": "qemu-x86_64", "arm64": "qemu-aarch64"} {
+		t.Run(architecture, func(t *testing.T) {
+			processor, _ := ProcessorFor(architecture)
+			if architecture == runtime.GOARCH {
+				testProgram(t, processor)
+			} else if _, err := exec.LookPath(emulator); err == nil {
+				testProgram(t, processor, emulator)
+			} else {
+				t.Skip(err)
+			}
+		})
+	}
+}
+
+func testProgram(t *testing.T, processor Processor, emulator ...string) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	processor, known := ProcessorFor(runtime.GOARCH)
-	if !known {
-		t.Skip("there is no program for this processor")
-	}
 	dir := t.TempDir()
 	program, file, text := filepath.Join(dir, "program"), filepath.Join(dir, "text"), strings.Repeat("0123456789", 20_000)
 	must(os.WriteFile(program, processor.Program(), 0o755))
 	must(os.WriteFile(file, []byte(text), 0o644))
-	words := append(strings.Fields(os.Getenv("GYM_EMULATOR")), program)
+	words := slices.Concat(emulator, []string{program})
 	command := exec.CommandContext(t.Context(), words[0], words[1:]...)
 	input, err := command.StdinPipe()
 	must(err)
