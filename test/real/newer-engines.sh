@@ -12,7 +12,7 @@ cd "$(dirname "$0")"
 
 packages=docker.io,docker-cli,podman,netavark,aardvark-dns,runc,nftables,iptables,iproute2,procps,busybox-static,python3
 [ -e "$root/usr/bin/podman" ] || debootstrap --variant=minbase --include=$packages sid "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
-CGO_ENABLED=0 go test -tags real -c -o "$root/real.test" .
+go test -tags real -c -o "$root/real.test" .
 
 # A runtime enters a container's mount namespace at its real root, so a chroot will not do.
 enter='
@@ -27,12 +27,12 @@ enter='
 	pivot_root . old
 	umount --lazy /old
 	mount --make-rshared /
-	exec "$@"'
+	"$@"'
 status=0
 for engine in ${ENGINES:-podman docker docker-containerd}; do
 	echo "== $engine"
 	# These tests call the provider itself, and need no binary.
-	unshare --net --mount sh -ec "$enter" "$root" \
+	unshare --net --mount --pid --fork sh -ec "$enter" "$root" \
 		env -i PATH=/usr/sbin:/usr/bin GYM_TEST_ENGINE="$engine" GYM_BINARY=none /real.test -test.run '^TestEngine' "$@" || status=1
 done
 exit $status
