@@ -27,11 +27,7 @@ func keepChanged(ctx context.Context, o *Options, shared *plan.Shared, tasks *se
 	if ref == "" {
 		return nil
 	}
-	target := shared.Dataset.Root
-	if shared.Dataset.Single { // the task may be a repository of its own
-		target = filepath.Join(target, shared.Dataset.Name)
-	}
-	files, err := changed.Since(ctx, o.Config.Env, target, ref)
+	files, err := changed.Since(ctx, o.Config.Env, tasks.target.Location, ref)
 	if err != nil {
 		return usage(fmt.Errorf("--changed-since %s: %w", ref, err))
 	}
@@ -83,7 +79,7 @@ func changedTasks(ctx context.Context, shared *plan.Shared, tasks *selection, fi
 	// The keys of the two records cannot be confused: those of one are images, and those of the other digests.
 	entries := map[string]bool{}
 	for _, name := range []string{registry.RecordFile, build.RecordFile} {
-		keys, err := changedEntries(ctx, files, filepath.Join(shared.Dataset.Root, name))
+		keys, err := changedEntries(ctx, files, shared.Dataset.Records, name)
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +87,7 @@ func changedTasks(ctx context.Context, shared *plan.Shared, tasks *selection, fi
 	}
 	var changedIDs sync.Map
 	err := tasks.each(ctx, tasks.entries, func(task pendingTask) {
-		if files.Touch(filepath.Join(shared.Dataset.Root, task.Path)) || usesAny(shared, task, entries) {
+		if files.Touch(tasks.target.Source(task.Entry)) || usesAny(shared, task, entries) {
 			changedIDs.Store(task.ID, true)
 		}
 	})
@@ -102,9 +98,11 @@ func changedTasks(ctx context.Context, shared *plan.Shared, tasks *selection, fi
 }
 
 // changedEntries returns the keys of a record's entries that were added, removed or changed.
-func changedEntries(ctx context.Context, files *changed.Files, path string) (map[string]bool, error) {
-	if !files.Touch(path) {
-		return nil, nil
+func changedEntries(ctx context.Context, files *changed.Files, dir, name string) (map[string]bool, error) {
+	dir, absent := taskfs.Real(dir)
+	path := filepath.Join(dir, name)
+	if absent != nil || !files.Touch(path) {
+		return nil, nil //nolint:nilerr // no record has been written there yet
 	}
 	now, err := record.Read(path)
 	if err != nil {

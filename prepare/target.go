@@ -87,12 +87,13 @@ func notOneTask(o *Options, entries []dataset.Entry) error {
 
 func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 	paths := append([]string{o.Target}, o.MoreTargets...)
-	for i := range paths {
+	hubFolder := ""
+	for i, typed := range paths {
 		var err error
-		if paths[i], err = hub.Resolve(ctx, paths[i], o.Hub()); err != nil {
+		if hubFolder, err = hub.Resolve(ctx, typed, o.Hub()); err != nil {
 			return nil, err
 		}
-		paths[i], _ = o.Config.Env.ExpandHome(paths[i])
+		paths[i], _ = o.Config.Env.ExpandHome(cmp.Or(hubFolder, typed))
 	}
 	options := target.Options{RenderRoot: EvaluationRoot, Install: o.WritesRecords(), RecordsOf: o.recordsOf, Jobs: o.Jobs, Log: o.Log}
 	if o.Purpose == mode.Evaluate {
@@ -109,6 +110,8 @@ func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 			return nil, record.CannotWrite(found.Dataset.Records, err)
 		}
 	}
+	// Given the folder, Gym runs the tasks that were checked, whichever its working root, and also if a tag has moved since.
+	found.StandsFor = cmp.Or(found.StandsFor, hubFolder)
 	return found, nil
 }
 

@@ -7,6 +7,7 @@ package changed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,7 +22,7 @@ import (
 // Its methods take absolute paths that are free of links.
 type Files struct {
 	env environ.Env
-	// dataset is the folder that was asked about. Only the submodules above and below it are looked into.
+	// dataset is the folder or file that was asked about. Only the submodules above and below it are looked into.
 	dataset     string
 	comparisons []*comparison
 }
@@ -36,17 +37,17 @@ type comparison struct {
 	holders map[string]bool
 }
 
-// Since compares the repository that holds dir with its merge base with ref. Uncommitted and
+// Since compares the repository that holds a folder or file with its merge base with ref. Uncommitted and
 // untracked files count, but not those that git ignores. A renamed file counts under both names.
 //
 // In a submodule, ref may be meant for the superproject, whose change moves the submodule to a commit
 // that its own branch already has. So a file counts if it has changed for any repository that knows ref.
-func Since(ctx context.Context, env environ.Env, dir, ref string) (*Files, error) {
+func Since(ctx context.Context, env environ.Env, dataset, ref string) (*Files, error) {
 	if strings.HasPrefix(ref, "-") || strings.HasPrefix(ref, "^") {
 		return nil, errors.New("that is not a git ref; name a branch, a tag or a commit, such as origin/main")
 	}
-	f := &Files{env: env, dataset: dir}
-	r, err := openRepository(ctx, env, dir)
+	f := &Files{env: env, dataset: dataset}
+	r, err := openRepository(ctx, env, dataset)
 	if err != nil {
 		return nil, err
 	}
@@ -60,8 +61,13 @@ func Since(ctx context.Context, env environ.Env, dir, ref string) (*Files, error
 		case err == nil:
 			err = f.compare(ctx, r, base)
 		// CI clones a submodule without its branches, and the superproject's answer is then enough.
-		case outer != nil, errors.Is(err, errNoSuchRef) && len(f.comparisons) > 0:
+		case outer != nil:
 			err = nil
+		// The ref may be the submodule's own. But if that shows no change, the one that matters may be the superproject's.
+		case errors.Is(err, errNoSuchRef) && f.Touch(dataset):
+			err = nil
+		case len(f.comparisons) > 0:
+			err = fmt.Errorf("the dataset is in a submodule of %s, which may have moved it; %w", r.Dir, err)
 		}
 		if err != nil {
 			return nil, err

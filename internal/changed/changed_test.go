@@ -28,7 +28,7 @@ func newCheckout(t *testing.T) checkout {
 	c.Task("a", testkit.Files{"tests/case.txt": "1"})
 	c.Task("b", nil)
 	c.Task("nested/c", testkit.Sidecar("acme/api:1"))
-	c.Write(".gitignore", "out\n*.lock\n*.tmp\n")
+	c.Write(".gitignore", ".gitconfig\nout\n*.lock\n*.tmp\n")
 	c.Validate()
 	c.git("init", "-b", "main")
 	c.commit()
@@ -138,6 +138,16 @@ func TestChangedSinceSeesAnOverlay(t *testing.T) {
 	c.selects("b", "--only-tasks", "b")
 }
 
+func TestChangedSinceTakesATemplate(t *testing.T) {
+	c := newCheckout(t)
+	c.Dataset = c.Task("template", testkit.Files{"tasks.jsonl": `{"task_id": "x"}` + "\n" + `{"task_id": "y"}`})
+	c.commit()
+	c.git("branch", "--force", "main")
+	c.selects("")
+	c.Write("my-dataset/template/instruction.md", "More.")
+	c.selects("x y")
+}
+
 func TestChangedSinceServesEveryCommand(t *testing.T) {
 	c := newCheckout(t)
 	for _, command := range []string{"validate", "audit", "requirements", "fix", "images"} {
@@ -233,6 +243,10 @@ func TestChangedSinceInASubmodule(t *testing.T) {
 	c.selects("a")
 	c.git("-C", "my-dataset", "branch", "--move", "trunk")
 	c.selects("a")
+	c.refuses("trunk", "the dataset is in a submodule of "+c.Dir)
+	if report := c.Report("dataset audit", "--changed-since", "trunk~1"); len(report.Tasks) != 1 {
+		t.Errorf("the submodule's own ref selects %+v", report.Tasks)
+	}
 
 	c.Write("config.yaml", testkit.Deployment+"x: 1\n")
 	c.selects("a b c")
@@ -255,6 +269,12 @@ func TestChangedSinceSeesAnEditInASubmoduleOfTheDataset(t *testing.T) {
 
 func TestChangedSinceKeepsGitsAdviceOnAnotherUsersRepository(t *testing.T) {
 	c := newCheckout(t)
+	c.asSubmodule("my-dataset")
+	c.git("submodule", "absorbgitdirs")
 	c.Env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
-	c.refuses("main", "git config --global --add safe.directory "+c.Dir)
+	for _, dir := range []string{c.Dataset, c.Dir} {
+		c.refuses("main", "git config --global --add safe.directory "+dir+"\n")
+		c.git("config", "--global", "--add", "safe.directory", dir)
+	}
+	c.selects("")
 }

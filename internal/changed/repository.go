@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -15,8 +16,12 @@ import (
 // repository's own config can name programs for git to start, so each such setting is overridden.
 type repository struct{ git.Runner }
 
-// openRepository opens the work tree that holds dir.
-func openRepository(ctx context.Context, env environ.Env, dir string) (*repository, error) {
+// openRepository opens the work tree that holds a folder or file.
+func openRepository(ctx context.Context, env environ.Env, path string) (*repository, error) {
+	dir := path
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		dir = filepath.Dir(path)
+	}
 	// A partial clone fetches what it lacks, through a program that its config may name.
 	runner, err := git.New(env, dir, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
 	if err != nil {
@@ -28,7 +33,7 @@ func openRepository(ctx context.Context, env environ.Env, dir string) (*reposito
 	if err != nil {
 		return nil, fmt.Errorf("%s is not in a git repository that git will read; use a clone, or name the tasks with --only-tasks; %w", dir, err)
 	}
-	below, err := filepath.Rel(top, dir)
+	below, err := filepath.Rel(top, path)
 	if err != nil || !filepath.IsLocal(below) {
 		return nil, fmt.Errorf("%s is outside the work tree of its git repository, %s; remove core.worktree", dir, top)
 	}
@@ -66,10 +71,18 @@ func (r *repository) disableFilters(ctx context.Context) error {
 // superproject opens the repository of which this one is a submodule. It returns nil if there is none.
 func (r *repository) superproject(ctx context.Context, env environ.Env) (*repository, error) {
 	dir, err := r.Line(ctx, "rev-parse", "--show-superproject-working-tree")
-	if err != nil || dir == "" {
+	if err != nil {
 		return nil, err
 	}
-	return openRepository(ctx, env, dir)
+	if dir != "" {
+		return openRepository(ctx, env, dir)
+	}
+	// git also names none if it refuses to read the superproject, as it does another user's. Opening that tells why.
+	gitDir, err := r.Line(ctx, "rev-parse", "--absolute-git-dir")
+	if top, _, isSubmodule := strings.Cut(gitDir, "/.git/modules/"); isSubmodule && strings.HasPrefix(r.Dir, top+"/") {
+		return openRepository(ctx, env, top)
+	}
+	return nil, err
 }
 
 // submodules lists the paths of the submodules, from the top.

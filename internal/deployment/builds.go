@@ -62,7 +62,7 @@ func (d *Deployment) readBuildPlatform(written Setting) {
 		if d.Platform.String() != "linux/amd64" {
 			d.Findings.Add(finding.BuildPlatform, source.Pos{},
 				"builds.platform is not set, so Gym's own prepare would record linux/amd64 images for %s sandboxes", d.Platform).
-				WithSeverity(finding.Warning).Fix("set builds.platform: %s", d.Platform)
+				WithSeverity(finding.Warning).Fix("write builds: {platform: %s} in a --config file", d.Platform)
 		}
 		return
 	}

@@ -2,6 +2,7 @@
 package published
 
 import (
+	"errors"
 	"maps"
 	"path"
 	"path/filepath"
@@ -16,8 +17,7 @@ import (
 )
 
 const (
-	manifestFile = "manifest.toml"
-	refetch      = "fetch the dataset again, or delete manifest.toml to make it a local one"
+	refetch = "fetch the dataset again, or delete manifest.toml to make it a local one"
 	// maxGroupDepth is how far below a dataset's root a folder of tasks can lie.
 	maxGroupDepth = 5
 )
@@ -44,9 +44,15 @@ func Read(d *dataset.Dataset) *Published {
 			p.harbor[name], p.harbor[path.Base(name)] = digest, digest
 		}
 	}
-	if manifest := dataset.ReadTOML(d.Folder, manifestFile, manifestFile, finding.DatasetDigest, &p.everyTask); manifest != nil {
-		p.readManifest(manifest, d)
-	} else if !d.Single {
+	manifest, err := readManifest(d.Folder, ManifestFile)
+	switch malformed, isMalformed := errors.AsType[*syntax.Error](err); {
+	case isMalformed:
+		p.everyTask.AddParseError(finding.DatasetDigest, malformed)
+	case err != nil:
+		p.everyTask.AddReadError(finding.DatasetDigest, ManifestFile, err)
+	case manifest != nil:
+		p.takeManifest(manifest, d)
+	case !d.Single:
 		p.checkGroupFolder(d.Root)
 	}
 	for _, f := range p.everyTask {
@@ -59,7 +65,7 @@ func isFetched(origin *syntax.Node) bool {
 	return slices.Contains([]string{"git", "harbor-registry", "harbor-package-store"}, origin.Value())
 }
 
-func (p *Published) readManifest(manifest *syntax.Node, d *dataset.Dataset) {
+func (p *Published) takeManifest(manifest *syntax.Node, d *dataset.Dataset) {
 	origin := manifest.Get("dataset", "source")
 	if version := manifest.Get("schema_version"); version != nil && version.Value() != "1" {
 		p.everyTask.Add(finding.DatasetDigest, version.Pos,
@@ -88,9 +94,9 @@ func (p *Published) readManifest(manifest *syntax.Node, d *dataset.Dataset) {
 // checkGroupFolder refuses a target that is only a part of a fetched dataset.
 func (p *Published) checkGroupFolder(root string) {
 	for up, dir := 1, filepath.Dir(root); up <= maxGroupDepth && dir != "/"; up, dir = up+1, filepath.Dir(dir) {
-		name := strings.Repeat("../", up) + manifestFile
-		if text, err := source.Read(filepath.Join(dir, manifestFile), name); err == nil {
-			if manifest, _ := syntax.ParseTOML(text); isFetched(manifest.Get("dataset", "source")) {
+		name := strings.Repeat("../", up) + ManifestFile
+		if manifest, err := ReadManifest(dir, name); manifest != nil || err != nil {
+			if isFetched(manifest.Get("dataset", "source")) {
 				p.everyTask.Add(finding.DatasetDigest, source.In(name),
 					"the target is a folder inside a fetched dataset, which Gym refuses").
 					Fix("name the dataset's root, and select with --only-tasks")

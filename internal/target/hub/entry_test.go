@@ -46,7 +46,7 @@ func TestAnEntryIsPulledIntoItsOwnFolder(t *testing.T) {
 	r.resolves("greetings", r.path(greetings))
 	r.resolves(demo, r.path(greetings))
 	r.resolves("scripted", r.path("work/environments/harbor/scripted"))
-	r.resolves("absent", "absent")
+	r.resolves("absent", "")
 	r.doesNotResolve("broken", "dataset.toml")
 	r.refuses("scripted", "nothing to pull")
 	r.refuses("greeting", `did you mean "greetings"`)
@@ -54,7 +54,7 @@ func TestAnEntryIsPulledIntoItsOwnFolder(t *testing.T) {
 	r.must(os.RemoveAll(r.path(greetings + "/t0001")))
 	r.doesNotResolve("greetings", "only in part")
 	r.write("work/greetings/task.toml", "")
-	r.resolves("greetings", "greetings")
+	r.resolves("greetings", "")
 	r.pull("greetings", 1)
 	r.must(os.RemoveAll(r.path("work/greetings")))
 
@@ -83,7 +83,7 @@ func TestAnEntryElsewhereHasItsRootFilesCopied(t *testing.T) {
 			r.resolves("greetings", r.path(greetings))
 			r.wantAbsent(greetings + "/verifier.py")
 			r.write(entry+"/dataset.toml", entryConfig+"# later\n")
-			r.resolves("environments/harbor/greetings", "environments/harbor/greetings")
+			r.resolves("environments/harbor/greetings", "")
 			if !strings.Contains(r.read(greetings+"/dataset.toml"), "later") {
 				t.Error("the copy is stale")
 			}

@@ -25,8 +25,7 @@ import (
 )
 
 const (
-	// Gym and we both pass over a name that starts with a dot when we look for tasks.
-	lockFile      = ".gym-fetch.lock"
+	// stagingPrefix starts with a dot, so that neither Gym nor we look for tasks there.
 	stagingPrefix = ".gym-fetch-"
 	// saveInterval keeps the manifest of a large dataset from being written once for each task.
 	saveInterval = 2 * time.Second
@@ -80,9 +79,11 @@ func (f *folder) fetch(ctx context.Context, from service) error {
 	if err := os.MkdirAll(f.dir, 0o777); err != nil {
 		return record.CannotWrite(f.dir, err)
 	}
-	lock, err := record.Lock(ctx, filepath.Join(f.dir, lockFile), f.options.Log)
+	// The lock lies beside the folder, which then holds only what Gym's fetch would leave.
+	lockPath := filepath.Join(filepath.Dir(f.dir), "."+filepath.Base(f.dir)+".lock")
+	lock, err := record.Lock(ctx, lockPath, f.options.Log)
 	if err != nil {
-		return record.CannotWrite(f.dir, err)
+		return record.CannotWrite(lockPath, err)
 	}
 	defer lock.Close()
 	f.removeLeftovers()
@@ -125,8 +126,7 @@ func (f *folder) complete(ctx context.Context, from service) error {
 	} else if err != nil {
 		return err
 	}
-	f.manifest = &manifest{}
-	f.manifest.Dataset.Source, f.manifest.Dataset.Ref = f.ref.source(), f.ref.String()
+	f.manifest = &manifest{Source: f.ref.source(), Ref: f.ref.String()}
 	if f.manifest.Tasks, err = from.pins(ctx, f, old); err != nil {
 		return err
 	}
@@ -194,10 +194,10 @@ func checkTask(ctx context.Context, dir string, task pin) (string, error) {
 	if err := content.Err(); err != nil {
 		return "", fmt.Errorf("%s cannot be hashed: %w", dir, err)
 	}
-	published := strings.TrimPrefix(task.ContentHash, "sha256:")
+	packageHash := strings.TrimPrefix(task.ContentHash, "sha256:")
 	// Gym's earliest manifests have a commit and no digest, and it takes their folders as they are.
-	expected := cmp.Or(task.Digest, published, content.Hash)
-	if content.Hash != expected && (task.Digest != "" || digest.HashPackage(files).Hash != published) {
+	expected := cmp.Or(task.Digest, packageHash, content.Hash)
+	if content.Hash != expected && (task.Digest != "" || digest.HashPackage(files).Hash != packageHash) {
 		return "", fmt.Errorf("%s has been changed since it was fetched, so Gym refuses the dataset; "+
 			"move it aside to have it fetched again, and make the change with an override in dataset.toml", dir)
 	}

@@ -62,8 +62,7 @@ func (o Options) client(say func(string)) *registry.Client {
 	return client
 }
 
-// Resolve returns the folder that a target stands for. A reference is fetched, an entry's name is looked up,
-// and any other target comes back as it is.
+// Resolve returns the folder of a reference, which it fetches, or of an entry's name. For any other target it returns "".
 func Resolve(ctx context.Context, target string, o Options) (dir string, err error) {
 	if IsReference(target) {
 		pulled, err := Pull(ctx, target, o)
@@ -73,13 +72,13 @@ func Resolve(ctx context.Context, target string, o Options) (dir string, err err
 	if path, _ := o.Env.ExpandHome(target); exists(path) {
 		e, err := places.entryCopiedTo(ctx, resolved(path))
 		if e == nil {
-			return target, err
+			return "", err
 		}
-		return target, e.updateCopies()
+		return "", e.updateCopies()
 	}
 	e, err := places.entry(ctx, target)
 	if e == nil {
-		return target, err
+		return "", err
 	}
 	if err := e.checkPulled(); err != nil {
 		return "", err
@@ -121,7 +120,7 @@ func Pull(ctx context.Context, target string, o Options) (Pulled, error) {
 	if err := f.fetch(ctx, from); err != nil {
 		return Pulled{}, err
 	}
-	pulled.Dir, pulled.Reference = f.dir, f.manifest.Dataset.Ref
+	pulled.Dir, pulled.Reference = f.dir, f.manifest.Ref
 	pulled.Tasks, pulled.Downloaded = len(f.manifest.Tasks), f.downloaded
 	_, pulled.Digest, err = f.manifest.encode(f.dir)
 	return pulled, err

@@ -14,18 +14,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/dataset/published"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 const (
-	manifestFile   = "manifest.toml"
+	manifestFile   = published.ManifestFile
 	storeSource    = "harbor-package-store"
 	registrySource = "harbor-registry"
-	// maxFileSize bounds each file that is read whole. A manifest of a million tasks has half of it.
+	// maxFileSize bounds the registry, and each root file.
 	maxFileSize = 512 << 20
 )
 
@@ -33,61 +32,48 @@ var errMalformed = errors.New("is not a valid manifest")
 
 // manifest is Gym's manifest.toml, by which it knows a fetched folder for its own.
 type manifest struct {
-	// SchemaVersion is absent from the earliest manifests.
-	SchemaVersion any `toml:"schema_version"`
-	Dataset       struct {
-		Source string `toml:"source"`
-		Ref    string `toml:"ref"`
-	} `toml:"dataset"`
-	Tasks map[string]pin `toml:"tasks"`
+	Source, Ref string
+	Tasks       map[string]pin
 }
 
 // pin says where a task comes from: a commit's folder for the registry, and a package for the store.
 type pin struct {
 	// Digest is the content hash of the task's folder. It is empty until the task has been fetched.
-	Digest string `toml:"digest"`
-
-	GitURL string `toml:"git_url"`
-	Commit string `toml:"git_commit_id"`
-	Path   string `toml:"path"`
-
-	Package     string `toml:"package"`
-	ContentHash string `toml:"content_hash"`
+	Digest               string
+	GitURL, Commit, Path string
+	Package, ContentHash string
 }
 
 // readManifest returns nil if the folder has none.
 func readManifest(dir string) (*manifest, error) {
+	const remedy = "move the folder aside, and fetch again"
 	path := filepath.Join(dir, manifestFile)
 	if isLink(path) {
 		return nil, fmt.Errorf("%s is a symlink, which Gym refuses; remove it", path)
 	}
-	text, err := readFile(dir, manifestFile)
-	if text == nil {
-		return nil, err
+	root, err := published.ReadManifest(dir, manifestFile)
+	// The earliest manifests have no version.
+	switch version := root.Get("schema_version"); {
+	case err != nil:
+		return nil, fmt.Errorf("%s %w (%w); %s", path, errMalformed, err, remedy)
+	case root == nil:
+		return nil, nil
+	case version != nil && version.Value() != "1":
+		return nil, fmt.Errorf("%s has a schema_version other than 1, and so comes from a newer Gym; %s", path, remedy)
 	}
-	m, err := parseManifest(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w; move the folder aside, and fetch again", path, err)
+	m := &manifest{Source: root.Get("dataset", "source").Value(), Ref: root.Get("dataset", "ref").Value(), Tasks: map[string]pin{}}
+	for _, entry := range root.Get("tasks").Entries() {
+		task := entry.Value
+		m.Tasks[entry.Key] = pin{
+			Digest:      strings.TrimPrefix(task.Get("digest").Value(), "sha256:"),
+			GitURL:      task.Get("git_url").Value(),
+			Commit:      task.Get("git_commit_id").Value(),
+			Path:        task.Get("path").Value(),
+			Package:     task.Get("package").Value(),
+			ContentHash: task.Get("content_hash").Value(),
+		}
 	}
 	return m, nil
-}
-
-func parseManifest(text []byte) (*manifest, error) {
-	var m manifest
-	err := toml.Unmarshal(text, &m)
-	switch {
-	case m.SchemaVersion != nil && m.SchemaVersion != int64(1):
-		return nil, errors.New("has a schema_version other than 1, and so comes from a newer Gym")
-	case bytes.HasPrefix(text, []byte(source.BOM)):
-		return nil, fmt.Errorf("%w (it starts with a BOM)", errMalformed)
-	case err != nil:
-		return nil, fmt.Errorf("%w (%w)", errMalformed, err)
-	}
-	for name, task := range m.Tasks {
-		task.Digest = strings.TrimPrefix(task.Digest, "sha256:")
-		m.Tasks[name] = task
-	}
-	return &m, nil
 }
 
 // isComplete reports whether the fetch that wrote the manifest in dir has finished, and all its tasks are still there.
@@ -128,8 +114,8 @@ func (m *manifest) encode(dir string) (text []byte, digest string, err error) {
 	digest = hashOf(hashed.Bytes())
 
 	file := bytes.NewBufferString("schema_version = 1\n\n[dataset]\n")
-	writeKey(file, "source", m.Dataset.Source)
-	writeKey(file, "ref", m.Dataset.Ref)
+	writeKey(file, "source", m.Source)
+	writeKey(file, "ref", m.Ref)
 	writeKey(file, "digest", digest)
 	writeKey(file, "dataset_toml_digest", configDigest)
 	writeKey(file, "dataset_files_digest", pythonDigest)

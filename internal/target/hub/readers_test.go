@@ -3,10 +3,11 @@ package hub
 import (
 	"encoding/json"
 	"maps"
+	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
-	"unicode/utf8"
 )
 
 func TestReferences(t *testing.T) {
@@ -38,6 +39,21 @@ func TestQuoteIsPythons(t *testing.T) {
 	}
 }
 
+func TestAManifestMayBeLargerThanOtherFiles(t *testing.T) {
+	t.Parallel()
+	dir, hash := t.TempDir(), strings.Repeat("0", 64)
+	m := &manifest{Source: storeSource, Tasks: map[string]pin{}}
+	for i := range 26_000 {
+		m.Tasks[strconv.Itoa(i)] = pin{Digest: hash, Package: "a/b", ContentHash: "sha256:" + hash}
+	}
+	if err := m.save(dir); err != nil {
+		t.Fatal(err)
+	}
+	if again, err := readManifest(dir); err != nil || !maps.Equal(again.Tasks, m.Tasks) {
+		t.Errorf("it reads back otherwise: %v", err)
+	}
+}
+
 func isOneName(name string) bool {
 	return filepath.IsLocal(name) && filepath.Base(name) == name && name[0] != '.'
 }
@@ -61,15 +77,22 @@ func FuzzManifest(f *testing.F) {
 	f.Add("schema_version = [1]\ntasks = 1")
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
-		m, err := parseManifest([]byte(text))
-		if err != nil || !utf8.ValidString(text) || strings.Contains(text, "sha256:sha256:") {
+		write := func(content []byte) {
+			if err := os.WriteFile(filepath.Join(dir, manifestFile), content, 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		write([]byte(text))
+		m, err := readManifest(dir)
+		if err != nil || strings.Contains(text, "sha256:sha256:") {
 			return
 		}
 		written, _, err := m.encode(dir)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := parseManifest(written); err != nil || again.Dataset != m.Dataset || !maps.Equal(again.Tasks, m.Tasks) {
+		write(written)
+		if again, err := readManifest(dir); err != nil || again.Source != m.Source || again.Ref != m.Ref || !maps.Equal(again.Tasks, m.Tasks) {
 			t.Errorf("%+v reads back as %+v, %v", m, again, err)
 		}
 	})

@@ -86,8 +86,8 @@ func (r reference) folderName() string {
 
 // wasFetchedAs reports whether a manifest records this reference. One of the registry with no version matches any version.
 func (r reference) wasFetchedAs(m *manifest) bool {
-	if m == nil || m.Dataset.Source != r.source() {
+	if m == nil || m.Source != r.source() {
 		return false
 	}
-	return m.Dataset.Ref == r.String() || r.version == "" && strings.HasPrefix(m.Dataset.Ref, r.String()+"@")
+	return m.Ref == r.String() || r.version == "" && strings.HasPrefix(m.Ref, r.String()+"@")
 }

@@ -55,10 +55,10 @@ func newRepositories(tasks []listedTask, o Options) (*repositories, error) {
 
 // pins implements service. A branch or HEAD stays at the commit that an earlier fetch of the same version found.
 func (r *repositories) pins(ctx context.Context, into *folder, old *manifest) (map[string]pin, error) {
-	if old == nil || old.Dataset.Source != registrySource {
+	if old == nil || old.Source != registrySource {
 		old = &manifest{}
 	}
-	otherVersion := old.Dataset.Ref != "" && old.Dataset.Ref != into.ref.String()
+	otherVersion := old.Ref != "" && old.Ref != into.ref.String()
 	pins := map[string]pin{}
 	for _, task := range r.tasks {
 		dir := filepath.Join(into.dir, task.Name)

@@ -33,7 +33,8 @@ const (
 
 	// pageSize is the most rows that the store gives at once.
 	pageSize = 1000
-	maxTasks = 1_000_000
+	// maxTasks is what a manifest holds.
+	maxTasks = 200_000
 	// maxReply is some fifty times a page.
 	maxReply = 16 << 20
 )
@@ -177,7 +178,7 @@ func (s *store) pins(_ context.Context, into *folder, old *manifest) (map[string
 	if old == nil {
 		return pins, nil
 	}
-	if old.Dataset.Source != storeSource {
+	if old.Source != storeSource {
 		return nil, fmt.Errorf("%s holds a dataset that did not come from the package store; move the folder aside", into.dir)
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(old.Tasks)), slices.Sorted(maps.Keys(pins))) {
