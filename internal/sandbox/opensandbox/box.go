@@ -21,6 +21,8 @@ var errDeleted = errors.New("the sandbox has been deleted")
 type box struct {
 	server *server
 	id     string
+	// shrunk is set if sandbox_resources_override gave it less memory or storage than its task asks for.
+	shrunk bool
 
 	// life ends when we begin to delete the sandbox, and deleted is set once the server has agreed.
 	life    context.Context

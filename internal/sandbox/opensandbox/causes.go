@@ -76,13 +76,19 @@ func (b *box) Diagnose(ctx context.Context) error {
 		return nil
 	}
 	err := b.checkAlive(ctx)
+	var outgrown error
 	switch {
 	case err == nil:
 		return nil
 	case outOfMemory.MatchString(wordsOf(err)):
-		return sandbox.ErrOutOfMemory
+		outgrown = sandbox.ErrOutOfMemory
 	case outOfStorage.MatchString(wordsOf(err)):
-		return sandbox.ErrOutOfStorage
+		outgrown = sandbox.ErrOutOfStorage
+	default:
+		return b.server.fail(nil, "%v", err)
 	}
-	return b.server.fail(nil, "%v", err)
+	if b.shrunk {
+		return b.server.fail(sandbox.ErrUnsupported, "%v, and sandbox_resources_override gave it less than the task asks for", outgrown)
+	}
+	return outgrown
 }

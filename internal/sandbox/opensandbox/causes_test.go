@@ -31,8 +31,11 @@ func TestWhyAPodDoesNotStart(t *testing.T) {
 func TestDiagnose(t *testing.T) {
 	r := newRig(t, standin.Memory{})
 	r.server.ActAsKubernetes()
+	spec := plainSpec()
+	spec.MemoryMB = 2048
 	diagnose := func(end func(*standin.Box)) error {
-		box := r.box()
+		box, err := r.create(spec)
+		r.must(err)
 		defer func() { r.must(box.Delete(t.Context())) }()
 		end(r.server.Sandboxes()[0].Container.(*standin.Box))
 		return box.(sandbox.Diagnoser).Diagnose(t.Context())
@@ -40,6 +43,8 @@ func TestDiagnose(t *testing.T) {
 	r.must(diagnose(func(*standin.Box) {}))
 	r.expectError(diagnose((*standin.Box).KillForMemory), sandbox.ErrOutOfMemory)
 	r.expectOutage(diagnose(func(box *standin.Box) { box.End(137) }), "the sandbox has stopped")
+	r.provider = r.newProvider(harborConfig("sandbox_resources_override: {memory_mib: 1024}"))
+	r.expectError(diagnose((*standin.Box).KillForMemory), sandbox.ErrUnsupported, "sandbox_resources_override")
 }
 
 func TestALifetimeStaysBelowTheServersCap(t *testing.T) {

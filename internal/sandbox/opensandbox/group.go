@@ -41,6 +41,7 @@ func (g *group) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox,
 	if err != nil {
 		return nil, err
 	}
+	b.shrunk = s.settings.Options.shrinks(spec)
 	if err := b.checkCapabilities(ctx, spec.Capabilities); err != nil {
 		b.discard()
 		return nil, err

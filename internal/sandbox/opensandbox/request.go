@@ -46,9 +46,8 @@ func (s *server) request(task string, spec sandbox.Spec) (sdk.CreateSandboxReque
 func (s *server) checkSupport(spec sandbox.Spec) error {
 	// Gym sends a service's labels under their own keys, and the server then refuses the sandbox.
 	for _, key := range slices.Sorted(maps.Keys(spec.Labels)) {
-		if !labelKeyPattern.MatchString(key) || strings.Index(key, "/") > maxLabelDomain || strings.HasPrefix(key, reservedLabels) {
-			return s.fail(sandbox.ErrCannotStart, "OpenSandbox refuses the label %q; a key is like name or example.com/name, "+
-				"has at most 63 letters, digits and -_. in its name, and does not begin with %s", key, reservedLabels)
+		if !isLabelKey(key) {
+			return s.fail(sandbox.ErrCannotStart, "OpenSandbox refuses the label %q; %s", key, labelKeyRule)
 		}
 	}
 	requirements := s.settings.Block + ".opensandbox.runtime_requirements"
@@ -140,12 +139,18 @@ const (
 	maxLabelValue  = 63
 	maxLabelDomain = 253
 	reservedLabels = "opensandbox.io/"
+	labelKeyRule   = "a key is like name or example.com/name, has at most 63 letters, digits and -_. in its name, " +
+		"and does not begin with " + reservedLabels
 )
 
 var (
 	notInLabel      = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 	labelKeyPattern = regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
 )
+
+func isLabelKey(key string) bool {
+	return labelKeyPattern.MatchString(key) && strings.Index(key, "/") <= maxLabelDomain && !strings.HasPrefix(key, reservedLabels)
+}
 
 // labelValue makes text a valid value of a Kubernetes label, the same one that Gym makes of it.
 func labelValue(text string) string {

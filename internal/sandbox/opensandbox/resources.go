@@ -10,6 +10,8 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
+const mibPerGiB = 1024
+
 // resources is the size of a sandbox. A zero amount is left to the server.
 type resources struct {
 	CPUs      float64
@@ -40,7 +42,6 @@ func (o resourceOverride) apply(size resources) resources {
 
 // limits returns the size that Gym would ask for.
 func (o requestOptions) limits(spec sandbox.Spec) resources {
-	const mibPerGiB = 1024
 	size := resources{
 		CPUs:      cmp.Or(spec.CPUs, episode.DefaultCPUs),
 		MemoryMiB: int(cmp.Or(spec.MemoryMB, episode.DefaultMemoryMB)),
@@ -55,6 +56,12 @@ func (o requestOptions) limits(spec sandbox.Spec) resources {
 		return o.Override.apply(size)
 	}
 	return size
+}
+
+// shrinks reports whether the override takes away memory or storage that a sandbox asks for.
+func (o requestOptions) shrinks(spec sandbox.Spec) bool {
+	size := o.limits(spec)
+	return size.MemoryMiB > 0 && int64(size.MemoryMiB) < spec.MemoryMB || size.DiskGiB > 0 && int64(size.DiskGiB)*mibPerGiB < spec.StorageMB
 }
 
 // within holds requests within limits, since Kubernetes refuses a sandbox that reserves more than it may use.

@@ -236,12 +236,16 @@ func readLabels(top deployment.Setting, block *deployment.Block, env environ.Env
 		Prefix:       strings.TrimSpace(attribution.At("key_prefix").AsScalar("nemo-gym.nvidia.com/")),
 		Run:          cmp.Or(attribution.At("run").AsScalar(""), env["NEMO_GYM_RUN_ID"]),
 		All:          map[string]string{},
-		Storage:      provider.At("shared_storage", "metadata").AsTable(),
+		Storage:      readLabelTable(provider.At("shared_storage", "metadata")),
 		Capabilities: map[string]map[string]string{},
 		ShmKey:       block.ShmKey,
 	}
 	if labels.Prefix != "" && !strings.HasSuffix(labels.Prefix, "/") {
 		labels.Prefix += "/"
+	}
+	checkLabelKey(attribution.At("key_prefix"), labels.Prefix+runLabel)
+	if labels.ShmKey != "" {
+		checkLabelKey(provider.At("runtime_requirements", "shm_size_metadata_key"), labels.ShmKey)
 	}
 	if attribution.At("enabled").AsSwitch(true) {
 		for key, detected := range detectAttribution(env) {
@@ -250,14 +254,28 @@ func readLabels(top deployment.Setting, block *deployment.Block, env environ.Env
 			}
 		}
 	}
-	maps.Copy(labels.All, top.At(block.Name, "default_metadata").AsTable())
+	maps.Copy(labels.All, readLabelTable(top.At(block.Name, "default_metadata")))
 	labels.All["benchmark"] = "harbor"
-	maps.Copy(labels.All, top.Harbor().At("sandbox_metadata").AsTable())
+	maps.Copy(labels.All, readLabelTable(top.Harbor().At("sandbox_metadata")))
 	capabilities := provider.At("runtime_requirements", "capability_metadata").AsMapping()
 	for _, pair := range capabilities.Entries() {
-		labels.Capabilities[pair.Key] = capabilities.At(pair.Key).AsTable()
+		labels.Capabilities[pair.Key] = readLabelTable(capabilities.At(pair.Key))
 	}
 	return labels
+}
+
+func readLabelTable(s deployment.Setting) map[string]string {
+	for _, pair := range s.Entries() {
+		checkLabelKey(s.At(pair.Key), pair.Key)
+	}
+	return s.AsTable()
+}
+
+// checkLabelKey names a fault of the config for which the server would refuse every sandbox.
+func checkLabelKey(s deployment.Setting, key string) {
+	if !isLabelKey(key) {
+		s.Refuse("makes a label that OpenSandbox refuses; %s", labelKeyRule)
+	}
 }
 
 // detectAttribution says whose run this is, from the variables that Gym and Slurm set.

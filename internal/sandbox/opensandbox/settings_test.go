@@ -110,6 +110,8 @@ func TestClusterFaults(t *testing.T) {
 		{"sandbox", providerConfig("shared_storage: {host_path: shared}"), "host_path must be an absolute path"},
 		{"sandbox", harborConfig("sandbox_provider_options: {snapshot_id: abc}"), "a trial cannot honour"},
 		{"sandbox", harborConfig("sandbox_provider_options: {volumes: [{name: a, ossfs: {}}]}"), "needs either host.path or pvc.claimName"},
+		{"sandbox", harborConfig("sandbox_metadata: {my team: a}"), "sandbox_metadata.my team makes a label that OpenSandbox refuses"},
+		{"sandbox", providerConfig("attribution: {key_prefix: opensandbox.io}"), "key_prefix makes a label"},
 		{"gpu", "gpu: {opensandbox: {}}" + gpu, "gpu.opensandbox.connection.domain is not set"},
 		{"gpu", "gpu: {daytona: {}}" + gpu, `block "gpu" does not name it`},
 	} {
