@@ -34,9 +34,15 @@ type process struct {
 // start runs dataset validate, after the given shell commands.
 func start(s *testkit.Space, prelude string, flags ...string) process {
 	s.Helper()
+	return startGym(s, prelude, s.Args("dataset validate", s.Dataset, append([]string{"--out", s.Out}, flags...)...)...)
+}
+
+// startGym runs any command line, after the given shell commands.
+func startGym(s *testkit.Space, prelude string, args ...string) process {
+	s.Helper()
 	gym, err := exec.LookPath("gym")
 	s.Must(err)
-	args := slices.Concat([]string{"-c", prelude + "\nexec \"$@\"", "sh", gym}, s.Args("dataset validate", s.Dataset, append([]string{"--out", s.Out}, flags...)...))
+	args = slices.Concat([]string{"-c", prelude + "\nexec \"$@\"", "sh", gym}, args)
 	p := process{Cmd: exec.CommandContext(s.Context(), "/bin/sh", args...)}
 	for _, stream := range []**os.File{&p.stdout, &p.stderr} {
 		*stream, err = os.CreateTemp(s.Dir, "said")
