@@ -63,8 +63,9 @@ func (j *judge) run() {
 	if j.withdrawn != nil {
 		j.findings = append(j.findings, j.withdrawn)
 	} else if len(j.of(Nothing)) > 0 && !hasSolution(j.ep) {
-		j.findings.Add(finding.TrialNoSolution, j.ep.Pos, "the task has no solution, so only the untouched episode ran").
+		note := j.findings.Add(finding.TrialNoSolution, j.ep.Pos, "the task has no solution, so only the untouched episode ran").
 			Fix("add solution/solve.sh to show that a reward of 1 can be had")
+		note.Log = path.Join(Untouched, stepLogs(&j.ep.Steps[0]), verifierLog)
 	}
 }
 

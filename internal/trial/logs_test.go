@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -20,11 +22,12 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-// filesBelow returns the content of all that is no folder, but for the two files that every trial leaves.
+// filesBelow returns the content of all that is no folder, but for the files that every trial leaves.
 func (f *fixture) filesBelow(dir string) map[string]string {
+	usual := []string{ownMark, rewardText, path.Base(verifierLog)}
 	files := map[string]string{}
 	f.must(fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && entry.Name() != ownMark && entry.Name() != rewardText {
+		if err == nil && !entry.IsDir() && !slices.Contains(usual, entry.Name()) {
 			content, _ := os.ReadFile(filepath.Join(dir, name))
 			files[name] = string(content)
 		}
@@ -83,7 +86,8 @@ func TestKeptLogs(t *testing.T) {
 			f.answers["test-stdout.txt"] = func(run *fakeRun) { run.reward = "0.5" }
 			for _, holds := range []string{"half done", "remembered from an earlier run"} {
 				found := f.expect("[trial-partial-credit]", "[trial-no-solution]").Findings[0]
-				if text := f.filesBelow(f.options.Out)[found.Log]; found.Log != kept+verifierLog[1:] || !strings.Contains(text, holds) {
+				text, _ := os.ReadFile(filepath.Join(f.options.Out, found.Log))
+				if found.Log != kept+verifierLog[1:] || !strings.Contains(string(text), holds) {
 					f.Errorf("%s holds %q", found.Log, text)
 				}
 				f.must(os.RemoveAll(f.options.Out))

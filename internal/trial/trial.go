@@ -56,6 +56,7 @@ func (t *trial) run(ctx context.Context) *Result {
 		answers = newAnswerFinder(t)
 		agents[0].answers = answers
 	}
+	t.folder.Release() // hundreds of tasks may be waiting for a slot
 	result := &Result{Outcomes: t.playAll(ctx, agents, true)}
 	t.confirm(ctx, result)
 	if answers == nil {

@@ -67,6 +67,7 @@ func (c *cluster) runExample(t *testing.T, example finding.Example) []prepare.Fi
 }
 
 // TestTheTaskOfTheTrialsPage follows docs/trials.md: its task fails as the page shows, and passes once corrected.
+// It then gives that task each verifier of docs/rewards.md.
 func TestTheTaskOfTheTrialsPage(t *testing.T) {
 	engine := sandboxtest.StartEngine(t)
 	sandboxtest.Push(t, engine.Registry, "library/debian:12", sandboxtest.Variant{})
@@ -74,14 +75,20 @@ func TestTheTaskOfTheTrialsPage(t *testing.T) {
 	s.Env["DOCKER_HOST"] = engine.Host
 	page, err := os.ReadFile("../../docs/trials.md")
 	s.Must(err)
-	files := testkit.Files{}
-	for _, match := range regexp.MustCompile("(?s)\n`(sum/[^`]+)`\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		files[match[1]] = match[2]
-		s.Write(match[1], match[2])
+	rewardsPage, err := os.ReadFile("../../docs/rewards.md")
+	s.Must(err)
+	writeFiles := func(page []byte) testkit.Files {
+		files := testkit.Files{}
+		for _, match := range regexp.MustCompile("(?s)\n`(sum/[^`]+)`\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+			files[match[1]] = match[2]
+			s.Write(match[1], match[2])
+		}
+		return files
 	}
+	files := writeFiles(page)
 	t.Chdir(s.Dir)
-	run := func() testkit.Result {
-		return s.Run("task", "run", "sum", "--registry-mirror=*="+engine.Registry.URL())
+	run := func(flags ...string) testkit.Result {
+		return s.Run(append([]string{"task", "run", "sum", "--registry-mirror=*=" + engine.Registry.URL()}, flags...)...)
 	}
 
 	failed := run()
@@ -95,6 +102,31 @@ func TestTheTaskOfTheTrialsPage(t *testing.T) {
 	s.Write("sum/solution/solve.sh", strings.Replace(files["sum/solution/solve.sh"], "NR > 1 ", "", 1))
 	if passed := run(); passed.Status != 0 || !strings.HasSuffix(passed.Stdout, "Reward:  1 for the solution; 0 for doing nothing\n") {
 		t.Errorf("status %d:\n%s%s", passed.Status, passed.Stderr, passed.Stdout)
+	}
+
+	block := func(language string) string {
+		return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(rewardsPage))[1]
+	}
+	s.Write("sum/tests/want", "41\n")
+	rows := regexp.MustCompile("(?m)^\\| `(.*/app/total.*)` \\|.*\\| (?:`(.*)` )?\\|$").FindAllStringSubmatch(string(rewardsPage), -1)
+	if len(rows) < 5 {
+		t.Fatalf("the page has the verifiers %q", rows)
+	}
+	for _, row := range rows {
+		condition, rule := row[1], row[2]
+		if rule == finding.TrialWrongSolution.ID {
+			writeFiles(rewardsPage)
+		}
+		s.Write("sum/tests/test.sh", strings.Replace(block("bash"), "CONDITION", condition, 1))
+		said := run("--probe").Stdout
+		if got := strings.Join(regexp.MustCompile(`\[trial-.*\]`).FindAllString(said, -1), ""); strings.Trim(got, "[]") != rule {
+			t.Errorf("%s: want %q, but the run said:\n%s", condition, rule, said)
+		}
+	}
+	s.Write("sum/task.toml", block("toml"))
+	s.Write("attempt.sh", "echo 41 > total\r\n")
+	if apart := run("--solution=attempt.sh"); !strings.HasSuffix(apart.Stdout, "Reward:  1 for attempt.sh\n") {
+		t.Errorf("with a separate verifier:\n%s%s", apart.Stderr, apart.Stdout)
 	}
 	if left := engine.Leftovers(); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
