@@ -67,6 +67,11 @@ const writeReward = "echo 1 > /logs/verifier/reward.txt"
 // rewarded returns a test.sh that writes a reward after the given lines.
 func rewarded(lines ...string) files { return test(append(lines, writeReward)...) }
 
+// decides returns a test.sh that gives 1 if a command passes, after some other lines.
+func decides(command string, before ...string) files {
+	return test(append(before, "if "+command+"; then echo 1; else echo 0; fi > /logs/verifier/reward.txt")...)
+}
+
 // graded returns a verifier that runs a Python file.
 func graded(lines ...string) files {
 	return merged(rewarded("python3 /tests/grade.py"), file("tests/grade.py", lines...))

@@ -101,8 +101,14 @@ func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.
 func (c *checker) checkDownloads(s step) {
 	judged := 0
 	calls := s.code.Verifier.Calls
+	isOffline := s.Verifier.Network != nil && len(s.Verifier.Network.AllowedHosts) == 0
+	excuses := mayBeNeedless
+	if !isOffline {
+		// With a network, a download runs whatever its fallback.
+		excuses &^= script.Fallback
+	}
 	for i, call := range calls {
-		if !call.Effects.Has(script.Downloads) || call.Guards.Has(mayBeNeedless) || judged >= maxJudged {
+		if !call.Effects.Has(script.Downloads) || call.Guards.Has(excuses) || judged >= maxJudged {
 			continue
 		}
 		judged++
@@ -110,7 +116,7 @@ func (c *checker) checkDownloads(s step) {
 			continue
 		}
 		const fix = "put what it fetches into the verifier's image"
-		if network := s.Verifier.Network; network != nil && len(network.AllowedHosts) == 0 {
+		if isOffline {
 			c.Add(finding.ScriptNeedsNetwork, call.Pos(),
 				"%s needs the internet, but this verifier has no network", call.Program()).Fix(fix)
 		} else {

@@ -70,16 +70,22 @@ func literalRewards(verifier *code.Program) []literalReward {
 			rewards = append(rewards, literalReward{file: file, content: content, pos: pos})
 		}
 	}
-	addPython := func(file *python.File, call int, at func(python.Pos) source.Pos) {
+	addPython := func(file *python.File, call int, printsReward bool, at func(python.Pos) source.Pos) {
 		for _, reward := range file.Rewards {
 			name := episode.VerifierLogsDir + "/" + reward.File
+			if reward.File == python.Stdout {
+				if !printsReward {
+					continue
+				}
+				name = rewardJSON
+			}
 			add(name, reward.Content, false, verifier.Calls[call+1:], func() source.Pos { return at(reward.Pos) })
 		}
 	}
 	for i := range verifier.Calls {
 		call := &verifier.Calls[i]
 		if call.Inline != nil {
-			addPython(call.Inline, i, func(python.Pos) source.Pos { return call.Pos() })
+			addPython(call.Inline, i, printsTo(*call, rewardJSON), func(python.Pos) source.Pos { return call.Pos() })
 		}
 		for file := range call.AbsFiles() {
 			if file.Text != rewardText && file.Text != rewardJSON {
@@ -95,9 +101,15 @@ func literalRewards(verifier *code.Program) []literalReward {
 		}
 	}
 	for _, file := range verifier.Python {
-		addPython(file.File, file.Call, file.At)
+		printsReward := !file.Imported && file.Call >= 0 && printsTo(verifier.Calls[file.Call], rewardJSON)
+		addPython(file.File, file.Call, printsReward, file.At)
 	}
 	return rewards
+}
+
+// printsTo reports whether a call of Python has its output sent to a file.
+func printsTo(call code.Call, name string) bool {
+	return call.IsPython() && slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Use == script.Write && file.Text == name })
 }
 
 // isReplaced reports whether later calls write a file again: one for sure, or two as the branches of a decision.

@@ -19,11 +19,11 @@ import (
 func (c *checker) checkPatches(s step) {
 	for _, program := range []*code.Program{&s.code.Setup, &s.code.Solution, &s.code.Verifier} {
 		judged := 0
-		for _, call := range program.Calls {
+		for i, call := range program.Calls {
 			if !appliesPatch(call) {
 				continue
 			}
-			for file := range call.AbsFiles() {
+			for file := range patchReader(program, i).AbsFiles() {
 				target := program.Locate(file.Text)
 				if file.Use != script.Read || target.Kind != taskfs.File || judged >= maxJudged {
 					continue
@@ -43,6 +43,14 @@ func appliesPatch(call code.Call) bool {
 	return call.Program() == "patch" || call.Program() == "git" && hasArg(call, "apply")
 }
 
+// patchReader returns the call that names the patch of another: a cat just before one that names no file, or else that one.
+func patchReader(program *code.Program, index int) code.Call {
+	if index > 0 && len(program.Calls[index].Files) == 0 && program.Calls[index].Input == "" && program.Calls[index-1].Program() == "cat" {
+		return program.Calls[index-1]
+	}
+	return program.Calls[index]
+}
+
 func hasArg(call code.Call, text string) bool {
 	return slices.ContainsFunc(call.Args, func(arg script.Word) bool { return arg.Text == text })
 }
@@ -54,8 +62,8 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 		return ""
 	}
 	var mayBeEmpty, recounts, usesPatch bool
-	for _, call := range program.Calls {
-		if !usesFile(call, sandboxPath) {
+	for i, call := range program.Calls {
+		if !usesFile(patchReader(program, i), sandboxPath) {
 			continue
 		}
 		if call.Program() == "sed" {

@@ -53,7 +53,7 @@ func isBareInterpreter(argv []string) bool {
 // checkVolumes reports the named volumes that Gym cannot fill from a sidecar's image.
 func (c *checker) checkVolumes() {
 	for _, sandbox := range c.Episode.Sandboxes {
-		i := slices.IndexFunc(sandbox.Mounts, func(mount episode.Mount) bool { return !mount.External && !mount.NoCopy })
+		i := slices.IndexFunc(sandbox.Mounts, episode.Mount.IsFilled)
 		if i < 0 || sandbox.Name == episode.Main {
 			continue
 		}

@@ -23,11 +23,16 @@ func TestScriptSyntax(t *testing.T) {
 		{"Python that is imported", merged(graded("import helper"), file("tests/helper.py", open)), "helper.py:1"},
 		{"Python that is collected", merged(rewarded("pytest /tests"), file("tests/test_a.py", open), file("tests/conftest.py", open)), "conftest.py:1 test_a.py:1"},
 		{"the package of a test", merged(rewarded("pytest /tests/test_a.py"), file("tests/test_a.py", ""), file("tests/__init__.py", open)), "__init__.py:1"},
+		{"a stray indent", graded("a = 1", "  b = 2"), "grade.py:2"},
+		{"no block", graded("if a:", "b = 2"), "grade.py:2"},
+		{"between two levels", graded("if a:", "    b = 2", "  c = 3"), "grade.py:3"},
+		{"tabs and spaces", graded("if a:", "        b = 2", "\tc = 3"), "grade.py:3"},
 		{"UTF-16", files{"tests/test.sh": "\xff\xfel\x00s\x00\n\x00"}, "test.sh"},
 		{"lines that end in CR", files{"tests/test.sh": "#!/bin/bash\r" + writeReward + "\r"}, "test.sh"},
 		{"Python in a folder below", merged(rewarded("pytest /tests"), file("tests/unit/test_a.py", open)), "test_a.py:1"},
 		{"Python that a pattern names", merged(rewarded("pytest /tests/check_*.py"), file("tests/check_a.py", open)), "check_a.py:1"},
 
+		{"free indentation", graded("a = (1,", "       2)", "   # note", "b = 1 + \\", "  2", "if a: b = 3"), silent},
 		{"here-document that ends with its substitution", rewarded("a=$(cat <<'EOF'", "b", "EOF)"), silent},
 		{"ignored by a flag", merged(rewarded("pytest /tests --ignore=/tests/test_a.py"), file("tests/test_a.py", open)), silent},
 		{"ignored by conftest.py", merged(rewarded("pytest /tests"), file("tests/test_a.py", open), file("tests/conftest.py", `collect_ignore = ["test_a.py"]`)), silent},
@@ -88,6 +93,54 @@ func TestScriptFileMissing(t *testing.T) {
 		{"the agent's output", merged(rewarded("cat /solution/out.txt"), file("instruction.md", "Write /solution/out.txt.")), silent},
 		{"written by Python", graded(`open("/tests/out.json", "w")`, `open("/tests/out.json")`), silent},
 		{"tried by Python", graded("try:", `    open("/tests/a.json")`, "except OSError:", "    pass"), silent},
+	})
+}
+
+func TestScriptNameUndefined(t *testing.T) {
+	checkExamples(t, finding.ScriptNameUndefined, []example{
+		{"a module", graded("import os", "sys.exit(os.sep)"), "grade.py:2"},
+		{"in an f-string", graded(`print(f"{total:>4}")`), "grade.py:1"},
+		{"a decorator", graded("@pytest.fixture", "def a(): pass"), "grade.py:1"},
+		{"a keyword's value", graded("print(end=ending)"), "grade.py:1"},
+		{"a here-document", rewarded("python3 - <<'PY'", "print(json.loads('1'))", "PY"), "test.sh:1"},
+
+		{"bound in every way", graded(
+			"import a.b, c as d", "from e import (f,", "  g as h)",
+			"def i[T](j, *k, l: T = 1, **m): global n; return j, k, l, m, n",
+			"class O: p: int", "for q, (r, s) in a: pass", "with d as (t, u), f as v: pass",
+			"try: pass", "except OSError as w: print(w)",
+			"match h:", "    case {'a': [x, *y]}: print(x, y)",
+			"print(i, O, q, r, s, t, u, v, (z := 1), z, lambda aa, bb=1: aa + bb, [cc for cc in a], __file__, f'{a!r}')"), silent},
+		{"a star", graded("from shared import *", "print(margin)"), silent},
+		{"exec", graded("exec(open('/app/a.py').read())", "assert total() == 41"), silent},
+		{"tried", graded("try: unicode_type = text", "except NameError: pass"), silent},
+		{"lazy annotations", graded("from __future__ import annotations", "def f(a: Table) -> Row: pass"), silent},
+		{"put in by the shell", rewarded(`python3 -c "$(cat /app/a.py)`, `print(total())"`), silent},
+	})
+}
+
+func TestScriptPatchInvalid(t *testing.T) {
+	const header = "--- a/a\n+++ b/a\n"
+	const short = header + "@@ -1,3 +1,3 @@\n-a\n+b\n"
+	applies := func(command, patch string) files { return merged(solve(command), files{"solution/a.diff": patch}) }
+	const git = "git apply /solution/a.diff"
+	checkExamples(t, finding.ScriptPatchInvalid, []example{
+		{"empty", applies(git, "\n"), "solve.sh:1"},
+		{"short hunk", applies(git, short), "solve.sh:1"},
+		{"prose", applies("cd /solution && git -C /app apply --3way /solution/a.diff", "No patch was made.\n"), "solve.sh:1"},
+		{"stripped of its last line end", applies(git, header+"@@ -1 +1 @@\n-a\n+b"), "solve.sh:1"},
+		{"input of patch", applies("patch -p1 < /solution/a.diff", header+"@@ -1,9 +1,9 @@\n-a\n+b\n"), "solve.sh:1"},
+		{"piped", applies("cat /solution/a.diff | git apply", short), "solve.sh:1"},
+
+		{"sound", applies(git, header+"@@ -1,2 +1,2 @@\n-a\n+b\n\n"), silent},
+		{"CRLF content", applies(git, header+"@@ -1 +1 @@\n-a\r\n+b\r\n"), silent},
+		{"only a mode", applies(git, "diff --git a/a b/a\nold mode 100644\nnew mode 100755\n"), silent},
+		{"recounted", applies(git+" || git apply --recount /solution/a.diff", short), silent},
+		{"may be empty", applies("git apply --allow-empty /solution/a.diff", ""), silent},
+		{"tested for content", applies("[ -s /solution/a.diff ] && "+git, ""), silent},
+		{"patch makes up for blank lines", applies("patch -p1 -i /solution/a.diff", short), silent},
+		{"another format", applies("patch a /solution/a.diff", "1c1\n< a\n---\n> b\n"), silent},
+		{"never applied", applies("cat /solution/a.diff", short), silent},
 	})
 }
 

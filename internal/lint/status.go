@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -30,30 +31,47 @@ func (c *checker) checkReplacedStatus(verifier *code.Program) bool {
 	test := slices.IndexFunc(verifier.Calls[:write], func(call code.Call) bool {
 		return call.Script == deciding.Script && call.Name.Pos == status.Command && call.Checks
 	})
-	if test < 0 || slices.ContainsFunc(verifier.Calls[test+1:], mayReadResults) {
+	if test < 0 {
 		return false
 	}
 	call := verifier.Calls[test]
-	switch {
-	case status.Cause == script.OrTrue:
-		c.Add(finding.VerifierStatusLost, call.Pos(),
-			"the || after %s replaces its status with 0, so its failure cannot lower the reward", call.Program()).
-			Fix("set status=0 first, write || status=$? after the command, and decide by $status")
-	case slices.ContainsFunc(verifier.Calls[:test], func(each code.Call) bool { return maySetPipefail(each, call.Script) }):
+	if slices.ContainsFunc(verifier.Calls[test+1:], func(each code.Call) bool { return each.Script == call.Script && mayReadResults(each) }) {
 		return false
-	default:
-		c.Add(finding.VerifierStatusLost, call.Pos(),
-			"the pipe after %s replaces its status with 0, so its failure cannot lower the reward", call.Program()).
-			Fix("put set -o pipefail before the command")
 	}
+	var cause, fix string
+	switch status.Cause {
+	case script.OrTrue:
+		cause, fix = "the ||", "set status=0 first, write || status=$? after the command, and decide by $status"
+	case script.Echo:
+		cause, fix = "what is printed", "write status=$? right after the command, and decide by $status"
+	default:
+		if slices.ContainsFunc(verifier.Calls[:test], func(each code.Call) bool { return maySetPipefail(each, call.Script) }) {
+			return false
+		}
+		cause, fix = "the pipe", "put set -o pipefail before the command"
+	}
+	c.Add(finding.VerifierStatusLost, call.Pos(),
+		"%s after %s replaces its status with 0, so its failure cannot lower the reward", cause, call.Program()).Fix("%s", fix)
 	return true
 }
 
+// housekeeping holds the programs with which a script keeps its logs and tidies up.
+const housekeeping = "chmod chown cp date deactivate ls mkdir mv pkill rm sleep sync tee touch"
+
 // mayReadResults matches the calls with which a script can learn from a log how its tests went.
 func mayReadResults(call code.Call) bool {
-	isOnlyShown := call.Guards.Has(script.Overruled) || isListed("cat chmod cp head ls mkdir mv rm tail tee", call.Program())
-	isRunner := call.Checks && call.Program() != "grep" && !call.IsPython() || call.Module() == "pytest"
-	return call.Kind != script.Builtin && call.Kind != script.Function && !isOnlyShown && !isRunner
+	if call.Kind == script.Builtin || call.Kind == script.Function || call.Guards.Has(script.Overruled) {
+		return false
+	}
+	readsFile := slices.ContainsFunc(call.Files, func(file script.File) bool { return file.Use == script.Read })
+	switch program := cmp.Or(call.Module(), call.Program()); program {
+	case "cat", "head", "tail":
+		return readsFile && call.Guards.Has(script.Tested)
+	case "cut", "sed", "sort", "tr", "uniq", "wc":
+		return readsFile
+	default:
+		return !isListed(housekeeping, program) && !isListed("pytest unittest", program)
+	}
 }
 
 // maySetPipefail reports whether a call may turn the option on for a script, where the script's own walk cannot tell.
@@ -65,6 +83,9 @@ func maySetPipefail(call code.Call, in *code.Script) bool {
 // writesOne reports whether a call writes a literal reward of 1.
 func writesOne(call *script.Call) bool {
 	return slices.ContainsFunc(call.Files, func(file script.File) bool {
+		if file.Varies {
+			return false
+		}
 		if path.Base(file.Text) == "reward.json" {
 			values, _ := readRewardJSON(file.Content)
 			return values["reward"] == 1 && !strings.Contains(file.Content, script.Hole)
@@ -98,46 +119,74 @@ func (c *checker) checkTrapDefault(file *code.Script) bool {
 	return write != nil
 }
 
-// checkConstantReward reports a test.sh that runs tests, and then writes 1 on every path.
+// checkConstantReward reports a test.sh that runs tests, and leaves a reward of 1 on every path.
 func (c *checker) checkConstantReward(verifier *code.Program) {
-	// Only the writes after the first test count, since they replace a default.
 	first := slices.IndexFunc(verifier.Calls, func(call code.Call) bool { return call.Checks })
 	if first < 0 || verifier.Partial {
 		return
 	}
-	writes := 0
-	var last code.Call
+	var writes []code.Call
 	for _, call := range verifier.Calls[first:] {
-		isWrite := writesReward(call)
-		endsEarly := isListed("exit return", call.Name.Text) && call.Guards.Has(script.Conditional)
-		if isWrite && !writesOne(call.Call) || endsEarly || call.Guards.Has(script.Trapped) {
+		mayEnd := isListed("exit return", call.Name.Text) && call.Guards.Has(script.Conditional) ||
+			call.Kind == script.Dynamic || call.Kind == script.External && verifier.Defines(call.Name.Text)
+		if mayEnd || call.Guards.Has(script.Trapped) {
 			return
 		}
-		if isWrite {
-			writes++
-			last = call
+		if writesReward(call) {
+			if !writesOne(call.Call) {
+				return
+			}
+			writes = append(writes, call)
 		}
 	}
-	isSure := !last.Guards.Has(script.Conditional) || writes == 2 && last.Guards.Has(script.Otherwise)
-	if last.Script != verifier.Scripts[0] || !isSure || mayStopOnFailure(verifier) || writesRewardJSON(verifier, last) {
+	write, isSure := sureWrite(writes)
+	if len(writes) == 0 {
+		write, isSure = c.standingDefault(verifier, first)
+	} else if isSure && mayStopOnFailure(verifier, first) {
 		return
 	}
-	c.Add(finding.VerifierStatusLost, last.Pos(), "the reward is 1 whether or not %s fails", verifier.Calls[first].Program()).
-		Fix("write 1 only if the tests pass, and 0 otherwise")
+	if isSure && write.Script == verifier.Scripts[0] && !writesRewardJSON(verifier, write) {
+		c.Add(finding.VerifierStatusLost, write.Pos(), "the reward is 1 whether or not %s fails", verifier.Calls[first].Program()).
+			Fix("write 1 only if the tests pass, and 0 otherwise")
+	}
 }
 
-// mayStopOnFailure reports whether set -e can end a verifier before its reward: it is on, and not every test is overruled.
-func mayStopOnFailure(verifier *code.Program) bool {
+// sureWrite returns the last of some writes, and whether one of them runs on every path.
+func sureWrite(writes []code.Call) (code.Call, bool) {
+	if len(writes) == 0 {
+		return code.Call{}, false
+	}
+	last := writes[len(writes)-1]
+	return last, !last.Guards.Has(script.Conditional) || len(writes) == 2 && last.Guards.Has(script.Otherwise)
+}
+
+// standingDefault returns a write of 1 before the first test, if nothing else in the verifier could write a reward.
+func (c *checker) standingDefault(verifier *code.Program, first int) (code.Call, bool) {
+	i := slices.IndexFunc(verifier.Calls[:first], writesReward)
+	if i < 0 || !writesOne(verifier.Calls[i].Call) || verifier.Calls[i].Guards.Has(script.Conditional) {
+		return code.Call{}, false
+	}
+	mayReplaceIt := func(call code.Call) bool {
+		return mayWriteReward(call) || !isKnown(verifier, call) || call.Program() == "rm"
+	}
+	return verifier.Calls[i], !slices.ContainsFunc(verifier.Calls[i+1:], mayReplaceIt) && !c.filesNameReward(verifier)
+}
+
+// mayStopOnFailure reports whether set -e can end a verifier between its first test and its reward.
+func mayStopOnFailure(verifier *code.Program, first int) bool {
 	setsErrexit := func(call code.Call) bool {
 		return call.Name.Text == "set" && slices.ContainsFunc(call.Args, func(arg script.Word) bool {
 			return arg.Text == "errexit" || arg.HasHole() || strings.HasPrefix(arg.Text, "-") && strings.Contains(arg.Text, "e")
 		})
 	}
 	mayFail := func(call code.Call) bool {
-		isTest := call.Checks || isListed("[ test", call.Name.Text) && !call.Guards.Has(script.Tested)
+		isTest := call.Checks || mayReadResults(call) || isListed("[ false test", call.Name.Text)
 		return isTest && !call.Guards.Has(script.Overruled) && call.Script == verifier.Scripts[0]
 	}
-	return slices.ContainsFunc(verifier.Calls, setsErrexit) && slices.ContainsFunc(verifier.Calls, mayFail)
+	// These two leave no call behind.
+	text := verifier.Scripts[0].Text.Value
+	hasOtherTest := strings.Contains(text, "[[ ") || strings.Contains(text, "((")
+	return slices.ContainsFunc(verifier.Calls, setsErrexit) && (hasOtherTest || slices.ContainsFunc(verifier.Calls[first:], mayFail))
 }
 
 // writesRewardJSON reports whether other code may write the reward.json that outranks a call's reward.txt.

@@ -2,9 +2,11 @@ package lint
 
 import (
 	"path"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
 // checkSyntax reports the scripts and the verifier's Python files that do not parse.
@@ -36,6 +38,7 @@ func (c *checker) checkSyntax() {
 
 // checkNames reports the names that the verifier's Python uses and never binds.
 func (c *checker) checkNames(s step) {
+	const fix = "import or define it, or correct its spelling"
 	verifier := &s.code.Verifier
 	for _, file := range verifier.Python {
 		// Through builtins, one file can give a name to all.
@@ -45,7 +48,13 @@ func (c *checker) checkNames(s step) {
 		for _, name := range file.Undefined {
 			c.Add(finding.ScriptNameUndefined, file.At(name.Pos),
 				"%s uses %s, which it neither defines nor imports", path.Base(file.Path), name.Name).
-				Fix("import or define it, or correct its spelling")
+				Fix(fix)
+		}
+	}
+	for _, call := range verifier.Calls {
+		if call.Inline != nil && len(call.Inline.Undefined) > 0 && !strings.Contains(call.InlinePython(), script.Hole) {
+			c.Add(finding.ScriptNameUndefined, call.Pos(),
+				"this Python code uses %s, which it neither defines nor imports", call.Inline.Undefined[0].Name).Fix(fix)
 		}
 	}
 }

@@ -48,30 +48,47 @@ func (c *checker) instructionPos(s step, text []byte, offset int) source.Pos {
 	return source.Pos{File: file, Line: bytes.Count(before, []byte("\n")) + 1, Column: column}
 }
 
-// statementNames are those under which a template holds the statement of its task.
-const statementNames = `issue|issue[ _-](?:description|text)|problem|problem[ _-](?:statement|description)|pr_description|question|task|task_description`
-
-var (
-	emptyTag     = regexp.MustCompile(`(?i)^<(?:` + statementNames + `)>\s*(?:None|null|nan)?\s*</(?:` + statementNames + `)>\s*(?:\n|$)`)
-	emptySection = regexp.MustCompile(`(?i)^#+ *(?:` + statementNames + `):?$`)
+const (
+	// statementTag matches the names of the tags in which a template holds the statement of its task.
+	statementTag = `(?:\w+[_-])?(?:issue|problem|task|question|statement|request|bug_report|pr_description)(?:[ _-]\w+)?`
+	// nothing matches what a generator leaves of a statement that it did not have.
+	nothing = `\s*(?:None|null|nan|\{+ *\w* *\}+)?\s*`
 )
 
-// emptyStatement returns the offset of a statement's tag with nothing in it, or of its heading on the last line, or -1.
+var (
+	emptyTag = regexp.MustCompile(`(?i)^<` + statementTag + `>` + nothing + `</` + statementTag + `>\s*(?:\n|$)`)
+	// emptySection matches a heading up to the next one, or to the end. Its group is the next one's title.
+	emptySection = regexp.MustCompile(`(?i)^#+ *(?:issue|problem|question|task)(?: (?:statement|description|text))?:? *\r?(?:\n` + nothing + `)?(?:\n#+ (.*)|$)`)
+	// templateHeading matches the titles of the sections that follow a statement.
+	templateHeading = regexp.MustCompile(`(?i)^(?:constraints|deliverables?|guidelines|hints?|notes?|output(?: format)?|rules|submission)\W*$`)
+)
+
+// emptyStatement returns the offset of a statement's tag or heading that has nothing in it, or -1.
 func emptyStatement(text []byte) int {
 	offset := 0
 	inCode := false
 	for line := range bytes.Lines(text) {
-		isLast := offset+len(line) == len(text)
+		rest := text[offset:min(offset+maxFirstLine, len(text))]
 		switch {
 		case bytes.HasPrefix(line, []byte("```")):
 			inCode = !inCode
 		case inCode:
-		case line[0] == '<' && emptyTag.Match(text[offset:min(offset+maxFirstLine, len(text))]), isLast && line[0] == '#' && emptySection.Match(line):
+		case line[0] == '<' && emptyTag.Match(rest), line[0] == '#' && isEmptySection(rest):
 			return offset
 		}
 		offset += len(line)
 	}
 	return -1
+}
+
+// isEmptySection reports whether text starts with the heading of a statement, and nothing follows under it.
+func isEmptySection(text []byte) bool {
+	match := emptySection.FindSubmatch(text)
+	if match == nil {
+		return false
+	}
+	// The next heading may be the statement's own title, unless it is one that templates have.
+	return len(match[1]) == 0 || templateHeading.Match(match[1])
 }
 
 // openingApostrophe matches a ' that is not inside a word or at its end.

@@ -35,18 +35,6 @@ func TestServiceAddress(t *testing.T) {
 	})
 }
 
-func TestAnswerExposed(t *testing.T) {
-	mount := func(service, source string) files {
-		return merged(solve("true"), file("environment/tests/a", ""), compose(service+":", "  image: acme/task:1", `  volumes: ["`+source+`:/mnt/a"]`))
-	}
-	checkExamples(t, finding.AnswerExposed, []example{
-		{"solution", mount("main", "../solution"), "docker-compose.yaml:4"},
-		{"a test", mount("main", "../tests/test.sh"), "docker-compose.yaml:4"},
-		{"sidecar", mount("judge", "../solution"), silent},
-		{"the environment's own tests", mount("main", "./tests"), silent},
-	})
-}
-
 func TestTaskInstruction(t *testing.T) {
 	checkExamples(t, finding.TaskInstruction, []example{
 		{"blank", told("\ufeff \r\n"), "instruction.md"},
@@ -54,7 +42,16 @@ func TestTaskInstruction(t *testing.T) {
 		{"bracket", told("Call run("), "instruction.md:1"},
 		{"code", told("Run `"), "instruction.md:1"},
 		{"a step's", merged(settings("[[steps]]", `name = "a"`), file("steps/a/instruction.md", "")), "instruction.md"},
+		{"empty tag", told("Fix this:\r\n<issue_description>\r\n\r\n</issue_description>\r\nThanks."), "instruction.md:2"},
+		{"a tag around a placeholder", told("<problem>\n{problem_statement}\n</problem>"), "instruction.md:1"},
+		{"a tag around None", told("<pr_description>None</pr_description>"), "instruction.md:1"},
+		{"last heading", told("Work in /app.\n\n## Problem statement\n"), "instruction.md:3"},
+		{"empty section", told("# Issue\n\n\n## Constraints\nKeep the tests."), "instruction.md:1"},
 
+		{"a statement with its own title", told("## Issue\n\n## Totals are wrong\nSee above."), silent},
+		{"a filled tag", told("<issue>\nIt fails.\n</issue>"), silent},
+		{"a tag in code", told("Print:\n```\n<task></task>\n```"), silent},
+		{"a tag for the answer", told("Reply so:\n<answer>\n</answer>"), silent},
 		{"closing quote", told(`Join them with ", "`), silent},
 		{"closing quote on its own line", told("Print \"a\n\""), silent},
 		{"code block", told("```\na\n```"), silent},
@@ -106,4 +103,46 @@ func TestParseNode(t *testing.T) {
 			t.Errorf("%q is accepted", text)
 		}
 	}
+}
+
+func TestTaskOutputUnnamed(t *testing.T) {
+	asks := told("Save the sum to `/app/total.txt`.")
+	checkExamples(t, finding.TaskOutputUnnamed, []example{
+		{"a slip", merged(asks, decides("grep -q 41 /app/totals.txt")), "test.sh:1"},
+		{"another folder", merged(asks, graded(`Path("/workspace/total.txt").read_text()`)), "grade.py:1"},
+		{"another extension", merged(asks, decides("grep -q 41 /app/total.json")), "test.sh:1"},
+
+		{"reads both", merged(asks, decides("cmp /app/totals.txt /app/total.txt")), silent},
+		{"names both", merged(told("Write /app/total.txt from totals.txt."), decides("test -s /app/totals.txt")), silent},
+		{"an input", merged(asks, decides("test -s /app/totals.txt"), file("environment/totals.txt", "1")), silent},
+		{"the verifier's own copy", merged(asks, test("cp /app/t*.txt /tmp/total.txt", "cat /tmp/total.txt")), silent},
+		{"a series", merged(told("Write /app/part1.txt and so on."), decides("test -s /app/part2.txt")), silent},
+		{"made from its source", merged(told("Write /app/main.c."), decides("test -s /app/main.o")), silent},
+		{"only read by the agent", merged(told("Look at /app/total.txt."), decides("test -s /app/totals.txt")), silent},
+	})
+}
+
+func TestImageEntrypoint(t *testing.T) {
+	checkExamples(t, finding.ImageEntrypoint, []example{
+		{"bash", dockerfile(`ENTRYPOINT ["/bin/bash", "-l"]`), "Dockerfile"},
+		{"Python", dockerfile(`ENTRYPOINT ["python3.12"]`), "Dockerfile"},
+
+		{"given a script", dockerfile(`ENTRYPOINT ["/bin/bash", "/start.sh"]`), silent},
+		{"cleared", dockerfile(`ENTRYPOINT ["bash"]`, "ENTRYPOINT []"), silent},
+		{"of an earlier stage", dockerfile(`ENTRYPOINT ["bash"]`, "FROM acme/task:1"), silent},
+		{"in a group", merged(dockerfile(`ENTRYPOINT ["bash"]`), compose("api:", "  image: acme/api:1")), silent},
+	})
+}
+
+func TestVolumeNonRoot(t *testing.T) {
+	mounts := func(image, volume string) files {
+		return file(testkit.Compose, "services:", "  db:", "    image: "+image, `    volumes: ["`+volume+`"]`, "volumes: {data: {}}")
+	}
+	checkExamples(t, finding.VolumeNonRoot, []example{
+		{"named", mounts("acme/nonroot:1", "data:/data"), "docker-compose.yaml:4"},
+
+		{"the fix", mounts("acme/nonroot:1", "data:/data:nocopy"), silent},
+		{"root", mounts("acme/api:1", "data:/data"), silent},
+		{"the logs", mounts("acme/nonroot:1", "${HOST_AGENT_LOGS_PATH}:/out"), silent},
+	})
 }

@@ -89,7 +89,13 @@ func TestVerifierRewardShape(t *testing.T) {
 		{"nested", test("cat > /logs/verifier/reward.json <<EOF", `{"reward": $s, "parts": {"a": 1}}`, "EOF"), "test.sh:1"},
 		{"with escapes", text(`echo -e "pass\n"`), "test.sh:1"},
 		{"a default that may stay", test("echo FAIL > /logs/verifier/reward.txt", "check && "+writeReward), "test.sh:1"},
+		{"text in Python's dict", writesJSON(`{"reward": score, "why": f"{n} failed"}`), "grade.py:2"},
+		{"a list that is added later", writesJSON("result", `result = {"reward": 1}`, `result["failed"] = []`), "grade.py:4"},
+		{"printed", test("python3 - <<'PY' > /logs/verifier/reward.json", `print(json.dumps({"reward": 1, "why": None}))`, "PY"), "test.sh:1"},
 
+		{"text that is taken out", writesJSON("result", `result = {"reward": 1, "why": "a"}`, `result.pop("why")`), silent},
+		{"printed for the log", graded(`print(json.dumps({"reward": 1, "why": "a"}))`), silent},
+		{"a message about the file", graded(`out = "/logs/verifier/reward.txt"`, `print("wrote", out)`), silent},
 		{"echo's flags", text("echo -E -n 1"), silent},
 		{"a placeholder", test("echo pending > /logs/verifier/reward.txt", "if check; then "+writeReward+"; else "+writeReward+"; fi"), silent},
 		{"a template", test(`echo '{"a": N}' > /logs/verifier/reward.json`, "sed -i s/N/1/ /logs/verifier/reward.json"), silent},
@@ -131,6 +137,7 @@ func TestVerifierEnvUndeclared(t *testing.T) {
 		{"demanded", rewarded(`if [ -z "${JUDGE_API_KEY:-}" ]; then exit 1; fi`), "test.sh:1"},
 		{"given to the solution alone", merged(judge, settings("[solution.env]", `JUDGE_API_KEY = "a"`)), "grade.py:2"},
 		{"with blanks at the ends of lines", graded(`key = os.getenv("JUDGE_API_KEY") `, "if not key: ", "\traise SystemExit"), "grade.py:1"},
+		{"after an empty default", graded(`key = (os.environ.get("JUDGE_API_KEY") or "").strip()`, "if not key:", "    sys.exit(1)"), "grade.py:1"},
 		{"asserted", graded(`key = os.getenv("JUDGE_API_KEY")`, "assert key"), "grade.py:1"},
 
 		{"one of two values", graded(`key = os.environ["JUDGE_API_KEY"] if judged else None`), silent},
@@ -143,5 +150,45 @@ func TestVerifierEnvUndeclared(t *testing.T) {
 		{"tested by test.sh", merged(judge, rewarded(`[ -z "$JUDGE_API_KEY" ] || python3 /tests/grade.py`)), silent},
 		{"optional", graded(`key = os.environ.get("JUDGE_API_KEY")`), silent},
 		{"no credential", graded(`n = os.environ["MAX_TOKENS"] + os.environ["KEY_FILE"]`), silent},
+	})
+}
+
+func TestVerifierDownloads(t *testing.T) {
+	checkExamples(t, finding.VerifierDownloads, []example{
+		{"only the first", decides("pytest", "apt-get update", "pip install pytest"), "test.sh:1"},
+		{"a runner", decides("uvx --with a pytest"), "test.sh:1"},
+		{"shrugged off", decides("pytest", "pip install pytest || true"), "test.sh:1"},
+
+		{"only if absent", decides("pytest", "command -v pytest || pip install pytest"), silent},
+		{"already in the image", merged(decides("pytest", "pip install a==1"), dockerfile("RUN pip install a==1")), silent},
+		{"a peer", decides("curl -f http://api:8080"), silent},
+		{"the solution", solve("pip install a"), silent},
+	})
+}
+
+func TestVerifierInputWiped(t *testing.T) {
+	audit := compose("audit:", "  image: acme/api:1", `  volumes: ["${HOST_VERIFIER_LOGS_PATH}:/out"]`)
+	reads := decides("grep -q refund /logs/verifier/calls.log")
+	checkExamples(t, finding.VerifierInputWiped, []example{
+		{"shell", merged(audit, reads), "test.sh:1"},
+		{"Python", merged(audit, graded(`assert "refund" in open("/logs/verifier/calls.log").read()`)), "grade.py:1"},
+
+		{"the fix", merged(audit, reads, settings("[verifier]", `inputs = ["calls.log"]`)), silent},
+		{"no sidecar", reads, silent},
+		{"its own log", merged(audit, decides("grep -q ok /logs/verifier/a.log", "pytest > /logs/verifier/a.log")), silent},
+		{"a runner's report", merged(audit, decides("jq -e .ok /logs/verifier/a.json", "pytest --ctrf /logs/verifier/a.json")), silent},
+	})
+}
+
+func TestArtifactRelative(t *testing.T) {
+	artifact := func(name string) files {
+		return settings(`artifacts = ["`+name+`"]`, "[verifier]", `environment_mode = "separate"`)
+	}
+	checkExamples(t, finding.ArtifactRelative, []example{
+		{"relative", artifact("out/total"), "task.toml:1"},
+
+		{"absolute", artifact("/app/total"), silent},
+		{"in the root", merged(artifact("total"), files{"task.toml": artifact("total")["task.toml"] + `workdir = "/"`}), silent},
+		{"never collected", settings(`artifacts = ["total"]`), silent},
 	})
 }

@@ -67,7 +67,9 @@ func (t *Task) Answers() []Answer {
 			}
 		}
 		for _, file := range slices.Backward(t.Steps[i].Verifier.Scripts) {
-			add(file.Path, VerifierCode, true)
+			if !file.isStub() {
+				add(file.Path, VerifierCode, true)
+			}
 		}
 		t.Steps[i].Verifier.addOtherCode(add)
 	}
@@ -115,6 +117,12 @@ func isBoilerplate(name string) bool {
 	return strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, "-lock.json")
 }
 
+// isStub reports whether a script starts no program and touches no file.
+func (s *Script) isStub() bool {
+	return !s.Opaque && len(s.Functions) == 0 && len(s.Sets) == 0 &&
+		!slices.ContainsFunc(s.Calls, func(call script.Call) bool { return call.Kind != script.Builtin || len(call.Files) > 0 })
+}
+
 func (t *Task) addSolution(step int, add addAnswer) {
 	solution := t.episode.Steps[step].Solution
 	if solution == nil {
@@ -123,10 +131,10 @@ func (t *Task) addSolution(step int, add addAnswer) {
 	program := &t.Steps[step].Solution
 	files := t.Folder.FilesBelow(solution.Dir)
 	for _, rel := range files[:min(len(files), maxAnswerFiles)] {
-		isRun := rel == solution.Answer ||
-			slices.ContainsFunc(program.Scripts, func(s *Script) bool { return s.Path == rel }) ||
+		i := slices.IndexFunc(program.Scripts, func(s *Script) bool { return s.Path == rel })
+		isRun := rel == solution.Answer || i >= 0 ||
 			slices.ContainsFunc(program.Python, func(p *Python) bool { return p.Path == rel && !p.Imported })
-		if !strings.HasPrefix(rel, solution.Dir+"/wrong/") {
+		if !strings.HasPrefix(rel, solution.Dir+"/wrong/") && (i < 0 || !program.Scripts[i].isStub()) {
 			add(rel, Solution, isRun)
 		}
 	}
@@ -153,12 +161,16 @@ func (p *Program) addExpected(add addAnswer) {
 
 func (p *Program) isExpected(name string) bool {
 	dir, base := path.Split(name)
+	if inputWord.MatchString(base) && !suggestsAnswer(base) {
+		return false
+	}
 	line := p.lineWith(base)
 	if line == "" {
 		// A folder of expected files may be read as a whole.
 		return suggestsAnswer(path.Base(dir)) && !strings.Contains(dir, "reference") && p.Mentions(path.Base(dir))
 	}
-	return suggestsAnswer(name) || suggestsAnswer(line) || strings.Contains(line, "==") || strings.Contains(line, "filecmp")
+	// A folder further up, such as reference/, mostly holds the untouched copy of a whole project.
+	return suggestsAnswer(base) || suggestsAnswer(path.Base(dir)) || suggestsAnswer(line) || strings.Contains(line, "==") || strings.Contains(line, "filecmp")
 }
 
 // addOtherCode adds the tests in a language that we do not read, if the verifier names them.
@@ -175,7 +187,8 @@ func (p *Program) addOtherCode(add addAnswer) {
 
 var (
 	testCode    = regexp.MustCompile(`(?i)(test|spec|check|verif|grade).*\.(c|cc|cpp|go|java|js|mjs|py|r|rb|rs|ts)$`)
-	answerWord  = regexp.MustCompile(`(?i)expected|golden|(^|[^a-z])(gold|answers?|truth|groundtruth|oracle|reference|solutions?)([^a-z]|$)`)
+	answerWord  = regexp.MustCompile(`(?i)expected|golden|(^|[^a-z])(gold|answers?|truth|groundtruth|oracle|reference|solutions?|want|wanted)([^a-z]|$)`)
+	inputWord   = regexp.MustCompile(`(?i)input|orig|initial|pristine|\.in$`)
 	exampleWord = regexp.MustCompile(`(?i)example|sample|public|visible`)
 )
 
@@ -184,12 +197,17 @@ func suggestsAnswer(text string) bool { return answerWord.MatchString(text) }
 // isExample matches the names under which authors show the agent a case on purpose.
 func isExample(name string) bool { return exampleWord.MatchString(name) }
 
-// lineWith returns the first line of the program's code that has some text in it, or "".
+// lineWith returns the first line of the program's code that has some text in it, or "". A "with open" comes with its next line.
 func (p *Program) lineWith(text string) string {
 	cut := func(code string) string {
 		before, after, _ := strings.Cut(code, text)
-		after, _, _ = strings.Cut(after, "\n")
-		return before[strings.LastIndexByte(before, '\n')+1:] + text + after
+		after, rest, _ := strings.Cut(after, "\n")
+		line := before[strings.LastIndexByte(before, '\n')+1:] + text + after
+		if strings.Contains(line, "with open(") {
+			next, _, _ := strings.Cut(rest, "\n")
+			line += next
+		}
+		return line
 	}
 	for _, file := range p.Scripts {
 		if strings.Contains(file.Text.Value, text) {
@@ -205,26 +223,45 @@ func (p *Program) lineWith(text string) string {
 }
 
 // Leaks reports whether a copy of an answer at a path of the agent's sandbox gives it away.
-// It does not if the file is an input, of which the verifier or the solution keeps a copy.
+// It does not if the file is given on purpose, or is an input of which the verifier or the solution keeps a copy.
 func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
 	step := &t.Steps[answer.step]
-	instruction, _ := t.Folder.Bytes(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
+	raw, _ := t.Folder.Bytes(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
+	instruction := string(raw)
+	dir, base := path.Dir(sandboxPath), path.Base(sandboxPath)
+	switch answer.Kind {
+	case VerifierCode:
+		isProjectsOwn := strings.HasPrefix(path.Base(dir), "test") && PointsTo(instruction, dir) || step.Verifier.writesOver(answer.Path, sandboxPath)
+		return !PointsTo(instruction, sandboxPath) && !isExample(sandboxPath) && !isProjectsOwn
+	case ExpectedOutput:
+		named := step.Verifier.Paths()
+		if slices.ContainsFunc(named, func(name string) bool { return isNamesake(name, sandboxPath) }) {
+			// The bare name then stands for the file that the agent is to write.
+			instruction = strings.Join(slices.DeleteFunc(slices.Collect(PathWords(instruction)), func(word string) bool { return word == base }), " ")
+		}
+		isInput := slices.Contains(named, sandboxPath) && !suggestsAnswer(sandboxPath) || step.Verifier.writesOver(answer.Path, sandboxPath)
+		return !PointsTo(instruction, sandboxPath) && !isExample(sandboxPath) && !isInput
+	}
 	switch {
-	case PointsTo(string(instruction), sandboxPath) || isExample(sandboxPath) && answer.Kind != Solution:
+	case strings.HasSuffix(sandboxPath, "/"+answer.Path) && suggestsAnswer(base):
+		// The whole folder was copied. If the instruction names the file, it asks for what is there already.
+		return true
+	case PointsTo(instruction, sandboxPath):
 		return false
 	case answer.isRun:
 		return true
-	case slices.Contains(step.Verifier.Paths(), sandboxPath) && !suggestsAnswer(sandboxPath) && answer.Kind != VerifierCode:
-		return false
-	case answer.Kind != Solution:
-		return true
-	}
-	dir, base := path.Split(sandboxPath)
-	if PointsTo(string(instruction), path.Clean(dir)) && strings.Count(dir, "/") > 2 || step.Solution.writesOver(answer.Path, sandboxPath) {
+	case slices.Contains(step.Verifier.Paths(), sandboxPath) && !suggestsAnswer(sandboxPath),
+		PointsTo(instruction, dir) && strings.Count(dir, "/") > 1,
+		step.Solution.writesOver(answer.Path, sandboxPath):
 		return false
 	}
 	// A solution that is a whole project repeats the files that it leaves unchanged.
 	return suggestsAnswer(sandboxPath) || base != path.Base(answer.Path) || step.Solution.installs(answer.Path)
+}
+
+// isNamesake reports whether a path outside /tests has the same last part as another.
+func isNamesake(name, other string) bool {
+	return name != other && path.Base(name) == path.Base(other) && !strings.HasPrefix(name, episode.TestsDir+"/")
 }
 
 // installs reports whether the program copies or applies this very file of the task.

@@ -37,12 +37,15 @@ type Path struct {
 
 // Reward is a write to one of Gym's reward files.
 type Reward struct {
-	// File is reward.txt or reward.json.
+	// File is reward.txt, reward.json or Stdout.
 	File string
 	// Content is what is written, or empty if that is not known. In a dict, each value that is surely no number is null.
 	Content string
 	Pos     Pos
 }
+
+// Stdout is the File of JSON that is printed, which a script may send to a reward's file.
+const Stdout = "-"
 
 // Hole stands in a Reward's Content for a value that is not known until the file runs.
 const Hole = "\x00"
@@ -86,7 +89,7 @@ func Scan(raw []byte) *File {
 	if t.fault != "" {
 		return &File{Error: &SyntaxError{Pos: r.position(t.faultAt), Message: t.fault}}
 	}
-	if strings.Contains(t.text, "reward.") {
+	if strings.Contains(t.text, "reward.") || strings.Contains(t.text, "print(json.dumps(") {
 		r.rewards = newRewards(r)
 	}
 	if err := r.readLines(t.lines, t.tokens); err != nil {

@@ -1,5 +1,7 @@
 package python
 
+import "iter"
+
 // statement is a run of tokens: a simple statement, the header of a block, or a part of either.
 type statement []token
 
@@ -27,6 +29,15 @@ func (s statement) cut(kind byte) (before, after statement) {
 		return s[:i], s[i+1:]
 	}
 	return s, nil
+}
+
+// items returns the parts between the commas that are in no brackets of their own.
+func (s statement) items() iter.Seq[statement] {
+	return func(yield func(statement) bool) {
+		for item, rest := s.cut(','); len(item) > 0 && yield(item); {
+			item, rest = rest.cut(',')
+		}
+	}
 }
 
 // inside returns what the brackets that start the statement hold, and what follows them.

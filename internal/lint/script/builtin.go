@@ -1,6 +1,7 @@
 package script
 
 import (
+	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -187,7 +188,11 @@ func format(layout string, args []Word) string {
 			out.WriteString(args[0].Text)
 			args = args[1:]
 		case strings.IndexByte("dif", rest[0]) >= 0:
-			out.WriteString(Hole)
+			if _, err := strconv.ParseFloat(args[0].Text, 64); err == nil {
+				out.WriteString(args[0].Text)
+			} else {
+				out.WriteString(Hole)
+			}
 			args = args[1:]
 		default:
 			return ""

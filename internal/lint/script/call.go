@@ -56,7 +56,8 @@ func (w *walker) redirect(call *Call, redirects []*syntax.Redirect, s scope) sco
 	discardsOutput := false
 	for _, redirect := range redirects {
 		if redirect.Op == syntax.Hdoc || redirect.Op == syntax.DashHdoc {
-			call.Input = w.hereDocument(redirect, s)
+			input := w.hereDocument(redirect, s)
+			call.Input, call.InputIsUnsure = input.Text, input.Unsure
 			continue
 		}
 		target := w.expand(redirect.Word, s)
@@ -64,7 +65,7 @@ func (w *walker) redirect(call *Call, redirects []*syntax.Redirect, s scope) sco
 		use := Write
 		switch redirect.Op {
 		case syntax.WordHdoc:
-			call.Input = target.Text + "\n"
+			call.Input, call.InputIsUnsure = target.Text+"\n", target.Unsure
 			continue
 		case syntax.RdrIn:
 			call.Files = append(call.Files, w.file(target, Read))
@@ -97,14 +98,14 @@ func (w *walker) redirect(call *Call, redirects []*syntax.Redirect, s scope) sco
 	return s
 }
 
-func (w *walker) hereDocument(redirect *syntax.Redirect, s scope) string {
+func (w *walker) hereDocument(redirect *syntax.Redirect, s scope) Word {
 	delimiter := literal(redirect.Word)
 	if delimiter == "" || strings.Contains(delimiter, `\`) {
 		text := literal(redirect.Hdoc)
 		w.work += len(text)
-		return text
+		return Word{Text: text}
 	}
-	return w.expandAs(redirect.Hdoc, hereDocument, s).Text
+	return w.expandAs(redirect.Hdoc, hereDocument, s)
 }
 
 // file returns a use of a path, as seen from the working directory.
@@ -172,7 +173,7 @@ func (w *walker) run(call Call, s scope) Kind {
 
 // runWrapped records a wrapper such as sudo, and runs the command that it was given.
 func (w *walker) runWrapped(wrapper Call, inner []Word, s scope) Kind {
-	call := Call{Name: inner[0], Args: inner[1:], Input: wrapper.Input, OwnPath: wrapper.OwnPath}
+	call := Call{Name: inner[0], Args: inner[1:], Input: wrapper.Input, InputIsUnsure: wrapper.InputIsUnsure, OwnPath: wrapper.OwnPath}
 	wrapper.Args = wrapper.Args[:len(wrapper.Args)-len(inner)]
 	wrapper.Effects = effects(&wrapper)
 	w.addFiles(&wrapper)
@@ -262,13 +263,13 @@ func hasArg(args []Word, texts ...string) bool {
 // addOutput adds the file that takes a call's standard output, with its content if that is known.
 func (w *walker) addOutput(call *Call, s scope) {
 	if call.Program() == "tee" {
-		content := call.Input
+		content, varies := call.Input, call.InputIsUnsure
 		if s.piped > 0 {
-			content = printed(&w.calls[s.piped-1])
+			content, varies = printed(&w.calls[s.piped-1]), isUnsure(&w.calls[s.piped-1])
 		}
 		for i := range call.Files {
 			if call.Files[i].Use == Write {
-				call.Files[i].Content = content
+				call.Files[i].Content, call.Files[i].Varies = content, varies
 			}
 		}
 	}
@@ -277,7 +278,12 @@ func (w *walker) addOutput(call *Call, s scope) {
 	}
 	output := *s.output
 	if !s.sharedOutput && output.Use == Write {
-		output.Content = printed(call)
+		output.Content, output.Varies = printed(call), isUnsure(call)
 	}
 	call.Files = append(call.Files, output)
+}
+
+// isUnsure reports whether a call may get other arguments or input than it is seen to.
+func isUnsure(call *Call) bool {
+	return call.InputIsUnsure || slices.ContainsFunc(call.Args, func(arg Word) bool { return arg.Unsure })
 }

@@ -79,6 +79,7 @@ func (w *walker) forClause(clause *syntax.ForClause, s scope) {
 				w.tests |= AfterFileTest
 			}
 		}
+		w.status = LostStatus{}
 	})
 	w.variables.set(words.Name.Value, unknown)
 	w.loop(clause.Do, s)
@@ -148,7 +149,7 @@ func (w *walker) or(command *syntax.BinaryCmd, s scope) {
 	w.branch([]*syntax.Stmt{command.Y}, right)
 	switch {
 	case !doesNothing(command.Y):
-	case w.hidesFailure(command.X):
+	case w.hidesFailure(pipeline(command.X)):
 		w.replaceStatus(calls, Pipe)
 	default:
 		w.replaceStatus(calls, OrTrue)
@@ -173,8 +174,10 @@ func (w *walker) pipe(command *syntax.BinaryCmd, s scope) {
 	w.subshell(s, func(s scope) { w.statement(command.Y, s) })
 	// Without pipefail the status is the last command's.
 	last := commandName(command.Y)
-	w.noteStatus(command.Pos(), stops && (w.options.pipefail || !neverFails(last) && last != "awk" && last != ""))
-	if !w.options.pipefail && neverFails(last) {
+	w.noteStatus(command.Pos(), stops && !w.hidesFailure(command) && (w.options.pipefail || last != "awk" && last != ""))
+	// Before a program that edits text, grep only selects lines.
+	isFilter := editsInput(command.Y) && len(w.calls) > calls && w.calls[calls].Program() == "grep"
+	if w.hidesFailure(command) && !isFilter {
 		w.replaceStatus(calls, Pipe)
 	}
 }

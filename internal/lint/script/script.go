@@ -59,7 +59,8 @@ const Hole = "\x00"
 type Word struct {
 	Text string
 	Pos  Pos
-	// Unsure is set if the script may see other text: the word has a Hole or a pattern, or rests on a ${NAME:-default}.
+	// Unsure is set if the script may see other text: the word has a Hole or a pattern, rests on a ${NAME:-default},
+	// or has the largest of the numbers that a variable gets in different branches.
 	Unsure bool
 }
 
@@ -90,6 +91,8 @@ type Call struct {
 	Kind    Kind
 	Guards  Guards
 	Effects Effects
+	// InputIsUnsure is to Input what Unsure is to a Word.
+	InputIsUnsure bool
 	// Vital is set if the script must fail if this command cannot start.
 	Vital bool
 	// OtherUser is set if the command runs through sudo, su or the like.
@@ -169,6 +172,8 @@ type File struct {
 	Use Use
 	// Content is all that is written, with Holes, if Use is Write and that is known. Otherwise it is empty.
 	Content string
+	// Varies is set if the script may write other text than Content.
+	Varies bool
 }
 
 // Use is what a call does with a file.

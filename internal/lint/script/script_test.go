@@ -109,7 +109,7 @@ func TestFiles(t *testing.T) {
 		`cat a < b > c 2>> d`:                                     {"read b", "append d", "read a", "write c"},
 		`D=/logs; echo -n 1 > "$D"/r`:                             {"write /logs/r=1"},
 		`echo "$x" | tee r`:                                       {"write r=..."},
-		`printf '{"a": %s, "b": %.2f}' x 1 > r`:                   {`write r={"a": x, "b": ...}`},
+		`printf '{"a": %s, "b": %.2f}' x $n > r`:                   {`write r={"a": x, "b": ...}`},
 		`cd "$(dirname "$0")" && python3 -u grade.py`:             {"python /tests/grade.py"},
 		`D=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd); . $D/x`: {"include /tests/x"},
 		`if a; then cd /x; fi; cat b`:                             {"read .../b"},

@@ -2,6 +2,7 @@ package script
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,10 +24,11 @@ const (
 	Errexit Cause = iota + 1 // set -e ends the script first
 	Pipe                     // without pipefail, a pipeline has the status of its last command
 	OrTrue                   // || true, or its like, takes its place
+	Echo                     // a command that only prints comes before $? is read
 )
 
 // isReplaced reports whether the status is always 0.
-func (l LostStatus) isReplaced() bool { return l.Cause == Pipe || l.Cause == OrTrue }
+func (l LostStatus) isReplaced() bool { return l.Cause != 0 && l.Cause != Errexit }
 
 // noteStatus notes the command that a following $? would be about. A status that was replaced inside it stays so.
 func (w *walker) noteStatus(pos syntax.Pos, stopsOnFailure bool) {
@@ -50,8 +52,25 @@ func (w *walker) replaceStatus(from int, cause Cause) {
 	}
 }
 
+// lastCheck returns the place of the last check that a command or a pipeline has made, given the index of its first call.
+// It returns the zero Pos if there is none, or if set -e acts on the status.
+func (w *walker) lastCheck(statement *syntax.Stmt, from int) Pos {
+	_, isCommand := statement.Cmd.(*syntax.CallExpr)
+	if w.options.errexit || statement.Background || !isCommand && pipeline(statement) == nil {
+		return Pos{}
+	}
+	w.work += len(w.calls) - from
+	for i := len(w.calls) - 1; i >= from; i-- {
+		if call := &w.calls[i]; call.Checks && !call.Guards.Has(Tested) {
+			return call.Name.Pos
+		}
+	}
+	return Pos{}
+}
+
 // readStatus returns the value of $? or PIPESTATUS.
 func (w *walker) readStatus(p *syntax.ParamExp) value {
+	w.statusReads++
 	result := unknown
 	if w.status.Cause != 0 && (w.status.Cause != Pipe || p.Param.Value == "?") {
 		result.lost = new(w.status)
@@ -60,19 +79,41 @@ func (w *walker) readStatus(p *syntax.ParamExp) value {
 	return result
 }
 
-// hidesFailure reports whether a statement is a pipeline that succeeds whatever its first commands do.
-func (w *walker) hidesFailure(statement *syntax.Stmt) bool {
-	pipe, ok := statement.Cmd.(*syntax.BinaryCmd)
-	return ok && (pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll) && !w.options.pipefail && neverFails(commandName(pipe.Y))
+// pipeline returns the statement as one, or nil.
+func pipeline(statement *syntax.Stmt) *syntax.BinaryCmd {
+	if pipe, ok := statement.Cmd.(*syntax.BinaryCmd); ok && (pipe.Op == syntax.Pipe || pipe.Op == syntax.PipeAll) {
+		return pipe
+	}
+	return nil
 }
 
-// neverFails matches the programs that only pass their input on.
-func neverFails(program string) bool {
-	switch program {
-	case "tee", "cat", "head", "tail", "sed", "sort", "uniq", "tr", "cut", "wc":
+// hidesFailure reports whether a pipeline succeeds whatever its first commands do. The pipeline may be nil.
+func (w *walker) hidesFailure(pipe *syntax.BinaryCmd) bool {
+	return pipe != nil && !w.options.pipefail && (showsInput(pipe.Y) || editsInput(pipe.Y))
+}
+
+// showsInput matches the programs that pass their input on, and never fail.
+func showsInput(statement *syntax.Stmt) bool {
+	switch path.Base(commandName(statement)) {
+	case "tee", "cat", "head", "tail":
 		return true
 	}
 	return false
+}
+
+// editsInput matches the programs that make other text of their input, and never fail.
+func editsInput(statement *syntax.Stmt) bool {
+	switch path.Base(commandName(statement)) {
+	case "sed", "sort", "uniq", "tr", "cut", "wc":
+		return true
+	}
+	return false
+}
+
+// onlyPrints matches the commands that authors put between a test and its $? without a thought for the status.
+func onlyPrints(statement *syntax.Stmt) bool {
+	name := commandName(statement)
+	return !statement.Negated && (name == "echo" || name == "printf" || name == "cat" || name == "date")
 }
 
 // doesNothing matches a statement that succeeds, and leaves no trace that a script could act on.
@@ -87,18 +128,29 @@ func checks(call *Call) bool {
 		return false
 	}
 	switch tool, args := call.tool(); tool {
-	case "pytest", "py.test", "unittest", "tox", "jest", "vitest", "mocha", "ctest", "bats", "rspec", "phpunit", "cmp", "diff":
+	case "pytest", "py.test", "unittest", "nosetests", "tox", "jest", "vitest", "mocha", "ctest", "bats", "rspec", "phpunit", "cmp", "diff":
 		return true
-	case "go", "cargo", "npm", "pnpm", "yarn", "bun", "mvn", "gradle", "gradlew", "make", "dotnet":
-		return hasArg(args, "test")
+	case "go", "cargo", "npm", "pnpm", "yarn", "bun", "deno", "mvn", "mvnw", "gradle", "gradlew", "make", "dotnet":
+		return hasArg(args, "test", "check", "verify")
+	case "coverage":
+		return hasArg(args, "pytest", "unittest")
 	case "grep":
 		return len(call.Files) > 0 && !hasArg(args, "-c")
-	case "node":
-		return len(call.Files) > 0 && strings.HasPrefix(call.Files[0].Text, "/tests/")
+	case "jq":
+		return hasArg(args, "-e", "--exit-status")
+	case "node", "ruby", "perl", "Rscript", "php", "tsx":
+		return hasArg(args, "--test") || len(call.Files) > 0 && isTestCode(call.Files[0].Text)
 	}
 	return strings.Contains(call.InlinePython(), "assert ") || slices.ContainsFunc(call.Files, func(file File) bool {
-		return file.Use != Read && !file.Use.Writes() && strings.HasPrefix(file.Text, "/tests/")
+		return file.Use != Read && file.Use != Include && !file.Use.Writes() && isTestCode(file.Text)
 	})
+}
+
+// isTestCode matches a program in /tests, and one whose name says that it runs tests.
+func isTestCode(name string) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(name, "/tests/") ||
+		strings.HasPrefix(base, "test_") || strings.HasPrefix(base, "run_tests") || strings.HasPrefix(base, "run-tests")
 }
 
 // noteFirstTest keeps the variables as a trap would see them if the script ended at its first test.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -24,8 +25,8 @@ var unknown = value{text: Hole, unsure: true}
 // variables tracks those that the script sets, and those that it takes from its environment.
 type variables struct {
 	values map[string]value
-	// changes logs the names set, so that the end of a branch can forget their values.
-	changes []string
+	// changes logs the assignments, so that the end of a branch can forget their values.
+	changes []change
 	// locals lists the local variables of the functions being walked.
 	locals []string
 	// needed holds the variables that were read while unset, and optional those that the script can do without.
@@ -35,6 +36,9 @@ type variables struct {
 	demanded []Variable
 }
 
+// change is a variable that was set, and the text that it had before.
+type change struct{ name, before string }
+
 func (v *variables) set(name string, to value) {
 	if v.values == nil {
 		v.values = map[string]value{}
@@ -43,8 +47,8 @@ func (v *variables) set(name string, to value) {
 		to.text = Hole
 		to.unsure = true
 	}
+	v.changes = append(v.changes, change{name: name, before: v.values[name].text})
 	v.values[name] = to
-	v.changes = append(v.changes, name)
 }
 
 // change notes that arithmetic gives a variable another value.
@@ -56,11 +60,28 @@ func (v *variables) change(name string) {
 
 func (v *variables) mark() int { return len(v.changes) }
 
+// forgetSince ends a branch. A variable that holds a number whether or not the branch ran
+// keeps the larger one, as an unsure value, since that tells how high a reward can get.
 func (v *variables) forgetSince(mark int) {
-	for _, name := range v.changes[mark:] {
-		v.forget(name)
+	for _, each := range v.changes[mark:] {
+		current := v.values[each.name]
+		if number, ok := larger(current.text, cmp.Or(each.before, "0")); ok {
+			v.values[each.name] = value{text: number, unsure: true, lost: current.lost}
+		} else {
+			v.forget(each.name)
+		}
 	}
 	v.changes = v.changes[:mark]
+}
+
+// larger returns the larger of two numbers, and false if either text is none.
+func larger(a, b string) (string, bool) {
+	x, errA := strconv.ParseFloat(a, 64)
+	y, errB := strconv.ParseFloat(b, 64)
+	if x < y {
+		a = b
+	}
+	return a, errA == nil && errB == nil
 }
 
 func (v *variables) forget(name string) {

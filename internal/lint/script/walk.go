@@ -41,6 +41,8 @@ type walker struct {
 	tests Guards
 	// status is set if $? cannot show that the last command failed, and substituted if that holds for the last $(...).
 	status, substituted LostStatus
+	// statusReads counts the uses of $? and PIPESTATUS.
+	statusReads int
 	// atFirstTest is the shell as its traps would find it at the first test. It may be nil.
 	atFirstTest *walker
 	// lost is the status, if any, on which the words expanded so far depend.
@@ -118,11 +120,19 @@ func (w *walker) position(pos syntax.Pos) Pos { return cmp.Or(w.pinned, position
 // list walks statements that run one after another.
 func (w *walker) list(statements []*syntax.Stmt, outer scope) {
 	outer.sharedOutput = outer.sharedOutput || len(statements) > 1
+	// unread is the check whose status nothing has looked at yet.
+	var unread Pos
 	for i, statement := range statements {
 		s := outer
 		isLast := i == len(statements)-1
 		s.decisive = outer.decisive && isLast
+		calls, reads := len(w.calls), w.statusReads
 		w.statement(statement, s)
+		if unread != (Pos{}) && reads == w.statusReads && onlyPrints(statement) {
+			w.status = LostStatus{Cause: Echo, Command: unread}
+		} else {
+			unread = w.lastCheck(statement, calls)
+		}
 	}
 }
 
@@ -196,7 +206,10 @@ func (w *walker) compound(command syntax.Command, s scope) {
 	case *syntax.ForClause:
 		w.forClause(command, s)
 	case *syntax.CaseClause:
-		inner := w.condition(s, func(s scope) { w.expandTested(command.Word, s) })
+		inner := w.condition(s, func(s scope) {
+			w.expandTested(command.Word, s)
+			w.status = LostStatus{}
+		})
 		for _, item := range command.Items {
 			w.branch(item.Stmts, inner)
 		}

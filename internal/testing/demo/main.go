@@ -53,14 +53,18 @@ func run(binary, datasets string) error {
 			return err
 		}
 	}
-	return gym.expectFailure("dataset validate scoring --inspect --sandbox opensandbox --config deployment.yaml",
+	err = gym.expectFailure("dataset validate scoring --inspect --sandbox opensandbox --config deployment.yaml",
 		"Gym would accept both tasks, but one cannot start, and the other cannot score a wrong answer")
+	if err != nil {
+		return err
+	}
+	return gym.expectFailure("dataset audit leaky --offline --strict", "the agent is given the answer, and any answer scores")
 }
 
 // runner runs the binary in a folder, with every registry mirrored to one.
 type runner struct{ binary, dir, registry string }
 
-// expectFailure shows a command that leaves tasks out, and then why it does.
+// expectFailure shows a command that finds faults, and then what they are.
 func (r runner) expectFailure(line, why string) error {
 	fmt.Printf("\n$ gym %s\n", line)
 	command := exec.Command(r.binary, strings.Fields(line)...)
