@@ -85,7 +85,7 @@ func (d *decoder) rewardKey(t table) *syntax.Node {
 	pair := t.Pair("reward_key")
 	if pair.Value != nil && pair.Pos.File != d.overrides {
 		t.findings.Add(finding.TaskUnknownKey, pair.Pos, "Gym ignores verifier.reward_key in task.toml").
-			Fix("move it to dataset.toml, under [gym.defaults] or the task's override")
+			Fix(`move it to dataset.toml, under [gym.defaults] or under [gym.tasks."ID".verifier]`)
 		return nil
 	}
 	return t.nonEmpty("reward_key")

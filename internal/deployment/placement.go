@@ -55,13 +55,8 @@ func (s Setting) checkPlacement(block string) {
 			continue
 		}
 		rightPath := strings.Trim(home+"."+key+"."+rest, ".")
-		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s", pair.Pos, pair.Key, s.where(), nested(rightPath)))
+		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s", pair.Pos, pair.Key, s.where(), syntax.Nested(rightPath, "...")))
 	}
-}
-
-// nested writes the path a.b as a: {b: ...}.
-func nested(path string) string {
-	return strings.ReplaceAll(path, ".", ": {") + ": ..." + strings.Repeat("}", strings.Count(path, "."))
 }
 
 func (s Setting) where() string {

@@ -27,3 +27,8 @@ func resolveInConfig(raw string) (Kind, string, error) {
 	}
 	return kind, text, err
 }
+
+// Nested spells a setting's dotted path as a config must have it: a.b gives "a: {b: value}".
+func Nested(path, value string) string {
+	return strings.ReplaceAll(path, ".", ": {") + ": " + value + strings.Repeat("}", strings.Count(path, "."))
+}

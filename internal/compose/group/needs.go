@@ -114,6 +114,10 @@ func (c *needChecker) refuse(rule *finding.Rule, format string, args ...any) *fi
 		For(c.Service)
 }
 
+func (c *needChecker) refuseAsOff(rule *finding.Rule) {
+	c.refuse(rule, "%s is not true", c.Path()).Fix("write %s in a --config file", display.Whole(syntax.Nested(c.Path(), "true")))
+}
+
 // holds reports whether a setting has a real value, and warns of a placeholder.
 func (c *needChecker) holds(value string) bool {
 	if deployment.IsPlaceholder(value) {
@@ -125,9 +129,9 @@ func (c *needChecker) holds(value string) bool {
 func (c *needChecker) checkProvider() {
 	switch block := c.Block; {
 	case c.Setting == Networking && !block.Networking:
-		c.refuse(finding.ProviderNetworking, "%s is not true", c.Path()).Fix("set %s: true in a --config file", c.Path())
+		c.refuseAsOff(finding.ProviderNetworking)
 	case c.Setting == Loopback && !block.LoopbackForwarding, c.Setting == BackgroundExec && !block.BackgroundExec:
-		c.refuse(finding.ProviderLoopback, "%s is not true", c.Path()).Fix("set %s: true in a --config file", c.Path())
+		c.refuseAsOff(finding.ProviderLoopback)
 	case c.Setting == ShmKey && !c.holds(block.ShmKey) && block.ShmKey == "":
 		c.refuse(finding.ProviderShmKey, "%s is not set", c.Path()).Fix("set it to the label by which your cluster sizes /dev/shm")
 	case c.Setting == Probe && !c.holds(block.Probes[c.Key.Value]) && block.Probes[c.Key.Value] == "":
