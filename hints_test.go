@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -63,7 +65,7 @@ func followHints(t *testing.T, hints map[string]hint) {
 			h.follow(s, fill)
 			after := s.Validate(strings.Fields(fill(h.thenFlags))...)
 			if _, stays := h.find(after); stays || after.Rules("t") != "" || after.Status != 0 {
-				t.Errorf("following %q leaves:\n%s", text, after.Stdout)
+				t.Errorf("following %q leaves %+v and %+v", text, after.Findings, after.Task("t").Findings)
 			}
 		})
 	}
@@ -120,7 +122,7 @@ func TestHintsThatNameADeploymentSetting(t *testing.T) {
 		login    = "{username: " + testregistry.User + ", password: " + testregistry.Password + "}"
 	)
 	off := func(setting, value string) string { return syntax.Nested(provider+setting, value) }
-	joined := apiWith("network_mode: 'service:main'")
+	joined := apiWith("network_mode: 'service:main'\n  main: {expose: ['80']}")
 	mapsVolume := func(files testkit.Files) hint {
 		return hint{rule: finding.VolumeUnmapped, files: files, says: `but (\S+) does not map it; add (".*") there`, setting: "$1", value: "{$2: data/shared}"}
 	}
@@ -139,10 +141,10 @@ func TestHintsThatNameADeploymentSetting(t *testing.T) {
 			says: `but (\S+) has no command for it; add (\S+) there`, setting: "$1", value: "{$2: strace true}",
 		},
 		"shared storage": {
-			rule: finding.ProviderSharedStorage, files: apiWith("volumes: ['v:/v']\nvolumes: {v: {}}"), config: off("shared_storage.host_path", "null"),
+			rule: finding.ProviderSharedStorage, files: apiWith("volumes: ['data:/v']\nvolumes: {data: {}}"), config: off("shared_storage.host_path", "null"),
 			says: `but (\S+) is not set`, setting: "$1", value: "/mnt/shared",
 		},
-		"an external volume":      mapsVolume(apiWith("volumes: ['v:/v']\nvolumes: {v: {external: true, name: a.corpus}}")),
+		"an external volume":      mapsVolume(apiWith("volumes: ['data:/v']\nvolumes: {data: {external: true, name: a.corpus}}")),
 		"a path on the host":      mapsVolume(apiWith("volumes: ['/srv/a.b/:/v']")),
 		"a path above the task":   mapsVolume(apiWith("volumes: ['../../shared:/v']")),
 		"a path from CONTEXT_DIR": mapsVolume(apiWith("volumes: ['${CONTEXT_DIR}/../..:/v']")),
@@ -233,7 +235,7 @@ func TestHintsThatNameAFlag(t *testing.T) {
 			rule: finding.AuditImageGone, files: apiWith(),
 			arrange: func(s *testkit.Space) {
 				pin := slices.Min(s.Validate().Task("t").Images)
-				s.Registry.Push("acme/api:1", testregistry.Image{Revision: "2"})
+				s.Registry.Push("acme/api:1", testregistry.Image{Config: v1.Config{Cmd: []string{"newer"}}})
 				s.Registry.Delete(pin)
 			},
 			says: "run `gym (.*)` to follow", command: "$1",
@@ -312,7 +314,7 @@ func TestHintsThatNameAKeyOfTaskTOML(t *testing.T) {
 		},
 		"a verifier's user": {
 			rule:  finding.ScriptNeedsRoot,
-			files: together(passesIf("true"), taskTOML(taskImage+"[verifier]\nuser = 'app'"), testkit.Files{"tests/test.sh": "apt-get install -y jq\necho 0 >/logs/verifier/reward.txt\n"}),
+			files: together(taskTOML(taskImage+"[verifier]\nuser = 'app'"), testkit.Files{"tests/test.sh": "apt-get install -y jq\necho 0 >/logs/verifier/reward.txt\n"}),
 			says:  `set (.*) under (\S+)`, edits: taskTOML(taskImage + "$2\n$1"),
 		},
 		"a sidecar's input": {
@@ -328,14 +330,14 @@ func TestHintsThatNameAKeyOfTheComposeFile(t *testing.T) {
 	followHints(t, map[string]hint{
 		"a port":      {rule: finding.PortPublished, files: apiWith("ports: ['8080:80']"), says: `write ("\d+") alone`, edits: apiWith("ports: [$1]")},
 		"a size":      {rule: finding.DeployUnsized, files: apiWith(), says: `set (\w+) and (\w+)`, edits: apiWith("$1: 1", "$2: 1g")},
-		"a volume":    {rule: finding.VolumeDeclaration, files: apiWith("volumes: ['v:/v']"), says: `add (.*) under the top-level (\w+)`, edits: apiWith("volumes: ['v:/v']\n$2: {$1}")},
+		"a volume":    {rule: finding.VolumeDeclaration, files: apiWith("volumes: ['data:/v']"), says: `add (.*) under the top-level (\w+)`, edits: apiWith("volumes: ['data:/v']\n$2: {$1}")},
 		"a network":   {rule: finding.NetworkUndeclared, files: apiWith("networks: [n]"), says: `add (.*) under the top-level (\w+)`, edits: apiWith("networks: [n]\n$2: {$1}")},
-		"a host":      {rule: finding.NetworkExtraHosts, files: apiWith("extra_hosts: ['a:host-gateway']"), says: `write (.*\]),`, edits: apiWith("$1")},
+		"a host":      {rule: finding.NetworkExtraHosts, files: apiWith("extra_hosts: ['a:b']"), says: `write (.*\]),`, edits: apiWith("$1")},
 		"restart":     {rule: finding.ComposePortability, files: apiWith("restart: false"), says: `write (restart: "no")`, edits: apiWith("$1")},
 		"a condition": {rule: finding.ComposePortability, files: apiWith("depends_on: {main: {}}"), says: `add (.*)`, edits: apiWith("depends_on: {main: {$1}}")},
 		"nocopy": {
-			rule: finding.VolumeNonRoot, files: testkit.Sidecar("acme/nonroot:1", "volumes: ['v:/v']\nvolumes: {v: {}}"),
-			says: `as in ("\S+");`, edits: testkit.Sidecar("acme/nonroot:1", "volumes: [$1]\nvolumes: {v: {}}"),
+			rule: finding.VolumeNonRoot, files: testkit.Sidecar("acme/nonroot:1", "volumes: ['data:/v']\nvolumes: {data: {}}"),
+			says: `as in ("\S+");`, edits: testkit.Sidecar("acme/nonroot:1", "volumes: [$1]\nvolumes: {data: {}}"),
 		},
 		"expose": {
 			rule: finding.ServiceAddress, files: together(apiWith("expose: ['80']"), testkit.Files{"instruction.md": "Ask http://api:8080/orders.\n"}),

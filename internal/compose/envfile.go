@@ -11,7 +11,7 @@ import (
 // envEntry is a KEY=value of an env file.
 type envEntry struct {
 	key, value string
-	// template is the value as .env interpolates it, or "" if it is literal there.
+	// template is the text to interpolate if the file is .env. It is empty for a value that is taken literally.
 	template string
 	pos      source.Pos
 }

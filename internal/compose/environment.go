@@ -42,7 +42,7 @@ func listAsMap(n *syntax.Node, split func(item *syntax.Node) (masked.Text, *synt
 
 // filled gives a bare name its variable's value. It stays null if that is unset.
 func (r *resolver) filled(pair syntax.Pair) syntax.Pair {
-	// A name that is itself a hidden value would be shown as the name of what it finds.
+	// A name that came from a variable is not looked up: the result would print as ${NAME}, and so show that variable's value.
 	if pair.Value.IsNull() && pair.Value.Tag != syntax.Reset && !pair.KeyText().HasHidden() {
 		switch value := r.Variable(pair.Key, pair.Pos); {
 		case value.Unknown, !r.spend(len(value.Text.Value), pair.Pos):
@@ -54,7 +54,8 @@ func (r *resolver) filled(pair syntax.Pair) syntax.Pair {
 	return pair
 }
 
-// fillBareNames settles an overlay's bare names while its own order of variables holds.
+// fillBareNames gives values to the names that an overlay's environment lists without one. It must
+// run before the merge, since an overlay ranks the sources of variables differently from a task.
 func (r *resolver) fillBareNames(_ string, service *syntax.Node) *syntax.Node {
 	pair := service.Pair("environment")
 	if !pair.Value.Is(syntax.List, syntax.Map) {
@@ -235,7 +236,7 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 		}
 		return nil
 	}
-	// Each service gets its own copy, so a shared file counts again.
+	// A file counts against the limit once for each service that names it.
 	before := r.inlined
 	r.inlined += len(parsed.entries)
 	if r.inlined > syntax.MaxNodes {

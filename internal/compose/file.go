@@ -77,7 +77,7 @@ func (f *File) Buildable() bool { return f != nil && f.YAML != nil && path.Base(
 func allowQuotes(parsed *syntax.YAML) {
 	parsed.File.AllowQuotes()
 	parsed.Root.KeepPrivate("environment", "args")
-	// The earlier of two equal keys is gone from the tree, and may hold anything.
+	// A repeated key has left the tree, so we cannot tell whether its line holds a secret.
 	for _, pair := range parsed.Repeated {
 		parsed.File.KeepPrivate(pair.Pos.Line)
 	}
@@ -91,7 +91,7 @@ type Overlay struct {
 }
 
 // LoadOverlay parses the overlay file at name. Its faults become findings of every task.
-// It is foreign if it may have come with the dataset.
+// foreign is set for a file that may have come with the dataset, and so offers no variable.
 func LoadOverlay(name string, foreign bool) *Overlay {
 	overlay := &Overlay{}
 	text, err := source.Read(name, name)
@@ -116,7 +116,7 @@ func LoadOverlay(name string, foreign bool) *Overlay {
 	return overlay
 }
 
-// variableReference matches a reference in its group, and an escaped dollar without it.
+// variableReference captures the name in $NAME or ${NAME. It also matches $$, so that $$NAME captures nothing.
 var variableReference = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
 
 // Variables returns the names of the variables that the overlay takes, perhaps more than once.

@@ -28,8 +28,8 @@ type Interpolator struct {
 	FirstUnset *source.Pos
 	// KeepEscapes leaves $$ as it is written, as in the text that Gym hashes for a build.
 	KeepEscapes bool
-	// Doubtful holds the places of values that lack a variable here, which the server may have.
-	Doubtful map[source.Pos]bool
+	// Provisional holds the places of the values that may differ on the server, since a variable in them is not known here.
+	Provisional map[source.Pos]bool
 
 	sources    *Sources
 	view       View
@@ -202,11 +202,11 @@ func (in *Interpolator) text(template string, pos source.Pos) Value {
 			e.syntax("holds a new reference once its variables are put in")
 		}
 	}
-	if e.doubtful {
-		if in.Doubtful == nil {
-			in.Doubtful = map[source.Pos]bool{}
+	if e.provisional {
+		if in.Provisional == nil {
+			in.Provisional = map[source.Pos]bool{}
 		}
-		in.Doubtful[pos] = true
+		in.Provisional[pos] = true
 	}
 	if e.failed {
 		return Value{Unknown: true}
@@ -217,10 +217,10 @@ func (in *Interpolator) text(template string, pos source.Pos) Value {
 // expansion is the interpolation of one value.
 type expansion struct {
 	*Interpolator
-	pos              source.Pos
-	out              masked.Builder
-	loneDollars      []int
-	failed, doubtful bool
+	pos                 source.Pos
+	out                 masked.Builder
+	loneDollars         []int
+	failed, provisional bool
 }
 
 func nameAt(text string) string {
@@ -315,8 +315,8 @@ func (e *expansion) syntax(format string, args ...any) {
 
 func (e *expansion) reference(name, operator, argument string, depth int) {
 	value := e.Variable(name, e.pos)
-	e.doubtful = e.doubtful || value.Doubtful
-	present := value.Set && (value.Text.Value != "" || !strings.HasPrefix(operator, ":") || value.Doubtful)
+	e.provisional = e.provisional || value.Provisional
+	present := value.Set && (value.Text.Value != "" || !strings.HasPrefix(operator, ":") || value.Provisional)
 	operator = strings.TrimPrefix(operator, ":")
 	switch {
 	case value.Unknown:
@@ -337,7 +337,7 @@ func (e *expansion) reference(name, operator, argument string, depth int) {
 			"requires the variable %s, which is unset or empty%s", name, strings.TrimSuffix(": "+argument, ": ")).
 			Fix("%s", HowToSet(name, "export "+name+" for prepare and for the server; compose_variables do not count here"))
 	default:
-		e.doubtful = true
+		e.provisional = true
 		e.reportUnset(name)
 	}
 }

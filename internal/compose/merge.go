@@ -51,7 +51,7 @@ func (r *resolver) merge(under, over *syntax.Node, at []string) *syntax.Node {
 	}
 	switch {
 	case over.Tag != 0, under.IsNull(), field == "command", field == "entrypoint", field == "healthcheck test":
-		return settled(over)
+		return withoutTags(over)
 	case over.IsNull() && !strings.HasPrefix(field, "environment "):
 		return under
 	}
@@ -71,9 +71,9 @@ func (r *resolver) merge(under, over *syntax.Node, at []string) *syntax.Node {
 	case under.Is(syntax.Map) && over.Is(syntax.Map):
 		return r.mergeMaps(under, over, at)
 	case under.Is(syntax.List) && over.Is(syntax.List):
-		return r.mergeLists(under, settled(over), field)
+		return r.mergeLists(under, withoutTags(over), field)
 	}
-	return settled(over)
+	return withoutTags(over)
 }
 
 // unkeyed returns what keeps a field from being read by key, or nil, and whether the field is or holds it.
@@ -166,8 +166,8 @@ func (r *resolver) itemKey(field string, item *syntax.Node) string {
 	return ""
 }
 
-// settled returns an overlay's value without its merge tags, and without what they delete.
-func settled(n *syntax.Node) *syntax.Node {
+// withoutTags returns an overlay's value without its merge tags, and without what they delete.
+func withoutTags(n *syntax.Node) *syntax.Node {
 	if n.Tag == syntax.Reset {
 		return nil
 	}
@@ -177,13 +177,13 @@ func settled(n *syntax.Node) *syntax.Node {
 	plain := *n
 	plain.Tag, plain.Items, plain.Pairs = 0, nil, nil
 	for _, item := range n.Items {
-		item = settled(item)
+		item = withoutTags(item)
 		if item != nil {
 			plain.Items = append(plain.Items, item)
 		}
 	}
 	for _, pair := range n.Pairs {
-		pair.Value = settled(pair.Value)
+		pair.Value = withoutTags(pair.Value)
 		if pair.Value != nil {
 			plain.Pairs = append(plain.Pairs, pair)
 		}

@@ -29,7 +29,7 @@ func (d *Document) Portability(file *File, schema *Schema, errors finding.List) 
 		return nil
 	}
 	p := portability{schema: schema, refused: map[source.Pos]bool{}}
-	for pos := range d.Doubtful {
+	for pos := range d.Provisional {
 		p.refused[pos] = true
 	}
 	for _, f := range errors {
@@ -84,7 +84,7 @@ func (p *portability) checkField(section, owner string, field syntax.Pair) {
 	}
 }
 
-// faultPos follows a key path that starts at the field, as far as it can.
+// faultPos returns the position of the deepest value on a key path whose first key is the field's.
 func faultPos(field syntax.Pair, path []string) source.Pos {
 	node := field.Value
 	for _, key := range path[min(1, len(path)):] {
@@ -182,7 +182,7 @@ func (r *resolver) compareWithCompose(file *envFile) {
 	if len(file.text.Text) > maxCompared {
 		return
 	}
-	// Every name is set, so that the library neither logs one nor expands one value into another.
+	// Every variable gets a placeholder. The library would log the name of an unset one, or take its value from an earlier line.
 	theirs, err := dotenv.ParseWithLookup(strings.NewReader(file.text.Text), func(string) (string, bool) { return "\x00", true })
 	if err != nil { // its text quotes the file
 		r.Findings.Add(finding.ComposePortability, source.Pos{File: file.text}, "Docker Compose would reject this env file").

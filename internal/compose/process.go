@@ -14,7 +14,7 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Process is the process environment. Tasks read all of it, as they do in Gym, but each value carries its limits.
+// Process is the process environment. Checks read all of it, as Gym does, and each value is marked with where it may not be sent.
 type Process struct {
 	Env environ.Env
 	// Allow is --env-allow, and Configured holds the names that the user's own config has. Both offer a variable.
@@ -94,7 +94,7 @@ func (u *Uses) Add(text masked.Text, pos source.Pos) {
 // Names lists variables' names, each once.
 type Names []string
 
-// maxNames is more than a list for people can use.
+// maxNames bounds the list, which is only shown to the user.
 const maxNames = 200
 
 func (n *Names) add(name string) {

@@ -36,8 +36,8 @@ type resolver struct {
 	// sidecars are the task's own services that no overlay has replaced.
 	sidecars map[string]bool
 	merged   merged
-	// unsound is set if an overlay file cannot be read.
-	unsound bool
+	// hasBrokenOverlay is set if an overlay file cannot be read.
+	hasBrokenOverlay bool
 }
 
 // Resolve interpolates the task's file, which may be nil, merges the overlays
@@ -46,7 +46,7 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 	r := &resolver{Document: Document{Interpolator: in}, task: t}
 	for _, overlay := range overlays {
 		r.Findings = append(r.Findings, overlay.findings...)
-		r.unsound = r.unsound || len(overlay.findings) > 0
+		r.hasBrokenOverlay = r.hasBrokenOverlay || len(overlay.findings) > 0
 	}
 	// This stands for the Dockerfile's values, which are not known yet. The merge shows whether they survive.
 	var fromDockerfile, root *syntax.Node
@@ -78,7 +78,7 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 		root = r.withoutStandIn(root, fromDockerfile)
 	}
 	// A broken overlay may be the one that adds the services.
-	if services := root.Get("services"); services.Is(syntax.Map) || !r.unsound {
+	if services := root.Get("services"); services.Is(syntax.Map) || !r.hasBrokenOverlay {
 		r.finish(root, hadServices, overlays)
 	}
 	return &r.Document

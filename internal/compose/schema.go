@@ -70,7 +70,7 @@ func compileSchema() *jsonschema.Schema {
 }
 
 // limitsText reports whether the schema takes only certain texts under a key.
-// The shape leaves all other text out, so that more fields share one verdict.
+// Any other text is left out of the cache's key, so that more fields share one verdict.
 func limitsText(key string) bool {
 	switch key {
 	case "action", "cgroup", "concurrency", "condition", "container_name", "gpus", "missed_fires", "order",
@@ -101,7 +101,7 @@ func withoutPlainEntries(n *syntax.Node) *syntax.Node {
 }
 
 // appendShape writes the value of a key as JSON, typed as Docker Compose's YAML 1.2 parser types it.
-// Text that does not matter becomes a number: that of its place in a list, which keeps the entries distinct.
+// Text that the schema does not look at is replaced by its index in the list, so that distinct entries stay distinct.
 func appendShape(out []byte, key string, n *syntax.Node, textMatters bool, place int) []byte {
 	_, finite := n.Number()
 	switch {

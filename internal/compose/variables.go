@@ -14,8 +14,8 @@ type Value struct {
 	Set  bool
 	// Unknown marks a value that cannot be worked out, for a reason already reported.
 	Unknown bool
-	// Doubtful marks a stand-in for a value that only the server has.
-	Doubtful bool
+	// Provisional marks a stand-in for a value that only the server has.
+	Provisional bool
 }
 
 // Known returns the value of a variable that is set.

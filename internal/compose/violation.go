@@ -20,7 +20,7 @@ type violation struct {
 	keys        []string
 }
 
-// maxViolations is as many as one field is told.
+// maxViolations bounds the faults that are reported for one field.
 const maxViolations = 20
 
 // violationsOf lists the faults in the schema's tree of errors, in an order that does not vary.
@@ -49,7 +49,7 @@ func collect(err *jsonschema.ValidationError, all []violation) []violation {
 		key := slices.Min(fault.Properties)
 		return append(all, violation{path: path, what: "may not have '" + key + "'", keys: []string{key}})
 	case *kind.OneOf, *kind.AnyOf:
-		// The form that was meant is the one of the right type.
+		// Of the alternatives, the author meant the one whose type matches the value's.
 		var wanted []string
 		for _, cause := range err.Causes {
 			types := typesWanted(cause, len(err.InstanceLocation))

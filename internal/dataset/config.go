@@ -153,7 +153,7 @@ func (d *Dataset) readOverrides(tasks table) error {
 		}
 		override := tasks.child(fmt.Sprintf("%q", pair.Key), pair.Value)
 		override.only("environment", "verifier", "artifacts")
-		// Only the sound parts apply, or the task would report the others a second time.
+		// Keep only the well-typed parts, whose faults would otherwise be reported again for the task.
 		sound := &syntax.Node{Kind: syntax.Map, Pos: pair.Pos}
 		for _, key := range []string{"environment", "verifier"} {
 			if override.table(key).Node != nil {

@@ -52,7 +52,7 @@ func isHost(text string) bool {
 	return err == nil || hostName.MatchString(strings.TrimSpace(text))
 }
 
-// misplaced is what to say of a restriction in a table where Gym enforces none.
+// misplaced is the message and the fix for a restriction in a table where Gym enforces none.
 type misplaced struct{ problem, fix string }
 
 // dataset.toml can override [environment], but not [agent].

@@ -83,7 +83,7 @@ func (e editor) commentsIn(start, end int) []span {
 // keepingComments adds to edits what puts each comment that they delete on a line of its own, above the edit.
 func (e editor) keepingComments(edits []edit) []edit {
 	var insertions []edit
-	// above is where comments go. A line that begins inside the edit before is no place for one.
+	// above is the offset at which rescued comments are inserted: the start of a line that no earlier edit covers.
 	above, previousEnd := 0, 0
 	for i, each := range edits {
 		deleted := e.commentsIn(each.start, each.end)

@@ -34,7 +34,7 @@ func isUnread(topLevelKey string) bool {
 }
 
 // keepsTheRest reports whether the edited file differs only as the repairs of targets allow. It
-// judges the whole result, as edits that are each right can meet: a comment may end up in block text.
+// looks at the whole file, since two edits can be right alone and wrong together: one may move a comment into block text.
 func keepsTheRest(before, after *syntax.Node, targets finding.List) bool {
 	return slices.Equal(commentsOf(before), commentsOf(after)) &&
 		slices.Equal(blockTexts(before), blockTexts(after)) &&

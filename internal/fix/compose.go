@@ -10,12 +10,12 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// Each trial of repairs checks the task anew, which a file with thousands of faults would repeat for each.
-// A file gets as many trials as its size goes into maxTrialBytes, within these bounds.
+// Each attempt at a repair checks the whole task again, and a file may have thousands of faults.
+// So a file gets maxAttemptBytes divided by its size attempts, within these bounds.
 const (
-	minTrials     = 4
-	maxTrials     = 200
-	maxTrialBytes = 4 << 20
+	minAttempts     = 4
+	maxAttempts     = 200
+	maxAttemptBytes = 4 << 20
 )
 
 // hasOwnCompose reports whether the task has a Compose file that no link leads to.
@@ -60,7 +60,7 @@ func repairCompose(planned *plan.Planned) (raw []byte, repaired finding.List) {
 	rejected := map[identity]bool{}
 	// All at once is the usual case. If that fails, one at a time finds the repair at fault.
 	together := true
-	for range min(max(maxTrialBytes/(len(original)+1), minTrials), maxTrials) {
+	for range min(max(maxAttemptBytes/(len(original)+1), minAttempts), maxAttempts) {
 		targets, edits := choose(current, rejected, together)
 		if len(targets) == 0 {
 			break

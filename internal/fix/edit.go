@@ -141,7 +141,7 @@ func (e editor) insert(mapping *syntax.Node, entry string) []edit {
 	return []edit{{start, start, entry}}
 }
 
-// remove deletes keys from a mapping, which is the value of holder if that is a pair.
+// remove deletes keys from the mapping holder.Value. For a mapping that is no value of a key, holder has no key.
 func (e editor) remove(holder syntax.Pair, keys ...string) []edit {
 	mapping := holder.Value
 	if mapping.Aliased || e.touchesMerge(mapping, keys) {

@@ -127,7 +127,7 @@ func (f finder) wrapInShell(test syntax.Pair) []edit {
 	case test.Value.Style == syntax.Plain:
 		return f.replace(test.Value, `["CMD-SHELL", `+syntax.Quote(test.Value.Raw)+"]")
 	}
-	// A list may stand at its key's indentation, so the block's text needs no more.
+	// YAML lets a list's dashes align with its key, so the lines of the block text need no further indentation.
 	item := "\n" + strings.Repeat(" ", test.Pos.Column-1) + "- "
 	return []edit{{f.afterColon(test), start, item + "CMD-SHELL" + item}}
 }

@@ -28,7 +28,7 @@ func ownFile(t *plan.Planned, rel string) []byte {
 	return raw
 }
 
-// isBOM reports whether a finding is about a byte-order mark in task.toml, where it is all that the parser gets to see.
+// isBOM reports whether a finding is about a byte-order mark in task.toml. The parser stops there, so it is the only fault on line 1.
 func isBOM(t *plan.Planned, f *finding.Finding) bool {
 	isAtStart := f.Pos.File != nil && f.Pos.File.Name == t.Name(taskFile) && f.Pos.Line == 1
 	return f.Rule == finding.TaskTOML && isAtStart && bytes.HasPrefix(ownFile(t, taskFile), []byte(source.BOM))
@@ -81,7 +81,8 @@ func isAllCRLF(text []byte) bool {
 	return lines > 0 && bytes.Count(text, []byte("\r\n")) == lines && !bytes.Contains(text, []byte("\r\r\n"))
 }
 
-// isRun reports whether an episode runs a file that has a finding. Only a .sh file outside environment/ gets one without that.
+// isRun reports whether an episode runs a file that has a CRLF finding. Every .sh file outside
+// environment/ gets that finding, run or not; any other file gets it only if it is run.
 func isRun(programs *code.Task, rel string) bool {
 	if strings.HasPrefix(rel, "environment/") || !strings.HasSuffix(rel, ".sh") {
 		return true

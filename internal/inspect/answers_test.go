@@ -24,6 +24,10 @@ func TestAnswersInTheAgentsImage(t *testing.T) {
 		"the output":   compares(example{layer: layer{tr.File("/srv/old.csv", table)}, want: exposed + "expected output"}),
 		"after a line that deletes other files": {
 			solve: solve, layer: solution, dockerfile: "RUN rm -rf /var/lib/apt/lists/* /opt/ben", want: exposed + "/opt/bench/run.sh"},
+		"once, if the task's own files show it too": {
+			solve: solve, layer: solution, want: exposed + "gives the agent the solution",
+			files: files{"environment/run.sh": solve + "\n", "environment/docker-compose.yaml": "services: {main: {volumes: ['./run.sh:/opt/a.sh']}}"},
+		},
 
 		"a line deletes it":      {solve: solve, layer: solution, dockerfile: "RUN rm -r /opt/b*"},
 		"from its folder":        {solve: solve, layer: solution, dockerfile: "WORKDIR /opt\nRUN mv bench /root"},

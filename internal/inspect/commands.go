@@ -28,20 +28,20 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 		found = c.report(finding.ImageCommandMissing, command.Pos, message, role, c.title(), feature).
 			Fix("give the text to bash -c, in an image that has bash, or do without %s", feature)
 	}
-	own := trail{madeFiles: c.history.agentHasRun}
+	earlier := earlierCalls{madeFiles: c.history.agentHasRun}
 	for i := range analysed.Calls {
 		call := &analysed.Calls[i]
 		name := call.Name.Text
 		// A name that is masked comes from this process's environment, and may be another on the server.
 		if found == nil && call.Vital && analysed.Show(name) == name {
-			if failure := c.callFault(call, how, how.dir, own); failure != nil {
+			if failure := c.callFault(call, how, how.dir, earlier); failure != nil {
 				found = c.report(finding.ImageCommandMissing, command.Pos, "the %s of %s cannot start: %q %s",
 					role, c.title(), name, failure.reason).Fix("%s", c.remedy(name, failure))
 			}
 		}
 		c.noteScriptsRun(call, how)
 		c.noteCall(call, how.dir)
-		own.note(call, slices.ContainsFunc(call.Files, isRunByShell))
+		earlier.note(call, slices.ContainsFunc(call.Files, isRunByShell))
 	}
 	c.history.launched = true
 	return found
@@ -102,8 +102,8 @@ func (c *checker) noteScript(file rootfs.Entry, how launch) {
 	}
 }
 
-// trail is what the earlier calls of one script have done to the meaning of its later ones.
-type trail struct {
+// earlierCalls holds what a script has done so far that changes how its next call is judged.
+type earlierCalls struct {
 	// lost is set after code that we could not follow.
 	lost bool
 	// ownPath is set once a bare name may be found in other folders than those of the first PATH.
@@ -122,7 +122,7 @@ var passive = strings.Fields(`sh bash dash ash env timeout nohup nice setsid tin
 	sleep mkdir touch rm chmod chown cat tee grep ls date id nc`)
 
 // note adds a call. unfollowed is set if it runs a script whose calls we do not see.
-func (t *trail) note(call *script.Call, unfollowed bool) {
+func (t *earlierCalls) note(call *script.Call, unfollowed bool) {
 	program := call.Program()
 	activates := slices.ContainsFunc(call.Files, func(file script.File) bool {
 		return file.Use == script.Include && slices.Contains([]string{"activate", "conda.sh"}, path.Base(file.Text))
@@ -150,12 +150,12 @@ func readsProfile(args []script.Word) bool {
 }
 
 // callFault returns why a call surely cannot start, or nil. Its script started in dir.
-func (c *checker) callFault(call *script.Call, how launch, dir string, own trail) *fault {
+func (c *checker) callFault(call *script.Call, how launch, dir string, earlier earlierCalls) *fault {
 	name := call.Name.Text
 	if call.Kind != script.External || call.Name.Unsure || name == "" {
 		return nil
 	}
-	if own.lost || own.misread || c.history.mayHaveMade(path.Base(name)) {
+	if earlier.lost || earlier.misread || c.history.mayHaveMade(path.Base(name)) {
 		return nil
 	}
 	// A program that Gym needs is reported with the others of that kind.
@@ -163,13 +163,13 @@ func (c *checker) callFault(call *script.Call, how launch, dir string, own trail
 		return nil
 	}
 	how.dir = script.Join(dir, call.Dir)
-	if call.OwnPath || call.OtherUser || own.ownPath {
+	if call.OwnPath || call.OtherUser || earlier.ownPath {
 		how.path = nil
 	}
 	if call.OtherUser {
 		how.user = rootfs.User{}
 	}
-	if strings.Contains(name, "/") && c.mayBeMade(script.Join(how.dir, name), own) {
+	if strings.Contains(name, "/") && c.mayBeMade(script.Join(how.dir, name), earlier) {
 		return nil
 	}
 	_, failure := c.start(name, how)
@@ -180,7 +180,7 @@ func (c *checker) callFault(call *script.Call, how launch, dir string, own trail
 }
 
 // mayBeMade reports whether a program's path may have been filled as the sandbox ran.
-func (c *checker) mayBeMade(name string, own trail) bool {
+func (c *checker) mayBeMade(name string, earlier earlierCalls) bool {
 	isScratch := strings.HasPrefix(name, "/tmp/") || strings.HasPrefix(name, "/run/") || strings.HasPrefix(name, "/var/")
-	return isScratch && c.history.launched || own.madeFiles && !inSystemFolder(name)
+	return isScratch && c.history.launched || earlier.madeFiles && !inSystemFolder(name)
 }

@@ -1,6 +1,11 @@
 package inspect_test
 
 import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -45,4 +50,48 @@ func TestLaterHistoryInARepository(t *testing.T) {
 		"elsewhere":            {toml: app, layer: append(setBack("/opt/tool"), setBack("/app/.nvm")...)},
 		"not git's files":      {toml: app, layer: repository("/app", "HEAD", "ref: HEAD", "packed-refs", " HEAD", "logs/HEAD", "a b\tc")},
 	})
+}
+
+// The files above are written by hand. These are git's own, after the commands that tasks' Dockerfiles use.
+func TestRepositoriesAsGitLeavesThem(t *testing.T) {
+	const later = "note image-git-history: "
+	const clone = "git clone -q ../origin . && "
+	dir := t.TempDir()
+	shell := func(folder, commands string) {
+		command := exec.Command("sh", "-ec", "mkdir $0; cd $0; "+commands, folder)
+		command.Dir = dir
+		command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_TEMPLATE_DIR=", "EMAIL=a@example.org", "GIT_AUTHOR_NAME=A", "GIT_COMMITTER_NAME=A"}
+		if said, err := command.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", commands, err, said)
+		}
+	}
+	shell("origin", "git init -qb main; git commit -qm bug --allow-empty; git tag v1; git commit -qm fix --allow-empty")
+
+	examples := map[string]example{}
+	for commands, want := range map[string]string{
+		clone + "git checkout -q v1":                                 later + "origin/HEAD",
+		clone + "git reset -q --hard v1 && git remote remove origin": later + "its reflog keeps",
+		clone + "git reset -q --hard v1 && git remote remove origin && git reflog expire --expire=now --all && git gc -q --prune=now": "",
+
+		clone + "git commit -qm own --allow-empty && git commit -qm amended --amend --allow-empty": "",
+		"git init -q && git fetch -q --depth 1 ../origin v1 && git checkout -q FETCH_HEAD":         "",
+	} {
+		folder := fmt.Sprint("clone", len(examples))
+		shell(folder, commands)
+		var entries layer
+		repository := os.DirFS(filepath.Join(dir, folder))
+		err := fs.WalkDir(repository, ".git", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := fs.ReadFile(repository, name)
+			entries = append(entries, tr.File("/app/"+name, string(content)))
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		examples[commands] = example{toml: `workdir = "/app"`, layer: entries, want: want}
+	}
+	run(t, examples)
 }

@@ -117,7 +117,7 @@ func isRunByShell(file script.File) bool {
 
 // inSystemFolder reports whether a path lies where only an installation puts programs.
 func inSystemFolder(name string) bool {
-	return slices.Contains(strings.Split(defaultPath, ":"), path.Dir(name))
+	return slices.Contains(strings.Split(episode.DefaultPath, ":"), path.Dir(name))
 }
 
 func (c *checker) noteProgram(program *code.Program) {

@@ -35,7 +35,7 @@ func isPythonTool(program string) bool {
 	return strings.HasPrefix(program, "python") || program == "pytest"
 }
 
-// wantImports notes the imports of the files that the call at an index runs. It is -1 for the file that Gym runs itself.
+// wantImports notes the imports of the files that a call runs. index is that of the call, or -1 for a verifier.py that Gym runs itself.
 func (m *moduleSearch) wantImports(index int) {
 	for _, file := range m.program.Python {
 		if file.Call != index || file.Guards.Has(script.Conditional) {

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// defaultPath is what a container gets if its image sets no PATH.
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// maxInterpreters is how deep Linux lets one script be another's interpreter.
 	maxInterpreters = 4
 	// maxHintDepth is how far down a missing program is looked for, to say where it is.
@@ -69,11 +67,11 @@ func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch
 	}
 	// Bash first runs the file in BASH_ENV, which images use to activate an environment.
 	if value("BASH_ENV").Value == "" && !c.shellHoldsApplets() {
-		how.path = pathFolders(or(value("PATH"), episode.Plain(defaultPath)))
+		how.path = pathFolders(or(value("PATH"), episode.Plain(episode.DefaultPath)))
 	}
 	if how.path != nil && isNamed(user) {
 		// Gym changes to a named user with su, which may set the system's PATH.
-		how.path = append(how.path, strings.Split(defaultPath, ":")...)
+		how.path = append(how.path, strings.Split(episode.DefaultPath, ":")...)
 	}
 	return how
 }
@@ -131,7 +129,7 @@ func (c *checker) startNested(name string, how launch, depth int) (rootfs.Found,
 		if worst.absent && !failure.absent {
 			worst = failure
 		}
-		// Each further copy of a broken script would repeat the search for its interpreter.
+		// Give up on an interpreter that is there but broken: searching on, at every depth, takes exponential time.
 		if depth > 0 && !failure.absent {
 			return rootfs.Found{}, nil
 		}

@@ -28,7 +28,7 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 	// A script and those that it runs or sources change each other's PATH.
 	sharesPath := slices.ContainsFunc(program.Scripts, setsPath)
 	// Only the system's folders are judged: elsewhere a program is as likely the task's own product.
-	own := trail{madeFiles: true}
+	earlier := earlierCalls{madeFiles: true}
 	modules := moduleSearch{
 		checker: c, program: program, how: how, wanted: map[string]source.Pos{}, listed: map[string]bool{},
 	}
@@ -39,13 +39,13 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 	for i, call := range program.Calls {
 		name := call.Name.Text
 		if isSureToRun(call) && !functions[name] {
-			failure := c.callFault(call.Call, how, startDir(call), own)
+			failure := c.callFault(call.Call, how, startDir(call), earlier)
 			isNeeded := !isOptional(program.Calls, i)
 			if failure != nil && isNeeded && c.isNew(role+" command", name) && !mayBeTestedFor(call) {
 				c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
 					Fix("%s", c.remedy(name, failure))
 			}
-			if failure == nil && role == verifierRole && !own.lost {
+			if failure == nil && role == verifierRole && !earlier.lost {
 				if call.Program() == "pytest" {
 					c.history.noteWords(pytestModules)
 				}
@@ -57,9 +57,9 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 			}
 		}
 		c.noteCall(call.Call, startDir(call))
-		own.note(call.Call, runsUnseenScript(program, call))
+		earlier.note(call.Call, runsUnseenScript(program, call))
 		if sharesPath && slices.ContainsFunc(call.Files, isRunByShell) {
-			own.ownPath = true
+			earlier.ownPath = true
 		}
 	}
 	modules.reportMissing()
@@ -125,7 +125,7 @@ func isOptional(calls []code.Call, index int) bool {
 	if after < 0 {
 		return false
 	}
-	// In a || b || c, b is left of a || as well, so the alternatives start before that.
+	// In a || b || c, both b and c are alternatives to a.
 	return slices.ContainsFunc(rest[1:after+1], func(later code.Call) bool {
 		isAlternative := later.Kind == script.External || later.Name.Text == "true" || later.Name.Text == ":"
 		return later.Guards.Has(script.Conditional) && isAlternative

@@ -112,7 +112,7 @@ func (c *checker) reportTools(missing []tool) {
 
 // pathHides reports whether a tool is missing only because the sandbox's PATH leaves out its folder.
 func (c *checker) pathHides(t tool) bool {
-	found, failure := c.start(t.Name, launch{dir: "/", path: strings.Split(defaultPath, ":")})
+	found, failure := c.start(t.Name, launch{dir: "/", path: strings.Split(episode.DefaultPath, ":")})
 	return t.fault.absent && failure == nil && found.Path != ""
 }
 

@@ -27,7 +27,7 @@ func (t *Checked) checkDeployment() {
 		built, run := t.shared.Deployment.Builds.Platform, t.shared.Deployment.Platform
 		t.Findings.Add(finding.BuildPlatform, t.At("task.toml"),
 			"Gym would record the task's images for builds.platform, %s, but the sandboxes run %s", built, run).
-			Fix("set builds.platform: %s, or change sandbox_provider_options.platform", run)
+			Fix("write builds: {platform: %s} in a --config file, or change sandbox_provider_options.platform", run)
 	}
 	if t.Settings != nil {
 		for _, user := range t.Settings.Users {

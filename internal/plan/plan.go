@@ -211,7 +211,7 @@ func (pl *planner) namedImage(s *group.Service, server *view) *registry.Image {
 		return nil
 	}
 	recorded := pl.task.shared.recorded(key)
-	if recorded == nil && server.document.UsesServer && !server.document.Doubtful[s.Image.Pos] {
+	if recorded == nil && server.document.UsesServer && !server.document.Provisional[s.Image.Pos] {
 		pl.add(finding.New(finding.ImageRecord, s.Image.Pos,
 			"with compose_variables, service %q runs %q, which prepare does not see and so has no record", s.Name, s.Image).
 			For(s.Name).Fix("write the image without that variable, or export the same value for prepare"))

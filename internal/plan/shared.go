@@ -83,7 +83,7 @@ func (s *Shared) readVariables() error {
 	s.server = map[string]compose.Value{}
 	for _, name := range slices.Sorted(maps.Keys(s.Deployment.Variables)) {
 		variable := s.Deployment.Variables[name]
-		s.server[name] = compose.Value{Text: variable.Value, Set: true, Doubtful: variable.Unresolved != nil}
+		s.server[name] = compose.Value{Text: variable.Value, Set: true, Provisional: variable.Unresolved != nil}
 		if variable.Unresolved == nil {
 			continue
 		}

@@ -82,7 +82,7 @@ func (v *view) certain(findings finding.List) finding.List {
 	var certain finding.List
 	for _, f := range findings {
 		judgedByServer := v.asServer || f.Rule.Stage == finding.AtSeed
-		if !judgedByServer || !v.document.Doubtful[f.Pos] {
+		if !judgedByServer || !v.document.Provisional[f.Pos] {
 			certain = append(certain, f)
 		}
 	}

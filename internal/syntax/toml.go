@@ -110,7 +110,8 @@ func withWholeCharacter(message, rest string) string {
 
 func (b *tomlBuilder) newNode(kind Kind, pos source.Pos, depth int) *Node {
 	b.nodes++
-	if b.nodes > MaxNodes {
+	// Only a dataset's manifest is large enough for the second bound. It takes over 40 bytes for each node.
+	if b.nodes > max(MaxNodes, len(b.text)/40) {
 		b.err = cmp.Or(b.err, tooMany(pos))
 	} else if depth > MaxDepth {
 		b.err = cmp.Or(b.err, tooDeep(pos))

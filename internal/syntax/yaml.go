@@ -77,7 +77,7 @@ func decodeYAML(file *source.File) (*yaml.Node, *Error) {
 }
 
 // markOf returns the place and the problem of one of the library's errors. It
-// keeps their types to itself, and their text has the wrong line or none.
+// uses reflection, since the library does not export their types, and their text has the wrong line or none.
 func markOf(err error) (line, column int, problem string) {
 	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
 		value := reflect.Indirect(reflect.ValueOf(cause))
@@ -124,7 +124,7 @@ type converter struct {
 	err          *Error
 }
 
-// anchor remembers what an alias costs, so that expansion is counted but never done.
+// anchor holds the size of an anchored node, so that each alias counts against the limits without being copied.
 type anchor struct {
 	node                 *Node // nil until complete
 	nodes, bytes, height int

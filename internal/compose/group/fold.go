@@ -22,17 +22,17 @@ type Plan struct {
 	seen     *topology
 }
 
-// folded is a service with its image.
+// folded is a service with the defaults of its image's config applied.
 type folded struct {
 	*Service
 	// image is nil if its config is not known. Rules that need it are then dropped.
 	image *registry.Image
-	// fields shadows the service's, which stay as they were decoded.
+	// fields is a copy of Service.fields, to which the image's defaults are added.
 	fields  syntax.Keyed
 	nonRoot bool
 	// resolved lists the environment keys whose URL gets a peer's address.
 	resolved []resolvedURL
-	// listens has the ports that it declares, as written. It may lack some unless listensOnly is set.
+	// listens maps each port that the service declares to where it is written. listensOnly is set if that list is complete.
 	listens     map[int]*syntax.Node
 	listensOnly bool
 	// neverHealthy is set if it is sure to have no health check.

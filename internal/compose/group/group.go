@@ -45,7 +45,7 @@ type Group struct {
 	networks, volumes syntax.Keyed
 	// networksRefused and volumesRefused are set if the top-level key is no mapping, so that any name may be meant.
 	networksRefused, volumesRefused bool
-	// external has the volumes that are mounted, and links the bind sources that were searched.
+	// external says, for each mounted volume, whether it is external. links holds the symbolic links found in each bind source.
 	external  map[string]bool
 	links     map[string][]string
 	logShares []logShare
@@ -60,7 +60,7 @@ type Service struct {
 	Image *syntax.Node
 	Built bool
 
-	// fields are the plan's, before the image is folded in.
+	// fields holds the service's keys as the plan has them, without the defaults of its image.
 	fields syntax.Keyed
 	// broken is set if the service is not a mapping.
 	broken bool

@@ -12,7 +12,7 @@ import (
 
 const maxHostName, maxLabel = 253, 63
 
-// checkHostName holds a name to what a hosts file takes. Messages show it as shown.
+// checkHostName refuses a name that /etc/hosts cannot hold. shown is the name with its secrets masked, for the message.
 func (g *Group) checkHostName(s *Service, what, name, shown string, pos source.Pos) {
 	sound := name == compose.Main || validName.MatchString(name) && len(name) <= maxHostName
 	for label := range strings.SplitSeq(name, ".") {

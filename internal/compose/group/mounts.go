@@ -23,7 +23,7 @@ type mount struct {
 	written *syntax.Node
 }
 
-// at gives a text the mount's place.
+// at returns text with the position of the mount.
 func (m mount) at(text masked.Text) episode.Text { return episode.Text{Text: text, Pos: m.pos} }
 
 const mountFix = "write SOURCE:TARGET, with :ro or :nocopy at most"

@@ -36,7 +36,7 @@ type Need struct {
 	Key     masked.Text
 	Service string
 	Pos     source.Pos
-	// Why follows the service's name, and precedes Key.
+	// Why is the verb of a message, such as "adds the capability" in: service "api" adds the capability "NET_ADMIN".
 	Why string
 }
 

@@ -147,7 +147,7 @@ type topology struct {
 	index   map[*Service]int
 	members map[string]*big.Int
 	visible map[*Service]*big.Int
-	// ends has the service at the end of each one's network_mode chain.
+	// ends maps a service to the one whose network it uses, following network_mode as far as it leads.
 	ends map[*Service]*Service
 }
 
@@ -229,7 +229,7 @@ type aliasClaims struct {
 	audiences map[string][]audience  // by alias
 }
 
-// audience is the services to which an alias names holder.
+// audience is the set of services for which an alias resolves to holder.
 type audience struct {
 	holder   *Service
 	services *big.Int

@@ -30,7 +30,7 @@ func (p *Plan) Node() *syntax.Node {
 	return syntax.NewMap(top.Present()...)
 }
 
-// listOrNil lets an empty list leave the plan.
+// listOrNil returns nil for an empty list, so that the plan omits its key.
 func listOrNil(items []*syntax.Node) *syntax.Node {
 	if len(items) == 0 {
 		return nil
@@ -39,7 +39,7 @@ func listOrNil(items []*syntax.Node) *syntax.Node {
 }
 
 func (s *folded) node(folder *taskfs.Folder) *syntax.Node {
-	// What a service is and runs comes first.
+	// These keys are printed first.
 	fields := syntax.Keyed{Pairs: []syntax.Pair{{Key: "image"}, {Key: "entrypoint"}, {Key: "command"}}}
 	for _, pair := range s.fields.Pairs {
 		fields.Set(pair)

@@ -60,8 +60,8 @@ func (g *Group) checkSizing() {
 	}
 }
 
-// level checks that a part of deploy is a mapping with only the known keys.
-func (g *Group) level(s *Service, n *syntax.Node, path string, known ...string) {
+// checkDeployKeys checks that a part of deploy is a mapping with only the known keys.
+func (g *Group) checkDeployKeys(s *Service, n *syntax.Node, path string, known ...string) {
 	if !n.Is(syntax.Map, syntax.Unknown) && (!n.IsNull() || path == "deploy") {
 		g.refuse(s, finding.DeployUnknownKey, n.Pos, "has %s as %s, not a mapping", n.Type(), path).Fix("write a mapping with %s, or remove it", strings.Join(known, ", "))
 	}
@@ -72,16 +72,16 @@ func (g *Group) level(s *Service, n *syntax.Node, path string, known ...string) 
 }
 
 func (g *Group) decodeDeploy(s *Service, deploy *syntax.Node) *syntax.Node {
-	g.level(s, deploy, "deploy", "resources", "replicas", "restart_policy")
+	g.checkDeployKeys(s, deploy, "deploy", "resources", "replicas", "restart_policy")
 	if replicas := deploy.Get("replicas"); replicas != nil && !replicas.Is(syntax.Unknown) {
 		if count, _ := replicas.Number(); count != 1 {
 			g.refuse(s, finding.DeployReplicas, replicas.Pos, "has replicas: %s, which is not the number 1", string(replicas.JSON(false))).Fix("remove replicas, and write one service for each copy")
 		}
 	}
 	written := deploy.Get("resources")
-	g.level(s, written, "deploy.resources", "limits", "reservations")
-	g.level(s, written.Get("limits"), "deploy.resources.limits", "cpus", "memory")
-	g.level(s, written.Get("reservations"), "deploy.resources.reservations", "cpus", "memory", "devices", "gpus")
+	g.checkDeployKeys(s, written, "deploy.resources", "limits", "reservations")
+	g.checkDeployKeys(s, written.Get("limits"), "deploy.resources.limits", "cpus", "memory")
+	g.checkDeployKeys(s, written.Get("reservations"), "deploy.resources.reservations", "cpus", "memory", "devices", "gpus")
 	s.gpus = g.countGPUs(s, written.Get("reservations"))
 
 	decoded, resources := syntax.NewMap(), syntax.NewMap()

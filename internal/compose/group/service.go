@@ -32,7 +32,7 @@ func (g *Group) decodeService(s *Service, written *syntax.Node) {
 			refused = append(refused, pair)
 		}
 	}
-	// GPUs decide the block, which the other fields are judged against.
+	// deploy is read first: a sidecar with GPUs runs in another sandbox block, whose settings the other fields are checked against.
 	if deploy := s.fields.Get("deploy"); deploy != nil && !deploy.Is(syntax.Unknown) {
 		s.set("deploy", g.decodeDeploy(s, deploy))
 	}

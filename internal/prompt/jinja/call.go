@@ -261,7 +261,7 @@ func (r *renderer) percentFormat(format string, values value) string {
 	return r.fill(r.text(format), "%s", several)
 }
 
-// fill puts each value in the place of one slot, which is the only directive that format may hold.
+// fill replaces each slot of format, "%s" or "{}", with the next value. Any other directive is unsupported.
 func (r *renderer) fill(format, slot string, values []value) string {
 	special := strings.TrimSuffix(slot, "s")
 	if strings.Count(format, slot) != len(values) || strings.ContainsAny(strings.ReplaceAll(format, slot, ""), special) {

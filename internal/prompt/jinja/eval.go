@@ -86,7 +86,7 @@ func (r *renderer) choose(e *expr, s *scope) value {
 		chosen = e.operands[0]
 	}
 	if chosen == nil {
-		return final("")
+		return printOnly("")
 	}
 	defer r.branch(mark)()
 	return r.eval(chosen, s)

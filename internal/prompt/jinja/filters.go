@@ -66,11 +66,11 @@ func (r *renderer) filterWithoutArguments(name string, subject value) value {
 	case "string":
 		return r.plain(subject)
 	case "safe":
-		return final(r.plain(subject))
+		return printOnly(r.plain(subject))
 	case "escape", "e":
 		text := r.plain(subject)
 		r.spend(len(text), len("&amp;"))
-		return final(escapeHTML.Replace(text))
+		return printOnly(escapeHTML.Replace(text))
 	case "length", "count":
 		return r.length(subject)
 	case "list":
@@ -85,7 +85,7 @@ func (r *renderer) filterWithoutArguments(name string, subject value) value {
 }
 
 func (r *renderer) orDefault(subject value, given map[string]value) value {
-	if _, isFinal := subject.(final); isFinal {
+	if _, isPrintOnly := subject.(printOnly); isPrintOnly {
 		r.unsupported("a default for escaped or missing text")
 	}
 	_, missing := subject.(undefined)
@@ -119,8 +119,8 @@ func (r *renderer) indent(text string, given map[string]value) string {
 }
 
 func (r *renderer) test(name string, subject value, args arguments) bool {
-	_, isFinal := subject.(final)
-	if isFinal || len(args.positional)+len(args.named) > 0 {
+	_, isPrintOnly := subject.(printOnly)
+	if isPrintOnly || len(args.positional)+len(args.named) > 0 {
 		r.unsupported("the test " + name)
 	}
 	switch name {

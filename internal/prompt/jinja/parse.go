@@ -75,7 +75,7 @@ func (p *parser) descend() (ascend func()) {
 	return func() { p.nesting-- }
 }
 
-// excuseUnknown forgets the unknown filters since mark. Under a condition, Jinja2 misses one only if it gets there.
+// excuseUnknown forgets the unknown filters noted since mark. Inside a condition, Jinja2 fails on one only when it is evaluated.
 func (p *parser) excuseUnknown(mark int) { p.unknown = p.unknown[:mark] }
 
 // body parses statements up to the end of the file, or up to the name of a tag among ends.
@@ -111,7 +111,7 @@ func (p *parser) block(opening token, ends ...string) (body []statement, end tok
 	return body, p.next()
 }
 
-// inside is block for a tag that has one way to end.
+// inside parses the statements between a tag, such as for, and its one closing tag, such as endfor.
 func (p *parser) inside(opening token) []statement {
 	body, _ := p.block(opening, "end"+opening.text)
 	return body

@@ -160,7 +160,7 @@ func (r *renderer) assign(target *expr, assigned value, s *scope) {
 }
 
 func (r *renderer) set(name string, assigned value, s *scope) {
-	// Jinja2 may then take the name for the template's own throughout, even in the lines above.
+	// Once a template assigns the input's name, Jinja2 may treat it as a local variable everywhere, even in earlier lines.
 	if name == r.inputName && !r.readAtTop {
 		r.unsupported(name + " as a variable of its own")
 	}
@@ -187,7 +187,7 @@ func (r *renderer) lookup(name string, s *scope) value {
 	case "cycler", "dict", "joiner", "lipsum", "namespace", "self", "super", "caller", "varargs", "kwargs":
 		r.unsupported(name)
 	}
-	// Another input might have led to a line that assigns it.
+	// If the template assigns the name somewhere, another input might have reached that line.
 	conditional := r.inputReads > 0 && r.template.assigned[name]
 	return undefined{name: name, line: r.line, conditional: conditional || r.conditional}
 }

@@ -20,9 +20,9 @@ type (
 		keys   []string
 		values map[string]value
 	}
-	// final is text that we only print: markup, which would escape what is joined to it,
+	// printOnly is text that we print but use in no operation: markup, which would escape what is joined to it,
 	// or the nothing that an if with no else gives.
-	final string
+	printOnly string
 	// undefined may be passed around and tested for. Any other use of it fails.
 	undefined struct {
 		name        string
@@ -53,7 +53,7 @@ func (r *renderer) printed(v value) string {
 	switch v := r.defined(v).(type) {
 	case string:
 		return v
-	case final:
+	case printOnly:
 		return string(v)
 	case int:
 		return strconv.Itoa(v)
@@ -69,9 +69,9 @@ func (r *renderer) printed(v value) string {
 	return ""
 }
 
-// plain is printed for an operation whose result would differ for markup. It pays for reading the text.
+// plain returns a value as text for an operation, and refuses a printOnly. It pays for reading the text.
 func (r *renderer) plain(v value) string {
-	if _, isFinal := v.(final); isFinal {
+	if _, isPrintOnly := v.(printOnly); isPrintOnly {
 		r.unsupported("escaped or missing text in an operation")
 	}
 	text := r.printed(v)
@@ -108,7 +108,7 @@ func (r *renderer) truth(v value) bool {
 		return v != 0
 	case string:
 		return v != ""
-	case final:
+	case printOnly:
 		return v != ""
 	}
 	return r.length(v) > 0

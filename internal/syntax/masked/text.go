@@ -52,7 +52,7 @@ func Secret(name, value string) Text { return Limited(name, value, Limits{Secret
 func (t Text) HideAs(name string) Text {
 	spans := []span{{end: len(t.Value), name: name, hidden: true}}
 	for _, inner := range t.spans {
-		// One span per origin, or variables that double each other would double these too.
+		// Keep one span for each origin. With A=$B$B, B=$C$C and so on, the spans would otherwise double at each step.
 		origin := span{end: len(t.Value), name: inner.name, limits: inner.limits}
 		if (inner.limits != Limits{} || !inner.hidden) && !slices.Contains(spans, origin) {
 			spans = append(spans, origin)
