@@ -83,19 +83,26 @@ func (f *reportFlags) run(ctx context.Context, a *app, paths []string) error {
 		paths[i], _ = a.env.ExpandHome(paths[i])
 	}
 	// A report of another release may have rules that the catalogue lacks.
-	seen := map[string]bool{}
+	rules := map[string]bool{}
+	families := map[string]bool{}
 	merged, err := prepare.MergeReports(ctx, paths, func(task prepare.Task) bool {
 		for _, each := range task.Findings {
-			seen[each.Rule] = true
+			rules[each.Rule] = true
 		}
+		families[task.Family] = true
 		return f.keeps(task)
 	})
 	if err != nil {
 		return err
 	}
 	for _, rule := range f.rules {
-		if !seen[rule] && finding.Lookup(rule) == nil {
+		if !rules[rule] && finding.Lookup(rule) == nil {
 			return fmt.Errorf("--rule names no rule %q%s", rule, suggest.Hint(rule, finding.IDs()))
+		}
+	}
+	for _, family := range f.families {
+		if !families[family] {
+			return fmt.Errorf("no task is of the family %q; the summary of a run with --sample names the families", family)
 		}
 	}
 

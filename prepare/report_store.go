@@ -11,7 +11,7 @@ import (
 )
 
 // maxHeld is about how many bytes of values a store keeps in memory. Most runs never need more, and touch no disk.
-const maxHeld = 8 << 20
+const maxHeld = 4 << 20
 
 // weighed is a value that knows about how many bytes of memory it takes.
 type weighed interface{ weight() int }
@@ -88,12 +88,19 @@ func (s *store[T]) find(id string) (index int, found bool) {
 
 func (s *store[T]) get(index int) (value T) {
 	s.lock()
-	defer s.mutex.Unlock()
-	switch kept := s.slots[index]; {
-	case kept.value != nil:
-		value = *kept.value
-	case s.failure == nil:
-		value, s.failure = s.file.read(kept.span)
+	kept, file, failed := s.slots[index], s.file, s.failure != nil
+	s.mutex.Unlock()
+	if kept.value != nil {
+		return *kept.value
+	}
+	if failed {
+		return value
+	}
+	value, err := file.read(kept.span)
+	if err != nil {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.failure = err
 	}
 	return value
 }
@@ -119,12 +126,21 @@ func (s *store[T]) err() error {
 // valueFile is a temporary file of values. It has no name, so nothing is left of it however the process ends.
 //
 // It holds gob, which unlike JSON keeps the bytes of a name that is not UTF-8.
-// Once a decoder has seen the types, it reads the values in any order.
+// Once a decoder has seen the types, it reads the values in any order. Reads may run beside each other and one write.
 type valueFile[T any] struct {
 	file    *os.File
 	size    int64
 	buffer  bytes.Buffer
 	encoder *gob.Encoder
+	// header is a zero value, which as the first one carries the types.
+	header  span
+	readers sync.Pool
+}
+
+// valueReader is a decoder with its input.
+type valueReader struct {
+	encoded []byte
+	input   bytes.Reader
 	decoder *gob.Decoder
 }
 
@@ -141,13 +157,9 @@ func newValueFile[T any]() (*valueFile[T], error) {
 	}
 	f := &valueFile[T]{file: file}
 	f.encoder = gob.NewEncoder(&f.buffer)
-	f.decoder = gob.NewDecoder(&f.buffer)
-	// The types travel with the first value.
 	var zero T
-	if err := f.encoder.Encode(zero); err != nil {
-		return nil, err
-	}
-	return f, f.decoder.Decode(&zero)
+	f.header, err = f.write(zero)
+	return f, err
 }
 
 func (f *valueFile[T]) write(value T) (span, error) {
@@ -162,13 +174,24 @@ func (f *valueFile[T]) write(value T) (span, error) {
 }
 
 func (f *valueFile[T]) read(at span) (value T, err error) {
-	f.buffer.Reset()
-	f.buffer.Grow(int(at.length))
-	encoded := f.buffer.AvailableBuffer()[:at.length]
-	if _, err := f.file.ReadAt(encoded, at.offset); err != nil {
-		return value, err
+	r, reused := f.readers.Get().(*valueReader)
+	if !reused {
+		r = &valueReader{}
+		r.decoder = gob.NewDecoder(&r.input)
+		if err := r.decode(f.file, f.header, new(T)); err != nil {
+			return value, err
+		}
 	}
-	f.buffer.Write(encoded)
-	err = f.decoder.Decode(&value)
+	defer f.readers.Put(r)
+	err = r.decode(f.file, at, &value)
 	return value, err
+}
+
+func (r *valueReader) decode(file *os.File, at span, value any) error {
+	r.encoded = slices.Grow(r.encoded[:0], int(at.length))[:at.length]
+	if _, err := file.ReadAt(r.encoded, at.offset); err != nil {
+		return err
+	}
+	r.input.Reset(r.encoded)
+	return r.decoder.Decode(value)
 }

@@ -4,7 +4,6 @@ import (
 	"iter"
 
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/prepare"
 )
 
 // alert is what a code host shows at a line of a file: an annotation, or a result of code scanning.
@@ -17,11 +16,11 @@ type alert struct {
 	rank int
 }
 
-// alerts yields the findings that match as alerts, gravest first. Those with one message become one
+// alerts yields the findings of the causes as alerts. Those with one message become one
 // alert if they have one cause outside the tasks, or if they occur in more than maxRepeats tasks.
-func (v View) alerts(match func(prepare.Finding) bool, maxRepeats int) iter.Seq[alert] {
+func (v View) alerts(causes []*cause, maxRepeats int) iter.Seq[alert] {
 	return func(yield func(alert) bool) {
-		for _, c := range v.causes(match) {
+		for _, c := range causes {
 			rank := 0
 			for e := range c.eachEntry {
 				places, shared := e.places, (*entry)(nil)

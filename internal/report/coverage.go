@@ -25,7 +25,7 @@ func (v View) coverage(t *tally) []string {
 		v.trials(t),
 		t.takenOver(),
 		t.countOf(finding.DockerfileReplay.ID, "Slow to start: every episode of %s installs, downloads or compiles"),
-		t.countOf(finding.VerifierDownloads.ID, "Needs the network to score: the verifier downloads in %s"),
+		t.countOf(finding.VerifierDownloads.ID, "At risk in an outage: the verifier of %s downloads in every episode"),
 		t.samples(),
 	}
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })

@@ -127,6 +127,7 @@ func (o Output) Write(ctx context.Context, v View) error {
 	v.Colour = false
 	v.Width = 0
 	v.inOut = true
+	v = v.withTally()
 	return o.locked(ctx, func() error {
 		// Another run may have ended since this one began.
 		kept := o.Files()

@@ -39,17 +39,6 @@ type located struct {
 	task prepare.StoredTask
 }
 
-// located yields the findings of the whole run, and then those of each task.
-func (v View) located(yield func(ref, prepare.Finding) bool) {
-	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
-		for i, f := range v.task(index).Findings {
-			if !yield(ref{task: index, finding: int32(i), known: f.Known}, f) {
-				return
-			}
-		}
-	}
-}
-
 func (v View) task(index int32) prepare.StoredTask {
 	if index == wholeRun {
 		return v.WholeRun()
@@ -123,49 +112,57 @@ func (c *taskCount) add(task int32) {
 	}
 }
 
-// causes folds the findings that match, gravest and commonest first.
-func (v View) causes(match func(prepare.Finding) bool) []*cause {
-	type wording struct {
-		cause *cause
-		// hash covers the detail too, which keeps apart the builds or trials that failed for different reasons.
-		hash uint64
-	}
-	var causes []*cause
-	byKind := map[kind]*cause{}
-	byWording := map[wording]*entry{}
-	seed := maphash.MakeSeed()
-	for at, f := range v.located {
-		if !match(f) {
-			continue
-		}
-		c := byKind[kindOf(f)]
-		if c == nil {
-			c = &cause{kind: kindOf(f)}
-			byKind[c.kind] = c
-			causes = append(causes, c)
-		}
-		c.tasks.add(at.task)
+// fold sorts findings into causes.
+type fold struct {
+	causes    []*cause
+	byKind    map[kind]*cause
+	byWording map[wording]*entry
+	seed      maphash.Seed
+}
 
-		words := wording{cause: c, hash: maphash.Comparable(seed, [2]string{f.Message, f.Detail})}
-		e := byWording[words]
-		if e == nil && len(c.entries) == maxWordings {
-			c.unfolded = append(c.unfolded, at)
-			continue
-		}
-		if e == nil {
-			e = &entry{}
-			byWording[words] = e
-			c.entries = append(c.entries, e)
-		}
-		e.add(at)
+type wording struct {
+	cause *cause
+	// hash covers the detail too, which keeps apart the builds or trials that failed for different reasons.
+	hash uint64
+}
+
+func newFold() *fold {
+	return &fold{byKind: map[kind]*cause{}, byWording: map[wording]*entry{}, seed: maphash.MakeSeed()}
+}
+
+// add takes the findings in the order of their tasks.
+func (d *fold) add(at ref, f prepare.Finding) {
+	c := d.byKind[kindOf(f)]
+	if c == nil {
+		c = &cause{kind: kindOf(f)}
+		d.byKind[c.kind] = c
+		d.causes = append(d.causes, c)
 	}
-	for _, c := range causes {
+	c.tasks.add(at.task)
+
+	words := wording{cause: c, hash: maphash.Comparable(d.seed, [2]string{f.Message, f.Detail})}
+	e := d.byWording[words]
+	if e == nil && len(c.entries) == maxWordings {
+		c.unfolded = append(c.unfolded, at)
+		return
+	}
+	if e == nil {
+		e = &entry{}
+		d.byWording[words] = e
+		c.entries = append(c.entries, e)
+	}
+	e.add(at)
+}
+
+// sorted returns the causes, gravest and commonest first.
+func (d *fold) sorted() []*cause {
+	for _, c := range d.causes {
 		slices.SortStableFunc(c.entries, func(a, b *entry) int { return b.tasks.count - a.tasks.count })
 	}
-	slices.SortStableFunc(causes, func(a, b *cause) int {
+	slices.SortStableFunc(d.causes, func(a, b *cause) int {
 		return cmp.Or(gravity(a.severity)-gravity(b.severity), b.tasks.count-a.tasks.count)
 	})
-	return causes
+	return d.causes
 }
 
 func (e *entry) add(at ref) {

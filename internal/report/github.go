@@ -18,7 +18,8 @@ func renderGitHub(out *bufio.Writer, v View) error {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C")
 	p := printer{v, out}
-	for a := range v.alerts(v.shows, annotationsShown) {
+	t := v.tally()
+	for a := range v.alerts(t.shown, annotationsShown) {
 		f := v.at(a.ref)
 		at := f.Place()
 		var place string
@@ -32,7 +33,6 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		fmt.Fprintf(out, "::%s %stitle=%s::%s\n", annotationLevel(f.Severity), place, f.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
-	t := v.tally()
 	for _, line := range v.coverage(t) {
 		p.line("%s", line)
 	}

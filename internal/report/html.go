@@ -108,8 +108,7 @@ func renderHTML(out *bufio.Writer, v View) error {
 	if err != nil {
 		return err
 	}
-	causes := v.causes(func(prepare.Finding) bool { return true })
-	causes = slices.DeleteFunc(causes, func(c *cause) bool { return c.tasks.count == 0 })
+	causes := slices.DeleteFunc(slices.Clone(v.tally().causes), func(c *cause) bool { return c.tasks.count == 0 })
 	p := v.newPage(causes)
 	if err := layout.ExecuteTemplate(out, "top", p); err != nil {
 		return err
@@ -130,7 +129,7 @@ func (v View) newPage(causes []*cause) *page {
 		Headline: v.headline(),
 		Summary:  v.Summary,
 		Statuses: v.statusBars(t, causes),
-		WholeRun: slices.DeleteFunc(slices.Clone(v.Findings), func(f prepare.Finding) bool { return !v.lists(f) }),
+		WholeRun: slices.DeleteFunc(slices.Clone(v.Findings), func(f prepare.Finding) bool { return !v.lists(kindOf(f)) }),
 		Rewards:  t.rewardCharts(),
 		Hints:    v.hints(causes, t),
 		// The browser runs and loads nothing else, whatever a task's text holds.

@@ -3,7 +3,6 @@ package report
 import (
 	"bufio"
 	"encoding/xml"
-	"iter"
 	"slices"
 	"strings"
 
@@ -28,19 +27,19 @@ type junitSuite struct {
 	Output string `xml:"system-out,omitempty"`
 }
 
-// junitCases encodes a test case for each task, one at a time.
-type junitCases struct {
-	view  View
-	tasks iter.Seq[prepare.Task]
-}
+// junitCases encodes a test case for each task, one at a time, and one more if the dataset as a whole fails.
+type junitCases struct{ view View }
 
 func (c junitCases) MarshalXML(encoder *xml.Encoder, start xml.StartElement) error {
-	for task := range c.tasks {
+	for task := range c.view.EachTask {
 		if err := encoder.EncodeElement(c.view.junitCase(task), start); err != nil {
 			return err
 		}
 	}
-	return nil
+	if !slices.ContainsFunc(c.view.Findings, c.view.Fails) {
+		return nil
+	}
+	return encoder.EncodeElement(c.view.junitCase(prepare.Task{ID: "(the dataset)", Findings: c.view.Findings}), start)
 }
 
 type junitCase struct {
@@ -59,28 +58,18 @@ type junitVerdict struct {
 
 // renderJUnit gives a test case for each task.
 func renderJUnit(out *bufio.Writer, v View) error {
-	tasks := func(yield func(prepare.Task) bool) {
-		for task := range v.EachTask {
-			if !yield(task) {
-				return
-			}
-		}
-		if slices.ContainsFunc(v.Findings, v.Fails) {
-			yield(prepare.Task{ID: "(the dataset)", Findings: v.Findings})
-		}
-	}
+	t := v.tally()
 	suite := junitSuite{
-		Name:   display.Printable(v.Dataset),
-		Cases:  junitCases{view: v, tasks: tasks},
-		Output: v.lines(v.Findings) + v.pins(len(v.Pins)),
+		Name:     display.Printable(v.Dataset),
+		Tests:    v.Summary.Found,
+		Failures: t.failing,
+		Skipped:  t.excused,
+		Cases:    junitCases{view: v},
+		Output:   v.lines(v.Findings) + v.pins(len(v.Pins)),
 	}
-	for task := range tasks {
+	if slices.ContainsFunc(v.Findings, v.Fails) {
 		suite.Tests++
-		if slices.ContainsFunc(task.Findings, v.Fails) {
-			suite.Failures++
-		} else if task.Status != prepare.Ready {
-			suite.Skipped++
-		}
+		suite.Failures++
 	}
 
 	_, _ = out.WriteString(xml.Header) // errors stay with the buffer until it is flushed
@@ -113,7 +102,7 @@ func (v View) junitCase(task prepare.Task) junitCase {
 func (v View) lines(findings []prepare.Finding) string {
 	var lines strings.Builder
 	for _, f := range findings {
-		if v.lists(f) {
+		if v.lists(kindOf(f)) {
 			lines.WriteString(v.Line(f) + quoted(f.Detail) + "\n")
 		}
 	}

@@ -48,7 +48,8 @@ func (p printer) inCodeBlock(write func(printer)) {
 
 // renderMarkdown writes a job summary: the totals, a table of causes, and each cause's first entries.
 func renderMarkdown(out *bufio.Writer, v View) error {
-	causes := v.causes(v.shows)
+	t := v.tally()
+	causes := t.shown
 	// -v may add causes, but the entries stay folded, or the summary would outgrow its limit.
 	v.Verbose = false
 	v.Colour = false
@@ -58,7 +59,6 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 	name := display.Printable(v.Dataset)
 	marks := fence(name, 1)
 	p.line("## %s %s %s: %s\n", marks, name, marks, v.totals())
-	t := v.tally()
 	for _, line := range v.coverage(t) {
 		p.line("%s\n", line)
 	}

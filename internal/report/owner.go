@@ -27,6 +27,8 @@ const (
 	reportMark = `^\{\s*"format": ?\d+,\s*"dataset":`
 	totalsMark = `\d+ tasks?: \d+ ready, \d+ skipped, \d+ unchecked`
 	totalsLine = `(?m)^` + totalsMark + `$`
+	// familyLine is a row of the table that follows the totals, and with -v can fill the window.
+	familyLine = `(?m)^  \S+ +\d+ tasks?  .*; such as `
 	// changeMark starts a line about pins or a baseline, which comes first if no finding is shown.
 	changeMark = `Moved the pin of |Fixed: |(Added|Removed|Changed) \d+ tasks?: |Since the baseline: `
 )
@@ -43,7 +45,7 @@ func ownNames() []ownName {
 		{imagesFile, holdsStrings('[')},
 		{prepare.ReportFile, marked(reportMark, ``)},
 		{EarlierFile, marked(reportMark, ``)},
-		{textFile, marked(`^(.*: (error|unchecked|warning|note): .*\]\n|`+changeMark+`|`+totalsMark+`)`, totalsLine)},
+		{textFile, marked(`^(.*: (error|unchecked|warning|note): .*\]\n|`+changeMark+`|`+totalsMark+`)`, totalsLine+`|`+familyLine)},
 		{junitFile, marked(`^<\?xml .*\n<testsuites>\n  <testsuite name=".*" tests="\d+" failures="\d+" errors="0" skipped="\d+">`, ``)},
 		{sarifFile, marked(`^\{\s*"\$schema": .*\s*"version": .*\s*"runs": \[\s*\{\s*"tool": \{\s*"driver": \{\s*"name": "gym",`, ``)},
 		{githubFile, marked(`^(::(error|warning|notice) .*title=|`+changeMark+`|`+totalsMark+`)`, totalsLine)},

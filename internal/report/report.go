@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/trial"
@@ -44,6 +45,16 @@ type View struct {
 
 	// inOut is set for a file of the output folder, whose links to logs then start there.
 	inOut bool
+	// tally is set while the view is rendered. The files of an output folder share one.
+	tally func() *tally
+}
+
+func (v View) withTally() View {
+	if v.tally == nil {
+		counted := v
+		v.tally = sync.OnceValue(func() *tally { return newTally(counted) })
+	}
+	return v
 }
 
 // Format is a way to render a report.
@@ -90,7 +101,7 @@ func FormatNames() (names []string) {
 // Render writes the view in this format.
 func (f Format) Render(to io.Writer, v View) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
-	if err := cmp.Or(f.render(buffered, v), v.Err()); err != nil {
+	if err := cmp.Or(f.render(buffered, v.withTally()), v.Err()); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -133,15 +144,15 @@ func (v View) trialOf(id string) (record trial.Record, found bool) {
 	return v.Trials[index], true
 }
 
-// lists reports whether a finding belongs in a list of all that is wrong. Notes do only on request.
-func (v View) lists(f prepare.Finding) bool {
-	return v.Verbose || f.Severity != finding.Note || slices.Contains(v.Wanted, f.Rule)
+// lists reports whether a kind of finding belongs in a list of all that is wrong. Notes do only on request.
+func (v View) lists(k kind) bool {
+	return v.Verbose || k.severity != finding.Note || slices.Contains(v.Wanted, k.rule)
 }
 
 // shows reports whether a finding is put before people. They need not read what
 // the baseline already has, and the summary counts what they told us not to look at.
 func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(f) && !f.Known && !kindOf(f).isPassedOver()
+	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(kindOf(f)) && !f.Known && !kindOf(f).isPassedOver()
 }
 
 // Fails reports whether a finding makes the run fail.
@@ -151,13 +162,12 @@ func (v View) Fails(f prepare.Finding) bool {
 
 // All yields every finding with its task's id, which is empty for those of the whole run.
 func (v View) All(yield func(task string, f prepare.Finding) bool) {
-	for at, f := range v.located {
-		id := ""
-		if at.task != wholeRun {
-			id = v.IDAt(int(at.task))
-		}
-		if !yield(id, f) {
-			return
+	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
+		task := v.task(index)
+		for _, f := range task.Findings {
+			if !yield(task.ID, f) {
+				return
+			}
 		}
 	}
 }

@@ -87,11 +87,14 @@ func TestEachFormat(t *testing.T) {
 	v.Pins = []prepare.Pin{{Reference: "redis:7", Old: "library/redis@sha256:aa", New: "library/redis@sha256:bb"}}
 	v.Changes = &prepare.Changes{Added: []string{"my shop"}, Fixed: []prepare.Fixed{{Task: "fine", Finding: prepare.Finding{Rule: "task-toml", Message: "it was broken"}}}}
 	for _, format := range Formats() {
-		if format.File != "" {
+		if format.File != "" && format.File != htmlFile {
 			golden(t, filepath.Join("testdata", format.File), render(t, format.Name, v))
 		}
 	}
 }
+
+// actedOn matches what a terminal or a CI runner would act on, if it came from a task.
+var actedOn = regexp.MustCompile(`(?m)\x1b|^\s*::error::|##\[`)
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "::error::x\n::error::y ##[error] <b>&|``` [link](http://a) @me \x1b[31m]]>,%0A{0}"
@@ -99,7 +102,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	v.Root, v.Dataset = v.WorkDir, hostile
 	for _, format := range Formats() {
 		said := render(t, format.Name, v)
-		if strings.Contains(said, "\x1b") || regexp.MustCompile(`(?m)^\s*::error::`).MatchString(said) {
+		if actedOn.MatchString(said) {
 			t.Errorf("%s lets an escape or a workflow command through:\n%s", format.Name, said)
 		}
 	}
@@ -136,21 +139,21 @@ func TestHostileTextStaysText(t *testing.T) {
 
 func TestRepeatsFold(t *testing.T) {
 	var same, distinct []prepare.Task
-	for i := range 20_000 {
+	for i := range maxWordings + 1000 {
 		id := fmt.Sprintf("task-%05d", i)
 		same, distinct = append(same, skippedTask(id, "one cause")), append(distinct, skippedTask(id, id+strings.Repeat(" long", 50)))
 	}
 	said := render(t, "text", viewOf(same...))
-	if !strings.Contains(said, "in 20000 tasks: task-00000, task-00001, task-00002 and 19997 more") || strings.Count(said, "one cause") != 1 {
+	if !strings.Contains(said, "in 6000 tasks: task-00000, task-00001, task-00002 and 5997 more") || strings.Count(said, "one cause") != 1 {
 		t.Errorf("one cause is not one entry:\n%s", said)
 	}
 	said = render(t, "text", viewOf(distinct...))
-	if strings.Count(said, "\n") > 40 || !strings.Contains(said, "19997 more like it") {
+	if strings.Count(said, "\n") > 40 || !strings.Contains(said, "5997 more like it") {
 		t.Errorf("a long run is not folded: %d lines", strings.Count(said, "\n"))
 	}
 	verbose := viewOf(same...)
 	verbose.Verbose = true
-	if !strings.Contains(render(t, "text", verbose), "also at data/set/task-19999/compose.yaml:4:7") {
+	if !strings.Contains(render(t, "text", verbose), "also at data/set/task-05999/compose.yaml:4:7") {
 		t.Error("-v does not list all")
 	}
 

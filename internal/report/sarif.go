@@ -98,7 +98,7 @@ func sarifLevel(severity finding.Severity) string {
 func renderSARIF(out *bufio.Writer, v View) error {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
 	// Known findings stay, or code scanning would close their alerts.
-	alerts, total := mostUrgent(v.alerts(v.lists, math.MaxInt))
+	alerts, total := mostUrgent(v.alerts(v.tally().listed, math.MaxInt))
 	if total > len(alerts) {
 		run.Invocations = []sarifInvocation{sarifOverflow(total)}
 	}

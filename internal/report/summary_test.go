@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -97,14 +99,14 @@ func TestALongSourceLineIsCutAroundItsCaret(t *testing.T) {
 
 func TestTheSummarySaysHowFarTheRunWent(t *testing.T) {
 	one := 1.0
-	tried := func(trial *prepare.Trial, rule string, severity finding.Severity) prepare.Task {
+	tried := func(rewards *prepare.Trial, rule string, severity finding.Severity) prepare.Task {
 		task := tasksWith(1, rule, severity, "task")[0]
-		task.Trial = trial
+		task.Trial = rewards
 		return task
 	}
 	v := viewOf(
 		tried(&prepare.Trial{Reward: &one}, "dockerfile-replay", finding.Note),
-		tried(&prepare.Trial{Reward: &one}, "trial-untouched", finding.Warning),
+		tried(&prepare.Trial{Reward: &one}, "trial-partial-credit", finding.Warning),
 		tried(&prepare.Trial{}, "trial-start", finding.Error),
 		tried(&prepare.Trial{}, "trial-reward", finding.Warning),
 		tried(&prepare.Trial{}, "trial-no-solution", finding.Note),
@@ -118,5 +120,66 @@ Slow to start: every episode of 1 task installs, downloads or compiles [dockerfi
 `
 	if said := render(t, "text", v); !strings.Contains(said, want) {
 		t.Error(said)
+	}
+}
+
+func expectLines(t *testing.T, said string, lines ...string) {
+	t.Helper()
+	for _, line := range lines {
+		if strings.Count(said, line+"\n") != 1 {
+			t.Errorf("want %q once in:\n%s", line, said)
+		}
+	}
+}
+
+func TestTheSummaryGoesByFamily(t *testing.T) {
+	var tasks []prepare.Task
+	for i := range 9 {
+		tasks = append(tasks, prepare.Task{ID: fmt.Sprint("sound-", i), Status: prepare.Ready, Family: "aaaa", Sampled: i < 2})
+	}
+	for i, task := range tasksWith(4, "image-tool-missing", finding.Error, "task") {
+		task.Family, task.Sampled = "bbbb", i < 2
+		if !task.Sampled {
+			task.Status, task.Findings = prepare.Ready, nil
+		}
+		tasks = append(tasks, task)
+	}
+	expectLines(t, render(t, "text", viewOf(tasks...)),
+		`Families: 2, with 4 of 13 tasks sampled. The samples of 1 have faults, and stand for 4 tasks.
+  bbbb  4 tasks  faults in 2 of 2 sampled [image-tool-missing]; such as image-tool-missing-00000
+  aaaa  9 tasks  no fault in 2 sampled; such as sound-0`)
+}
+
+func TestTheSummaryCountsWhatIsNoFault(t *testing.T) {
+	asking := tasksWith(3, "variable-not-offered", finding.Unchecked, "deployment")
+	for i, task := range asking {
+		task.Findings[0].Variables = []string{"JUDGE_KEY", fmt.Sprint("V", i%2)}
+		asking[i].Verdicts = prepare.NotCovered
+	}
+	downloading := tasksWith(2, "verifier-downloads", finding.Note, "task")
+	for i := range downloading {
+		downloading[i].Verdicts = prepare.Covered
+		downloading[i].Trial = &prepare.Trial{Reward: new(1.0)}
+	}
+	v := viewOf(slices.Concat(asking, downloading)...)
+	v.Trials = []trial.Record{{Task: downloading[0].ID, Remembered: true}, {Task: downloading[1].ID}}
+	expectLines(t, render(t, "text", v),
+		"Not offered: JUDGE_KEY, V0, V1. If tasks may have a value and send it anywhere, pass --env-allow with its name.",
+		"Verdicts: taken over for 2 tasks; 3 not covered, being new or changed.",
+		"the verifier of 2 tasks downloads in every episode [verifier-downloads].",
+		"For 1 task, an earlier pass is remembered and nothing ran; --refresh runs all.")
+}
+
+func TestAFindingNamesItsLog(t *testing.T) {
+	tasks := tasksWith(2, "trial-reward", finding.Error, "task")
+	tasks[0].Findings[0].Log = "trials/a/solution/verifier/test-stdout.txt"
+	tasks[1].Findings[0].Log = "../elsewhere"
+	tasks[1].Findings[0].Message = "another fault"
+	v := viewOf(tasks...)
+	v.Out = "out"
+	said := render(t, "text", v)
+	expectLines(t, said, "  log: out/trials/a/solution/verifier/test-stdout.txt")
+	if strings.Contains(said, "elsewhere") {
+		t.Errorf("a log outside the output folder is named:\n%s", said)
 	}
 }

@@ -7,10 +7,15 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
-// tally is what a summary counts, from one pass over the tasks.
+// tally is what the formats need to know of all tasks. One pass makes it, and it does not change after that.
 type tally struct {
+	// causes holds every finding. Of those, listed leaves out what View.lists does, and shown what View.shows does.
+	causes, listed, shown []*cause
 	// fresh and known count the findings, other than notes, that the baseline lacks and has.
 	fresh, known int
+	// failing counts the tasks that fail the run, and excused those that are not ready and yet do not.
+	failing, excused  int
+	readyWithWarnings int
 	// withRule counts the tasks that have a finding of each rule.
 	withRule map[string]int
 	// passedOver counts those tasks by the rules that say what the run did not look at.
@@ -19,14 +24,13 @@ type tally struct {
 	notOffered map[string]bool
 	// repairable counts the tasks whose own errors all have a repair, and partlyRepairable those with any repair.
 	repairable, partlyRepairable      int
-	readyWithWarnings                 int
 	solutionRewards, untouchedRewards map[rewardRange]int
 	trials                            map[trialVerdict]int
 	verdicts                          map[prepare.Coverage]int
 	families                          map[string]*family
 }
 
-func (v View) tally() *tally {
+func newTally(v View) *tally {
 	t := &tally{
 		withRule:         map[string]int{},
 		passedOver:       map[string]int{},
@@ -37,28 +41,51 @@ func (v View) tally() *tally {
 		verdicts:         map[prepare.Coverage]int{},
 		families:         map[string]*family{},
 	}
-	t.addFindings(v.Findings)
-	for task := range v.EachTask {
-		t.addFindings(task.Findings)
-		countRules(t.withRule, task, func(prepare.Finding) bool { return true })
-		countRules(t.passedOver, task, func(f prepare.Finding) bool { return kindOf(f).isPassedOver() })
-		if task.Status == prepare.Ready && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.Severity == finding.Warning }) {
-			t.readyWithWarnings++
-		}
-		if task.Trial != nil {
-			t.addRewards(task.Trial)
-		}
-		t.addRepairs(task)
-		t.trials[verdictOn(task)]++
-		t.verdicts[task.Verdicts]++
-		if task.Family != "" {
-			if t.families[task.Family] == nil {
-				t.families[task.Family] = &family{name: task.Family, example: task.ID}
+	all, shown := newFold(), newFold()
+	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
+		task := v.task(index).Task
+		for i, f := range task.Findings {
+			at := ref{task: index, finding: int32(i), known: f.Known}
+			all.add(at, f)
+			if v.shows(f) {
+				shown.add(at, f)
 			}
-			t.families[task.Family].add(task)
+		}
+		t.addFindings(task.Findings)
+		if index != wholeRun {
+			t.addTask(task, slices.ContainsFunc(task.Findings, v.Fails))
 		}
 	}
+	t.causes, t.shown = all.sorted(), shown.sorted()
+	t.listed = slices.DeleteFunc(slices.Clone(t.causes), func(c *cause) bool { return !v.lists(c.kind) })
 	return t
+}
+
+func (t *tally) addTask(task prepare.Task, fails bool) {
+	switch {
+	case fails:
+		t.failing++
+	case task.Status != prepare.Ready:
+		t.excused++
+	}
+	isWarning := func(f prepare.Finding) bool { return f.Severity == finding.Warning }
+	if task.Status == prepare.Ready && slices.ContainsFunc(task.Findings, isWarning) {
+		t.readyWithWarnings++
+	}
+	countRules(t.withRule, task, func(prepare.Finding) bool { return true })
+	countRules(t.passedOver, task, func(f prepare.Finding) bool { return kindOf(f).isPassedOver() })
+	t.addRepairs(task)
+	if task.Trial != nil {
+		t.addRewards(task.Trial)
+	}
+	t.trials[verdictOn(task)]++
+	t.verdicts[task.Verdicts]++
+	if task.Family != "" {
+		if t.families[task.Family] == nil {
+			t.families[task.Family] = &family{name: task.Family, example: task.ID}
+		}
+		t.families[task.Family].add(task)
+	}
 }
 
 func (t *tally) addFindings(findings []prepare.Finding) {

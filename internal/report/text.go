@@ -67,7 +67,7 @@ func (p printer) severity(severity finding.Severity, text string) string {
 
 func renderText(out *bufio.Writer, v View) error {
 	p := printer{v, out}
-	causes := v.causes(v.shows)
+	causes := v.tally().shown
 	limit := entriesPerCause(causes, maxEntries)
 	if v.Verbose || v.Summary.Found == 1 {
 		limit = math.MaxInt

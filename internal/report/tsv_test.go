@@ -25,12 +25,12 @@ func TestGymsTable(t *testing.T) {
 		skippedTask("refused", "a\tport"), ready("past-the-limit"))
 	v.Depths = []string{"files", "trial"}
 	v.Trials = []trial.Record{
-		{Task: "solved", Network: "no-network", Episodes: []trial.EpisodeRecord{scored(1), untouched}},
 		{Task: "bad", Network: "public", Episodes: []trial.EpisodeRecord{
 			scored(0.5), crashed, {Kind: trial.ProviderUnavailable}, {Failure: strings.Repeat("é", 130)},
 		}},
-		{Task: "unsolved", Episodes: []trial.EpisodeRecord{untouched}},
 		{Task: "no-start", Episodes: []trial.EpisodeRecord{{Name: trial.Untouched, Failure: "no bash"}}},
+		{Task: "solved", Network: "no-network", Episodes: []trial.EpisodeRecord{scored(1), untouched}},
+		{Task: "unsolved", Episodes: []trial.EpisodeRecord{untouched}},
 	}
 	want := []string{
 		"task_id\tstatus\treward\tverify_s\tnetwork",
@@ -46,5 +46,19 @@ func TestGymsTable(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, strings.Split(render(t, "tsv", v), "\n")); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestNoCellIsAFormulaOrOpensAQuote(t *testing.T) {
+	for cell, want := range map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-2+3": "'-2+3", "@SUM(1)": "'@SUM(1)", " =1": "' =1", "＝1": "'＝1",
+		"\t=1":    `\t=1`,
+		`"open`:   `"""open"`,
+		`=A("x")`: `"'=A(""x"")"`,
+		"-0.5":    "-0.5", absent: absent, "a=b": "a=b",
+	} {
+		if got := asText(cell); got != want {
+			t.Errorf("%q becomes %q, want %q", cell, got, want)
+		}
 	}
 }
