@@ -164,5 +164,5 @@ func TestTheNightlyJobsOfTheCIPage(t *testing.T) {
 	if r.Read("baseline.json") != baseline {
 		t.Error("the outage replaced the baseline")
 	}
-	r.expect(page.preCommit.Root.Get("repos").Items[0].Get("hooks").Items[0].Get("entry").Value(), 0, "2 ready")
+	r.expect(page.preCommit.Root.Get("repos").Items[0].Get("hooks").Items[0].Get("entry").Value()+" my-dataset", 0, "2 ready")
 }

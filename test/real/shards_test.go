@@ -49,16 +49,9 @@ func (s *site) inShards(flags ...string) (reports []string, stderr string) {
 	return reports, stderr
 }
 
-// mergeArgs returns jq's arguments as docs/builds.md gives them.
-func (s *site) mergeArgs(reports []string) []string {
-	recipe, err := filepath.Abs("../../docs/merge-reports.jq")
-	s.Must(err)
-	return append([]string{"-s", "--argjson", "shards", "3", "-f", recipe}, reports...)
-}
-
 func (s *site) expectMerged(reports []string, want string) (merged string) {
 	s.Helper()
-	merged = s.output("jq", s.mergeArgs(reports)...)
+	merged = s.output(binary, append([]string{"report", "--format", "json"}, reports...)...)
 	// A failed build's log stays in its shard's folder.
 	if diff := cmp.Diff(want, regexp.MustCompile(`shard-\d-of-3/`).ReplaceAllString(merged, "")); diff != "" {
 		s.Errorf("(-one run +merged shards):\n%s", diff)
@@ -128,8 +121,8 @@ func TestMergeReports(t *testing.T) {
 	s.expectMerged(reports, want)
 
 	for name, wrong := range map[string][]string{"a missing shard": reports[:2], "a shard twice": {reports[0], reports[0], reports[1]}} {
-		if s.command(tool(t, "jq"), s.mergeArgs(wrong)...).Run() == nil {
-			t.Errorf("the recipe takes %s", name)
+		if s.command(binary, append([]string{"report"}, wrong...)...).Run() == nil {
+			t.Errorf("gym report takes %s", name)
 		}
 	}
 
