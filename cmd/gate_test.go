@@ -3,7 +3,9 @@ package cmd
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -97,6 +99,26 @@ func TestGymIsToldEachChangedTask(t *testing.T) {
 	flags, err := next.selectionFlags(slices.Values([]prepare.Task{taskOfKind("ready"), taskOfKind("error")}))
 	if want := []string{"--only-tasks", "ready", "--exclude-tasks", "error"}; err != nil || !slices.Equal(flags, want) {
 		t.Errorf("got %q, %v", flags, err)
+	}
+}
+
+func TestTooLongAListPointsToExport(t *testing.T) {
+	next := handover{excluded: slices.Repeat([]string{strings.Repeat("x", 100)}, 11_000)}
+	if _, err := next.args(slices.Values([]prepare.Task{}), nil); err == nil || !strings.Contains(err.Error(), "gym dataset export") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheCommandFileMeansTheSameToSh(t *testing.T) {
+	args := []string{"a\nb", "\x1b[2J\xff", "it's", `$(id) \n "x"`, "`id`", "~", "*", "", "a=b", "#", "{a,b}", "é\u2028"}
+	a := &app{Process: Process{Stdout: io.Discard}}
+	output := report.Output{Dir: t.TempDir()}
+	if err := (&evalFlags{runFlags: runFlags{format: "text"}}).showNextCommand(a, output, "", "gym "+shownCommand(args)); err != nil {
+		t.Fatal(err)
+	}
+	got, err := exec.Command("/bin/sh", "-c", `gym() { printf '%s\0' "$@"; }; . "$0"`, filepath.Join(output.Dir, report.CommandFile)).Output()
+	if want := strings.Join(args, "\x00") + "\x00"; err != nil || string(got) != want {
+		t.Errorf("sh passed %q: %v", got, err)
 	}
 }
 

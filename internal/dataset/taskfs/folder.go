@@ -116,19 +116,28 @@ func (f *Folder) list(dir *node, rel string) ([]node, error) {
 // find returns what is at a clean path without following any link. Names
 // come from listings, so case matters here as it will on the cluster.
 func (f *Folder) find(rel string) (*node, error) {
+	found, err := f.descend(rel)
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+// descend is find, but with an error it returns the last entry that it reached.
+func (f *Folder) descend(rel string) (*node, error) {
 	current := &f.top
 	for done := 0; rel != "." && done < len(rel); {
 		name, _, _ := strings.Cut(rel[done:], "/")
 		if current.kind != Dir {
-			return nil, fs.ErrNotExist
+			return current, fs.ErrNotExist
 		}
 		children, err := f.list(current, rel[:max(done-1, 0)])
 		if err != nil {
-			return nil, err
+			return current, err
 		}
 		i, found := slices.BinarySearchFunc(children, name, func(e node, name string) int { return strings.Compare(e.name, name) })
 		if !found {
-			return nil, fs.ErrNotExist
+			return current, fs.ErrNotExist
 		}
 		current, done = &children[i], done+len(name)+1
 	}

@@ -39,11 +39,12 @@ func (f *Folder) Resolve(name string) Target {
 	if len(name) > maxPath {
 		return Target{Path: name}
 	}
-	// Nearly every path is plain, and names a file or a folder, or nothing in a folder that exists.
+	// Nearly every path is plain, and meets no link.
 	if fs.ValidPath(name) {
-		kind := f.Kind(name)
-		if kind != Link && (kind != Missing || f.Kind(path.Dir(name)) == Dir) {
-			return Target{Path: name, Kind: kind}
+		if last, err := f.descend(name); last.kind != Link && err == nil {
+			return Target{Path: name, Kind: last.kind}
+		} else if last.kind != Link {
+			return Target{Path: name}
 		}
 	}
 	var target Target

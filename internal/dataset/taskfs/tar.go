@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -43,11 +42,15 @@ type tarReader struct {
 	// visit receives each entry after its parent. A file or folder may come again, and the later one counts.
 	visit func(entry tarEntry, content io.Reader) error
 
-	kinds    map[string]Kind
-	sizes    map[string]int64
+	seen     map[string]seenEntry
 	entries  int
 	inflated int64
 	stream   io.Reader
+}
+
+type seenEntry struct {
+	kind Kind
+	size int64
 }
 
 // tarEntry is a Member whose content is still to be read, unless it is a link.
@@ -59,7 +62,7 @@ type tarEntry struct {
 }
 
 func newTarReader(limits Limits, visit func(tarEntry, io.Reader) error) *tarReader {
-	return &tarReader{limits: limits, visit: visit, kinds: map[string]Kind{".": Dir}, sizes: map[string]int64{}}
+	return &tarReader{limits: limits, visit: visit, seen: map[string]seenEntry{".": {kind: Dir}}}
 }
 
 // inflater holds the buffers for one archive. They are far larger than most tasks, so they are reused.
@@ -162,10 +165,10 @@ func (r *tarReader) add(header *tar.Header, content io.Reader) error {
 		entry.Mode, entry.Content = fs.ModeSymlink|fs.ModePerm, []byte(header.Linkname)
 	case tar.TypeLink:
 		entry.sameAs = path.Clean(header.Linkname)
-		if r.kinds[entry.sameAs] != File || entry.sameAs == name {
+		if r.seen[entry.sameAs].kind != File || entry.sameAs == name {
 			return refusal("holds %q, a hard link to no earlier file", name)
 		}
-		entry.size = r.sizes[entry.sameAs]
+		entry.size = r.seen[entry.sameAs].size
 	default:
 		return refusal("holds %q, which is not a file, folder or link", name)
 	}
@@ -182,32 +185,33 @@ func (r *tarReader) add(header *tar.Header, content io.Reader) error {
 // place passes on an entry, after those of its folders that the tar has left out.
 func (r *tarReader) place(entry tarEntry, content io.Reader) error {
 	kind, parent := kindOf(entry.Mode), path.Dir(entry.Path)
-	switch earlier := r.kinds[entry.Path]; {
+	switch earlier := r.seen[entry.Path].kind; {
 	case earlier != Missing && (earlier != kind || kind == Link):
 		return refusal("holds %q twice", entry.Path)
 	case entry.Path == ".":
 		return nil
-	case r.kinds[parent] == Missing:
+	case r.seen[parent].kind == Missing:
 		if err := r.place(tarEntry{Member: Member{Path: parent, Mode: usualDirMode}}, nil); err != nil {
 			return err
 		}
-	case r.kinds[parent] != Dir:
+	case r.seen[parent].kind != Dir:
 		return refusal("holds %q, although %q is not a folder", entry.Path, parent)
 	}
 	if r.entries++; r.entries > r.limits.Entries {
 		return fmt.Errorf("holds more than the limit of %s entries", humanize.Comma(int64(r.limits.Entries)))
 	}
-	r.kinds[entry.Path], r.sizes[entry.Path] = kind, entry.size
+	r.seen[entry.Path] = seenEntry{kind, entry.size}
 	return r.visit(entry, content)
 }
 
 func cleanName(name string) (string, error) {
-	parts := strings.Split(name, "/")
-	switch {
-	case path.IsAbs(name) || slices.Contains(parts, ".."):
-		return "", refusal("holds %q, which leads out of the task", name)
-	case len(name) >= maxPath || slices.ContainsFunc(parts, func(part string) bool { return len(part) > maxName }):
-		return "", refusal("holds %q, a name that is too long for a file", name)
+	for part := range strings.SplitSeq(name, "/") {
+		switch {
+		case part == ".." || path.IsAbs(name):
+			return "", refusal("holds %q, which leads out of the task", name)
+		case len(part) > maxName || len(name) >= maxPath:
+			return "", refusal("holds %q, a name that is too long for a file", name)
+		}
 	}
 	return path.Clean(name), nil
 }

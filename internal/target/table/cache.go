@@ -14,7 +14,7 @@ func fits(pages, bytes int) bool {
 		return bytes <= 512<<20
 	}
 	// Small pages are cheap to keep, as long as the search stays short.
-	return pages <= 32 && bytes <= 8<<20
+	return pages <= 32 && bytes <= 2<<20
 }
 
 // Cache holds the pages that were used last, so rows that are read in their order cost each page once.
