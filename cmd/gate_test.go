@@ -126,7 +126,7 @@ func TestALongCommandGoesToAFile(t *testing.T) {
 	var stdout strings.Builder
 	a := &app{Process: Process{Stdout: &stdout}}
 	output := report.Output{Dir: t.TempDir()}
-	command := "gym " + shownCommand([]string{"+api_key=hunter2", "--exclude-tasks", strings.Repeat("a-task,", 500)})
+	command := "gym " + shownCommand([]string{"eval", "run", "+api_key=hunter2", "--exclude-tasks", strings.Repeat("a-task,", 500)})
 	if err := (&evalFlags{runFlags: runFlags{format: "text"}}).showNextCommand(a, output, "", command); err != nil {
 		t.Fatal(err)
 	}
