@@ -151,7 +151,7 @@ func TestServerComparesNoBuildInputs(t *testing.T) {
 	files[testkit.Compose] = "services: {main: {build: {args: [FLAVOUR]}}}\n"
 	s.Task("t", files)
 	s.Env["FLAVOUR"] = "slim"
-	validateBuilding(s, 0, 1)
+	validateBuilding(s, 0, 1, "--env-allow", "FLAVOUR")
 	delete(s.Env, "FLAVOUR")
 	validateBuilding(s, 0, 0, "--at", "seed")
 	if got := s.Report("dataset audit", "--offline").Rules("t"); got != "audit-record-stale build-needed" {
@@ -172,4 +172,19 @@ func TestBuiltConfigIsChecked(t *testing.T) {
 	if report := validateBuilding(s, 1, 1); report.Task("t").Status != prepare.Skipped {
 		t.Error(report.Stdout)
 	}
+}
+
+func TestARecordedBuildThatCannotBeHadIsBuiltAgain(t *testing.T) {
+	s := spaceWithBuilder(t)
+	s.Task("t", testkit.Built())
+	// Of all that the fake builder pushes, the registry has only what lies below built/.
+	validateBuilding(s, 0, 1, "+builds.repository=registry.example/lost")
+	expectRules(t, validateBuilding(s, 1, 0, "--no-build"), map[string]string{"t": "audit-image-gone"})
+	expectRules(t, validateBuilding(s, 0, 1), map[string]string{"t": ""})
+	validateBuilding(s, 0, 0, "+builds.repository=registry.example/other")
+
+	// An outage of the user's own registry is no reason to build.
+	s.Registry.Close()
+	expectRules(t, validateBuilding(s, 0, 0), map[string]string{"t": "image-unverified"})
+	expectRules(t, validateBuilding(s, 0, 1, "+builds.repository=registry.example/other"), map[string]string{"t": ""})
 }

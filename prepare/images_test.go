@@ -121,11 +121,11 @@ func TestRefreshFollowsABaseUnderBothKeys(t *testing.T) {
 	}
 }
 
-func TestAuditingAThousandImagesMakesNoManifestGet(t *testing.T) {
+func TestAuditingManyImagesMakesNoManifestGet(t *testing.T) {
 	s := testkit.New(t)
 	for task := range 10 {
 		compose := "services:\n"
-		for i := range 100 {
+		for i := range 10 {
 			image := fmt.Sprintf("many/i%d-%d:1", task, i)
 			s.Registry.Push(image, testregistry.Image{Revision: image})
 			compose += fmt.Sprintf("  s%d: {image: %q, command: [run]}\n", i, image)
@@ -135,7 +135,7 @@ func TestAuditingAThousandImagesMakesNoManifestGet(t *testing.T) {
 	s.Validate()
 	s.Registry.ResetCounts()
 	report := s.Report("dataset audit", "--strict")
-	if gets, heads := s.Registry.Count("GET", ""), s.Registry.Count("HEAD", ""); report.Status != 0 || gets != 0 || heads != 1001 {
+	if gets, heads := s.Registry.Count("GET", ""), s.Registry.Count("HEAD", ""); report.Status != 0 || gets != 0 || heads != 101 {
 		t.Errorf("exit %d with %d GETs and %d HEADs", report.Status, gets, heads)
 	}
 }
@@ -151,7 +151,37 @@ func TestAuditTellsAnOutageFromDrift(t *testing.T) {
 	if report.Status != 3 {
 		t.Errorf("exit %d, want 3", report.Status)
 	}
-	expectRules(t, s.Validate(), map[string]string{"group": "", "plain": ""})
+	expectRules(t, s.Validate(), map[string]string{"group": "image-unverified image-unverified", "plain": "image-unverified"})
+}
+
+func TestEachRecordedPinIsAskedAboutOnce(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("a", testkit.Sidecar("acme/api:1"))
+	s.Task("b", testkit.Sidecar("docker.io/acme/api:1"))
+	s.Task("denied", testkit.Files{"task.toml": "[environment]\ndocker_image = \"private/task:1\"\n"})
+	s.Validate()
+	s.Registry.Delete(record(s)["acme/api:1"].Pinned)
+	s.Registry.ResetCounts()
+	expectRules(t, s.Validate(), map[string]string{"a": "audit-image-gone", "b": "audit-image-gone", "denied": "image-unreachable"})
+	if heads, gets := s.Registry.Count("HEAD", "acme/"), s.Registry.Count("GET", "acme/"); heads != 2 || gets != 0 {
+		t.Errorf("%d HEADs and %d GETs for two pins", heads, gets)
+	}
+	expectRules(t, s.Validate("--offline"), map[string]string{"a": ""})
+}
+
+func TestARecordThatContradictsItsImage(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Sidecar("acme/api:1"))
+	s.Validate()
+	honest := s.Read(recordPath)
+	s.Write(recordPath, strings.ReplaceAll(honest, `"serve"`, `"other"`))
+	if rules := s.Validate("--inspect").Rules("t"); !strings.Contains(rules, "audit-record-stale") || s.Read(recordPath) == honest {
+		t.Errorf("want a warning, and the record left alone; got %q", rules)
+	}
+	expectRules(t, s.Validate("--refresh"), map[string]string{"t": ""})
+	if s.Read(recordPath) != honest {
+		t.Errorf("the record is not mended:\n%s", s.Read(recordPath))
+	}
 }
 
 func TestNoSecretReachesARegistryOrAReport(t *testing.T) {

@@ -40,14 +40,14 @@ var (
 	}
 	ImageUnreachable = &Rule{
 		ID: "image-unreachable", Severity: Unchecked, Owner: Deployment, Needs: Images | Registries,
-		Why:  "The image has no record and its registry gave no trustworthy answer, or was not asked. The task may be fine.",
+		Why:  "The image has no record and its registry gave no trustworthy answer, was not asked, or denied us a plain docker_image for which the cluster may have a login. The task may be fine.",
 		Bad:  api().and(command("gym dataset validate my-dataset --offline")),
 		Good: api().and(given("The dataset was validated before.")).and(command("gym dataset validate my-dataset --offline")),
 	}
 	ImageUnverified = &Rule{
 		ID: "image-unverified", Severity: Warning, Owner: Deployment, Needs: Images | Registries,
-		Why:  "Gym does not look at a docker_image outside Compose until it starts the sandbox. We asked, and were denied or got no answer.",
-		Bad:  file("task.toml", "[environment]", `docker_image = "private/task:1"`),
+		Why:  "Gym does not look at a recorded pin, or at a docker_image outside Compose, until it starts the sandbox. We asked and got no answer, or the pin was denied.",
+		Bad:  file("task.toml", "[environment]", `docker_image = "down/task:1"`),
 		Good: environment(),
 	}
 	ImageAuthMissing = &Rule{
@@ -70,7 +70,7 @@ var (
 	}
 )
 
-// Rules that only an audit applies.
+// Rules that hold the records against the registries.
 var (
 	AuditTagMoved = &Rule{
 		ID: "audit-tag-moved", Severity: Warning, Owner: Deployment, Needs: Images | Registries | Auditing,
@@ -85,14 +85,14 @@ var (
 		Good: audited("The dataset was validated before."),
 	}
 	AuditImageGone = &Rule{
-		ID: "audit-image-gone", Severity: Error, Owner: Task, Needs: Images | Registries | Auditing,
+		ID: "audit-image-gone", Severity: Error, Owner: Task, Needs: Images | Registries,
 		Why:  "The pinned or built image no longer resolves. Gym trusts the record, so every episode would fail at the pull.",
 		Bad:  audited("The image acme/api:1 was deleted since it was recorded."),
 		Good: audited("The dataset was validated before."),
 	}
 	AuditRecordStale = &Rule{
 		ID: "audit-record-stale", Severity: Warning, Owner: Deployment, Needs: Images | Registries | Auditing,
-		Why:  "A record is missing, old, or of a build from other inputs, so the next prepare will need a registry or a builder.",
+		Why:  "A record is missing, old, or of a build from other inputs, so the next prepare will need a registry or a builder. Or it contradicts the image's own config, and Gym would go by the record.",
 		Bad:  api().and(command("gym dataset audit my-dataset")),
 		Good: audited("The dataset was validated before."),
 	}
@@ -117,7 +117,7 @@ func building(lines ...string) Example {
 var (
 	BuildNeeded = &Rule{
 		ID: "build-needed", Severity: Unchecked, Owner: Deployment, Needs: Images,
-		Why:  "An image must be built, and builds are off, or the builder, its disk or a registry failed. What depends on the image is not checked.",
+		Why:  "An image must be built, and builds are off, or the build lacks --trust, or the builder, its disk or the network failed. What depends on the image is not checked.",
 		Bad:  copying("seed.txt").and(command("gym dataset validate my-dataset --no-build")),
 		Good: copying("seed.txt"),
 	}

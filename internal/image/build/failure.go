@@ -35,6 +35,7 @@ const (
 	fixDisk     = "free some space or set TMPDIR to a larger disk, and run again"
 	fixPush     = "check that the builder can reach builds.repository and is logged in to it; it does not use images.auth"
 	fixPlatform = "build on an image for the sandboxes' platform, and give FROM no other --platform"
+	fixNowhere  = "write builds: {repository: HOST/PATH} in a --config file"
 	fixTrust    = "if you trust this dataset, pass --trust, or list its folder under trusted-folders in settings.yaml"
 )
 

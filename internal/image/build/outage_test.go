@@ -49,12 +49,64 @@ func TestWhatARunLineSaysIsNoOutage(t *testing.T) {
 	only(t, s.Validate(), "t", "build-failed")
 }
 
+func TestWhatThisMachineLacksIsNotTheTasksFault(t *testing.T) {
+	fails := func(message string) string { return `echo '` + message + `' >&2; exit 125` }
+	for name, c := range map[string]struct {
+		lines           []string
+		pattern, script string
+		rule, says      string
+		line            int
+	}{
+		"a name that does not resolve": {
+			lines: []string{"RUN true", "RUN echo 'curl: (6) Could not resolve host: packages.example'; exit 6", "RUN true"},
+			rule:  "build-needed", says: "for want of a network", line: 4,
+		},
+		"a later line that fails for it": {
+			lines: []string{`RUN echo "Temporary failure resolving 'packages.example'"`, "RUN echo 'E: Unable to locate package jq'; exit 100"},
+			rule:  "build-needed", says: "Temporary failure", line: 4,
+		},
+		"a 404": {
+			lines: []string{"RUN echo 'curl: (22) The requested URL returned error: 404'; exit 22", "RUN true"},
+			rule:  "build-failed", says: "404", line: 3,
+		},
+		"a line that only holds those words": {
+			lines: []string{"RUN false 'curl: (6) Could not resolve host: packages.example'"},
+			rule:  "build-failed", line: 3,
+		},
+		"a here-document": {
+			lines: []string{"RUN true", "RUN <<END", "true", "END"}, pattern: "''", script: "echo buildah version 1.28.2",
+			rule: "build-needed", says: "too old for a here-document", line: 4,
+		},
+		"a newer flag": {
+			lines: []string{"COPY --link Dockerfile /"}, pattern: "bud",
+			script: `echo 'STEP 3/3: COPY --link Dockerfile /'; ` + fails(`Error: COPY --link: COPY only supports the --chmod=<permissions> flag`),
+			rule:   "build-needed", says: "too old", line: 3,
+		},
+		"an internal error": {
+			pattern: "bud", script: `echo 'STEP 2/2: EXPOSE 1'; ` + fails(`Error: building at STEP "EXPOSE 1": internal error: history lists 1 non-empty layers`),
+			rule: "build-needed", says: "history lists", line: 2,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			s.Env["ANNOUNCE"] = "1"
+			s.Task("t", testkit.Built(c.lines...))
+			if c.pattern != "" {
+				failAt(s, c.pattern, c.script)
+			}
+			f := only(t, s.Validate(), "t", c.rule)
+			contains(t, f.Message+f.Detail, c.says)
+			equal(t, "line", f.Line, c.line)
+		})
+	}
+}
+
 func TestTimeoutDuringAPullIsAnOutage(t *testing.T) {
 	s := newSpace(t)
 	pipe(s, "never")
 	failAt(s, "bud", `echo "Trying to pull r/a:1..."; read -r nothing <"$HOME/never"`)
 	files := testkit.Built()
-	files["task.toml"] = "[environment]\nbuild_timeout_sec = 3\n"
+	files["task.toml"] = "[environment]\nbuild_timeout_sec = 1\n"
 	s.Task("t", files)
 	contains(t, only(t, s.Validate(), "t", "build-needed").Message, "still pulling or pushing")
 }
@@ -95,6 +147,7 @@ func TestAFolderThatChangedBeforeItsTurnIsNotBuilt(t *testing.T) {
 	s := newSpace(t)
 	s.Task("t", testkit.Built())
 	options := s.Options()
+	options.Trust = true
 	options.Progress = func(now progress.Update) {
 		if now.Stage == progress.Builds && now.Done == 0 {
 			s.Write("my-dataset/t/environment/late", "")

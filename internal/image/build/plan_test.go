@@ -127,7 +127,7 @@ func TestSettingsAndArguments(t *testing.T) {
 			want := settings{"build": "{}", "build_context": "api", "dockerfile": "api/Dockerfile"}
 			maps.Copy(want, c.settings)
 			equal(t, "inputs digest", imageOf(s, "-api").InputsDigest, inputsOf(s, "t/environment", want))
-			equal(t, "builds", s.Builds(), []string{"bud --format=docker --isolation=chroot --platform=linux/amd64 " + c.options +
+			equal(t, "builds", s.Builds(), []string{"bud --format=docker --http-proxy=false --isolation=chroot --platform=linux/amd64 " + c.options +
 				"--tag=" + repository + "/hb__" + contextOf(s, "t/environment") + "-api --file=" + dir + want["dockerfile"] + " " + dir + "api"})
 		})
 	}

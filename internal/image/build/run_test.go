@@ -102,6 +102,7 @@ func TestInterruptEndsEveryProcess(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			options, built, ended := s.Options(), make(chan struct{}), make(chan error)
+			options.Trust = true
 			options.Progress = func(now progress.Update) {
 				if now.Stage == progress.Builds && now.Done == 1 {
 					close(built)
@@ -145,7 +146,7 @@ func TestLogsAreRedacted(t *testing.T) {
 	s.Config("sandbox: {opensandbox: {images: {auth: {acme/: {username: me, password: registry-pass}}}}}")
 	s.Task("t", sidecar("args: {A: 'x-${FLAVOUR}', B: '${PRICE}', BARE: null}",
 		`RUN echo "$A $B $BARE registry-pass $HTTPS_PROXY"; echo "$DEPLOY_KEY"; printf private-; printf flavour; exit 1`))
-	report := s.Validate()
+	report := s.Validate("--env-allow", "FLAVOUR,PRICE,BARE")
 	const want = "x-${FLAVOUR} ${PRICE} ${BARE} ${images.auth} http://${HTTPS_PROXY}@proxy.example\n${DEPLOY_KEY}\n${DEPLOY_KEY}\n${FLAVOUR}"
 	equal(t, "log", s.Read(logOf(s, "t", "-api")), want)
 	contains(t, only(t, report, "t", "build-failed").Detail, "x-${FLAVOUR} ${PRICE}")

@@ -72,7 +72,7 @@ func (r *sectionReader) read() bool {
 	r.readContexts(keys.Pair("additional_contexts"))
 	if r.build.needsDocker() && r.tool != "" && r.tool != docker {
 		r.refuse(finding.BuildInvalid, r.build.Pos, "uses dockerfile_inline or additional_contexts, which Gym cannot pass to %s", r.tool).
-			Fix("use a Dockerfile with stages, or set builds.tool: docker")
+			Fix("use a Dockerfile with stages, or write builds: {tool: docker} in a --config file")
 	}
 	// A path made of a secret must not even be looked for.
 	if !r.drawsOnSecret(keys) {

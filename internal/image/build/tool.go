@@ -49,16 +49,17 @@ func (r *Runner) findAsGymDoes(b *Build) (tool, *failure) {
 	}
 	switch {
 	case asked == "" || asked == docker:
-		return r.useBuildx(onlyDocker)
+		return r.useBuildx(b)
 	case unpushed:
-		return nil, outageFailure("set builds.repository", "%s can only push its images, and builds.repository is not set", asked)
+		return nil, outageFailure(fixNowhere, "%s can only push its images, and builds.repository is not set", asked)
 	case onlyDocker:
 		return nil, outageFailure("drop one of the two", "--builder names a buildx builder, and builds.tool is %s", asked)
 	}
 	return nil, outageFailure("install "+asked+", or change builds.tool", "%s is not on PATH", asked)
 }
 
-func (r *Runner) useBuildx(onlyDocker bool) (tool, *failure) {
+func (r *Runner) useBuildx(b *Build) (tool, *failure) {
+	const install = "install docker with its buildx plugin"
 	found, whyNot := r.findBuildx()
 	switch {
 	case found != nil:
@@ -66,9 +67,11 @@ func (r *Runner) useBuildx(onlyDocker bool) (tool, *failure) {
 	case r.Builder != "":
 		return nil, outageFailure("check the builder with `docker buildx inspect --bootstrap NAME`, and set builds.repository for it to push to",
 			"%s", whyNot)
-	case onlyDocker:
-		return nil, outageFailure("install docker and its buildx plugin, or use buildah or podman with builds.repository",
-			"only docker can do that here, and %s", whyNot)
+	case r.Settings.Tool == docker || b.needsDocker():
+		return nil, outageFailure(install, "only docker buildx can build it, and %s", whyNot)
+	case r.Settings.Repository == "":
+		return nil, outageFailure(install+"; or, for buildah or podman, "+fixNowhere+"; or pass --trial local, which builds into the engine",
+			"with no builds.repository only docker buildx can build it, and %s", whyNot)
 	}
 	return nil, outageFailure("install one of the three, or validate on a machine that has one",
 		"neither buildah nor podman is on PATH, and %s", whyNot)

@@ -150,7 +150,7 @@ func TestTaskTextNeverBecomesAFlag(t *testing.T) {
 		"environment/--volume/-": "FROM scratch\n",
 	}) + "/environment/--volume"
 	ready(s)
-	equal(t, "build", calls(s, "|build|"), []string{"podman|build|--format=docker|--platform=linux/amd64|--build-arg=--A=b c; $(d) --e|--target=--privileged|--tag=" +
+	equal(t, "build", calls(s, "|build|"), []string{"podman|build|--format=docker|--http-proxy=false|--platform=linux/amd64|--build-arg=--A=b c; $(d) --e|--target=--privileged|--tag=" +
 		repository + "/hb__" + contextOf(s, "t/environment") + "-api|--file=" + dir + "/-|" + dir})
 }
 

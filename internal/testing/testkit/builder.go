@@ -9,6 +9,7 @@ import (
 
 // fakeBuildah answers as buildah does, and runs a Dockerfile's RUN lines in the
 // test's own shell, with the build's arguments as variables. It needs no other program.
+// It announces each instruction only if ANNOUNCE is set.
 const fakeBuildah = `#!/bin/sh
 while [ "${1#--}" != "$1" ]; do shift; done
 for word; do
@@ -22,6 +23,7 @@ case $1 in
 bud)
 	printf '%s\n' "$*" >>"$HOME/builds.txt"
 	while read -r instruction line || [ -n "$instruction" ]; do
+		[ -z "$ANNOUNCE" ] || printf 'STEP 1/1: %s %s\n' "$instruction" "$line"
 		if [ "$instruction" = RUN ]; then /bin/sh -ec "$line" </dev/null || exit; fi
 	done <"$file"
 	;;
