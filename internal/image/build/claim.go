@@ -52,7 +52,7 @@ func (q *Queue) Claim(claimant Claimant) *Claim {
 		c.jobs = append(c.jobs, j)
 	}
 	c.checkSharing()
-	if c.MustPush && q.repository() == "" && !q.Mode.Audits() && !q.Runner.InEngine {
+	if c.MustPush && q.repository() == "" && !q.Mode.LeavesBuilds() && !q.Runner.InEngine {
 		c.checkPushed()
 	}
 	if !c.HasError && !c.NotSampled && len(c.refusals) == 0 {
@@ -199,7 +199,7 @@ func (c *Claim) explainUnbuilt(outcome *Outcome, b *Build) {
 	case q.Mode.Audits() && q.Record.has(b.Key):
 		findings.Add(finding.AuditRecordStale, b.Pos, "%s was built from other inputs, or for another platform", b.Subject()).
 			For(b.Service).Fix("run `gym dataset validate` to build it again")
-	case !q.Mode.Audits() && deployment.IsPlaceholder(q.repository()):
+	case !q.Mode.LeavesBuilds() && deployment.IsPlaceholder(q.repository()):
 		findings.Add(finding.ConfigPlaceholder, b.Pos, "the task needs a build, but builds.repository still holds a placeholder").
 			Fix("put your registry in its place")
 	}

@@ -123,7 +123,7 @@ func TestSettingsAndArguments(t *testing.T) {
 			files["environment/other.Dockerfile"] = "FROM scratch\n"
 			files["environment/.env"] = "COST=$PRICE\n"
 			dir := s.Task("t", files) + "/environment/"
-			ready(s)
+			ready(s, "--env-allow", "FLAVOUR,PRICE")
 			want := settings{"build": "{}", "build_context": "api", "dockerfile": "api/Dockerfile"}
 			maps.Copy(want, c.settings)
 			equal(t, "inputs digest", imageOf(s, "-api").InputsDigest, inputsOf(s, "t/environment", want))

@@ -128,7 +128,7 @@ func TestWhatMakesABuildStale(t *testing.T) {
 		"another repository":  {func(s *testkit.Space) { s.Config("builds: {repository: other.example/t}") }, 0},
 		"another tool":        {func(s *testkit.Space) { s.Config("builds: {tool: podman}") }, 0},
 		"an instruction":      {func(s *testkit.Space) { s.Write("my-dataset/t/instruction.md", "Other.\n") }, 0},
-		"an argument's value": {func(s *testkit.Space) { s.Env["FLAVOUR"] = "slim" }, 1},
+		"an argument's value": {func(s *testkit.Space) { s.Env["FLAVOUR"], s.Env["GYM_ENV_ALLOW"] = "slim", "FLAVOUR" }, 1},
 		"a skipped name":      {func(s *testkit.Space) { s.Write("my-dataset/t/environment/.git/HEAD", "h") }, 1},
 		"a mode":              {func(s *testkit.Space) { s.Must(os.Chmod(filepath.Join(s.Dataset, "t", testkit.Compose), 0o700)) }, 1},
 		"another platform":    {edit("amd64", "arm64"), 1},
