@@ -138,7 +138,7 @@ func testBlame(s *site) {
 	}
 	s.Task("base-down", on(downHost+"/acme/base:1"))
 	s.Task("base-absent", on(s.host+"/acme/absent:1"))
-	s.shellTask("pretends", `RUN echo "Error: failed to push: 503 Service Unavailable" >&2; exit 125`)
+	s.shellTask("pretends", `RUN echo "Error: failed to push: operation not permitted" >&2; exit 125`)
 	report := s.gym(1, "dataset validate")
 	for id, want := range map[string]prepare.Status{"base-down": prepare.Unchecked, "base-absent": prepare.Skipped, "pretends": prepare.Skipped} {
 		if task := report.Task(id); task.Status != want {

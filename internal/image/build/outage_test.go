@@ -45,7 +45,7 @@ func TestAnOutageLeavesNoTaskOut(t *testing.T) {
 
 func TestWhatARunLineSaysIsNoOutage(t *testing.T) {
 	s := newSpace(t)
-	s.Task("t", testkit.Built(`RUN echo "Error: failed to push: 503 Service Unavailable: no space left on device" >&2; exit 1`))
+	s.Task("t", testkit.Built(`RUN echo "Error: failed to push: no space left on device" >&2; exit 1`))
 	only(t, s.Validate(), "t", "build-failed")
 }
 

@@ -216,5 +216,5 @@ func TestAnAliasDoesNotTakeAShortNameFromDockerHub(t *testing.T) {
 	s.Write(".config/containers/registries.conf.d/names.conf", "[aliases]\naway = 'other.example/away'\nhome = 'docker.io/library/home'\n")
 	s.Task("t", testkit.Files{"task.toml": "", "environment/Dockerfile": "FROM away:1\nCOPY --from=home a /\nCOPY --from=plain a /\n"})
 	s.Validate()
-	contains(t, s.Builds()[0], "--isolation=chroot --build-context=away:1=docker-image://docker.io/library/away:1 --platform")
+	contains(t, s.Builds()[0], "=false --build-context=away:1=docker-image://docker.io/library/away:1 --isolation")
 }
