@@ -46,14 +46,17 @@ func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Out
 	}
 	view, err := runJob(ctx, a, f, job, f.visit)
 	view.Out = output.Dir
+	if format.File == prepare.ReportFile && output.Dir != "" {
+		output.Echo = a.Stdout
+	}
 	if err == nil && output.Dir != "" {
 		view.Written, err = writeOutput(ctx, f, job, *output, view)
 	}
-	if err != nil {
+	if err != nil || output.Echo != nil {
 		return view, err
 	}
-	// After a shell, a summary would suggest that the task was tried.
-	if f.Trial.Shell != nil && f.format == "text" && statusOf(view) == nil {
+	// After a shell or the user's own script, a summary would suggest that the task was tried.
+	if (f.Trial.Shell != nil || f.Trial.Script != nil) && f.format == "text" && statusOf(view) == nil {
 		sayWarnings(a, view)
 		return view, nil
 	}

@@ -101,6 +101,9 @@ func (r *Report) Err() error { return cmp.Or(r.tasks.err(), r.fixed.err()) }
 
 // Images returns the content of images.json: the distinct images of the ready tasks, sorted.
 func (r *Report) Images() []string {
+	if r.Summary.Ready == 0 {
+		return []string{}
+	}
 	distinct := map[string]bool{}
 	for task := range r.EachTask {
 		if task.Status != Ready {

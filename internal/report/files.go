@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -46,6 +47,8 @@ type Output struct {
 	Inputs   []string
 	// Stays, if set, keeps tasks out of skipped.json although they have a reason: those that an export takes.
 	Stays func(prepare.Task) bool
+	// Echo, if set, gets a copy of report.json once all files are written, which costs less than rendering it again.
+	Echo io.Writer
 }
 
 // Files returns the names of the files that Write makes.
@@ -128,26 +131,41 @@ func (o Output) Write(ctx context.Context, v View) error {
 	v.Width = 0
 	v.inOut = true
 	v = v.withTally()
-	return o.locked(ctx, func() error {
-		// Another run may have ended since this one began.
-		kept := o.Files()
-		if v.wentTo(finding.DepthTrial) {
-			kept = append(kept, trial.RecordFile)
-		}
-		if err := o.removeAllBut(kept...); err != nil {
-			return err
-		}
-		var group errgroup.Group
-		group.SetLimit(filesAtOnce)
-		for _, format := range o.formats() {
-			group.Go(func() error { return o.writeFile(format, v) })
-		}
-		err := group.Wait()
-		if err != nil {
-			_ = o.removeAllBut() // the first error says more
+	// The report is opened before another run can replace it, and copied once a slow reader holds up no other run.
+	var written *os.File
+	err := o.locked(ctx, func() (err error) {
+		if err = o.writeAll(v); err == nil && o.Echo != nil {
+			written, err = os.Open(filepath.Join(o.Dir, prepare.ReportFile))
 		}
 		return err
 	})
+	if written == nil {
+		return err
+	}
+	defer written.Close()
+	_, err = io.Copy(o.Echo, written)
+	return err
+}
+
+func (o Output) writeAll(v View) error {
+	// Another run may have ended since this one began.
+	kept := o.Files()
+	if v.wentTo(finding.DepthTrial) {
+		kept = append(kept, trial.RecordFile)
+	}
+	if err := o.removeAllBut(kept...); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(filesAtOnce)
+	for _, format := range o.formats() {
+		group.Go(func() error { return o.writeFile(format, v) })
+	}
+	err := group.Wait()
+	if err != nil {
+		_ = o.removeAllBut() // the first error says more
+	}
+	return err
 }
 
 func (o Output) writeFile(format Format, v View) error {
