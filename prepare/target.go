@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 
@@ -101,6 +102,8 @@ func openTarget(ctx context.Context, o *Options) (*target.Target, error) {
 	}
 	found, err := target.Open(ctx, paths, options)
 	switch {
+	case err != nil && hubFolder == "":
+		return nil, usage(fmt.Errorf("%w%s", err, hub.Hint(o.Target, o.Hub())))
 	case err != nil:
 		return nil, usage(err)
 	case found.Packed && o.Purpose == mode.Evaluate:

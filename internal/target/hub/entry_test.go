@@ -51,6 +51,12 @@ func TestAnEntryIsPulledIntoItsOwnFolder(t *testing.T) {
 	r.refuses("scripted", "nothing to pull")
 	r.refuses("greeting", `did you mean "greetings"`)
 
+	for target, want := range map[string]string{"greeting": `did you mean "greetings"`, "acme/demo@1.0": demo, "a/b": "", "README.md": ""} {
+		if got := Hint(target, r.options); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("the hint for %s is %q", target, got)
+		}
+	}
+
 	r.must(os.RemoveAll(r.path(greetings + "/t0001")))
 	r.doesNotResolve("greetings", "only in part")
 	r.write("work/greetings/task.toml", "")

@@ -162,13 +162,17 @@ func (f *folder) checkTasks(ctx context.Context) error {
 	if found != nil {
 		for _, task := range found.Entries {
 			if _, listed := f.manifest.Tasks[task.Path]; !listed || found.Single {
-				return fmt.Errorf("%s is not a task of %s; move it aside", filepath.Join(found.Root, task.Path), f.ref)
+				return fmt.Errorf("%s is not a task of %s; move it out of the dataset", filepath.Join(found.Root, task.Path), f.ref)
 			}
 		}
 	}
 	names := slices.Sorted(maps.Keys(f.manifest.Tasks))
 	digests := make([]string, len(names))
 	err = parallel.Each(names, runtime.GOMAXPROCS(0), func(i int, name string) (err error) {
+		// Offline, the names are the manifest's own.
+		if err := checkTaskName(name); err != nil {
+			return err
+		}
 		digests[i], err = checkTask(ctx, filepath.Join(f.dir, name), f.manifest.Tasks[name])
 		return err
 	})
@@ -183,8 +187,8 @@ func (f *folder) checkTasks(ctx context.Context) error {
 
 // checkTask returns the digest of a task's folder if that is what the pin says, and "" if there is no folder.
 func checkTask(ctx context.Context, dir string, task pin) (string, error) {
-	if err := checkTaskName(filepath.Base(dir)); err != nil || !exists(dir) {
-		return "", err
+	if !exists(dir) {
+		return "", nil
 	}
 	if isTask, _ := dataset.IsTask(dir); !isTask || isLink(dir) {
 		return "", fmt.Errorf("%s is in the place of a task, and is not a folder with a task.toml; move it aside", dir)
@@ -199,7 +203,7 @@ func checkTask(ctx context.Context, dir string, task pin) (string, error) {
 	expected := cmp.Or(task.Digest, packageHash, content.Hash)
 	if content.Hash != expected && (task.Digest != "" || digest.HashPackage(files).Hash != packageHash) {
 		return "", fmt.Errorf("%s has been changed since it was fetched, so Gym refuses the dataset; "+
-			"move it aside to have it fetched again, and make the change with an override in dataset.toml", dir)
+			"move it out of the dataset to have it fetched again, and make the change with an override in dataset.toml", dir)
 	}
 	return content.Hash, nil
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
@@ -84,6 +85,21 @@ func Resolve(ctx context.Context, target string, o Options) (dir string, err err
 		return "", err
 	}
 	return e.tasksDir, e.updateCopies()
+}
+
+// Hint returns the end of a message about a target that is no path, for a user who may have meant the hub. It may be empty.
+func Hint(target string, o Options) string {
+	_, malformed := parseReference(referencePrefix + target)
+	switch {
+	case exists(target):
+		return ""
+	case word.MatchString(target):
+		return "; for one of Gym's entries, run this in Gym's checkout, or name that with --search-dir" +
+			suggest.Hint(target, findPlaces(o).entryNames())
+	case malformed == nil && strings.Contains(target, "@"):
+		return "; for a dataset of the hub, write " + referencePrefix + target
+	}
+	return ""
 }
 
 // Pulled is a dataset that is whole on disk.

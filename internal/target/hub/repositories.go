@@ -77,7 +77,7 @@ func (r *repositories) pins(ctx context.Context, into *folder, old *manifest) (m
 			}
 		}
 		if now != before && exists(dir) {
-			return nil, fmt.Errorf("%s is not known to come from the commit that %s names; move it aside", dir, into.ref)
+			return nil, fmt.Errorf("%s is not known to come from the commit that %s names; move it out of the dataset", dir, into.ref)
 		}
 		pins[task.Name] = now
 	}

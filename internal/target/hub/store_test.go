@@ -201,6 +201,9 @@ func TestAnInterruptedFetchIsResumedAndNeverTakenForWhole(t *testing.T) {
 	r.refuses("harbor:other/demo@1.0", "--offline fetches nothing")
 	r.refuses("harbor:acme/demo", "--offline fetches nothing")
 	r.wantAbsent("datasets/demo")
+	const manifestPath = "datasets/demo-1.0/manifest.toml"
+	r.write(manifestPath, r.read(manifestPath)+"[tasks.'../demo-1.0/t0000']\ndigest = '0'\n")
+	r.refuses(demo, "cannot be a folder's name")
 }
 
 func TestATaskThatGymFetchesMeanwhileStays(t *testing.T) {
