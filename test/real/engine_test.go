@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -193,6 +194,24 @@ func TestEngineIsolation(t *testing.T) {
 		visitor.close()
 		offline.expect(offline.create(group, sandbox.Spec{}), "wget -qO- "+address, "hello")
 	})
+}
+
+func TestEngineSmallDisk(t *testing.T) {
+	if !inOwnNetwork(t) {
+		return
+	}
+	if said, err := exec.Command("sh", "-ec", "ip link set lo up; mount -t tmpfs -o size=400m tmpfs /tmp").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, said)
+	}
+	r := newEngineRun(t, sandboxtest.StartEngine(t), docker.Options{Trust: true})
+	modest := r.lone(sandbox.Spec{StorageMB: 10})
+	greedy := r.lone(sandbox.Spec{StorageMB: 10})
+	const fill = "while head -c 2000000 /dev/zero >>/tmp/file; do sleep 0.1; done"
+	if result, err := sandboxtest.Run(t.Context(), greedy, sandbox.Command{Script: fill}); !errors.Is(err, sandbox.ErrOutOfStorage) {
+		t.Errorf("a command that fills the disk gave %+v, %v", result, err)
+	}
+	r.expectDiagnosis(greedy, sandbox.ErrOutOfStorage)
+	r.expect(modest, "echo alive", "alive")
 }
 
 func TestEngineOddSandboxes(t *testing.T) {

@@ -3,6 +3,7 @@
 package real_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -200,6 +201,11 @@ for name, family, address in ("bound", socket.AF_INET, "` + hostPrivate + `"), (
 		const noProxy = "RUN ! env | grep -i _proxy\n"
 		if engine.Docker {
 			expectReached(t, build(fenced, noProxy+"RUN "+tour()), "")
+			r := newEngineRun(t, engine, fenced)
+			request, _ := r.buildRequest(map[string]string{"Dockerfile": "FROM acme/task:1\nRUN false\n"})
+			if _, _, err := r.provider.Build(t.Context(), request); !errors.Is(err, sandbox.ErrUnfenced) {
+				t.Errorf("a build that failed with no route out gave %v", err)
+			}
 		} else {
 			const noRawSockets = "RUN test $(( 0x$(awk '/^CapBnd/ {print $2}' /proc/self/status) >> 12 & 3 )) = 0\n"
 			expectReached(t, build(fenced, noProxy+noRawSockets+"RUN "+tour()), behindTheFence)

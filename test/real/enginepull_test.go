@@ -62,6 +62,19 @@ func TestEnginePulls(t *testing.T) {
 	member.expect(member.lone(sandbox.Spec{}), "echo pulled", "pulled")
 }
 
+func TestEnginePlatforms(t *testing.T) {
+	engine := sandboxtest.StartEngine(t)
+	pinned := "acme/both@" + sandboxtest.PushIndex(t, engine.Registry, "acme/both:1", "amd64", "arm64")
+	// From the second round on, the engine already holds the other one.
+	for _, architecture := range []string{"amd64", "arm64", "amd64"} {
+		r := newEngineRun(t, engine, docker.Options{Trust: true, Platform: registry.Platform{OS: "linux", Arch: architecture}})
+		for _, image := range []string{pinned, "acme/both:1"} {
+			r.expect(r.lone(sandbox.Spec{Image: image}), "cat /architecture", architecture)
+		}
+		r.close()
+	}
+}
+
 // guardedMirror serves a registry to the user reader alone.
 func guardedMirror(t *testing.T, registry string) *url.URL {
 	target, _ := url.Parse(registry)

@@ -75,6 +75,9 @@ func TestTheFenceFailsClosed(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		host := (<-asked).HostConfig
+		if host.NanoCPUs != 0 {
+			t.Error("an engine without the CPU controller was asked for a limit")
+		}
 		network := string(host.NetworkMode)
 		if strings.HasPrefix(network, namePrefix(provider.run.id)) {
 			network = "its own"

@@ -69,17 +69,48 @@ func PushImages(tb testing.TB, registry *testregistry.Registry) {
 		ImageNoShell: {Without: []string{"sh", "bash"}},
 		ImageVolume:  {Volumes: []string{"/data"}},
 	} {
-		push(tb, registry, reference, base, variant)
+		push(tb, registry, reference, newImage(tb, base, variant, runtime.GOARCH))
 	}
 }
 
 // Push stores a further image under a reference such as acme/api:1, and returns its digest.
 func Push(tb testing.TB, registry *testregistry.Registry, reference string, variant Variant) string {
 	tb.Helper()
-	return push(tb, registry, reference, baseLayer(tb), variant)
+	return push(tb, registry, reference, newImage(tb, baseLayer(tb), variant, runtime.GOARCH))
 }
 
-func push(tb testing.TB, registry *testregistry.Registry, reference string, base v1.Layer, variant Variant) string {
+// PushIndex stores an index, and returns its digest. Each image has its architecture's name
+// in the file /architecture. Its programs are this machine's, so it needs no emulator.
+func PushIndex(tb testing.TB, registry *testregistry.Registry, reference string, architectures ...string) string {
+	tb.Helper()
+	base := baseLayer(tb)
+	var index v1.ImageIndex = empty.Index
+	for _, architecture := range architectures {
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add:        newImage(tb, base, Variant{Files: map[string]string{"/architecture": architecture}}, architecture),
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
+		})
+	}
+	return push(tb, registry, reference, index)
+}
+
+// manifest is an image or an index.
+type manifest interface {
+	remote.Taggable
+	Digest() (v1.Hash, error)
+}
+
+func push(tb testing.TB, registry *testregistry.Registry, reference string, content manifest) string {
+	tb.Helper()
+	target, err := name.ParseReference(registry.Host() + "/" + reference)
+	must(tb, err)
+	must(tb, remote.Push(target, content))
+	digest, err := content.Digest()
+	must(tb, err)
+	return digest.String()
+}
+
+func newImage(tb testing.TB, base v1.Layer, variant Variant, architecture string) v1.Image {
 	tb.Helper()
 	config := v1.Config{
 		User:       variant.User,
@@ -108,19 +139,14 @@ func push(tb testing.TB, registry *testregistry.Registry, reference string, base
 
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS:           "linux",
-		Architecture: runtime.GOARCH,
+		Architecture: architecture,
 		Config:       config,
 		RootFS:       v1.RootFS{Type: "layers"},
 	})
 	must(tb, err)
 	image, err = mutate.AppendLayers(image, layers...)
 	must(tb, err)
-	target, err := name.ParseReference(registry.Host() + "/" + reference)
-	must(tb, err)
-	must(tb, remote.Write(target, image))
-	digest, err := image.Digest()
-	must(tb, err)
-	return digest.String()
+	return image
 }
 
 // baseLayer is laid out as real images are: /bin and /lib are links into /usr.
