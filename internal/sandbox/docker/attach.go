@@ -23,7 +23,7 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 	ctx, cancel := within(ctx, c.life)
 	defer cancel()
 	hasTerminal := terminal.Sizes != nil
-	setUp := c.preamble
+	setUp := c.preamble + c.enterWorkdir()
 	if hasTerminal {
 		setUp += `export TERM="${TERM:-xterm}"` + "\n"
 	}
@@ -88,7 +88,7 @@ func (c *container) awaitStatus(ctx context.Context, execID string) (int, error)
 			Running  bool
 			ExitCode int
 		}
-		if err := c.engine.get(ctx, "/v"+c.engine.client.ClientVersion()+"/exec/"+execID+"/json", &state); err != nil {
+		if err := c.engine.get(ctx, c.engine.versioned("/exec/"+execID+"/json"), &state); err != nil {
 			return 0, c.engine.fault("say how a command ended", err)
 		}
 		if !state.Running {

@@ -243,7 +243,7 @@ func (j buildJob) podmanQuery() url.Values {
 // startBuild sends a build, and returns the stream of its progress.
 func (e *engine) startBuild(ctx context.Context, job buildJob, archive io.Reader) (io.ReadCloser, error) {
 	if e.podman {
-		return e.send(ctx, http.MethodPost, "/v"+e.client.ClientVersion()+"/build?"+job.podmanQuery().Encode(), "application/x-tar", archive)
+		return e.send(ctx, http.MethodPost, e.versioned("/build?"+job.podmanQuery().Encode()), "application/x-tar", archive)
 	}
 	answer, err := e.client.ImageBuild(ctx, archive, job.dockerOptions())
 	return answer.Body, err

@@ -40,7 +40,7 @@ type command struct {
 }
 
 func (c *command) launch() error {
-	if err := c.session.send(c.request.line(c.session.events.mark)); err != nil {
+	if err := c.session.send(c.runner.enterWorkdir() + c.request.line(c.session.events.mark)); err != nil {
 		return err
 	}
 	var said sandbox.Tail

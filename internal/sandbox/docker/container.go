@@ -51,6 +51,7 @@ func newContainer(g *group, spec sandbox.Spec, held image) *container {
 	c := &container{group: g, engine: g.engine, spec: spec, image: held, name: g.provider.newName()}
 	c.runner = &runner{
 		preamble:  c.unsetUndeclared(),
+		workdir:   held.workdir,
 		openShell: c.openShell,
 		abandon:   func(ctx context.Context) { _ = c.Delete(ctx) }, // the group's Close tries again
 		idle:      map[string][]*session{},
@@ -84,6 +85,8 @@ func (c *container) openShell(ctx context.Context, user string) (stream, error) 
 func (c *container) exec(
 	ctx context.Context, options client.ExecCreateOptions,
 ) (id string, attach func() (client.HijackedResponse, error), _ error) {
+	// The engine would refuse every command once a task has removed the image's working directory.
+	options.WorkingDir = "/"
 	options.AttachStdin = true
 	options.AttachStdout = true
 	options.AttachStderr = true
@@ -114,12 +117,12 @@ func startFailure(err error) error {
 
 // explainEarlyEnd says why a container that the engine has started takes no command.
 func (c *container) explainEarlyEnd(ctx context.Context, failure error) error {
-	details, err := c.engine.client.ContainerInspect(ctx, c.name, client.ContainerInspectOptions{})
-	if err != nil || details.Container.State == nil || details.Container.State.Running {
+	details, err := c.engine.inspectContainer(ctx, c.name, false)
+	if err != nil || details.State.Running {
 		return failure
 	}
 	const cannotRun, notFound = 126, 127
-	switch status := details.Container.State.ExitCode; {
+	switch status := details.State.ExitCode; {
 	case c.image.arch != c.engine.arch:
 		return fmt.Errorf("an image for %s on an engine for %s with no emulator is %w",
 			c.image.arch, c.engine.arch, sandbox.ErrUnsupported)

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/moby/moby/client"
-
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -55,14 +53,11 @@ func (c *container) memoryFailure(ctx context.Context) error {
 	if err == nil {
 		return readMemoryCounters(string(result.Output))
 	}
-	details, err := c.engine.client.ContainerInspect(ctx, c.name, client.ContainerInspectOptions{})
-	if err != nil {
-		return c.engine.fault("describe a container", err)
-	}
-	if state := details.Container.State; state != nil && state.OOMKilled {
+	details, err := c.engine.inspectContainer(ctx, c.name, false)
+	if details.State.OOMKilled {
 		return sandbox.ErrOutOfMemory
 	}
-	return nil
+	return err
 }
 
 var errEngineMemory = errors.New("the engine's machine ran out of memory; lower --trial-jobs, or give it more")

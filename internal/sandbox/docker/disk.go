@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/moby/moby/client"
 
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -110,11 +109,8 @@ func (w diskWatch) makeRoom(ctx context.Context, live []*container) {
 	uses := make([]diskUse, len(live))
 	// One that cannot be measured counts as empty.
 	_ = parallel.Each(live, parallelCalls, func(i int, c *container) error {
-		uses[i].sandbox = c
-		details, err := c.engine.client.ContainerInspect(measuring, c.name, client.ContainerInspectOptions{Size: true})
-		if err == nil && details.Container.SizeRw != nil {
-			uses[i].bytes = *details.Container.SizeRw
-		}
+		details, err := c.engine.inspectContainer(measuring, c.name, true)
+		uses[i] = diskUse{sandbox: c, bytes: details.SizeRw}
 		return err
 	})
 	// The group's Close tries again.

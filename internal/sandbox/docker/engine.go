@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -175,19 +176,50 @@ type networkEndpoint struct {
 }
 
 func (e *engine) networkEndpoint(ctx context.Context, container string) (networkEndpoint, error) {
-	details, err := e.client.ContainerInspect(ctx, container, client.ContainerInspectOptions{})
+	details, err := e.inspectContainer(ctx, container, false)
 	if err != nil {
-		return networkEndpoint{}, e.fault("describe a container", err)
+		return networkEndpoint{}, err
 	}
-	if settings := details.Container.NetworkSettings; settings != nil {
-		for _, on := range settings.Networks {
-			if on != nil && on.IPAddress.IsValid() {
-				return networkEndpoint{netip.PrefixFrom(on.IPAddress, on.IPPrefixLen), on.Gateway, settings.SandboxKey}, nil
-			}
+	for _, on := range details.NetworkSettings.Networks {
+		if address, err := netip.ParseAddr(on.IPAddress); err == nil {
+			gateway, _ := netip.ParseAddr(on.Gateway) // an internal network has none
+			return networkEndpoint{netip.PrefixFrom(address, on.IPPrefixLen), gateway, details.NetworkSettings.SandboxKey}, nil
 		}
 	}
 	return networkEndpoint{}, errors.New("the engine gave a container no address")
 }
+
+// containerDetails is what we need of an engine's description of a container.
+// The client cannot decode Podman's, in which a missing gateway is "<nil>".
+type containerDetails struct {
+	State struct {
+		Running   bool
+		OOMKilled bool
+		ExitCode  int
+	}
+	// SizeRw is the bytes that it has written, apart from its volumes.
+	SizeRw          int64
+	NetworkSettings struct {
+		SandboxKey string
+		Networks   map[string]struct {
+			IPAddress   string
+			IPPrefixLen int
+			Gateway     string
+		}
+	}
+}
+
+// inspectContainer measures SizeRw only if asked to, since that is slow.
+func (e *engine) inspectContainer(ctx context.Context, name string, withSize bool) (containerDetails, error) {
+	var details containerDetails
+	if err := e.get(ctx, e.versioned("/containers/"+name+"/json?size="+strconv.FormatBool(withSize)), &details); err != nil {
+		return details, e.fault("describe a container", err)
+	}
+	return details, nil
+}
+
+// versioned returns a path of Docker's API, at the version that the client has agreed on.
+func (e *engine) versioned(path string) string { return "/v" + e.client.ClientVersion() + path }
 
 // libpod begins the paths of Podman's own API.
 const libpod = "/v4.0.0/libpod"

@@ -26,6 +26,7 @@ type image struct {
 	arch string
 	// env holds NAME=value.
 	env        []string
+	workdir    string
 	hasVolumes bool
 	// triggers holds its ONBUILD lines.
 	triggers []string
@@ -166,6 +167,7 @@ func (p *Provider) inspectImage(ctx context.Context, e *engine, name string) (im
 	found := image{id: details.ID, name: name, arch: details.Architecture}
 	if details.Config != nil {
 		found.env = details.Config.Env
+		found.workdir = details.Config.WorkingDir
 		found.hasVolumes = len(details.Config.Volumes) > 0
 		found.triggers = details.Config.OnBuild
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/shell"
 )
 
 // runner runs a sandbox's commands in sessions. It needs nothing of an engine but shells.
@@ -22,6 +24,8 @@ type runner struct {
 	abandon func(context.Context)
 	// preamble is shell text that each session begins with.
 	preamble string
+	// workdir is the image's working directory.
+	workdir string
 	// uid is that of the image's user.
 	uid int
 
@@ -84,6 +88,12 @@ func (r *runner) begin(ctx context.Context, asked request) (*command, error) {
 	return started, nil
 }
 
+// enterWorkdir returns a line of shell that precedes each command. The one before
+// may have removed the folder, and a shell that starts in a removed folder prints a complaint.
+func (r *runner) enterWorkdir() string {
+	return "cd -P " + shell.Quote(path.Join("/", r.workdir)) + " 2>/dev/null || cd /; unset OLDPWD\n"
+}
+
 // newRequest checks a command as the cluster does.
 func (r *runner) newRequest(command sandbox.Command) (request, error) {
 	asked := request{
@@ -131,11 +141,11 @@ func (r *runner) takeSession(ctx context.Context, user string) (*session, error)
 		}
 	}
 	r.mutex.Unlock()
-	shell, err := r.openShell(ctx, user)
+	opened, err := r.openShell(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	return newSession(shell, r.preamble)
+	return newSession(opened, r.preamble)
 }
 
 func (r *runner) releaseSession(user string, s *session) {

@@ -57,13 +57,12 @@ func newLocalRunner(t *testing.T, programs ...string) *localRunner {
 		}
 		r.must(os.Symlink(path, filepath.Join(bin, name)))
 	}
-	r.runner = &runner{preamble: "unset TERM\n", idle: map[string][]*session{}, abandon: func(context.Context) { r.end(errClosed) }}
+	r.runner = &runner{workdir: r.dir, preamble: "unset TERM\n", idle: map[string][]*session{}, abandon: func(context.Context) { r.end(errClosed) }}
 	r.life, r.end = context.WithCancelCause(t.Context())
 	r.openShell = func(context.Context, string) (stream, error) {
 		r.shells.Add(1)
 		output, sink := io.Pipe()
 		shell := exec.CommandContext(r.life, "/bin/sh")
-		shell.Dir = r.dir
 		shell.Env = []string{"PATH=" + bin, "TERM=added"}
 		shell.Stdout = sink
 		shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -146,6 +145,14 @@ func TestSessionCommands(t *testing.T) {
 			t.Errorf("a long output came back as %d bytes: %v", len(long.Output), err)
 		}
 	})
+}
+
+func TestSessionOutlivesItsWorkdir(t *testing.T) {
+	r := newLocalRunner(t, "cat", "setsid", "mkdir", "rmdir")
+	dir := []string{"DIR=" + r.dir}
+	r.expect(sandbox.Command{Script: `rmdir "$DIR"`, Env: dir}, 0, "")
+	r.expect(sandbox.Command{Script: `pwd; mkdir -p "$DIR/new"`, Env: dir}, 0, "/\n")
+	r.expect(sandbox.Command{Script: "echo *"}, 0, "new\n")
 }
 
 func TestSessionIsReused(t *testing.T) {

@@ -3,7 +3,6 @@ package docker
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/url"
 	"path"
 	"slices"
@@ -110,15 +109,11 @@ func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 // listNetworks reads the answer itself. The client refuses Podman's whole list
 // if it holds an internal network, whose gateway is given as "<nil>".
 func (e *engine) listNetworks(ctx context.Context, filters client.Filters) ([]object, error) {
-	encoded, err := json.Marshal(filters)
-	if err != nil {
-		return nil, err
-	}
 	var networks []struct {
 		Name   string
 		Labels map[string]string
 	}
-	query := "/v" + e.client.ClientVersion() + "/networks?filters=" + url.QueryEscape(string(encoded))
+	query := e.versioned("/networks?filters=" + url.QueryEscape(jsonText(filters)))
 	if err := e.get(ctx, query, &networks); err != nil {
 		return nil, err
 	}

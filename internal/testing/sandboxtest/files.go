@@ -73,6 +73,12 @@ func testFiles(f *fixture) {
 	if _, err := f.download(box, "/srv"); err == nil {
 		f.Error("a folder was downloaded as a file")
 	}
+
+	// A solution may remove the image's working directory.
+	f.expect(box, sandbox.Command{Script: "rm -r /app", Dir: "/"}, "")
+	f.expect(box, sandbox.Command{Script: "pwd", Dir: "/tmp", UID: new(1000)}, "/tmp")
+	f.upload(box, "/tmp/after", 0o644, []byte("clean"))
+	f.expectFile(box, "/tmp/after", []byte("clean"))
 }
 
 func testVolumes(f *fixture) {
