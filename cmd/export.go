@@ -19,7 +19,8 @@ import (
 
 type exportFlags struct {
 	runFlags
-	to string
+	to  string
+	all bool
 }
 
 func newExportCommand(a *app) *cobra.Command {
@@ -66,6 +67,7 @@ Exit status:
 	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
 	flags := command.Flags()
 	flags.StringVar(&f.to, "to", "", "the new dataset's `path`: a folder, or a file that ends in .parquet")
+	flags.BoolVar(&f.all, "all", false, "write every task that can be read, whatever its findings, so as to repair it")
 	// A command line of eval run serves here too.
 	flags.Bool("skip-unloadable", true, "")
 	flags.Bool("allow-unsupported-pairing", false, "")
@@ -94,7 +96,11 @@ func (f *exportFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	f.visit = func(task *prepare.Result) { pending.Note(task.Planned) }
-	view, err := checkAndReport(ctx, a, &f.runFlags, &report.Output{Stays: isExported})
+	stays := isExported
+	if f.all {
+		stays = func(task prepare.Task) bool { return task.Digest != "" }
+	}
+	view, err := checkAndReport(ctx, a, &f.runFlags, &report.Output{Stays: stays})
 	if err != nil {
 		return err
 	}
@@ -102,17 +108,22 @@ func (f *exportFlags) run(ctx context.Context, a *app) error {
 		a.console.say("No task has changed, so nothing was exported.")
 		return nil
 	}
-	if _, err := gate(a, view, true, isExported); err != nil {
-		return err
+	if !f.all {
+		if _, err := gate(a, view, true, stays); err != nil {
+			return err
+		}
 	}
 	digests := map[string]string{}
 	for task := range view.EachTask {
-		if isExported(task) {
+		if stays(task) {
 			digests[task.ID] = task.Digest
 		}
 	}
 	if err := view.Err(); err != nil {
 		return err
+	}
+	if len(digests) == 0 {
+		return errors.New("no task can be read")
 	}
 	rootFiles, err := pending.Write(ctx, digests)
 	if err != nil {

@@ -30,9 +30,12 @@ func (s keySet) covering(path []string) (string, bool) {
 // withoutKeys removes values from a document. It takes out their lines and the comments directly above
 // them, and keeps all other bytes. Only if one is part of an inline table is the document written anew.
 func withoutKeys(document []byte, unwanted keySet) ([]byte, error) {
+	if len(unwanted) == 0 {
+		return document, nil
+	}
 	statements, err := statementsOf(document)
-	if err != nil || len(unwanted) == 0 {
-		return document, err
+	if err != nil {
+		return nil, err
 	}
 	var kept [][]byte
 	removed := keySet{}

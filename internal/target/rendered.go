@@ -41,7 +41,8 @@ func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
 	}
 	found := &dataset.Dataset{
 		Root: root, Records: root, Name: name, Folder: r.template.Root(ctx, root),
-		ReadOnly: fmt.Errorf("the tasks are rendered afresh from %s on every run; make the change there", shown),
+		ReadOnly: fmt.Errorf("the tasks are rendered afresh from %s on every run; make the change there, or write them as folders with "+
+			"`gym dataset export TARGET --all --to DIR`", shown),
 	}
 	open := dataset.Opener(r.open)
 	if o.Install {

@@ -21,7 +21,7 @@ import (
 
 // ErrPacked is the refusal of what needs tasks as folders.
 var ErrPacked = errors.New("the tasks are rows of Parquet, which Gym cannot read and we do not edit; " +
-	"write them as folders with `gym dataset export TARGET --to DIR`, and name that folder")
+	"write them as folders with `gym dataset export TARGET --to DIR`, and name that folder; --all keeps those that need repair")
 
 // rows is the kind of target whose tasks are the rows of Parquet files. An entry's Row counts through all of them.
 type rows struct {
