@@ -5,14 +5,14 @@ import (
 
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint"
-	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/plan"
 )
 
 // linter applies the rules over a task's own files.
 type linter struct {
-	node    lint.Node
-	scripts script.Cache
+	node  lint.Node
+	cache code.Cache
 	// findings concern the files at the dataset's root.
 	findings finding.List
 }
@@ -26,7 +26,7 @@ func newLinter(o *Options, shared *plan.Shared) (*linter, error) {
 }
 
 func (l *linter) check(t *Result) finding.List {
-	task := lint.TaskOf(t.Planned, &l.scripts)
+	task := lint.TaskOf(t.Planned, &l.cache)
 	t.code = task.Code
 	return append(lint.Check(task), lint.CheckNode(t.Episode, l.node)...)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/build"
-	"github.com/gym-prepare/gym/internal/lint/script"
+	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/plan"
 )
 
@@ -22,7 +22,7 @@ type Fixer struct {
 	shared  *plan.Shared
 	config  configFile
 	fetches published.Fetches
-	scripts script.Cache
+	scripts code.Cache
 }
 
 // New returns the Fixer of a run. It reads the dataset's root, so no task may be under way yet.

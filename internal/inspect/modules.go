@@ -57,7 +57,7 @@ func (m *moduleSearch) wantInlineImports(call code.Call) {
 	if text == "" || mayBeProbe || makesModules([]byte(text)) {
 		return
 	}
-	for _, each := range python.Scan([]byte(text)).Imports {
+	for _, each := range python.Scan(text).Imports {
 		if !each.Guarded && !each.InFunction {
 			m.want(each.Module, call.Pos)
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/lint"
 	"github.com/gym-prepare/gym/internal/lint/code"
-	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
@@ -40,7 +39,7 @@ func BenchmarkCheck(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		findings := lint.Check(lint.Task{Episode: e, Code: code.Read(e, folder, "t", &script.Cache{})})
+		findings := lint.Check(lint.Task{Episode: e, Code: code.Read(e, folder, "t", &code.Cache{})})
 		if len(findings) > 0 {
 			b.Fatal(findings[0].Line())
 		}

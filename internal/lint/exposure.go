@@ -77,10 +77,8 @@ func (c *checker) secretIn(rel string) string {
 		if solution := c.Episode.Steps[i].Solution; solution != nil && overlaps(solution.Dir) {
 			return "the solution"
 		}
-		for _, dir := range c.Episode.Steps[i].Verifier.Dirs {
-			if overlaps(dir) {
-				return "the tests"
-			}
+		if slices.ContainsFunc(c.Episode.Steps[i].Verifier.Dirs, overlaps) {
+			return "the tests"
 		}
 	}
 	if within("solution", rel) {
@@ -112,34 +110,61 @@ func (c *checker) exposures() []exposure {
 // copiesOfHiddenFiles returns, by their hash, the files that main may get and that equal one of a solution or of tests.
 // It reads nothing, since the task's digest has hashed every file.
 func (c *checker) copiesOfHiddenFiles() map[[sha256.Size]byte][]string {
-	given := "environment"
-	if c.build(c.Episode.Main()).Context == "." {
-		given = "."
+	given := c.givenFolders()
+	if len(given) == 0 {
+		return nil
 	}
 	hidden := map[[sha256.Size]byte]bool{}
+	for _, dir := range c.hiddenFolders() {
+		for _, scan := range c.Code.Scans(dir) {
+			hidden[scan.Sum] = scan.Size >= code.MinAnswerSize
+		}
+	}
+	copies := map[[sha256.Size]byte][]string{}
+	for _, dir := range given {
+		for rel, scan := range c.Code.Scans(dir) {
+			if hidden[scan.Sum] && len(copies[scan.Sum]) < maxJudged {
+				copies[scan.Sum] = append(copies[scan.Sum], rel)
+			}
+		}
+	}
+	return copies
+}
+
+// givenFolders returns the task's top folders from which main may get files. That of a file at the top is the task itself.
+func (c *checker) givenFolders() []string {
+	main := c.Episode.Main()
 	var dirs []string
-	for _, each := range c.Episode.Steps {
+	if c.Episode.UploadsEnvironment {
+		dirs = append(dirs, "environment")
+	}
+	if build := c.build(main); build.Dockerfile != "" {
+		top, _, _ := strings.Cut(build.Context, "/")
+		dirs = append(dirs, top)
+	}
+	for _, upload := range main.Uploads {
+		top, _, _ := strings.Cut(upload.Source.Value, "/")
+		if c.Code.Folder.Kind(top) != taskfs.Dir {
+			top = "."
+		}
+		dirs = append(dirs, top)
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+// hiddenFolders returns those that Gym keeps from the agent.
+func (c *checker) hiddenFolders() []string {
+	var dirs []string
+	for i := range c.Episode.Steps {
+		each := &c.Episode.Steps[i]
 		dirs = append(dirs, each.Verifier.Dirs...)
 		if each.Solution != nil {
 			dirs = append(dirs, each.Solution.Dir)
 		}
 	}
 	slices.Sort(dirs)
-	for _, dir := range slices.Compact(dirs) {
-		for _, scan := range c.Code.Scans(dir) {
-			hidden[scan.Sum] = scan.Size >= code.MinAnswerSize
-		}
-	}
-	var copies map[[sha256.Size]byte][]string
-	for rel, scan := range c.Code.Scans(given) {
-		if hidden[scan.Sum] && len(copies[scan.Sum]) < maxJudged {
-			if copies == nil {
-				copies = map[[sha256.Size]byte][]string{}
-			}
-			copies[scan.Sum] = append(copies[scan.Sum], rel)
-		}
-	}
-	return copies
+	return slices.Compact(dirs)
 }
 
 // placesOf returns where main has a file of the task when the agent starts.

@@ -14,7 +14,6 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
-	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/plan"
 )
 
@@ -27,8 +26,8 @@ type Task struct {
 }
 
 // TaskOf reads the code of a planned task.
-func TaskOf(planned *plan.Planned, scripts *script.Cache) Task {
-	return Task{Episode: planned.Episode, Code: code.Read(planned.Episode, planned.Folder, planned.Path, scripts), Builds: buildsOf(planned)}
+func TaskOf(planned *plan.Planned, cache *code.Cache) Task {
+	return Task{Episode: planned.Episode, Code: code.Read(planned.Episode, planned.Folder, planned.Path, cache), Builds: buildsOf(planned)}
 }
 
 func buildsOf(planned *plan.Planned) []Build {

@@ -87,24 +87,32 @@ func literalRewards(verifier *code.Program) []literalReward {
 		if call.Inline != nil {
 			addPython(call.Inline, i, printsTo(*call, rewardJSON), func(python.Pos) source.Pos { return call.Pos() })
 		}
-		for file := range call.AbsFiles() {
-			if file.Text != rewardText && file.Text != rewardJSON {
-				continue
-			}
-			isEdit := file.Use == script.Read && (call.Program() == "sed" || call.Program() == "mv")
-			if isEdit || file.Use == script.Append && call.Program() != "touch" {
-				// The file is put together in parts, made from a template, or moved away.
-				return nil
-			}
-			add(file.Text, file.Content, call.Guards.Has(script.Conditional), verifier.Calls[i+1:], call.Pos)
-			break
+		file, isUsed := rewardFile(call)
+		if !isUsed {
+			continue
 		}
+		isEdit := file.Use == script.Read && (call.Program() == "sed" || call.Program() == "mv")
+		if isEdit || file.Use == script.Append && call.Program() != "touch" {
+			// The file is put together in parts, made from a template, or moved away.
+			return nil
+		}
+		add(file.Text, file.Content, call.Guards.Has(script.Conditional), verifier.Calls[i+1:], call.Pos)
 	}
 	for _, file := range verifier.Python {
 		printsReward := !file.Imported && file.Call >= 0 && printsTo(verifier.Calls[file.Call], rewardJSON)
 		addPython(file.File, file.Call, printsReward, file.At)
 	}
 	return rewards
+}
+
+// rewardFile returns a call's use of reward.txt or reward.json, if it has one.
+func rewardFile(call *code.Call) (script.File, bool) {
+	for file := range call.AbsFiles() {
+		if file.Text == rewardText || file.Text == rewardJSON {
+			return file, true
+		}
+	}
+	return script.File{}, false
 }
 
 // printsTo reports whether a call of Python has its output sent to a file.

@@ -12,7 +12,6 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/lint/code"
-	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -134,7 +133,7 @@ func (f *fixture) task() *Task {
 	return &Task{
 		Episode: f.ep,
 		Folder:  folder,
-		Code:    code.Read(f.ep, folder, "t", new(script.Cache)),
+		Code:    code.Read(f.ep, folder, "t", new(code.Cache)),
 		Root:    taskfs.Open(f.Context(), f.root),
 		Hash:    digest.HashTask(folder).Hash,
 		Images:  f.images,

@@ -26,7 +26,7 @@ type Task struct {
 	Folder  *taskfs.Folder
 	episode *episode.Episode
 	name    string
-	cache   *script.Cache
+	cache   *Cache
 	// spent counts the bytes of the files that have been analysed, and of their calls.
 	spent int
 }
@@ -58,7 +58,7 @@ type Step struct {
 }
 
 // Read analyses an episode's code. The name is the task's path as findings show it.
-func Read(e *episode.Episode, folder *taskfs.Folder, name string, cache *script.Cache) *Task {
+func Read(e *episode.Episode, folder *taskfs.Folder, name string, cache *Cache) *Task {
 	t := &Task{Folder: folder, episode: e, name: name, cache: cache, Steps: make([]Step, len(e.Steps))}
 	for _, line := range e.RunLines {
 		t.RunLines = append(t.RunLines, t.Command(line.Command))
@@ -137,7 +137,7 @@ func (t *Task) Command(command episode.Command) *Script {
 }
 
 // Analyze analyses any script, through the run's cache.
-func (t *Task) Analyze(source script.Source) *script.Script { return t.cache.Analyze(source) }
+func (t *Task) Analyze(source script.Source) *script.Script { return t.cache.analyzeScript(source) }
 
 // Argv analyses a list of arguments as the one command that it is.
 func (t *Task) Argv(argv []string) *script.Script {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
 // verifierOf reads a verifier whose tests/ holds the given test.sh and a few files that it might use.
@@ -32,7 +31,7 @@ func verifierOf(t *testing.T, testScript string) Program {
 		}
 	}
 	e := &episode.Episode{Steps: []episode.Step{{Verifier: episode.Verifier{Dirs: []string{"tests"}, Script: "tests/test.sh"}}}}
-	return Read(e, taskfs.Open(t.Context(), dir), "t", &script.Cache{}).Steps[0].Verifier
+	return Read(e, taskfs.Open(t.Context(), dir), "t", &Cache{}).Steps[0].Verifier
 }
 
 func TestOnlyTheFilesThatRunAreRead(t *testing.T) {
@@ -64,5 +63,25 @@ func TestAScriptThatDoesNotParseLeavesItsProgramPartial(t *testing.T) {
 		if got := verifierOf(t, testScript).Partial; got != want {
 			t.Errorf("%s: Partial is %t", testScript, got)
 		}
+	}
+}
+
+func TestCacheKeepsSharedCodeAndIsBounded(t *testing.T) {
+	var cache Cache
+	const shared = "import a"
+	if cache.scanPython(shared) == cache.scanPython(shared) {
+		t.Error("code that one task has is kept")
+	}
+	kept := cache.scanPython(shared)
+	if cache.scanPython(shared) != kept {
+		t.Error("shared code is scanned again")
+	}
+	for _, letter := range "abc" {
+		large := "#" + strings.Repeat(string(letter), maxMemoSize)
+		cache.scanPython(large)
+		cache.scanPython(large)
+	}
+	if cache.scanPython(shared) == kept {
+		t.Error("the cache never forgets")
 	}
 }

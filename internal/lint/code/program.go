@@ -165,7 +165,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 		}
 		if text := each.InlinePython(); text != "" {
 			p.task.spent += len(text)
-			call.Inline = python.Scan([]byte(strings.ReplaceAll(text, script.Hole, "_")))
+			call.Inline = p.task.cache.scanPython(strings.ReplaceAll(text, script.Hole, "_"))
 		}
 		p.Calls = append(p.Calls, call)
 		p.follow(call, len(p.Calls)-1)
@@ -236,7 +236,7 @@ func (p *Program) addPython(sandboxPath string, origin Python) {
 		return
 	}
 	file := &Python{
-		File:        python.Scan(text),
+		File:        p.task.cache.scanPython(string(text)),
 		Path:        target.Path,
 		SandboxPath: sandboxPath,
 		Text:        text,

@@ -53,7 +53,7 @@ func (r *reader) noteNames(s statement) {
 	targets := lastAssignment(s)
 	boundUntil := r.declared(s)
 	parameters := r.parameterEnd(s)
-	isAnnotated := parameters > 0 || s.index(':') >= 0
+	mayBeLazy := r.names.lazyAnnotations && (parameters > 0 || s.index(':') >= 0)
 	for i, each := range s {
 		if each.kind != identifier || s.kindAt(i-1) == '.' || s.kindAt(i-1) == '!' {
 			continue
@@ -78,7 +78,7 @@ func (r *reader) noteNames(s statement) {
 		switch {
 		case i < boundUntil, isParameter, next == walrus, i < targets && isWhole, i == 0 && next == ':':
 			r.names.firstUse[name] = bound
-		case next == '=', isAnnotated && r.names.lazyAnnotations:
+		case next == '=', mayBeLazy:
 			// This is a keyword argument, or may be a type that is never looked up.
 		default:
 			if _, isSeen := r.names.firstUse[name]; !isSeen {

@@ -11,7 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// File is what a Python file shows of itself.
+// File is what a Python file shows of itself. It is shared, and must not be changed.
 type File struct {
 	// Error is set if the file does not parse. The other fields are then empty.
 	Error   *SyntaxError
@@ -78,7 +78,7 @@ type Variable struct {
 }
 
 // Scan reads a file. One that is binary, or in an encoding whose bytes can look like quotes, gives an empty result.
-func Scan(raw []byte) *File {
+func Scan(raw string) *File {
 	buffers := pool.Get().(*buffers)
 	defer pool.Put(buffers)
 	t, ok := buffers.tokenize(raw)
@@ -102,12 +102,12 @@ func Scan(raw []byte) *File {
 
 // Outline returns a file's code without its comments, its layout, and the content of its strings and numbers.
 // It returns a file that it cannot read as it is.
-func Outline(raw []byte) string {
+func Outline(raw string) string {
 	buffers := pool.Get().(*buffers)
 	defer pool.Put(buffers)
 	t, ok := buffers.tokenize(raw)
 	if !ok || t.fault != "" {
-		return string(raw)
+		return raw
 	}
 	var outline strings.Builder
 	for _, line := range t.lines {
@@ -137,8 +137,8 @@ type buffers struct {
 var pool = sync.Pool{New: func() any { return &buffers{names: map[string]int32{}} }}
 
 // tokenize returns false for a file of which nothing can be said.
-func (b *buffers) tokenize(raw []byte) (*tokenizer, bool) {
-	text := strings.TrimPrefix(string(raw), source.BOM)
+func (b *buffers) tokenize(raw string) (*tokenizer, bool) {
+	text := strings.TrimPrefix(raw, source.BOM)
 	if strings.IndexByte(text, 0) >= 0 || hasWideEncoding(text) {
 		return nil, false
 	}

@@ -26,7 +26,7 @@ var valid = []string{
 
 func TestValidCodeHasNoError(t *testing.T) {
 	for _, text := range valid {
-		if err := python.Scan([]byte(text)).Error; err != nil {
+		if err := python.Scan(text).Error; err != nil {
 			t.Errorf("%.60q: %+v", text, err)
 		}
 	}
@@ -43,7 +43,7 @@ func TestErrorsPointAtWhatIsOpen(t *testing.T) {
 		"'\\":                            "1:1 the string is never closed",
 	} {
 		got := "none"
-		if err := python.Scan([]byte(text)).Error; err != nil {
+		if err := python.Scan(text).Error; err != nil {
 			got = fmt.Sprintf("%d:%d %s", err.Pos.Line, err.Pos.Column, err.Message)
 		}
 		if got != want {
@@ -78,7 +78,7 @@ import q
 
 func TestImports(t *testing.T) {
 	var got []string
-	for _, each := range python.Scan([]byte(module)).Imports {
+	for _, each := range python.Scan(module).Imports {
 		text := fmt.Sprintf("%d:%s", each.Pos.Line, each.Module)
 		if each.Guarded {
 			text += "?"
@@ -109,7 +109,7 @@ func TestRequiredVariables(t *testing.T) {
 		"os.environ.setdefault('KEY', '')\nos.environ['KEY']\n":   0,
 		"os.environ[name]; os.environ.get('KEY')":                 0,
 	} {
-		if got := python.Scan([]byte(text)).Requires; len(got) != want {
+		if got := python.Scan(text).Requires; len(got) != want {
 			t.Errorf("%q: got %v", text, got)
 		}
 	}
@@ -123,11 +123,11 @@ func FuzzScan(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		lines := int32(strings.Count(text, "\n") + strings.Count(text, "\r") + 1)
-		file := python.Scan([]byte(text))
+		file := python.Scan(text)
 		if file.Error != nil && (file.Error.Pos.Line < 1 || file.Error.Pos.Line > lines) {
 			t.Errorf("the error is outside the file: %+v", file.Error)
 		}
-		if again := python.Scan([]byte(text + "\n\n# '(\n")); file.Error == nil && again.Error != nil {
+		if again := python.Scan(text + "\n\n# '(\n"); file.Error == nil && again.Error != nil {
 			t.Errorf("a comment broke the file: %+v", again.Error)
 		}
 	})

@@ -109,7 +109,7 @@ func TestFiles(t *testing.T) {
 		`cat a < b > c 2>> d`:                                     {"read b", "append d", "read a", "write c"},
 		`D=/logs; echo -n 1 > "$D"/r`:                             {"write /logs/r=1"},
 		`echo "$x" | tee r`:                                       {"write r=..."},
-		`printf '{"a": %s, "b": %.2f}' x $n > r`:                   {`write r={"a": x, "b": ...}`},
+		`printf '{"a": %s, "b": %.2f}' x $n > r`:                  {`write r={"a": x, "b": ...}`},
 		`cd "$(dirname "$0")" && python3 -u grade.py`:             {"python /tests/grade.py"},
 		`D=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd); . $D/x`: {"include /tests/x"},
 		`if a; then cd /x; fi; cat b`:                             {"read .../b"},
@@ -255,23 +255,6 @@ func TestHostileScriptsAreOpaque(t *testing.T) {
 		if s := script.Analyze(script.Source{Text: text}); !s.Opaque || s.Error != nil {
 			t.Errorf("%s: opaque %v, error %v", name, s.Opaque, s.Error)
 		}
-	}
-}
-
-func TestCacheKeepsASharedScriptAndDropsTheRest(t *testing.T) {
-	var cache script.Cache
-	shared := script.Source{Text: "a"}
-	once := script.Source{Text: "b"}
-	firstShared := cache.Analyze(shared)
-	firstOnce := cache.Analyze(once)
-	for i := range 500 {
-		cache.Analyze(script.Source{Text: fmt.Sprintf("#%10000d", i)})
-		if cache.Analyze(shared) != firstShared {
-			t.Fatal("the shared script was analysed again")
-		}
-	}
-	if cache.Analyze(once) == firstOnce {
-		t.Error("the cache never forgets")
 	}
 }
 

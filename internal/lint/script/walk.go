@@ -11,6 +11,8 @@ import (
 const (
 	// maxDepth bounds the walk's recursion. Each && of a chain is one level.
 	maxDepth = 400
+	// callSize is roughly the memory of a Call with its words.
+	callSize = 300
 	// maxWork bounds the walk, since functions that call each other can make it
 	// exponential. Work is counted roughly in the bytes of memory that it takes.
 	maxWork = 16 << 20
