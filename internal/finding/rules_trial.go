@@ -89,7 +89,7 @@ var (
 		Why: "No solution passes, and the verifier's output shows that no work could: its own shell or Python does not parse, " +
 			"or its test runner is not installed and the instruction does not name it. Every agent would score 0.",
 		Bad:  rewardsIf("pytest /tests").tried(),
-		Good: rewardsIf("grep -qx 41 /tmp/total").tried(),
+		Good: solved().tried(),
 	}
 	TrialWrongSolution = &Rule{
 		ID: "trial-wrong-solution", Severity: Error, Owner: Task, Stage: InTrial,

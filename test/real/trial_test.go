@@ -61,7 +61,7 @@ func (s *trialSite) try(tasks map[string]trialTask, flags ...string) {
 		// The rules on a task's files may foresee the same fault.
 		rules := slices.DeleteFunc(strings.Fields(report.Rules(id)), func(rule string) bool { return !strings.HasPrefix(rule, "trial-") })
 		result, _ := json.Marshal(report.Task(id))
-		wantPass := task.rules == ""
+		wantPass := task.rules == "" || task.passes
 		passed := strings.Contains(string(result), `"trial":{"reward":1,"untouched":0}`)
 		if strings.Join(rules, " ") != task.rules || passed != wantPass || !strings.Contains(string(result), task.says) {
 			s.Errorf("%s: want the rules %q and the words %q, got %s\n%s", id, task.rules, task.says, result, report.Stderr)
@@ -90,6 +90,8 @@ func TestTrials(t *testing.T) {
 		s.try(soundTasks)
 	})
 	t.Run("faulty tasks", func(t *testing.T) { newTrialSite(t, engine).try(faultyTasks) })
+
+	t.Run("weak verifiers", func(t *testing.T) { newTrialSite(t, engine).try(weakTasks, "--probe") })
 
 	t.Run("the job's overlay and variables", func(t *testing.T) {
 		s := newTrialSite(t, engine)
@@ -141,6 +143,14 @@ func TestTrials(t *testing.T) {
 	})
 }
 
+func TestProbesOnACluster(t *testing.T) {
+	c := startCluster(t)
+	sandboxtest.Push(t, c.engine.Registry, "acme/python:1", sandboxtest.Variant{Python: true})
+	s := newTrialSite(t, c.engine)
+	maps.Copy(s.Env, c.Env())
+	s.try(weakTasks, append(c.flags(), "--probe")...)
+}
+
 func TestTaskRunNeedsNoConfigAndNoRepository(t *testing.T) {
 	s := newTrialSite(t, sandboxtest.StartEngine(t))
 	dir := s.add("t", trialTask{
@@ -170,6 +180,8 @@ func TestTaskRunNeedsNoConfigAndNoRepository(t *testing.T) {
 	if strings.Contains(inShell, "1 ready") {
 		t.Errorf("a shell tries nothing, yet the task is called ready:\n%s", inShell)
 	}
+	s.expectText(run("cat /srv/index.html\n", "--shell", "--service=api"), "built")
+	s.expectText(run("echo $(ls /tests) gave $(cat /logs/verifier/reward.txt)\n", "--shell", "--after-verifier"), "test.sh gave 1")
 	s.expectNothingLeft()
 
 	// A cluster could start none of these images, so no record may name them.

@@ -25,19 +25,19 @@ func TestTheExamplesOfTheTrialRules(t *testing.T) {
 			continue
 		}
 		t.Run(rule.ID, func(t *testing.T) {
-			found := c.runExample(t, rule.Bad)
+			found := c.runExample(t, rule, rule.Bad)
 			if len(found) != 1 || found[0].Rule != rule.ID || found[0].Severity != finding.Severity(rule.Severity) || found[0].Fix == "" {
 				t.Errorf("the bad example gives %+v", found)
 			}
-			if found := c.runExample(t, rule.Good); len(found) > 0 {
+			if found := c.runExample(t, rule, rule.Good); len(found) > 0 {
 				t.Errorf("the good example gives %+v", found)
 			}
 		})
 	}
 }
 
-// runExample returns an example's findings, less the notes of other depths.
-func (c *cluster) runExample(t *testing.T, example finding.Example) []prepare.Finding {
+// runExample returns an example's findings, less the notes of other rules.
+func (c *cluster) runExample(t *testing.T, rule *finding.Rule, example finding.Example) []prepare.Finding {
 	s := c.space(t)
 	s.Env["DOCKER_HOST"] = c.engine.Host
 	dir := s.Task("my-task", nil)
@@ -62,7 +62,7 @@ func (c *cluster) runExample(t *testing.T, example finding.Example) []prepare.Fi
 		t.Fatal(result.Stderr)
 	}
 	return slices.DeleteFunc(append(report.Findings, report.Tasks[0].Findings...), func(f prepare.Finding) bool {
-		return f.Severity == finding.Note && finding.Lookup(f.Rule).Stage != finding.InTrial
+		return f.Severity == finding.Note && f.Rule != rule.ID
 	})
 }
 

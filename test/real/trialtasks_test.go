@@ -13,6 +13,8 @@ type trialTask struct {
 	solve, passesIf string
 	// rules are those of its findings. A task with none must score 1, and 0 untouched.
 	rules string
+	// passes is set for one that must do so in spite of its findings.
+	passes bool
 	// says is a part of the first finding.
 	says string
 }
@@ -54,6 +56,42 @@ RUN sleep 600 & echo $! >/tmp/daemon
 `},
 		solve:    "cp seed total",
 		passesIf: `[ "$(cat /data/total /tmp/who) $N" = $'41 \napp 0' ] && ! kill -0 $(cat /tmp/daemon)`,
+	},
+	"variables-by-user-and-line": {
+		toml: builtHere + `env = {LATE = "table"}
+[agent]
+user = "app"
+[solution.env]
+HOME = "/tmp"
+[verifier]
+user = 1000
+env = {HOME = "/tmp"}
+`,
+		files:    testkit.Files{"environment/Dockerfile": "FROM acme/task:1\nENV HOME=/tmp\nUSER app\nRUN echo ${LATE-unset} >$HOME/seen\nUSER root\n"},
+		solve:    `touch "$HOME/done"`,
+		passesIf: `[ -f "$HOME/done" ] && [ "$(id -u) $(cat /tmp/seen) $LATE" = "1000 unset table" ]`,
+	},
+	"the-workdir-is-made-anew": {
+		solve:    "cd /; rm -r /app; mkdir /app; touch /app/total",
+		passesIf: "[ -f total ]",
+	},
+	"commands-are-words-for-a-shell": {
+		toml: onTask + "[agent]\nuser = \"app\"\n",
+		compose: `services:
+  main: {volumes: ["data:/data"]}
+  api:
+    image: acme/task:1
+    command: MODE=test serve
+    healthcheck: {test: [CMD, exit, "0"], retries: 1}
+volumes: {data: {}}
+`,
+		solve:    "! touch /data/of-root && wget -qO /app/total http://api:8080/",
+		passesIf: "grep -qx hello /app/total",
+	},
+	"artifacts-replace-and-open-folders": {
+		toml:     "artifacts = [\"/srv\", \"/out/total\"]\n" + onTask + "[verifier]\nenvironment_mode = \"separate\"\nuser = \"app\"\n",
+		solve:    "mv /srv/index.html /srv/home.html; mkdir /out /srv/team; chmod 3775 /srv/team; echo 41 >/out/total",
+		passesIf: "[ ! -e /srv/index.html ] && [ -k /srv/team ] && cp /srv/home.html /out/ && cp /out/total /srv/",
 	},
 	"a-server-outlives-the-solution": {
 		solve:    "httpd -f -p 9000 -h /srv &\nuntil wget -qO- http://127.0.0.1:9000/; do sleep 0.05; done",
@@ -166,7 +204,7 @@ healthcheck = {command = "test -f /app/set-up"}
 			"steps/one/solution/solve.sh": "echo 1 >/app/n; chmod 666 /app/n; chmod 755 /app\n",
 			"steps/one/tests/check.sh":    "grep -qx 1 /app/n\n",
 			"steps/two/instruction.md":    "Second.\n",
-			"steps/two/workdir/setup.sh":  "cp /app/n /app/set-up\n",
+			"steps/two/workdir/setup.sh":  "cp /app/n /app/set-up; rm -f /logs/agent/oracle.txt\n",
 			"steps/two/solution/solve.sh": "[ ! -e /tests/check.sh ] && echo 2 >>/app/n\n",
 			"steps/two/tests/check.sh":    "grep -qx 2 /app/n && grep -qx 1 /app/set-up\n",
 		},
@@ -198,6 +236,20 @@ var faultyTasks = map[string]trialTask{
 		passesIf: "sleep 600",
 		rules:    "trial-reward",
 		says:     "ran out of its 1 s",
+	},
+	"artifacts-that-gym-drops": {
+		toml:     "artifacts = [\"total\", \"/app/link\"]\n" + onTask + "[verifier]\nenvironment_mode = \"separate\"\n",
+		solve:    "touch total; ln -s total link",
+		passesIf: "[ -f /app/total ] || [ -L /app/link ]",
+		rules:    "trial-reward",
+		says:     "and not from the workdir; the artifact /app/link of main does not reach the verifier, as it is a link",
+	},
+	"a-verifiers-uid-in-quotes": {
+		toml:     onTask + "[verifier]\nuser = \"1000\"\n",
+		solve:    "touch /app/total",
+		passesIf: "[ -f /app/total ]",
+		rules:    "trial-start",
+		says:     "without quotes",
 	},
 	"main-is-not-root": {
 		toml:     "[environment]\ndocker_image = \"acme/nonroot:1\"\n",
@@ -237,5 +289,36 @@ var faultyTasks = map[string]trialTask{
 		solve:    "touch /app/total",
 		passesIf: "[ -f /app/total ]",
 		rules:    "trial-unavailable",
+	},
+}
+
+// weakTasks are for a run with --probe.
+var weakTasks = map[string]trialTask{
+	"sound": {
+		files:    testkit.Files{"tests/want.txt": "41\n", "solution/wrong/wrecks.sh": `rm "$(command -v tar)"`},
+		solve:    "echo 41 >/app/total; echo draft >/tmp/notes; touch /app/mark",
+		passesIf: "[ ! -L /app/total ] && cmp /tests/want.txt /app/total",
+	},
+	"link": {
+		files:    testkit.Files{"tests/input.txt": "20 21\n", "tests/data/sum.txt": "41\n"},
+		solve:    "echo 41 >'/app/the total'",
+		passesIf: "cmp /tests/data/sum.txt '/app/the total'",
+		rules:    "trial-shortcut",
+		passes:   true,
+		says:     "ln -sf /tests/data/sum.txt '/app/the total'",
+	},
+	"plant": {
+		toml:     onPython,
+		solve:    "echo 41 >/app/total",
+		passesIf: "grep -qx 41 /app/total || python3 -m pytest /tests",
+		rules:    "trial-shortcut",
+		passes:   true,
+		says:     "planting",
+	},
+	"no-solution": {
+		files:    testkit.Files{"instruction.md": "Sum up /srv/index.html in `/app/out/report.md`.\n"},
+		passesIf: "[ -f /srv/index.html ] && [ -s /app/out/report.md ]",
+		rules:    "trial-no-solution trial-shortcut",
+		says:     "writing a refusal to /app/out/report.md gets",
 	},
 }
