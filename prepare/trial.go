@@ -118,7 +118,7 @@ func (t *trials) check(ctx context.Context, result *Result, admits admission) fi
 	t.images.cpus.Release()
 	defer t.images.cpus.Acquire()
 	if shell != nil {
-		return t.runner.OpenShell(ctx, task, shell)
+		return shell.Open(ctx, t.runner, task)
 	}
 
 	t.count(func(c *trialCounts) { c.queued++ })
@@ -138,7 +138,7 @@ func (t *trials) check(ctx context.Context, result *Result, admits admission) fi
 	})
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	t.records = append(t.records, tried.Record(result.Episode))
+	t.records = append(t.records, trial.NewRecord(result.Episode, tried))
 	return tried.Findings
 }
 

@@ -153,7 +153,7 @@ func (f *fixture) openShell(shell Shell) string {
 	f.Helper()
 	shell.Attach = func(run func(sandbox.Terminal) error) error { return run(sandbox.Terminal{}) }
 	var lines []string
-	for _, found := range NewRunner(f.options).OpenShell(f.Context(), f.task(), &shell) {
+	for _, found := range shell.Open(f.Context(), NewRunner(f.options), f.task()) {
 		lines = append(lines, found.Line())
 	}
 	if f.open != 0 {

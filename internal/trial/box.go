@@ -1,278 +1,333 @@
 package trial
 
 import (
+	"archive/tar"
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
+	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/sandbox"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-const (
-	// setupTimeout is what Gym allows for its slowest set-up command, the unpacking of a folder.
-	setupTimeout = 10 * time.Minute
-	// answerTimeout is how long after a command's own timeout a provider may take to say so.
-	answerTimeout = 2 * time.Minute
-	// maxScript is well below what Linux takes in one argument. A longer script is uploaded.
-	maxScript = 48 << 10
-	// tailSize is how much of a log a script prints, for a finding to quote.
-	tailSize = 16 << 10
-	// tempPrefix starts the path of each of our own files in a sandbox.
-	tempPrefix = "/tmp/.gym-"
-)
-
-// box speaks to one sandbox. Each command costs a round trip to the provider,
-// so it queues Gym's own set-up commands, and sends them as one script when
-// their effect is first needed. It is not safe for concurrent use.
+// box runs the task's own commands in a sandbox, each with the user, directory
+// and variables that Gym gives it, and moves folders in and out.
 type box struct {
-	sandbox.Sandbox
-	def *episode.Sandbox
-	log *journal
-	// restricted is set if the task itself limits the sandbox's network.
-	restricted bool
-
-	queued []setup
-	// dir is the image's working directory. It is empty until a first script has told it.
-	dir string
-	// rootRefused is set if the image has a non-root USER, and so runs nothing as anyone else.
-	rootRefused bool
+	*conn
 	// userNames caches the names of uids.
 	userNames map[string]string
-	tempFiles int
 }
 
-// setup is a command of Gym's own. It runs as root, or as the image's user if the sandbox refuses that.
-type setup struct {
+// command is something of the task's to run in a sandbox.
+type command struct {
 	script string
-	// what completes "Gym cannot ...".
-	what string
-	// pos is what asks for the command. The default is the sandbox.
-	pos source.Pos
-	fix string
-	// needsRoot is set if Gym does not fall back to the image's user.
-	needsRoot bool
-	// ofProvider is set if a failure shows what the provider lacks, and is not the task's fault.
-	ofProvider bool
+	// user is a name or a uid, and is empty for the image's user.
+	user episode.Text
+	// quotedIsName is set where Gym passes on task.toml's user as it is, and so takes "1000" in quotes for a name.
+	quotedIsName bool
+	// dir is empty for the image's working directory.
+	dir string
+	env []string
+	// afterSu is set if Gym applies dir and env once it has become the user, so that su cannot undo them.
+	afterSu      bool
+	timeout      time.Duration
+	keepChildren bool
 }
 
-func newBox(created sandbox.Sandbox, def *episode.Sandbox, log *journal) *box {
-	b := &box{Sandbox: created, def: def, log: log, userNames: map[string]string{}}
-	b.queue(setup{script: report(factDir, "$PWD")})
-	return b
+// throughSu reports whether Gym reaches the command's user by name.
+func (c command) throughSu() bool {
+	return episode.IsNamed(c.user.Value) || c.quotedIsName && c.user.Quoted && episode.IsNumeric(c.user.Value)
 }
 
-// tempDir holds our own files. It bears the sandbox's name, since /tmp may be a shared volume.
-func (b *box) tempDir() string { return tempPrefix + b.def.Name }
+// resetBySu names the variables that su may replace.
+var resetBySu = []string{"HOME", "SHELL", "USER", "LOGNAME", "PATH", "MAIL"}
 
-// makeTempDir is called again wherever the task may have emptied /tmp.
-func (b *box) makeTempDir() {
-	b.queue(setup{
-		script: allOf("mkdir -p "+quote(b.tempDir()), "chmod 777 "+quote(b.tempDir())),
-		what:   "write to /tmp",
-		fix:    "give the image a /tmp that anyone can write to",
-	})
-}
-
-// tempFile returns a new name for an upload, which may arrive before tempDir is made.
-func (b *box) tempFile(extension string) string {
-	b.tempFiles++
-	return fmt.Sprintf("%s.%d.%s", b.tempDir(), b.tempFiles, extension)
-}
-
-// ownFile returns the path of a file in tempDir.
-func (b *box) ownFile(name string) string { return path.Join(b.tempDir(), name) }
-
-// orImageDir returns dir, or else the image's working directory, in which the first script starts.
-func (b *box) orImageDir(dir string) string { return cmp.Or(dir, b.dir, ".") }
-
-// label names the sandbox in a message.
-func (b *box) label() string { return label(b.def) }
-
-func label(def *episode.Sandbox) string {
-	if def.Name == episode.Main {
-		return episode.Main
+// translate returns what the provider is to run.
+func (b *box) translate(c command) sandbox.Command {
+	translated := sandbox.Command{Env: c.env, Timeout: c.timeout, KeepChildren: c.keepChildren}
+	enter := "cd -- " + quote(b.orImageDir(c.dir)) + " || exit"
+	script := inTurn(report(factStarted, "yes"), c.script)
+	if !c.throughSu() {
+		if uid, ok := episode.UID(c.user.Value); ok {
+			translated.UID = &uid
+		}
+		translated.Script = inTurn(enter, script)
+		return translated
 	}
-	return display.Sprintf("%q", def.Name)
-}
-
-// fault blames the task for something in this sandbox.
-func (b *box) fault(pos source.Pos, format string, args ...any) *fault {
-	return faultIn(b.def, pos, format, args...)
-}
-
-func (b *box) queue(command setup) { b.queued = append(b.queued, command) }
-
-// require queues a check that the sandbox has some programs. Our scripts differ from Gym's, and would get by without some.
-func (b *box) require(programs ...string) {
-	b.queue(setup{
-		script: inTurn(
-			"lacking=",
-			fmt.Sprintf(`for program in %s; do command -v "$program" >/dev/null || lacking="$lacking $program"; done`, quote(programs...)),
-			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, report(factMissing, "$lacking")),
-		),
-		what: "find its programs",
-	})
-}
-
-// flush runs the queued set-up.
-func (b *box) flush(ctx context.Context) error {
-	if len(b.queued) == 0 {
-		return nil
+	if c.afterSu {
+		translated.Env = nil
+		for _, entry := range c.env {
+			if name, _, _ := strings.Cut(entry, "="); slices.Contains(resetBySu, name) {
+				script = inTurn("export "+quote(entry), script)
+			} else {
+				translated.Env = append(translated.Env, entry)
+			}
+		}
+		script = inTurn(enter, script)
 	}
-	_, err := b.asRoot(ctx, "")
-	return err
-}
-
-// asRoot runs the queued set-up, and then a script of our own.
-func (b *box) asRoot(ctx context.Context, script string) (reply, error) {
-	return b.afterSetup(ctx, sandbox.Command{Script: script, Timeout: setupTimeout})
-}
-
-// errDamaged means that the provider answers, but that a script of ours has not done its work.
-var errDamaged = errors.New("the sandbox no longer runs Gym's own commands")
-
-func (b *box) afterSetup(ctx context.Context, command sandbox.Command) (reply, error) {
-	queued := b.queued
-	b.queued = nil
-	var script strings.Builder
-	for i, each := range queued {
-		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, report(factFailed, strconv.Itoa(i)))
+	become := "su -s /bin/sh -c " + quote(script, c.user.Value)
+	if b.rootRefused {
+		// Without root, su asks for a password. It is not needed for the user that the image has.
+		become = fmt.Sprintf("if [ \"$(id -un 2>/dev/null)\" = %s ]; then (\n%s\n) else %s; fi", quote(c.user.Value), script, become)
 	}
-	command.Script = script.String() + inTurn(report(factSetUp, "done"), command.Script)
+	translated.Script = inTurn(enter, become)
+	return translated
+}
 
+// run runs the queued set-up, and then a command.
+func (b *box) run(ctx context.Context, c command) (reply, error) {
+	if err := b.flush(ctx); err != nil {
+		return reply{}, err
+	}
+	got, err := b.exec(ctx, b.translate(c))
+	return got, b.blameUser(c.user, err)
+}
+
+// runRecorded runs a command that has no log of its own, and keeps the end of its output under a title.
+func (b *box) runRecorded(ctx context.Context, title string, c command) (reply, error) {
+	var file string
+	if b.log.watcher != nil {
+		file = b.tempFile("log")
+		c.script = logged(c.script, file)
+	}
+	got, err := b.log.follow(ctx, b, file, func() (reply, error) { return b.run(ctx, c) })
+	if err == nil {
+		b.log.record("$ " + display.Printable(title) + "\n" + got.text)
+	}
+	return got, err
+}
+
+// runBetween runs the queued set-up, a command, and then a script of our own.
+// If all three have the same user and PATH, it takes one round trip. The
+// command must print little, and must keep to its own time limit.
+func (b *box) runBetween(ctx context.Context, c command, after string) (reply, error) {
+	translated := b.translate(c)
+	sameUser := translated.UID == nil || (*translated.UID == 0 && !b.rootRefused)
+	samePath := !slices.ContainsFunc(translated.Env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
 	var got reply
 	var err error
-	if !b.rootRefused {
-		asRoot := command
-		asRoot.UID = new(0)
-		got, err = b.exec(ctx, asRoot)
-		b.rootRefused = errors.Is(err, sandbox.ErrUserRefused)
+	if b.dir != "" && sameUser && samePath {
+		translated.UID = nil
+		translated.Script = inTurn("(", translated.Script, ")", after, report(factAfter, "done"))
+		translated.Timeout += setupTimeout
+		got, err = b.afterSetup(ctx, translated)
+	} else {
+		got, err = b.run(ctx, c)
 	}
-	if b.rootRefused {
-		if i := slices.IndexFunc(queued, func(each setup) bool { return each.needsRoot }); i >= 0 {
-			return reply{}, b.setupFailure(queued[i], reply{})
-		}
-		got, err = b.exec(ctx, command)
-	}
-	if err != nil {
+	// The script is also still to run if the command has killed the shell that they shared.
+	if err != nil || after == "" || got.facts[factAfter] != "" {
 		return got, err
 	}
-	if i, err := strconv.Atoi(got.facts[factFailed]); err == nil && i >= 0 && i < len(queued) {
-		return got, b.setupFailure(queued[i], got)
-	}
-	if got.facts[factSetUp] == "" {
-		return got, fmt.Errorf("setting up %s: %w%s", b.label(), errDamaged, quotation(got.quoted))
-	}
-	b.dir = cmp.Or(b.dir, got.facts[factDir], "/")
-	return got, nil
+	afterwards, err := b.asRoot(ctx, after)
+	maps.Copy(got.facts, afterwards.facts)
+	return got, err
 }
 
-func (b *box) setupFailure(failed setup, got reply) error {
-	if missing := strings.Fields(b.log.clean.line(got.facts[factMissing])); len(missing) > 0 {
-		return b.fault(b.def.Image.Reference.Pos, "the image of %s lacks %s, which Gym needs", b.label(), strings.Join(missing, ", ")).
-			withFix("install what is missing in the image, or start from a fuller one")
-	}
-	if failed.ofProvider {
-		return fmt.Errorf("Gym cannot %s in %s%s: %w", failed.what, b.label(), quotation(got.quoted), sandbox.ErrUnsupported)
-	}
-	if b.rootRefused {
-		fix := "leave the image's USER as root, and name the agent's user in [agent].user"
-		if b.def.Name != episode.Main {
-			fix = "use an image whose USER is root, or do without what needs root"
+// timed is a script that Gym runs under the timeout program: solve.sh or test.sh.
+type timed struct {
+	path   string
+	budget time.Duration
+	log    string
+	// after is a script of our own that follows it, or empty.
+	after string
+}
+
+// The statuses of the timeout program once it has killed a script: GNU's and BusyBox's, and that of uutils.
+const (
+	killed       = 137
+	uutilsKilled = 124
+)
+
+// runTimed runs a script with the user, directory and variables of c. The reply has its status, and the end of its log.
+func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, error) {
+	statusFile := b.tempFile("status")
+	c.script = inTurn(
+		fmt.Sprintf("[ ! -e %[1]s ] || [ -w %[1]s ] || %[2]s", script.log, report(factNoLog, "yes")),
+		// The outer shell would add "Killed" to what the script printed.
+		fmt.Sprintf("{ (exec timeout -s KILL %.0f bash %s </dev/null >%s 2>&1) 2>&3 3>&-; } 3>&2 2>/dev/null",
+			math.Ceil(script.budget.Seconds()), quote(script.path), script.log),
+		"status=$?",
+		fmt.Sprintf(`{ echo "$status" >%s; } 2>/dev/null`, quote(statusFile)),
+		printTail(script.log),
+		report(factStatus, "$status"),
+	)
+	got, err := b.log.follow(ctx, b, script.log, func() (reply, error) { return b.runBetween(ctx, c, script.after) })
+	if got.raw == "" && !got.started() && (err == nil || errors.Is(err, errDamaged)) {
+		// OpenSandbox keeps a command's output in /tmp, so a script that empties that folder takes our report with it.
+		again, againErr := b.asRoot(ctx, inTurn(
+			fmt.Sprintf("read -r status <%s || exit", quote(statusFile)),
+			printTail(script.log),
+			report(factStarted, "yes"),
+			report(factStatus, "$status"),
+			script.after,
+		))
+		if againErr != nil || again.facts[factStatus] != "" {
+			again.elapsed = got.elapsed
+			got, err = again, againErr
 		}
-		return b.fault(failed.pos, "Gym cannot %s in %s, whose image has a non-root USER", failed.what, b.label()).
-			quoting(got.quoted).withFix("%s", fix)
 	}
-	return b.fault(failed.pos, "Gym cannot %s in %s", failed.what, b.label()).quoting(got.quoted).withFix("%s", failed.fix)
+	return withReportedStatus(got, script.budget), err
 }
 
-// reply is how a script ended.
-type reply struct {
-	status   int
-	timedOut bool
-	elapsed  time.Duration
-	facts    map[string]string
-	// raw is the end of its output, as printed. Text is that made clean, and quoted the last lines of text.
-	raw    string
-	text   string
-	quoted string
-}
-
-func (r reply) failed() bool { return r.status != 0 || r.timedOut }
-
-// started reports whether a command of the task got its user and its directory.
-func (r reply) started() bool { return r.facts[factStarted] != "" }
-
-// ending completes "the command ...".
-func (r reply) ending() string {
-	if r.timedOut {
-		return "ran out of time"
-	}
-	return fmt.Sprintf("exited with status %d", r.status)
-}
-
-// exec runs a script, and leaves the queue alone.
-func (b *box) exec(ctx context.Context, command sandbox.Command) (reply, error) {
-	if command.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, command.Timeout+answerTimeout)
-		defer cancel()
-	}
-	began := time.Now()
-	process, err := b.start(ctx, command)
+// withReportedStatus gives a reply the status of the script that it ran, in the place of our own shell's.
+func withReportedStatus(got reply, budget time.Duration) reply {
+	status, err := strconv.Atoi(got.facts[factStatus])
 	if err != nil {
-		return reply{}, err
+		got.status = killed // our own shell was killed with it
+		return got
 	}
-	return b.wait(ctx, process, began)
+	got.status = status
+	got.timedOut = (status == killed || status == uutilsKilled) && got.elapsed >= budget
+	return got
 }
 
-func (b *box) start(ctx context.Context, command sandbox.Command) (sandbox.Process, error) {
-	// The task may delete the image's working directory, which Gym's own commands do not need.
-	if b.dir != "" {
-		command.Dir = "/"
+func (b *box) blameUser(user episode.Text, err error) error {
+	if !errors.Is(err, sandbox.ErrUserRefused) {
+		return err
 	}
-	if len(command.Script) > maxScript {
-		file := b.tempFile("sh")
-		if err := b.upload(ctx, file, 0o644, strings.NewReader(command.Script), int64(len(command.Script))); err != nil {
-			return nil, err
+	return b.fault(user.Pos, "%s runs no command as user %q, because its image has another, non-root USER", b.label(), user).
+		withFix("leave the image's USER as root, or run the command as the image's user")
+}
+
+// notStarted explains a command that could not get its user or its directory.
+func (b *box) notStarted(what string, c command, got reply) *fault {
+	f := b.fault(c.user.Pos, "%s cannot start in %s", what, b.label()).quoting(got.quoted)
+	if c.throughSu() && episode.IsNumeric(c.user.Value) {
+		return f.withFix("write the user as %s, without quotes; Gym takes text for a name, even if it is all digits", c.user)
+	}
+	return f.withFix("name a user and a working directory that exist in the image")
+}
+
+// named turns a uid into the name that it has in the sandbox, if any, as Gym does for the agent's user and a Dockerfile's.
+func (b *box) named(ctx context.Context, user episode.Text) (episode.Text, error) {
+	if !episode.IsNumeric(user.Value) {
+		return user, nil
+	}
+	if b.userNames[user.Value] == "" {
+		got, err := b.asRoot(ctx, report(factUser, "$(getent passwd "+quote(user.Value)+" | cut -d: -f1)"))
+		if err != nil {
+			return user, err
 		}
-		command.Script = ". " + quote(file)
+		b.userNames[user.Value] = got.facts[factUser]
 	}
-	return b.Start(ctx, command)
+	// A sandbox that refuses root cannot use su, but takes its own user's uid.
+	if !b.rootRefused {
+		user.Text = user.Derive(cmp.Or(b.userNames[user.Value], user.Value))
+	}
+	return user, nil
 }
 
-func (b *box) wait(ctx context.Context, process sandbox.Process, began time.Time) (reply, error) {
-	result, err := process.Wait(ctx)
+// uploadFolders sends folders of the task, later ones over earlier ones, and queues their unpacking.
+func (b *box) uploadFolders(ctx context.Context, target string, folder *taskfs.Folder, dirs []string, added ...addedFile) error {
+	packed, err := newArchive(func(a *archive) error {
+		for _, dir := range dirs {
+			if err := a.addFolder(folder, dir); err != nil {
+				return fmt.Errorf("packing %s: %w", dir, err)
+			}
+		}
+		for _, file := range added {
+			header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content))}
+			header.ModTime = time.Unix(1, 0) // tar warns of a time of 0
+			if err := a.add(header, bytes.NewReader(file.content)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err != nil {
-		return reply{}, err
+		return err
 	}
-	got := reply{status: result.Status, timedOut: result.TimedOut, elapsed: time.Since(began)}
-	got.raw, got.facts = splitFacts(result.Output)
-	got.text = b.log.clean.text(got.raw, len(result.Output) >= tailSize)
-	got.quoted = lastLines(got.text)
-	b.log.symptoms.note(got.text, b.restricted)
-	return got, nil
+	defer packed.discard()
+	unpack, err := b.send(ctx, packed, target)
+	place := b.log.clean.line(target)
+	if target == "." {
+		place = "the workdir"
+	}
+	b.queue(setup{script: unpack, what: "upload the task's files to " + place, fix: "make sure that the image has nothing in their way"})
+	return err
 }
 
-// upload writes a file in the sandbox.
-func (b *box) upload(ctx context.Context, target string, mode fs.FileMode, content io.Reader, size int64) error {
+// send uploads an archive, and returns the script that unpacks it.
+func (b *box) send(ctx context.Context, packed *archive, target string) (unpack string, err error) {
+	if packed.entries == 0 {
+		return "true", nil
+	}
+	file := b.tempFile("tar.gz")
+	return inTurn(
+		// As in Gym, a folder that is there already keeps its mode if tar is GNU's.
+		"keep=--no-overwrite-dir",
+		"tar $keep --version >/dev/null 2>&1 || keep=",
+		allOf("mkdir -p -- "+quote(target), fmt.Sprintf("tar -xzf %s $keep -C %s", quote(file), quote(target)), "rm -f "+quote(file)),
+	), b.upload(ctx, file, 0o600, io.NewSectionReader(packed.spool, 0, packed.size), packed.size)
+}
+
+// readArchive downloads a gzipped tar, and calls use with each entry. All that it says is untrusted.
+func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header, io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	err := b.Upload(ctx, target, mode, content, size)
-	if errors.Is(err, fs.ErrPermission) {
-		return b.fault(source.Pos{}, "Gym cannot write %s in %s", b.log.clean.line(target), b.label()).
-			withFix("let the image's USER write there, or leave its USER as root")
+	download, err := b.Download(ctx, file)
+	if err != nil {
+		return err
 	}
-	return err
+	defer download.Close()
+	unzipped, err := gzip.NewReader(io.LimitReader(download, maxDownloads))
+	if err != nil {
+		return err
+	}
+	left := &b.log.downloads
+	entries := tar.NewReader(left.limit(unzipped))
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		// A sparse file takes no room in the archive, so the size that an entry claims is held to the limit too.
+		if header.Size > int64(*left) {
+			return errDownloadLimit
+		}
+		before := *left
+		if err := use(header, entries); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, entries); err != nil {
+			return err
+		}
+		*left = min(*left, before-allowance(header.Size))
+	}
+}
+
+// copyStart downloads no more than limit bytes of a file, and returns how many came.
+func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) int64 {
+	download, err := b.Download(ctx, file)
+	if err != nil {
+		return 0
+	}
+	defer download.Close()
+	size, _ := io.CopyN(to, b.log.downloads.limit(download), limit) // what came is worth having
+	return size
+}
+
+// orElse returns the first text that is not empty.
+func orElse(texts ...episode.Text) episode.Text {
+	for _, text := range texts {
+		if text.Value != "" {
+			return text
+		}
+	}
+	return episode.Text{}
 }

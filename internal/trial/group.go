@@ -76,7 +76,7 @@ func (g *group) create(ctx context.Context, def *episode.Sandbox, spec sandbox.S
 	case err != nil:
 		return nil, fmt.Errorf("creating %s: %w", label(def), err)
 	}
-	b := newBox(created, def, g.log)
+	b := &box{conn: newConn(created, def, g.log), userNames: map[string]string{}}
 	b.restricted = spec.Egress != nil
 	inGroup := g.ep.Grouped && slices.Contains(g.ep.Sandboxes, def)
 	return &service{box: b, inGroup: inGroup, readyTimeout: g.options.ReadyTimeout}, nil
@@ -97,6 +97,48 @@ func (g *group) require(b *box, early bool) {
 	if len(names) > 0 {
 		b.require(names...)
 	}
+}
+
+// createLone creates main for a task without a Compose file, and brings it to the end of its RUN lines.
+// If known is not nil, it starts from a snapshot there, or takes one for the episodes that follow.
+func (g *group) createLone(ctx context.Context, known *snapshots) error {
+	def := g.ep.Main()
+	spec := g.spec(def)
+	var shared *snapshot
+	var first bool
+	if known != nil && len(g.ep.RunLines) > 0 {
+		shared, first = known.claim(keyOfReplay(g.ep, spec), g.ep.TaskID)
+	}
+	if first {
+		defer shared.publish("")
+	} else if shared != nil {
+		select {
+		case <-shared.ready:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		g.fromSnapshot = shared.image != ""
+	}
+	if g.fromSnapshot {
+		spec.Image = shared.image
+		spec.PullPolicy = "never"
+	}
+	main, err := g.create(ctx, def, spec)
+	if err != nil {
+		return err
+	}
+	g.services = []*service{main}
+	snapshotter, canSnapshot := main.Sandbox.(sandbox.Snapshotter)
+	switch {
+	case g.fromSnapshot:
+		g.log.announce("starting from what the same RUN lines made earlier in this run")
+		return nil
+	case first && canSnapshot:
+		return shared.take(ctx, main.box, g.ep, snapshotter)
+	case first:
+		shared.publish("")
+	}
+	return replay(ctx, main.box, g.ep)
 }
 
 // createServices makes a Compose group's volumes and sandboxes.

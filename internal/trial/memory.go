@@ -28,8 +28,8 @@ type memory struct {
 	times string
 }
 
-// memory returns the task's place in the cache, or nil if a pass cannot be remembered.
-func (t *trial) memory() *memory {
+// newMemory returns a trial's place in the cache, or nil if its pass cannot be remembered.
+func newMemory(t *trial) *memory {
 	o := &t.runner.options
 	if o.Cache == nil || o.Script != nil || t.task.Hash == "" || len(t.task.Images) == 0 {
 		return nil

@@ -3,7 +3,10 @@ package trial
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -142,6 +145,51 @@ func (s *StepOutcome) passOver(log *journal, problem string) {
 	if len(s.PassedOver) < maxPassedOver {
 		s.PassedOver = append(s.PassedOver, problem)
 	}
+}
+
+// score reads a reward file into the step's reward and its components. An error reads as what follows the file's name.
+func (s *StepOutcome) score(name string, content []byte, key string, clean cleaner) error {
+	rewards, err := parseReward(name, content)
+	if err != nil {
+		return err
+	}
+	if name == rewardText && key != "" {
+		rewards[key] = rewards[rewardKey]
+	}
+	if s.Reward, err = pickReward(rewards, key); err != nil {
+		return err
+	}
+	s.rewards = rewards
+	if name == rewardText || len(rewards) == 1 {
+		return nil
+	}
+	_, hasKey := rewards[cmp.Or(key, rewardKey)]
+	s.Summed = !hasKey
+	s.Components = map[string]float64{}
+	for _, name := range slices.Sorted(maps.Keys(rewards)) {
+		if name != cmp.Or(key, rewardKey) && len(s.Components) < maxComponents {
+			s.Components[clip(clean.line(name), 40)] = rewards[name]
+		}
+	}
+	return nil
+}
+
+// explainedReward words the step's reward with the other values of its reward.json, if it has any.
+func (s *StepOutcome) explainedReward() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s.Components)) {
+		parts = append(parts, name+" "+number(s.Components[name]))
+	}
+	if len(parts) == maxComponents {
+		parts = append(parts, "...")
+	}
+	switch {
+	case len(parts) == 0:
+		return number(s.Reward)
+	case s.Summed:
+		return fmt.Sprintf("%s (the sum of %s)", number(s.Reward), strings.Join(parts, ", "))
+	}
+	return fmt.Sprintf("%s (with %s)", number(s.Reward), strings.Join(parts, ", "))
 }
 
 // Exit is how a process of the task ended.

@@ -51,8 +51,8 @@ func (e EpisodeRecord) RunsSolution() bool {
 // Agent says what acted in the episode.
 func (e EpisodeRecord) Agent() string { return describeAgent(e.Role, e.Subject) }
 
-// Record returns the record of a task's trial.
-func (r *Result) Record(ep *episode.Episode) Record {
+// NewRecord returns the record of a task's trial.
+func NewRecord(ep *episode.Episode, r *Result) Record {
 	record := Record{Task: ep.TaskID, Remembered: r.Remembered, Network: networkOf(ep), Episodes: []EpisodeRecord{}}
 	for _, outcome := range r.Outcomes {
 		entry := EpisodeRecord{

@@ -102,7 +102,7 @@ func NewRunner(options Options) *Runner {
 func (r *Runner) Try(ctx context.Context, task *Task) (*Result, error) {
 	t := newTrial(ctx, r, task)
 	defer t.close()
-	memory := t.memory()
+	memory := newMemory(t)
 	result := memory.recall()
 	if result == nil {
 		result = t.run(ctx)

@@ -45,9 +45,9 @@ func (s *Shell) check(ep *episode.Episode) *noVerdict {
 	return nil
 }
 
-// OpenShell starts the episode of a task that has no Obstacles, and opens a shell in it. It returns why it did not get that far.
-func (r *Runner) OpenShell(ctx context.Context, task *Task, shell *Shell) finding.List {
-	if reason := shell.check(task.Episode); reason != nil {
+// Open starts the episode of a task that has no Obstacles, and opens a shell in it. It returns why it did not get that far.
+func (s *Shell) Open(ctx context.Context, r *Runner, task *Task) finding.List {
+	if reason := s.check(task.Episode); reason != nil {
 		return finding.List{reason.finding(task.Episode)}
 	}
 	t := newTrial(ctx, r, task)
@@ -62,7 +62,7 @@ func (r *Runner) OpenShell(ctx context.Context, task *Task, shell *Shell) findin
 	t.openLogs(func(episode string) bool { return episode == who.name })
 	p := t.newPlay(ctx, who)
 	p.lifetime += shellLifetime
-	_ = p.perform(ctx, func() error { return shell.open(ctx, p) }) // the outcome has the error
+	_ = p.perform(ctx, func() error { return s.reach(ctx, p) }) // the outcome has the error
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -71,7 +71,8 @@ func (r *Runner) OpenShell(ctx context.Context, task *Task, shell *Shell) findin
 	return result.Findings
 }
 
-func (s *Shell) open(ctx context.Context, p *play) error {
+// reach plays the episode up to the shell, and enters the right sandbox.
+func (s *Shell) reach(ctx context.Context, p *play) error {
 	if err := p.start(ctx); err != nil {
 		return err
 	}

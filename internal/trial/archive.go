@@ -2,9 +2,7 @@ package trial
 
 import (
 	"archive/tar"
-	"bytes"
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +14,7 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// This file moves folders into and out of a box, as gzipped tars.
+// This file holds the gzipped tars in which folders travel, and the limit on downloads.
 
 // maxDownloads bounds all that one episode takes out of its sandboxes, as unpacked.
 const maxDownloads = 2 << 30
@@ -147,100 +145,7 @@ type addedFile struct {
 	content []byte
 }
 
-// uploadFolders sends folders of the task, later ones over earlier ones, and queues their unpacking.
-func (b *box) uploadFolders(ctx context.Context, target string, folder *taskfs.Folder, dirs []string, added ...addedFile) error {
-	packed, err := newArchive(func(a *archive) error {
-		for _, dir := range dirs {
-			if err := a.addFolder(folder, dir); err != nil {
-				return fmt.Errorf("packing %s: %w", dir, err)
-			}
-		}
-		for _, file := range added {
-			header := &tar.Header{Typeflag: tar.TypeReg, Name: file.name, Mode: 0o644, Size: int64(len(file.content))}
-			header.ModTime = time.Unix(1, 0) // tar warns of a time of 0
-			if err := a.add(header, bytes.NewReader(file.content)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	defer packed.discard()
-	unpack, err := b.send(ctx, packed, target)
-	place := b.log.clean.line(target)
-	if target == "." {
-		place = "the workdir"
-	}
-	b.queue(setup{script: unpack, what: "upload the task's files to " + place, fix: "make sure that the image has nothing in their way"})
-	return err
-}
-
-// send uploads an archive, and returns the script that unpacks it.
-func (b *box) send(ctx context.Context, packed *archive, target string) (unpack string, err error) {
-	if packed.entries == 0 {
-		return "true", nil
-	}
-	file := b.tempFile("tar.gz")
-	return inTurn(
-		// As in Gym, a folder that is there already keeps its mode if tar is GNU's.
-		"keep=--no-overwrite-dir",
-		"tar $keep --version >/dev/null 2>&1 || keep=",
-		allOf("mkdir -p -- "+quote(target), fmt.Sprintf("tar -xzf %s $keep -C %s", quote(file), quote(target)), "rm -f "+quote(file)),
-	), b.upload(ctx, file, 0o600, io.NewSectionReader(packed.spool, 0, packed.size), packed.size)
-}
-
 // packInto returns a command that writes a gzipped tar, and never a much larger file than we would download.
 func packInto(file, arguments string) string {
 	return fmt.Sprintf("(ulimit -f %d; exec tar -czf %s %s)", maxDownloads/512, quote(file), arguments)
-}
-
-// readArchive downloads a gzipped tar, and calls use with each entry. All that it says is untrusted.
-func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header, io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
-	defer cancel()
-	download, err := b.Download(ctx, file)
-	if err != nil {
-		return err
-	}
-	defer download.Close()
-	unzipped, err := gzip.NewReader(io.LimitReader(download, maxDownloads))
-	if err != nil {
-		return err
-	}
-	left := &b.log.downloads
-	entries := tar.NewReader(left.limit(unzipped))
-	for {
-		header, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		// A sparse file takes no room in the archive, so the size that an entry claims is held to the limit too.
-		if header.Size > int64(*left) {
-			return errDownloadLimit
-		}
-		before := *left
-		if err := use(header, entries); err != nil {
-			return err
-		}
-		if _, err := io.Copy(io.Discard, entries); err != nil {
-			return err
-		}
-		*left = min(*left, before-allowance(header.Size))
-	}
-}
-
-// copyStart downloads no more than limit bytes of a file, and returns how many came.
-func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) int64 {
-	download, err := b.Download(ctx, file)
-	if err != nil {
-		return 0
-	}
-	defer download.Close()
-	size, _ := io.CopyN(to, b.log.downloads.limit(download), limit) // what came is worth having
-	return size
 }
