@@ -7,7 +7,7 @@ RACE    ?=
 TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 MODULE   = github.com/gym-prepare/gym
 
-.PHONY: build demo test test-real test-buildx lint fuzz bench docs install dist clean
+.PHONY: build demo test test-real test-engines test-buildx lint fuzz bench docs install dist clean
 
 build:
 	$(BUILD) -o bin/gym .
@@ -21,6 +21,11 @@ test:
 # Needs root, the programs that .ci/run installs, and a Debian root file system in GYM_DEBIAN_ROOTFS.
 test-real:
 	go test -tags real -count=1 -timeout 40m ./test/real
+
+# The engine's tests, on the Docker and the Podman of Debian sid. Needs root and debootstrap, and takes a quarter of an hour.
+SID_ROOT ?= /var/tmp/gym-sid
+test-engines:
+	test/real/newer-engines.sh $(SID_ROOT) -test.timeout 30m
 
 # Needs docker-registry, busybox-static, the docker client, docker-buildx, buildkitd and runc, and root.
 test-buildx:
