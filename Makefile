@@ -45,11 +45,12 @@ fuzz:
 		done; \
 	done
 
-# One run of the cluster's benchmark takes over two minutes.
+# These take minutes, and so run once.
+LONG  = 'ClusterTrials|FaultyTasks'
 BENCH = GYM_BINARY=$(CURDIR)/bin/gym go test ./test/bench -run '^$$' -timeout 30m
 bench: build
-	$(BENCH) -bench . -skip ClusterTrials -benchtime 5x
-	$(BENCH) -bench ClusterTrials -benchtime 1x
+	$(BENCH) -bench . -skip $(LONG) -benchtime 5x
+	$(BENCH) -bench $(LONG) -benchtime 1x
 
 docs:
 	go test ./internal/report -update
