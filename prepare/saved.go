@@ -82,7 +82,7 @@ func (s savedReader) readFile(ctx context.Context, path string) (*Report, error)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("it is empty or cut short")
 	case isMistyped:
-		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mistyped.Field, "one of its values"), mistyped.Value)
+		err = fmt.Errorf("%s cannot be a JSON %s", mistyped.Field, mistyped.Value)
 	}
 	return nil, fmt.Errorf("%s is not a %s: %w", path, ReportFile, err)
 }

@@ -2,8 +2,10 @@ package prepare
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -30,10 +32,15 @@ func (s jsonStream) object(members map[string]func() error) error {
 			return err
 		}
 		key, _ := token.(string) // the decoder allows no other key
-		if read, known := members[key]; known {
-			return read()
+		read, known := members[key]
+		if !known {
+			return s.Decode(new(json.RawMessage))
 		}
-		return s.Decode(new(json.RawMessage))
+		err = read()
+		if mistyped, is := errors.AsType[*json.UnmarshalTypeError](err); is {
+			mistyped.Field = strings.TrimSuffix(key+"."+mistyped.Field, ".")
+		}
+		return err
 	})
 }
 

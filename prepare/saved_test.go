@@ -52,7 +52,7 @@ func TestWhatIsNoReportIsRefusedWithItsCause(t *testing.T) {
 		`["acme/task:1"]`:                       "{ is missing",
 		`{"format":2,"tasks":{}}`:               "has format 2",
 		withTask("") + withTask(""):             "more follows its end",
-		withTask(`{"id":7}`):                    "id cannot be a JSON number",
+		withTask(`{"id":7}`):                    "tasks.id cannot be a JSON number",
 		withTask(`{"status":"ready"}`):          "no id",
 		withTask(`{"id":"a","status":"READY"}`): `task "a" has the status "READY"`,
 		withTask("{\"id\":\"\xe9\"}"):           "UTF-8",

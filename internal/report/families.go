@@ -64,7 +64,7 @@ func (f *family) outcome() string {
 	case f.unchecked > 0:
 		return fmt.Sprintf("no verdict on %d of %d sampled", f.unchecked, f.sampled)
 	}
-	return fmt.Sprintf("no fault in %d sampled", f.sampled)
+	return fmt.Sprintf("no error in %d sampled", f.sampled)
 }
 
 // sortedFamilies puts first the families whose samples have faults, and then the largest.

@@ -181,7 +181,7 @@ func (v View) statusBars(t *tally, causes []*cause) []statusBar {
 		{barOf(string(prepare.Ready), s.Ready, s.Found), "passed every check that ran"},
 	}
 	if i := slices.IndexFunc(causes, func(c *cause) bool { return c.severity == finding.Unchecked }); i >= 0 && s.Unchecked > 0 {
-		bars[1].Meaning = "no error; most often " + causes[i].rule
+		bars[1].Meaning = "most often " + causes[i].rule
 	}
 	if t.readyWithWarnings > 0 {
 		bars[2].Meaning = grouped(t.readyWithWarnings) + " of them with warnings"
@@ -213,7 +213,7 @@ func (p *page) chart(v View, causes []*cause) {
 			Why:      ruleOf(c.kind).Why,
 		}
 		if c.size() > 1 {
-			each.Example = "Such as: " + each.Example
+			each.Example = "such as: " + each.Example
 		}
 		if ofRule[c.rule]++; ofRule[c.rule] > 1 {
 			each.Key += fmt.Sprint(".", ofRule[c.rule])

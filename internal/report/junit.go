@@ -31,15 +31,17 @@ type junitSuite struct {
 type junitCases struct{ view View }
 
 func (c junitCases) MarshalXML(encoder *xml.Encoder, start xml.StartElement) error {
-	for task := range c.view.EachTask {
-		if err := encoder.EncodeElement(c.view.junitCase(task), start); err != nil {
+	for i := range c.view.Summary.Found {
+		if err := encoder.EncodeElement(c.view.junitCase(c.view.TaskAt(i)), start); err != nil {
 			return err
 		}
 	}
 	if !slices.ContainsFunc(c.view.Findings, c.view.Fails) {
 		return nil
 	}
-	return encoder.EncodeElement(c.view.junitCase(prepare.Task{ID: "(the dataset)", Findings: c.view.Findings}), start)
+	whole := c.view.WholeRun()
+	whole.ID = "(the dataset)"
+	return encoder.EncodeElement(c.view.junitCase(whole), start)
 }
 
 type junitCase struct {
@@ -65,7 +67,7 @@ func renderJUnit(out *bufio.Writer, v View) error {
 		Failures: t.failing,
 		Skipped:  t.excused,
 		Cases:    junitCases{view: v},
-		Output:   v.lines(v.Findings) + v.pins(len(v.Pins)),
+		Output:   v.lines(v.WholeRun()) + v.pins(len(v.Pins)),
 	}
 	if slices.ContainsFunc(v.Findings, v.Fails) {
 		suite.Tests++
@@ -82,9 +84,9 @@ func renderJUnit(out *bufio.Writer, v View) error {
 }
 
 // junitCase fails a task that fails the run. A task that is not ready for a known or unchecked reason is skipped.
-func (v View) junitCase(task prepare.Task) junitCase {
+func (v View) junitCase(task prepare.StoredTask) junitCase {
 	each := junitCase{Name: display.Printable(task.ID), Class: display.Printable(v.Dataset)}
-	lines := v.lines(task.Findings)
+	lines := v.lines(task)
 	failing := slices.IndexFunc(task.Findings, v.Fails)
 	if failing >= 0 {
 		first := task.Findings[failing]
@@ -93,17 +95,17 @@ func (v View) junitCase(task prepare.Task) junitCase {
 	}
 	each.Output = lines
 	if task.Status != prepare.Ready {
-		each.Skipped = &junitVerdict{Message: gravest(task)}
+		each.Skipped = &junitVerdict{Message: gravest(task.Task)}
 	}
 	return each
 }
 
-// lines returns the findings as plain text, one to a line.
-func (v View) lines(findings []prepare.Finding) string {
+// lines returns a task's findings as plain text, one to a line.
+func (v View) lines(task prepare.StoredTask) string {
 	var lines strings.Builder
-	for _, f := range findings {
+	for _, f := range task.Findings {
 		if v.lists(kindOf(f)) {
-			lines.WriteString(v.Line(f) + quoted(f.Detail) + "\n")
+			lines.WriteString(v.Line(f) + quoted(f.Detail) + v.logLine(located{Finding: f, task: task}) + "\n")
 		}
 	}
 	return lines.String()

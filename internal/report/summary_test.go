@@ -147,7 +147,7 @@ func TestTheSummaryGoesByFamily(t *testing.T) {
 	expectLines(t, render(t, "text", viewOf(tasks...)),
 		`Families: 2, with 4 of 13 tasks sampled. The samples of 1 have faults, and stand for 4 tasks.
   bbbb  4 tasks  faults in 2 of 2 sampled [image-tool-missing]; such as image-tool-missing-00000
-  aaaa  9 tasks  no fault in 2 sampled; such as sound-0`)
+  aaaa  9 tasks  no error in 2 sampled; such as sound-0`)
 }
 
 func TestTheSummaryCountsWhatIsNoFault(t *testing.T) {
@@ -171,15 +171,15 @@ func TestTheSummaryCountsWhatIsNoFault(t *testing.T) {
 }
 
 func TestAFindingNamesItsLog(t *testing.T) {
-	tasks := tasksWith(2, "trial-reward", finding.Error, "task")
-	tasks[0].Findings[0].Log = "trials/a/solution/verifier/test-stdout.txt"
-	tasks[1].Findings[0].Log = "../elsewhere"
-	tasks[1].Findings[0].Message = "another fault"
+	tasks := tasksWith(3, "trial-reward", finding.Error, "task")
+	for i, log := range []string{"trials/a/setup.log", "../elsewhere", "trials/c/setup.log"} {
+		tasks[i].Findings[0].Log = log
+	}
 	v := viewOf(tasks...)
 	v.Out = "out"
-	said := render(t, "text", v)
-	expectLines(t, said, "  log: out/trials/a/solution/verifier/test-stdout.txt")
-	if strings.Contains(said, "elsewhere") {
-		t.Errorf("a log outside the output folder is named:\n%s", said)
+	for _, format := range []string{"text", "markdown", "github", "junit"} {
+		if said := render(t, format, v); strings.Count(said, "log: out/trials/") != 2 || strings.Contains(said, "elsewhere") {
+			t.Errorf("%s should name the two logs in the output folder:\n%s", format, said)
+		}
 	}
 }

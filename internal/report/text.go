@@ -134,8 +134,8 @@ func (p printer) entry(e *entry) {
 		p.line("%s", strings.TrimPrefix(quoted(first.Detail), "\n"))
 	}
 	p.prose(len("  fix: "), "  %s %s", p.paint(green, "fix:"), first.Fix)
-	if log := p.logPath(first.task, first.Log); log != "" {
-		p.line("  log: %s", display.Printable(log))
+	if first.Log != "" {
+		p.logs(e)
 	}
 
 	places := p.otherPlaces(e)
@@ -151,6 +151,29 @@ func (p printer) entry(e *entry) {
 		p.prose(4, "  %s", p.inTasks(e.places, e.tasks.count))
 	}
 	p.line("")
+}
+
+// logs names the logs of an entry's first findings, or with -v of all.
+func (p printer) logs(e *entry) {
+	places := e.places
+	if !p.Verbose {
+		places = places[:min(len(places), maxNames)]
+	}
+	last := ""
+	for _, at := range places {
+		if line := p.logLine(p.at(at)); line != "" && line != last {
+			p.line("  %s", strings.TrimPrefix(line, "\n"))
+			last = line
+		}
+	}
+}
+
+// logLine returns a line to follow a finding that has a log, or "".
+func (v View) logLine(f located) string {
+	if log := v.logPath(f.task, f.Log); log != "" {
+		return "\nlog: " + display.Printable(log)
+	}
+	return ""
 }
 
 // otherPlaces returns the places of an entry after its first. Without -v it keeps
