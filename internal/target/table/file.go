@@ -1,7 +1,7 @@
 // Package table reads and writes tasks as rows of Parquet: a path, a tar, and perhaps a second tar with the solution.
 //
 // The library's own reader believes the sizes in a file, and grows its buffer without end for a damaged LZ4 page,
-// so that one wrong byte ends the process. So the task's columns are decoded here, a page at a time and within bounds.
+// so that one wrong byte ends the process. The task's columns are therefore decoded here, a page at a time and within bounds.
 package table
 
 import (

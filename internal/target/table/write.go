@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
+	"github.com/parquet-go/parquet-go/encoding"
 
 	"github.com/gym-prepare/gym/internal/display"
 )
@@ -40,7 +42,12 @@ func NewWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
 		return nil, err
 	}
 	schema := parquet.NewSchema("schema", columns)
-	options := []parquet.WriterOption{schema, parquet.Compression(&parquet.Zstd), parquet.DataPageStatistics(false)}
+	options := []parquet.WriterOption{
+		schema,
+		parquet.Compression(&parquet.Zstd),
+		parquet.DefaultEncoding(&parquet.Plain),
+		parquet.DataPageStatistics(false),
+	}
 	for _, name := range []string{taskColumn, solutionColumn} {
 		options = append(options, parquet.SkipPageBounds(name)) // they would be whole tars
 	}
@@ -106,8 +113,22 @@ func (c *columns) Fields() []parquet.Field {
 
 func (c *columns) add(name string, node parquet.Node) {
 	if c.Group[name] == nil {
-		c.Group[name], c.order = node, append(c.order, name)
+		c.Group[name] = node
+		c.order = append(c.order, name)
 	}
+}
+
+// typeOnly is a source's column without its encoding and codec. The library may take the encoding of its levels for that of its values.
+type typeOnly struct{ parquet.Field }
+
+func (typeOnly) Encoding() encoding.Encoding { return nil }
+func (typeOnly) Compression() compress.Codec { return nil }
+
+func (t typeOnly) Fields() (fields []parquet.Field) {
+	for _, field := range t.Field.Fields() {
+		fields = append(fields, typeOnly{field})
+	}
+	return fields
 }
 
 // unionOf returns the columns of all sources. One that a source lacks is null in its rows.
@@ -126,7 +147,7 @@ func unionOf(sources []*File) (*columns, error) {
 			users[name]++
 			if own[name] != nil {
 				union.add(name, own[name])
-			} else if union.add(name, field); !parquet.EqualNodes(union.Group[name], field) {
+			} else if union.add(name, typeOnly{field}); !parquet.EqualNodes(union.Group[name], field) {
 				return nil, mismatch(name)
 			}
 		}

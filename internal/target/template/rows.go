@@ -130,6 +130,8 @@ func (l *lineReader) skipToLineEnd() {
 	}
 }
 
+var errNotObject = errors.New("is not a JSON object; write one object on each line, with no list around them")
+
 // parseRow returns a row's id and fields. Errors are worded to follow "the row", and name no value, so that equal faults read alike.
 func parseRow(line string) (id string, fields value, err error) {
 	switch {
@@ -137,13 +139,15 @@ func parseRow(line string) (id string, fields value, err error) {
 		return "", fields, errors.New("starts with a BOM (byte-order mark), which Gym's JSON parser refuses; save the file as UTF-8 without one")
 	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 		return "", fields, fmt.Errorf("%w; save the file as UTF-8", source.ErrNotText)
+	case strings.HasPrefix(strings.TrimSpace(line), "["):
+		return "", fields, errNotObject
 	}
 	row, err := parseJSON(line)
 	if err != nil {
 		return "", fields, err
 	}
 	if row.kind != object {
-		return "", fields, errors.New("is not a JSON object; write one object on each line, with no list around them")
+		return "", fields, errNotObject
 	}
 	written, _ := row.get("task_id")
 	if written.kind != text {

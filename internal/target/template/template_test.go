@@ -169,7 +169,7 @@ func TestAFaultIsNamedOnceWithItsPlace(t *testing.T) {
 		{files{RowsFile: "\n" + `{"task_id": "a", "q": "x` + "\u2028" + `y"}`}, "tasks.jsonl:2: the row is cut in two"},
 		{files{RowsFile: "{\n  \"task_id\": \"a\"\n}\n"}, "one whole object on each line"},
 		{files{RowsFile: `{"task_id": "a",}`}, "trailing comma"},
-		{files{RowsFile: `[{"task_id": "a"}]`}, "no list around them"},
+		{files{RowsFile: `[{"task_id": "a"},`}, "no list around them"},
 		{files{RowsFile: `{"task_id": 1}`}, "add one in quotes"},
 		{files{RowsFile: `{"task_id": "a..b"}`}, "Gym refuses"},
 		{files{RowsFile: `{"task_id": "manifest.toml.lock"}`}, "dataset's own files"},
@@ -177,7 +177,7 @@ func TestAFaultIsNamedOnceWithItsPlace(t *testing.T) {
 		{files{RowsFile: `{"task_id": "a", "task_data": []}`}, "not an object"},
 		{files{RowsFile: `{"task_id": "a", "task_data": {}, "q": 1}`}, "keys beside"},
 		{files{RowsFile: `{"task_id": "a", "_ng_x": 1}`}, "reserves"},
-		{files{RowsFile: strings.Repeat("[", 100_000)}, "nests more than"},
+		{files{RowsFile: `{"a": ` + strings.Repeat("[", 100_000)}, "nests more than"},
 	} {
 		_, err := Open(t.Context(), newTemplate(t, c.files), "qa")
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {

@@ -33,4 +33,4 @@ parquet.write_table(pyarrow.table({
     "task_binary": tasks,
     "solution_binary": [None] * len(ROWS),
     "number": list(ROWS),
-}), HERE / "other-columns.parquet", **small)
+}), HERE / "other-columns.parquet", use_dictionary=False, **small)
