@@ -12,9 +12,10 @@ import (
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/pipeline"
+	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/internal/testing/testkit"
+	"github.com/gym-prepare/gym/prepare"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -49,8 +50,7 @@ type setup struct {
 
 // bench is a loaded task, in which any Compose text can be planned.
 type bench struct {
-	checker *pipeline.Pipeline
-	loaded  *pipeline.Loaded
+	loaded *plan.Loaded
 }
 
 func must(tb testing.TB, err error) {
@@ -88,9 +88,10 @@ func (s setup) open(tb testing.TB) bench {
 	if s.config != "" {
 		sources.Files = append(sources.Files, write("config.yaml", s.config))
 	}
-	checker, err := pipeline.Open(tb.Context(), pipeline.Options{Target: filepath.Join(dir, "set"), Config: sources})
+	job, err := prepare.Open(tb.Context(), prepare.Options{Target: filepath.Join(dir, "set"), Config: sources})
 	must(tb, err)
-	return bench{checker, checker.Load(tb.Context(), checker.Selected[0])}
+	tasks := job.Shared().Dataset
+	return bench{plan.Load(job.Shared(), tasks.Load(tb.Context(), tasks.Entries[0], nil))}
 }
 
 func harbor(settings string) string {
@@ -98,13 +99,13 @@ func harbor(settings string) string {
 }
 
 // plan takes text as the Compose file, or none if it is "". Only the image acme/unknown has no config.
-func (b bench) plan(text string) *pipeline.Planned {
-	loaded, found := *b.loaded, pipeline.Images{Recorded: map[string]*registry.Image{}}
+func (b bench) plan(text string) *plan.Planned {
+	loaded, found := *b.loaded, plan.Images{Recorded: map[string]*registry.Image{}}
 	loaded.File = nil
 	if text != "" {
 		loaded.File = compose.Parse(&source.File{Name: compose.FileName, Text: text}, testkit.Compose, &found.Findings)
 	}
-	checked := b.checker.Check(&loaded)
+	checked := plan.Check(&loaded)
 	for _, want := range checked.Wants {
 		image, _ := registry.NewImage(want.Ref.Name()+"@pin", "", []byte(`{"config": `+imageConfig(strings.TrimPrefix(want.Key, "acme/"))+"}"))
 		found.Recorded[want.Key] = &image
@@ -112,7 +113,7 @@ func (b bench) plan(text string) *pipeline.Planned {
 			found.Recorded[want.Key] = nil
 		}
 	}
-	return b.checker.Plan(checked, found)
+	return plan.Plan(checked, found)
 }
 
 // refusals wants each Compose text to have exactly the findings given, as rule:line. Notes and portability are left out.
