@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/fix"
 	"github.com/gym-prepare/gym/prepare"
@@ -85,10 +86,8 @@ func (f *fixFlags) run(ctx context.Context, a *app) error {
 	} else if err = f.printDiff(a, tasks.Root, results, config); err != nil {
 		return err
 	}
-	a.console.say(fix.Summary(results, f.write, f.verbose))
-	if tasks.ReadOnly != nil {
-		a.console.say(tasks.ReadOnly.Error())
-	}
+	configPath := newView(a, &f.runFlags, a.Stderr).Relative(filepath.Join(tasks.Root, dataset.ConfigFile))
+	a.console.say(a.named(fix.Summary(results, configPath, f.write, f.verbose)))
 	return err
 }
 

@@ -21,6 +21,9 @@ type configFile struct {
 }
 
 func readConfigFile(d *dataset.Dataset) configFile {
+	if d.ReadOnly != nil {
+		return configFile{closed: d.ReadOnly.Error()}
+	}
 	switch kind := d.Folder.Kind(dataset.ConfigFile); {
 	case d.Folder.Kind(".gym-layer.json") != taskfs.Missing:
 		return configFile{closed: "its dataset.toml is a copy, which Gym refuses once it is edited; write the override in the entry's own"}

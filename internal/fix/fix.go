@@ -47,8 +47,6 @@ type Result struct {
 	Withheld string
 }
 
-const fetchedTask = "it was fetched, and Gym refuses a fetched dataset with an edited task; repair a copy that has no manifest.toml"
-
 // Repairable returns those of a task's findings that `dataset fix --write` ends.
 func (x *Fixer) Repairable(t *plan.Planned, findings finding.List) map[*finding.Finding]bool {
 	if x.shared.Dataset.ReadOnly != nil || !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) {
@@ -62,13 +60,20 @@ func (x *Fixer) Repairable(t *plan.Planned, findings finding.List) map[*finding.
 	repairable := map[*finding.Finding]bool{}
 	for _, f := range findings {
 		byEdit := inCompose[placeOf(f)] != nil || crlf[f] != "" || isBOM(t, f)
-		repairable[f] = byEdit && !x.isFetched(t) || len(t.OverridesFor(f)) > 0 && x.config.refusal(t.ID) == ""
+		repairable[f] = byEdit && x.editRefusal(t) == "" || len(t.OverridesFor(f)) > 0 && x.config.refusal(t.ID) == ""
 	}
 	return repairable
 }
 
-func (x *Fixer) isFetched(t *plan.Planned) bool {
-	return x.shared.Dataset.ReadOnly == nil && x.fetches.Cover(t.Folder.Path)
+// editRefusal says why a task's own files may not be edited, or returns "".
+func (x *Fixer) editRefusal(t *plan.Planned) string {
+	switch {
+	case x.shared.Dataset.ReadOnly != nil:
+		return x.shared.Dataset.ReadOnly.Error()
+	case x.fetches.Cover(t.Folder.Path):
+		return "it was fetched, and Gym refuses a fetched dataset with an edited task; repair a copy that has no manifest.toml"
+	}
+	return ""
 }
 
 // Task returns a task's repairs. Each is made on the task as the earlier ones leave it, since one fault can hide others.
@@ -78,8 +83,11 @@ func (x *Fixer) Task(ctx context.Context, t *plan.Planned) Result {
 		d.removeBOM()
 		d.repairCompose()
 		d.repairLineEnds()
-		if len(d.files) > 0 && x.isFetched(t) {
-			d.task, d.files, d.Edited, d.Withheld = t, nil, nil, fetchedTask
+		if len(d.files) > 0 {
+			d.Withheld = x.editRefusal(t)
+		}
+		if d.Withheld != "" {
+			d.task, d.files, d.Edited = t, nil, nil
 		}
 		d.override()
 	}

@@ -122,3 +122,25 @@ func TestALinkedDatasetTOMLIsNotWrittenThrough(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestTasksWithNoFilesOfTheirOwnPointToExport(t *testing.T) {
+	s := testkit.New(t)
+	t.Chdir(s.Dir)
+	template := s.Task("t", testkit.Files{"task.toml": image + "memory_mb = 8192\n" + own, "tests/test.sh": crlf("true\n")})
+	if result := s.Run("dataset", "export", template, "--offline", "--to", "rows.parquet"); result.Status != 0 {
+		t.Fatalf("got %+v", result)
+	}
+	s.Write("my-dataset/t/tasks.jsonl", `{"task_id": "a"}`)
+
+	for _, target := range []string{template, "rows.parquet"} {
+		for flag, status := range map[string]int{"--write=false": 0, "--write": 2} {
+			result := s.Run("dataset", "fix", target, flag)
+			if result.Status != status || result.Stdout != "" || !strings.Contains(result.Stderr, "dataset export") {
+				t.Errorf("%s %s: got %+v", target, flag, result)
+			}
+		}
+	}
+	if s.Read("my-dataset/t/tests/test.sh") != crlf("true\n") {
+		t.Error("the template was edited")
+	}
+}

@@ -52,14 +52,16 @@ func (t *tally) add(result Result) {
 	}
 }
 
-// Summary says what was repaired, and what needs a person.
-func Summary(results []Result, written, verbose bool) string {
+// Summary says what was repaired, and what needs a person. configPath is how the user would name dataset.toml.
+func Summary(results []Result, configPath string, written, verbose bool) string {
 	t := tally{repaired: map[string]finding.List{}, remaining: map[string]finding.List{}, withheld: map[string]int{}}
 	for _, result := range results {
 		t.add(result)
 	}
 	var out strings.Builder
 	switch {
+	case t.changed == 0 && len(t.withheld) > 0:
+		out.WriteString("Nothing can be repaired here.\n")
 	case t.changed == 0:
 		out.WriteString("Nothing to repair.\n")
 	case written:
@@ -74,7 +76,8 @@ func Summary(results []Result, written, verbose bool) string {
 		fmt.Fprintf(&out, "An edited task gets a new digest, and a built one is rebuilt (%d here).\n", t.rebuilt)
 	}
 	if t.overridden > 0 {
-		out.WriteString("An override keeps its task's digest. Harbor drops [gym] when it rewrites dataset.toml; then run this again.\n")
+		fmt.Fprintf(&out, "An override in %s keeps its task's digest. If Harbor rewrites that file, it drops [gym]; then run this again.\n",
+			display.Printable(configPath))
 	}
 	for _, reason := range slices.Sorted(maps.Keys(t.withheld)) {
 		fmt.Fprintf(&out, "A repair is not made in %s: %s.\n", display.Count(t.withheld[reason], "task"), reason)
