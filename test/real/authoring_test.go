@@ -37,12 +37,13 @@ func (a author) run(script string, status int, phrases ...string) string {
 	shell.Dir = a.Dir
 	shell.Env = a.Environ()
 	said, _ := shell.CombinedOutput() // the status is checked next
+	a.Logf("$ %s\n%s", script, said)
 	if shell.ProcessState.ExitCode() != status {
-		a.Fatalf("%s\nended with %s, want %d:\n%s", script, shell.ProcessState, status, said)
+		a.Fatalf("it ended with %s, want %d", shell.ProcessState, status)
 	}
 	for _, phrase := range phrases {
 		if !strings.Contains(string(said), phrase) {
-			a.Errorf("%s\ndid not print %q:\n%s", script, phrase, said)
+			a.Errorf("it did not print %q", phrase)
 		}
 	}
 	return string(said)
@@ -66,10 +67,11 @@ func TestTheAuthoringPage(t *testing.T) {
 	command, shown, _ := strings.Cut(strings.TrimPrefix(blocksOf(first, "console")[0], "$ "), "\n")
 	said := a.run(strings.Join(blocksOf(first, "sh"), "")+command, 0, strings.Split(shown, "...\n")...)
 	if strings.Contains(said, "warning") {
-		t.Errorf("a first task gets a warning:\n%s", said)
+		t.Error("a first task gets a warning")
 	}
 
 	a.Dir = filepath.Join(a.Dir, "shop")
+	a.run("gym task run cancel-order --probe --strict", 0)
 	a.run("gym dataset requirements", 0, "networking:")
 	a.Write("dataset.toml", blocksOf(rest, "toml")[0])
 	a.run("gym task plan cancel-order", 0, "/api.py")
