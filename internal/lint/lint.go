@@ -7,8 +7,10 @@ package lint
 import (
 	"bytes"
 	"path"
+	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
@@ -36,6 +38,11 @@ func buildsOf(planned *plan.Planned) []Build {
 		each := Build{Sandbox: build.Service}
 		each.Context, each.Dockerfile, each.Target = build.Location(planned.Folder)
 		builds = append(builds, each)
+	}
+	// A build with an error is not planned, but its Dockerfile still tells what main would get.
+	isPlanned := slices.ContainsFunc(builds, func(each Build) bool { return each.Sandbox == episode.Main })
+	if !isPlanned && planned.Mode == plan.Build && !planned.Episode.Grouped {
+		builds = append(builds, Build{Sandbox: episode.Main, Context: path.Dir(dataset.DockerfilePath), Dockerfile: dataset.DockerfilePath})
 	}
 	return builds
 }

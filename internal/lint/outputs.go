@@ -18,7 +18,7 @@ import (
 func (c *checker) checkOutputs(s step) {
 	verifier := &s.code.Verifier
 	instruction := c.read(s.Instruction)
-	if bytes.IndexByte(instruction, '/') < 0 || verifier.Partial {
+	if verifier.Partial {
 		return
 	}
 	var asked []string
@@ -26,13 +26,20 @@ func (c *checker) checkOutputs(s step) {
 	for named := range verifier.NamedPaths() {
 		name := named.Name
 		top, _, _ := strings.Cut(name[1:], "/")
-		if isListed(systemFolders, top) || bytes.Contains(instruction, []byte(name)) || judged >= maxJudged {
+		// Gym fills /solution only for the oracle, so a task may have its agent write there.
+		isSystem := isListed(systemFolders, top) && top != "solution"
+		if isSystem || bytes.Contains(instruction, []byte(name)) || judged >= maxJudged {
 			continue
 		}
 		if judged++; judged == 1 {
 			asked = askedFor(string(instruction))
 		}
-		i := slices.IndexFunc(asked, func(other string) bool { return isNear(name, other) && !verifierMayRead(verifier, other, name) })
+		i := slices.IndexFunc(asked, func(other string) bool {
+			if !path.IsAbs(other) {
+				other = path.Join(path.Dir(name), other)
+			}
+			return isNear(name, other) && !verifierMayRead(verifier, other, name)
+		})
 		if i < 0 || c.isToldOf(name, asked[i]) || c.isProvided(s, name) {
 			continue
 		}
@@ -45,20 +52,27 @@ func (c *checker) checkOutputs(s step) {
 // systemFolders are the top-level folders that hold no output of an agent.
 const systemFolders = "bin dev etc lib logs proc sbin solution sys tests usr"
 
-// askedFor returns the absolute paths that an instruction names in a line that asks for a file to be made.
+// askedFor returns the absolute paths and bare names in each line that asks for a file to be made, or that follows such a line's colon.
 func askedFor(instruction string) []string {
 	var names []string
+	previous := ""
 	for line := range strings.Lines(instruction) {
 		for word := range code.PathWords(line) {
-			if path.IsAbs(word) && len(names) < maxJudged && asksForFile.MatchString(strings.ReplaceAll(line, word, "")) {
+			isPlaced := path.IsAbs(word) || isListed(dataExtensions, path.Ext(word)) && !strings.Contains(word, "/")
+			if isPlaced && len(names) < maxJudged && asksForFile.MatchString(previous+strings.ReplaceAll(line, word, "")) {
 				names = append(names, word)
 			}
+		}
+		if line = strings.TrimSpace(line); strings.HasSuffix(strings.TrimRight(line, "*"), ":") {
+			previous = line + "\n"
+		} else if line != "" {
+			previous = ""
 		}
 	}
 	return names
 }
 
-var asksForFile = regexp.MustCompile(`(?i)\b(writ|sav|creat|produc|generat|stor|put|plac|output|export|submit)`)
+var asksForFile = regexp.MustCompile(`(?i)\b(writ|sav|creat|produc|generat|stor|put|plac|output|export|submit|deliver)`)
 
 // isNear reports whether two files differ by a slip in their names, by their extension, or by their folder alone.
 func isNear(a, b string) bool {

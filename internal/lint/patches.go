@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,6 +62,8 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 	if err != nil || taskfs.IsLFSPointer(text) {
 		return ""
 	}
+	// git takes a header with CRLF line ends, and the parser does not.
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	var mayBeEmpty, recounts, usesPatch bool
 	for i, call := range program.Calls {
 		if !usesFile(patchReader(program, i), sandboxPath) {
@@ -81,6 +84,8 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 		return "is empty"
 	case recounts:
 		return ""
+	case usesPatch && !mayBeEmpty && !startsChange.Match(text):
+		return "holds no change"
 	case usesPatch:
 		// patch reads other formats too, and makes up for blank lines that an editor took off the end.
 		_, fault := parsePatch(text, " \n \n \n")
@@ -98,6 +103,9 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 	}
 	return fault
 }
+
+// startsChange matches the first line of a change in each of the formats that patch reads.
+var startsChange = regexp.MustCompile(`(?m)^[ \tX]*(@@ |\*\*\*|diff --git |\d[\d,]*[acd])`)
 
 // parsePatch reads a patch with some text after it, and says what is wrong with it.
 func parsePatch(text []byte, after string) ([]*gitdiff.File, string) {

@@ -1,9 +1,11 @@
 package lint_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/testing/testkit"
 )
 
 const writeZero = "echo 0 > /logs/verifier/reward.txt"
@@ -22,6 +24,7 @@ func TestVerifierStatusLost(t *testing.T) {
 		{"a shipped script in a pipe", merged(decides(passed, "bash /tests/run.sh | tee log"), file("tests/run.sh", "cargo build", "check-all")), "test.sh:1"},
 		{"pipefail on the #! line", decides(passed, "#!/bin/bash -o pipefail", tee), "test.sh:2"},
 		{"pipefail turned off", decides(passed, "set -o pipefail", "set +o pipefail", tee), "test.sh:3"},
+		{"an exit that is never taken", rewarded(tee + " || exit 1"), "test.sh:1"},
 		{"or true", decides(passed, "set -e", "python3 -m pytest || true"), "test.sh:2"},
 		{"or a message", decides(passed, "diff /app/a /app/b || echo different"), "test.sh:1"},
 		{"or true before PIPESTATUS", decides(`[ "${PIPESTATUS[0]}" = 0 ]`, "set -o pipefail", tee+" || true"), "test.sh:2"},
@@ -135,4 +138,13 @@ func TestAnswerExposed(t *testing.T) {
 		{"tests that the verifier restores", merged(copies(), checks, decides("pytest /work", "cp /tests/test_a.py /work/tests/")), silent},
 		{"an example", merged(copies(), compared, files{"environment/old/report.csv": "", "environment/examples/report.csv": table}), silent},
 	})
+}
+
+func TestAnswerExposedByABuildThatHasAnError(t *testing.T) {
+	const solution = "sort /app/a > /app/b\n"
+	space := testkit.New(t)
+	space.Task("t", merged(dockerfile("COPY absent /app/", "COPY old /app/"), files{"solution/solve.sh": solution, "environment/old/a.sh": solution}))
+	if got := space.Validate("--no-build").Rules("t"); !strings.Contains(got, "build-invalid") || !strings.Contains(got, "answer-exposed") {
+		t.Errorf("got %q", got)
+	}
 }

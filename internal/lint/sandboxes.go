@@ -81,8 +81,8 @@ func (c *checker) checkInputs(s step) {
 			continue
 		}
 		judged++
-		isRead := named.Read || named.Call == nil && !mayWriteFiles(verifier)
-		if isRead && !mayWriteLog(verifier, named.Name) {
+		isRead := named.Read || named.Call == nil && !mayWriteFiles(verifier) || named.Call != nil && isListed("[ test", named.Call.Name.Text)
+		if isRead && !mayWriteLog(verifier, named.Name) || isToldOfFile(writer, name) {
 			c.Add(finding.VerifierInputWiped, named.Pos(),
 				"Gym empties %s before the verifier runs, so the %s that service %q leaves there is gone", episode.VerifierLogsDir, name, writer.Name).
 				Fix("add inputs = [%q] under [verifier]", name)
@@ -105,6 +105,13 @@ func (c *checker) sharer(dir string) *episode.Sandbox {
 		}
 	}
 	return nil
+}
+
+// isToldOfFile reports whether a sandbox's command or variables name a file in some folder.
+func isToldOfFile(sandbox *episode.Sandbox, name string) bool {
+	namesIt := func(text episode.Text) bool { return strings.Contains(text.Value, "/"+name) }
+	return slices.ContainsFunc(sandbox.Process.Argv, namesIt) ||
+		slices.ContainsFunc(sandbox.Env, func(variable episode.Variable) bool { return namesIt(variable.Value) })
 }
 
 // mayWriteFiles reports whether a program's Python seems to write any file.

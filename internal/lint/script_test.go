@@ -130,10 +130,12 @@ func TestScriptPatchInvalid(t *testing.T) {
 		{"prose", applies("cd /solution && git -C /app apply --3way /solution/a.diff", "No patch was made.\n"), "solve.sh:1"},
 		{"stripped of its last line end", applies(git, header+"@@ -1 +1 @@\n-a\n+b"), "solve.sh:1"},
 		{"input of patch", applies("patch -p1 < /solution/a.diff", header+"@@ -1,9 +1,9 @@\n-a\n+b\n"), "solve.sh:1"},
+		{"prose for patch", applies("patch -p1 -i /solution/a.diff", "No patch was made.\n"), "solve.sh:1"},
 		{"piped", applies("cat /solution/a.diff | git apply", short), "solve.sh:1"},
 
 		{"sound", applies(git, header+"@@ -1,2 +1,2 @@\n-a\n+b\n\n"), silent},
 		{"CRLF content", applies(git, header+"@@ -1 +1 @@\n-a\r\n+b\r\n"), silent},
+		{"saved with CRLF", applies(git, "diff --git a/a b/a\r\nnew file mode 100644\r\n--- /dev/null\r\n+++ b/a\r\n@@ -0,0 +1 @@\r\n+a\r\n"), silent},
 		{"only a mode", applies(git, "diff --git a/a b/a\nold mode 100644\nnew mode 100755\n"), silent},
 		{"recounted", applies(git+" || git apply --recount /solution/a.diff", short), silent},
 		{"may be empty", applies("git apply --allow-empty /solution/a.diff", ""), silent},

@@ -20,9 +20,13 @@ func (c *checker) checkStatus(verifier *code.Program) {
 
 // checkReplacedStatus reports a reward that depends on a status which is always 0, and returns whether there is one.
 func (c *checker) checkReplacedStatus(verifier *code.Program) bool {
-	write := slices.IndexFunc(verifier.Calls, func(call code.Call) bool {
-		return call.LostStatus != nil && call.LostStatus.Cause != script.Errexit && writesReward(call)
-	})
+	write := -1
+	for i, call := range verifier.Calls {
+		if call.LostStatus != nil && call.LostStatus.Cause != script.Errexit && (writesReward(call) || skipsReward(verifier.Calls[i:])) {
+			write = i
+			break
+		}
+	}
 	if write < 0 {
 		return false
 	}
@@ -53,6 +57,12 @@ func (c *checker) checkReplacedStatus(verifier *code.Program) bool {
 	c.Add(finding.VerifierStatusLost, call.Pos(),
 		"%s after %s replaces its status with 0, so its failure cannot lower the reward", cause, call.Program()).Fix("%s", fix)
 	return true
+}
+
+// skipsReward reports whether the first of some calls is an exit that keeps the script from writing 1.
+func skipsReward(calls []code.Call) bool {
+	return calls[0].Name.Text == "exit" && calls[0].Guards.Has(script.Conditional) &&
+		slices.ContainsFunc(calls[1:min(len(calls), maxJudged)], func(call code.Call) bool { return writesOne(call.Call) })
 }
 
 // housekeeping holds the programs with which a script keeps its logs and tidies up.

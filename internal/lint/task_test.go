@@ -110,6 +110,8 @@ func TestTaskOutputUnnamed(t *testing.T) {
 	checkExamples(t, finding.TaskOutputUnnamed, []example{
 		{"a slip", merged(asks, decides("grep -q 41 /app/totals.txt")), "test.sh:1"},
 		{"another folder", merged(asks, graded(`Path("/workspace/total.txt").read_text()`)), "grade.py:1"},
+		{"asked for in the line before", merged(told("Save it to:\n\n`/solution/total.txt`"), decides("test -s /solution/totals.txt")), "test.sh:1"},
+		{"a bare name", merged(told("Write total.txt."), decides("test -s /app/totals.txt")), "test.sh:1"},
 		{"another extension", merged(asks, decides("grep -q 41 /app/total.json")), "test.sh:1"},
 
 		{"reads both", merged(asks, decides("cmp /app/totals.txt /app/total.txt")), silent},

@@ -90,9 +90,11 @@ func TestVerifierRewardShape(t *testing.T) {
 		{"with escapes", text(`echo -e "pass\n"`), "test.sh:1"},
 		{"a default that may stay", test("echo FAIL > /logs/verifier/reward.txt", "check && "+writeReward), "test.sh:1"},
 		{"text in Python's dict", writesJSON(`{"reward": score, "why": f"{n} failed"}`), "grade.py:2"},
+		{"a list by its name", writesJSON(`{"reward": 1, "failed": failed}`, "failed = []"), "grade.py:3"},
 		{"a list that is added later", writesJSON("result", `result = {"reward": 1}`, `result["failed"] = []`), "grade.py:4"},
 		{"printed", test("python3 - <<'PY' > /logs/verifier/reward.json", `print(json.dumps({"reward": 1, "why": None}))`, "PY"), "test.sh:1"},
 
+		{"a list that becomes a count", writesJSON(`{"reward": 1, "failed": failed}`, "failed = []", "failed = len(failed)"), silent},
 		{"text that is taken out", writesJSON("result", `result = {"reward": 1, "why": "a"}`, `result.pop("why")`), silent},
 		{"printed for the log", graded(`print(json.dumps({"reward": 1, "why": "a"}))`), silent},
 		{"a message about the file", graded(`out = "/logs/verifier/reward.txt"`, `print("wrote", out)`), silent},
@@ -172,6 +174,9 @@ func TestVerifierInputWiped(t *testing.T) {
 	checkExamples(t, finding.VerifierInputWiped, []example{
 		{"shell", merged(audit, reads), "test.sh:1"},
 		{"Python", merged(audit, graded(`assert "refund" in open("/logs/verifier/calls.log").read()`)), "grade.py:1"},
+		{"only tested for", merged(audit, decides("[ -s /logs/verifier/calls.log ]")), "test.sh:1"},
+		{"named by the sidecar", merged(graded(`LOG = Path("/logs/verifier/calls.log")`, "out.write(LOG.read_text())"),
+			compose("audit:", "  image: acme/api:1", "  environment: {LOG: /out/calls.log}", `  volumes: ["${HOST_VERIFIER_LOGS_PATH}:/out"]`)), "grade.py:1"},
 
 		{"the fix", merged(audit, reads, settings("[verifier]", `inputs = ["calls.log"]`)), silent},
 		{"no sidecar", reads, silent},

@@ -23,6 +23,8 @@ type rewards struct {
 	// files maps a name that holds such a file, or its path, to reward.txt or reward.json.
 	files map[string]string
 	dicts map[string]dict
+	// nonNumbers holds the names that were last given a string, a list or a dict.
+	nonNumbers map[string]bool
 	// results maps a function to the dicts that it may return, by their place in its tuple.
 	results map[result]dict
 	// function is the outermost one that the statement is in, or the last one before it.
@@ -40,11 +42,12 @@ type dict map[string]string
 
 func newRewards(r *reader) *rewards {
 	return &rewards{
-		reader:  r,
-		inLogs:  strings.Contains(r.text, "/logs/verifier"),
-		files:   map[string]string{},
-		dicts:   map[string]dict{},
-		results: map[result]dict{},
+		reader:     r,
+		inLogs:     strings.Contains(r.text, "/logs/verifier"),
+		files:      map[string]string{},
+		dicts:      map[string]dict{},
+		nonNumbers: map[string]bool{},
+		results:    map[result]dict{},
 	}
 }
 
@@ -69,6 +72,7 @@ func (r *rewards) read(s statement) {
 			r.function = r.wordAt(s, 1)
 		}
 		clear(r.dicts)
+		clear(r.nonNumbers)
 		for i := range s {
 			delete(r.files, r.wordAt(s, i))
 		}
@@ -82,9 +86,11 @@ func (r *rewards) read(s statement) {
 	case len(target) == 1 || s[1].kind == ':':
 		r.files[name] = r.fileIn(value)
 		r.dicts[name] = r.dict(value)
+		r.nonNumbers[name] = value.isString() || value.isGroup('[') || value.isGroup('{')
 	case s[1].kind == ',':
 		for i, item := range slices.Collect(target.items()) {
 			r.dicts[r.wordAt(item, 0)] = r.returned(value, i)
+			delete(r.nonNumbers, r.wordAt(item, 0))
 		}
 	}
 }
@@ -222,7 +228,7 @@ func (r *rewards) value(s statement) string {
 	word := r.wordAt(s, 0)
 	last := len(s) - 1
 	switch {
-	case s.isString(), s.isGroup('['), s.isGroup('{'), word == "str" && s[1:].isGroup('('), len(s) == 1 && word == "None":
+	case s.isString(), s.isGroup('['), s.isGroup('{'), word == "str" && s[1:].isGroup('('), len(s) == 1 && (word == "None" || r.nonNumbers[word]):
 		return "null"
 	case len(s) == 1 && (word == "True" || word == "False"):
 		return strings.ToLower(word)
