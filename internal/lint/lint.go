@@ -41,7 +41,7 @@ func buildsOf(planned *plan.Planned) []Build {
 	}
 	// A build with an error is not planned, but its Dockerfile still tells what main would get.
 	isPlanned := slices.ContainsFunc(builds, func(each Build) bool { return each.Sandbox == episode.Main })
-	if !isPlanned && planned.Mode == plan.Build && !planned.Episode.Grouped {
+	if !isPlanned && planned.Mode == dockerfile.Build && !planned.Episode.Grouped {
 		builds = append(builds, Build{Sandbox: episode.Main, Context: path.Dir(dataset.DockerfilePath), Dockerfile: dataset.DockerfilePath})
 	}
 	return builds

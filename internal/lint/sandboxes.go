@@ -82,7 +82,8 @@ func (c *checker) checkInputs(s step) {
 		}
 		judged++
 		isRead := named.Read || named.Call == nil && !mayWriteFiles(verifier) || named.Call != nil && isListed("[ test", named.Call.Name.Text)
-		if isRead && !mayWriteLog(verifier, named.Name) || isToldOfFile(writer, name) {
+		isSidecars := named.Call == nil && isToldOfFile(writer, name)
+		if isSidecars || isRead && !mayWriteLog(verifier, named.Name) {
 			c.Add(finding.VerifierInputWiped, named.Pos(),
 				"Gym empties %s before the verifier runs, so the %s that service %q leaves there is gone", episode.VerifierLogsDir, name, writer.Name).
 				Fix("add inputs = [%q] under [verifier]", name)
