@@ -30,26 +30,10 @@ func newCheckout(t *testing.T) checkout {
 	c.Task("nested/c", testkit.Sidecar("acme/api:1"))
 	c.Write(".gitignore", ".gitconfig\nout\n*.lock\n*.tmp\n")
 	c.Validate()
-	c.git("init", "-b", "main")
-	c.commit()
-	c.git("checkout", "-b", "work")
+	c.Git("init", "-b", "main")
+	c.Commit()
+	c.Git("checkout", "-b", "work")
 	return c
-}
-
-func (c checkout) git(args ...string) {
-	c.Helper()
-	command := exec.Command("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"}, args...)...)
-	command.Dir = c.Dir
-	command.Env = c.Environ()
-	if said, err := command.CombinedOutput(); err != nil {
-		c.Fatalf("git %s: %v\n%s", args, err, said)
-	}
-}
-
-func (c checkout) commit() {
-	c.Helper()
-	c.git("add", "--all")
-	c.git("commit", "--allow-empty", "-m", "a change")
 }
 
 // selects wants exactly these tasks, joined by blanks, to have changed since main.
@@ -93,21 +77,21 @@ func TestChangedSinceSelects(t *testing.T) {
 		"an uncommitted edit": {func(c checkout) { c.Write(edited, "More.") }, "a"},
 		"an untracked task":   {func(c checkout) { c.Task("n\nä w", nil) }, "n\nä w"},
 		"a mode":              {func(c checkout) { c.Must(os.Chmod(filepath.Join(c.Dir, edited), 0o755)) }, "a"},
-		"a deleted file":      {func(c checkout) { c.git("rm", "my-dataset/a/tests/case.txt") }, "a"},
-		"a deleted task":      {func(c checkout) { c.git("rm", "-r", "my-dataset/a") }, ""},
-		"a renamed task":      {func(c checkout) { c.git("mv", "my-dataset/a", "my-dataset/z") }, "z"},
+		"a deleted file":      {func(c checkout) { c.Git("rm", "my-dataset/a/tests/case.txt") }, "a"},
+		"a deleted task":      {func(c checkout) { c.Git("rm", "-r", "my-dataset/a") }, ""},
+		"a renamed task":      {func(c checkout) { c.Git("mv", "my-dataset/a", "my-dataset/z") }, "z"},
 		"dataset.toml":        {func(c checkout) { c.Write("my-dataset/dataset.toml", "[gym]\n") }, "a b c"},
 		"a root verifier.py":  {func(c checkout) { c.Write("my-dataset/verifier.py", "") }, "a b c"},
 		"a config":            {func(c checkout) { c.Write("config.yaml", testkit.Deployment+"x: 1\n") }, "a b c"},
 		"a file moved between tasks": {func(c checkout) {
-			c.git("mv", "my-dataset/a/tests/case.txt", "my-dataset/b/tests/")
-			c.commit()
+			c.Git("mv", "my-dataset/a/tests/case.txt", "my-dataset/b/tests/")
+			c.Commit()
 		}, "a b"},
 		"main has moved on": {func(c checkout) {
-			c.git("checkout", "main")
+			c.Git("checkout", "main")
 			c.Write(edited, "More.")
-			c.commit()
-			c.git("checkout", "work")
+			c.Commit()
+			c.Git("checkout", "work")
 		}, ""},
 		"a record's entry": {func(c checkout) {
 			const record = "my-dataset/compose-images.json"
@@ -130,8 +114,8 @@ func TestChangedSinceSeesAnOverlay(t *testing.T) {
 	c := newCheckout(t)
 	overlay := c.Write("overlay.yaml", "services: {}\n")
 	c.Harbor("compose_overlay: {files: [" + overlay + "]}")
-	c.commit()
-	c.git("branch", "--force", "main")
+	c.Commit()
+	c.Git("branch", "--force", "main")
 	c.selects("")
 	c.Write("overlay.yaml", "services: {main: {}}\n")
 	c.selects("a b c")
@@ -141,8 +125,8 @@ func TestChangedSinceSeesAnOverlay(t *testing.T) {
 func TestChangedSinceTakesATemplate(t *testing.T) {
 	c := newCheckout(t)
 	c.Dataset = c.Task("template", testkit.Files{"tasks.jsonl": `{"task_id": "x"}` + "\n" + `{"task_id": "y"}`})
-	c.commit()
-	c.git("branch", "--force", "main")
+	c.Commit()
+	c.Git("branch", "--force", "main")
 	c.selects("")
 	c.Write("my-dataset/template/instruction.md", "More.")
 	c.selects("x y")
@@ -168,8 +152,8 @@ func TestChangedSinceExplainsWhatItCannotCompare(t *testing.T) {
 	c.refuses("main..work", "no such branch")
 	c.refuses("--output=written", "not a git ref")
 
-	c.commit()
-	c.git("clone", "--depth", "1", "--no-single-branch", "file://"+c.Dir, "shallow")
+	c.Commit()
+	c.Git("clone", "--depth", "1", "--no-single-branch", "file://"+c.Dir, "shallow")
 	whole := c.Dataset
 	c.Dataset = filepath.Join(c.Dir, "shallow/my-dataset")
 	c.refuses("origin/main", "shallow clone")
@@ -179,8 +163,8 @@ func TestChangedSinceExplainsWhatItCannotCompare(t *testing.T) {
 	c.refuses("main", "ignores out")
 
 	c.Dataset = whole
-	c.git("checkout", "--orphan", "apart")
-	c.commit()
+	c.Git("checkout", "--orphan", "apart")
+	c.Commit()
 	c.refuses("main", "no commit in common")
 
 	c.Must(os.RemoveAll(filepath.Join(c.Dir, ".git")))
@@ -197,9 +181,9 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 	c.Must(os.Chmod(program, 0o755))
 	c.Write(".git/info/attributes", "*.md filter=one diff=one\n*.sh filter=two\n")
 	for _, key := range []string{"core.fsmonitor", "filter.one.clean", "filter.two.process", "diff.one.textconv", "diff.external"} {
-		c.git("config", key, program)
+		c.Git("config", key, program)
 	}
-	c.git("config", "filter.one.required", "true")
+	c.Git("config", "filter.one.required", "true")
 	c.Write("my-dataset/a/instruction.md", "More.")
 	c.touch("my-dataset/b/instruction.md")
 	c.touch("my-dataset/b/tests/test.sh")
@@ -208,9 +192,9 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 	if _, err := os.Stat(marker); err == nil {
 		t.Fatal("git started the repository's program")
 	}
-	c.git("config", "--unset", "filter.two.process")
-	c.git("config", "--unset", "filter.one.required")
-	c.git("diff", "--name-only", "main")
+	c.Git("config", "--unset", "filter.two.process")
+	c.Git("config", "--unset", "filter.one.required")
+	c.Git("diff", "--name-only", "main")
 	if _, err := os.Stat(marker); err != nil {
 		t.Error("plain git does not start it either, so this test shows nothing")
 	}
@@ -218,17 +202,17 @@ func TestChangedSinceStartsNoProgramThatTheRepositoryNames(t *testing.T) {
 
 // asSubmodule makes a folder a repository of its own, and a submodule of the checkout on main.
 func (c checkout) asSubmodule(dir string) {
-	c.git("rm", "-r", "--cached", dir)
-	c.git("-C", dir, "init", "-b", "main")
+	c.Git("rm", "-r", "--cached", dir)
+	c.Git("-C", dir, "init", "-b", "main")
 	c.commitIn(dir)
-	c.git("submodule", "add", "./"+dir, dir)
-	c.commit()
-	c.git("branch", "--force", "main")
+	c.Git("submodule", "add", "./"+dir, dir)
+	c.Commit()
+	c.Git("branch", "--force", "main")
 }
 
 func (c checkout) commitIn(dir string) {
-	c.git("-C", dir, "add", "--all")
-	c.git("-C", dir, "commit", "-m", "a change")
+	c.Git("-C", dir, "add", "--all")
+	c.Git("-C", dir, "commit", "-m", "a change")
 }
 
 func TestChangedSinceInASubmodule(t *testing.T) {
@@ -239,9 +223,9 @@ func TestChangedSinceInASubmodule(t *testing.T) {
 	// The submodule's own main has the change, and the superproject's main does not.
 	c.Write("my-dataset/a/instruction.md", "More.")
 	c.commitIn("my-dataset")
-	c.commit()
+	c.Commit()
 	c.selects("a")
-	c.git("-C", "my-dataset", "branch", "--move", "trunk")
+	c.Git("-C", "my-dataset", "branch", "--move", "trunk")
 	c.selects("a")
 	c.refuses("trunk", "the dataset is in a submodule of "+c.Dir)
 	if report := c.Report("dataset audit", "--changed-since", "trunk~1"); len(report.Tasks) != 1 {
@@ -250,10 +234,10 @@ func TestChangedSinceInASubmodule(t *testing.T) {
 
 	c.Write("config.yaml", testkit.Deployment+"x: 1\n")
 	c.selects("a b c")
-	c.git("checkout", "config.yaml")
+	c.Git("checkout", "config.yaml")
 
 	// A shallow clone lacks the commit at which main has the submodule.
-	c.git("clone", "--depth", "1", "file://"+c.Dataset, "shallow.tmp")
+	c.Git("clone", "--depth", "1", "file://"+c.Dataset, "shallow.tmp")
 	c.Must(os.RemoveAll(c.Dataset))
 	c.Must(os.Rename(filepath.Join(c.Dir, "shallow.tmp"), c.Dataset))
 	c.selects("a b c")
@@ -270,11 +254,11 @@ func TestChangedSinceSeesAnEditInASubmoduleOfTheDataset(t *testing.T) {
 func TestChangedSinceKeepsGitsAdviceOnAnotherUsersRepository(t *testing.T) {
 	c := newCheckout(t)
 	c.asSubmodule("my-dataset")
-	c.git("submodule", "absorbgitdirs")
+	c.Git("submodule", "absorbgitdirs")
 	c.Env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
 	for _, dir := range []string{c.Dataset, c.Dir} {
 		c.refuses("main", "git config --global --add safe.directory "+dir+"\n")
-		c.git("config", "--global", "--add", "safe.directory", dir)
+		c.Git("config", "--global", "--add", "safe.directory", dir)
 	}
 	c.selects("")
 }

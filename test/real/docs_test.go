@@ -55,13 +55,13 @@ func stepOf(t *testing.T, workflow *syntax.YAML, job, name string) string {
 
 // runner is a checkout as the page's jobs expect it, with the program built and an engine at hand.
 type runner struct {
-	checkout
+	*testkit.Space
 	engine *sandboxtest.Engine
 }
 
 // newRunner commits the tasks built and group, with their records, on main.
 func newRunner(t *testing.T) runner {
-	r := runner{checkout: checkout{testkit.New(t)}, engine: sandboxtest.StartEngine(t)}
+	r := runner{Space: testkit.New(t), engine: sandboxtest.StartEngine(t)}
 	host := r.engine.Registry.Host()
 	sandboxtest.Push(t, r.engine.Registry, "acme/task:1", sandboxtest.Variant{})
 	sandboxtest.Push(t, r.engine.Registry, "acme/api:1", sandboxtest.Variant{})
@@ -91,9 +91,9 @@ func newRunner(t *testing.T) runner {
 		"tests/test.sh":          "if grep -q 42 /tmp/said; then echo 1; else echo 0; fi >/logs/verifier/reward.txt\n",
 	})
 	r.expect("gym dataset validate my-dataset --config deployment.yaml", 0, "2 ready")
-	r.git("init", "-b", "main")
-	r.commit()
-	r.git("update-ref", "refs/remotes/origin/main", "HEAD")
+	r.Git("init", "-b", "main")
+	r.Commit()
+	r.Git("update-ref", "refs/remotes/origin/main", "HEAD")
 	return r
 }
 
