@@ -21,6 +21,10 @@ type Rule struct {
 	Why string
 	// Repair says what `gym dataset fix` does about it, if anything.
 	Repair string
+	// Advice is what a summary says to do, if that is not just to change the Owner's files.
+	Advice string
+	// LacksSetting is set if the config that `gym dataset requirements` prints ends the fault.
+	LacksSetting bool
 	// Bad breaks the rule and Good does not. A test runs both.
 	Bad, Good Example
 }

@@ -20,9 +20,10 @@ func stored(hostPath string) Example {
 var (
 	ProviderUnknown = &Rule{
 		ID: "provider-unknown", Severity: Warning, Owner: Deployment,
-		Why:  "With no provider named, the provider-* rules cannot run, and a ready task may still fail to start.",
-		Bad:  api().and(given("There is no --sandbox and no --config.")),
-		Good: api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
+		LacksSetting: true,
+		Why:          "With no provider named, the provider-* rules cannot run, and a ready task may still fail to start.",
+		Bad:          api().and(given("There is no --sandbox and no --config.")),
+		Good:         api().and(command("gym dataset validate my-dataset --sandbox opensandbox")),
 	}
 	ProviderNoGroups = &Rule{
 		ID: "provider-no-groups", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
@@ -32,33 +33,38 @@ var (
 	}
 	ProviderNetworking = &Rule{
 		ID: "provider-networking", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
-		Why:  "Every group needs networking.enabled, even main alone. It is off in the file that Gym ships.",
-		Bad:  api().and(opensandbox("networking: {enabled: false}")),
-		Good: api().and(opensandbox("networking: {enabled: true}")),
+		LacksSetting: true,
+		Why:          "Every group needs networking.enabled, even main alone. It is off in the file that Gym ships.",
+		Bad:          api().and(opensandbox("networking: {enabled: false}")),
+		Good:         api().and(opensandbox("networking: {enabled: true}")),
 	}
 	ProviderLoopback = &Rule{
 		ID: "provider-loopback", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
-		Why:  "network_mode is a relay that runs in the background. It needs networking.loopback_forwarding and operations.background_exec.",
-		Bad:  joined().and(opensandbox("networking: {loopback_forwarding: false}")),
-		Good: joined().and(opensandbox("networking: {loopback_forwarding: true}")),
+		LacksSetting: true,
+		Why:          "network_mode is a relay that runs in the background. It needs networking.loopback_forwarding and operations.background_exec.",
+		Bad:          joined().and(opensandbox("networking: {loopback_forwarding: false}")),
+		Good:         joined().and(opensandbox("networking: {loopback_forwarding: true}")),
 	}
 	ProviderShmKey = &Rule{
 		ID: "provider-shm-key", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
-		Why:  "shm_size reaches the cluster as a label, whose name only the deployment knows.",
-		Bad:  api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: null}")),
-		Good: api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: example.com/shm}")),
+		LacksSetting: true,
+		Why:          "shm_size reaches the cluster as a label, whose name only the deployment knows.",
+		Bad:          api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: null}")),
+		Good:         api("shm_size: 1g").and(opensandbox("runtime_requirements: {shm_size_metadata_key: example.com/shm}")),
 	}
 	ProviderCapabilityProbe = &Rule{
 		ID: "provider-capability-probe", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,
-		Why:  "Gym cannot grant a capability. It runs the deployment's probe, found under the same spelling, to see that the sandbox has it.",
-		Bad:  api("cap_add: [SYS_PTRACE]"),
-		Good: api("cap_add: [SYS_PTRACE]").and(opensandbox("runtime_requirements:", `  capability_probes: {SYS_PTRACE: "strace true"}`)),
+		LacksSetting: true,
+		Why:          "Gym cannot grant a capability. It runs the deployment's probe, found under the same spelling, to see that the sandbox has it.",
+		Bad:          api("cap_add: [SYS_PTRACE]"),
+		Good:         api("cap_add: [SYS_PTRACE]").and(opensandbox("runtime_requirements:", `  capability_probes: {SYS_PTRACE: "strace true"}`)),
 	}
 	ProviderSharedStorage = &Rule{
 		ID: "provider-shared-storage", Severity: Error, Owner: Deployment, Needs: Provider,
-		Why:  "Named volumes, mapped sources and a sidecar's bind of /logs all live under shared_storage.host_path.",
-		Bad:  stored("null"),
-		Good: stored("/mnt/shared"),
+		LacksSetting: true,
+		Why:          "Named volumes, mapped sources and a sidecar's bind of /logs all live under shared_storage.host_path.",
+		Bad:          stored("null"),
+		Good:         stored("/mnt/shared"),
 	}
 	ProviderStoragePath = &Rule{
 		ID: "provider-storage-path", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Provider,

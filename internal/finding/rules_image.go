@@ -28,9 +28,10 @@ var (
 	}
 	ImageUnresolved = &Rule{
 		ID: "image-unresolved", Severity: Error, Owner: Deployment, Needs: Images | Registries,
-		Why:  "The registry itself says that it lacks the image, or denies it to us. Docker Hub gives the same denial for a repository that does not exist.",
-		Bad:  serviceOf("acme/api:nightly"),
-		Good: api(),
+		Advice: "correct the name, or add a login",
+		Why:    "The registry itself says that it lacks the image, or denies it to us. Docker Hub gives the same denial for a repository that does not exist.",
+		Bad:    serviceOf("acme/api:nightly"),
+		Good:   api(),
 	}
 	ImagePlatform = &Rule{
 		ID: "image-platform", Severity: Error, Owner: Task, Needs: Images | Registries,
@@ -40,9 +41,10 @@ var (
 	}
 	ImageUnreachable = &Rule{
 		ID: "image-unreachable", Severity: Unchecked, Owner: Deployment, Needs: Images | Registries,
-		Why:  "The image has no record and its registry gave no trustworthy answer, was not asked, or denied us a plain docker_image for which the cluster may have a login. The task may be fine.",
-		Bad:  api().and(command("gym dataset validate my-dataset --offline")),
-		Good: api().and(given("The dataset was validated before.")).and(command("gym dataset validate my-dataset --offline")),
+		Advice: "needs a registry",
+		Why:    "The image has no record and its registry gave no trustworthy answer, was not asked, or denied us a plain docker_image for which the cluster may have a login. The task may be fine.",
+		Bad:    api().and(command("gym dataset validate my-dataset --offline")),
+		Good:   api().and(given("The dataset was validated before.")).and(command("gym dataset validate my-dataset --offline")),
 	}
 	ImageUnverified = &Rule{
 		ID: "image-unverified", Severity: Warning, Owner: Deployment, Needs: Images | Registries,
@@ -64,9 +66,10 @@ var (
 	}
 	ImageRecord = &Rule{
 		ID: "image-record", Severity: Error, Owner: Deployment, Stage: AtSeed, Needs: Images | ServerCheck,
-		Why:  "The server asks no registry. It needs a current record of each image, under the reference that it resolves, for its platform.",
-		Bad:  serviceOf("acme/api:${API_TAG:-1}").and(harbor("compose_variables: {API_TAG: {value: next}}")),
-		Good: api().and(harbor("compose_variables: {API_TAG: {value: next}}")),
+		Advice: "run validate, and keep the records",
+		Why:    "The server asks no registry. It needs a current record of each image, under the reference that it resolves, for its platform.",
+		Bad:    serviceOf("acme/api:${API_TAG:-1}").and(harbor("compose_variables: {API_TAG: {value: next}}")),
+		Good:   api().and(harbor("compose_variables: {API_TAG: {value: next}}")),
 	}
 )
 
@@ -74,27 +77,31 @@ var (
 var (
 	AuditTagMoved = &Rule{
 		ID: "audit-tag-moved", Severity: Warning, Owner: Deployment, Needs: Images | Registries | Auditing,
-		Why:  "The tag names another image than the recorded one. Runs keep the recorded pin, but a fresh checkout without records would not.",
-		Bad:  audited("acme/api:1 was pushed again since it was recorded."),
-		Good: audited("The dataset was validated before."),
+		Advice: "keep the pin, or run validate --refresh",
+		Why:    "The tag names another image than the recorded one. Runs keep the recorded pin, but a fresh checkout without records would not.",
+		Bad:    audited("acme/api:1 was pushed again since it was recorded."),
+		Good:   audited("The dataset was validated before."),
 	}
 	AuditTagGone = &Rule{
 		ID: "audit-tag-gone", Severity: Warning, Owner: Task, Needs: Images | Registries | Auditing,
-		Why:  "The tag was deleted. The pinned image still resolves, but registries collect untagged images.",
-		Bad:  audited("The tag acme/api:1 was deleted since it was recorded."),
-		Good: audited("The dataset was validated before."),
+		Advice: "tag the image again",
+		Why:    "The tag was deleted. The pinned image still resolves, but registries collect untagged images.",
+		Bad:    audited("The tag acme/api:1 was deleted since it was recorded."),
+		Good:   audited("The dataset was validated before."),
 	}
 	AuditImageGone = &Rule{
 		ID: "audit-image-gone", Severity: Error, Owner: Task, Needs: Images | Registries,
-		Why:  "The pinned or built image no longer resolves. Gym trusts the record, so every episode would fail at the pull.",
-		Bad:  audited("The image acme/api:1 was deleted since it was recorded."),
-		Good: audited("The dataset was validated before."),
+		Advice: "push or build the image again",
+		Why:    "The pinned or built image no longer resolves. Gym trusts the record, so every episode would fail at the pull.",
+		Bad:    audited("The image acme/api:1 was deleted since it was recorded."),
+		Good:   audited("The dataset was validated before."),
 	}
 	AuditRecordStale = &Rule{
 		ID: "audit-record-stale", Severity: Warning, Owner: Deployment, Needs: Images | Registries | Auditing,
-		Why:  "A record is missing, old, or of a build from other inputs, so the next prepare will need a registry or a builder. Or it contradicts the image's own config, and Gym would go by the record.",
-		Bad:  api().and(command("gym dataset audit my-dataset")),
-		Good: audited("The dataset was validated before."),
+		Advice: "run validate, and keep the records",
+		Why:    "A record is missing, old, or of a build from other inputs, so the next prepare will need a registry or a builder. Or it contradicts the image's own config, and Gym would go by the record.",
+		Bad:    api().and(command("gym dataset audit my-dataset")),
+		Good:   audited("The dataset was validated before."),
 	}
 )
 
@@ -141,9 +148,10 @@ var (
 	}
 	BuildUnpushed = &Rule{
 		ID: "build-unpushed", Severity: Error, Owner: Deployment, Needs: Preparing | Provider,
-		Why:  "OpenSandbox pulls its images, so it cannot start one that exists only on the build machine.",
-		Bad:  copying("seed.txt").and(deployment("builds: {repository: null}")),
-		Good: copying("seed.txt").and(deployment("builds: {repository: registry.example/built}")),
+		LacksSetting: true,
+		Why:          "OpenSandbox pulls its images, so it cannot start one that exists only on the build machine.",
+		Bad:          copying("seed.txt").and(deployment("builds: {repository: null}")),
+		Good:         copying("seed.txt").and(deployment("builds: {repository: registry.example/built}")),
 	}
 	BuildPlatform = &Rule{
 		ID: "build-platform", Severity: Error, Owner: Deployment,

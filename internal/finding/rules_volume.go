@@ -49,9 +49,10 @@ var (
 	}
 	VolumeUnmapped = &Rule{
 		ID: "volume-unmapped", Severity: Error, Owner: Deployment,
-		Why:  "An external volume, or a bind from outside the task, exists only where the deployment maps it onto shared storage.",
-		Bad:  spool("atlas:/atlas", "atlas: {external: true}"),
-		Good: spool("atlas:/atlas", "atlas: {external: true}").and(deployment("sandbox:", "  volume_sources: {atlas: datasets/atlas}")),
+		LacksSetting: true,
+		Why:          "An external volume, or a bind from outside the task, exists only where the deployment maps it onto shared storage.",
+		Bad:          spool("atlas:/atlas", "atlas: {external: true}"),
+		Good:         spool("atlas:/atlas", "atlas: {external: true}").and(deployment("sandbox:", "  volume_sources: {atlas: datasets/atlas}")),
 	}
 	VolumeSourceMissing = &Rule{
 		ID: "volume-source-missing", Severity: Error, Owner: Task,

@@ -22,7 +22,7 @@ func (v View) hints(causes []*cause, t *tally) []string {
 	} else if t.partlyRepairable > 0 {
 		hint("Some findings of %s can be repaired by `%s`.", display.Count(t.partlyRepairable, "task"), command("fix"))
 	}
-	if slices.ContainsFunc(causes, (*cause).lacksSetting) {
+	if slices.ContainsFunc(causes, func(c *cause) bool { return ruleOf(c.kind).LacksSetting }) {
 		hint("`%s` prints the settings that this dataset needs; save them, and pass the file as --config.",
 			command("requirements"))
 	}
@@ -31,12 +31,4 @@ func (v View) hints(causes []*cause, t *tally) []string {
 		hint("`%s --no-build` records the images, and runs none of the dataset's code.", command("validate"))
 	}
 	return hints
-}
-
-// lacksSetting reports whether the output of `dataset requirements` would end a cause.
-func (c *cause) lacksSetting() bool {
-	return slices.Contains([]*finding.Rule{
-		finding.VolumeUnmapped, finding.BuildUnpushed, finding.ProviderUnknown, finding.ProviderNetworking,
-		finding.ProviderLoopback, finding.ProviderShmKey, finding.ProviderCapabilityProbe, finding.ProviderSharedStorage,
-	}, finding.Lookup(c.rule))
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -112,19 +113,5 @@ func (c *cause) remedy() string {
 	case c.whyUnchecked == string(finding.Unjudgeable):
 		return "cannot be judged here"
 	}
-	switch c.rule {
-	case finding.ImageUnreachable.ID:
-		return "needs a registry"
-	case finding.ImageUnresolved.ID:
-		return "correct the name, or add a login"
-	case finding.AuditTagMoved.ID:
-		return "keep the pin, or run validate --refresh"
-	case finding.AuditTagGone.ID:
-		return "tag the image again"
-	case finding.AuditImageGone.ID:
-		return "push or build the image again"
-	case finding.AuditRecordStale.ID, finding.ImageRecord.ID:
-		return "run validate, and keep the records"
-	}
-	return "change the " + c.owner
+	return cmp.Or(ruleOf(c.kind).Advice, "change the "+c.owner)
 }
