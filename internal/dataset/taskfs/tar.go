@@ -86,16 +86,16 @@ func (r *tarReader) read(packed io.Reader) error {
 		}
 		r.stream = &in.gzip
 	}
-	for archive := tar.NewReader(r); ; {
+	for archive := (&headerReader{stream: r}); ; {
 		before := r.inflated
-		header, err := archive.Next()
+		header, content, err := archive.next()
 		if err == io.EOF {
 			return damaged(r.checkEnd(r.inflated - before))
 		}
 		if err != nil {
 			return damaged(err)
 		}
-		if err := r.add(header, archive); err != nil {
+		if err := r.add(&header, content); err != nil {
 			return err
 		}
 	}
