@@ -170,7 +170,7 @@ func (s *site) start(words string, flags ...string) (*os.Process, func() testkit
 		}
 		report := testkit.Report{Result: testkit.Result{Status: command.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}}
 		if stdout.Len() > 0 {
-			s.Must(json.Unmarshal(stdout.Bytes(), &report.Report))
+			s.Must(json.Unmarshal(stdout.Bytes(), &report))
 		}
 		return report
 	}

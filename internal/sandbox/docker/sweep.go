@@ -74,19 +74,15 @@ func leftByDeadRuns(objects []object, self process, now time.Time) []object {
 // list returns all of ours that has the label, which is a NAME or a NAME=value.
 func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 	filters := client.Filters{}.Add("label", label)
-	objects, err := e.listNetworks(ctx, filters)
+	networks, err := e.listOf(ctx, kindNetwork, "/networks?", filters)
 	if err != nil {
-		return nil, e.fault("list its networks", err)
+		return nil, err
 	}
-	containers, err := e.client.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
+	containers, err := e.listOf(ctx, kindContainer, "/containers/json?all=true&", filters)
 	if err != nil {
-		return nil, e.fault("list its containers", err)
+		return nil, err
 	}
-	for _, container := range containers.Items {
-		for _, name := range container.Names {
-			objects = append(objects, object{kindContainer, strings.TrimPrefix(name, "/"), container.Labels})
-		}
-	}
+	objects := slices.Concat(networks, containers)
 	volumes, err := e.client.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	if err != nil {
 		return nil, e.fault("list its volumes", err)
@@ -106,20 +102,25 @@ func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 	return slices.DeleteFunc(objects, func(o object) bool { return !o.ours() }), nil
 }
 
-// listNetworks reads the answer itself. The client refuses Podman's whole list
-// if it holds an internal network, whose gateway is given as "<nil>".
-func (e *engine) listNetworks(ctx context.Context, filters client.Filters) ([]object, error) {
-	var networks []struct {
+// listOf lists networks or containers. The client refuses Podman's whole list if it
+// mentions an internal network, whose gateway is given as "<nil>".
+func (e *engine) listOf(ctx context.Context, listed kind, query string, filters client.Filters) ([]object, error) {
+	var items []struct {
+		// A network has Name, and a container Names.
 		Name   string
+		Names  []string
 		Labels map[string]string
 	}
-	query := e.versioned("/networks?filters=" + url.QueryEscape(jsonText(filters)))
-	if err := e.get(ctx, query, &networks); err != nil {
-		return nil, err
+	if err := e.get(ctx, e.versioned(query+"filters="+url.QueryEscape(jsonText(filters))), &items); err != nil {
+		return nil, e.fault("list its "+string(listed)+"s", err)
 	}
 	var objects []object
-	for _, network := range networks {
-		objects = append(objects, object{kindNetwork, network.Name, network.Labels})
+	for _, item := range items {
+		name := item.Name
+		if len(item.Names) > 0 {
+			name = strings.TrimPrefix(item.Names[0], "/")
+		}
+		objects = append(objects, object{listed, name, item.Labels})
 	}
 	return objects, nil
 }
