@@ -57,7 +57,7 @@ func (c *cluster) runExample(t *testing.T, rule *finding.Rule, example finding.E
 		s.Env[name] = value
 	}
 	result := s.Run(s.Args("dataset validate", dir, slices.Concat(line[4:], c.settings(), []string{"--format=json", "--out=" + s.Out})...)...)
-	var report prepare.Report
+	var report testkit.Report
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil {
 		t.Fatal(result.Stderr)
 	}
