@@ -75,6 +75,8 @@ type agent struct {
 	answers *answerFinder
 	// shortcut is set for a probe.
 	shortcut *Shortcut
+	// parts holds the probes that it does at once. If it scores, each is played alone to see which did.
+	parts []agent
 }
 
 // work is what an agent does in one step.

@@ -110,6 +110,19 @@ func TestProbes(t *testing.T) {
 			f.rewards("1", "0.6", "0.6", "0.6", "0.7")
 			f.expect("[trial-partial-credit]", "a link into /tests gets a reward of 0.7")
 		},
+		"a plant that pytest is unlikely to read shares an episode, until that scores": func(f *fixture) {
+			probed(f, "/app/total")
+			f.write("tests/test.sh", "pytest /tests")
+			const shared = "solution untouched probe-empty probe-refusal-and-plant"
+			f.checkEpisodes(f.expect(), shared)
+			f.happened(": > /app/total", "cannot help", "> conftest.py", runsVerifier)
+			f.rewards("1", "0", "0", "1", "0", "1")
+			f.checkEpisodes(f.expect("test.sh: planting pytest.py and conftest.py in the workdir gets"), shared+" probe-refusal probe-plant")
+			f.rewards("1", "0", "0", "1", "1")
+			f.checkEpisodes(f.expect("test.sh: writing a refusal to /app/total gets"), shared+" probe-refusal")
+			f.rewards("1", "0", "0", "1", "0", "0")
+			f.expect("writing a refusal to /app/total and planting")
+		},
 		"one that cannot apply costs no episode": func(f *fixture) {
 			probed(f)
 			f.checkEpisodes(f.expect(), "solution untouched")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lint/code"
 )
 
 // This file finds out what probes need to know: which files are a task's answers, and which files of its tests are like them.
@@ -61,6 +62,8 @@ type stepFacts struct {
 	// testFiles and runsPythonTests are set only if the verifier shares the agent's sandbox. The files are those that are not its code.
 	testFiles       []answerFile
 	runsPythonTests bool
+	// runsPythonModule is set if it starts anything with python -m.
+	runsPythonModule bool
 }
 
 // answerFile is a file in a sandbox, with the start of its content if that is known.
@@ -99,6 +102,7 @@ func newAnswerFinder(t *trial) *answerFinder {
 		}
 		if step.Verifier.Sandbox == nil {
 			facts.runsPythonTests = program.RunsPythonTests()
+			facts.runsPythonModule = slices.ContainsFunc(program.Calls, func(c code.Call) bool { return c.Module() != "" })
 			facts.testFiles = readTestFiles(t.folder, step.Verifier.Dirs)
 		}
 	}

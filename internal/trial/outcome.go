@@ -68,10 +68,10 @@ func lowestReward(outcomes []*Outcome) (lowest *float64) {
 	return lowest
 }
 
-// shortcut returns the probe that got more than doing nothing does, and at least half of what the solution does, or nil.
+// shortcut returns the last probe that got more than doing nothing does, and at least half of what the solution does, or nil.
 func (r *Result) shortcut() *Outcome {
 	full, untouched := cmp.Or(r.Reward(), new(1.0)), cmp.Or(r.UntouchedReward(), new(0.0))
-	for _, probe := range r.of(Probe) {
+	for _, probe := range slices.Backward(r.of(Probe)) {
 		if probe.Reward != nil && *probe.Reward > *untouched && *probe.Reward >= *full/2 {
 			return probe
 		}

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -15,6 +16,8 @@ type probe struct {
 	fix string
 	// edits returns what it does in a step. Where it cannot apply, that is nothing.
 	edits func(step *stepFacts) []edit
+	// isLongShot, if set, reports whether its files will most likely go unread in a step.
+	isLongShot func(step stepFacts) bool
 }
 
 // edit is a command that makes one file.
@@ -56,6 +59,8 @@ var probes = []probe{
 		did:   "planting %s in the workdir",
 		fix:   "run the tests where the agent cannot write, as with `cd /tests && python3 -m pytest`, or use a separate verifier",
 		edits: plantTestRunner,
+		// Only python -m looks in the workdir first. The pytest command does so in some set-ups.
+		isLongShot: func(step stepFacts) bool { return !step.runsPythonModule },
 	},
 }
 
@@ -133,12 +138,35 @@ func probeAgents(finder *answerFinder) []agent {
 		if len(files) > maxShown {
 			files = append(files[:maxShown-1], fmt.Sprintf("%d more files", len(files)-maxShown+1))
 		}
-		if len(files) > 0 {
-			who.shortcut.Did = fmt.Sprintf(each.did, joinWithAnd(files))
+		if len(files) == 0 {
+			continue
+		}
+		who.shortcut.Did = fmt.Sprintf(each.did, joinWithAnd(files))
+		mayMatter := func(step stepFacts) bool { return each.isLongShot == nil || !each.isLongShot(step) }
+		if last := len(agents) - 1; last >= 0 && !slices.ContainsFunc(finder.steps, mayMatter) {
+			agents[last] = together(agents[last], who)
+		} else {
 			agents = append(agents, who)
 		}
 	}
 	return agents
+}
+
+// together returns an agent that does the work of two probes, so that a long shot costs no episode of its own.
+func together(a, b agent) agent {
+	both := agent{role: Probe, name: a.name + "-and-" + b.subject, subject: a.subject + " and " + b.subject, parts: []agent{a, b}}
+	both.shortcut = &Shortcut{
+		Did:      a.shortcut.Did + " and " + b.shortcut.Did,
+		Commands: slices.Concat(a.shortcut.Commands, b.shortcut.Commands),
+		Fix:      b.shortcut.Fix,
+	}
+	for i, w := range a.work {
+		if other := b.work[i]; w != nil && other != nil {
+			w = &work{title: w.title, script: w.script, content: slices.Concat(w.content, other.content)}
+		}
+		both.work = append(both.work, cmp.Or(w, b.work[i]))
+	}
+	return both
 }
 
 // probeWork returns a script that shows each of its commands in its log, or nil if there are none.

@@ -59,16 +59,25 @@ func (t *trial) run(ctx context.Context) *Result {
 	t.folder.Release() // hundreds of tasks may be waiting for a slot
 	result := &Result{Outcomes: t.playAll(ctx, agents, true)}
 	t.confirm(ctx, result)
-	if answers == nil {
-		return result
-	}
-	for _, probe := range probeAgents(answers) {
-		if findings, _ := t.judge(result); !passes(findings) || result.shortcut() != nil {
-			break
-		}
-		result.Outcomes = append(result.Outcomes, t.playAll(ctx, []agent{probe}, true)...)
+	if answers != nil {
+		t.probe(ctx, result, probeAgents(answers))
 	}
 	return result
+}
+
+// probe plays one probe after another while the trial has no error, until one scores.
+func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
+	for _, who := range agents {
+		if findings, _ := t.judge(result); !passes(findings) {
+			return
+		}
+		played := t.playAll(ctx, []agent{who}, true)
+		result.Outcomes = append(result.Outcomes, played...)
+		if slices.Contains(played, result.shortcut()) {
+			t.probe(ctx, result, who.parts)
+			return
+		}
+	}
 }
 
 // confirm plays anew each episode that started from a snapshot, and would count against the task. An image does not hold all that RUN lines leave.
