@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -92,9 +91,6 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	}
 	// An attestation would turn the image into an index, and record the build's arguments.
 	command := b.with("build", "--progress=plain", "--provenance=false", "--metadata-file="+metadataFile, output)
-	for _, name := range slices.Sorted(maps.Keys(w.contextImages)) {
-		command = append(command, "--build-context="+name+"=docker-image://"+w.contextImages[name])
-	}
 	if !w.trusted {
 		if err := w.checkReach(ctx, b.registry, false); err != nil {
 			return registry.Image{}, err

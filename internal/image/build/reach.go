@@ -121,6 +121,10 @@ func (w *work) checkTriggers(ctx context.Context, client *registry.Client, base 
 		return outageFailure(registry.Remedy(err)+"; or, "+fixTrust,
 			"%s", display.Sprintf("the ONBUILD lines of its base %q could not be read: %v", base, err))
 	}
+	// A stranger's registry could show the builder another image than it has shown us.
+	if ref.Registry() != "docker.io" && ref.Digest == "" {
+		w.contextImages[base] = contents.Image.Pinned
+	}
 	for _, trigger := range contents.Image.Config.OnBuild {
 		parsed := parseRecipe(trigger)
 		what := "a line that does not parse"

@@ -24,7 +24,7 @@ func TestABuilderThatCannotIsolateRunsNoCode(t *testing.T) {
 	s := newSpace(t)
 	delete(s.Env, "GYM_TRUST")
 	s.Registry.Push("acme/trigger:1", testregistry.Image{Config: v1.Config{OnBuild: []string{"RUN true"}}})
-	s.Task("copies", on("acme/api:1"))
+	s.Task("copies", on("ghcr.io/acme/api:1"))
 	s.Task("runs", testkit.Built("RUN true"))
 	s.Task("triggered", on("acme/trigger:1"))
 	report := s.Validate()
@@ -34,9 +34,11 @@ func TestABuilderThatCannotIsolateRunsNoCode(t *testing.T) {
 		contains(t, f.Message+f.Fix, "cannot be isolated", "--trust", "trusted-folders")
 		equal(t, id, f.Line, line)
 	}
-	if builds := s.Builds(); len(builds) != 1 || !strings.Contains(builds[0], "--network=none") || strings.Contains(builds[0], "chroot") {
-		t.Errorf("want one build with no network, got %q", builds)
+	builds := s.Builds()
+	if len(builds) != 1 || strings.Contains(builds[0], "chroot") {
+		t.Fatalf("want one build, and no chroot; got %q", builds)
 	}
+	contains(t, builds[0], "--network=none", "--build-context=ghcr.io/acme/api:1=docker-image://ghcr.io/acme/api@sha256:")
 	equal(t, "exit status", s.Report("eval run", "--skip-unloadable").Status, 3)
 	ready(s, "--trust")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -34,7 +35,7 @@ type work struct {
 	inNamespace bool
 	// proxies are the proxy variables that RUN lines get, as NAME=value.
 	proxies []string
-	// contextImages maps each additional context to its image.
+	// contextImages maps each additional context, and each base that is pinned, to its image.
 	contextImages map[string]string
 	// readsShortNamesAsDocker is set unless buildah or podman has the user's own registries.conf.
 	readsShortNamesAsDocker bool
@@ -130,6 +131,9 @@ func (w *work) options() ([]string, error) {
 	options := []string{"--platform=" + w.platform.String()}
 	for _, arg := range slices.Concat(w.proxies, w.args) {
 		options = append(options, "--build-arg="+arg)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.contextImages)) {
+		options = append(options, "--build-context="+name+"=docker-image://"+w.contextImages[name])
 	}
 	if w.target != "" {
 		options = append(options, "--target="+w.target)
