@@ -28,6 +28,7 @@ func TestBuildFence(t *testing.T) {
 func (s *site) buildOutput(status int, lines []string, flags ...string) (testkit.Report, string) {
 	s.Helper()
 	s.removeRecords()
+	s.Must(os.RemoveAll(s.Out))
 	// The first line keeps podman's cache from answering.
 	s.shellTask("t", append([]string{fmt.Sprintf("ENV FLAGS=%q", flags)}, lines...)...)
 	report := s.gym(status, "dataset validate", append(flags, "--out", s.Out)...)
