@@ -147,6 +147,29 @@ func testBlame(s *site) {
 	}
 }
 
+func TestOldBuildersAndValidSyntax(t *testing.T) {
+	for _, builder := range []string{"buildah", "podman"} {
+		t.Run(builder, func(t *testing.T) {
+			s := newSite(t, builder, nil)
+			s.shellTask("heredoc", "RUN <<END", "true", "END")
+			s.shellTask("link", "COPY --link Dockerfile /")
+			s.shellTask("network", "RUN --network=none true")
+			s.shellTask("stages", "FROM scratch AS second", "COPY --from=0 /bin /bin", "FROM second", "RUN true")
+			_, wait := s.start("dataset validate")
+			report := wait()
+			for _, task := range report.Tasks {
+				isNewer := task.ID != "stages" && strings.Contains(fault(report, task.ID).Message, "too old") && fault(report, task.ID).Line == 4
+				if task.Status != prepare.Ready && !isNewer {
+					t.Errorf("%s: %+v", task.ID, fault(report, task.ID))
+				}
+			}
+			if len(report.Tasks) != 4 {
+				t.Error(report.Stderr)
+			}
+		})
+	}
+}
+
 func TestBuildahOnAFullDisk(t *testing.T) {
 	s := newSite(t, "buildah", nil)
 	small := filepath.Join(s.temp, "small")

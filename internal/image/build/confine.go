@@ -2,6 +2,8 @@ package build
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"runtime"
@@ -46,12 +48,17 @@ func noRouteNotice(tool string) string {
 // hostsMark is in the hosts file of the new namespace.
 const hostsMark = "gym-build"
 
-// onlyRegistries is a signature policy that refuses a base image from a file or an engine on this machine.
-const onlyRegistries = `{"default": [{"type": "reject"}], "transports": {"docker": {"": [{"type": "insecureAcceptAnything"}]}}}`
+// signaturePolicy accepts images from registries, and the cached layers in the builder's own store.
+// So it refuses a base image from a file, an engine or another store on this machine.
+func signaturePolicy(graphRoot string) string {
+	const accept = `[{"type": "insecureAcceptAnything"}]`
+	ownStore, _ := json.Marshal("[" + graphRoot + "]") // a string always can be
+	return fmt.Sprintf(`{"default": [{"type": "reject"}], "transports": {"docker": {"": %s}, "containers-storage": {%s: %[1]s}}}`, accept, ownStore)
+}
 
 // wrap returns the command that runs a builder's own behind the fence. program is the start of command.
-func (c confinement) wrap(w *work, program, command []string) ([]string, error) {
-	policy, err := w.writeFile("policy.json", onlyRegistries)
+func (c *containers) wrap(w *work, program, command []string) ([]string, error) {
+	policy, err := w.writeFile("policy.json", signaturePolicy(c.graphRoot()))
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +70,7 @@ func (c confinement) wrap(w *work, program, command []string) ([]string, error) 
 		"--network=host", // which is the new namespace's
 		"--cap-drop=NET_ADMIN,NET_RAW", "--pull=missing", "--signature-policy=" + policy,
 	}
-	return slices.Concat(userNamespace, c.enter, []string{w.scratch, c.slirp}, program[:1],
+	return slices.Concat(userNamespace, c.confinement.enter, []string{w.scratch, c.confinement.slirp}, program[:1],
 		[]string{"--default-mounts-file=" + os.DevNull}, command[1:], flags), nil
 }
 
@@ -104,7 +111,7 @@ func (c *containers) runsFenced(ctx context.Context, r *Runner) bool {
 			command = append(command, "--volume="+path+":"+path+":ro")
 		}
 	}
-	if command, err = c.confinement.wrap(w, program, command); err != nil {
+	if command, err = c.wrap(w, program, command); err != nil {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/gym-prepare/gym/registry"
 )
@@ -22,10 +22,9 @@ type containers struct {
 	confinement confinement
 	registry    *registry.Client
 
-	// store is buildah's, which all builds of a run share.
-	findStore sync.Once
-	store     string
-	storeErr  error
+	// store is the folder that holds the builder's images. It is empty if podman does not say.
+	store    string
+	storeErr error
 }
 
 func (c *containers) name() string { return c.tool }
@@ -38,9 +37,17 @@ func (r *Runner) probeContainers(ctx context.Context) *containers {
 			continue
 		}
 		c := &containers{tool: name, program: program, registry: r.Registry}
-		var version bytes.Buffer
-		_ = runGroup(ctx, r.Env, "", &version, nil, []string{program, "--version"}) // a build will say what is wrong
-		c.lacksHeredocs = beforeHeredocs.Match(version.Bytes())
+		ask := func(args ...string) string {
+			var answer bytes.Buffer
+			_ = runGroup(ctx, r.Env, "", &answer, nil, append([]string{program}, args...)) // a build will say what is wrong
+			return strings.TrimSpace(answer.String())
+		}
+		c.lacksHeredocs = beforeHeredocs.MatchString(ask("--version"))
+		if name == buildah {
+			c.store, c.storeErr = findBuildahStore(r.Env)
+		} else {
+			c.store = ask("info", "--format={{.Store.GraphRoot}}")
+		}
 		if !r.Trust {
 			c.confine(ctx, r)
 			r.Log(c.confinement.notice(name))
@@ -106,7 +113,7 @@ func (c *containers) runBuild(ctx context.Context, w *work, program []string) er
 			return err
 		}
 		var err error
-		if command, err = c.confinement.wrap(w, program, command); err != nil {
+		if command, err = c.wrap(w, program, command); err != nil {
 			return err
 		}
 		w.inNamespace = true
@@ -171,17 +178,19 @@ func (c *containers) configure(w *work) ([]string, error) {
 		}
 		w.env[name] = path
 	}
+	w.log.store = c.store
 	if c.tool == podman {
-		w.log.store = podmanStore(w)
 		return []string{c.program}, nil
 	}
-	c.findStore.Do(func() { c.store, c.storeErr = findBuildahStore(w.env["USER"], filepath.Dir(w.scratch)) })
-	if c.storeErr != nil {
-		return nil, c.storeErr
-	}
-	store := c.store
-	w.log.store = store
 	// buildah keeps the cache mounts of RUN lines in there, under a name that anyone could take first.
-	w.env["TMPDIR"] = store
-	return []string{c.program, "--storage-driver=vfs", "--root=" + store + "/storage", "--runroot=" + store + "/run"}, nil
+	w.env["TMPDIR"] = c.store
+	return []string{c.program, "--storage-driver=vfs", "--root=" + c.graphRoot(), "--runroot=" + c.store + "/run"}, c.storeErr
+}
+
+// graphRoot is the part of the store by which the builder knows it.
+func (c *containers) graphRoot() string {
+	if c.tool == buildah {
+		return c.store + "/storage"
+	}
+	return c.store
 }

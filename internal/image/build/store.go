@@ -1,21 +1,27 @@
 package build
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/gym-prepare/gym/internal/environ"
 )
 
 // storePrefix begins the name of buildah's store. The rest is random, so no other user can take the name first.
 const storePrefix = "gym-buildah-"
 
 // findBuildahStore returns the folder that keeps base images between builds and runs, and makes it if there is none.
-// It lies on the large disk of a DGX machine if the user has a folder there, as in Gym, and otherwise in temp.
-func findBuildahStore(user, temp string) (string, error) {
-	parent := temp
-	if home := filepath.Join("/raid/scratch", user); user != "" {
+// It lies on the large disk of a DGX machine if the user has a folder there, as in Gym, and otherwise in $TMPDIR.
+func findBuildahStore(env environ.Env) (string, error) {
+	parent, err := tempFolder(env)
+	if err != nil {
+		return "", err
+	}
+	if home := filepath.Join("/raid/scratch", env["USER"]); env["USER"] != "" {
 		_ = os.Mkdir(home, 0o700) // most machines lack its parent
 		if isOwnFolder(home, 0o022) {
 			parent = home
@@ -31,18 +37,15 @@ func findBuildahStore(user, temp string) (string, error) {
 	return os.MkdirTemp(parent, storePrefix)
 }
 
+// tempFolder returns an absolute path, since builders run in another folder than we do.
+func tempFolder(env environ.Env) (string, error) {
+	return filepath.Abs(cmp.Or(env["TMPDIR"], os.TempDir()))
+}
+
 // isOwnFolder reports whether path is a folder, and no link, that belongs to this user and has none of the forbidden permissions.
 func isOwnFolder(path string, forbidden fs.FileMode) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() && info.Mode().Perm()&forbidden == 0
-}
-
-// podmanStore is where podman keeps its images unless it is configured otherwise.
-func podmanStore(w *work) string {
-	if os.Getuid() == 0 {
-		return "/var/lib/containers"
-	}
-	return filepath.Join(w.env["HOME"], ".local/share/containers")
 }
 
 // isFull reports whether the disk that holds dir has next to no room or no inodes left.

@@ -2,7 +2,6 @@ package build
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,8 +97,7 @@ func (w *work) explain(err error) *failure {
 }
 
 func (w *work) makeScratch() error {
-	// Builders run in the scratch folder, where a relative path would mean another.
-	temp, err := filepath.Abs(cmp.Or(w.env["TMPDIR"], os.TempDir()))
+	temp, err := tempFolder(w.env)
 	if err != nil {
 		return err
 	}
