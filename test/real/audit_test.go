@@ -66,7 +66,7 @@ func TestAuditDrift(t *testing.T) {
 	if gets.Load() != 0 || heads.Load() == 0 {
 		t.Errorf("the audit read manifests with %d GETs and %d HEADs, want only HEADs", gets.Load(), heads.Load())
 	}
-	s.expectRules(s.gym(0, "dataset validate"), nil)
+	s.expectRules(s.gym(1, "dataset validate", "--no-build"), map[string]string{"deleted": "audit-image-gone", "built-gone": "audit-image-gone"})
 	if records() != before {
 		t.Error("a record changed without --refresh")
 	}
@@ -79,5 +79,6 @@ func TestAuditDrift(t *testing.T) {
 		t.Errorf("after --refresh the record holds %v", entries)
 	}
 	delete(drift, "moved")
+	delete(drift, "built-gone") // it has been built again
 	s.expectRules(s.gym(1, "dataset audit"), drift)
 }

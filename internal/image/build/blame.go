@@ -52,11 +52,12 @@ func (w *work) timeoutFailure() *failure {
 // reason is the builder's own error.
 func (w *work) unlessExcused(f *failure, reason string) *failure {
 	line := cmp.Or(w.log.failedLine, w.recipe.lineOf(w.log.announced))
-	aboutRun := quotation.MatchString(reason)
+	// The error for a RUN line that ran quotes its text, which may hold any words.
+	ran := exitOfRun.MatchString(reason)
 	switch {
-	case !aboutRun && newerSyntax.MatchString(reason):
+	case !ran && newerSyntax.MatchString(reason):
 		f = outageFailure("use a newer builder", "the builder is too old for its Dockerfile")
-	case !aboutRun && internalError.MatchString(reason), brokenRuntime.Match(w.log.recent) && !cannotStart.Match(w.log.recent):
+	case !ran && internalError.MatchString(reason), brokenRuntime.Match(w.log.recent) && !cannotStart.Match(w.log.recent):
 		f = outageFailure("use another builder, or a newer one", "the builder failed with an error of its own")
 	case pulling.MatchString(reason) && !w.inNamespace:
 		// The fence had no part in this pull, and f already says whose fault it is.
@@ -120,6 +121,7 @@ var (
 	failedProcess = regexp.MustCompile(`did not complete successfully: exit code: \d+`)
 	failedSolve   = regexp.MustCompile(`failed to solve`)
 
+	exitOfRun = regexp.MustCompile(`: exit (status|code:) \d+|non-zero code: \d+`)
 	// newerSyntax is an old builder's refusal of what Docker accepts. Lines that are no instruction never reach a builder.
 	newerSyntax = regexp.MustCompile(`(?is)unknown instruction|--(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network)\b.*only supports` +
 		`|(unknown flag|flag provided but not defined): -*(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network|mount)\b`)

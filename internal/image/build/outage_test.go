@@ -82,6 +82,10 @@ func TestWhatThisMachineLacksIsNotTheTasksFault(t *testing.T) {
 			script: `echo 'STEP 3/3: COPY --link Dockerfile /'; ` + fails(`Error: COPY --link: COPY only supports the --chmod=<permissions> flag`),
 			rule:   "build-needed", says: "too old", line: 3,
 		},
+		"a newer flag of RUN": {
+			pattern: "bud", script: fails(`Error: building at STEP "RUN --network=none true": RUN only supports the --mount flag`),
+			rule: "build-needed", says: "too old", line: 2,
+		},
 		"an internal error": {
 			pattern: "bud", script: `echo 'STEP 2/2: EXPOSE 1'; ` + fails(`Error: building at STEP "EXPOSE 1": internal error: history lists 1 non-empty layers`),
 			rule: "build-needed", says: "history lists", line: 2,
