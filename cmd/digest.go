@@ -1,10 +1,12 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/target"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 // taskDigests is an entry of `task digest --format json`.
@@ -33,7 +36,7 @@ func newDigestCommand(a *app) *cobra.Command {
 		Long: `Print each task's content hash, which manifest.toml publishes, and its path.
 --format json adds the context and inputs digests of environment/, the latter
 for a build of its Dockerfile with no arguments. A file in a task stands for it.
-The content hashes of a template's rows, or of Parquet's, are in a report.
+A template, or Parquet, gives a line for each row.
 
 The exit status is 1 if a task cannot be hashed, and 2 if a path is not a task.`,
 		Example: a.named(`  gym task digest my-dataset/*/
@@ -50,52 +53,89 @@ The exit status is 1 if a task cannot be hashed, and 2 if a path is not a task.`
 	return command
 }
 
+// digestPrinter prints digests as they come, or collects them for JSON.
+type digestPrinter struct {
+	*app
+	asJSON bool
+	all    []taskDigests
+	worst  exitStatus
+}
+
 func printDigests(ctx context.Context, a *app, format string, paths []string) error {
-	all, worst := []taskDigests{}, exitStatus(0)
+	p := digestPrinter{app: a, asJSON: format == "json", all: []taskDigests{}}
 	for _, path := range paths {
-		digests, status, err := digestsOf(ctx, path, format == "json")
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
-			a.sayError(fmt.Errorf("%s: %w", path, err))
-			worst = max(worst, status)
-		case format == "json":
-			all = append(all, digests)
-		default:
-			if err := a.print(digests.Digest + "  " + display.Printable(path) + "\n"); err != nil {
-				return err
-			}
+		if err := cmp.Or(p.addTarget(ctx, path), ctx.Err()); err != nil {
+			return err
 		}
 	}
-	if format == "json" {
-		encoded, _ := json.MarshalIndent(all, "", "  ") // strings always encode
+	if p.asJSON {
+		encoded, _ := json.MarshalIndent(p.all, "", "  ") // strings always encode
 		if err := a.print(string(encoded) + "\n"); err != nil {
 			return err
 		}
 	}
-	return worst
+	return p.worst
 }
 
-func digestsOf(ctx context.Context, path string, all bool) (taskDigests, exitStatus, error) {
-	digests := taskDigests{Path: path}
-	dir, err := target.FolderFor(path)
-	if isTask, _ := dataset.IsTask(dir); err != nil || dir == "" || !isTask {
-		return digests, exitFatal, errors.New("not a task: it has no task.toml, and lies in no folder that has one")
+// addTarget takes a task, or each row of a template or of Parquet. Only an error that ends the command is returned.
+func (p *digestPrinter) addTarget(ctx context.Context, path string) error {
+	found, err := target.Open(ctx, []string{path}, target.Options{RenderRoot: prepare.EvaluationRoot})
+	if errors.Is(err, dataset.ErrNoTask) || err == nil && !found.Dataset.Single && found.Dataset.ReadOnly == nil {
+		err = fmt.Errorf("%s: not a task: it has no task.toml", path)
 	}
-	folder := taskfs.Open(ctx, dir)
+	if err != nil {
+		p.fail(ctx, exitFatal, err)
+		return nil
+	}
+	for _, index := range target.ReadingOrder(found.Entries) {
+		entry := found.Entries[index]
+		digests := taskDigests{Path: path}
+		if !found.Dataset.Single {
+			digests.Path = filepath.Join(cmp.Or(found.StandsFor, path), entry.Path)
+		}
+		files, refusal := found.Dataset.Files(ctx, entry)
+		if refusal != nil {
+			err = errors.New(refusal.Message)
+		} else {
+			err = digests.fill(files, p.asJSON)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			p.fail(ctx, exitSkipped, fmt.Errorf("%s: %w", digests.Path, err))
+		case p.asJSON:
+			p.all = append(p.all, digests)
+		default:
+			if err := p.print(digests.Digest + "  " + display.Printable(digests.Path) + "\n"); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *digestPrinter) fail(ctx context.Context, status exitStatus, err error) {
+	if ctx.Err() == nil {
+		p.sayError(err)
+		p.worst = max(p.worst, status)
+	}
+}
+
+// fill works out the content hash and, if all is set, the digests of environment/.
+func (d *taskDigests) fill(folder *taskfs.Folder, all bool) (err error) {
 	content := digest.HashTask(folder)
-	digests.Digest = "sha256:" + content.Hash
+	d.Digest = "sha256:" + content.Hash
 	if err := content.Err(); err != nil || !all || folder.Kind(compose.Dir) != taskfs.Dir {
-		return digests, exitSkipped, err
+		return err
 	}
-	if digests.Context, err = digest.Context(folder, compose.Dir); err != nil {
-		return digests, exitSkipped, err
+	if d.Context, err = digest.Context(folder, compose.Dir); err != nil {
+		return err
 	}
 	inputs, err := digest.ReadInputs(folder, compose.Dir)
 	if err != nil {
-		return digests, exitSkipped, err
+		return err
 	}
-	digests.Inputs = inputs.Digest(map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
-	return digests, 0, nil
+	d.Inputs = inputs.Digest(map[string]string{"build": "{}", "build_context": ".", "dockerfile": "Dockerfile"})
+	return nil
 }

@@ -142,7 +142,8 @@ func (s *selection) each(ctx context.Context, entries []dataset.Entry, work func
 func (s *selection) leadToTemplate(entry dataset.Entry, findings []Finding) {
 	for i, f := range findings {
 		if file, line := s.target.Origin(entry, f.File, f.Line); file != "" {
-			findings[i].Template = &Place{File: file, Line: line}
+			// The column is the rendered one, which differs only after a placeholder.
+			findings[i].Template = &Place{File: file, Line: line, Column: f.Column}
 		}
 	}
 }

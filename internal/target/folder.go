@@ -58,7 +58,7 @@ func openSeveral(ctx context.Context, paths []string, o Options) (*Target, error
 	named := map[string]bool{}
 	root := ""
 	for _, path := range paths {
-		dir, err := FolderFor(path)
+		dir, err := folderFor(path)
 		switch {
 		case err != nil:
 			return nil, err
@@ -104,8 +104,8 @@ func openSeveral(ctx context.Context, paths []string, o Options) (*Target, error
 	return t, nil
 }
 
-// FolderFor returns the task or the folder of tasks that a path stands for, or "" for a file that belongs to none.
-func FolderFor(path string) (string, error) {
+// folderFor returns the task or the folder of tasks that a path stands for, or "" for a file that belongs to none.
+func folderFor(path string) (string, error) {
 	if _, err := os.Lstat(path); err != nil {
 		return "", fmt.Errorf("%s %w", path, source.Cause(err))
 	}

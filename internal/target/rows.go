@@ -79,8 +79,10 @@ func openRows(ctx context.Context, target string, files []string, o Options) (*T
 	}
 	r := &rows{root: root}
 	found := &dataset.Dataset{Root: root, Name: withoutParquet(filepath.Base(root)), ReadOnly: ErrPacked}
-	if found.Records, err = taskfs.Future(o.RecordsOf(found.Name)); err != nil {
-		return nil, err
+	if o.RecordsOf != nil {
+		if found.Records, err = taskfs.Future(o.RecordsOf(found.Name)); err != nil {
+			return nil, err
+		}
 	}
 	var pages table.Cache
 	var rootFiles [][]byte

@@ -45,7 +45,7 @@ func writeRows(t *testing.T, path string, rows ...row) {
 }
 
 func open(t *testing.T, path string) (*Target, error) {
-	return Open(t.Context(), []string{path}, Options{RecordsOf: func(name string) string { return name }})
+	return Open(t.Context(), []string{path}, Options{})
 }
 
 func TestABadRowCostsOnlyItself(t *testing.T) {

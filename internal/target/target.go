@@ -21,7 +21,7 @@ type Options struct {
 	RenderRoot string
 	// Install writes a template's tasks there. Otherwise they are rendered only in memory.
 	Install bool
-	// RecordsOf returns the folder for the records of a dataset of that name, if it has no folder of its own.
+	// RecordsOf returns the folder for the records of a dataset of that name, if it has no folder of its own. It may be nil.
 	RecordsOf func(name string) string
 	// Jobs bounds the tasks that are written at one time.
 	Jobs int
