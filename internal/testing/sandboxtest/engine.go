@@ -28,12 +28,11 @@ type Engine struct {
 	// Docker is set if it is no podman.
 	Docker bool
 
-	tb  testing.TB
-	dir string
-	env []string
+	tb   testing.TB
+	kind string
+	dir  string
+	env  []string
 }
-
-const engineVariable = "GYM_TEST_ENGINE"
 
 // StartEngine starts an engine and its registry, and removes both when the test
 // ends. It needs root, and Debian's podman, runc, iptables and busybox-static.
@@ -47,7 +46,8 @@ func StartEngine(tb testing.TB) *Engine {
 	e := &Engine{Host: "unix://" + dir + "/socket", Registry: testregistry.Start(), tb: tb, dir: dir}
 	tb.Cleanup(e.Registry.Close)
 	PushImages(tb, e.Registry)
-	e.Docker = strings.HasPrefix(os.Getenv(engineVariable), "docker")
+	e.kind = os.Getenv("GYM_TEST_ENGINE") //nolint:forbidigo // go test has no other way to hand it on
+	e.Docker = strings.HasPrefix(e.kind, "docker")
 	e.env = e.configure()
 	e.serve()
 	return e
@@ -93,7 +93,7 @@ func (e *Engine) service() *exec.Cmd {
 	}
 	service := exec.Command("dockerd", "--host="+e.Host, "--data-root="+e.dir+"/root", "--exec-root="+e.dir+"/run",
 		"--pidfile="+e.dir+"/pid", "--default-ulimit=nofile=20000:20000",
-		fmt.Sprint("--feature=containerd-snapshotter=", os.Getenv(engineVariable) == "docker-containerd"))
+		fmt.Sprint("--feature=containerd-snapshotter=", e.kind == "docker-containerd"))
 	service.Env = e.env
 	return service
 }
