@@ -69,7 +69,7 @@ func TestAScriptThatDoesNotParseLeavesItsProgramPartial(t *testing.T) {
 func TestCacheKeepsSharedCodeAndIsBounded(t *testing.T) {
 	var cache Cache
 	const shared = "import a"
-	if cache.scanPython(shared) == cache.scanPython(shared) {
+	if first := cache.scanPython(shared); cache.scanPython(shared) == first {
 		t.Error("code that one task has is kept")
 	}
 	kept := cache.scanPython(shared)
