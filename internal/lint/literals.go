@@ -61,12 +61,13 @@ func (c *checker) checkLiterals(s step) {
 
 const fixScale = "write a number from 0 to 1; Gym takes 1 or more for a pass"
 
-// literalRewards returns what a verifier's scripts and Python write, unless later code replaces it.
+// literalRewards returns what a verifier's scripts and Python write, unless it is a plain 0 or 1 or later code replaces it.
 func literalRewards(verifier *code.Program) []literalReward {
 	var rewards []literalReward
 	add := func(file, content string, mayBeLast bool, later []code.Call, pos func() source.Pos) {
 		content = strings.TrimSpace(content)
-		if content != "" && len(rewards) < maxJudged && (mayBeLast || !isReplaced(file, later)) {
+		isOrdinary := file == rewardText && (content == "0" || content == "1")
+		if content != "" && !isOrdinary && len(rewards) < maxJudged && (mayBeLast || !isReplaced(file, later)) {
 			rewards = append(rewards, literalReward{file: file, content: content, pos: pos})
 		}
 	}

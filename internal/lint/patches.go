@@ -62,7 +62,7 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 	if err != nil || taskfs.IsLFSPointer(text) {
 		return ""
 	}
-	// git takes a header with CRLF line ends, and the parser does not.
+	// git takes CRLF line ends, and the parser does not.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	var mayBeEmpty, recounts, usesPatch bool
 	for i, call := range program.Calls {
@@ -96,6 +96,9 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 	}
 	files, fault := parsePatch(text, "")
 	switch {
+	case strings.Contains(fault, "git file header"):
+		// The parser is stricter there than git.
+		return ""
 	case fault == "" && len(files) == 0 && !mayBeEmpty:
 		return "holds no change"
 	case fault == "" && lacksLastLineEnd(text, files):

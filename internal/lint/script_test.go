@@ -136,6 +136,7 @@ func TestScriptPatchInvalid(t *testing.T) {
 		{"sound", applies(git, header+"@@ -1,2 +1,2 @@\n-a\n+b\n\n"), silent},
 		{"CRLF content", applies(git, header+"@@ -1 +1 @@\n-a\r\n+b\r\n"), silent},
 		{"saved with CRLF", applies(git, "diff --git a/a b/a\r\nnew file mode 100644\r\n--- /dev/null\r\n+++ b/a\r\n@@ -0,0 +1 @@\r\n+a\r\n"), silent},
+		{"blanks after the header's lines", applies(git, "diff --git a/a b/a\nnew file mode 100644 \n--- /dev/null \n+++ b/a\n@@ -0,0 +1 @@\n+a\n"), silent},
 		{"only a mode", applies(git, "diff --git a/a b/a\nold mode 100644\nnew mode 100755\n"), silent},
 		{"recounted", applies(git+" || git apply --recount /solution/a.diff", short), silent},
 		{"may be empty", applies("git apply --allow-empty /solution/a.diff", ""), silent},

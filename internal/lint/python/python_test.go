@@ -118,6 +118,7 @@ func TestRequiredVariables(t *testing.T) {
 func FuzzScan(f *testing.F) {
 	f.Add(module)
 	f.Add("os.environ['KEY']")
+	f.Add("def f():\n return ({'a': 0.5 * b, 'c': 1 if d else 0}, e)\nr, _ = f()\nr['g'] = []\nwith open('/logs/verifier/reward.json') as o: json.dump(r, o)\nprint(json.dumps(r), file=o)")
 	for _, text := range valid[:10] {
 		f.Add(text)
 	}
