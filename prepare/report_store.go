@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/gob"
 	"fmt"
@@ -88,7 +89,11 @@ func (s *store[T]) find(id string) (index int, found bool) {
 
 func (s *store[T]) get(index int) (value T) {
 	s.lock()
-	kept, file, failed := s.slots[index], s.file, s.failure != nil
+	kept := s.slots[index]
+	if kept.value == nil && s.failure == nil {
+		s.failure = s.file.out.Flush()
+	}
+	file, failed := s.file, s.failure != nil
 	s.mutex.Unlock()
 	if kept.value != nil {
 		return *kept.value
@@ -128,7 +133,9 @@ func (s *store[T]) err() error {
 // It holds gob, which unlike JSON keeps the bytes of a name that is not UTF-8.
 // Once a decoder has seen the types, it reads the values in any order. Reads may run beside each other and one write.
 type valueFile[T any] struct {
-	file    *os.File
+	file *os.File
+	// out must be flushed before a read.
+	out     *bufio.Writer
 	size    int64
 	buffer  bytes.Buffer
 	encoder *gob.Encoder
@@ -155,7 +162,7 @@ func newValueFile[T any]() (*valueFile[T], error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}
-	f := &valueFile[T]{file: file}
+	f := &valueFile[T]{file: file, out: bufio.NewWriterSize(file, 64<<10)}
 	f.encoder = gob.NewEncoder(&f.buffer)
 	var zero T
 	f.header, err = f.write(zero)
@@ -169,7 +176,7 @@ func (f *valueFile[T]) write(value T) (span, error) {
 	}
 	written := span{offset: f.size, length: int64(f.buffer.Len())}
 	f.size += written.length
-	_, err := f.file.WriteAt(f.buffer.Bytes(), written.offset)
+	_, err := f.out.Write(f.buffer.Bytes())
 	return written, err
 }
 

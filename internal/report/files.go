@@ -75,6 +75,9 @@ func (o Output) formats() []Format {
 
 func (o Output) renderSkipped(out *bufio.Writer, v View) error {
 	return skipped.Write(out, func(yield func(string, []skipped.Reason) bool) {
+		if v.Summary.Ready == v.Summary.Found {
+			return
+		}
 		for task := range v.EachTask {
 			reasons := task.Reasons()
 			if len(reasons) == 0 || o.Stays != nil && o.Stays(task) {
