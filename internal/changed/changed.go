@@ -116,7 +116,7 @@ func (f *Files) openSubmodule(ctx context.Context, r *repository, base, name str
 	dir := filepath.Join(r.Dir, name)
 	_, above := taskfs.Rel(dir, f.dataset)
 	_, below := taskfs.Rel(f.dataset, dir)
-	if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil || !above && !below {
+	if gitDir, _ := os.Lstat(filepath.Join(dir, ".git")); gitDir == nil || !above && !below {
 		return nil, "", nil
 	}
 	inner, err := openRepository(ctx, f.env, dir)

@@ -73,7 +73,7 @@ func longestLifetime(err error) time.Duration {
 // Diagnose implements sandbox.Diagnoser. On Kubernetes, one process that passes the memory limit ends the whole sandbox.
 func (b *box) Diagnose(ctx context.Context) error {
 	if b.life.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // we have deleted it ourselves
 	}
 	err := b.checkAlive(ctx)
 	var outgrown error

@@ -295,7 +295,7 @@ func untilFailure[T any](ctx context.Context, items []T, limit int, work func(T)
 	var failed atomic.Bool
 	return parallel.Each(items, limit, func(_ int, item T) error {
 		if failed.Load() || ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		err := work(item)
 		if err != nil {
