@@ -64,6 +64,9 @@ func (n *Node) writeJSON(out *bytes.Buffer, reveal bool) {
 
 // Quote returns text in double quotes, valid as both JSON and YAML.
 func Quote(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return `"` + text + `"`
+	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)

@@ -24,7 +24,7 @@ func checkRewrite(t *testing.T, root *Node) {
 }
 
 func TestWrittenTextReadsBackAsText(t *testing.T) {
-	for _, text := range []string{"plain", "", "no", "null", "22:22", "1.0", "=", "<<", "a: b", "a #b", " a", "a\tb", "a\nb\n", "\ta\nb", "é😀", "\x1b\u0085\u2028\uFEFF", "2020-02-30", `\'`} {
+	for _, text := range []string{"plain", "", "no", "null", "22:22", "1.0", "=", "<<", "a: b", "a #b", " a", "a\tb", "a\nb\n", "\ta\nb", "é😀", "\x1b\u0085\u2028\uFEFF", "2020-02-30", `\'`, `a "b"`, "\x7f"} {
 		if got := mustYAML(t, "k: "+Scalar(text)).Root.Get("k"); !got.Is(String) || got.Value() != text {
 			t.Errorf("Scalar(%q) reads as %s %q", text, got.Type(), got.Value())
 		}

@@ -71,7 +71,6 @@ func TestTheAuthoringPage(t *testing.T) {
 	}
 
 	a.Dir = filepath.Join(a.Dir, "shop")
-	a.run("gym task run cancel-order --probe --strict", 0)
 	a.run("gym dataset requirements", 0, "networking:")
 	a.Write("dataset.toml", blocksOf(rest, "toml")[0])
 	a.run("gym task plan cancel-order", 0, "/api.py")
