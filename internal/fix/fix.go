@@ -71,7 +71,7 @@ func (x *Fixer) editRefusal(t *plan.Planned) string {
 	case x.shared.Dataset.ReadOnly != nil:
 		return x.shared.Dataset.ReadOnly.Error()
 	case x.fetches.Cover(t.Folder.Path):
-		return "it was fetched, and Gym refuses a fetched dataset with an edited task; repair a copy that has no manifest.toml"
+		return "it was fetched, and Gym refuses a fetched dataset with an edited task; repair a copy from `gym dataset export --all`"
 	}
 	return ""
 }
