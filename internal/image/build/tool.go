@@ -70,7 +70,7 @@ func (r *Runner) useBuildx(b *Build) (tool, *failure) {
 	case r.Settings.Tool == docker || b.needsDocker():
 		return nil, outageFailure(install, "only docker buildx can build it, and %s", whyNot)
 	case r.Settings.Repository == "":
-		return nil, outageFailure(install+"; or, for buildah or podman, "+fixNowhere+"; or pass --trial local, which builds into the engine",
+		return nil, outageFailure(install+"; or, for buildah or podman, "+fixNowhere+"; or validate with --trial local, which builds into the engine",
 			"with no builds.repository only docker buildx can build it, and %s", whyNot)
 	}
 	return nil, outageFailure("install one of the three, or validate on a machine that has one",
