@@ -103,3 +103,24 @@ func TestJSONHoldsNothingThatATerminalActsOn(t *testing.T) {
 		t.Errorf("the text does not read back: %+v, %v", back, err)
 	}
 }
+
+func TestOneFaultOfATemplateIsOneFinding(t *testing.T) {
+	tasks := tasksWith(3, "port-published", finding.Error, "task")
+	for i := range tasks {
+		first := tasks[i].Findings[0]
+		first.Template = &prepare.Place{File: "qa/compose.yaml", Line: 4}
+		second := first
+		first.Message, second.Message = fmt.Sprint("port 80", i), fmt.Sprint("port 90", i)
+		tasks[i].Findings = []prepare.Finding{first, second}
+	}
+	v := viewOf(tasks...)
+	for _, format := range []string{"text", "github", "sarif"} {
+		if said := render(t, format, v); strings.Count(said, "in 3 tasks: ") != 2 || !strings.Contains(said, "port 900") {
+			t.Errorf("%s should count the rows of each of two faults:\n%s", format, said)
+		}
+	}
+	v.Verbose = true
+	if said := render(t, "text", v); strings.Count(said, ": error: port ") != 6 {
+		t.Errorf("-v should show each row's own values:\n%s", said)
+	}
+}

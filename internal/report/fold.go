@@ -118,16 +118,20 @@ type fold struct {
 	byKind    map[kind]*cause
 	byWording map[wording]*entry
 	seed      maphash.Seed
+	// byTemplate folds the findings that one line of a template gives in its rows, whose values make their messages differ.
+	byTemplate bool
 }
 
 type wording struct {
 	cause *cause
 	// hash covers the detail too, which keeps apart the builds or trials that failed for different reasons.
 	hash uint64
+	// repeat keeps apart the faults that one row has at one line of its template.
+	repeat int
 }
 
-func newFold() *fold {
-	return &fold{byKind: map[kind]*cause{}, byWording: map[wording]*entry{}, seed: maphash.MakeSeed()}
+func newFold(byTemplate bool) *fold {
+	return &fold{byKind: map[kind]*cause{}, byWording: map[wording]*entry{}, seed: maphash.MakeSeed(), byTemplate: byTemplate}
 }
 
 // add takes the findings in the order of their tasks.
@@ -140,7 +144,7 @@ func (d *fold) add(at ref, f prepare.Finding) {
 	}
 	c.tasks.add(at.task)
 
-	words := wording{cause: c, hash: maphash.Comparable(d.seed, [2]string{f.Message, f.Detail})}
+	words := d.wordingOf(c, at, f)
 	e := d.byWording[words]
 	if e == nil && len(c.entries) == maxWordings {
 		c.unfolded = append(c.unfolded, at)
@@ -152,6 +156,17 @@ func (d *fold) add(at ref, f prepare.Finding) {
 		c.entries = append(c.entries, e)
 	}
 	e.add(at)
+}
+
+func (d *fold) wordingOf(c *cause, at ref, f prepare.Finding) wording {
+	if !d.byTemplate || f.Template == nil || f.Template.Line == 0 {
+		return wording{cause: c, hash: maphash.Comparable(d.seed, [2]string{f.Message, f.Detail})}
+	}
+	words := wording{cause: c, hash: maphash.Comparable(d.seed, *f.Template)}
+	for e := d.byWording[words]; e != nil && e.places[len(e.places)-1].task == at.task; e = d.byWording[words] {
+		words.repeat++
+	}
+	return words
 }
 
 // sorted returns the causes, gravest and commonest first.

@@ -41,7 +41,7 @@ func newTally(v View) *tally {
 		verdicts:         map[prepare.Coverage]int{},
 		families:         map[string]*family{},
 	}
-	all, shown := newFold(), newFold()
+	all, shown := newFold(!v.Verbose), newFold(!v.Verbose)
 	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
 		task := v.task(index).Task
 		for i, f := range task.Findings {
