@@ -89,7 +89,7 @@ func (r *tarReader) read(packed io.Reader) error {
 	for archive := (&headerReader{stream: r}); ; {
 		before := r.inflated
 		header, content, err := archive.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return damaged(r.checkEnd(r.inflated - before))
 		}
 		if err != nil {

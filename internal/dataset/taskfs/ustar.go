@@ -3,6 +3,7 @@ package taskfs
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -55,7 +56,7 @@ func (r *headerReader) Read(buffer []byte) (int, error) {
 }
 
 func unexpected(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

@@ -196,7 +196,7 @@ func (c *chunk) decodeValues(encoding format.Encoding, body []byte, count int) (
 		return decodeDeltaLengths(body, count)
 	case encoding == format.DeltaByteArray:
 		return decodeDeltaStrings(body, count)
-	case c.dictionary != nil && (encoding == format.RLEDictionary || encoding == format.PlainDictionary):
+	case c.dictionary != nil && (encoding == format.RLEDictionary || encoding == format.PlainDictionary): //nolint:staticcheck // older files have it
 		dictionary, err := c.decoded(c.dictionary)
 		if err != nil {
 			return nil, err

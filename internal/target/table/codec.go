@@ -16,7 +16,7 @@ import (
 
 // decompressors fill a buffer of the size that a page's header gives, and return how much they wrote. None writes more.
 var decompressors = map[format.CompressionCodec]func(into, packed []byte) (int, error){
-	format.Uncompressed: func(into, packed []byte) (int, error) { return copy(into, packed), nil },
+	format.Uncompressed: func(into, packed []byte) (int, error) { return io.ReadFull(bytes.NewReader(packed), into) },
 	format.Lz4Raw:       func(into, packed []byte) (int, error) { return lz4.UncompressBlock(packed, into) },
 	format.Brotli: func(into, packed []byte) (int, error) {
 		return io.ReadFull(brotli.NewReader(bytes.NewReader(packed)), into)

@@ -113,14 +113,14 @@ func TestARefusalNamesTheCause(t *testing.T) {
 	}
 	sound := must(os.ReadFile("testdata/none-plain.parquet"))
 	for words, content := range map[string][]byte{
-		"is not Parquet":               []byte("<html>Not found</html>"),
-		"git lfs pull":                 []byte("version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 9\n"),
-		"is cut short":                 sound[:len(sound)-1],
-		"is encrypted":                 []byte("PARE....PARE"),
-		"damaged footer":               []byte("PAR1\xff\xff\xff\x7fPAR1"),
-		`no column "path", only: id`:   written(otherNames{"a"}),
-		"neither strings nor bytes":    written(otherTypes{"a", 1}),
-		"may leave a web page or noth": nil,
+		"is not Parquet":             []byte("<html>Not found</html>"),
+		"git lfs pull":               []byte("version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 9\n"),
+		"is cut short":               sound[:len(sound)-1],
+		"is encrypted":               []byte("PARE....PARE"),
+		"damaged footer":             []byte("PAR1\xff\xff\xff\x7fPAR1"),
+		`no column "path", only: id`: written(otherNames{"a"}),
+		"neither strings nor bytes":  written(otherTypes{"a", 1}),
+		"a web page or nothing":      nil,
 	} {
 		if _, err := Open(save(t, content), &Cache{}); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want %q", err, words)

@@ -28,7 +28,7 @@ type Row struct {
 
 // Writer writes rows to a new Parquet file.
 type Writer struct {
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	// leaves holds the path of each column that has values.
 	leaves  [][]string
 	others  *otherColumns
@@ -54,7 +54,7 @@ func NewWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
 	if root != nil {
 		options = append(options, parquet.KeyValueMetadata(rootKey, base64.StdEncoding.EncodeToString(root)))
 	}
-	return &Writer{writer: parquet.NewWriter(to, options...), leaves: schema.Columns()}, nil
+	return &Writer{writer: parquet.NewGenericWriter[any](to, options...), leaves: schema.Columns()}, nil
 }
 
 // Write adds a row.
