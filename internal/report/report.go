@@ -151,8 +151,8 @@ func (v View) lists(k kind) bool {
 
 // shows reports whether a finding is put before people. They need not read what
 // the baseline already has, and the summary counts what they told us not to look at.
-func (v View) shows(f prepare.Finding) bool {
-	return v.Verbose || slices.Contains(v.Wanted, f.Rule) || v.lists(kindOf(f)) && !f.Known && !kindOf(f).isPassedOver()
+func (v View) shows(k kind, known bool) bool {
+	return v.Verbose || slices.Contains(v.Wanted, k.rule) || v.lists(k) && !known && !k.isPassedOver()
 }
 
 // Fails reports whether a finding makes the run fail.

@@ -41,13 +41,14 @@ func newTally(v View) *tally {
 		verdicts:         map[prepare.Coverage]int{},
 		families:         map[string]*family{},
 	}
+	// Only a baseline hides some findings of a cause and not others, and so needs a fold of its own.
 	all, shown := newFold(!v.Verbose), newFold(!v.Verbose)
 	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
 		task := v.task(index).Task
 		for i, f := range task.Findings {
 			at := ref{task: index, finding: int32(i), known: f.Known}
 			all.add(at, f)
-			if v.shows(f) {
+			if v.Changes != nil && v.shows(kindOf(f), f.Known) {
 				shown.add(at, f)
 			}
 		}
@@ -57,6 +58,9 @@ func newTally(v View) *tally {
 		}
 	}
 	t.causes, t.shown = all.sorted(), shown.sorted()
+	if v.Changes == nil {
+		t.shown = slices.DeleteFunc(slices.Clone(t.causes), func(c *cause) bool { return !v.shows(c.kind, false) })
+	}
 	t.listed = slices.DeleteFunc(slices.Clone(t.causes), func(c *cause) bool { return !v.lists(c.kind) })
 	return t
 }
