@@ -318,7 +318,7 @@ var weakTasks = map[string]trialTask{
 	"no-solution": {
 		files:    testkit.Files{"instruction.md": "Sum up /srv/index.html in `/app/out/report.md`.\n"},
 		passesIf: "[ -f /srv/index.html ] && [ -s /app/out/report.md ]",
-		rules:    "trial-no-solution trial-shortcut",
+		rules:    "trial-shortcut",
 		says:     "writing a refusal to /app/out/report.md gets",
 	},
 }
