@@ -66,7 +66,8 @@ main, where an agent would begin. Nothing is left behind but the logs.
 				return err
 			}
 			if f.format == "text" && len(view.Trials) > 0 {
-				if err := a.print(trialEnding(view.Trials[0], output.Dir)); err != nil {
+				probed := f.Trial.Probe && f.Trial.Script == nil && statusOf(view) == nil
+				if err := a.print(trialEnding(view.Trials[0], output.Dir, probed)); err != nil {
 					return err
 				}
 			}
@@ -133,7 +134,8 @@ func readScript(a *app, name string) (*trial.Script, error) {
 }
 
 // trialEnding returns the last lines of a task's run: where its logs are, and its rewards.
-func trialEnding(record trial.Record, out string) string {
+// probed is set if each probe that applies was due to run.
+func trialEnding(record trial.Record, out string, probed bool) string {
 	var ending strings.Builder
 	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Logs != "" }) {
 		fmt.Fprintf(&ending, "Logs:    %s/\n", display.Printable(filepath.Join(out, trial.LogsDir, record.Task)))
@@ -151,6 +153,9 @@ func trialEnding(record trial.Record, out string) string {
 			reward = fmt.Sprint(*episode.Reward)
 		}
 		rewards = append(rewards, reward+" for "+episode.Agent())
+	}
+	if probed && !slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Role == trial.Probe }) {
+		rewards = append(rewards, "no probe applies, as no answer file or Python test was found")
 	}
 	separator := "; "
 	if len(rewards) > 2 {

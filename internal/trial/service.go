@@ -313,7 +313,11 @@ func (s *service) awaitTaskCheck(ctx context.Context, check *episode.HealthCheck
 
 // poll repeats a check on Gym's schedule.
 func (s *service) poll(ctx context.Context, check healthCheck) error {
-	s.log.announce("waiting for %s to be healthy: %s", check.subject, describe(check.Command))
+	if check.ofProcess && s.healthy {
+		s.log.announce("checking again that %s is healthy", check.subject)
+	} else {
+		s.log.announce("waiting for %s to be healthy: %s", check.subject, describe(check.Command))
+	}
 	began := time.Now()
 	var ended chan struct{}
 	var pause time.Duration

@@ -21,10 +21,12 @@ import (
 type trialSite struct {
 	*site
 	engine *sandboxtest.Engine
+	// leftovers names what a run has made there and not removed.
+	leftovers func() []string
 }
 
 func newTrialSite(t *testing.T, engine *sandboxtest.Engine) *trialSite {
-	s := &trialSite{site: &site{Space: testkit.New(t), mirror: engine.Registry.URL()}, engine: engine}
+	s := &trialSite{site: &site{Space: testkit.New(t), mirror: engine.Registry.URL()}, engine: engine, leftovers: engine.Leftovers}
 	s.Env["DOCKER_HOST"] = engine.Host
 	s.flags = []string{"--trial=local", "--trial-jobs=4", "--out=" + s.Out}
 	return s
@@ -72,7 +74,7 @@ func (s *trialSite) try(tasks map[string]trialTask, flags ...string) {
 
 func (s *trialSite) expectNothingLeft() {
 	s.Helper()
-	if left := s.engine.Leftovers(); len(left) > 0 {
+	if left := s.leftovers(); len(left) > 0 {
 		s.Errorf("left behind: %q", left)
 	}
 	if images := s.engine.Podman("images", "--quiet", "--filter=label=gym-prepare.run"); images != "" {
@@ -87,7 +89,7 @@ func TestTrials(t *testing.T) {
 	t.Run("sound tasks", func(t *testing.T) {
 		s := newTrialSite(t, engine)
 		s.Env["SHOP_TOKEN"] = "made-up-value"
-		s.try(soundTasks)
+		s.try(soundTasks, "--env-allow=SHOP_TOKEN")
 	})
 	t.Run("faulty tasks", func(t *testing.T) { newTrialSite(t, engine).try(faultyTasks) })
 
@@ -147,6 +149,7 @@ func TestProbesOnACluster(t *testing.T) {
 	c := startCluster(t)
 	sandboxtest.Push(t, c.engine.Registry, "acme/python:1", sandboxtest.Variant{Python: true})
 	s := newTrialSite(t, c.engine)
+	s.leftovers = c.runtime.Leftovers
 	maps.Copy(s.Env, c.Env())
 	s.try(weakTasks, append(c.flags(), "--probe")...)
 }

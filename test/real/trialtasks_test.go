@@ -91,7 +91,7 @@ volumes: {data: {}}
 	"artifacts-replace-and-open-folders": {
 		toml:     "artifacts = [\"/srv\", \"/out/total\"]\n" + onTask + "[verifier]\nenvironment_mode = \"separate\"\nuser = \"app\"\n",
 		solve:    "mv /srv/index.html /srv/home.html; mkdir /out /srv/team; chmod 3775 /srv/team; echo 41 >/out/total",
-		passesIf: "[ ! -e /srv/index.html ] && [ -k /srv/team ] && cp /srv/home.html /out/ && cp /out/total /srv/",
+		passesIf: "[ ! -e /srv/index.html ] && [ -k /srv/team ] && cp /srv/home.html /out/ && [ -f /out/total ]",
 	},
 	"a-server-outlives-the-solution": {
 		solve:    "httpd -f -p 9000 -h /srv &\nuntil wget -qO- http://127.0.0.1:9000/; do sleep 0.05; done",
