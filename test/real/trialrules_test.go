@@ -107,13 +107,16 @@ func TestTheTaskOfTheTrialsPage(t *testing.T) {
 	block := func(language string) string {
 		return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(rewardsPage))[1]
 	}
-	s.Write("sum/tests/want", "41\n")
 	rows := regexp.MustCompile("(?m)^\\| `(.*/app/total.*)` \\|.*\\| (?:`(.*)` )?\\|$").FindAllStringSubmatch(string(rewardsPage), -1)
 	if len(rows) < 5 {
 		t.Fatalf("the page has the verifiers %q", rows)
 	}
 	for _, row := range rows {
 		condition, rule := row[1], row[2]
+		s.Must(os.RemoveAll(s.Dir + "/sum/tests"))
+		if strings.Contains(condition, "/tests/want") {
+			s.Write("sum/tests/want", "41\n")
+		}
 		if rule == finding.TrialWrongSolution.ID {
 			writeFiles(rewardsPage)
 		}
