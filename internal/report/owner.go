@@ -82,7 +82,7 @@ func (own ownName) isForeignIn(dir string) (bool, error) {
 	info, err := os.Lstat(path)
 	switch {
 	case err != nil: // if the folder itself is at fault, writing to it will say so
-		return false, nil //nolint:nilerr
+		return false, nil
 	case !info.Mode().IsRegular() && !info.IsDir(): // we make no links or pipes
 		return true, nil
 	}
