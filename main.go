@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -19,10 +20,11 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == build.FencedCommand {
 		os.Exit(build.RunFenced(os.Args[2:], os.Environ(), os.Stderr))
 	}
-	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and at
-	// Go's default the collector would run every few dozen tasks. GOGC, if it is set, decides.
+	// Garbage may grow to 32 MiB plus half the live heap. At Go's default, the collector would run every few dozen
+	// tasks of a small run, and a large run would double its memory. The ballast counts as live, but is never touched.
+	ballast := make([]byte, 64<<20)
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
+		debug.SetGCPercent(50)
 	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.
@@ -36,5 +38,6 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	self, _ := os.Executable() // without it, builds get no route out
 	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version, Self: self})
+	runtime.KeepAlive(ballast)
 	os.Exit(status)
 }
