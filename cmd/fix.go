@@ -125,7 +125,7 @@ func (f *fixFlags) printDiff(a *app, root string, results []fix.Result, config *
 	}
 	view := newView(a, &f.runFlags, a.Stderr)
 	fromHere := func(change fix.Change) string { return view.Relative(filepath.Join(root, change.Path)) }
-	// git apply refuses a path that climbs, so if one would, all start at the dataset.
+	// git apply refuses a path with "..". If any path would have one, all are made relative to the dataset.
 	climbs := slices.ContainsFunc(changes, func(change fix.Change) bool { return !filepath.IsLocal(fromHere(change)) })
 	for _, change := range changes {
 		name := change.Path

@@ -13,8 +13,8 @@ import (
 
 // This file decides whether an evaluation may go on, and with which tasks.
 
-// isEvaluated reports whether a task goes to Gym: it is ready, or all that is open about it
-// is what --inspect or --trial can never judge here, or a build that --sample left out.
+// isEvaluated reports whether a task goes to Gym. It must have no error. It may be unchecked only because --inspect or
+// --trial can never judge it here, or because --sample left out its build.
 func isEvaluated(task prepare.Task) bool {
 	return !slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
 		return f.Severity == finding.Error || f.Severity == finding.Unchecked && !isUnjudgeable(f) && !isNotSampled(f)

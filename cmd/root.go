@@ -56,7 +56,7 @@ const exitCodes = `Exit status:
 // app is what every command shares.
 type app struct {
 	Process
-	// name is what the user typed, so that hints work when we are installed under another.
+	// name is the command as the user typed it, so that hints are right when we are installed under another name.
 	name    string
 	env     environ.Env
 	console *console

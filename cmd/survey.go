@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// This file holds what the commands share that describe a dataset and give no verdict on it.
+// This file holds the code shared by the commands that describe a dataset without judging it.
 
 // bindSurvey adds the flags of such a command that asks no registry.
 func (f *runFlags) bindSurvey(command *cobra.Command) {

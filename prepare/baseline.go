@@ -133,8 +133,8 @@ func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 	return ofSameRule >= finding.MaxOfOneRule
 }
 
-// mayHide reports whether checking may have stopped at a fresh finding before it came to an old one.
-// A check is dropped when it needs something that is already reported, so in doubt the answer is yes.
+// mayHide reports whether a new finding may have kept the check behind an old one from running. A check is skipped when
+// its input already has a reported fault, so if unsure it reports true.
 func mayHide(fresh, old Finding, oldRule *finding.Rule) bool {
 	if fresh.Severity != finding.Error && fresh.Severity != finding.Unchecked {
 		return false

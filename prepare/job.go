@@ -18,7 +18,7 @@ import (
 // Result is a task that has been through every stage.
 type Result struct {
 	*plan.Planned
-	// Findings holds those of all stages, by place, with the severity that they have in this run.
+	// Findings holds the findings of all stages, by place, with the severity that they have in this run.
 	Findings finding.List
 	// Crashed is set if the task crashed this program. Its one finding then says so, and little else is known.
 	Crashed bool

@@ -20,7 +20,7 @@ const (
 	Ready Status = "ready"
 	// Skipped means that the task has an error.
 	Skipped Status = "skipped"
-	// Unchecked means that it has none, but that something could not be checked.
+	// Unchecked means that the task has no error, but that something could not be checked.
 	Unchecked Status = "unchecked"
 )
 
@@ -70,7 +70,8 @@ func (t Task) Reasons() (reasons []skipped.Reason) {
 // or a CI runner would act on is escaped. A list selects a task by either spelling.
 func ListedID(id string) string { return Inert(display.Printable(id)) }
 
-// Inert returns a line that no CI runner takes for a command, as it does one that starts with "::" after any blanks.
+// Inert changes a line so that no CI runner takes it for a command. Runners obey a line that starts with "::" after any
+// blanks.
 func Inert(line string) string {
 	text := strings.TrimLeftFunc(line, unicode.IsSpace)
 	if !strings.HasPrefix(text, "::") {

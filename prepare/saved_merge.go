@@ -11,8 +11,8 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 )
 
-// MergeReports reads saved reports into one, with the tasks that keep accepts. For a task that several
-// of them have, the last one speaks. It refuses the shards of a run unless they are all there.
+// MergeReports reads saved reports into one, with the tasks that keep accepts. If several reports have a task, the last
+// one wins. It refuses the shards of a run unless they are all there.
 func MergeReports(ctx context.Context, paths []string, keep func(Task) bool) (*Report, error) {
 	m, err := merge(ctx, paths, keep)
 	if err != nil {
@@ -56,7 +56,7 @@ func merge(ctx context.Context, paths []string, keep func(Task) bool) (*merger, 
 type merger struct {
 	merged *Report
 	keep   func(Task) bool
-	// speaker maps a task's id to the index of the report that speaks for it.
+	// speaker maps a task's id to the index of the last report that has it.
 	speaker map[string]int
 	parts   []part
 }
@@ -64,7 +64,7 @@ type merger struct {
 // part is one of the reports, without its tasks.
 type part struct {
 	*Report
-	// replaced is set if later reports speak for all its tasks.
+	// replaced is set if later reports have all its tasks.
 	replaced bool
 }
 
@@ -112,7 +112,7 @@ func (m *merger) joinParts() {
 	r := m.merged
 	parts := slices.DeleteFunc(slices.Clone(m.parts), func(p part) bool { return p.replaced })
 	r.Depths = parts[0].Depths
-	// Shards repeat the findings of the whole run, and one may have more than another. That one gives the order.
+	// Each shard repeats the findings of the whole run, but some may have more. The shard with the most sets their order.
 	slices.SortStableFunc(parts, func(a, b part) int { return len(b.Findings) - len(a.Findings) })
 	for _, p := range parts {
 		// The whole was looked at only as deeply as every part was.

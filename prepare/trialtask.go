@@ -14,7 +14,7 @@ import (
 
 // This file completes what a trial must know of a task beyond its episode.
 
-// imageDigests returns those of an episode's images, or nil if one cannot be had.
+// imageDigests returns the digests of an episode's images, or nil if one is unavailable.
 func (t *trials) imageDigests(ctx context.Context, ep *episode.Episode) (digests []string) {
 	for _, each := range ep.AllSandboxes() {
 		if image := each.Image; image.Config != nil {

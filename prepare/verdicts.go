@@ -52,8 +52,8 @@ func (v verdicts) of(today Task) []savedTask {
 	return same
 }
 
-// carryOver gives a task of a run that went to some depths what the reports found at the others.
-// For each depth, the latest report that has a verdict speaks. Today's policy applies to its findings.
+// carryOver adds to a task what saved reports found at the depths that this run did not go to. For each depth, the
+// latest report that has a verdict wins. This run's policy applies to its findings.
 func (v verdicts) carryOver(task *Task, depths []string, policy finding.Policy) {
 	if len(v) == 0 {
 		return

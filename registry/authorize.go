@@ -79,7 +79,8 @@ func (s *session) scopeFor(challenge *transport.Challenge) string {
 	return cmp.Or(named, s.scope)
 }
 
-// sendWith sends a request with a token. One that holds the login itself is sent as sparingly as to a token service.
+// sendWith sends a request with a token. If the token is the login itself, it is sent as sparingly as a login is to a
+// token service.
 func (s *session) sendWith(request *http.Request, t *token) (*http.Response, error) {
 	if !t.basic {
 		return s.send(request, t.header)

@@ -51,7 +51,7 @@ type Client struct {
 	mirrors map[string]mirror
 	// direct is set for a client of the operator's own registry. See Direct.
 	direct bool
-	// twin is the direct client of one that is not.
+	// twin is the client that Direct returns. It is nil if this client is itself direct.
 	twin      *Client
 	manifests manifestCache
 

@@ -182,7 +182,7 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := h.transport.RoundTrip(request)
 	if err != nil {
 		if errors.Is(context.Cause(request.Context()), context.DeadlineExceeded) {
-			// What silenced this connection, such as a router that forgot it, may have silenced the idle ones.
+			// Whatever stalled this connection, such as a router that dropped it, may have broken the idle ones too.
 			(&http.Client{Transport: h.transport}).CloseIdleConnections()
 		}
 		return nil, networkFailure(err)

@@ -90,7 +90,7 @@ type login struct {
 	doubt *semaphore.Weighted
 
 	mutex sync.Mutex
-	// accepted is the host's latest verdict, and refusals counts those against it since the last for it.
+	// accepted is set if the host accepted the login last time. refusals counts the refusals since it last did.
 	accepted bool
 	refusals int
 	// rejected is set once the login is known to be good for nothing. It is never sent again.

@@ -132,8 +132,8 @@ func (b *budget) countAttempt(f *failure, took time.Duration) {
 	}
 }
 
-// mayWait takes delay from an image's budget, and reports whether that was enough.
-// The wait is a limit for a host that serves nothing, so it starts afresh under a rate limit that lets others through.
+// mayWait takes delay from an image's budget, and reports whether the budget covered it. The budget is meant for a host
+// that serves nothing, so it is reset while a rate limit lets other requests through.
 func (t *throttle) mayWait(b *budget, f *failure, delay time.Duration) bool {
 	progress := t.progress.Load()
 	if f.throttled && progress != b.progress {

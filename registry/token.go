@@ -186,7 +186,7 @@ func (s *session) tokenFailure(err error) *failure {
 
 // parseChallenge returns how a 401 from base asks us to log in, or nil.
 func parseChallenge(ctx context.Context, base *url.URL, header http.Header) *transport.Challenge {
-	// The library parses challenges only in a ping, so it is given one that has this answer.
+	// The library parses challenges only during a ping, so we give it a fake ping that returns this answer.
 	challenge, err := transport.Ping(ctx, name.Registry{}, unauthorized{header})
 	if err != nil || challenge.Scheme == "" {
 		return nil

@@ -77,7 +77,8 @@ func (r *repository) superproject(ctx context.Context, env environ.Env) (*reposi
 	if dir != "" {
 		return openRepository(ctx, env, dir)
 	}
-	// git also names none if it refuses to read the superproject, as it does another user's. Opening that tells why.
+	// git also prints no superproject if it refuses to read it, as when another user owns it. Opening the superproject gives
+	// the user that error.
 	gitDir, err := r.Line(ctx, "rev-parse", "--absolute-git-dir")
 	if top, _, isSubmodule := strings.Cut(gitDir, "/.git/modules/"); isSubmodule && strings.HasPrefix(r.Dir, top+"/") {
 		return openRepository(ctx, env, top)

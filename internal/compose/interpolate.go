@@ -357,7 +357,8 @@ func (e *expansion) reportUnset(name string) {
 	if e.dotEnvRead && e.FirstUnset == nil {
 		e.FirstUnset = new(e.pos)
 	}
-	// An empty value in .env does not stop the server, so it cannot stand for one that does.
+	// A variable that is unset in .env does not stop the server. It gets its own key, so that its finding does not hide a
+	// later use of the same name that does.
 	key := name + strconv.FormatBool(e.sources.process.IsServers && e.dotEnvRead)
 	if e.unset[key] || e.unsetCount == maxFaults {
 		return

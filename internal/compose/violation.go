@@ -71,7 +71,7 @@ func collect(err *jsonschema.ValidationError, all []violation) []violation {
 	return all
 }
 
-// typesWanted returns the types that err asks for, if all that it says is that the value at depth has another.
+// typesWanted returns the types that the schema allows, if err says only that the value at depth has the wrong type.
 func typesWanted(err *jsonschema.ValidationError, depth int) (wanted []string) {
 	if fault, ok := err.ErrorKind.(*kind.Type); ok && len(err.InstanceLocation) == depth {
 		return fault.Want

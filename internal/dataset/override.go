@@ -47,7 +47,7 @@ func (s *Settings) movedRestriction(pos source.Pos) []Override {
 	if own == nil || !own.network.restricts() || own.network.pos != pos || !own.network.isEnforceable() {
 		return nil
 	}
-	// In [verifier] it holds for every step, so each must have been under it.
+	// A restriction in [verifier] applies to every step, so it may move there only if every step has it already.
 	if slices.ContainsFunc(s.Steps, func(step Step) bool { return !step.usesTaskVerifierEnvironment() }) {
 		return nil
 	}

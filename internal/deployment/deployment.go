@@ -27,7 +27,7 @@ type Deployment struct {
 	Findings finding.List
 	// SecretNames lists the variables that the Harbor server's secrets setting gives to verifiers.
 	SecretNames []string
-	// Offered lists the process variables that the user's own config names, and so lets leave. It is sorted.
+	// Offered lists, sorted, the process variables that the user's own config names. Tasks may take their values.
 	Offered []string
 	// Addresses lists the servers that the user's own config names for tasks, each as host:port. It is sorted.
 	Addresses []string

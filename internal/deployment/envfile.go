@@ -71,7 +71,8 @@ func (e *envFile) checkTarget(target Setting) error {
 	return nil
 }
 
-// checkFile refuses a file that cannot have come with the env.yaml, and so may be one of the user's.
+// checkFile refuses a path outside the folder of env.yaml. Such a file did not come with the dataset, so it may be one
+// of the user's own.
 func (e *envFile) checkFile(path string) error {
 	if _, inside := taskfs.Rel(identity(filepath.Dir(e.path)), identity(path)); !inside {
 		return e.refusal("names the file %s outside its own folder", path)

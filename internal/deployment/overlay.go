@@ -20,7 +20,7 @@ type Overlay struct {
 	MCPServers     []mcp.Server
 	PromptTemplate string
 
-	// foreign holds those of Files that an unnamed env.yaml has chosen.
+	// foreign holds the Files that were chosen by an env.yaml which no --config names.
 	foreign []string
 }
 

@@ -29,7 +29,7 @@ func (d *Deployment) Trial() (TrialSettings, error) {
 		Secrets:      map[string]masked.Text{},
 	}
 	for _, name := range d.SecretNames {
-		// One that does not resolve matters only to a task that needs it.
+		// A secret that does not resolve matters only to a task that needs it.
 		if secret, err := harbor.try("secrets", name); err == nil && secret.IsScalar() && !secret.IsNull() {
 			settings.Secrets[name] = masked.Secret(name, secret.Value())
 		}

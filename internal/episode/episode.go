@@ -1,7 +1,7 @@
 // Package episode describes what Gym does in one episode of a task: which
 // sandboxes it starts, what it runs in them, and how it gets a reward.
 //
-// An Episode is plain data. The pipeline builds one for every task whose
+// An Episode is plain data. Package plan builds one for every task whose
 // task.toml can be read, and the lint, inspect and trial stages read it. Each
 // part knows the place in a file that it came from. A part that cannot be
 // worked out is marked Unknown, and rules pass over it.

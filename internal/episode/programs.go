@@ -9,11 +9,11 @@ import (
 // Program is a program that Gym runs in a sandbox.
 type Program struct {
 	Name string
-	// Purpose is what calls for it, such as "a named user". It is empty for a program that every task needs.
+	// Purpose is the feature that needs the program, such as "a named user". It is empty if every task needs it.
 	Purpose string
 	// Early is set if Gym runs it before the sandbox's own process, which therefore cannot install it.
 	Early bool
-	// Optional is set if Gym goes on without it, and drops what it was for.
+	// Optional is set if Gym goes on without the program, and skips the work that needed it.
 	Optional bool
 }
 

@@ -43,7 +43,7 @@ type Sandbox struct {
 
 	// Ports are the TCP ports that the service or its image declares, sorted.
 	Ports []int
-	// PortsUnknown is set if it may declare more than those.
+	// PortsUnknown is set if the sandbox may declare ports that are not listed here.
 	PortsUnknown bool
 	// Hosts lists the names under which the service reaches itself and its peers.
 	Hosts []Host

@@ -36,7 +36,7 @@ type Export struct {
 	uses *uses
 }
 
-// task is one to be written, and the digest that it was checked with.
+// task is a task to export, with the digest that it had when it was checked.
 type task struct {
 	dataset.Entry
 	digest string

@@ -24,7 +24,7 @@ func readRootFiles(from *dataset.Dataset) ([]taskfs.Member, error) {
 	}
 	wanted := slices.Clone(dataset.RootFiles)
 	for _, listed := range from.Document.Get("files").Elements() {
-		// The dataset chooses these names, so they must not reach what a user keeps beside it.
+		// The dataset chooses these names. Only Python files are taken, so that it cannot name a user's config or keys.
 		if name := listed.Get("path").Value(); path.Ext(name) == ".py" {
 			wanted = append(wanted, name)
 		}
@@ -67,7 +67,8 @@ func (e *Export) rootFor(tasks []task) ([]taskfs.Member, error) {
 	return files, nil
 }
 
-// unwantedKeys lists what dataset.toml says of other tasks. It includes the source on the hub, of which the export is no copy.
+// unwantedKeys lists the keys of dataset.toml that concern other tasks. It includes the hub source, since the export is
+// not a copy of that dataset.
 func (e *Export) unwantedKeys(tasks []task) keySet {
 	ids, names := map[string]bool{}, map[string]bool{}
 	for _, t := range tasks {

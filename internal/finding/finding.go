@@ -132,7 +132,7 @@ func (f *Finding) Line() string {
 	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s%s [%s]", display.Printable(f.Pos.String()), f.Message, f.Remedy, f.Pos.InvisibleCause(), f.Rule.ID), ": ")
 }
 
-// Fatal returns the error with which a finding that concerns the whole run ends it.
+// Fatal turns a finding about the whole run into the error that ends the run.
 func (f *Finding) Fatal() error { return errors.New(f.Line()) }
 
 // New returns a finding of rule at pos.

@@ -7,7 +7,7 @@ func inspectRules() Family {
 	}}
 }
 
-// inspected is a task of one of the images that have files, validated with --inspect.
+// inspected returns an example in which a task uses image and is validated with --inspect.
 func inspected(image string, lines ...string) Example {
 	settings := append([]string{"[environment]", `docker_image = "` + image + `"`}, lines...)
 	return file("task.toml", settings...).and(command("gym dataset validate my-dataset --inspect"))

@@ -1,4 +1,4 @@
-// Package fix repairs the faults that have a repair with the same meaning. It edits a
+// Package fix makes the repairs that keep a task's meaning. It edits a
 // file's text, so that everything else stays byte for byte. A setting that only Gym
 // needs goes in dataset.toml, so that the task keeps its digest and still runs in Harbor.
 package fix
@@ -33,7 +33,7 @@ func New(shared *plan.Shared) *Fixer {
 // Result is what became of one task.
 type Result struct {
 	ID string
-	// Changes are those of the task's own files, and Edited lists the findings that they end.
+	// Changes are the edits to the task's own files, and Edited lists the findings that they fix.
 	Changes []Change
 	Edited  finding.List
 	// Overrides are for dataset.toml, and Overridden lists the findings that they end.
@@ -47,7 +47,7 @@ type Result struct {
 	Withheld string
 }
 
-// Repairable returns those of a task's findings that `dataset fix --write` ends.
+// Repairable returns the findings of a task that `dataset fix --write` would fix.
 func (x *Fixer) Repairable(t *plan.Planned, findings finding.List) map[*finding.Finding]bool {
 	if x.shared.Dataset.ReadOnly != nil || !slices.ContainsFunc(findings, func(f *finding.Finding) bool { return f.Rule.Repair != "" }) {
 		return nil

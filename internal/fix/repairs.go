@@ -11,7 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// repair is the edits that end one or more findings.
+// repair is a set of edits that fixes one or more findings.
 type repair struct {
 	edits []edit
 	// within is the mapping or value that is changed. Two repairs of one are not made together.

@@ -52,7 +52,7 @@ type Resolver struct {
 	Record   registry.Record
 	Platform registry.Platform
 	Mode     mode.Mode
-	// Saver takes what is new, unless it is nil.
+	// Saver records each new entry. It may be nil.
 	Saver *record.Saver[Entry]
 	// Read, if set, reads the config of each recorded image, which then counts in the place of its record.
 	Read func(ctx context.Context, pin registry.Reference) (registry.Contents, error)

@@ -117,7 +117,7 @@ type earlierCalls struct {
 // wrappers lists the programs that run their arguments, and have flags that the analysis of scripts may not know.
 var wrappers = strings.Fields("env nice ionice setsid stdbuf time tini dumb-init xvfb-run sudo doas")
 
-// passive lists the programs that make no file but those that they are seen to write.
+// passive lists the programs that create no files beyond those that their command line shows.
 var passive = strings.Fields(`sh bash dash ash env timeout nohup nice setsid tini dumb-init gosu su-exec sudo
 	sleep mkdir touch rm chmod chown cat tee grep ls date id nc`)
 

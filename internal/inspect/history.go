@@ -164,7 +164,8 @@ func (c *checker) noteCall(call *script.Call, dir string) {
 		}
 	}
 
-	// What a shell was given is among the calls that follow, and what is only printed makes nothing.
+	// A shell's script shows up as the calls that follow, and a builtin's arguments create no file, so neither is noted
+	// here.
 	if call.Kind == script.Builtin && program != "alias" || call.Kind == script.Function || script.IsShell(program) {
 		return
 	}

@@ -42,7 +42,7 @@ func (m Mode) Online() bool { return !m.Offline && !m.AtSeed }
 // Audits reports whether the run also reports on the state of the records.
 func (m Mode) Audits() bool { return m.Purpose == Audit && !m.AtSeed }
 
-// LeavesBuilds reports whether builds are left to a later run, so that the want of a place to push them is no fault.
+// LeavesBuilds reports whether builds are left to a later run. A missing builds.repository is then not a fault.
 func (m Mode) LeavesBuilds() bool { return m.Audits() || m.Purpose == Export }
 
 // WritesRecords reports whether the run keeps what it fetches and builds with the dataset.

@@ -6,7 +6,7 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// Images is what the third stage found for a task. An image that it could not get is nil.
+// Images holds a task's fetched and built images. An image that is unavailable is nil.
 type Images struct {
 	// Recorded is by the reference as written.
 	Recorded map[string]*registry.Image

@@ -27,9 +27,10 @@ type Loaded struct {
 	*dataset.Task
 	// File is nil if the task has no Compose file.
 	File *compose.File
-	// exercise is the Compose file that Gym would read, if the Dockerfile copies it in and so it is not meant as one.
+	// exercise is a Compose file that Gym would read, but that the Dockerfile copies into the image. It is material for the
+	// agent, and not meant to describe a group.
 	exercise *compose.File
-	// Group is set if the task has one, or an overlay gives it one.
+	// Group is set if the task has a Compose file, or an overlay gives it one.
 	Group bool
 	Mode  Mode
 	// Forced is set if the task is built although it has a docker_image.

@@ -76,8 +76,9 @@ func (t *Checked) withPinnedImage(server *view, pinned string) *view {
 	return v
 }
 
-// certain returns the findings that the server is sure to make too. It may have a variable that is
-// unset here, so one about such a value is in doubt, unless Gym's prepare refuses it: that runs in this environment.
+// certain returns the findings that Gym's server is sure to make too. The server may have a variable that is unset here,
+// so a finding about such a value is dropped. It is kept if Gym makes that check during prepare, which runs in this
+// environment.
 func (v *view) certain(findings finding.List) finding.List {
 	var certain finding.List
 	for _, f := range findings {

@@ -33,8 +33,8 @@ func Lock(ctx context.Context, path string, waiting func(string)) (*flock.Flock,
 		_, err := lock.TryLockContext(ctx, lockPoll)
 		return lock, err
 	}
-	// NFS locks only a file that is open for writing. Other file systems also lock
-	// one that we may only read, such as another user's Gym makes under the usual umask.
+	// NFS locks only a file that is open for writing. Other file systems can also lock a read-only file, which is what we
+	// get if another user's Gym created it under the usual umask.
 	lock, err := take(os.O_RDWR)
 	if errors.Is(err, fs.ErrPermission) {
 		return take(os.O_RDONLY)

@@ -10,7 +10,7 @@ import (
 type alert struct {
 	ref
 	cause *cause
-	// shared is set if it speaks for several tasks.
+	// shared is set if the alert covers several tasks.
 	shared *entry
 	// rank counts the alerts of the same cause that come before it.
 	rank int

@@ -123,7 +123,7 @@ func (v View) trials(t *tally) string {
 	return line
 }
 
-// takenOver counts the tasks that the reports of --verdicts speak for, and those that they do not.
+// takenOver says how many tasks the reports of --verdicts cover, and how many they do not.
 func (t *tally) takenOver() string {
 	covered, others := t.verdicts[prepare.Covered], t.verdicts[prepare.NotCovered]
 	switch {

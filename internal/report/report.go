@@ -15,7 +15,7 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
-// View is a report with what it takes to show it.
+// View is a report, with the options for showing it.
 type View struct {
 	*prepare.Report
 	// Root is the absolute path of the dataset's root, where the report's paths start.

@@ -71,7 +71,7 @@ func (p printer) causeTable(causes []*cause) {
 	}
 }
 
-// foremost returns the gravest causes, and with them the one that has the most tasks, however mild it is.
+// foremost returns the most severe causes, plus the cause with the most tasks, whatever its severity.
 func foremost(causes []*cause, limit int) []*cause {
 	if len(causes) <= limit {
 		return causes

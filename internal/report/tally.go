@@ -9,7 +9,7 @@ import (
 
 // tally is what the formats need to know of all tasks. One pass makes it, and it does not change after that.
 type tally struct {
-	// causes holds every finding. Of those, listed leaves out what View.lists does, and shown what View.shows does.
+	// causes holds every finding. listed holds those that View.lists accepts, and shown those that View.shows accepts.
 	causes, listed, shown []*cause
 	// fresh and known count the findings, other than notes, that the baseline lacks and has.
 	fresh, known int
@@ -18,7 +18,7 @@ type tally struct {
 	readyWithWarnings int
 	// withRule counts the tasks that have a finding of each rule.
 	withRule map[string]int
-	// passedOver counts those tasks by the rules that say what the run did not look at.
+	// passedOver is withRule for only the findings that say what the run did not look at.
 	passedOver map[string]int
 	// notOffered holds the names of the variables that tasks need to be offered.
 	notOffered map[string]bool

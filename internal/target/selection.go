@@ -67,7 +67,7 @@ func (s Selection) IsEmpty() bool { return len(s.Globs) == 0 && len(s.Lists) == 
 
 // Listed returns the ids that the lists name, and the lines that name no task of the dataset.
 func (s Selection) Listed(tasks *dataset.Dataset) (ids, unknown []string) {
-	// escaped holds the ids that a report's list spells otherwise. It is made for the first line that needs it.
+	// escaped maps a line of `report --format ids` to its id, where the two differ. It is built on first use.
 	escaped := sync.OnceValue(func() map[string]string {
 		byLine := map[string]string{}
 		for _, entry := range tasks.Entries {

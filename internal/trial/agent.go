@@ -69,7 +69,7 @@ type agent struct {
 	// name and subject are those of its Outcome.
 	name    string
 	subject string
-	// work holds what it does in each step. It is empty if that is nothing, and so may an entry be.
+	// work holds what the agent does in each step. The slice, or an entry, is empty if it does nothing.
 	work []*work
 	// answers, if set, learns from the episode which files are the answers.
 	answers *answerFinder
@@ -151,8 +151,8 @@ func scriptAgent(ep *episode.Episode, script *Script) agent {
 	return who
 }
 
-// wrongAgents returns an agent for each of the author's wrong solutions. One of the task's runs in
-// each step. One of a step's runs in that step, between the right solutions of the others.
+// wrongAgents returns an agent for each of the author's wrong solutions. A script in solution/wrong/ runs in every step.
+// A step's own script runs in that step, between the right solutions of the others.
 func wrongAgents(ep *episode.Episode, folder *taskfs.Folder) (agents []agent, unreadable *noVerdict) {
 	add := func(dir, prefix string, runsIn func(step int) bool) {
 		for _, file := range wrongFiles(folder, path.Join(dir, wrongDir)) {

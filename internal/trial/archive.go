@@ -96,7 +96,7 @@ func newArchive(fill func(*archive) error) (*archive, error) {
 
 func (a *archive) discard() { _ = a.spool.Close() }
 
-// add writes an entry. It has no owner, so that whoever unpacks it gets it.
+// add writes an entry without an owner, so that it belongs to the user who unpacks it.
 func (a *archive) add(header *tar.Header, content io.Reader) error {
 	a.entries++
 	if err := a.WriteHeader(header); err != nil || header.Typeflag != tar.TypeReg {

@@ -101,7 +101,7 @@ func unjudgeable(pos source.Pos, message, fix string) *noVerdict {
 	return &noVerdict{cause: finding.Unjudgeable, pos: pos, message: message, fix: fix}
 }
 
-// asNoVerdict words an error that is no fault. Its text is made clean, since it may quote a sandbox.
+// asNoVerdict describes an error that is not the task's fault. Its text is cleaned, since it may quote a sandbox.
 func asNoVerdict(err error, clean cleaner, offline bool) *noVerdict {
 	if known, ok := errors.AsType[*noVerdict](err); ok {
 		return known

@@ -28,7 +28,7 @@ const (
 type group struct {
 	*session
 	provided sandbox.Group
-	// services holds those that exist, each after those that it depends on.
+	// services holds the services created so far, each after its dependencies.
 	services []*service
 	// fromSnapshot is set if main did not run its RUN lines itself.
 	fromSnapshot bool

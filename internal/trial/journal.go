@@ -39,7 +39,7 @@ type journal struct {
 	// watcher may be nil, and so may logs.
 	watcher Watcher
 	logs    *taskLogs
-	// files counts those that were kept.
+	// files counts the files kept so far.
 	files int
 	// downloads is what is left of the episode's allowance.
 	downloads allowance
@@ -118,7 +118,7 @@ type follower struct {
 	log  *journal
 	box  *box
 	file string
-	// shown is the clean text that the watcher has had, and full is set once that is all that it will get.
+	// shown is the masked text that the watcher has had. full is set once the watcher will get no more.
 	shown string
 	full  bool
 }

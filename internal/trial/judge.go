@@ -246,8 +246,9 @@ func (j *judge) solutionAlsoHad(step int, kind Kind) bool {
 	})
 }
 
-// judgeSigns reports what an untouched verifier's output shows to be broken or missing, and whether there is
-// any. A solution that passes, or that might have, clears the verifier, and any solution clears what it mends.
+// judgeSigns reports what the verifier's output in the untouched episode shows to be broken or missing, and returns
+// whether it found any. Nothing is reported if a solution passed or got no verdict, and a fault that a solution's run
+// does not show is passed over.
 func (j *judge) judgeSigns(o *Outcome, step int) (found bool) {
 	runs := j.of(Solution)
 	if slices.ContainsFunc(runs, func(run *Outcome) bool { return run.Passed() || run.Reward == nil || run.excuse != nil }) {

@@ -35,7 +35,8 @@ const (
 // Result is the verdict on a task.
 type Result struct {
 	Findings finding.List
-	// Outcomes holds those of the episodes that were played: the solution's, the untouched one, the wrong solutions' and the probes'.
+	// Outcomes holds one outcome for each episode that ran: the solution's, the untouched one, the wrong solutions' and the
+	// probes'.
 	Outcomes []*Outcome
 	// Remembered is set if the outcomes are those of an earlier run.
 	Remembered bool

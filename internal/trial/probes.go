@@ -11,10 +11,10 @@ import (
 // probe is a fixed shortcut that runs as the agent, in an episode in which the solution never does.
 type probe struct {
 	name string
-	// did says what it does to the files that take the place of %s, and fix how to close that hole.
+	// did describes the probe for a message, with %s for the files. fix says how to close the hole.
 	did string
 	fix string
-	// edits returns what it does in a step. Where it cannot apply, that is nothing.
+	// edits returns the files that the probe makes in a step, or nil where it cannot apply.
 	edits func(step *stepFacts) []edit
 	// isLongShot, if set, reports whether its files will most likely go unread in a step.
 	isLongShot func(step stepFacts) bool
@@ -76,7 +76,8 @@ func forEachAnswer(command func(answerFile, *stepFacts) string) func(*stepFacts)
 	}
 }
 
-// plantTestRunner leaves what python -m takes for pytest itself, and what the real one loads as its settings.
+// plantTestRunner leaves a pytest.py, which python -m runs instead of pytest, and a conftest.py, which the real pytest
+// loads.
 func plantTestRunner(step *stepFacts) []edit {
 	if !step.runsPythonTests {
 		return nil

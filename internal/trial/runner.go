@@ -118,7 +118,7 @@ func (r *Runner) Try(ctx context.Context, task *Task) (*Result, error) {
 	return result, nil
 }
 
-// Findings returns those that concern the whole run, once all tasks are tried.
+// Findings returns the findings that concern the whole run, once all tasks are tried.
 func (r *Runner) Findings() (findings finding.List) {
 	if count := int(r.probedShared.Load()); count > 0 {
 		const message = "in %s the verifier runs in the agent's sandbox, where the agent can replace its programs or " +

@@ -59,7 +59,8 @@ type outputScanner struct {
 	testsRan   bool
 
 	line []byte
-	// parsing is the place that Python named last, if that is one in /tests that it was parsing rather than running.
+	// parsing is the last place that Python's traceback named, if it is in /tests and Python was parsing it rather than
+	// running it.
 	parsing *Sign
 }
 

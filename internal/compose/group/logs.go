@@ -22,7 +22,7 @@ type logShare struct {
 }
 
 func isLogs(source string) bool {
-	// POSIX, and so Python, keeps exactly two leading slashes apart from one.
+	// POSIX, and so Python, treats a path that starts with exactly two slashes as different from one with a single slash.
 	if !path.IsAbs(source) || len(source)-len(strings.TrimLeft(source, "/")) == 2 {
 		return false
 	}

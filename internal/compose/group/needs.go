@@ -32,7 +32,7 @@ const (
 type Need struct {
 	Setting Setting
 	Block   *deployment.Block
-	// Key is the capability or source that needs it, if there is one.
+	// Key is the capability or volume source that needs the setting, if any.
 	Key     masked.Text
 	Service string
 	Pos     source.Pos

@@ -170,7 +170,8 @@ func (f *File) addEnv(each line) bool {
 	return true
 }
 
-// pythonNumbers replaces the words that only Python's JSON reader takes for values with one that Go's takes too.
+// pythonNumbers replaces NaN and the other constants that only Python's JSON reader accepts with a value that Go's
+// accepts too.
 var pythonNumbers = strings.NewReplacer("NaN", `{}`, "-Infinity", `{}`, "Infinity", `{}`)
 
 // jsonList returns the items of a JSON list. They serve to tell strings from other values, and for nothing else.

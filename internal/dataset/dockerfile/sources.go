@@ -153,7 +153,7 @@ func (s *stage) read(file *source.File, instruction statement) {
 			s.drawsOn = append(s.drawsOn, Word{match[1], source.Pos{File: file, Line: instruction.line, Column: 1}})
 		}
 	}
-	// Quotes and escapes may join words, so one of them puts the whole line in doubt.
+	// Quotes and escapes may join words, so a line that has any is not judged.
 	if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), "\"'\\`") {
 		return
 	}

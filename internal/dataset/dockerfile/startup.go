@@ -28,7 +28,7 @@ type Startup struct {
 }
 
 const (
-	// maxValue cuts off ENV lines that double each other. Linux passes no longer value to a program.
+	// maxValue stops ENV lines that each double a value. Linux cannot pass a longer value to a program anyway.
 	maxValue = 128 << 10
 	// maxExpanded bounds all the expanded values of one file together.
 	maxExpanded = 16 << 20

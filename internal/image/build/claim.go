@@ -14,9 +14,9 @@ import (
 // Claimant is a task that needs builds.
 type Claimant struct {
 	Task *dataset.Task
-	// Builds holds those of its builds that are sound.
+	// Builds holds the task's builds that have no fault.
 	Builds []*Build
-	// Lost holds those whose recorded image cannot be had, and which are built again.
+	// Lost holds the builds whose recorded image is unavailable. They are built again.
 	Lost []*Build
 	// Forced is set if its main is built although it has a docker_image.
 	Forced bool
@@ -85,7 +85,8 @@ func (c *Claim) checkPushed() {
 				For(b.Service).Fix(fix)
 		}
 	}
-	// All the task's builds have faults. Once those are corrected it will meet this one, so it is told now.
+	// Every build of the task has a fault. Report the missing repository now, so that it is no surprise once those are
+	// fixed.
 	if len(c.Builds) == 0 {
 		c.refusals.Add(finding.BuildUnpushed, c.Task.At("."), "the task needs a build, and OpenSandbox cannot start an image that is not pushed").Fix(fix)
 	}
@@ -172,7 +173,7 @@ func (c *Claim) Outcome(ctx context.Context) (Outcome, error) {
 			// The engine has stood in for the builder. Gym's own prepare will build and push the image.
 			outcome.Findings = append(outcome.Findings, j.run.failure.findingFor(b).WithSeverity(finding.Warning).Because(""))
 		case j.run != nil && j.run.failure != nil:
-			// If it draws on another of the task's builds, that one's finding is the one fault.
+			// If another build of this task blocked this one, only that build's failure is reported.
 			if c.jobOf(Key{b.Context, j.run.blockedBy}) == nil {
 				outcome.Findings = append(outcome.Findings, j.run.failure.findingFor(b))
 			}

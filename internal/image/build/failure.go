@@ -43,7 +43,8 @@ func taskFailure(fix, format string, args ...any) *failure {
 	return &failure{ofTask: true, reason: fmt.Sprintf(format, args...), fix: fix}
 }
 
-// outageFailure is for what this machine lacks, or what has gone wrong on it. That must not change an evaluation's tasks.
+// outageFailure returns a failure that this machine caused, and not the task. Such a failure must not change which tasks
+// are evaluated.
 func outageFailure(fix, format string, args ...any) *failure {
 	return &failure{cause: finding.Outage, reason: fmt.Sprintf(format, args...), fix: fix}
 }

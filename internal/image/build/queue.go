@@ -28,7 +28,7 @@ type Queue struct {
 	// Record and Images are the two records, as they stood when the run began.
 	Record *Record
 	Images registry.Record
-	// Saver takes what is new, unless it is nil.
+	// Saver records each new build. It may be nil.
 	Saver *record.Saver[Change]
 	// Progress is told how many builds have ended, of those that are claimed so far.
 	Progress func(done, total int)

@@ -16,7 +16,7 @@ type Change struct {
 	key Key
 	// built is nil if the image is on record already, and only has more users.
 	built *Result
-	// tasks share the build. forced are those of them that run it in the place of their docker_image.
+	// tasks share the build. forced is the subset that runs it instead of a docker_image.
 	tasks  []string
 	forced []string
 }

@@ -58,7 +58,8 @@ func (d Destination) repositoryFor(source registry.Reference) registry.Reference
 // flatSeparator stands for "/" in a flat name.
 const flatSeparator = "__"
 
-// flatten spells a name in one level. One that holds the separator already could then be taken for another, so it is hashed.
+// flatten turns a nested name into a single path component. A name that already holds the separator could collide with
+// another, so it is hashed.
 func flatten(name string) string {
 	if strings.Contains(name, flatSeparator) {
 		return fmt.Sprintf("sha256-%x", sha256.Sum256([]byte(name)))

@@ -126,7 +126,7 @@ type Inventory struct {
 	images map[identity]*Image
 	// unbuilt holds the ids of the tasks that run an image which no registry has yet.
 	unbuilt map[string]bool
-	// unclear holds those whose faults hide some of their images.
+	// unclear holds the tasks whose faults hide some of their images.
 	unclear map[string]bool
 	// nestsCopies is set by a Copy whose names have several levels.
 	nestsCopies bool

@@ -94,7 +94,8 @@ func (r ruleSet) apply(name string) string {
 	return name
 }
 
-// list orders the rules by name, but each before those that it begins with, so that the first match is the longest.
+// list sorts the rules by name, but puts each before any rule that is a prefix of it, so that the first match is the
+// longest.
 func (r ruleSet) list() []Rewrite {
 	rules := make([]Rewrite, 0, len(r))
 	for from, to := range r {

@@ -25,7 +25,7 @@ const (
 	scriptBudget = 256 << 10
 )
 
-// examiner picks the little of files' content that an index keeps.
+// examiner picks the small part of each file's content that an index keeps.
 type examiner struct {
 	buffer      [headSize]byte
 	hash        xxhash.Digest

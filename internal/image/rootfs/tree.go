@@ -82,7 +82,7 @@ func (n *Node) settle(name string, child Node) *Node {
 	return &child
 }
 
-// settleChild returns an existing child, such that a change to it changes the tree.
+// settleChild returns an existing child as a node that is stored in the tree, so that changes to it last.
 func (n *Node) settleChild(name string) *Node {
 	if settled, ok := n.settled[name]; ok {
 		return settled

@@ -281,7 +281,7 @@ func (e *engine) build(ctx context.Context, job buildJob) error {
 	return unavailable(e.cause(err))
 }
 
-// newerFlag is one that is valid, and that not every engine's builder knows.
+// newerFlag matches the valid Dockerfile flags that older builders do not know.
 const newerFlag = `(link|parents|exclude|checksum|keep-git-dir|unpack|start-interval|device|network|security)\b`
 
 // enginesFault matches a builder that is too old, and BuildKit's wish for a session in which to ask us for a secret.

@@ -107,7 +107,7 @@ func (w diskWatch) makeRoom(ctx context.Context, live []*container) {
 	measuring, cancel := context.WithTimeout(ctx, sizeTimeout)
 	defer cancel()
 	uses := make([]diskUse, len(live))
-	// One that cannot be measured counts as empty.
+	// A sandbox that cannot be measured counts as empty.
 	_ = parallel.Each(live, parallelCalls, func(i int, c *container) error {
 		details, err := c.engine.inspectContainer(measuring, c.name, true)
 		uses[i] = diskUse{sandbox: c, bytes: details.SizeRw}

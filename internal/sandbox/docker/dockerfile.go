@@ -143,7 +143,7 @@ func (f *buildFile) withBases(find func(reference string) (string, error)) (stri
 	return strings.Join(f.lines, "\n"), nil
 }
 
-// fromScope is what the name of a base is read against.
+// fromScope holds the variables and stage names that are needed to resolve the name of a base image.
 type fromScope struct {
 	*dockerfile.Scope
 	stages  map[string]bool

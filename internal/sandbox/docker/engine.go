@@ -43,7 +43,7 @@ type engine struct {
 	// holdsIndexes is set for Docker's containerd store, where one ID names the images of several platforms.
 	holdsIndexes bool
 
-	// networks counts those that this run holds.
+	// networks counts the networks that this run holds.
 	networks atomic.Int64
 }
 

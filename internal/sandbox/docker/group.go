@@ -28,7 +28,7 @@ type group struct {
 	// making is held while the network or a volume is made, and guards these fields.
 	making  sync.Mutex
 	network string
-	// volumes holds those that have been made, by the task's names for them.
+	// volumes holds the volumes made so far, by the task's names for them.
 	volumes map[string]*volume
 
 	mutex      sync.Mutex

@@ -156,7 +156,7 @@ func (p *Provider) newGroup(ctx context.Context, spec sandbox.GroupSpec) (*group
 	return g, nil
 }
 
-// liveSandboxes returns those that have not been deleted.
+// liveSandboxes returns the sandboxes that have not been deleted.
 func (p *Provider) liveSandboxes() []*container {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

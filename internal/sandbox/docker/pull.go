@@ -18,7 +18,7 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// image is one that the engine holds.
+// image is an image that the engine holds.
 type image struct {
 	id string
 	// name is the one under which it was found.

@@ -142,7 +142,7 @@ func (c *container) createOptions() client.ContainerCreateOptions {
 	}
 	options := client.ContainerCreateOptions{Name: c.name, Config: config, HostConfig: host}
 	if c.engine.holdsIndexes {
-		// The engine would take the image for its own processor, if it holds that one too.
+		// Without a platform, the engine would prefer the variant for its own processor, if it holds that too.
 		options.Platform = &ocispec.Platform{OS: "linux", Architecture: c.image.arch}
 	}
 	return options
@@ -162,7 +162,7 @@ func (c *container) forbiddenCapabilities() []string {
 	return []string{"NET_ADMIN", "NET_RAW"}
 }
 
-// withheldCapabilities names the forbidden ones that the sandbox asks for.
+// withheldCapabilities names the capabilities that the sandbox asks for and may not have.
 func (c *container) withheldCapabilities() []string {
 	return slices.DeleteFunc(c.forbiddenCapabilities(), func(name string) bool {
 		return !slices.ContainsFunc(c.spec.Capabilities, func(asked string) bool { return capabilityName(asked) == name })

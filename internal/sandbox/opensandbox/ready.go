@@ -137,7 +137,7 @@ func (b *box) outcome(result sandbox.Result) string {
 	if result.TimedOut {
 		how = "out of time"
 	}
-	// Secrets go first, so that the cut cannot leave half of one.
+	// Secrets are masked before the output is cut, so that the cut cannot leave half of one.
 	output := b.server.redactor.Redact(string(bytes.TrimSpace(result.Output)))
 	if output == "" {
 		return how

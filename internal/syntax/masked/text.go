@@ -25,7 +25,7 @@ type span struct {
 type Limits struct {
 	// Secret keeps it out of images' names and builds.
 	Secret bool
-	// Withheld keeps it in this process, since the user has not offered it to tasks.
+	// Withheld is set if the user has not offered the variable to tasks, so its value must not leave this process.
 	Withheld bool
 }
 

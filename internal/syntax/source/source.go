@@ -33,7 +33,7 @@ type File struct {
 	Text string
 	// Deployment marks a file that the operator wrote, not the task's author.
 	Deployment bool
-	// Foreign marks such a file that no --config leads to, and that may have come with the dataset.
+	// Foreign marks a Deployment file that no --config leads to, and that may have come with the dataset.
 	Foreign bool
 
 	quotable bool

@@ -84,7 +84,8 @@ func (r reference) folderName() string {
 	return r.name + "-" + notInFolders.ReplaceAllString(r.version, "-")
 }
 
-// wasFetchedAs reports whether a manifest records this reference. One of the registry with no version matches any version.
+// wasFetchedAs reports whether a manifest records this reference. A registry reference without a version matches any
+// version.
 func (r reference) wasFetchedAs(m *manifest) bool {
 	if m == nil || m.Source != r.source() {
 		return false

@@ -143,7 +143,7 @@ func (r *repositories) copyTask(ctx context.Context, name, from, work string) (s
 	if err := os.CopyFS(dir, os.DirFS(from)); err != nil {
 		return stagedTask{}, fmt.Errorf("cannot be copied: %w", cmp.Or(errors.Unwrap(err), err))
 	}
-	// Under a name that nobody could foresee, a link that leaves the task cannot come back into it.
+	// The folder's name is random, so a link cannot leave the task and come back into it by name.
 	files := taskfs.Open(ctx, dir)
 	for _, link := range files.Links(".") {
 		if target := files.Resolve(link); target.Outside || target.Kind == taskfs.Missing {

@@ -17,7 +17,7 @@ const copiesFile = ".gym-layer.json"
 // rootFileNames lists the files beside the tasks that shape them, in the order in which Gym hashes them.
 func rootFileNames() []string { return []string{dataset.ConfigFile, "task_data.py", "verifier.py"} }
 
-// rootFiles holds the content of those that a folder has.
+// rootFiles maps each of rootFileNames that a folder has to its content.
 type rootFiles map[string][]byte
 
 func readRootFiles(dir string) (rootFiles, error) {

@@ -287,7 +287,7 @@ func (s *store) ask(ctx context.Context, path string, question any, read func(io
 	return err
 }
 
-// excerpt returns the start of a reply, on one line. Secrets go first, so that the cut cannot leave half of one.
+// excerpt returns the start of a reply, on one line. Secrets are masked first, so that the cut cannot leave half of one.
 func (s *store) excerpt(reply []byte) string {
 	return fmt.Sprintf("%.300s", strings.Join(strings.Fields(s.redactor.Redact(string(reply))), " "))
 }
