@@ -137,7 +137,7 @@ func TestALongRunSavesAsItGoesAndTheNextResumes(t *testing.T) {
 	p.expect(t, -1, "")
 	s.Registry.ResetCounts()
 	start(s, "").expect(t, 3, "10 ready")
-	if s.Registry.Count("", "many/") > 0 {
+	if s.Registry.Count("GET", "many/") > 0 {
 		t.Error("the next run fetched again")
 	}
 }

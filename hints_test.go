@@ -160,7 +160,7 @@ func TestHintsThatNameADeploymentSetting(t *testing.T) {
 				s.FakeBuilder()
 				s.Config("builds: {repository: null}")
 			},
-			says: `set (\S+) to a registry`, setting: "$1", value: "registry.example/built",
+			says: `write (builds): {(repository): HOST/PATH}`, setting: "$1.$2", value: "registry.example/built",
 		},
 		"a login": {
 			rule: finding.ImageUnresolved, files: testkit.Sidecar("private/api:1"),

@@ -16,6 +16,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/target"
+	"github.com/gym-prepare/gym/internal/target/hub"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -77,10 +78,16 @@ func printDigests(ctx context.Context, a *app, format string, paths []string) er
 	return p.worst
 }
 
-// addTarget takes a task, or each row of a template or of Parquet. Only an error that ends the command is returned.
+// addTarget takes a task, or each task of a template, of Parquet or of a fetched dataset. Only an error that ends the command is returned.
 func (p *digestPrinter) addTarget(ctx context.Context, path string) error {
+	fetched, err := hub.Resolve(ctx, path, hub.Options{Env: p.env, Offline: true, Log: p.console.say})
+	if err != nil {
+		p.fail(ctx, exitFatal, err)
+		return nil
+	}
+	path = cmp.Or(fetched, path)
 	found, err := target.Open(ctx, []string{path}, target.Options{RenderRoot: prepare.EvaluationRoot})
-	if errors.Is(err, dataset.ErrNoTask) || err == nil && !found.Dataset.Single && found.Dataset.ReadOnly == nil {
+	if errors.Is(err, dataset.ErrNoTask) || err == nil && fetched == "" && !found.Dataset.Single && found.Dataset.ReadOnly == nil {
 		err = fmt.Errorf("%s: not a task: it has no task.toml", path)
 	}
 	if err != nil {

@@ -80,13 +80,7 @@ Exit status:
 			return f.run(command.Context(), a, line)
 		},
 	}
-	f.bindDeployment(command)
-	f.bindSelection(command)
-	f.bindChecks(command)
-	f.bindDepths(command)
-	f.bindLargeSets(command)
-	f.bindBuilds(command)
-	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
+	f.bindEvaluation(command)
 	flags := command.Flags()
 	flags.StringVar(&f.runner, "runner", "", "NeMo Gym's own gym `program`, to hand over to")
 	flags.BoolVar(&f.skipUnloadable, "skip-unloadable", false, "go on without the tasks that are left out")

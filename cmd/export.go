@@ -58,13 +58,7 @@ Exit status:
 			return f.run(command.Context(), a)
 		},
 	}
-	f.bindDeployment(command)
-	f.bindSelection(command)
-	f.bindChecks(command)
-	f.bindDepths(command)
-	f.bindLargeSets(command)
-	f.bindBuilds(command)
-	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
+	f.bindEvaluation(command)
 	flags := command.Flags()
 	flags.StringVar(&f.to, "to", "", "the new dataset's `path`: a folder, or a file that ends in .parquet")
 	flags.BoolVar(&f.all, "all", false, "write every task that can be read, whatever its findings, so as to repair it")

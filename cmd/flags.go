@@ -143,6 +143,17 @@ func (f *runFlags) bindBuilds(command *cobra.Command) {
 	})
 }
 
+// bindEvaluation adds the flags of the commands that decide which tasks are evaluated.
+func (f *runFlags) bindEvaluation(command *cobra.Command) {
+	f.bindDeployment(command)
+	f.bindSelection(command)
+	f.bindChecks(command)
+	f.bindDepths(command)
+	f.bindLargeSets(command)
+	f.bindBuilds(command)
+	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
+}
+
 func complete(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // it was just defined
 }

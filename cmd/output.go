@@ -111,7 +111,7 @@ func emptyOutput(ctx context.Context, a *app, run *prepare.Found, output report.
 		return err
 	}
 	if kept > 0 {
-		earlier := shell.Word(filepath.Join(output.Dir, report.EarlierFile))
+		earlier := shell.Word(filepath.Join(output.Dir, prepare.EarlierFile))
 		a.console.say(display.Sprintf("The earlier verdicts on %s are kept. To see them with those of this run: %s report %s %s",
 			display.Count(kept, "other task"), a.name, display.Whole(earlier), display.Whole(shell.Word(output.Dir))))
 	}
@@ -145,6 +145,7 @@ func runJob(ctx context.Context, a *app, f *runFlags, job *prepare.Job, visit pr
 	view := newView(a, f, a.Stdout)
 	view.Report = result
 	view.Root = job.Shared().Dataset.Root
+	view.TemplateDir = job.Target().Location
 	view.Trials = job.Trials()
 	return view, nil
 }

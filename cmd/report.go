@@ -28,7 +28,7 @@ func newReportCommand(a *app) *cobra.Command {
 		Use:   "report REPORT...",
 		Short: "Merge saved reports, filter their tasks, and print them in any format",
 		Long: `Print saved reports as one. A REPORT is a report.json, or the output folder that
-holds it. For a task that is in several, the last one speaks. The reports of all
+holds it. For a task that is in several, the last report wins. The reports of all
 shards together give the report of an unsharded run.
 
 A task is printed, with all its findings, if it matches each kind of filter that

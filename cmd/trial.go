@@ -12,7 +12,7 @@ import (
 // bindGymTrialFlags adds the flags with which Gym's own `dataset validate` shapes its episodes.
 func (f *runFlags) bindGymTrialFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.IntVar(&f.Trial.Limit, "limit", 0, "try only the first `N` tasks that have no error")
+	flags.IntVar(&f.Trial.Limit, "limit", 0, "try only the first `N` tasks that can be tried")
 	flags.Int("concurrency", 0, "Gym's name for --trial-jobs")
 }
 

@@ -115,7 +115,7 @@ func (c comparison) fixed(gone []Finding, task Task) []Fixed {
 	return fixed
 }
 
-// isHidden reports whether the state of a task may keep an old finding of it from being made again.
+// isHidden reports whether the state of a task may keep an old finding of it from being made again as it was.
 func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 	if rule.Stage == finding.InTrial && task.ID != "" && task.Trial == nil {
 		return true
@@ -124,6 +124,10 @@ func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 	for _, f := range task.Findings {
 		if f.Rule == old.Rule {
 			ofSameRule++
+		}
+		// --deny or --ignore has given it another severity.
+		if f.Rule == old.Rule && f.Message == old.Message && f.Severity != old.Severity {
+			return true
 		}
 		// A known finding stood beside the old one in the baseline, and did not hide it there.
 		if !f.Known && mayHide(f, old, rule) {

@@ -108,9 +108,8 @@ func changedEntries(ctx context.Context, files *changed.Files, dir, name string)
 	if err != nil {
 		return nil, err
 	}
-	const maxRecordSize = 512 << 20
 	keys := map[string]bool{}
-	for _, text := range files.Before(ctx, path, maxRecordSize) {
+	for _, text := range files.Before(ctx, path, record.MaxSize) {
 		// If the earlier record cannot be had or read, it is empty, and every entry counts as new.
 		var before record.Object
 		_ = json.Unmarshal(text, &before)

@@ -2,7 +2,6 @@ package prepare
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,10 +21,12 @@ type duplicates struct {
 type substance struct {
 	sum [16]byte
 	id  string
+	// leftOut is set if the task has an error.
+	leftOut bool
 }
 
 func (d *duplicates) note(result *Result) {
-	task := substance{sum: [16]byte(result.Substance[:]), id: result.ID}
+	task := substance{sum: [16]byte(result.Substance[:]), id: result.ID, leftOut: result.Findings.Has(finding.Error)}
 	if task.sum == [16]byte{} {
 		return
 	}
@@ -35,9 +36,18 @@ func (d *duplicates) note(result *Result) {
 }
 
 // findings yields each duplicate's id and its finding, once all tasks are noted.
+// The original is the first task that has no error, so that denying the rule keeps a sound copy.
 func (d *duplicates) findings(yield func(id string, found *finding.Finding) bool) {
 	slices.SortFunc(d.tasks, func(a, b substance) int {
-		return cmp.Or(bytes.Compare(a.sum[:], b.sum[:]), strings.Compare(a.id, b.id))
+		switch {
+		case a.sum != b.sum:
+			return bytes.Compare(a.sum[:], b.sum[:])
+		case a.leftOut == b.leftOut:
+			return strings.Compare(a.id, b.id)
+		case a.leftOut:
+			return 1
+		}
+		return -1
 	})
 	var first substance
 	for _, task := range d.tasks {

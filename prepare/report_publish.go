@@ -132,21 +132,22 @@ func (p publisher) findings(findings finding.List, repairable map[*finding.Findi
 	published := make([]Finding, len(findings))
 	for i, f := range findings {
 		published[i] = Finding{
-			Rule:       f.Rule.ID,
-			Severity:   f.Severity,
-			Owner:      string(f.Owner()),
-			Service:    f.Service,
-			Line:       f.Pos.Line,
-			Column:     f.Pos.Column,
-			Message:    p.portable(f.Message),
-			Fix:        f.Remedy + f.Pos.InvisibleCause(),
-			Detail:     f.Detail,
-			Cause:      string(f.Cause),
-			NeedsTrust: f.NeedsTrust,
-			Variables:  f.Variables,
-			Depth:      f.Depth,
-			Log:        f.Log,
-			Repairable: repairable[f],
+			Rule:         f.Rule.ID,
+			Severity:     f.Severity,
+			BaseSeverity: f.BaseSeverity,
+			Owner:        string(f.Owner()),
+			Service:      f.Service,
+			Line:         f.Pos.Line,
+			Column:       f.Pos.Column,
+			Message:      p.portable(f.Message),
+			Fix:          f.Remedy + f.Pos.InvisibleCause(),
+			Detail:       f.Detail,
+			Cause:        string(f.Cause),
+			NeedsTrust:   f.NeedsTrust,
+			Variables:    f.Variables,
+			Depth:        f.Depth,
+			Log:          f.Log,
+			Repairable:   repairable[f],
 		}
 		if file := f.Pos.File; file != nil {
 			published[i].File = p.fromRoot(file)

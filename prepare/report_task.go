@@ -115,13 +115,15 @@ func (t *Trial) GobDecode(encoded []byte) error { return json.Unmarshal(encoded,
 type Finding struct {
 	Rule     string           `json:"rule"`
 	Severity finding.Severity `json:"severity"`
+	// BaseSeverity is what Severity would be without --ignore and --deny, if that differs.
+	BaseSeverity finding.Severity `json:"base_severity,omitempty"`
 	// Owner is "task" or "deployment": whose files must change.
 	Owner   string `json:"owner"`
 	Service string `json:"service,omitempty"`
 	File    string `json:"file,omitempty"`
 	Line    int    `json:"line,omitempty"`
 	Column  int    `json:"column,omitempty"`
-	// Template is the place in the template that File was rendered from, if it was.
+	// Template is the place that File was rendered from, if it was. Its path starts at the template's folder.
 	Template *Place `json:"template,omitempty"`
 	Message  string `json:"message"`
 	Fix      string `json:"fix"`
@@ -145,7 +147,7 @@ type Finding struct {
 	Known bool `json:"known,omitempty"`
 }
 
-// Place is a position in a file, whose path starts at the dataset's root. Zero stands for no line or no column.
+// Place is a position in a file. Zero stands for no line or no column.
 type Place struct {
 	File   string `json:"file"`
 	Line   int    `json:"line,omitempty"`

@@ -23,6 +23,9 @@ import (
 // ReportFile is the name of the report in an output folder.
 const ReportFile = "report.json"
 
+// EarlierFile, beside it, is a report of the tasks that earlier runs took, and the last run did not.
+const EarlierFile = "report-earlier.json"
+
 // ReportPath returns the report that a path names: the file itself, or the one in an output folder.
 func ReportPath(path string) string {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -201,8 +204,10 @@ func (f *Finding) clean() error {
 		lines[i] = display.Printable(line)
 	}
 	f.Detail = strings.Join(lines, "\n")
-	if !slices.Contains([]finding.Severity{finding.Error, finding.Unchecked, finding.Warning, finding.Note}, f.Severity) {
-		return fmt.Errorf("a finding has the severity %q", display.Clip(string(f.Severity)))
+	for _, severity := range []finding.Severity{f.Severity, cmp.Or(f.BaseSeverity, f.Severity)} {
+		if !slices.Contains([]finding.Severity{finding.Error, finding.Unchecked, finding.Warning, finding.Note}, severity) {
+			return fmt.Errorf("a finding has the severity %q", display.Clip(string(severity)))
+		}
 	}
 	return checkWords(f.Rule, f.Owner, f.Cause, string(f.Depth))
 }

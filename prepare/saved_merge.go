@@ -40,7 +40,7 @@ func (f *Found) OtherTasks(ctx context.Context, paths []string) (*Report, error)
 }
 
 func merge(ctx context.Context, paths []string, keep func(Task) bool) (*merger, error) {
-	m := &merger{merged: NewReport(""), keep: keep, speaker: map[string]int{}}
+	m := &merger{merged: NewReport(""), keep: keep, lastReport: map[string]int{}}
 	// The last report is read first, so that no task is kept only to be replaced.
 	for index, path := range slices.Backward(paths) {
 		if err := m.read(ctx, index, path); err != nil {
@@ -56,9 +56,9 @@ func merge(ctx context.Context, paths []string, keep func(Task) bool) (*merger, 
 type merger struct {
 	merged *Report
 	keep   func(Task) bool
-	// speaker maps a task's id to the index of the last report that has it.
-	speaker map[string]int
-	parts   []part
+	// lastReport maps a task's id to the index of the last report that has it.
+	lastReport map[string]int
+	parts      []part
 }
 
 // part is one of the reports, without its tasks.
@@ -70,16 +70,16 @@ type part struct {
 
 func (m *merger) read(ctx context.Context, index int, path string) error {
 	speaksFor := func(id string) bool {
-		speaker, taken := m.speaker[id]
-		return !taken || speaker == index
+		lastReport, taken := m.lastReport[id]
+		return !taken || lastReport == index
 	}
-	spokenFor := len(m.speaker)
+	spokenFor := len(m.lastReport)
 	reader := savedReader{
 		onTask: func(task StoredTask) {
 			if !speaksFor(task.ID) {
 				return
 			}
-			m.speaker[task.ID] = index
+			m.lastReport[task.ID] = index
 			if m.keep(task.Task) {
 				m.merged.add(task)
 			}
@@ -103,7 +103,7 @@ func (m *merger) read(ctx context.Context, index int, path string) error {
 		changes.Changed = slices.DeleteFunc(changes.Changed, isDropped)
 		changes.Removed = slices.DeleteFunc(changes.Removed, func(id string) bool { return !speaksFor(id) })
 	}
-	m.parts = append(m.parts, part{Report: head, replaced: head.Summary.Found > 0 && len(m.speaker) == spokenFor})
+	m.parts = append(m.parts, part{Report: head, replaced: head.Summary.Found > 0 && len(m.lastReport) == spokenFor})
 	return nil
 }
 

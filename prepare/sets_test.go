@@ -54,7 +54,11 @@ func TestDuplicatesDifferOnlyInNameAndMetadata(t *testing.T) {
 	if want := (prepare.Summary{Found: 5, Ready: 4, Skipped: 1}); report.Summary != want || !strings.Contains(s.Read("out/skipped.json"), `equals \"a\"`) {
 		t.Errorf("%+v\n%s", report.Summary, s.Read("out/skipped.json"))
 	}
-	if got := having(s.Validate("--exclude-tasks", "a"), finding.DatasetDuplicate); !slices.Equal(got, []string{"c"}) {
+	s.Task("0-faulty", testkit.Files{"task.toml": "metadata = 3\n" + image})
+	if status := s.Validate("--deny", "dataset-duplicate").Task("a").Status; status != prepare.Ready {
+		t.Errorf("the first sound copy is %s", status)
+	}
+	if got := having(s.Validate("--exclude-tasks", "a,0-*"), finding.DatasetDuplicate); !slices.Equal(got, []string{"c"}) {
 		t.Errorf("without the first, the duplicates are %v", got)
 	}
 }
@@ -176,5 +180,34 @@ func TestOnlyAVerdictIsTakenOver(t *testing.T) {
 		if got := fmt.Sprintf("%s %s %s [%s]", task.Status, task.Verdicts, tried, report.Rules("t")); got != c.want {
 			t.Errorf("from %s\ngot  %s\nwant %s", c.saved, got, c.want)
 		}
+	}
+}
+
+func TestVerdictsOutliveLaterRuns(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("sound", generated(withBash, 0))
+	for n := range 3 {
+		s.Task(fmt.Sprint("broken-", n), generated(withoutBash, n))
+	}
+	expect := func(when string, report testkit.Report) {
+		t.Helper()
+		if report.Summary.Skipped != 3 || report.Task("sound").Verdicts != prepare.Covered {
+			t.Errorf("%s: %+v", when, report.Tasks)
+		}
+	}
+	s.Validate("--inspect", "--ignore", "image-tool-missing")
+	s.Validate("--inspect", "--only-tasks", "sound")
+	expect("after --ignore, and a run of one task", s.Validate("--verdicts", s.Out))
+	expect("from a report that only took them over", s.Validate("--verdicts", s.Out))
+	s.Validate("--inspect", "--sample", "2")
+	expect("from a sample", s.Validate("--verdicts", s.Out, "--sample", "2", "--deny", "family-suspect"))
+}
+
+func TestADeniedFindingIsNotFixed(t *testing.T) {
+	s := testkit.New(t)
+	s.Task("t", testkit.Files{"tests/test.sh": "if true; then\necho 1 >/logs/verifier/reward.txt\n"})
+	baseline := s.Write("baseline.json", s.Validate().Stdout)
+	if report := s.Validate("--baseline", baseline, "--deny", "script-syntax"); report.Status != 1 || len(report.Changes.Fixed) > 0 {
+		t.Error(report.Stdout)
 	}
 }

@@ -63,7 +63,7 @@ func selectTasks(ctx context.Context, o *Options) (*selection, error) {
 	if err != nil {
 		return nil, usage(err)
 	}
-	isOneTask := found.Dataset.Single || !only.IsEmpty() && len(entries) == 1
+	isOneTask := len(entries) == 1
 	if !isOneTask && (o.Purpose == mode.Plan || o.Purpose == mode.Try) {
 		return nil, usage(notOneTask(o, entries))
 	}

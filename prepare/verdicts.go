@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/finding"
@@ -12,10 +14,19 @@ import (
 // verdicts holds the saved reports of --verdicts, the earliest first.
 type verdicts []*Report
 
+// readVerdicts takes reports, and output folders with all that they hold.
 func readVerdicts(ctx context.Context, o *Options) (verdicts, error) {
-	var reports verdicts
+	var paths []string
 	for _, path := range o.Verdicts {
 		path, _ = o.Config.Env.ExpandHome(path)
+		earlier := filepath.Join(path, EarlierFile)
+		if _, err := os.Stat(earlier); err == nil {
+			paths = append(paths, earlier)
+		}
+		paths = append(paths, path)
+	}
+	var reports verdicts
+	for _, path := range paths {
 		report, err := ReadReport(ctx, path)
 		if err != nil {
 			return nil, fmt.Errorf("--verdicts: %w", err)
@@ -81,18 +92,16 @@ func (v verdicts) carryOver(task *Task, depths []string, policy finding.Policy) 
 	}
 	task.Verdicts = NotCovered
 	switch {
-	case failed || judged && !missed:
+	case failed || !missed && (judged || slices.ContainsFunc(saved, savedTask.wasCovered)):
 		task.Verdicts = Covered
-	case len(saved) > 0 && task.Family == "":
+	case len(saved) > 0 && (task.Family == "" || len(depths) == 1): // otherwise today's sample speaks
 		carried = append(carried, saved[0].suspicions()...)
 	}
 	for _, f := range carried {
 		// These belong to the other run's output folder and baseline.
 		f.Log = ""
 		f.Known = false
-		if rule := finding.Lookup(f.Rule); rule != nil {
-			f.Severity = policy.Severity(task.ID, rule, f.Severity)
-		}
+		f.reweigh(task.ID, policy)
 		if f.Severity != finding.Dropped {
 			task.Findings = append(task.Findings, f)
 		}
@@ -100,7 +109,24 @@ func (v verdicts) carryOver(task *Task, depths []string, policy finding.Policy) 
 	task.Status = statusOf(task.Findings)
 }
 
+// reweigh gives a saved finding the severity that it has under another policy.
+func (f *Finding) reweigh(task string, policy finding.Policy) {
+	rule := finding.Lookup(f.Rule)
+	if rule == nil {
+		return
+	}
+	base := cmp.Or(f.BaseSeverity, f.Severity)
+	f.Severity = policy.Severity(task, rule, base)
+	f.BaseSeverity = ""
+	if f.Severity != base {
+		f.BaseSeverity = base
+	}
+}
+
 func (s savedTask) wentTo(depth finding.Depth) bool { return slices.Contains(s.depths, string(depth)) }
+
+// wasCovered reports whether the saved run had itself taken over a verdict.
+func (s savedTask) wasCovered() bool { return s.Verdicts == Covered }
 
 // hasVerdict reports whether one of the deeper checks judged the task.
 func (s savedTask) hasVerdict(depth finding.Depth) bool {

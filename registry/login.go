@@ -86,8 +86,8 @@ type login struct {
 	// label names the login in a message. It is empty for the anonymous one.
 	label  string
 	config authn.AuthConfig
-	// doubt lets one request at a time carry the login, until the host has accepted it.
-	doubt *semaphore.Weighted
+	// firstUse lets one request at a time carry the login, until the host has accepted it.
+	firstUse *semaphore.Weighted
 
 	mutex sync.Mutex
 	// accepted is set if the host accepted the login last time. refusals counts the refusals since it last did.
@@ -100,7 +100,7 @@ type login struct {
 }
 
 func newLogin(label string, config authn.AuthConfig) *login {
-	return &login{label: label, config: config, doubt: semaphore.NewWeighted(1), tokens: map[string]*tokenSlot{}}
+	return &login{label: label, config: config, firstUse: semaphore.NewWeighted(1), tokens: map[string]*tokenSlot{}}
 }
 
 func (l *login) anonymous() bool { return l.label == "" }
@@ -126,10 +126,10 @@ func (l *login) present(ctx context.Context, send, check func() error) error {
 
 // awaitTurn waits while another request finds out whether the login is good, and fails if it is not.
 func (l *login) awaitTurn(ctx context.Context) (release func(), err error) {
-	if err := l.doubt.Acquire(ctx, 1); err != nil {
+	if err := l.firstUse.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	release = func() { l.doubt.Release(1) }
+	release = func() { l.firstUse.Release(1) }
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if !l.accepted && l.rejected == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
-// paperwork matches the files that say what a dataset is, and on what terms it may be used.
-var paperwork = regexp.MustCompile(`(?i)^(readme|licen[cs]e|notice|copying|citation)\b`)
+// legalFiles matches the files that say what a dataset is, and on what terms it may be used.
+var legalFiles = regexp.MustCompile(`(?i)^(readme|licen[cs]e|notice|copying|citation)\b`)
 
 // readRootFiles returns the files beside the tasks that go with them. Other files there may be the user's own, such
 // as a config with keys. A manifest stays behind too: it describes the whole source, and Gym writes a new one.
@@ -31,7 +31,7 @@ func readRootFiles(from *dataset.Dataset) ([]taskfs.Member, error) {
 	}
 	var files []taskfs.Member
 	for _, entry := range top {
-		isWanted := slices.Contains(wanted, entry.Path) || !from.Single && paperwork.MatchString(entry.Path) && from.Folder.IsFile(entry.Path)
+		isWanted := slices.Contains(wanted, entry.Path) || !from.Single && legalFiles.MatchString(entry.Path) && from.Folder.IsFile(entry.Path)
 		if !isWanted || entry.Kind() == taskfs.Dir {
 			continue
 		}

@@ -34,10 +34,12 @@ const (
 type Finding struct {
 	Rule     *Rule
 	Severity Severity
-	Service  string
-	Pos      source.Pos
-	Message  string
-	Remedy   string
+	// BaseSeverity is what Severity was before --ignore or --deny changed it, if one did.
+	BaseSeverity Severity
+	Service      string
+	Pos          source.Pos
+	Message      string
+	Remedy       string
 	// Detail is the end of a program's output: printable lines, with line breaks between them.
 	Detail string
 	// Log is the path, from the output folder, of the log that shows more. It may be empty.

@@ -104,7 +104,9 @@ func (p Policy) Apply(task string, findings List) List {
 		case f.Severity:
 			kept = append(kept, f)
 		default:
-			kept = append(kept, new(*f).WithSeverity(severity))
+			changed := *f
+			changed.BaseSeverity = f.Severity
+			kept = append(kept, changed.WithSeverity(severity))
 		}
 	}
 	return kept

@@ -59,22 +59,22 @@ type Resolver struct {
 	// Held, if set, finds an image that no registry gives us in the local engine. It returns its ID and its config blob.
 	Held func(ctx context.Context, name string) (id string, config []byte, found bool)
 
-	lookups memo[question, *Lookup]
+	lookups memo[lookupKey, *Lookup]
 	requests
 
 	mutex sync.Mutex
 	moves []Move
 }
 
-// question is what tasks have in common if one Lookup can answer them all.
-type question struct {
+// lookupKey is what tasks have in common if one Lookup can answer them all.
+type lookupKey struct {
 	key string
 	use Use
 }
 
 // Start begins to look an image up, unless another task has.
 func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
-	lookup, isNew := r.lookups.get(question{want.Key, want.Use}, func() *Lookup { return &Lookup{done: make(chan struct{})} })
+	lookup, isNew := r.lookups.get(lookupKey{want.Key, want.Use}, func() *Lookup { return &Lookup{done: make(chan struct{})} })
 	switch {
 	case !isNew:
 	case r.asksAbout(want) || r.Read != nil || r.Held != nil:

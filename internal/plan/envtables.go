@@ -23,17 +23,17 @@ func (t *Checked) checkEnvTables() (withheld compose.Uses) {
 	}
 	var asked compose.Names
 	reported := map[string]bool{}
-	check := func(tableName string, table []syntax.Pair, neededAlways bool) {
+	check := func(tableName string, table []syntax.Pair, neededAlways bool, serverHas ...string) {
 		for _, variable := range t.shared.process.Resolve(table, &asked) {
 			withheld.Add(variable.Value.Text, variable.Value.Pos)
-			if variable.Lacks != "" && !reported[variable.Lacks] {
+			if variable.Lacks != "" && !reported[variable.Lacks] && !slices.Contains(serverHas, variable.Lacks) {
 				reported[variable.Lacks] = true
 				t.Findings = append(t.Findings, t.shared.unsetInTable(tableName, variable, neededAlways))
 			}
 		}
 	}
 	checkVerifier := func(name string, verifier dataset.Verifier) {
-		check(name+".env", slices.DeleteFunc(slices.Clone(verifier.Env), t.shared.isServerSecret), true)
+		check(name+".env", verifier.Env, true, t.shared.Deployment.SecretNames...)
 		if verifier.Environment != nil {
 			check(name+".environment.env", verifier.Environment.Env, true)
 		}
@@ -45,14 +45,6 @@ func (t *Checked) checkEnvTables() (withheld compose.Uses) {
 	check("solution.env", t.Settings.SolutionEnv, false)
 	t.Asked = append(t.Asked, asked...)
 	return withheld
-}
-
-// isServerSecret reports whether an entry of a verifier's env draws on one of the server's secrets.
-// The name inside ${...} counts, and the entry's own name does not.
-func (s *Shared) isServerSecret(entry syntax.Pair) bool {
-	return slices.ContainsFunc(s.Deployment.SecretNames, func(name string) bool {
-		return entry.Value.Value() == "${"+name+"}"
-	})
 }
 
 // unsetInTable reports an entry whose variable is not set. Unless neededAlways is set, only the reference solution needs it.

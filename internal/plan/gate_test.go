@@ -114,3 +114,15 @@ func TestAValueThatNoComposeFileUsesNeedsNoOffer(t *testing.T) {
 		t.Errorf("the task has %q", report.Rules("t"))
 	}
 }
+
+func TestAnUnnamedEnvFileCannotPassAVariableOffAsASecret(t *testing.T) {
+	s := testkit.New(t)
+	s.Env["V"] = value
+	s.Env["DOCKER_HOST"] = "unix://" + s.Dir + "/no-engine"
+	s.Task("t", testkit.Files{"task.toml": testkit.PlainTask()["task.toml"] + "[verifier.env]\nK = \"${V}\"\n"})
+	s.Write("env.yaml", "harbor_environment_server: {environment_servers: {harbor: {secrets: {V: null}}}}\n")
+	t.Chdir(s.Dir)
+	if report := s.Validate("--trial", "local"); !isRefused(report, "t") {
+		t.Errorf("the task has %q", report.Rules("t"))
+	}
+}

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	maxSize = 512 << 20
+	// MaxSize is the largest record that is read.
+	MaxSize = 512 << 20
 	// maxDepth keeps the indentation of a rewrite from making a small file huge.
 	maxDepth = 100
 	// rereadDelay outlasts a writer that does not rename, as Gym's reader does.
@@ -45,7 +46,7 @@ func read(path string) (Object, error) {
 	if err := checkRegular(info); err != nil {
 		return nil, err
 	}
-	if info.Size() > maxSize {
+	if info.Size() > MaxSize {
 		return nil, errors.New("is larger than the limit of 512 MiB")
 	}
 	raw, err := os.ReadFile(path)

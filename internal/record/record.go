@@ -60,7 +60,7 @@ func Update(ctx context.Context, path string, waiting func(message string), chan
 	if err != nil {
 		return err
 	}
-	if len(data) > maxSize {
+	if len(data) > MaxSize {
 		return fmt.Errorf("%s would grow past the limit of 512 MiB, and was left as it is", path)
 	}
 	return writeBytes(path, data)

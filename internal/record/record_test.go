@@ -43,7 +43,7 @@ func TestAMissingFileReadsAsEmpty(t *testing.T) {
 func TestAHugeRecordIsNotRead(t *testing.T) {
 	path := recordPath(t)
 	must(t, os.WriteFile(path, nil, 0o644))
-	must(t, os.Truncate(path, maxSize+1))
+	must(t, os.Truncate(path, MaxSize+1))
 	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "512 MiB") {
 		t.Errorf("got %v", err)
 	}

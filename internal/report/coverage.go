@@ -132,7 +132,7 @@ func (t *tally) takenOver() string {
 	case others == 0:
 		return fmt.Sprintf("Verdicts: taken over for %s.", display.Count(covered, "task"))
 	}
-	return fmt.Sprintf("Verdicts: taken over for %s; %d not covered, being new or changed.", display.Count(covered, "task"), others)
+	return fmt.Sprintf("Verdicts: taken over for %s; %d not covered, being new, changed or not judged there.", display.Count(covered, "task"), others)
 }
 
 // countOf puts the number of tasks that have a rule's finding into a line, or returns "" if there is none.

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
@@ -29,8 +29,6 @@ const (
 	imagesFile = "images.json"
 	// CommandFile holds the command that starts the evaluation, if that is too long for the screen.
 	CommandFile = "next-command.sh"
-	// EarlierFile is a report of the tasks that earlier runs took, and the last run did not.
-	EarlierFile = "report-earlier.json"
 
 	lockPoll = 20 * time.Millisecond
 	// filesAtOnce lets one file wait for the disk while others are rendered, and bounds the memory that they take.
@@ -96,25 +94,25 @@ func renderImages(out *bufio.Writer, v View) error {
 	return err
 }
 
-// SetAside saves in EarlierFile what the folder's reports say of the tasks that a run does not take, and counts those tasks.
+// SetAside saves in the earlier report what the folder's reports say of the tasks that a run does not take, and counts those tasks.
 func (o Output) SetAside(ctx context.Context, run *prepare.Found) (kept int, err error) {
-	earlier := filepath.Join(o.Dir, EarlierFile)
+	earlier := filepath.Join(o.Dir, prepare.EarlierFile)
 	err = o.locked(ctx, func() error {
 		saved := slices.DeleteFunc([]string{earlier, filepath.Join(o.Dir, prepare.ReportFile)}, func(path string) bool {
 			info, err := os.Stat(path)
 			return err != nil || info.Size() == 0
 		})
 		if !run.IsPartial() || len(saved) == 0 {
-			return o.remove(EarlierFile)
+			return o.remove(prepare.EarlierFile)
 		}
 		others, err := run.OtherTasks(ctx, saved)
 		if err != nil {
 			return fmt.Errorf("cannot keep the earlier verdicts: %w; remove that file, or choose another folder with --out", err)
 		}
 		if kept = others.Summary.Found; kept == 0 {
-			return o.remove(EarlierFile)
+			return o.remove(prepare.EarlierFile)
 		}
-		return o.writeFile(Format{File: EarlierFile, render: renderJSON}, View{Report: others})
+		return o.writeFile(Format{File: prepare.EarlierFile, render: renderJSON}, View{Report: others})
 	})
 	return kept, err
 }
@@ -159,12 +157,7 @@ func (o Output) writeAll(v View) error {
 	if err := o.removeAllBut(kept...); err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(filesAtOnce)
-	for _, format := range o.formats() {
-		group.Go(func() error { return o.writeFile(format, v) })
-	}
-	err := group.Wait()
+	err := parallel.Each(o.formats(), filesAtOnce, func(_ int, format Format) error { return o.writeFile(format, v) })
 	if err != nil {
 		_ = o.removeAllBut() // the first error says more
 	}
@@ -202,7 +195,7 @@ func (o Output) locked(ctx context.Context, change func() error) error {
 // removeHalfWritten removes the temporary files that a killed Write left. It needs the lock.
 func (o Output) removeHalfWritten() {
 	entries, _ := os.ReadDir(o.Dir) // they do no harm if they stay
-	names := append(Output{AllFormats: true}.Files(), EarlierFile)
+	names := append(Output{AllFormats: true}.Files(), prepare.EarlierFile)
 	for _, entry := range entries {
 		if match := halfWritten.FindStringSubmatch(entry.Name()); match != nil && slices.Contains(names, match[1]) {
 			_ = os.Remove(filepath.Join(o.Dir, entry.Name()))

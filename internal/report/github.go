@@ -24,7 +24,7 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		at := f.Place()
 		var place string
 		if at.File != "" {
-			place = "file=" + property.Replace(display.Printable(v.path(at.File))) + ","
+			place = "file=" + property.Replace(display.Printable(v.path(f.Finding))) + ","
 		}
 		if at.Line > 0 {
 			place += fmt.Sprintf("line=%d,col=%d,", at.Line, max(at.Column, 1))

@@ -44,7 +44,7 @@ func ownNames() []ownName {
 		{skipped.FileName, holdsStrings('{')},
 		{imagesFile, holdsStrings('[')},
 		{prepare.ReportFile, marked(reportMark, ``)},
-		{EarlierFile, marked(reportMark, ``)},
+		{prepare.EarlierFile, marked(reportMark, ``)},
 		{textFile, marked(`^(.*: (error|unchecked|warning|note): .*\]\n|`+changeMark+`|`+totalsMark+`)`, totalsLine+`|`+familyLine)},
 		{junitFile, marked(`^<\?xml .*\n<testsuites>\n  <testsuite name=".*" tests="\d+" failures="\d+" errors="0" skipped="\d+">`, ``)},
 		{sarifFile, marked(`^\{\s*"\$schema": .*\s*"version": .*\s*"runs": \[\s*\{\s*"tool": \{\s*"driver": \{\s*"name": "gym",`, ``)},

@@ -20,6 +20,8 @@ type View struct {
 	*prepare.Report
 	// Root is the absolute path of the dataset's root, where the report's paths start.
 	Root string
+	// TemplateDir is the folder of the template that the tasks were rendered from, if that is not Root.
+	TemplateDir string
 	// WorkDir is the absolute path from which files are named.
 	WorkDir string
 	// Program is the name that the user ran, and Version its version.
@@ -107,12 +109,17 @@ func (f Format) Render(to io.Writer, v View) error {
 	return buffered.Flush()
 }
 
-// path returns a file of the report as seen from the working directory.
-func (v View) path(file string) string {
+// path returns the file of a finding's Place from the working directory.
+func (v View) path(f prepare.Finding) string {
+	file := f.Place().File
+	root := v.Root
+	if f.Template != nil && v.TemplateDir != "" {
+		root = v.TemplateDir
+	}
 	if strings.HasPrefix(file, "override +") { // a place on the command line
 		return file
 	}
-	return v.Relative(filepath.Join(v.Root, file))
+	return v.Relative(filepath.Join(root, file))
 }
 
 // Relative returns an absolute path from the working directory.

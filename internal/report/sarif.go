@@ -201,7 +201,7 @@ func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
 		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
 	}
 	place := &result.Locations[0].Physical
-	place.Artifact.URI = (&url.URL{Path: v.path(at.File)}).String()
+	place.Artifact.URI = (&url.URL{Path: v.path(f.Finding)}).String()
 	place.Region = sarifRegion{Line: max(at.Line, 1), Column: at.Column}
 	switch {
 	case f.Known:

@@ -105,7 +105,7 @@ func (v View) Place(f prepare.Finding) string {
 	if place.File == "" {
 		return v.Program
 	}
-	path := v.path(place.File)
+	path := v.path(f)
 	if strings.HasPrefix(path, "../../") { // far from here, the absolute path is easier to read
 		path = filepath.Join(v.WorkDir, path)
 	}

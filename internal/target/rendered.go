@@ -88,8 +88,7 @@ func (r rendered) Origin(task dataset.Entry, file string, line int) (string, int
 	} else if !slices.Contains(dataset.RootFiles, file) {
 		return "", 0
 	}
-	origin, _ := filepath.Rel(r.root, filepath.Join(r.dir, file)) // both are absolute
-	return origin, line
+	return file, line
 }
 
 // unavailable is the finding for a task whose source could be read a moment ago. That is no fault of the task.

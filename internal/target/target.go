@@ -47,7 +47,7 @@ type kind interface {
 	// Source returns the folder or file on disk whose change is a change of the task.
 	Source(dataset.Entry) string
 	// Origin returns the file and line from which those of a finding were made, or "" if they are themselves the source.
-	// Both files are named from the dataset's root. The entry is empty for a finding of the whole run.
+	// The finding's file is named from the dataset's root, and its origin from the target's Location. The entry is empty for a finding of the whole run.
 	Origin(entry dataset.Entry, file string, line int) (string, int)
 	// Table returns the Parquet file that holds a task, and its row there. The file is nil if there is none.
 	Table(dataset.Entry) (*table.File, int)

@@ -56,7 +56,7 @@ func ReadLayout(file *source.File, target string) *Layout {
 	stages := map[string]*Layout{}
 	var current *Layout
 	for _, instruction := range parsed.AST.Children {
-		words := wordsOf(instruction)
+		words := Words(instruction)
 		switch {
 		case len(stages) > maxStages:
 			return nil

@@ -36,12 +36,13 @@ func parseWithBuildKit(file *source.File) ([]statement, rune) {
 	}
 	statements := make([]statement, len(parsed.AST.Children))
 	for i, node := range parsed.AST.Children {
-		statements[i] = statement{name: node.Value, line: node.StartLine, flags: node.Flags, words: wordsOf(node)}
+		statements[i] = statement{name: node.Value, line: node.StartLine, flags: node.Flags, words: Words(node)}
 	}
 	return statements, parsed.EscapeToken
 }
 
-func wordsOf(instruction *parser.Node) []string {
+// Words returns the arguments of an instruction.
+func Words(instruction *parser.Node) []string {
 	var words []string
 	for word := instruction.Next; word != nil; word = word.Next {
 		words = append(words, word.Value)

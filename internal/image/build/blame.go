@@ -17,7 +17,7 @@ import (
 // What a RUN line printed can excuse a task, if it shows a download that had no network, but never blames one.
 
 // blamer judges a builder that exits with an error.
-type blamer func(status int, words closingWords) (blamesTask bool)
+type blamer func(status int, words outputTail) (blamesTask bool)
 
 // judge returns the failure of a builder's program that ended with err.
 func (w *work) judge(err error, blamesTask blamer) *failure {
@@ -85,8 +85,8 @@ func (w *work) downloadFailure() *failure {
 		"a download failed for want of a network")
 }
 
-// closingWords is the end of a builder's output.
-type closingWords struct {
+// outputTail is the end of a builder's output.
+type outputTail struct {
 	// message runs from the last line that begins with "Error:" to the end. It is empty if there was none.
 	message string
 	// lastLine is the last line that is not blank.
@@ -138,7 +138,7 @@ var (
 // ownErrorStatus is the exit status of buildah and podman for an error of their own. After a RUN line they pass on its status.
 const ownErrorStatus = 125
 
-func containersBlameTask(status int, words closingWords) bool {
+func containersBlameTask(status int, words outputTail) bool {
 	switch {
 	case failedRun.MatchString(words.lastLine):
 		return true
@@ -148,7 +148,7 @@ func containersBlameTask(status int, words closingWords) bool {
 	return blamesTask(words.message, badDockerfile)
 }
 
-func buildxBlamesTask(words closingWords) bool {
+func buildxBlamesTask(words outputTail) bool {
 	return failedProcess.MatchString(words.message) || blamesTask(words.message, failedSolve)
 }
 

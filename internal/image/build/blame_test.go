@@ -6,7 +6,7 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
-func closingOf(output string) closingWords {
+func closingOf(output string) outputTail {
 	log := buildLog{redactor: &masked.Redactor{}}
 	_, _ = log.Write([]byte(output))
 	log.flush()

@@ -105,7 +105,7 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	// buildx would run git in the task's folder, under whatever .git/config the dataset ships.
 	w.env["BUILDX_GIT_INFO"] = "false"
 	w.env["BUILDX_GIT_LABELS"] = "false"
-	blamesTask := func(_ int, words closingWords) bool {
+	blamesTask := func(_ int, words outputTail) bool {
 		return buildxBlamesTask(words) && !b.doubtsMissingBase(ctx, words)
 	}
 	if err := w.runBuild(ctx, command, blamesTask); err != nil {
@@ -123,7 +123,7 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 
 // doubtsMissingBase reports whether buildx calls a base image missing, and its registry does not tell us the same.
 // BuildKit takes any 404 for a missing image, even a proxy's page.
-func (b *buildx) doubtsMissingBase(ctx context.Context, words closingWords) bool {
+func (b *buildx) doubtsMissingBase(ctx context.Context, words outputTail) bool {
 	match := missingBase.FindStringSubmatch(words.message)
 	if match == nil || failedProcess.MatchString(words.message) || strings.Contains(words.message, "no match for platform") {
 		return false

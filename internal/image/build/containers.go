@@ -98,7 +98,7 @@ func (c *containers) build(ctx context.Context, w *work) (registry.Image, error)
 
 // runBuild runs the Dockerfile, as far from this machine as it has to be.
 func (c *containers) runBuild(ctx context.Context, w *work, program []string) error {
-	blamesTask := func(status int, words closingWords) bool {
+	blamesTask := func(status int, words outputTail) bool {
 		// A tool that cannot start here, as for want of user namespaces, exits much as a RUN line does.
 		return containersBlameTask(status, words) && w.succeeds(ctx, append(program, "images", "--quiet"))
 	}

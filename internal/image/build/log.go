@@ -37,7 +37,7 @@ type buildLog struct {
 	stopped <-chan struct{}
 	// tail holds the last lines that are worth showing.
 	tail    []string
-	closing closingWords
+	closing outputTail
 	// announced holds the instructions that the builder has begun, and failedLine the line that buildx names.
 	announced  []string
 	failedLine int
@@ -172,7 +172,7 @@ func (l *buildLog) addToTail(line string) {
 func (l *buildLog) startStep(stopped <-chan struct{}) {
 	l.stopped = stopped
 	l.tail = nil
-	l.closing = closingWords{}
+	l.closing = outputTail{}
 	l.announced = nil
 	l.failedLine = 0
 	l.recent = nil

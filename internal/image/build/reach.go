@@ -30,7 +30,7 @@ var (
 
 // reach returns what an instruction does that a container without a network would not stop, or "".
 func reach(step *parser.Node, noContainer bool) string {
-	words := wordsOf(step)
+	words := dockerfile.Words(step)
 	for _, flag := range step.Flags {
 		if match := fromFlag.FindStringSubmatch(flag); match != nil && localImage.MatchString(match[1]) {
 			return "a --from that may name a file on this machine"
@@ -82,7 +82,7 @@ func (w *work) checkReach(ctx context.Context, client *registry.Client, noContai
 	scope.DeclarePlatform(w.platform)
 	stages := []string{"scratch"}
 	for _, step := range w.recipe.steps {
-		switch words, name := wordsOf(step), strings.ToUpper(step.Value); {
+		switch words, name := dockerfile.Words(step), strings.ToUpper(step.Value); {
 		case name == "ARG" && len(stages) == 1:
 			scope.Declare(words)
 		case name == "FROM" && len(words) > 0:

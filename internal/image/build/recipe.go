@@ -48,10 +48,3 @@ func (r recipe) lineOf(announced []string) (line int) {
 	}
 	return line
 }
-
-func wordsOf(step *parser.Node) (words []string) {
-	for word := step.Next; word != nil; word = word.Next {
-		words = append(words, word.Value)
-	}
-	return words
-}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -114,17 +115,12 @@ func (v *Inventory) rewrites(destination Destination) []Rewrite {
 
 // forEach takes a step for each job that has not failed.
 func forEach(ctx context.Context, jobs []*job, step func(context.Context, *job) error) error {
-	var group errgroup.Group
-	group.SetLimit(imagesAtOnce)
-	for _, j := range jobs {
+	return parallel.Each(jobs, imagesAtOnce, func(_ int, j *job) error {
 		if j.image.Err == nil && ctx.Err() == nil {
-			group.Go(func() error {
-				j.image.Err = guard.Run(func() error { return step(ctx, j) })
-				return nil
-			})
+			j.image.Err = guard.Run(func() error { return step(ctx, j) })
 		}
-	}
-	return cmp.Or(group.Wait(), ctx.Err())
+		return ctx.Err()
+	})
 }
 
 // tags returns the tags that the copy needs: the original's if a task pulls by it, and one that keeps a pin alive.

@@ -11,9 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -198,17 +197,13 @@ func (v *Inventory) pulled() []*Image {
 func (v *Inventory) Measure(ctx context.Context, client *registry.Client, platform registry.Platform, progress func(done, total int)) error {
 	images := v.Images()
 	var done atomic.Int64
-	var group errgroup.Group
-	group.SetLimit(maxMeasured)
 	progress(0, len(images))
-	for _, image := range images {
-		group.Go(func() error {
-			image.Err = guard.Run(func() error { return image.measure(ctx, client, platform) })
-			progress(int(done.Add(1)), len(images))
-			return ctx.Err()
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err := parallel.Each(images, maxMeasured, func(_ int, image *Image) error {
+		image.Err = guard.Run(func() error { return image.measure(ctx, client, platform) })
+		progress(int(done.Add(1)), len(images))
+		return ctx.Err()
+	})
+	if err != nil {
 		return err
 	}
 	// A tag that still names its pin has turned out to be the same image. A failure must survive that merge.

@@ -69,7 +69,7 @@ func (f *buildFile) dropFrontend(text string) error {
 }
 
 func (f *buildFile) read(instruction *parser.Node, scope *fromScope) error {
-	words := wordsOf(instruction)
+	words := dockerfile.Words(instruction)
 	switch name := strings.ToUpper(instruction.Value); {
 	case name == "ARG" && !scope.inStage:
 		scope.Declare(words)
@@ -110,14 +110,6 @@ func isOptionalSecret(flag string) bool {
 	return isMount && (has("type=secret") || has("type=ssh")) && !has("required") && !has("required=true")
 }
 
-func wordsOf(instruction *parser.Node) []string {
-	var words []string
-	for word := instruction.Next; word != nil; word = word.Next {
-		words = append(words, word.Value)
-	}
-	return words
-}
-
 // withBases returns the text with each base under the name that find gives it. Every line keeps its number.
 func (f *buildFile) withBases(find func(reference string) (string, error)) (string, error) {
 	for _, b := range f.bases {
@@ -132,7 +124,7 @@ func (f *buildFile) withBases(find func(reference string) (string, error)) (stri
 		if b.written == "" {
 			// A --platform flag goes too, since the base is held for one platform only.
 			clear(lines)
-			lines[0] = strings.Join(append([]string{"FROM", name}, wordsOf(b.instruction)[1:]...), " ")
+			lines[0] = strings.Join(append([]string{"FROM", name}, dockerfile.Words(b.instruction)[1:]...), " ")
 			continue
 		}
 		flag := regexp.MustCompile(`from=["']?` + regexp.QuoteMeta(b.written) + `["']?([,\s\\]|$)`)

@@ -15,7 +15,7 @@ var errImplausible = errors.New("it announces more than it can hold")
 
 // decodeThrift reads a footer or a page header from the start of encoded, and returns its length.
 func decodeThrift(encoded []byte, into any) (int, error) {
-	reader := &waryReader{trustingReader: new(thrift.CompactProtocol).NewReaderFromBytes(encoded), size: len(encoded)}
+	reader := &boundedReader{trustingReader: new(thrift.CompactProtocol).NewReaderFromBytes(encoded), size: len(encoded)}
 	err := guard.Run(func() error { return thrift.NewDecoder(reader).Decode(into) })
 	return reader.BytesRead(), err
 }
@@ -23,14 +23,14 @@ func decodeThrift(encoded []byte, into any) (int, error) {
 // trustingReader is an alias, since the interface has a method of its own name.
 type trustingReader = thrift.Reader
 
-// waryReader refuses a length before the decoder makes room for it.
-type waryReader struct {
+// boundedReader refuses a length before the decoder makes room for it.
+type boundedReader struct {
 	trustingReader
 	size int
 	open int
 }
 
-func (r *waryReader) ReadField() (thrift.Field, error) {
+func (r *boundedReader) ReadField() (thrift.Field, error) {
 	field, err := r.trustingReader.ReadField()
 	switch field.Type {
 	case thrift.STOP:
@@ -46,7 +46,7 @@ func (r *waryReader) ReadField() (thrift.Field, error) {
 	return field, err
 }
 
-func (r *waryReader) ReadList() (thrift.List, error) {
+func (r *boundedReader) ReadList() (thrift.List, error) {
 	list, err := r.trustingReader.ReadList()
 	if list.Type == thrift.STRUCT {
 		r.open += int(list.Size)

@@ -73,8 +73,8 @@ func testCloseRemovesAll(f *fixture) {
 // The check that follows every test finds what an interrupted call has left.
 func testCancelledCreate(f *fixture) {
 	f.lone(ImageRoot)
-	for patience := time.Millisecond; ; patience *= 2 {
-		ctx, cancel := context.WithTimeout(f.Context(), patience)
+	for timeout := time.Millisecond; ; timeout *= 2 {
+		ctx, cancel := context.WithTimeout(f.Context(), timeout)
 		group, err := f.provider.NewGroup(ctx, sandbox.GroupSpec{Task: "conformance", Peers: true})
 		if err == nil {
 			_, err = group.Create(ctx, f.spec(ImageRoot))
