@@ -165,7 +165,7 @@ func TestTheSummaryCountsWhatIsNoFault(t *testing.T) {
 	v.Trials = []trial.Record{{Task: downloading[0].ID, Remembered: true}, {Task: downloading[1].ID}}
 	expectLines(t, render(t, "text", v),
 		"Not offered: JUDGE_KEY, V0, V1. If tasks may have a value and send it anywhere, pass --env-allow with its name.",
-		"Verdicts: taken over for 2 tasks; 3 not covered, being new or changed.",
+		"Verdicts: taken over for 2 tasks; 3 not covered, being new, changed or not judged there.",
 		"the verifier of 2 tasks downloads in every episode [verifier-downloads].",
 		"For 1 task, an earlier pass is remembered and nothing ran; --refresh runs all.")
 }

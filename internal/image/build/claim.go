@@ -77,7 +77,7 @@ func (c *Claim) checkSharing() {
 
 // checkPushed refuses images that would exist only on this machine.
 func (c *Claim) checkPushed() {
-	const fix = fixNowhere + ", with a registry that the cluster can pull from"
+	const fix = "builds.repository must name a registry that the cluster can pull from: " + fixNowhere
 	for i, b := range c.Builds {
 		if result := c.jobs[i].result; result == nil || !result.Pushed {
 			c.unpushed = true
