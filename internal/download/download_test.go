@@ -42,6 +42,16 @@ go: a.example/b@v1.0.0: Get "https://proxy.example/b.mod": dial tcp: lookup prox
 go: a.example/b@v1.0.0: Get "https://proxy.example/b.mod": dial tcp 203.0.113.9:443: i/o timeout
 go: a.example/b@v1.0.0: reading https://proxy.example/b.mod: 429 Too Many Requests
 warning: spurious network error (3 tries remaining): [6] Couldn't resolve host name (Could not resolve host: index.example)
+urllib.error.URLError: <urlopen error [Errno -3] Try again>
+urllib.error.URLError: <urlopen error timed out>
+TimeoutError: [Errno 110] Connection timed out
+Exception in thread "main" java.net.UnknownHostException: services.example
+curl: (35) Recv failure: Connection reset by peer
+curl: (56) Recv failure: Connection reset by peer
+npm error code ECONNRESET
+Could not reach host index.example. Check your network connection and try again.
+error: expected 200 from https://index.example/a, got 503
+E   ConnectionError: HTTPSConnectionPool(host='judge.example', port=443): Failed to establish a new connection
 CondaHTTPError: HTTP 000 CONNECTION FAILED for url <https://conda.example/linux-64/repodata.json>`
 
 const otherFailures = `curl: (22) The requested URL returned error: 404
@@ -66,6 +76,15 @@ psql: error: connection to server on socket "/tmp/.s.PGSQL.5432" failed: Connect
 sudo: unable to resolve host 3f2a9c: Name or service not known
 Could not resolve dependencies for project a:b:jar:1
 AssertionError: assert 503 == 200
+AssertionError: expected 200, got 500
+AssertionError: https://shop.example/a said 503 Service Unavailable
+Expected 5000 rows, got 500 rows
+expected HTTP 429 after 5 calls
+E   urllib.error.HTTPError: HTTP Error 503: Service Unavailable
+FAILED test_a.py::test_limit - 429 Too Many Requests
+wget: can't connect to remote host: Connection refused
+psql: error: could not translate host name "dbb" to address: Name or service not known
+java.net.UnknownHostException: dbb
 error: 500 rows are missing
 FAILED test_retry.py::test_timeout - took 504 ms`
 
@@ -81,6 +100,21 @@ func TestOtherFailuresAreTheTasks(t *testing.T) {
 	for line := range strings.SplitSeq(otherFailures, "\n") {
 		if download.Failure(line) != "" {
 			t.Errorf("taken for want of a network: %s", line)
+		}
+	}
+}
+
+func TestAProgramThatIsNotKnownToDownloadMustNameAHostOfOthers(t *testing.T) {
+	source := download.Source{OwnHosts: []string{"api.shop.example"}}
+	for line, counts := range map[string]bool{
+		"curl: (6) Could not resolve host: packages.example":                   true,
+		"wget: can't connect to remote host (203.0.113.9): Connection refused": true,
+		"curl: (7) Failed to connect to api.shop.example port 80":              false,
+		"curl: (22) The requested URL returned error: 503":                     false,
+		"socket.gaierror: [Errno -2] Name or service not known":                false,
+	} {
+		if got := source.Failure(line) != ""; got != counts {
+			t.Errorf("%s: counts is %t", line, got)
 		}
 	}
 }

@@ -44,6 +44,7 @@ type command struct {
 	afterSu      bool
 	timeout      time.Duration
 	keepChildren bool
+	isRunLine    bool
 }
 
 // throughSu reports whether Gym reaches the command's user by name.
@@ -104,6 +105,7 @@ func (b *box) runRecorded(ctx context.Context, title string, c command) (reply, 
 	}
 	got, err := b.log.follow(ctx, b, file, func() (reply, error) { return b.run(ctx, c) })
 	if err == nil {
+		b.noteDownloads(got.text, c.isRunLine)
 		b.log.record("$ " + display.Printable(title) + "\n" + got.text)
 	}
 	return got, err
@@ -178,6 +180,7 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 			got, err = again, againErr
 		}
 	}
+	b.noteDownloads(got.text, false)
 	return withReportedStatus(got, script.budget), err
 }
 

@@ -259,8 +259,15 @@ func (c *conn) wait(ctx context.Context, process sandbox.Process, began time.Tim
 	got.raw, got.facts = splitFacts(result.Output)
 	got.text = c.log.clean.text(got.raw, len(result.Output) >= tailSize)
 	got.quoted = lastLines(got.text)
-	c.log.symptoms.note(got.text, c.restricted)
+	c.log.symptoms.noteDisk(got.text)
 	return got, nil
+}
+
+// noteDownloads keeps what a command of the task printed for a diagnosis. Where the task restricts the network, a failure is its own doing.
+func (c *conn) noteDownloads(output string, installs bool) {
+	if !c.restricted {
+		c.log.symptoms.noteDownloads(output, installs)
+	}
 }
 
 // upload writes a file in the sandbox.

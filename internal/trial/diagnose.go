@@ -10,22 +10,23 @@ import (
 	"github.com/gym-prepare/gym/internal/download"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
 // This file finds what lies behind a failed episode, so that a task is blamed only for its own faults.
 
-// maxSymptoms bounds the output that is held for a diagnosis.
-const maxSymptoms = 1 << 20
-
 // symptoms gathers what the task's commands printed, and what the provider says of their sandboxes. An early
 // command counts too: apt-get update succeeds without a network, and only a later line fails. It is safe for concurrent use.
 type symptoms struct {
 	mutex sync.Mutex
-	// outputs holds clean text. Once that comes to maxSymptoms, each new one replaces the last.
-	outputs  []string
-	size     int
-	diskFull bool
+	// source is what the task's files say of its downloads.
+	source download.Source
+	// failedLine is the first that shows a download failing for want of a network. unsureLine is the first
+	// that would if the task were known to download.
+	failedLine string
+	unsureLine string
+	diskFull   bool
 	// diagnoses holds the answers of the provider.
 	diagnoses []diagnosis
 }
@@ -36,18 +37,29 @@ type diagnosis struct {
 	err error
 }
 
-// note takes a command's output. In a sandbox whose network the task restricts, a failed download is the task's doing.
-func (s *symptoms) note(output string, restricted bool) {
+// noteDownloads takes the clean output of a command of the task's. installs is set for one whose usual job is to download.
+func (s *symptoms) noteDownloads(output string, installs bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.diskFull = s.diskFull || strings.Contains(strings.ToLower(output), "no space left on device")
-	switch {
-	case restricted || strings.TrimSpace(output) == "":
-	case s.size >= maxSymptoms:
-		s.outputs[len(s.outputs)-1] = output
-	default:
-		s.outputs = append(s.outputs, output)
-		s.size += len(output)
+	if s.failedLine != "" {
+		return
+	}
+	line := download.Source{Downloads: true, OwnHosts: s.source.OwnHosts}.Failure(output)
+	s.unsureLine = cmp.Or(s.unsureLine, line)
+	if line != "" && !installs {
+		line = s.source.Failure(output)
+	}
+	s.failedLine = line
+}
+
+// noteDisk takes the output of any command. What is below /dev, such as /dev/shm, is not on the machine's disk.
+func (s *symptoms) noteDisk(output string) {
+	for line := range strings.Lines(strings.ToLower(output)) {
+		if strings.Contains(line, "no space left on device") && !strings.Contains(line, "/dev/shm") && !strings.Contains(line, "/dev/full") {
+			s.mutex.Lock()
+			s.diskFull = true
+			s.mutex.Unlock()
+		}
 	}
 }
 
@@ -81,22 +93,11 @@ func (s *symptoms) machineLimit() error {
 	return nil
 }
 
-// failedLine returns the first line that shows a download failing for want of a network, or "".
-func (s *symptoms) failedLine() string {
-	for _, output := range s.outputs {
-		if line := download.Failure(output); line != "" {
-			return line
-		}
-	}
-	return ""
-}
-
-// failedDownload returns why a want of a network may be behind a failure, or nil.
-// downloads is set if the task's scripts are seen to need one.
-func (s *symptoms) failedDownload(offline, downloads bool) *noVerdict {
-	line := s.failedLine()
+// failedDownload returns why a want of a network may be behind a failure, or nil. Its output is set if a download was seen to fail.
+func (s *symptoms) failedDownload(offline bool) *noVerdict {
+	line := s.failedLine
 	reason := &noVerdict{output: clip(line, quotedWidth)}
-	switch tried := line != "" || downloads; {
+	switch tried := s.unsureLine != "" || s.source.Downloads; {
 	case tried && offline:
 		reason.cause = finding.Unjudgeable
 		reason.message = "the task's scripts download, which --offline prevents"
@@ -113,6 +114,17 @@ func (s *symptoms) failedDownload(offline, downloads bool) *noVerdict {
 		return nil
 	}
 	return reason
+}
+
+// downloadSource returns what an episode's files say of its downloads.
+func downloadSource(ep *episode.Episode, scripts *code.Task) download.Source {
+	source := download.Source{Downloads: scripts.Downloads()}
+	for _, def := range ep.Sandboxes {
+		for _, host := range def.Hosts {
+			source.OwnHosts = append(source.OwnHosts, host.Name)
+		}
+	}
+	return source
 }
 
 // outOfStorage blames a sandbox that was ended for its size.

@@ -23,7 +23,7 @@ const (
 	// logsArchive is the file of our own into which /logs is packed.
 	logsArchive = "results.tar.gz"
 	// diagnosedStart is how much of the start of a long log is searched for a failed download.
-	diagnosedStart = 256 << 10
+	diagnosedStart = 16 << 10
 )
 
 // grader runs one step's verifier in a sandbox, and reads its reward.
@@ -286,7 +286,9 @@ func keepLog(from *box, folder string, header *tar.Header, content io.Reader, al
 			return err
 		}
 		wholeLines := start[:bytes.LastIndexByte(start, '\n')+1]
-		from.log.symptoms.note(from.log.clean.text(string(wholeLines), false), from.restricted)
+		text := from.log.clean.text(string(wholeLines), false)
+		from.log.symptoms.noteDisk(text)
+		from.noteDownloads(text, false)
 		content = io.MultiReader(bytes.NewReader(start), content)
 	}
 	return from.log.keep(path.Join(folder, name), content, header.Size, middleOf(header.Size), also)

@@ -49,9 +49,8 @@ func (j *judge) run() {
 	j.judgeScale()
 	j.judgeWrongWork()
 	j.judgeExits()
-	if j.findings.Has(finding.Error) {
-		return
-	}
+	j.judgeUnplayed()
+	// What gave no verdict is told beside any error, which --ignore may yet take away.
 	for _, o := range j.Outcomes {
 		if reason, ok := errors.AsType[*noVerdict](o.err); ok && j.withdrawn == nil {
 			j.withdrawn = reason.finding(j.ep)
@@ -62,24 +61,61 @@ func (j *judge) run() {
 	}
 	if j.withdrawn != nil {
 		j.findings = append(j.findings, j.withdrawn)
-	} else if len(j.of(Nothing)) > 0 && !hasSolution(j.ep) {
+	} else if !j.findings.Has(finding.Error) && len(j.of(Nothing)) > 0 && !hasSolution(j.ep) {
 		note := j.findings.Add(finding.TrialNoSolution, j.ep.Pos, "the task has no solution, so only the untouched episode ran").
 			Fix("add solution/solve.sh to show that a reward of 1 can be had")
 		note.Log = path.Join(Untouched, stepLogs(&j.ep.Steps[0]), verifierLog)
 	}
 }
 
-// add reports a finding about an episode, unless it is a failure that the episode's excuse may have caused.
-func (j *judge) add(o *Outcome, found *finding.Finding) {
-	found.Log = path.Join(o.Name, found.Log)
-	isFailure := found.Severity == finding.Error || found.Rule == finding.TrialVerifier
-	if o.excuse == nil || !isFailure {
-		j.findings = append(j.findings, found)
-		j.blamed = append(j.blamed, o)
+// judgeUnplayed leaves the task unchecked if wrong work never got its chance to score, in a task that otherwise starts.
+func (j *judge) judgeUnplayed() {
+	if slices.ContainsFunc(j.of(Solution, Nothing), func(o *Outcome) bool { return o.err != nil }) {
 		return
 	}
+	for _, o := range j.of(Wrong, Probe) {
+		if found := faultFinding(o); found != nil && !o.acted {
+			j.blamed = append(j.blamed, o)
+			found.Log = path.Join(o.Name, found.Log)
+			j.withdraw(found, cmp.Or(o.excuse, &noVerdict{
+				cause:   finding.Outage,
+				message: "the episode with " + describeAgent(o.Role, o.Subject) + " did not start, though others did",
+				fix:     "try again; if it recurs, look for a race in the task's start",
+			}))
+		}
+	}
+}
+
+// add reports a finding about an episode, unless it is a failure that something outside the task may have caused.
+func (j *judge) add(o *Outcome, found *finding.Finding) {
+	var excuse *noVerdict
+	switch {
+	case found.Rule == finding.TrialUntouched || found.Rule == finding.TrialWrongSolution:
+		excuse = o.excuseForPaying
+	case found.Severity == finding.Error || found.Rule == finding.TrialVerifier:
+		excuse = o.excuse
+	}
+	j.addUnless(excuse, o, found)
+}
+
+// addUnless reports a finding about an episode if the excuse is nil.
+func (j *judge) addUnless(excuse *noVerdict, o *Outcome, found *finding.Finding) {
+	found.Log = path.Join(o.Name, found.Log)
+	if excuse != nil {
+		j.withdraw(found, excuse)
+		return
+	}
+	j.findings = append(j.findings, found)
+	// The untouched episode, which got less from the same start, shows that a snapshot is not why a probe scored.
+	if o.Role != Probe {
+		j.blamed = append(j.blamed, o)
+	}
+}
+
+// withdraw makes a finding the reason for no verdict, unless there is one already.
+func (j *judge) withdraw(found *finding.Finding, excuse *noVerdict) {
 	if j.withdrawn == nil {
-		reason := *o.excuse
+		reason := *excuse
 		reason.pos = found.Pos
 		reason.message += ", and " + found.Message
 		reason.output = cmp.Or(reason.output, found.Detail)
@@ -251,19 +287,25 @@ func (j *judge) solutionAlsoHad(step int, kind Kind) bool {
 // does not show is passed over.
 func (j *judge) judgeSigns(o *Outcome, step int) (found bool) {
 	runs := j.of(Solution)
-	if slices.ContainsFunc(runs, func(run *Outcome) bool { return run.Passed() || run.Reward == nil || run.excuse != nil }) {
+	if slices.ContainsFunc(runs, func(run *Outcome) bool { return run.Passed() || run.Reward == nil }) {
 		return false
 	}
+	excused := slices.ContainsFunc(runs, func(run *Outcome) bool { return run.excuse != nil })
 	reported := 0
 	for _, sign := range o.Steps[step].Signs {
 		mended := slices.ContainsFunc(runs, func(run *Outcome) bool { return step < len(run.Steps) && !slices.Contains(run.Steps[step].Signs, sign) })
-		if mended || reported == maxReportedSigns {
+		if mended || excused && sign.Lacks != "" || reported == maxReportedSigns {
 			continue
 		}
-		if about := j.aboutSign(o, step, sign); about != nil {
+		switch about := j.aboutSign(o, step, sign); {
+		case about == nil:
+			continue
+		case sign.Lacks == "":
+			j.addUnless(nil, o, about) // nothing that this machine lacks keeps code from parsing
+		default:
 			j.add(o, about)
-			reported++
 		}
+		reported++
 	}
 	return reported > 0
 }

@@ -194,6 +194,9 @@ func TestATaskIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 	}{
 		"no network":                 {output: noNetwork, want: "for want of a network, and the solution exited … (outage) " + noNetwork},
 		"a 404":                      {output: "curl: (22) The requested URL returned error: 404", want: "[trial-solution]"},
+		"its own service's trouble":  {output: "curl: (22) The requested URL returned error: 503", want: "[trial-solution]"},
+		"a mirror's trouble":         {script: "pip install adder", output: "ERROR: HTTP error 503 while getting it", want: "(outage)"},
+		"a full /dev/shm":            {output: "cp: error writing '/dev/shm/a': No space left on device", want: "[trial-solution]"},
 		"a full disk":                {output: "cp: write error: No space left on device", want: "a disk was full … (outage)"},
 		"an engine with less memory": {diagnosis: tooLittleMemory, want: "512 MB of memory is not available … (unjudgeable)"},
 		"its own memory":             {diagnosis: sandbox.ErrOutOfMemory, want: "memory_mb [trial-solution]"},
@@ -233,6 +236,54 @@ func TestATaskIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 			f.ep.Steps[0].Verifier.Network = &episode.NetworkPolicy{}
 			f.prints(noNetwork, false)
 			f.expect("[trial-reward]")
+		},
+		"a RUN line need not name its host": func(f *fixture) {
+			f.ep.RunLines = []episode.RunLine{{Command: argv(2, "fetch")}}
+			f.exits("exec fetch", 1, "<urlopen error timed out>")
+			f.expect("(outage)")
+		},
+		"a health check downloads nothing": func(f *fixture) {
+			f.ep.HealthCheck = newCheck("ping", 1)
+			f.exits("(ping", 6, noNetwork)
+			f.expect("[trial-start]")
+		},
+		"an alias is the task's own": func(f *fixture) {
+			f.sidecar("api")
+			f.ep.Main().Hosts = []episode.Host{{Name: "packages.example", Service: "api"}}
+			f.prints(noNetwork, false)
+			f.rewards("0", "0")
+			f.expect("[trial-reward]")
+		},
+		"capped memory explains no reward for wrong work": func(f *fixture) {
+			f.diagnosis = tooLittleMemory
+			f.write("solution/wrong/a.sh", "")
+			f.rewards("1", "1", "1")
+			f.expect("[trial-untouched]", "[trial-wrong-solution]")
+		},
+		"nor does --offline, unless a download is seen to fail": func(f *fixture) {
+			f.options.Offline = true
+			f.write("solution/solve.sh", "pip install adder")
+			f.rewards("1", "1", "1", "1")
+			f.expect("[trial-untouched]")
+			f.prints(noNetwork, false)
+			f.expect("(unjudgeable)")
+		},
+		"nothing explains a verifier that does not parse": func(f *fixture) {
+			f.diagnosis = sandbox.ErrUntrusted
+			f.prints("/tests/test.sh: line 9: syntax error: unexpected end of file\n", false)
+			f.rewards("", "")
+			f.expect("[trial-verifier-broken]", "[trial-unavailable]")
+		},
+		"a lost episode is told beside an error": func(f *fixture) {
+			f.answers[runsSolution] = func(run *fakeRun) { run.err = errors.New("lost") }
+			f.rewards("1")
+			f.expect("[trial-untouched]", "lost … (outage)")
+		},
+		"wrong work that never began has not been tried": func(f *fixture) {
+			f.write("solution/wrong/a.sh", "")
+			f.ep.HealthCheck = newCheck("ping", 1)
+			f.answers["(ping"] = func(run *fakeRun) { run.status = f.count("create main") / 3 }
+			f.expect("the episode with solution/wrong/a.sh did not start … did not become healthy … (outage)")
 		},
 		"a pass needs no excuse": func(f *fixture) {
 			f.diagnosis = tooLittleMemory

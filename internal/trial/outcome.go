@@ -104,6 +104,10 @@ type Outcome struct {
 	err error
 	// excuse is something outside the task that would explain a failure of the episode.
 	excuse *noVerdict
+	// excuseForPaying is one that would also explain a reward for wrong work: a download or a disk that was seen to fail.
+	excuseForPaying *noVerdict
+	// acted is set once the agent's work has begun.
+	acted bool
 	// lackedNetwork is set if a download failed that may succeed another time, whatever came of that.
 	lackedNetwork bool
 	// outOfMemory is set if the provider saw a process killed for its memory.

@@ -37,8 +37,6 @@ type play struct {
 	outcome *Outcome
 	// timeLimit bounds all that follows the start.
 	timeLimit time.Duration
-	// downloads is set if the task's scripts are seen to need the internet.
-	downloads bool
 	// snapshots is nil if the episode must run its own RUN lines.
 	snapshots *snapshots
 
@@ -105,7 +103,7 @@ func (p *play) explain(err error, suspect bool) error {
 		err = p.lost
 	}
 	symptoms := &p.log.symptoms
-	p.outcome.lackedNetwork = !p.options.Offline && symptoms.failedLine() != ""
+	p.outcome.lackedNetwork = !p.options.Offline && symptoms.failedLine != ""
 	if err == nil && !suspect {
 		return nil
 	}
@@ -117,9 +115,15 @@ func (p *play) explain(err error, suspect bool) error {
 	}
 	p.outcome.outOfMemory = symptoms.find(sandbox.ErrOutOfMemory) != nil
 	limit := symptoms.machineLimit()
-	p.outcome.excuse = symptoms.failedDownload(p.options.Offline, p.downloads)
+	p.outcome.excuse = symptoms.failedDownload(p.options.Offline)
+	if symptoms.failedLine != "" {
+		p.outcome.excuseForPaying = p.outcome.excuse
+	}
 	if limit != nil {
 		p.outcome.excuse = asNoVerdict(limit, p.log.clean, p.options.Offline)
+		if p.outcome.excuse.cause == finding.Outage {
+			p.outcome.excuseForPaying = p.outcome.excuse
+		}
 	}
 	if f, ok := errors.AsType[*fault](err); ok {
 		return f

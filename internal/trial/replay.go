@@ -29,6 +29,7 @@ func replay(ctx context.Context, b *box, ep *episode.Episode) error {
 		}
 		c := runLineCommand(ep, line)
 		c.user = user
+		c.isRunLine = true
 		c.timeout = max(left, time.Millisecond)
 		got, err := b.runRecorded(ctx, "RUN "+describe(line.Command), c)
 		if err != nil {

@@ -122,6 +122,7 @@ func (s *service) launch(ctx context.Context) error {
 		p.err = guard.Run(func() error {
 			var err error
 			p.ending, err = s.wait(watch, started, p.launched)
+			s.noteDownloads(p.ending.text, false)
 			return s.blameUser(c.user, err)
 		})
 	}()
@@ -208,6 +209,7 @@ func (s *service) output(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	got, _ := s.asRoot(ctx, printTail(s.ownFile(processLog))) // the fault stands without it
+	s.noteDownloads(got.text, false)
 	return got.quoted
 }
 

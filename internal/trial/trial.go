@@ -73,6 +73,7 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 		}
 		played := t.playAll(ctx, []agent{who}, true)
 		result.Outcomes = append(result.Outcomes, played...)
+		t.confirm(ctx, result)
 		if slices.Contains(played, result.shortcut()) {
 			t.probe(ctx, result, who.parts)
 			return
@@ -136,18 +137,19 @@ func (t *trial) newPlay(ctx context.Context, who agent) *play {
 	clean := newCleaner(t.ep)
 	outcome.Shortcut = who.shortcut.cleaned(clean)
 	limit := timeLimit(t.ep, options.ReadyTimeout)
+	log := &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloads: maxDownloads}
+	log.symptoms.source = downloadSource(t.ep, t.task.Code)
 	return &play{
 		session: &session{
 			ep:           t.ep,
 			folder:       t.task.Folder.Reopen(ctx),
 			rootVerifier: t.rootVerifier,
 			options:      options,
-			log:          &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloads: maxDownloads},
+			log:          log,
 			lifetime:     options.ReadyTimeout + t.ep.RunTimeout + limit + teardownTimeout,
 		},
 		outcome:   outcome,
 		timeLimit: limit,
-		downloads: t.task.Code.Downloads(),
 	}
 }
 

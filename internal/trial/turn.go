@@ -157,6 +157,7 @@ func (t *turn) act(ctx context.Context) error {
 		return nil
 	}
 	p.acting = true
+	p.outcome.acted = true
 	var err error
 	if t.result.Solution, err = t.do(ctx, main, who.work[t.index]); err != nil {
 		return err
