@@ -55,9 +55,6 @@ func (b *reportBuilder) update(id string, change func(*Task)) {
 	r.tasks.set(index, task)
 }
 
-// finish returns the report.
-func (b *reportBuilder) finish() *Report { return b.report }
-
 // finishReport adds what concerns the whole run to its tasks, and compares them with the baseline.
 func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report, error) {
 	report := tasks.report

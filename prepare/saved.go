@@ -23,7 +23,7 @@ import (
 // ReportFile is the name of the report in an output folder.
 const ReportFile = "report.json"
 
-// EarlierFile, beside it, is a report of the tasks that earlier runs took, and the last run did not.
+// EarlierFile is the name, in an output folder, of a report of the tasks that earlier runs took, and the last run did not.
 const EarlierFile = "report-earlier.json"
 
 // ReportPath returns the report that a path names: the file itself, or the one in an output folder.

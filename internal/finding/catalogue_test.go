@@ -45,7 +45,7 @@ func testExamples(t *testing.T, arrange arranger, stages ...finding.Stage) {
 				t.Fatalf("the bad example does not break the rule:\n%s", said)
 			case findings[i].Fix == "" || strings.Contains(findings[i].Message+findings[i].Fix, "%!"):
 				t.Errorf("the finding is not well formed: %+v", findings[i])
-			case findings[i].Severity != finding.Severity(rule.Severity):
+			case findings[i].Severity != rule.Severity:
 				t.Errorf("severity %s, but the catalogue says %s", findings[i].Severity, rule.Severity)
 			}
 			if slices.ContainsFunc(findings, func(f prepare.Finding) bool { return f.Rule != rule.ID && f.Severity == finding.Error }) {

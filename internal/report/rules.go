@@ -98,30 +98,3 @@ func ruleMarkdown(rule *finding.Rule) string {
 	}
 	return out.String()
 }
-
-// RulesPage returns the text of docs/rules.md.
-func RulesPage() string {
-	var out strings.Builder
-	out.WriteString(`# Rules
-
-<!-- Generated from internal/finding by "make docs". -->
-
-An **error** leaves a task out. **Unchecked** means that we could not tell. A **warning** fails a run only with ` + "`--strict`" + `, and a **note** shows only with ` + "`-v`" + `.
-` + "`--ignore RULE`" + ` silences a warning or note, and turns into a warning an error that Gym finds only when an episode starts.
-
-Each example shows what differs from a plain, valid task on a complete deployment, and a test runs it.
-`)
-	for _, family := range finding.Catalogue() {
-		fmt.Fprintf(&out, "\n- **%s:**", family.Title)
-		for _, rule := range family.Rules {
-			fmt.Fprintf(&out, " [%s](#%[1]s)", rule.ID)
-		}
-	}
-	for _, family := range finding.Catalogue() {
-		fmt.Fprintf(&out, "\n\n## %s", family.Title)
-		for _, rule := range family.Rules {
-			fmt.Fprintf(&out, "\n\n### %s\n\n%s", rule.ID, strings.TrimSuffix(ruleMarkdown(rule), "\n"))
-		}
-	}
-	return out.String() + "\n"
-}

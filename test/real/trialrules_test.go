@@ -26,7 +26,7 @@ func TestTheExamplesOfTheTrialRules(t *testing.T) {
 		}
 		t.Run(rule.ID, func(t *testing.T) {
 			found := c.runExample(t, rule, rule.Bad)
-			if len(found) != 1 || found[0].Rule != rule.ID || found[0].Severity != finding.Severity(rule.Severity) || found[0].Fix == "" {
+			if len(found) != 1 || found[0].Rule != rule.ID || found[0].Severity != rule.Severity || found[0].Fix == "" {
 				t.Errorf("the bad example gives %+v", found)
 			}
 			if found := c.runExample(t, rule, rule.Good); len(found) > 0 {
