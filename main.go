@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/gym-prepare/gym/cmd"
@@ -20,12 +19,9 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == build.FencedCommand {
 		os.Exit(build.RunFenced(os.Args[2:], os.Environ(), os.Stderr))
 	}
-	// Garbage may grow to 32 MiB plus half the live heap. At Go's default, the collector would run every few dozen
-	// tasks of a small run, and a large run would double its memory. The ballast counts as live, but is never touched.
-	ballast := make([]byte, 64<<20)
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
+	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and the collector
+	// would run every few dozen tasks. The ballast counts as live, but is never touched, and so takes no memory.
+	ballast := make([]byte, 16<<20)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.
 	if !signal.Ignored(syscall.SIGHUP) {
