@@ -10,7 +10,12 @@ import (
 // statusOf returns a report's exit status, or nil for 0. Unchecked findings of the excused rules do not count.
 func statusOf(view report.View, excused ...*finding.Rule) error {
 	var status error
-	for _, f := range view.All {
+	// A ready task can fail a run only with --strict, so a large report need not be read again.
+	tasksMatter := view.Strict || view.Summary.Ready < view.Summary.Found
+	for task, f := range view.All {
+		if task != "" && !tasksMatter {
+			break
+		}
 		if view.Fails(f) {
 			return exitSkipped
 		}
