@@ -35,6 +35,9 @@ func expectWhole(t *testing.T, s *testkit.Space, tasks int, words string) {
 	if !strings.Contains(pulled.Stdout, words) || len(entries) != tasks+1 {
 		t.Errorf("%+v, and the folder holds %v", pulled, entries)
 	}
+	if digests := s.Run("task", "digest", demo); strings.Count(digests.Stdout, "sha256:") != tasks {
+		t.Errorf("task digest: %+v", digests)
+	}
 	if report := s.Report("dataset audit"); report.Status != 0 || report.Summary.Ready != tasks {
 		t.Errorf("exit %d with %+v", report.Status, report.Summary)
 	}

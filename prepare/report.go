@@ -16,6 +16,8 @@ type Report struct {
 	Dataset string `json:"dataset"`
 	// Shard is set if the run took one of several shards.
 	Shard *Shard `json:"shard,omitempty"`
+	// EarlierShards is set in EarlierFile, and lists the shards whose tasks it holds.
+	EarlierShards []Shard `json:"earlier_shards,omitempty"`
 	// Depths says what the run looked at: "files", and also "images" or "trial". A report without it went to none of them.
 	Depths  []string `json:"depths,omitempty"`
 	Summary Summary  `json:"summary"`

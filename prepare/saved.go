@@ -94,14 +94,15 @@ func (s *savedReader) read(ctx context.Context, from io.Reader) error {
 	s.jsonStream = newJSONStream(from)
 	head := &s.head
 	err := s.object(map[string]func() error{
-		"format":   s.into(&head.Format),
-		"dataset":  s.into(&head.Dataset),
-		"shard":    s.into(&head.Shard),
-		"depths":   s.into(&head.Depths),
-		"findings": s.into(&head.Findings),
-		"pins":     s.into(&head.Pins),
-		"tasks":    func() error { return s.tasks(ctx) },
-		"changes":  s.changes,
+		"format":         s.into(&head.Format),
+		"dataset":        s.into(&head.Dataset),
+		"shard":          s.into(&head.Shard),
+		"earlier_shards": s.into(&head.EarlierShards),
+		"depths":         s.into(&head.Depths),
+		"findings":       s.into(&head.Findings),
+		"pins":           s.into(&head.Pins),
+		"tasks":          func() error { return s.tasks(ctx) },
+		"changes":        s.changes,
 	})
 	if err != nil {
 		return err

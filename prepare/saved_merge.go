@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -36,6 +37,9 @@ func (f *Found) OtherTasks(ctx context.Context, paths []string) (*Report, error)
 	if err != nil {
 		return nil, err
 	}
+	m.merged.EarlierShards = slices.SortedFunc(maps.Keys(shardsOf(m.parts)), func(a, b Shard) int {
+		return cmp.Or(a.Count-b.Count, a.Index-b.Index)
+	})
 	return m.merged, nil
 }
 
@@ -150,13 +154,21 @@ func union(ids, more []string) []string {
 // maxMissingShards is how many missing shards an error names.
 const maxMissingShards = 10
 
-func checkShards(parts []part) error {
-	given := map[Shard]bool{}
+func shardsOf(parts []part) map[Shard]bool {
+	shards := map[Shard]bool{}
 	for _, p := range parts {
 		if p.Shard != nil {
-			given[*p.Shard] = true
+			shards[*p.Shard] = true
+		}
+		for _, shard := range p.EarlierShards {
+			shards[shard] = true
 		}
 	}
+	return shards
+}
+
+func checkShards(parts []part) error {
+	given := shardsOf(parts)
 	for _, p := range parts {
 		if p.Shard == nil {
 			continue
