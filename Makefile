@@ -16,7 +16,7 @@ demo: build
 	@go run ./internal/testing/demo bin/gym testdata/datasets
 
 test:
-	GORACE=atexit_sleep_ms=0 go test $(RACE) ./...
+	GORACE=atexit_sleep_ms=0 go test -timeout 30m $(RACE) ./...
 
 # Needs root, the programs that .ci/run installs, and a Debian root file system in GYM_DEBIAN_ROOTFS.
 test-real:

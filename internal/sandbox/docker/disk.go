@@ -23,6 +23,10 @@ const (
 	sizeTimeout = 3 * time.Second
 	// ampleRoom is more than a sandbox can write and remove again between two looks at the disk.
 	ampleRoom = 512 << 20
+	// The sandboxes are measured whenever the disk has lost measureEvery. One that has outgrown
+	// its storage and has written runaway is ended then, and need not first fill a large disk.
+	measureEvery = 1 << 30
+	runaway      = 4 << 30
 )
 
 var errDiskFull = errors.New("the engine's disk is nearly full; make room, as with `docker system prune`")
@@ -75,6 +79,8 @@ func (p *Provider) startDiskWatch() error {
 }
 
 func (w diskWatch) run(ctx context.Context) error {
+	// mostFree is the most room that the disk has had since the sandboxes were last measured.
+	var mostFree int64
 	for {
 		free, err := w.freeBytes()
 		if err != nil {
@@ -86,8 +92,14 @@ func (w diskWatch) run(ctx context.Context) error {
 				c.lackedRoom.Store(true)
 			}
 		}
-		if free < w.reserve && len(live) > 0 {
-			w.makeRoom(ctx, live)
+		mostFree = max(mostFree, free)
+		switch {
+		case len(live) == 0:
+		case free < w.reserve:
+			endAll(ctx, toEnd(measure(ctx, live), w.reserve))
+		case free < mostFree-measureEvery:
+			mostFree = free
+			endAll(ctx, slices.DeleteFunc(measure(ctx, live), func(use diskUse) bool { return use.bytes < runaway || !use.outgrew() }))
 		}
 		select {
 		case <-ctx.Done():
@@ -103,7 +115,7 @@ type diskUse struct {
 	bytes   int64
 }
 
-func (w diskWatch) makeRoom(ctx context.Context, live []*container) {
+func measure(ctx context.Context, live []*container) []diskUse {
 	measuring, cancel := context.WithTimeout(ctx, sizeTimeout)
 	defer cancel()
 	uses := make([]diskUse, len(live))
@@ -113,8 +125,12 @@ func (w diskWatch) makeRoom(ctx context.Context, live []*container) {
 		uses[i] = diskUse{sandbox: c, bytes: details.SizeRw}
 		return err
 	})
+	return uses
+}
+
+func endAll(ctx context.Context, uses []diskUse) {
 	// The group's Close tries again.
-	_ = parallel.Each(toEnd(uses, w.reserve), parallelCalls, func(_ int, use diskUse) error {
+	_ = parallel.Each(uses, parallelCalls, func(_ int, use diskUse) error {
 		use.sandbox.end(use.reason())
 		return use.sandbox.Delete(ctx)
 	})
@@ -129,9 +145,15 @@ func toEnd(uses []diskUse, reserve int64) []diskUse {
 	return uses
 }
 
+// outgrew reports whether the sandbox has written more than the storage that it asks for.
+func (u diskUse) outgrew() bool {
+	storageMB := u.sandbox.spec.StorageMB
+	return storageMB > 0 && u.bytes>>20 > storageMB
+}
+
 func (u diskUse) reason() error {
-	if storageMB := u.sandbox.spec.StorageMB; storageMB > 0 && u.bytes>>20 > storageMB {
-		return fmt.Errorf("%w: it wrote %s, and asks for %d MB", sandbox.ErrOutOfStorage, humanize.IBytes(uint64(u.bytes)), storageMB)
+	if u.outgrew() {
+		return fmt.Errorf("%w: it wrote %s, and asks for %d MB", sandbox.ErrOutOfStorage, humanize.IBytes(uint64(u.bytes)), u.sandbox.spec.StorageMB)
 	}
 	return errDiskFull
 }
