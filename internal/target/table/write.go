@@ -11,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/guard"
 )
 
 // groupBytes is the size at which a row group ends. The writer holds one in memory.
@@ -36,7 +37,24 @@ type Writer struct {
 }
 
 // NewWriter starts a file that has every column of the sources. Root is as in File.
-func NewWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
+func NewWriter(to io.Writer, sources []*File, root []byte) (w *Writer, err error) {
+	err = orUnwritable(func() (err error) {
+		w, err = newWriter(to, sources, root)
+		return err
+	})
+	return w, err
+}
+
+// orUnwritable turns a panic into an error, since that is how the library refuses a source's odd schema or value.
+func orUnwritable(write func() error) error {
+	err := guard.Run(write)
+	if crash, crashed := errors.AsType[*guard.Crash](err); crashed {
+		return errors.New(display.Sprintf("the source's other columns cannot be written (%s); export to a folder, which needs none", crash.Cause))
+	}
+	return err
+}
+
+func newWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
 	columns, err := unionOf(sources)
 	if err != nil {
 		return nil, err
@@ -58,7 +76,11 @@ func NewWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
 }
 
 // Write adds a row.
-func (w *Writer) Write(row Row) (err error) {
+func (w *Writer) Write(row Row) error {
+	return orUnwritable(func() error { return w.write(row) })
+}
+
+func (w *Writer) write(row Row) (err error) {
 	if row.From != nil && (w.others == nil || w.others.file != row.From) {
 		w.others.close()
 		if w.others, err = openOthers(row.From); err != nil {
@@ -96,7 +118,7 @@ func (w *Writer) Write(row Row) (err error) {
 // Close writes the footer.
 func (w *Writer) Close() error {
 	w.others.close()
-	return w.writer.Close()
+	return orUnwritable(w.writer.Close)
 }
 
 // columns is a group that keeps the order of its fields, where parquet.Group sorts them.
