@@ -62,8 +62,15 @@ func (s *session) judge(ctx context.Context, a answer) *failure {
 	if a.status < http.StatusBadRequest || a.status >= http.StatusInternalServerError {
 		return fail(ErrUnreachable, "%s", answered)
 	}
-	if code := a.errorCode(); code != "" {
+	code := a.errorCode()
+	if code != "" {
 		answered += " (" + code + ")"
+	}
+	// Distribution says this of a blob or a manifest that another client is storing at the same moment.
+	if s.writes && code == "DIGEST_INVALID" {
+		busy := fail(ErrUnreachable, "%s", answered)
+		busy.transient = true
+		return busy
 	}
 	return fail(errPolicy, "%s, which is a refusal and no outage", answered).
 		fix("ask the registry's operator which policy refuses it, or use another name")

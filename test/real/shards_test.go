@@ -106,6 +106,7 @@ func TestMergeReports(t *testing.T) {
 	// Without a provider, only the shard with this task warns about the whole run.
 	s.Task("networked", s.sidecar(s.host+"/acme/api:0", "cap_add: [NET_ADMIN]"))
 	s.Sandbox, s.Configs, s.flags = "", s.Configs[1:], []string{"--no-build"}
+	s.Env["GYM_IGNORE"] = "dataset-duplicate" // a shard looks for duplicates only among its own tasks
 	before := s.gym(1, "dataset validate")
 	baseline := s.Write("baseline.json", before.Stdout)
 	if len(before.Findings) == 0 {
