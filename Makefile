@@ -2,7 +2,7 @@ BIN     ?= gym
 PREFIX  ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
-# CI passes RACE=-race, which needs a C compiler.
+# CI passes RACE=-race, which needs a C compiler. Without it, tests are linked bare and not vetted, which is quicker.
 RACE    ?=
 TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 MODULE   = github.com/gym-prepare/gym
@@ -16,7 +16,7 @@ demo: build
 	@go run ./internal/testing/demo bin/gym testdata/datasets
 
 test:
-	GORACE=atexit_sleep_ms=0 go test -timeout 30m $(RACE) ./...
+	GORACE=atexit_sleep_ms=0 go test -timeout 30m $(or $(RACE),-vet=off -ldflags=-s) ./...
 
 # Needs root, the programs that .ci/run installs, and a Debian root file system in GYM_DEBIAN_ROOTFS.
 test-real:

@@ -31,6 +31,8 @@ type Report struct {
 	tasks *store[StoredTask]
 	// fixed holds each task's part of Changes.
 	fixed *store[fixedList]
+	// readyImages counts, for each image, the ready tasks that start it.
+	readyImages map[string]int
 	// quotes are those of Findings.
 	quotes Quotes
 }
@@ -44,14 +46,29 @@ type Shard struct {
 // NewReport returns a report of the tasks.
 func NewReport(dataset string, tasks ...StoredTask) *Report {
 	r := &Report{Format: Format, Dataset: dataset, Findings: []Finding{}, tasks: &store[StoredTask]{}, fixed: &store[fixedList]{}}
+	r.readyImages = map[string]int{}
 	for _, task := range tasks {
 		r.add(task)
 	}
 	return r
 }
 
+// count adds a task to the report's totals, or with -1 takes it out again.
+func (r *Report) count(task Task, change int) {
+	r.Summary.count(task.Status, change)
+	if task.Status != Ready {
+		return
+	}
+	for _, image := range task.Images {
+		r.readyImages[image] += change
+		if r.readyImages[image] == 0 {
+			delete(r.readyImages, image)
+		}
+	}
+}
+
 func (r *Report) add(task StoredTask) {
-	r.Summary.count(task.Status, 1)
+	r.count(task.Task, 1)
 	r.tasks.add(task.ID, task)
 }
 
@@ -103,19 +120,7 @@ func (r *Report) Err() error { return cmp.Or(r.tasks.err(), r.fixed.err()) }
 
 // Images returns the content of images.json: the distinct images of the ready tasks, sorted.
 func (r *Report) Images() []string {
-	if r.Summary.Ready == 0 {
-		return []string{}
-	}
-	distinct := map[string]bool{}
-	for task := range r.EachTask {
-		if task.Status != Ready {
-			continue
-		}
-		for _, image := range task.Images {
-			distinct[image] = true
-		}
-	}
-	images := slices.AppendSeq([]string{}, maps.Keys(distinct))
+	images := slices.AppendSeq([]string{}, maps.Keys(r.readyImages))
 	slices.Sort(images)
 	return images
 }

@@ -48,10 +48,10 @@ func (b *reportBuilder) update(id string, change func(*Task)) {
 	}
 	task := r.TaskAt(index)
 	task.Findings = slices.Clone(task.Findings)
-	r.Summary.count(task.Status, -1)
+	r.count(task.Task, -1)
 	change(&task.Task)
 	task.Status = statusOf(task.Findings)
-	r.Summary.count(task.Status, 1)
+	r.count(task.Task, 1)
 	r.tasks.set(index, task)
 }
 
