@@ -50,8 +50,6 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 		copies.note(result)
 		j.sample.note(result)
 		task := p.task(result)
-		task.Family = result.Family
-		task.Sampled = result.Sampled
 		j.verdicts.carryOver(&task.Task, tasks.report.Depths, j.shared.Policy)
 		if tasks.add(task) != nil {
 			stop()

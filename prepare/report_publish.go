@@ -98,6 +98,8 @@ func (p publisher) task(result *Result) StoredTask {
 		Path:    result.Path,
 		Mode:    string(result.Mode),
 		Compose: result.Group,
+		Family:  result.Family,
+		Sampled: result.Sampled,
 		Images:  append([]string{}, result.Pulls...),
 	}
 	if result.Hash != "" {

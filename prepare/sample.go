@@ -69,7 +69,7 @@ func (s *sample) add(index int, name string, task candidate, isSound bool) {
 	defer s.mutex.Unlock()
 	f := s.families[name]
 	if f == nil {
-		f = &sampledFamily{name: name}
+		f = &sampledFamily{name: name, faults: map[*finding.Rule]int{}}
 		s.families[name] = f
 	}
 	s.ofTask[index] = f
@@ -112,9 +112,6 @@ func (s *sample) note(result *Result) {
 	defer s.mutex.Unlock()
 	f := s.families[result.Family]
 	for rule := range rules {
-		if f.faults == nil {
-			f.faults = map[*finding.Rule]int{}
-		}
 		f.faults[rule]++
 	}
 }
