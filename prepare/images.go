@@ -138,7 +138,7 @@ func (s *imageSource) lookUp(ctx context.Context, t *plan.Checked, wants []image
 		lookups[i] = s.resolver.Start(ctx, want)
 	}
 	if slices.ContainsFunc(lookups, func(lookup *image.Lookup) bool { return !lookup.Ready() }) {
-		t.Folder.Release()
+		t.Folder.Trim()
 		s.cpus.Release()
 		defer s.cpus.Acquire()
 	}

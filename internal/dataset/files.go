@@ -82,9 +82,9 @@ func (t *Task) isAboutLFS() bool {
 		}
 	}
 	return slices.ContainsFunc(instructions, func(rel string) bool {
-		text, _ := t.Folder.Bytes(rel) // checkInstruction reports one that cannot be read
+		text, _ := t.Folder.Content(rel) // checkInstruction reports one that cannot be read
 		// An instruction that is itself a pointer names Git LFS too.
-		return namesLFS.Match(text) && !taskfs.IsLFSPointer(text)
+		return namesLFS.MatchString(text) && !taskfs.IsLFSPointer(text)
 	})
 }
 

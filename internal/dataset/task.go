@@ -92,7 +92,7 @@ func ReadText(from *taskfs.Folder, rel, name string, rule *finding.Rule, finding
 }
 
 func (t *Task) loadSettings(d *Dataset) {
-	if _, err := t.Folder.Bytes("task.toml"); errors.Is(err, taskfs.ErrBadLink) {
+	if _, err := t.Folder.Content("task.toml"); errors.Is(err, taskfs.ErrBadLink) {
 		return
 	} else if err != nil {
 		t.Findings.AddReadError(finding.TaskUnreadable, t.Name("task.toml"), err)

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"bytes"
 	"maps"
 	"path"
 	"slices"
@@ -54,7 +53,7 @@ func (m *moduleSearch) wantInlineImports(call code.Call) {
 	text := call.InlinePython()
 	// A script may try an import to see whether it has to install the module.
 	mayBeProbe := call.Guards.Has(script.Tested) && !call.Guards.Has(script.Fallback)
-	if text == "" || mayBeProbe || makesModules([]byte(text)) {
+	if text == "" || mayBeProbe || makesModules(text) {
 		return
 	}
 	for _, each := range python.Scan(text).Imports {
@@ -114,9 +113,9 @@ func (m *moduleSearch) mayFindAnything() bool {
 }
 
 // makesModules reports whether Python code may supply modules itself.
-func makesModules(text []byte) bool {
-	has := func(part string) bool { return bytes.Contains(text, []byte(part)) }
-	addsArchive := has("sys.path") && namesArchive(string(text))
+func makesModules(text string) bool {
+	has := func(part string) bool { return strings.Contains(text, part) }
+	addsArchive := has("sys.path") && namesArchive(text)
 	return has("sys.modules") || has("sys.meta_path") || has("pip") && has("install") || addsArchive
 }
 

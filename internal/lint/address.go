@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -72,7 +71,7 @@ func (c *checker) checkURLs(from *episode.Sandbox, text episode.Text, isUsed boo
 }
 
 func (c *checker) checkInstructionURLs(rel string) {
-	if !bytes.Contains(c.read(rel), []byte("://")) {
+	if !strings.Contains(c.read(rel), "://") {
 		return
 	}
 	file, err := c.Code.Folder.Text(rel, c.Code.Name(rel))

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -81,7 +80,7 @@ func (c *checker) maySet(s step, name string) bool {
 func isSetInPython(verifier *code.Program, name string) bool {
 	return slices.ContainsFunc(verifier.Python, func(file *code.Python) bool {
 		isRequired := slices.ContainsFunc(file.Requires, func(v python.Variable) bool { return v.Name == name })
-		return !isRequired && bytes.Contains(file.Text, []byte(name)) && setsEnvironment.Match(file.Text)
+		return !isRequired && strings.Contains(file.Text, name) && setsEnvironment.MatchString(file.Text)
 	})
 }
 

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"path"
@@ -196,11 +195,11 @@ func (c *checker) placesOf(rel string) []exposure {
 
 // isIgnored reports whether a .dockerignore keeps a file out of a build's context, or may.
 func (c *checker) isIgnored(build Build, contextPath string) bool {
-	text := c.read(build.Dockerfile + ".dockerignore")
-	if text == nil {
-		text = c.read(path.Join(build.Context, ".dockerignore"))
+	file := build.Dockerfile + ".dockerignore"
+	if !c.has(file) {
+		file = path.Join(build.Context, ".dockerignore")
 	}
-	patterns, err := ignorefile.ReadAll(bytes.NewReader(text))
+	patterns, err := ignorefile.ReadAll(strings.NewReader(c.read(file)))
 	if err != nil || len(patterns) > maxPaths {
 		return true
 	}
@@ -227,7 +226,7 @@ func (c *checker) isTakenAway(build Build, layout *dockerfile.Layout, arrival do
 			}
 			for file := range call.AbsFiles() {
 				if origin, _ := c.origin(build, layout, file.Text); origin != "" && isRunByShell(file.Use) {
-					calls = append(slices.Clip(calls), c.Code.Analyze(script.Source{Text: string(c.read(origin)), Path: file.Text}).Calls...)
+					calls = append(slices.Clip(calls), c.Code.Analyze(script.Source{Text: c.read(origin), Path: file.Text}).Calls...)
 				}
 			}
 		}

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -43,7 +42,7 @@ func (c *checker) checkOpenedFiles(s step) {
 			judged++
 			mentions := 0
 			for _, each := range verifier.Python {
-				mentions += bytes.Count(each.Text, []byte(path.Base(name)))
+				mentions += strings.Count(each.Text, path.Base(name))
 			}
 			if mentions == 1 && !mayMake(verifier, name) {
 				c.reportUnshipped(verifier, file.At(opened.Pos), path.Base(file.Path)+" reads", name)
@@ -166,7 +165,7 @@ func mayMake(program *code.Program, name string) bool {
 		}
 	}
 	return program.Partial || slices.ContainsFunc(program.Python, func(file *code.Python) bool {
-		return file.Call < first && bytes.Contains(file.Text, []byte(stem))
+		return file.Call < first && strings.Contains(file.Text, stem)
 	})
 }
 

@@ -156,10 +156,10 @@ func (c *checker) staysOffline(s step, call code.Call) bool {
 // imageInstalls reports whether the verifier's Dockerfile names all that a call installs, which then has nothing to fetch.
 func (c *checker) imageInstalls(s step, call code.Call) bool {
 	dockerfile := dataset.DockerfilePath
-	if s.Verifier.Sandbox != nil && c.read("tests/Dockerfile") != nil {
+	if s.Verifier.Sandbox != nil && c.has("tests/Dockerfile") {
 		dockerfile = "tests/Dockerfile"
 	}
-	if !call.Effects.Has(script.Installs) || c.read(dockerfile) == nil {
+	if !call.Effects.Has(script.Installs) || !c.has(dockerfile) {
 		return false
 	}
 	return !slices.ContainsFunc(call.Args[:min(len(call.Args), maxJudged)], func(arg script.Word) bool {

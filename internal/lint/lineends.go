@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"cmp"
 	"path"
 	"slices"
@@ -60,11 +59,11 @@ func (c *checker) checkFileLineEnds(rel string, use script.Use) {
 	}
 	text := c.read(rel)
 	text = text[:min(len(text), maxFirstLine)]
-	firstLine := text[:bytes.IndexByte(text, '\n')+1]
-	if use == script.Execute && !bytes.HasPrefix(text, []byte("#!")) && !strings.HasSuffix(rel, ".sh") {
+	firstLine := text[:strings.IndexByte(text, '\n')+1]
+	if use == script.Execute && !strings.HasPrefix(text, "#!") && !strings.HasSuffix(rel, ".sh") {
 		return
 	}
-	if bytes.HasSuffix(firstLine, []byte("\r\n")) {
+	if strings.HasSuffix(firstLine, "\r\n") {
 		c.Add(finding.FileCRLFScript, source.In(c.Code.Name(rel)), "%s has CRLF line ends, which a shell cannot run", rel).
 			Fix(`save it with LF line ends, and put "%s text eol=lf" in .gitattributes`, path.Base(rel))
 	}
@@ -85,8 +84,8 @@ type sandboxFiles struct {
 func (c *checker) checkSandboxLineEnds(sandbox *episode.Sandbox, commands [][]string) {
 	files := sandboxFiles{checker: c, sandbox: sandbox, build: c.build(sandbox), workdir: sandbox.Workdir.Value}
 	text := c.read(files.build.Dockerfile)
-	startsSomething := len(commands) > 0 || bytes.Contains(text, []byte("ENTRYPOINT")) || bytes.Contains(text, []byte("CMD"))
-	if startsSomething && !repairsLineEnds(string(text)) {
+	startsSomething := len(commands) > 0 || strings.Contains(text, "ENTRYPOINT") || strings.Contains(text, "CMD")
+	if startsSomething && !repairsLineEnds(text) {
 		files.layout = c.layout(files.build)
 	}
 	if layout := files.layout; layout != nil {
@@ -154,9 +153,9 @@ func (f *sandboxFiles) visit(sandboxPath string, use script.Use) {
 	f.followed = append(f.followed, rel)
 	f.checkFileLineEnds(rel, use)
 	text := f.read(rel)
-	firstLine, _, _ := bytes.Cut(text, []byte("\n"))
-	if (use != script.Execute || bytes.Contains(firstLine, []byte("sh"))) && !repairsLineEnds(string(text)) {
-		f.follow(f.Code.Analyze(script.Source{Text: string(text), Path: sandboxPath}))
+	firstLine, _, _ := strings.Cut(text, "\n")
+	if (use != script.Execute || strings.Contains(firstLine, "sh")) && !repairsLineEnds(text) {
+		f.follow(f.Code.Analyze(script.Source{Text: text, Path: sandboxPath}))
 	}
 }
 

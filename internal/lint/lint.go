@@ -5,7 +5,6 @@
 package lint
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -119,17 +118,20 @@ func (c *checker) verifierSandbox(s step) *episode.Sandbox {
 	return c.Episode.Main()
 }
 
-// read returns a file of the task, or nil. Another stage reports a file that cannot be read.
-func (c *checker) read(rel string) []byte {
-	if c.Code.Folder.Follow(rel).Kind != taskfs.File {
-		return nil
+// has reports whether the task has a file.
+func (c *checker) has(rel string) bool { return c.Code.Folder.Follow(rel).Kind == taskfs.File }
+
+// read returns a file of the task, or "". Another stage reports a file that cannot be read.
+func (c *checker) read(rel string) string {
+	if !c.has(rel) {
+		return ""
 	}
-	text, _ := c.Code.Folder.Bytes(rel)
+	text, _ := c.Code.Folder.Content(rel)
 	return text
 }
 
 // mentions reports whether a file of the task has some text in it.
-func (c *checker) mentions(rel, text string) bool { return bytes.Contains(c.read(rel), []byte(text)) }
+func (c *checker) mentions(rel, text string) bool { return strings.Contains(c.read(rel), text) }
 
 // build returns the build of a sandbox's image. Its Dockerfile is empty if there is none.
 func (c *checker) build(sandbox *episode.Sandbox) Build {

@@ -202,7 +202,7 @@ func (c *checker) filesNameReward(verifier *code.Program) bool {
 		if slices.ContainsFunc(verifier.Scripts, func(s *code.Script) bool { return s.Path == rel }) {
 			continue
 		}
-		if namesReward(string(c.read(rel))) {
+		if namesReward(c.read(rel)) {
 			return true
 		}
 	}

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -28,11 +27,11 @@ func (c *checker) checkOutputs(s step) {
 		top, _, _ := strings.Cut(name[1:], "/")
 		// Gym fills /solution only for the oracle, so a task may have its agent write there.
 		isSystem := isListed(systemFolders, top) && top != "solution"
-		if isSystem || bytes.Contains(instruction, []byte(name)) || judged >= maxJudged {
+		if isSystem || strings.Contains(instruction, name) || judged >= maxJudged {
 			continue
 		}
 		if judged++; judged == 1 {
-			asked = askedFor(string(instruction))
+			asked = askedFor(instruction)
 		}
 		i := slices.IndexFunc(asked, func(other string) bool {
 			if !path.IsAbs(other) {
@@ -112,7 +111,7 @@ func verifierMayRead(verifier *code.Program, asked, near string) bool {
 // isToldOf reports whether any step's instruction names a file, other than by the path that is asked for.
 func (c *checker) isToldOf(name, asked string) bool {
 	return slices.ContainsFunc(c.Episode.Steps, func(each episode.Step) bool {
-		instruction := strings.ReplaceAll(string(c.read(each.Instruction)), asked, "")
+		instruction := strings.ReplaceAll(c.read(each.Instruction), asked, "")
 		if path.Base(name) == path.Base(asked) {
 			return strings.Contains(instruction, name) || code.PointsTo(instruction, path.Dir(name))
 		}

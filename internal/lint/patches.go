@@ -1,8 +1,6 @@
 package lint
 
 import (
-	"bytes"
-	"io"
 	"path"
 	"regexp"
 	"slices"
@@ -58,12 +56,12 @@ func hasArg(call code.Call, text string) bool {
 
 // patchFault says what is wrong with a patch for the most lenient of the calls that apply it, or returns "".
 func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) string {
-	text, err := c.Code.Folder.Bytes(rel)
+	text, err := c.Code.Folder.Content(rel)
 	if err != nil || taskfs.IsLFSPointer(text) {
 		return ""
 	}
 	// git takes CRLF line ends, and the parser does not.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = strings.ReplaceAll(text, "\r\n", "\n")
 	var mayBeEmpty, recounts, usesPatch bool
 	for i, call := range program.Calls {
 		if !usesFile(patchReader(program, i), sandboxPath) {
@@ -80,11 +78,11 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 		}
 	}
 	switch {
-	case len(bytes.TrimSpace(text)) == 0 && !mayBeEmpty:
+	case strings.TrimSpace(text) == "" && !mayBeEmpty:
 		return "is empty"
 	case recounts:
 		return ""
-	case usesPatch && !mayBeEmpty && !startsChange.Match(text):
+	case usesPatch && !mayBeEmpty && !startsChange.MatchString(text):
 		return "holds no change"
 	case usesPatch:
 		// patch reads other formats too, and makes up for blank lines that an editor took off the end.
@@ -111,8 +109,8 @@ func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) str
 var startsChange = regexp.MustCompile(`(?m)^[ \tX]*(@@ |\*\*\*|diff --git |\d[\d,]*[acd])`)
 
 // parsePatch reads a patch with some text after it, and says what is wrong with it.
-func parsePatch(text []byte, after string) ([]*gitdiff.File, string) {
-	files, _, err := gitdiff.Parse(io.MultiReader(bytes.NewReader(text), strings.NewReader(after)))
+func parsePatch(text, after string) ([]*gitdiff.File, string) {
+	files, _, err := gitdiff.Parse(strings.NewReader(text + after))
 	if err != nil {
 		return nil, "is malformed at " + strings.TrimPrefix(err.Error(), "gitdiff: ")
 	}
@@ -120,8 +118,8 @@ func parsePatch(text []byte, after string) ([]*gitdiff.File, string) {
 }
 
 // lacksLastLineEnd reports whether the last line of a patch belongs to a hunk and has no line end, which only git minds.
-func lacksLastLineEnd(text []byte, files []*gitdiff.File) bool {
-	if len(files) == 0 || bytes.HasSuffix(text, []byte("\n")) {
+func lacksLastLineEnd(text string, files []*gitdiff.File) bool {
+	if len(files) == 0 || strings.HasSuffix(text, "\n") {
 		return false
 	}
 	hunks := files[len(files)-1].TextFragments
@@ -129,5 +127,5 @@ func lacksLastLineEnd(text []byte, files []*gitdiff.File) bool {
 		return false
 	}
 	lines := hunks[len(hunks)-1].Lines
-	return len(lines) > 0 && bytes.HasSuffix(text, []byte("\n"+lines[len(lines)-1].String()))
+	return len(lines) > 0 && strings.HasSuffix(text, "\n"+lines[len(lines)-1].String())
 }

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -131,7 +130,7 @@ func mayWriteLog(verifier *code.Program, name string) bool {
 	}
 	return mayWriteFiles(verifier) && slices.ContainsFunc(verifier.Python, func(file *code.Python) bool {
 		isOnlyOpened := slices.ContainsFunc(file.Paths, func(p python.Path) bool { return p.Name == name && p.Opened })
-		mentions := bytes.Count(file.Text, []byte(path.Base(name)))
+		mentions := strings.Count(file.Text, path.Base(name))
 		return mentions > 1 || mentions == 1 && !isOnlyOpened
 	})
 }

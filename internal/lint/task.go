@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
 	"unicode"
@@ -14,12 +13,12 @@ import (
 
 // checkInstruction reports an instruction that is blank, or that a generator left empty or cut short.
 func (c *checker) checkInstruction(s step) {
-	raw, err := c.Code.Folder.Bytes(s.Instruction)
+	raw, err := c.Code.Folder.Content(s.Instruction)
 	if err != nil {
 		return
 	}
-	text := bytes.TrimRightFunc(bytes.TrimPrefix(raw, []byte(source.BOM)), unicode.IsSpace)
-	if len(text) == 0 {
+	text := strings.TrimRightFunc(strings.TrimPrefix(raw, source.BOM), unicode.IsSpace)
+	if text == "" {
 		c.Add(finding.TaskInstruction, source.In(c.Code.Name(s.Instruction)),
 			"the instruction is blank").Fix("say in it what the agent is to do")
 		return
@@ -28,15 +27,15 @@ func (c *checker) checkInstruction(s step) {
 		c.Add(finding.TaskInstruction, c.instructionPos(s, text, offset), "the instruction is a template whose statement is empty").
 			Fix("put the statement in; the generator had none for this task")
 	}
-	if lastLine := text[bytes.LastIndexByte(text, '\n')+1:]; endsAtOpening(text, lastLine) {
-		opening, size := utf8.DecodeLastRune(text)
+	if lastLine := text[strings.LastIndexByte(text, '\n')+1:]; endsAtOpening(text, lastLine) {
+		opening, size := utf8.DecodeLastRuneInString(text)
 		c.Add(finding.TaskInstruction, c.instructionPos(s, text, len(text)-size), "the instruction breaks off at an opening %c", opening).
 			Fix("restore the rest; a generator that mishandles quotes cuts text this way")
 	}
 }
 
 // instructionPos returns the place of an offset in an instruction's text.
-func (c *checker) instructionPos(s step, text []byte, offset int) source.Pos {
+func (c *checker) instructionPos(s step, text string, offset int) source.Pos {
 	name := c.Code.Name(s.Instruction)
 	file, err := c.Code.Folder.Text(s.Instruction, name)
 	if err != nil {
@@ -44,8 +43,8 @@ func (c *checker) instructionPos(s step, text []byte, offset int) source.Pos {
 	}
 	file.AllowQuotes()
 	before := text[:offset]
-	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
-	return source.Pos{File: file, Line: bytes.Count(before, []byte("\n")) + 1, Column: column}
+	column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]) + 1
+	return source.Pos{File: file, Line: strings.Count(before, "\n") + 1, Column: column}
 }
 
 const (
@@ -64,16 +63,16 @@ var (
 )
 
 // emptyStatement returns the offset of a statement's tag or heading that has nothing in it, or -1.
-func emptyStatement(text []byte) int {
+func emptyStatement(text string) int {
 	offset := 0
 	inCode := false
-	for line := range bytes.Lines(text) {
+	for line := range strings.Lines(text) {
 		rest := text[offset:min(offset+maxFirstLine, len(text))]
 		switch {
-		case bytes.HasPrefix(line, []byte("```")):
+		case strings.HasPrefix(line, "```"):
 			inCode = !inCode
 		case inCode:
-		case line[0] == '<' && emptyTag.Match(rest), line[0] == '#' && isEmptySection(rest):
+		case line[0] == '<' && emptyTag.MatchString(rest), line[0] == '#' && isEmptySection(rest):
 			return offset
 		}
 		offset += len(line)
@@ -82,21 +81,21 @@ func emptyStatement(text []byte) int {
 }
 
 // isEmptySection reports whether text starts with the heading of a statement, and nothing follows under it.
-func isEmptySection(text []byte) bool {
-	match := emptySection.FindSubmatch(text)
+func isEmptySection(text string) bool {
+	match := emptySection.FindStringSubmatch(text)
 	if match == nil {
 		return false
 	}
 	// The next heading may be the statement's own title, unless it is one that templates have.
-	return len(match[1]) == 0 || templateHeading.Match(match[1])
+	return match[1] == "" || templateHeading.MatchString(match[1])
 }
 
 // openingApostrophe matches a ' that is not inside a word or at its end.
 var openingApostrophe = regexp.MustCompile(`(^|[\s(=:*])'`)
 
-func endsAtOpening(text, lastLine []byte) bool {
-	last, size := utf8.DecodeLastRune(lastLine)
-	previous, _ := utf8.DecodeLastRune(lastLine[:len(lastLine)-size])
+func endsAtOpening(text, lastLine string) bool {
+	last, size := utf8.DecodeLastRuneInString(lastLine)
+	previous, _ := utf8.DecodeLastRuneInString(lastLine[:len(lastLine)-size])
 	switch last {
 	case '(', '[', '{':
 		// A face, such as :(, opens nothing.
@@ -106,10 +105,10 @@ func endsAtOpening(text, lastLine []byte) bool {
 		return unicode.IsSpace(previous)
 	case '"', '`':
 		startsWord := unicode.IsSpace(previous) || strings.ContainsRune(":=([{", previous)
-		return startsWord && bytes.Count(text, []byte{byte(last)})%2 == 1
+		return startsWord && strings.Count(text, string(last))%2 == 1
 	case '\'':
 		// Apostrophes leave nothing to be learnt from the whole text.
-		return unicode.IsSpace(previous) && !openingApostrophe.Match(lastLine[:len(lastLine)-size])
+		return unicode.IsSpace(previous) && !openingApostrophe.MatchString(lastLine[:len(lastLine)-size])
 	}
 	return false
 }
@@ -117,7 +116,7 @@ func endsAtOpening(text, lastLine []byte) bool {
 // checkTrajectory notes a task that only the oracle can run.
 func (c *checker) checkTrajectory() {
 	const name = "trajectory.json"
-	if c.Code.Folder.Follow(name).Kind == taskfs.File {
+	if c.has(name) {
 		c.Add(finding.TaskTrajectory, source.In(c.Code.Name(name)),
 			"Gym refuses a task with a trajectory.json for every agent but the oracle").
 			Fix("remove the file to evaluate other agents")

@@ -25,7 +25,7 @@ func (c *checker) verifierImage(s step) *verifierImage {
 	if build.Dockerfile != "" {
 		return &verifierImage{build: build, layout: c.layout(build)}
 	}
-	if c.read("tests/Dockerfile") != nil {
+	if c.has("tests/Dockerfile") {
 		return &verifierImage{}
 	}
 	return nil

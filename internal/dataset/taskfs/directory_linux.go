@@ -25,11 +25,12 @@ func readEntries(fd int, path string) ([]node, error) {
 	defer func() { _ = unix.Close(fd) }() // nothing was written
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
+	// The entries gather on the stack, so that the result takes no more memory than it needs.
 	entries := make([]node, 0, usualEntries)
 	for {
 		n, err := retry(func() (int, error) { return unix.Getdents(fd, buffer[:]) })
 		if err != nil || n == 0 {
-			return entries, err
+			return append([]node(nil), entries...), err
 		}
 		for records := buffer[:n]; len(records) > 0; {
 			length := binary.NativeEndian.Uint16(records[lengthAt:])
@@ -43,7 +44,7 @@ func readEntries(fd int, path string) ([]node, error) {
 }
 
 // usualEntries is room for the entries of most folders.
-const usualEntries = 5
+const usualEntries = 16
 
 func listedKind(listed uint8, dir string, name []byte) Kind {
 	switch listed {

@@ -35,10 +35,12 @@ type Folder struct {
 	// Slot, if set, is given up while a large file is read.
 	Slot Slot
 
-	ctx      context.Context
-	store    store
-	top      node
+	ctx   context.Context
+	store store
+	top   node
+	// retained counts the bytes of the files that are kept, and entries the names that were listed.
 	retained int
+	entries  int
 }
 
 // store is where a folder's entries lie. It is asked only for clean paths that its own listings showed.
@@ -71,10 +73,11 @@ type node struct {
 	name     string
 	kind     Kind
 	listed   bool
+	kept     bool   // content holds all of the file
 	children []node // by name
 	listErr  error
 	scan     *Scan
-	content  []byte
+	content  string
 }
 
 // Open returns a view of the directory at path. Reading stops when ctx ends.
@@ -92,7 +95,22 @@ func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.P
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
 	f.top = node{kind: Dir}
-	f.retained = 0
+	f.retained, f.entries = 0, 0
+	f.store.release()
+}
+
+const (
+	// smallFolder is the memory that a task may hold while it waits for something brief.
+	smallFolder = 32 << 10
+	// entrySize is about the memory of a node with its name and scan.
+	entrySize = 200
+)
+
+// Trim is Release, except that a small folder keeps what it knows, which is cheaper than reading it again.
+func (f *Folder) Trim() {
+	if f.retained+f.entries*entrySize > smallFolder {
+		f.Release()
+	}
 	f.store.release()
 }
 
@@ -108,6 +126,7 @@ func (f *Folder) list(dir *node, rel string) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
 		dir.children, dir.listErr = f.store.list(cmp.Or(rel, "."))
+		f.entries += len(dir.children)
 		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
 	}
 	return dir.children, dir.listErr

@@ -1,7 +1,6 @@
 package taskfs
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -28,42 +27,55 @@ func (f *Folder) Read(file Entry, use func(content io.Reader, size int64) error)
 	return f.read(file, false, use)
 }
 
+// read is Read, but can insist that the file be kept. use may be nil.
 func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size int64) error) error {
-	if file.content != nil {
-		return use(bytes.NewReader(file.content), int64(len(file.content)))
-	}
-	opened, info, err := f.store.open(file.Path)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	size := info.Size
-	if keep && size > source.MaxSize {
-		return source.ErrTooLarge
-	}
-	if size >= largeFile && f.Slot != nil {
-		f.Slot.Release()
-		defer f.Slot.Acquire()
-	}
-	scanner := newScanner(f.ctx, opened, info, file.name)
-	if keep || likelyParsed(file.Path) && int64(f.retained)+size <= retainLimit {
-		content := make([]byte, size)
-		if _, err := io.ReadFull(scanner, content); err != nil {
+	if !file.kept {
+		opened, info, err := f.store.open(file.Path)
+		if err != nil {
 			return err
 		}
-		file.content = content
-		file.scan = scanner.finish()
-		f.retained += len(content)
-		return use(bytes.NewReader(content), size)
+		defer opened.Close()
+		if keep && info.Size > source.MaxSize {
+			return source.ErrTooLarge
+		}
+		if info.Size >= largeFile && f.Slot != nil {
+			f.Slot.Release()
+			defer f.Slot.Acquire()
+		}
+		scanner := newScanner(f.ctx, opened, info, file.name)
+		defer scanner.close()
+		if !keep && (!likelyParsed(file.Path) || int64(f.retained)+info.Size > retainLimit) {
+			return file.stream(scanner, use)
+		}
+		if err := file.keep(scanner); err != nil {
+			return err
+		}
+		f.retained += len(file.content)
 	}
-	if err := use(scanner, size); err != nil {
-		return err
+	if use == nil {
+		return nil
 	}
-	if err := Copy(io.Discard, scanner); err != nil {
-		return err
+	return use(strings.NewReader(file.content), int64(len(file.content)))
+}
+
+// stream scans a file, and lets use read it on the way.
+func (n *node) stream(from *scanner, use func(content io.Reader, size int64) error) (err error) {
+	if use != nil {
+		if err := use(from, from.scan.Size); err != nil {
+			return err
+		}
 	}
-	file.scan = scanner.finish()
-	return nil
+	n.scan, err = from.finish(io.Discard)
+	return err
+}
+
+// keep scans a file, and holds on to its content.
+func (n *node) keep(from *scanner) (err error) {
+	var content strings.Builder
+	content.Grow(int(from.scan.Size))
+	n.scan, err = from.finish(&content)
+	n.content, n.kept = content.String(), err == nil
+	return err
 }
 
 // likelyParsed guesses which files the rules will ask for, after a digest has
@@ -86,18 +98,16 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 func Copy(to io.Writer, from io.Reader) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buffer[:])
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 	return err
 }
-
-func readNothing(io.Reader, int64) error { return nil }
 
 // Scan returns what one pass over a regular file shows. It reads the file only if nothing has yet.
 func (f *Folder) Scan(file Entry) (*Scan, error) {
 	if file.scan != nil {
 		return file.scan, nil
 	}
-	err := f.Read(file, readNothing)
+	err := f.read(file, false, nil)
 	return file.scan, err
 }
 
@@ -117,25 +127,33 @@ func (f *Folder) regular(rel string) (Entry, error) {
 	return file, nil
 }
 
-// Bytes returns a file of at most source.MaxSize. Errors are worded to follow its name.
-func (f *Folder) Bytes(rel string) ([]byte, error) {
+// Content returns a file of at most source.MaxSize, as it is. Errors are worded to follow its name.
+func (f *Folder) Content(rel string) (string, error) {
 	file, err := f.regular(rel)
+	if err != nil {
+		return "", err
+	}
+	switch err := f.read(file, true, nil); {
+	case errors.Is(err, source.ErrTooLarge):
+		return "", err
+	case err != nil:
+		return "", source.Cause(err)
+	}
+	return file.content, nil
+}
+
+// Bytes returns a copy of what Content gives, or nil with its error.
+func (f *Folder) Bytes(rel string) ([]byte, error) {
+	content, err := f.Content(rel)
 	if err != nil {
 		return nil, err
 	}
-	if file.content != nil {
-		return file.content, nil
-	}
-	err = f.read(file, true, readNothing)
-	if err != nil && !errors.Is(err, source.ErrTooLarge) {
-		err = source.Cause(err)
-	}
-	return file.content, err
+	return []byte(content), nil
 }
 
 // Text returns a file decoded, under the name that findings will show.
 func (f *Folder) Text(rel, name string) (*source.File, error) {
-	raw, err := f.Bytes(rel)
+	raw, err := f.Content(rel)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"hash"
 	"io"
 	"strings"
+	"sync"
 )
 
 // Scan is what one pass over a file shows.
@@ -27,13 +28,13 @@ const (
 )
 
 // IsLFSPointer reports whether the whole content of a file is a Git LFS pointer.
-func IsLFSPointer(content []byte) bool {
-	return len(content) < lfsLimit && bytes.HasPrefix(content, []byte(lfsPrefix))
+func IsLFSPointer[T string | []byte](content T) bool {
+	return len(content) < lfsLimit && len(content) >= len(lfsPrefix) && string(content[:len(lfsPrefix)]) == lfsPrefix
 }
 
 // scanner fills a Scan from the bytes that pass through it. It reads as many as the file had when it was opened.
 type scanner struct {
-	scan     Scan
+	scan     *Scan
 	ctx      context.Context
 	file     io.Reader
 	left     int64
@@ -42,16 +43,24 @@ type scanner struct {
 	lastByte byte
 }
 
+var scanners = sync.Pool{New: func() any { return &scanner{hash: sha256.New()} }}
+
+// newScanner returns a scanner that the caller must close.
 func newScanner(ctx context.Context, file io.Reader, info Info, name string) *scanner {
-	return &scanner{
-		scan:     Scan{Info: info},
+	s := scanners.Get().(*scanner)
+	s.hash.Reset()
+	*s = scanner{
+		scan:     &Scan{Info: info},
 		ctx:      ctx,
 		file:     file,
 		left:     info.Size,
-		hash:     sha256.New(),
+		hash:     s.hash,
 		isScript: strings.HasSuffix(name, ".sh"),
 	}
+	return s
 }
+
+func (s *scanner) close() { scanners.Put(s) }
 
 func (s *scanner) Read(buffer []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
@@ -80,8 +89,17 @@ func (s *scanner) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// finish returns the scan of a file that was read to its end.
-func (s *scanner) finish() *Scan {
+// finish copies what is left of the file to rest, and returns the scan.
+func (s *scanner) finish(rest io.Writer) (*Scan, error) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	for s.left > 0 {
+		n, err := s.Read(buffer[:])
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		_, _ = rest.Write(buffer[:n]) // it is memory
+	}
 	s.hash.Sum(s.scan.Sum[:0])
-	return &s.scan
+	return s.scan, nil
 }

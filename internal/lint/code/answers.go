@@ -1,7 +1,6 @@
 package code
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"iter"
 	"path"
@@ -215,7 +214,7 @@ func (p *Program) lineWith(text string) string {
 		}
 	}
 	for _, file := range p.Python {
-		if bytes.Contains(file.Text, []byte(text)) {
+		if strings.Contains(file.Text, text) {
 			return cut(string(file.Text))
 		}
 	}
@@ -226,8 +225,7 @@ func (p *Program) lineWith(text string) string {
 // It does not if the file is given on purpose, or is an input of which the verifier or the solution keeps a copy.
 func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
 	step := &t.Steps[answer.step]
-	raw, _ := t.Folder.Bytes(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
-	instruction := string(raw)
+	instruction, _ := t.Folder.Content(t.episode.Steps[answer.step].Instruction) // what cannot be read points to nothing
 	dir, base := path.Dir(sandboxPath), path.Base(sandboxPath)
 	switch answer.Kind {
 	case VerifierCode:

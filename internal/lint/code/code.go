@@ -41,11 +41,11 @@ const (
 )
 
 // read returns a file to analyse, and false if it cannot be read or the task has had its share.
-func (t *Task) read(rel string) ([]byte, bool) {
+func (t *Task) read(rel string) (string, bool) {
 	if t.spent > maxSpent {
-		return nil, false
+		return "", false
 	}
-	text, err := t.Folder.Bytes(rel)
+	text, err := t.Folder.Content(rel)
 	t.spent += len(text) + callCost
 	return text, err == nil
 }

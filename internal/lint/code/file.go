@@ -47,7 +47,7 @@ type Python struct {
 	// Path is the file in the task, and SandboxPath where the program finds it.
 	Path        string
 	SandboxPath string
-	Text        []byte
+	Text        string
 	// Call is the index of the program's first call that leads to the file, or -1 if Gym runs it.
 	Call int
 	// Guards are that call's. A guarded import adds Conditional.
@@ -60,7 +60,7 @@ type Python struct {
 
 // At returns the place of a finding.
 func (p *Python) At(pos python.Pos) source.Pos {
-	return p.file.at(string(p.Text), int(pos.Line), int(pos.Column))
+	return p.file.at(p.Text, int(pos.Line), int(pos.Column))
 }
 
 // lazyFile makes a source.File only for a file that has a finding.

@@ -1,7 +1,6 @@
 package code
 
 import (
-	"bytes"
 	"iter"
 	"path"
 	"slices"
@@ -89,7 +88,7 @@ func (p *Program) RunsPythonTests() bool {
 // Mentions reports whether any of the program's code has some text in it.
 func (p *Program) Mentions(text string) bool {
 	return slices.ContainsFunc(p.Scripts, func(s *Script) bool { return strings.Contains(s.Text.Value, text) }) ||
-		slices.ContainsFunc(p.Python, func(f *Python) bool { return bytes.Contains(f.Text, []byte(text)) })
+		slices.ContainsFunc(p.Python, func(f *Python) bool { return strings.Contains(f.Text, text) })
 }
 
 // Defines reports whether any of the scripts defines a function of that name.
@@ -135,7 +134,7 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 	if slices.ContainsFunc(p.Scripts, func(s *Script) bool { return s.Path == rel }) {
 		return
 	}
-	raw, ok := p.task.read(rel)
+	text, ok := p.task.read(rel)
 	if !ok || len(p.Scripts) >= maxScripts {
 		p.Partial = true
 		return
@@ -143,7 +142,6 @@ func (p *Program) addScript(rel, sandboxPath string, posix bool, caller Call) {
 	if strings.Contains(sandboxPath, script.Hole) {
 		sandboxPath = "./" + strings.TrimPrefix(sandboxPath, script.Hole+"/")
 	}
-	text := string(raw)
 	s := &Script{
 		Script: p.task.Analyze(script.Source{Text: text, Path: sandboxPath, POSIX: posix}),
 		Path:   rel,
@@ -203,8 +201,8 @@ func (p *Program) follow(call Call, index int) {
 
 // interpreter tells how a file runs as a program. It returns Execute for a language that we do not read.
 func (p *Program) interpreter(rel string) script.Use {
-	raw, _ := p.task.Folder.Bytes(rel) // what cannot be read has no #! line
-	line, _, _ := strings.Cut(string(raw[:min(len(raw), 256)]), "\n")
+	raw, _ := p.task.Folder.Content(rel) // what cannot be read has no #! line
+	line, _, _ := strings.Cut(raw[:min(len(raw), 256)], "\n")
 	if !strings.HasPrefix(line, "#!") {
 		if strings.HasSuffix(rel, ".sh") {
 			return script.RunBash
@@ -236,7 +234,7 @@ func (p *Program) addPython(sandboxPath string, origin Python) {
 		return
 	}
 	file := &Python{
-		File:        p.task.cache.scanPython(string(text)),
+		File:        p.task.cache.scanPython(text),
 		Path:        target.Path,
 		SandboxPath: sandboxPath,
 		Text:        text,

@@ -1,7 +1,6 @@
 package code
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -64,8 +63,8 @@ func (p *Program) exclusions(call Call, files []string) string {
 		case "conftest.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini":
 			settings, _ := p.task.read(p.Locate(file).Path) // what cannot be read excludes nothing
 			for _, key := range []string{"collect_ignore", "ignore_collect", "--ignore", "norecursedirs", "python_files"} {
-				if bytes.Contains(settings, []byte(key)) {
-					text.Write(settings)
+				if strings.Contains(settings, key) {
+					text.WriteString(settings)
 					break
 				}
 			}

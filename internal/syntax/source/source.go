@@ -2,7 +2,6 @@
 package source
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -67,11 +66,12 @@ func (p Pos) String() string {
 
 // Decode checks that raw is UTF-8 and turns CRLF and CR into LF, as Python
 // does on reading. A BOM stays: each format has its own rule for one.
-func Decode(name string, raw []byte) (*File, error) {
-	if !utf8.Valid(raw) || bytes.IndexByte(raw, 0) >= 0 {
+func Decode[T string | []byte](name string, raw T) (*File, error) {
+	text := string(raw)
+	if !utf8.ValidString(text) || strings.IndexByte(text, 0) >= 0 {
 		return nil, ErrNotText
 	}
-	text := strings.ReplaceAll(strings.ReplaceAll(string(raw), "\r\n", "\n"), "\r", "\n")
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 	return &File{Name: name, Text: text}, nil
 }
 
