@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -35,9 +36,17 @@ func (s cpuSlots) each(ctx context.Context, count int, work func(index int)) err
 			if ctx.Err() == nil {
 				work(index)
 			}
-			idle.Add(1)
+			// Otherwise the runtime takes a worker's tasks for one long computation, and keeps interrupting it.
+			runtime.Gosched()
+			isSpare := idle.Load() >= int64(cap(s))
+			if !isSpare {
+				idle.Add(1)
+			}
 			begun.Release(1)
 			s.Release()
+			if isSpare {
+				return
+			}
 		}
 	}
 	for index := range count {
