@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"runtime"
+	"slices"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/prepare"
 )
 
@@ -110,17 +113,56 @@ func fillList[T any](d *document, margin, key string, items iter.Seq[T]) {
 	_, _ = d.out.Write(before)
 	_, _ = d.out.WriteString(listOpens)
 
-	var encoded bytes.Buffer
-	encoder := newEncoder(&encoded, margin+"  ")
-	separator, end := "", ""
+	list := listWriter[T]{out: d.out, margin: margin + "  ", parts: make([]bytes.Buffer, runtime.GOMAXPROCS(0))}
 	for item := range items {
-		encoded.Reset()
-		d.err = cmp.Or(d.err, encoder.Encode(item))
-		_, _ = d.out.WriteString(separator + "\n" + margin + "  ")
-		_, _ = d.out.Write(printableJSON(bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))))
-		separator, end = ",", "\n"+margin
+		if list.waiting = append(list.waiting, item); len(list.waiting) == itemsPerPart*len(list.parts) {
+			d.err = cmp.Or(d.err, list.flush())
+		}
 	}
-	_, _ = d.out.WriteString(end)
+	d.err = cmp.Or(d.err, list.flush())
+	if list.begun {
+		_, _ = d.out.WriteString("\n" + margin)
+	}
+}
+
+// itemsPerPart is the number of items that one CPU encodes at a time.
+const itemsPerPart = 128
+
+// listWriter encodes the items of a list on all CPUs, and writes them in their order.
+type listWriter[T any] struct {
+	out     *bufio.Writer
+	margin  string
+	waiting []T
+	parts   []bytes.Buffer
+	begun   bool
+}
+
+func (w *listWriter[T]) flush() error {
+	parts := slices.Collect(slices.Chunk(w.waiting, itemsPerPart))
+	err := parallel.Each(parts, len(parts), func(i int, items []T) error { return w.encode(&w.parts[i], items) })
+	for i := range parts {
+		encoded := printableJSON(w.parts[i].Bytes())
+		if !w.begun {
+			encoded, w.begun = encoded[len(","):], true
+		}
+		_, _ = w.out.Write(encoded)
+	}
+	w.waiting = w.waiting[:0]
+	return err
+}
+
+// encode puts each item on a new line, after a comma.
+func (w *listWriter[T]) encode(to *bytes.Buffer, items []T) error {
+	to.Reset()
+	encoder := newEncoder(to, w.margin)
+	for i := range items {
+		to.WriteString(",\n" + w.margin)
+		if err := encoder.Encode(&items[i]); err != nil {
+			return err
+		}
+		to.Truncate(to.Len() - len("\n"))
+	}
+	return nil
 }
 
 func (d *document) end() error {
