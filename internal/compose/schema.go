@@ -61,7 +61,9 @@ var compiledSchema = sync.OnceValue(compileSchema)
 func PrepareSchema() { go compiledSchema() }
 
 func compileSchema() *jsonschema.Schema {
-	const name = "compose-spec.json"
+	// The library checks a schema against the standard, which doubles the time, unless it comes from the standard's own site.
+	// Nothing is fetched from there.
+	const name = "https://json-schema.org/compose-spec.json"
 	compiler := jsonschema.NewCompiler()
 	// The text is embedded in compose-go, and MustCompile fails if it was not added.
 	parsed, _ := jsonschema.UnmarshalJSON(strings.NewReader(schema.Schema))

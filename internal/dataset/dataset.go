@@ -11,12 +11,14 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -86,7 +88,7 @@ func Discover(target string) (*Dataset, error) {
 		d.Entries = []Entry{{ID: d.Name, Path: d.Name}}
 		return d, nil
 	}
-	if err := d.walk(".", 1); err != nil {
+	if d.Entries, err = d.search(".", 1); err != nil {
 		return nil, fmt.Errorf("%s %w; name a task folder, or a folder of tasks", target, source.Cause(err))
 	}
 	if len(d.Entries) == 0 {
@@ -143,31 +145,47 @@ func IsTask(dir string) (bool, error) {
 	return err == nil && info.Mode().IsRegular(), nil
 }
 
-func (d *Dataset) walk(dir string, depth int) error {
+// searchBatch is the number of folders that one goroutine looks into. On a network file system each look is a round trip.
+const searchBatch = 256
+
+// search returns the tasks in and below the folders in dir.
+func (d *Dataset) search(dir string, depth int) ([]Entry, error) {
 	children, err := os.ReadDir(filepath.Join(d.Root, dir))
-	for _, child := range children {
-		entry := Entry{ID: child.Name(), Path: path.Join(dir, child.Name())}
-		isLink := child.Type()&fs.ModeSymlink != 0
-		if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || !child.IsDir() && !isLink {
-			continue
+	batches := slices.Collect(slices.Chunk(children, searchBatch))
+	found := make([][]Entry, len(batches))
+	crash := parallel.Each(batches, runtime.GOMAXPROCS(0), func(i int, batch []os.DirEntry) error {
+		for _, child := range batch {
+			found[i] = d.appendTasks(found[i], dir, child, depth)
 		}
-		found, closed := IsTask(d.Root + "/" + entry.Path)
-		if !found && closed == nil && !isLink && depth < MaxDepth {
-			closed = d.walk(entry.Path, depth+1)
-		}
-		switch {
-		case !found && closed == nil:
-			continue
-		case isLink:
-			entry.Open = Refuse(finding.New(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
-				Fix("replace the link with a copy of the folder"))
-		case closed != nil: // it may be a task, so it is listed as one
-			entry.Open = Refuse(finding.New(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(closed)).
-				Fix("let this user read it, or move it out of the dataset"))
-		}
-		d.Entries = append(d.Entries, entry)
+		return nil
+	})
+	return slices.Concat(found...), cmp.Or(err, crash)
+}
+
+// appendTasks appends the task that a child of dir is, or those below it.
+func (d *Dataset) appendTasks(tasks []Entry, dir string, child os.DirEntry, depth int) []Entry {
+	entry := Entry{ID: child.Name(), Path: path.Join(dir, child.Name())}
+	isLink := child.Type()&fs.ModeSymlink != 0
+	if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || !child.IsDir() && !isLink {
+		return tasks
 	}
-	return err
+	isTask, err := IsTask(d.Root + "/" + entry.Path)
+	if !isTask && err == nil && !isLink && depth < MaxDepth {
+		var below []Entry
+		below, err = d.search(entry.Path, depth+1)
+		tasks = append(tasks, below...)
+	}
+	switch {
+	case !isTask && err == nil:
+		return tasks
+	case isLink:
+		entry.Open = Refuse(finding.New(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
+			Fix("replace the link with a copy of the folder"))
+	case err != nil: // it may be a task, so it is listed as one
+		entry.Open = Refuse(finding.New(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(err)).
+			Fix("let this user read it, or move it out of the dataset"))
+	}
+	return append(tasks, entry)
 }
 
 // Files opens a task's folder, or gives the finding that stands in for it.
