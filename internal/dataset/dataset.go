@@ -64,6 +64,9 @@ type Dataset struct {
 	Config
 	// HasVerifier is set if the root has a verifier.py, which grades the tasks that have no tests/.
 	HasVerifier bool
+
+	// parent is the open root, if Discover found several tasks in it.
+	parent *taskfs.Parent
 }
 
 // ErrNoTask says that a folder holds no task.
@@ -88,7 +91,10 @@ func Discover(target string) (*Dataset, error) {
 		d.Entries = []Entry{{ID: d.Name, Path: d.Name}}
 		return d, nil
 	}
-	if d.Entries, err = d.search(".", 1); err != nil {
+	if d.parent, err = taskfs.OpenParent(d.Root); err == nil {
+		d.Entries, err = d.search(".", 1)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s %w; name a task folder, or a folder of tasks", target, source.Cause(err))
 	}
 	if len(d.Entries) == 0 {
@@ -190,8 +196,11 @@ func (d *Dataset) appendTasks(tasks []Entry, dir string, child os.DirEntry, dept
 
 // Files opens a task's folder, or gives the finding that stands in for it.
 func (d *Dataset) Files(ctx context.Context, entry Entry) (*taskfs.Folder, *finding.Finding) {
-	if entry.Open != nil {
+	switch {
+	case entry.Open != nil:
 		return entry.Open(ctx, entry)
+	case d.parent != nil:
+		return d.parent.Open(ctx, entry.Path), nil
 	}
 	return taskfs.Open(ctx, d.Folder.Abs(entry.Path)), nil
 }

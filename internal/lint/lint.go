@@ -182,6 +182,9 @@ func within(dir, name string) bool {
 
 // isListed reports whether a list of words has a name.
 func isListed(list, name string) bool {
+	if !strings.Contains(list, name) {
+		return false
+	}
 	for word := range strings.FieldsSeq(list) {
 		if word == name {
 			return true

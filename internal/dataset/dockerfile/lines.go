@@ -14,50 +14,74 @@ import (
 
 var escapeDirective = regexp.MustCompile(`(?i)^#\s*escape\s*=`)
 
-// isLineBreak reports whether Python's splitlines ends a line at r.
-func isLineBreak(r rune) bool {
-	return r >= '\n' && r <= '\r' || r >= 0x1c && r <= 0x1e || r == 0x85 || r == 0x2028 || r == 0x2029
+// otherLineBreaks are the characters besides LF at which Python's splitlines ends a line.
+const otherLineBreaks = "\v\f\r\x1c\x1d\x1e\u0085\u2028\u2029"
+
+// isPlain reports whether a text has only printable ASCII, tabs and LF.
+func isPlain(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c > '~' || c < ' ' && c != '\n' && c != '\t' {
+			return false
+		}
+	}
+	return true
 }
 
 // usualLines is room for the instructions of most Dockerfiles.
 const usualLines = 32
 
-// logicalLines joins continued lines, and drops comments and blank lines. It also reports whether a directive changes the escape character.
-func logicalLines(file *source.File) (lines []line, escapes bool) {
-	lines = make([]line, 0, min(strings.Count(file.Text, "\n")+1, usualLines))
-	var pieces []string
-	var start source.Pos
-	flush := func() {
-		text := syntax.TrimSpace(strings.Join(pieces, ""))
-		if text != "" {
-			name, arguments := cutWord(text, syntax.IsSpace)
-			lines = append(lines, line{strings.ToUpper(name), arguments, start})
-		}
-		pieces = pieces[:0]
-		start.Line = 0
-	}
-	number := 0
+// joiner joins continued lines, and drops comments and blank lines.
+type joiner struct {
+	lines []line
+	// escapes is set if a directive changes the escape character.
+	escapes bool
+	// pieces holds the instruction that has begun at start.
+	pieces []string
+	start  source.Pos
+}
+
+// logicalLines returns the instructions of a file, and whether a directive changes the escape character.
+func logicalLines(file *source.File, plain bool) (lines []line, escapes bool) {
+	j := joiner{lines: make([]line, 0, min(strings.Count(file.Text, "\n")+1, usualLines))}
+	pos := source.Pos{File: file}
 	for physical := range strings.SplitSeq(file.Text, "\n") {
-		number++
-		for text := range strings.FieldsFuncSeq(physical, isLineBreak) {
-			trimmed := syntax.TrimSpace(text)
-			if trimmed == "" || trimmed[0] == '#' {
-				isLeading := len(lines) == 0 && start.Line == 0
-				escapes = escapes || isLeading && escapeDirective.MatchString(trimmed)
-				continue
-			}
-			if start.Line == 0 {
-				start = source.Pos{File: file, Line: number, Column: strings.Index(text, trimmed) + 1}
-			}
-			piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
-			pieces = append(pieces, piece)
-			if !continued {
-				flush()
-			}
+		pos.Line++
+		if plain {
+			j.add(physical, pos)
+			continue
+		}
+		for text := range strings.FieldsFuncSeq(physical, func(r rune) bool { return strings.ContainsRune(otherLineBreaks, r) }) {
+			j.add(text, pos)
 		}
 	}
-	flush()
-	return lines, escapes
+	j.endInstruction()
+	return j.lines, j.escapes
+}
+
+func (j *joiner) add(text string, pos source.Pos) {
+	trimmed := syntax.TrimSpace(text)
+	if trimmed == "" || trimmed[0] == '#' {
+		isLeading := len(j.lines) == 0 && len(j.pieces) == 0
+		j.escapes = j.escapes || isLeading && escapeDirective.MatchString(trimmed)
+		return
+	}
+	if len(j.pieces) == 0 {
+		j.start = pos
+		j.start.Column = strings.Index(text, trimmed) + 1
+	}
+	piece, continued := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
+	j.pieces = append(j.pieces, piece)
+	if !continued {
+		j.endInstruction()
+	}
+}
+
+func (j *joiner) endInstruction() {
+	if text := syntax.TrimSpace(strings.Join(j.pieces, "")); text != "" {
+		name, arguments := cutWord(text, syntax.IsSpace)
+		j.lines = append(j.lines, line{strings.ToUpper(name), arguments, j.start})
+	}
+	j.pieces = j.pieces[:0]
 }
 
 func isBlank(r rune) bool { return r == ' ' || r == '\t' }

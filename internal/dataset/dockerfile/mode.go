@@ -38,6 +38,8 @@ type File struct {
 	// lines holds every instruction, and escapes is set if a directive changes the escape character.
 	lines   []line
 	escapes bool
+	// plain is the result of isPlain for the text.
+	plain bool
 
 	clearsEntrypoint bool
 	// instructions are the ENV, WORKDIR, USER and RUN lines, in order. An ENV line gives one for each of its keys.
@@ -58,7 +60,8 @@ type line struct {
 // Read cuts a Dockerfile into instructions, and finds its mode.
 func Read(file *source.File) *File {
 	file.AllowQuotes()
-	lines, escapes := logicalLines(file)
+	plain := isPlain(file.Text)
+	lines, escapes := logicalLines(file, plain)
 	for _, each := range lines {
 		if each.name == "ENV" {
 			file.KeepPrivate(each.pos.Line)
@@ -68,6 +71,7 @@ func Read(file *source.File) *File {
 	f.text = file
 	f.lines = lines
 	f.escapes = escapes
+	f.plain = plain
 	return f
 }
 

@@ -63,6 +63,9 @@ func (s *Scope) Expand(word string) (expanded string, sure bool) {
 	if len(word) > maxExpansion || strings.Count(word, "//") > 1 {
 		return "", false
 	}
+	if isPlain(word) && !strings.ContainsAny(word, quoting+"$`") {
+		return word, true
+	}
 	result, err := s.lexer.ProcessWordWithMatches(word, s.declared)
 	if err != nil {
 		return "", false

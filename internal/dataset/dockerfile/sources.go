@@ -1,6 +1,7 @@
 package dockerfile
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -154,13 +155,13 @@ func (s *stage) read(file *source.File, instruction statement) {
 		}
 	}
 	// Quotes and escapes may join words, so a line that has any is not judged.
-	if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), "\"'\\`") {
+	if !fromContext || len(words) < 2 || strings.ContainsAny(strings.Join(words, ""), quoting+"`") {
 		return
 	}
 	places := wordPlaces(file, instruction.line, words)
 	for i, word := range words[:len(words)-1] {
 		if isLiteral(word) {
-			s.sources = append(s.sources, Source{name, word, path.Join(".", path.Clean("/"+word)), places[i]})
+			s.sources = append(s.sources, Source{name, word, cmp.Or(path.Clean("/" + word)[1:], "."), places[i]})
 		}
 	}
 }

@@ -53,7 +53,7 @@ func Words(instruction *parser.Node) []string {
 // splitAtBlanks reads a file whose lines a builder joins as Gym does, and
 // whose flags and paths have no quotes. It returns false for any other.
 func (f *File) splitAtBlanks() ([]statement, bool) {
-	if f.escapes || !hasPlainLines(f.text.Text) {
+	if f.escapes || !f.plain || strings.Contains(f.text.Text, "<<") || strings.Contains(f.text.Text, `\\`) {
 		return nil, false
 	}
 	statements := make([]statement, len(f.lines))
@@ -87,18 +87,13 @@ func (f *File) splitAtBlanks() ([]statement, bool) {
 
 const quoting = `"'\`
 
-// hasPlainLines reports whether a text has no here-document, escaped backslash or unusual kind of blank.
-func hasPlainLines(text string) bool {
-	for i := range len(text) {
-		c := text[i]
-		if c > '~' || c < ' ' && c != '\n' && c != '\t' {
-			return false
-		}
+// instructionNames holds the names of the instructions in upper case, as nearly all files write them.
+var instructionNames = func() map[string]bool {
+	names := map[string]bool{}
+	for name := range command.Commands {
+		names[strings.ToUpper(name)] = true
 	}
-	return !strings.Contains(text, "<<") && !strings.Contains(text, `\\`)
-}
+	return names
+}()
 
-func isInstruction(name string) bool {
-	_, known := command.Commands[strings.ToLower(name)]
-	return known
-}
+func isInstruction(name string) bool { return instructionNames[strings.ToUpper(name)] }

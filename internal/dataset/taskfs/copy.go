@@ -15,8 +15,8 @@ import (
 // OnDisk returns a directory with the folder's files, for a program to read:
 // the folder's own, or a temporary copy. The caller calls remove when it is done. Any goroutine may call it.
 func (f *Folder) OnDisk(ctx context.Context) (dir string, remove func(), err error) {
-	if own, ok := f.store.(directory); ok {
-		return string(own), func() {}, nil
+	if own, ok := f.store.(*directory); ok {
+		return own.path, func() {}, nil
 	}
 	parent, err := os.MkdirTemp("", "gym-task-")
 	if err != nil {

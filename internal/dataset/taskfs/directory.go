@@ -1,41 +1,69 @@
 package taskfs
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// directory is a store on disk, at an absolute path. It makes its own system calls:
+// directory is a store on disk. It makes its own system calls:
 // a dataset is mostly small files, and with os.File a whole run takes a third more CPU time.
-type directory string
+type directory struct {
+	// path is absolute.
+	path string
+	// prefix leads to the directory from parent, or from the root if parent is nil. With neither, a name is opened as it is.
+	parent *os.File
+	prefix string
+}
 
-func (d directory) path(rel string) string { return string(d) + "/" + rel }
+// Parent is an open directory that holds many folders. The system then need not look its path up again for each of their files.
+type Parent struct {
+	path string
+	file *os.File
+}
 
-func (d directory) list(dir string) ([]node, error) {
-	fd, err := openToRead(d.path(dir), unix.O_DIRECTORY)
+// OpenParent opens the directory at path. It is closed when it and its folders are no longer used.
+func OpenParent(path string) (*Parent, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	return &Parent{path, file}, err
+}
+
+// Open is the package's Open, for a clean path below the parent.
+func (p *Parent) Open(ctx context.Context, rel string) *Folder {
+	path := strings.TrimSuffix(p.path, "/") + "/" + rel
+	return newFolder(ctx, path, &directory{path: path, parent: p.file, prefix: rel + "/"})
+}
+
+func (d *directory) abs(rel string) string { return d.path + "/" + rel }
+
+func (d *directory) list(dir string) ([]node, error) {
+	fd, err := d.openToRead(dir, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
-	return readEntries(fd, d.path(dir))
+	if dir == "." {
+		return d.readEntries(fd, "")
+	}
+	return d.readEntries(fd, dir+"/")
 }
 
-func (d directory) open(file string) (io.ReadCloser, Info, error) { return openRegular(d.path(file)) }
+func (d *directory) stat(rel string) (Info, error) { return lstat(d.abs(rel)) }
 
-func (d directory) stat(rel string) (Info, error) { return lstat(d.path(rel)) }
+func (d *directory) readLink(link string) (string, error) { return os.Readlink(d.abs(link)) }
 
-func (d directory) readLink(link string) (string, error) { return os.Readlink(d.path(link)) }
-
-func (d directory) follows(link string) bool {
-	_, err := os.Stat(d.path(link))
+func (d *directory) follows(link string) bool {
+	_, err := os.Stat(d.abs(link))
 	return err == nil
 }
 
-func (directory) release() {}
+func (*directory) release() {}
 
 // descriptor is an open regular file.
 type descriptor int
@@ -50,10 +78,10 @@ func (d descriptor) Read(buffer []byte) (int, error) {
 
 func (d descriptor) Close() error { return unix.Close(int(d)) }
 
-// openRegular opens a file that a listing showed to be regular. The flags and
+// open opens a file that a listing showed to be regular. The flags and
 // the second look guard against its having been swapped since.
-func openRegular(path string) (io.ReadCloser, Info, error) {
-	fd, err := openToRead(path, unix.O_NOFOLLOW|unix.O_NONBLOCK)
+func (d *directory) open(file string) (io.ReadCloser, Info, error) {
+	fd, err := d.openToRead(file, unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return nil, Info{}, err
 	}
@@ -76,12 +104,18 @@ func openRegular(path string) (io.ReadCloser, Info, error) {
 }
 
 // openToRead opens a file or a directory.
-func openToRead(path string, flags int) (int, error) {
+func (d *directory) openToRead(rel string, flags int) (int, error) {
+	from := unix.AT_FDCWD
+	if d.parent != nil {
+		from = int(d.parent.Fd())
+		defer runtime.KeepAlive(d.parent)
+	}
+	path := d.prefix + rel
 	flags |= unix.O_RDONLY | unix.O_CLOEXEC
-	fd, err := retry(func() (int, error) { return unix.Open(path, flags|keepAccessTime, 0) })
+	fd, err := retry(func() (int, error) { return unix.Openat(from, path, flags|keepAccessTime, 0) })
 	// Only a file's owner may keep its access time.
 	if errors.Is(err, unix.EPERM) {
-		return retry(func() (int, error) { return unix.Open(path, flags, 0) })
+		return retry(func() (int, error) { return unix.Openat(from, path, flags, 0) })
 	}
 	return fd, err
 }

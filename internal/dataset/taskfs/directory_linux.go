@@ -19,9 +19,9 @@ const (
 	nameAt   = unsafe.Offsetof(unix.Dirent{}.Name)
 )
 
-// readEntries lists an open directory, and closes it. Most folders of a task
-// are tiny, so that setting up an os.File would cost as much as the listing.
-func readEntries(fd int, path string) ([]node, error) {
+// readEntries lists an open directory whose entries' paths start with prefix, and closes it.
+// Most folders of a task are tiny, so that setting up an os.File would cost as much as the listing.
+func (d *directory) readEntries(fd int, prefix string) ([]node, error) {
 	defer func() { _ = unix.Close(fd) }() // nothing was written
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
@@ -36,17 +36,15 @@ func readEntries(fd int, path string) ([]node, error) {
 			length := binary.NativeEndian.Uint16(records[lengthAt:])
 			name, _, _ := bytes.Cut(records[nameAt:length], []byte{0})
 			if string(name) != "." && string(name) != ".." {
-				entries = append(entries, node{name: string(name), kind: listedKind(records[typeAt], path, name)})
+				path := prefix + string(name)
+				entries = append(entries, node{path: path, kind: d.listedKind(records[typeAt], path)})
 			}
 			records = records[length:]
 		}
 	}
 }
 
-// usualEntries is room for the entries of most folders.
-const usualEntries = 16
-
-func listedKind(listed uint8, dir string, name []byte) Kind {
+func (d *directory) listedKind(listed uint8, rel string) Kind {
 	switch listed {
 	case unix.DT_REG:
 		return File
@@ -55,7 +53,7 @@ func listedKind(listed uint8, dir string, name []byte) Kind {
 	case unix.DT_LNK:
 		return Link
 	case unix.DT_UNKNOWN: // some network file systems list names without their types
-		if info, err := lstat(dir + "/" + string(name)); err == nil {
+		if info, err := d.stat(rel); err == nil {
 			return kindOf(info.Mode)
 		}
 	}

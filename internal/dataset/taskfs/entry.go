@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// usualEntries is room for the entries of most folders.
+const usualEntries = 16
+
 // Entry is a file, folder or link that a listing showed.
 type Entry struct {
 	Path string
@@ -26,10 +29,10 @@ func (f *Folder) Entry(rel string) (Entry, error) {
 
 // Top returns the entries directly in the folder, by name.
 func (f *Folder) Top() ([]Entry, error) {
-	children, err := f.list(&f.top, ".")
+	children, err := f.list(&f.top)
 	entries := make([]Entry, len(children))
 	for i := range children {
-		entries[i] = Entry{children[i].name, &children[i]}
+		entries[i] = Entry{children[i].path, &children[i]}
 	}
 	return entries, err
 }
@@ -40,12 +43,9 @@ func (f *Folder) AppendBelow(all []Entry, dir Entry) []Entry {
 	if dir.kind != Dir {
 		return all
 	}
-	children, _ := f.list(dir.node, dir.Path)
+	children, _ := f.list(dir.node)
 	for i := range children {
-		child := Entry{children[i].name, &children[i]}
-		if dir.Path != "." {
-			child.Path = dir.Path + "/" + child.name
-		}
+		child := Entry{children[i].path, &children[i]}
 		all = f.AppendBelow(append(all, child), child)
 	}
 	return all
@@ -57,7 +57,7 @@ func (f *Folder) Tree(rel string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := f.AppendBelow([]Entry{dir}, dir)
+	all := f.AppendBelow(append(make([]Entry, 0, usualEntries), dir), dir)
 	for _, entry := range all {
 		if entry.listErr != nil {
 			return nil, &fs.PathError{Op: "list", Path: entry.Path, Err: entry.listErr}

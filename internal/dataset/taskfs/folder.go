@@ -5,12 +5,12 @@
 package taskfs
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"io/fs"
 	"path"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -68,13 +68,14 @@ type Slot interface {
 	Acquire()
 }
 
-// node is a name in a directory, and what has been learnt about it.
+// node is an entry of a directory, and what has been learnt about it.
 type node struct {
-	name     string
+	// path leads to it from the top of the folder.
+	path     string
 	kind     Kind
 	listed   bool
 	kept     bool   // content holds all of the file
-	children []node // by name
+	children []node // by path
 	listErr  error
 	scan     *Scan
 	content  string
@@ -82,11 +83,11 @@ type node struct {
 
 // Open returns a view of the directory at path. Reading stops when ctx ends.
 func Open(ctx context.Context, path string) *Folder {
-	return newFolder(ctx, path, directory(path))
+	return newFolder(ctx, path, &directory{path: path, prefix: path + "/"})
 }
 
 func newFolder(ctx context.Context, path string, files store) *Folder {
-	return &Folder{Path: path, ctx: ctx, store: files, top: node{kind: Dir}}
+	return &Folder{Path: path, ctx: ctx, store: files, top: node{path: ".", kind: Dir}}
 }
 
 // Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
@@ -94,7 +95,7 @@ func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.P
 
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
-	f.top = node{kind: Dir}
+	f.top = node{path: ".", kind: Dir}
 	f.retained, f.entries = 0, 0
 	f.store.release()
 }
@@ -102,7 +103,7 @@ func (f *Folder) Release() {
 const (
 	// smallFolder is the memory that a task may hold while it waits for something brief.
 	smallFolder = 32 << 10
-	// entrySize is about the memory of a node with its name and scan.
+	// entrySize is about the memory of a node with its path and scan.
 	entrySize = 200
 )
 
@@ -122,12 +123,12 @@ func (f *Folder) Abs(rel string) string {
 	return f.Path + "/" + rel
 }
 
-func (f *Folder) list(dir *node, rel string) ([]node, error) {
+func (f *Folder) list(dir *node) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
-		dir.children, dir.listErr = f.store.list(cmp.Or(rel, "."))
+		dir.children, dir.listErr = f.store.list(dir.path)
 		f.entries += len(dir.children)
-		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.name, b.name) })
+		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.path, b.path) })
 	}
 	return dir.children, dir.listErr
 }
@@ -146,19 +147,20 @@ func (f *Folder) find(rel string) (*node, error) {
 func (f *Folder) descend(rel string) (*node, error) {
 	current := &f.top
 	for done := 0; rel != "." && done < len(rel); {
-		name, _, _ := strings.Cut(rel[done:], "/")
 		if current.kind != Dir {
 			return current, fs.ErrNotExist
 		}
-		children, err := f.list(current, rel[:max(done-1, 0)])
+		children, err := f.list(current)
 		if err != nil {
 			return current, err
 		}
-		i, found := slices.BinarySearchFunc(children, name, func(e node, name string) int { return strings.Compare(e.name, name) })
-		if !found {
+		name, _, _ := strings.Cut(rel[done:], "/")
+		next := rel[:done+len(name)]
+		i := sort.Search(len(children), func(i int) bool { return children[i].path >= next })
+		if i == len(children) || children[i].path != next {
 			return current, fs.ErrNotExist
 		}
-		current, done = &children[i], done+len(name)+1
+		current, done = &children[i], len(next)+1
 	}
 	return current, nil
 }

@@ -65,7 +65,7 @@ func (m *memory) members() (map[string]*stored, error) {
 	byPath["."] = &stored{Member: Member{Path: ".", Mode: usualDirMode}}
 	for _, member := range members {
 		parent := byPath[path.Dir(member.Path)]
-		parent.children = append(parent.children, node{name: path.Base(member.Path), kind: kindOf(member.Mode)})
+		parent.children = append(parent.children, node{path: member.Path, kind: kindOf(member.Mode)})
 		byPath[member.Path] = &stored{Member: member}
 	}
 	m.byPath = byPath
@@ -96,7 +96,7 @@ func (m *memory) open(file string) (io.ReadCloser, Info, error) {
 	if found.CopyOf == "" {
 		return io.NopCloser(bytes.NewReader(found.Content)), found.info(), nil
 	}
-	return openRegular(found.CopyOf)
+	return new(directory).open(found.CopyOf)
 }
 
 func (m *memory) stat(rel string) (Info, error) {

@@ -90,12 +90,11 @@ func (r *reader) noteNames(s statement) {
 
 // lastAssignment returns the index of the last = outside brackets, or -1.
 func lastAssignment(s statement) int {
-	for i, each := range slices.Backward(s) {
-		if each.kind == '=' && each.depth == 0 {
-			return i
-		}
+	i := len(s) - 1
+	for i >= 0 && (s[i].kind != '=' || s[i].depth > 0) {
+		i--
 	}
-	return -1
+	return i
 }
 
 // declared returns the length of a statement that may bind any name in it, and 0 for any other.

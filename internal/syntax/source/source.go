@@ -64,11 +64,14 @@ func (p Pos) String() string {
 	return fmt.Sprintf("%s:%d", p.File.Name, p.Line)
 }
 
+// IsText reports whether raw is UTF-8 without a NUL.
+func IsText(raw string) bool { return utf8.ValidString(raw) && strings.IndexByte(raw, 0) < 0 }
+
 // Decode checks that raw is UTF-8 and turns CRLF and CR into LF, as Python
 // does on reading. A BOM stays: each format has its own rule for one.
 func Decode[T string | []byte](name string, raw T) (*File, error) {
 	text := string(raw)
-	if !utf8.ValidString(text) || strings.IndexByte(text, 0) >= 0 {
+	if !IsText(text) {
 		return nil, ErrNotText
 	}
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
@@ -153,9 +156,10 @@ func (f *File) Line(line int) string {
 func (f *File) lineStarts() []int {
 	f.index.Do(func() {
 		f.starts = append(make([]int, 0, strings.Count(f.Text, "\n")+1), 0)
-		for i := range len(f.Text) {
-			if f.Text[i] == '\n' {
-				f.starts = append(f.starts, i+1)
+		end := 0
+		for line := range strings.Lines(f.Text) {
+			if end += len(line); strings.HasSuffix(line, "\n") {
+				f.starts = append(f.starts, end)
 			}
 		}
 	})
