@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
 	"syscall"
 
 	"github.com/gym-prepare/gym/cmd"
@@ -19,9 +21,9 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == build.FencedCommand {
 		os.Exit(build.RunFenced(os.Args[2:], os.Environ(), os.Stderr))
 	}
-	// Nearly all that a task allocates is garbage once it is done, so the live heap stays small, and the collector
-	// would run every few dozen tasks. The ballast counts as live, but is never touched, and so takes no memory.
-	ballast := make([]byte, 16<<20)
+	if os.Getenv("GOGC") == "" {
+		paceCollector()
+	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	// Builders have their own process groups, so we must pass a hangup on, unless nohup said to ignore it.
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -34,6 +36,21 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	self, _ := os.Executable() // without it, builds get no route out
 	status := cmd.Run(ctx, cmd.Process{Args: os.Args, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Exec: syscall.Exec, Version: version, Self: self})
-	runtime.KeepAlive(ballast)
 	os.Exit(status)
+}
+
+// paceCollector lets garbage grow to the size of the live heap, as Go does, but at least to minGarbage.
+// Nearly all that a task allocates is soon garbage, so the collector would otherwise run every few dozen tasks.
+func paceCollector() {
+	const (
+		minGarbage = 24 << 20
+		// minHeap is what Go takes a smaller heap for.
+		minHeap = 4 << 20
+	)
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	percent := 100 * minGarbage / max(live[0].Value.Uint64(), minHeap)
+	debug.SetGCPercent(max(int(percent), 100))
+	// The sample is garbage from here on, so this runs again after the next collection.
+	runtime.AddCleanup(&live[0], func(struct{}) { paceCollector() }, struct{}{})
 }

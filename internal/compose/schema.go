@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"bytes"
 	"encoding/json"
 	"regexp"
 	"strconv"
@@ -40,7 +41,8 @@ func (s *Schema) violations(section, field string, value *syntax.Node) []violati
 		return verdict
 	}
 	var document any
-	if json.Unmarshal(shape, &document) == nil {
+	// The copy lets the shape stay on the stack for a verdict that is known.
+	if json.Unmarshal(bytes.Clone(shape), &document) == nil {
 		verdict = violationsOf(compiledSchema().Validate(document))
 	}
 	s.mutex.Lock()
