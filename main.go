@@ -39,18 +39,17 @@ func main() {
 	os.Exit(status)
 }
 
-// paceCollector lets garbage grow to the size of the live heap, as Go does, but at least to minGarbage.
+// paceCollector lets garbage grow to the size of the live heap, as Go does, and by extraGarbage more.
 // Nearly all that a task allocates is soon garbage, so the collector would otherwise run every few dozen tasks.
 func paceCollector() {
 	const (
-		minGarbage = 24 << 20
+		extraGarbage = 20 << 20
 		// minHeap is what Go takes a smaller heap for.
 		minHeap = 4 << 20
 	)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := 100 * minGarbage / max(live[0].Value.Uint64(), minHeap)
-	debug.SetGCPercent(max(int(percent), 100))
+	debug.SetGCPercent(100 + int(100*extraGarbage/max(live[0].Value.Uint64(), minHeap)))
 	// The sample is garbage from here on, so this runs again after the next collection.
 	runtime.AddCleanup(&live[0], func(struct{}) { paceCollector() }, struct{}{})
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"encoding/xml"
+	"io"
 	"slices"
 	"strings"
 
@@ -75,7 +76,8 @@ func renderJUnit(out *bufio.Writer, v View) error {
 	}
 
 	_, _ = out.WriteString(xml.Header) // errors stay with the buffer until it is flushed
-	encoder := xml.NewEncoder(out)
+	// The encoder flushes after each test case, and must not take our buffer for its own.
+	encoder := xml.NewEncoder(struct{ io.Writer }{out})
 	encoder.Indent("", "  ")
 	if err := encoder.Encode(junitSuites{Suite: suite}); err != nil {
 		return err

@@ -42,8 +42,8 @@ type memory struct {
 }
 
 type stored struct {
-	Member
-	children []node
+	*Member
+	children []*Member
 }
 
 // timeless is every member's time, so that equal tasks make equal archives. Zip files can hold no earlier one.
@@ -62,11 +62,14 @@ func (m *memory) members() (map[string]*stored, error) {
 		return nil, err
 	}
 	byPath := make(map[string]*stored, len(members)+1)
-	byPath["."] = &stored{Member: Member{Path: ".", Mode: usualDirMode}}
-	for _, member := range members {
+	byPath["."] = &stored{Member: &Member{Path: ".", Mode: usualDirMode}}
+	all := make([]stored, len(members))
+	for i := range members {
+		member := &members[i]
 		parent := byPath[path.Dir(member.Path)]
-		parent.children = append(parent.children, node{path: member.Path, kind: kindOf(member.Mode)})
-		byPath[member.Path] = &stored{Member: member}
+		parent.children = append(parent.children, member)
+		all[i].Member = member
+		byPath[member.Path] = &all[i]
 	}
 	m.byPath = byPath
 	return byPath, nil
@@ -85,7 +88,11 @@ func (m *memory) list(dir string) ([]node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append([]node(nil), found.children...), nil
+	nodes := make([]node, len(found.children))
+	for i, child := range found.children {
+		nodes[i] = node{path: child.Path, kind: kindOf(child.Mode)}
+	}
+	return nodes, nil
 }
 
 func (m *memory) open(file string) (io.ReadCloser, Info, error) {
