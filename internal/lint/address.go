@@ -11,8 +11,15 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// addressRules judge the URLs that lead to the task's own services.
+type addressRules struct {
+	*checker
+	// judged counts the URLs so far.
+	judged int
+}
+
 // checkAddresses reports the URLs that lead to no service of a group.
-func (c *checker) checkAddresses() {
+func (c *addressRules) checkAddresses() {
 	if !c.Episode.Grouped || c.Episode.GroupUnknown {
 		return
 	}
@@ -52,7 +59,7 @@ func isForBrowsers(name string) bool {
 }
 
 // checkURLs judges a value that the task wrote. Gym itself connects to a URL that isUsed.
-func (c *checker) checkURLs(from *episode.Sandbox, text episode.Text, isUsed bool) {
+func (c *addressRules) checkURLs(from *episode.Sandbox, text episode.Text, isUsed bool) {
 	if text.Unknown || text.Pos.File == nil {
 		return
 	}
@@ -70,7 +77,7 @@ func (c *checker) checkURLs(from *episode.Sandbox, text episode.Text, isUsed boo
 	}
 }
 
-func (c *checker) checkInstructionURLs(rel string) {
+func (c *addressRules) checkInstructionURLs(rel string) {
 	if !strings.Contains(c.read(rel), "://") {
 		return
 	}
@@ -102,11 +109,11 @@ func (c *checker) checkInstructionURLs(rel string) {
 const placeholders = "address domain example host hostname ip myhost name proxy server service target your-host your-server"
 
 // judgeAddress returns a finding without a place if a sandbox cannot reach an address, or nil.
-func (c *checker) judgeAddress(from *episode.Sandbox, url address) *finding.Finding {
-	if strings.Contains(url.host, ".") && !isLoopback(url.host) || c.addresses >= maxPaths {
+func (c *addressRules) judgeAddress(from *episode.Sandbox, url address) *finding.Finding {
+	if strings.Contains(url.host, ".") && !isLoopback(url.host) || c.judged >= maxPaths {
 		return nil
 	}
-	c.addresses++
+	c.judged++
 	if isLoopback(url.host) {
 		return c.judgeLoopback(from, url)
 	}
@@ -132,7 +139,7 @@ func (c *checker) judgeAddress(from *episode.Sandbox, url address) *finding.Find
 		Fix("write %s:%d, or add %d to its expose if it listens there", url.host, service.Ports[0], url.port)
 }
 
-func (c *checker) judgeLoopback(from *episode.Sandbox, url address) *finding.Finding {
+func (c *addressRules) judgeLoopback(from *episode.Sandbox, url address) *finding.Finding {
 	if from.PortsUnknown || from.RelayTo.Value != "" || slices.Contains(from.Ports, url.port) {
 		return nil
 	}
@@ -149,7 +156,7 @@ func (c *checker) judgeLoopback(from *episode.Sandbox, url address) *finding.Fin
 func isLoopback(host string) bool { return host == "localhost" || host == "127.0.0.1" }
 
 // serviceAt returns the service that has a name or an alias on any network, or nil.
-func (c *checker) serviceAt(host string) *episode.Sandbox {
+func (c *addressRules) serviceAt(host string) *episode.Sandbox {
 	for _, sandbox := range c.Episode.Sandboxes {
 		if strings.EqualFold(sandbox.Name, host) {
 			return sandbox

@@ -12,8 +12,11 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// artifactRules judge what a separate verifier gets of the agent's work.
+type artifactRules struct{ *checker }
+
 // checkArtifacts reports a separate verifier that looks for the agent's files, although it gets none.
-func (c *checker) checkArtifacts(s step) {
+func (c artifactRules) checkArtifacts(s step) {
 	verifier := &s.code.Verifier
 	if s.Verifier.Sandbox == nil || len(s.Verifier.Artifacts) > 0 || verifier.Partial {
 		return
@@ -30,7 +33,7 @@ func (c *checker) checkArtifacts(s step) {
 }
 
 // firstAgentFile returns a path that the verifier reads and that only the agent's sandbox has, or "".
-func (c *checker) firstAgentFile(s step) (string, source.Pos) {
+func (c artifactRules) firstAgentFile(s step) (string, source.Pos) {
 	verifier := &s.code.Verifier
 	image := c.verifierImage(s)
 	judged := map[string]bool{}
@@ -51,7 +54,7 @@ func (c *checker) firstAgentFile(s step) (string, source.Pos) {
 }
 
 // runsOwnGrader reports whether a call may run a program that the verifier's own image holds, such as /app/grade.py.
-func (c *checker) runsOwnGrader(s step, call code.Call) bool {
+func (c artifactRules) runsOwnGrader(s step, call code.Call) bool {
 	if s.Verifier.Sandbox.Image.Reference.Value == c.Episode.Main().Image.Reference.Value {
 		return false
 	}
@@ -73,7 +76,7 @@ func creates(call code.Call, name string) bool {
 const workFolders = "app output repo testbed workspace"
 
 // isAgentPath reports whether the agent is told of a path, or it lies where agents work.
-func (c *checker) isAgentPath(s step, name string) bool {
+func (c artifactRules) isAgentPath(s step, name string) bool {
 	top, _, _ := strings.Cut(name[1:], "/")
 	if top == "" || isListed(systemFolders, top) {
 		return false
@@ -86,7 +89,7 @@ func (c *checker) isAgentPath(s step, name string) bool {
 }
 
 // mayBeInImage reports whether a verifier's own Dockerfile may provide a path.
-func (c *checker) mayBeInImage(image *verifierImage, name string) bool {
+func (c artifactRules) mayBeInImage(image *verifierImage, name string) bool {
 	if image == nil {
 		return false
 	}
@@ -98,7 +101,7 @@ func (c *checker) mayBeInImage(image *verifierImage, name string) bool {
 }
 
 // checkArtifactPaths reports the artifacts that Harbor finds in the workdir, and Gym looks for from the root.
-func (c *checker) checkArtifactPaths(s step) {
+func (c artifactRules) checkArtifactPaths(s step) {
 	if s.Verifier.Sandbox == nil && s.Name.Value == "" {
 		// Gym collects none for a shared verifier without steps.
 		return

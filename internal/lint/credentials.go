@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
@@ -14,8 +13,11 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// credentialRules find the variables that a verifier needs and is not given.
+type credentialRules struct{ *checker }
+
 // checkCredentials reports the credentials that a verifier requires and is not given.
-func (c *checker) checkCredentials(s step) {
+func (c credentialRules) checkCredentials(s step) {
 	verifier := &s.code.Verifier
 	judged := 0
 	check := func(name string, at func() source.Pos) {
@@ -48,21 +50,8 @@ func isCredential(name string) bool {
 		!isListed("CACHE_KEY PARTITION_KEY PRIMARY_KEY PUBLIC_KEY SORT_KEY", name)
 }
 
-// isPassed reports whether an env table or the image may give the verifier a variable.
-func (c *checker) isPassed(s step, name string) bool {
-	sandbox := c.verifierSandbox(s)
-	_, inTable := episode.Lookup(s.Verifier.Env, name)
-	_, inSandbox := episode.Lookup(sandbox.Env, name)
-	if inTable || inSandbox || c.Episode.GroupUnknown || c.mentions(c.build(sandbox).Dockerfile, name) {
-		return true
-	}
-	config := sandbox.Image.Config
-	setsIt := func(entry string) bool { return strings.HasPrefix(entry, name+"=") }
-	return config != nil && slices.ContainsFunc(config.Env, setsIt)
-}
-
 // maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
-func (c *checker) maySet(s step, name string) bool {
+func (c credentialRules) maySet(s step, name string) bool {
 	verifier := &s.code.Verifier
 	if c.isPassed(s, name) || verifier.Partial || verifier.Mentions("dotenv") || isSetInPython(verifier, name) {
 		return true

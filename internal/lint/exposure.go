@@ -31,8 +31,11 @@ type exposure struct {
 	pos source.Pos
 }
 
+// exposureRules find the answers that the agent can read.
+type exposureRules struct{ *checker }
+
 // checkExposure reports the parts of the solution and the tests that the agent can read.
-func (c *checker) checkExposure() {
+func (c exposureRules) checkExposure() {
 	for _, upload := range c.Episode.Main().Uploads {
 		if what := c.secretIn(upload.Source.Value); what != "" && !upload.Source.Unknown {
 			c.Add(finding.AnswerExposed, upload.Source.Pos,
@@ -63,14 +66,14 @@ func (c *checker) checkExposure() {
 func ExposedAnswers(planned *plan.Planned, taskCode *code.Task) []string {
 	task := Task{Episode: planned.Episode, Code: taskCode, Builds: buildsOf(planned)}
 	var paths []string
-	for _, each := range (&checker{Task: task}).exposures() {
+	for _, each := range (exposureRules{&checker{Task: task}}).exposures() {
 		paths = append(paths, each.answer.Path)
 	}
 	return paths
 }
 
 // secretIn names what a path of the task gives away, or returns "".
-func (c *checker) secretIn(rel string) string {
+func (c exposureRules) secretIn(rel string) string {
 	overlaps := func(dir string) bool { return within(dir, rel) || within(rel, dir) }
 	for i := range c.Episode.Steps {
 		if solution := c.Episode.Steps[i].Solution; solution != nil && overlaps(solution.Dir) {
@@ -87,7 +90,7 @@ func (c *checker) secretIn(rel string) string {
 }
 
 // exposures returns one copy of each answer that the agent is given, the most telling first.
-func (c *checker) exposures() []exposure {
+func (c exposureRules) exposures() []exposure {
 	copies := c.copiesOfHiddenFiles()
 	if len(copies) == 0 {
 		return nil
@@ -108,7 +111,7 @@ func (c *checker) exposures() []exposure {
 
 // copiesOfHiddenFiles returns, by their hash, the files that main may get and that equal one of a solution or of tests.
 // It reads nothing, since the task's digest has hashed every file.
-func (c *checker) copiesOfHiddenFiles() map[[sha256.Size]byte][]string {
+func (c exposureRules) copiesOfHiddenFiles() map[[sha256.Size]byte][]string {
 	given := c.givenFolders()
 	if len(given) == 0 {
 		return nil
@@ -131,7 +134,7 @@ func (c *checker) copiesOfHiddenFiles() map[[sha256.Size]byte][]string {
 }
 
 // givenFolders returns the task's top folders from which main may get files. That of a file at the top is the task itself.
-func (c *checker) givenFolders() []string {
+func (c exposureRules) givenFolders() []string {
 	main := c.Episode.Main()
 	var dirs []string
 	if c.Episode.UploadsEnvironment {
@@ -153,7 +156,7 @@ func (c *checker) givenFolders() []string {
 }
 
 // hiddenFolders returns those that Gym keeps from the agent.
-func (c *checker) hiddenFolders() []string {
+func (c exposureRules) hiddenFolders() []string {
 	var dirs []string
 	for i := range c.Episode.Steps {
 		each := &c.Episode.Steps[i]
@@ -167,7 +170,7 @@ func (c *checker) hiddenFolders() []string {
 }
 
 // placesOf returns where main has a file of the task when the agent starts.
-func (c *checker) placesOf(rel string) []exposure {
+func (c exposureRules) placesOf(rel string) []exposure {
 	main := c.Episode.Main()
 	var places []exposure
 	for _, upload := range main.Uploads {
@@ -194,7 +197,7 @@ func (c *checker) placesOf(rel string) []exposure {
 }
 
 // isIgnored reports whether a .dockerignore keeps a file out of a build's context, or may.
-func (c *checker) isIgnored(build Build, contextPath string) bool {
+func (c exposureRules) isIgnored(build Build, contextPath string) bool {
 	file := build.Dockerfile + ".dockerignore"
 	if !c.has(file) {
 		file = path.Join(build.Context, ".dockerignore")
@@ -208,7 +211,7 @@ func (c *checker) isIgnored(build Build, contextPath string) bool {
 }
 
 // isTakenAway reports whether a later RUN line may delete a file, or lock it away from an agent who is not root.
-func (c *checker) isTakenAway(build Build, layout *dockerfile.Layout, arrival dockerfile.Arrival) bool {
+func (c exposureRules) isTakenAway(build Build, layout *dockerfile.Layout, arrival dockerfile.Arrival) bool {
 	takers := "find mv rm shred truncate unlink"
 	user := c.effectiveUser(c.Episode.Steps[0].AgentUser, c.Episode.Main())
 	if user.Unknown || isOtherThanRoot(user) {

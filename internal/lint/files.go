@@ -15,8 +15,11 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// fileRules find the files that a script needs and the task does not ship.
+type fileRules struct{ *checker }
+
 // checkFiles reports the paths below /tests and /solution that a script needs and will not find.
-func (c *checker) checkFiles(s step) {
+func (c fileRules) checkFiles(s step) {
 	image := c.verifierImage(s)
 	c.checkFilesOf(s, &s.code.Setup, nil)
 	c.checkFilesOf(s, &s.code.Solution, nil)
@@ -27,7 +30,7 @@ func (c *checker) checkFiles(s step) {
 }
 
 // checkOpenedFiles reports the paths below /tests that the verifier's Python opens, and that nothing else names.
-func (c *checker) checkOpenedFiles(s step) {
+func (c fileRules) checkOpenedFiles(s step) {
 	verifier := &s.code.Verifier
 	judged := 0
 	for _, file := range verifier.Python {
@@ -51,7 +54,7 @@ func (c *checker) checkOpenedFiles(s step) {
 	}
 }
 
-func (c *checker) checkFilesOf(s step, program *code.Program, image *verifierImage) {
+func (c fileRules) checkFilesOf(s step, program *code.Program, image *verifierImage) {
 	var seen []string
 	absent := 0
 	for i, call := range program.Calls {
@@ -111,7 +114,7 @@ func ownerOf(s step, name string) *code.Program {
 	return nil
 }
 
-func (c *checker) reportMissing(owner *code.Program, call code.Call, file script.File, isShipped bool) {
+func (c fileRules) reportMissing(owner *code.Program, call code.Call, file script.File, isShipped bool) {
 	verb := "runs"
 	if file.Use == script.Read {
 		verb = "reads"
@@ -128,7 +131,7 @@ func (c *checker) reportMissing(owner *code.Program, call code.Call, file script
 	c.reportUnshipped(owner, pos, name+" "+verb, file.Text)
 }
 
-func (c *checker) reportUnshipped(owner *code.Program, pos source.Pos, subject, name string) {
+func (c fileRules) reportUnshipped(owner *code.Program, pos source.Pos, subject, name string) {
 	missing := c.Add(finding.ScriptFileMissing, pos, "%s %s, which the task does not ship", subject, name)
 	if nearest := suggest.Nearest(name, owner.FilesBelow(owner.Dir)); nearest != "" {
 		missing.Fix("did you mean %s?", nearest)
@@ -138,7 +141,7 @@ func (c *checker) reportUnshipped(owner *code.Program, pos source.Pos, subject, 
 }
 
 // hasOtherUse reports whether the task puts files of its own in the folder of a path, such as the agent's output in /solution.
-func (c *checker) hasOtherUse(s step, name string) bool {
+func (c fileRules) hasOtherUse(s step, name string) bool {
 	dir := name[:1+strings.IndexByte(name[1:], '/')]
 	main := c.Episode.Main()
 	return c.mentions(s.Instruction, dir) || c.mentions(dataset.DockerfilePath, dir) ||

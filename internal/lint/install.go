@@ -15,8 +15,11 @@ import (
 // mayBeNeedless holds the guards of an installation that the image may make needless, or whose failure is planned for.
 const mayBeNeedless = script.AfterProbe | script.AfterFileTest | script.Fallback
 
+// installRules judge the commands that install or download something.
+type installRules struct{ *checker }
+
 // checkRoot reports the scripts that call a system package manager as another user than root.
-func (c *checker) checkRoot() {
+func (c installRules) checkRoot() {
 	main := c.Episode.Main()
 	for i := range c.Episode.Steps {
 		s := step{Step: &c.Episode.Steps[i], code: &c.Code.Steps[i]}
@@ -44,23 +47,7 @@ func needsRoot(call *script.Call) bool {
 
 func isOtherThanRoot(user episode.Text) bool { return !user.Unknown && !episode.IsRoot(user.Value) }
 
-// effectiveUser puts in the image's user for an empty one, if the record or the Dockerfile tells it.
-func (c *checker) effectiveUser(user episode.Text, sandbox *episode.Sandbox) episode.Text {
-	if user.Value != "" {
-		return user
-	}
-	if sandbox.Image.Config != nil {
-		return episode.Plain(sandbox.Image.Config.User)
-	}
-	if build := c.build(sandbox); c.mentions(build.Dockerfile, "\nUSER ") {
-		if layout := c.layout(build); layout != nil && !strings.Contains(layout.User, "$") {
-			return episode.Plain(layout.User)
-		}
-	}
-	return user
-}
-
-func (c *checker) checkProgramRoot(program *code.Program, user episode.Text, sandbox *episode.Sandbox, otherFix string) {
+func (c installRules) checkProgramRoot(program *code.Program, user episode.Text, sandbox *episode.Sandbox, otherFix string) {
 	i := slices.IndexFunc(program.Calls, func(call code.Call) bool {
 		return needsRoot(call.Call) && !call.OtherUser && !call.Guards.Has(mayBeNeedless)
 	})
@@ -89,7 +76,7 @@ func firstNeedingRoot(text *code.Script) *script.Call {
 	return nil
 }
 
-func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
+func (c installRules) checkCommandRoot(kind string, text *code.Script, user episode.Text, fix string) {
 	if call := firstNeedingRoot(text); call != nil && isOtherThanRoot(user) {
 		program := text.Show(call.Program())
 		c.Add(finding.ScriptNeedsRoot, text.Text.Pos,
@@ -98,7 +85,7 @@ func (c *checker) checkCommandRoot(kind string, text *code.Script, user episode.
 }
 
 // checkDownloads reports a verifier's first download, which fails without a network and is a risk with one.
-func (c *checker) checkDownloads(s step) {
+func (c installRules) checkDownloads(s step) {
 	judged := 0
 	calls := s.code.Verifier.Calls
 	isOffline := s.Verifier.Network != nil && len(s.Verifier.Network.AllowedHosts) == 0
@@ -141,7 +128,7 @@ func probesNetwork(calls []code.Call, index int) bool {
 const offlineVariables = "CARGO_NET_OFFLINE GOPROXY NPM_CONFIG_OFFLINE PIP_FIND_LINKS PIP_NO_INDEX UV_NO_INDEX UV_OFFLINE"
 
 // staysOffline reports whether a call installs, and the verifier has one of the offlineVariables.
-func (c *checker) staysOffline(s step, call code.Call) bool {
+func (c installRules) staysOffline(s step, call code.Call) bool {
 	if !call.Effects.Has(script.Installs) || call.Effects.Has(script.SystemPackages) {
 		return false
 	}
@@ -154,7 +141,7 @@ func (c *checker) staysOffline(s step, call code.Call) bool {
 }
 
 // imageInstalls reports whether the verifier's Dockerfile names all that a call installs, which then has nothing to fetch.
-func (c *checker) imageInstalls(s step, call code.Call) bool {
+func (c installRules) imageInstalls(s step, call code.Call) bool {
 	dockerfile := dataset.DockerfilePath
 	if s.Verifier.Sandbox != nil && c.has("tests/Dockerfile") {
 		dockerfile = "tests/Dockerfile"
@@ -168,7 +155,7 @@ func (c *checker) imageInstalls(s step, call code.Call) bool {
 }
 
 // checkReplay notes the first overlay-mode RUN line whose work every episode would repeat.
-func (c *checker) checkReplay() {
+func (c installRules) checkReplay() {
 	for i, line := range c.Episode.RunLines {
 		var analysed *script.Script
 		if text := c.Code.RunLines[i]; text != nil {

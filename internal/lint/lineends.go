@@ -18,8 +18,11 @@ import (
 // maxFirstLine is how far the end of a file's first line is looked for.
 const maxFirstLine = 1024
 
+// lineEndRules find the scripts that CRLF line ends keep from running.
+type lineEndRules struct{ *checker }
+
 // checkLineEnds reports the task's files that something runs, and that CRLF line ends keep from running.
-func (c *checker) checkLineEnds() {
+func (c lineEndRules) checkLineEnds() {
 	for i := range c.Code.Steps {
 		each := &c.Code.Steps[i]
 		c.checkProgramLineEnds(&each.Setup)
@@ -37,7 +40,7 @@ func (c *checker) checkLineEnds() {
 	}
 }
 
-func (c *checker) checkProgramLineEnds(program *code.Program) {
+func (c lineEndRules) checkProgramLineEnds(program *code.Program) {
 	for _, call := range program.Calls {
 		for file := range call.AbsFiles() {
 			if isRunByShell(file.Use) {
@@ -52,7 +55,7 @@ func isRunByShell(use script.Use) bool {
 }
 
 // checkFileLineEnds judges one file. Python takes CRLF, so of a file that is executed only the #! line counts.
-func (c *checker) checkFileLineEnds(rel string, use script.Use) {
+func (c lineEndRules) checkFileLineEnds(rel string, use script.Use) {
 	// Hashing a task reports every .sh file that Gym itself uploads.
 	if rel == "" || strings.HasSuffix(rel, ".sh") && !within("environment", rel) {
 		return
@@ -71,7 +74,7 @@ func (c *checker) checkFileLineEnds(rel string, use script.Use) {
 
 // sandboxFiles finds the task's files in a sandbox, where a bind or a COPY put them.
 type sandboxFiles struct {
-	*checker
+	lineEndRules
 	sandbox *episode.Sandbox
 	build   Build
 	layout  *dockerfile.Layout
@@ -81,8 +84,8 @@ type sandboxFiles struct {
 	visits   int
 }
 
-func (c *checker) checkSandboxLineEnds(sandbox *episode.Sandbox, commands [][]string) {
-	files := sandboxFiles{checker: c, sandbox: sandbox, build: c.build(sandbox), workdir: sandbox.Workdir.Value}
+func (c lineEndRules) checkSandboxLineEnds(sandbox *episode.Sandbox, commands [][]string) {
+	files := sandboxFiles{lineEndRules: c, sandbox: sandbox, build: c.build(sandbox), workdir: sandbox.Workdir.Value}
 	text := c.read(files.build.Dockerfile)
 	startsSomething := len(commands) > 0 || strings.Contains(text, "ENTRYPOINT") || strings.Contains(text, "CMD")
 	if startsSomething && !repairsLineEnds(text) {

@@ -28,8 +28,11 @@ type literalReward struct {
 	pos     func() source.Pos
 }
 
+// literalRules judge the rewards that a verifier spells out.
+type literalRules struct{ *checker }
+
 // checkLiterals reports the rewards that Gym cannot read, or that are on another scale than 0 to 1.
-func (c *checker) checkLiterals(s step) {
+func (c literalRules) checkLiterals(s step) {
 	verifier := &s.code.Verifier
 	scaleIsReported := false
 	for _, reward := range literalRewards(verifier) {

@@ -14,8 +14,11 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
+// noRewardRules find the verifiers that never write a reward.
+type noRewardRules struct{ *checker }
+
 // checkNoReward reports a verifier if all that it runs is known, and none of it could write a reward.
-func (c *checker) checkNoReward(s step) {
+func (c noRewardRules) checkNoReward(s step) {
 	verifier := &s.code.Verifier
 	if verifier.Partial || slices.ContainsFunc(verifier.Calls, writesReward) {
 		return
@@ -170,7 +173,7 @@ func isToolSetup(file script.File) bool {
 }
 
 // importsUnknown reports whether the verifier's Python imports a module that is not common, shipped or the agent's to write.
-func (c *checker) importsUnknown(s step) bool {
+func (c noRewardRules) importsUnknown(s step) bool {
 	verifier := &s.code.Verifier
 	judged := 0
 	for _, file := range verifier.Python {
@@ -213,7 +216,7 @@ func (c *checker) filesNameReward(verifier *code.Program) bool {
 const textTools = "cat chmod cmp diff grep head jq ls mkdir tail tee wc"
 
 // getsRewardElsewhere reports whether the reward may not come from the test.sh that the task ships.
-func (c *checker) getsRewardElsewhere(s step) bool {
+func (c noRewardRules) getsRewardElsewhere(s step) bool {
 	leadsToReward := func(variable episode.Variable) bool { return within(episode.VerifierLogsDir, variable.Value.Value) }
 	isToldWhere := slices.ContainsFunc(s.Verifier.Env, leadsToReward) ||
 		slices.ContainsFunc(c.verifierSandbox(s).Env, leadsToReward)

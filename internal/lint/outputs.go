@@ -13,8 +13,11 @@ import (
 	"github.com/gym-prepare/gym/internal/suggest"
 )
 
+// outputRules hold the files that the verifier reads against those that the instruction asks for.
+type outputRules struct{ *checker }
+
 // checkOutputs reports a file that the verifier reads, where the instruction asks for one of nearly that name.
-func (c *checker) checkOutputs(s step) {
+func (c outputRules) checkOutputs(s step) {
 	verifier := &s.code.Verifier
 	instruction := c.read(s.Instruction)
 	if verifier.Partial {
@@ -109,7 +112,7 @@ func verifierMayRead(verifier *code.Program, asked, near string) bool {
 }
 
 // isToldOf reports whether any step's instruction names a file, other than by the path that is asked for.
-func (c *checker) isToldOf(name, asked string) bool {
+func (c outputRules) isToldOf(name, asked string) bool {
 	return slices.ContainsFunc(c.Episode.Steps, func(each episode.Step) bool {
 		instruction := strings.ReplaceAll(c.read(each.Instruction), asked, "")
 		if path.Base(name) == path.Base(asked) {
@@ -120,7 +123,7 @@ func (c *checker) isToldOf(name, asked string) bool {
 }
 
 // isProvided reports whether the task or its verifier may make a file, which is then not the agent's to write.
-func (c *checker) isProvided(s step, name string) bool {
+func (c outputRules) isProvided(s step, name string) bool {
 	base := path.Base(name)
 	if slices.ContainsFunc(s.code.Verifier.Calls, func(call code.Call) bool { return creates(call, name) }) {
 		return true

@@ -14,8 +14,11 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
+// patchRules judge the patches that a script applies.
+type patchRules struct{ *checker }
+
 // checkPatches reports the task's patches that a script applies, and that cannot be applied to anything.
-func (c *checker) checkPatches(s step) {
+func (c patchRules) checkPatches(s step) {
 	for _, program := range []*code.Program{&s.code.Setup, &s.code.Solution, &s.code.Verifier} {
 		judged := 0
 		for i, call := range program.Calls {
@@ -55,7 +58,7 @@ func hasArg(call code.Call, text string) bool {
 }
 
 // patchFault says what is wrong with a patch for the most lenient of the calls that apply it, or returns "".
-func (c *checker) patchFault(program *code.Program, sandboxPath, rel string) string {
+func (c patchRules) patchFault(program *code.Program, sandboxPath, rel string) string {
 	text, err := c.Code.Folder.Content(rel)
 	if err != nil || taskfs.IsLFSPointer(text) {
 		return ""

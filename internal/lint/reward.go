@@ -17,16 +17,19 @@ const (
 	rewardJSON = episode.VerifierLogsDir + "/reward.json"
 )
 
+// rewardRules judge how a verifier's script comes to its reward.
+type rewardRules struct{ *checker }
+
 // checkReward applies the rules on how a test.sh gets to its reward.
-func (c *checker) checkReward(s step) {
+func (c rewardRules) checkReward(s step) {
 	verifier := &s.code.Verifier
 	if len(verifier.Scripts) == 0 {
 		return
 	}
-	c.checkNoReward(s)
+	noRewardRules{c.checker}.checkNoReward(s)
 	c.checkErrexit(verifier)
-	c.checkStatus(verifier)
-	c.checkLiterals(s)
+	statusRules{c.checker}.checkStatus(verifier)
+	literalRules{c.checker}.checkLiterals(s)
 }
 
 // writesReward reports whether a call is seen to write a reward file, or is given one that it does not read.
@@ -54,7 +57,7 @@ func onlyHandlesNames(call code.Call) bool {
 	return false
 }
 
-func (c *checker) checkErrexit(verifier *code.Program) {
+func (c rewardRules) checkErrexit(verifier *code.Program) {
 	i := slices.IndexFunc(verifier.Calls, func(call code.Call) bool {
 		return call.LostStatus != nil && call.LostStatus.Cause == script.Errexit && writesReward(call)
 	})

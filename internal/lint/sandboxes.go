@@ -13,8 +13,11 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// sandboxRules find where Gym starts a sandbox in another way than its author expects.
+type sandboxRules struct{ *checker }
+
 // checkEntrypoints reports a lone sandbox whose entrypoint takes the command that Gym appends for a script's name.
-func (c *checker) checkEntrypoints() {
+func (c sandboxRules) checkEntrypoints() {
 	for _, sandbox := range c.Episode.AllSandboxes() {
 		if c.Episode.Grouped && slices.Contains(c.Episode.Sandboxes, sandbox) {
 			continue
@@ -28,7 +31,7 @@ func (c *checker) checkEntrypoints() {
 }
 
 // entrypoint returns that of a lone sandbox's recorded image, or else that of its Dockerfile.
-func (c *checker) entrypoint(sandbox *episode.Sandbox) ([]string, source.Pos) {
+func (c sandboxRules) entrypoint(sandbox *episode.Sandbox) ([]string, source.Pos) {
 	const appended = 3 // sh -c "sleep infinity"
 	if argv := sandbox.Process.Argv; len(argv) > appended && !sandbox.Process.Unknown {
 		return values(argv[:len(argv)-appended]), sandbox.Process.Pos
@@ -50,7 +53,7 @@ func isBareInterpreter(argv []string) bool {
 }
 
 // checkVolumes reports the named volumes that Gym cannot fill from a sidecar's image.
-func (c *checker) checkVolumes() {
+func (c sandboxRules) checkVolumes() {
 	for _, sandbox := range c.Episode.Sandboxes {
 		i := slices.IndexFunc(sandbox.Mounts, episode.Mount.IsFilled)
 		if i < 0 || sandbox.Name == episode.Main {
@@ -66,7 +69,7 @@ func (c *checker) checkVolumes() {
 }
 
 // checkInputs reports a file that a sidecar leaves in /logs/verifier, and that Gym deletes before the verifier reads it.
-func (c *checker) checkInputs(s step) {
+func (c sandboxRules) checkInputs(s step) {
 	verifier := &s.code.Verifier
 	writer := c.sharer(episode.VerifierLogsDir)
 	if writer == nil || s.Verifier.Sandbox != nil || verifier.Partial {
@@ -92,7 +95,7 @@ func (c *checker) checkInputs(s step) {
 }
 
 // sharer returns a sidecar that can write to a folder of main, or nil.
-func (c *checker) sharer(dir string) *episode.Sandbox {
+func (c sandboxRules) sharer(dir string) *episode.Sandbox {
 	for _, own := range c.Episode.Main().Mounts {
 		if own.Target.Value != dir {
 			continue

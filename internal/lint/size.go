@@ -10,8 +10,11 @@ import (
 // minMemoryMB is the least memory in which a sandbox can be meant to run.
 const minMemoryMB = 32
 
+// sizeRules judge the resources that a task asks for.
+type sizeRules struct{ *checker }
+
 // checkSizes reports the sizes that cannot be meant.
-func (c *checker) checkSizes() {
+func (c sizeRules) checkSizes() {
 	for _, sandbox := range c.Episode.AllSandboxes() {
 		size := sandbox.Size
 		c.checkPositive(size.CPUs, "CPUs")
@@ -28,7 +31,7 @@ func (c *checker) checkSizes() {
 	}
 }
 
-func (c *checker) checkPositive(amount episode.Amount, unit string) {
+func (c sizeRules) checkPositive(amount episode.Amount, unit string) {
 	if amount.Pos.File != nil && amount.Value <= 0 {
 		c.Add(finding.TaskResources, amount.Pos, "a sandbox cannot have %s %s", number(amount.Value), unit).
 			Fix("write a positive amount, or leave it out for the default")

@@ -11,15 +11,18 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
+// statusRules find the rewards that do not depend on the tests' result.
+type statusRules struct{ *checker }
+
 // checkStatus reports a verifier whose tests can fail without lowering the reward.
-func (c *checker) checkStatus(verifier *code.Program) {
+func (c statusRules) checkStatus(verifier *code.Program) {
 	if !c.checkTrapDefault(verifier.Scripts[0]) && !c.checkReplacedStatus(verifier) {
 		c.checkConstantReward(verifier)
 	}
 }
 
 // checkReplacedStatus reports a reward that depends on a status which is always 0, and returns whether there is one.
-func (c *checker) checkReplacedStatus(verifier *code.Program) bool {
+func (c statusRules) checkReplacedStatus(verifier *code.Program) bool {
 	write := -1
 	for i, call := range verifier.Calls {
 		if call.LostStatus != nil && call.LostStatus.Cause != script.Errexit && (writesReward(call) || skipsReward(verifier.Calls[i:])) {
@@ -105,7 +108,7 @@ func writesOne(call *script.Call) bool {
 }
 
 // checkTrapDefault reports a trap that pays 1 if test.sh ends early, and returns whether there is one.
-func (c *checker) checkTrapDefault(file *code.Script) bool {
+func (c statusRules) checkTrapDefault(file *code.Script) bool {
 	calls := file.EarlyExit
 	var write *script.Call
 	for i := range calls {
@@ -130,7 +133,7 @@ func (c *checker) checkTrapDefault(file *code.Script) bool {
 }
 
 // checkConstantReward reports a test.sh that runs tests, and leaves a reward of 1 on every path.
-func (c *checker) checkConstantReward(verifier *code.Program) {
+func (c statusRules) checkConstantReward(verifier *code.Program) {
 	first := slices.IndexFunc(verifier.Calls, func(call code.Call) bool { return call.Checks })
 	if first < 0 || verifier.Partial {
 		return
@@ -171,7 +174,7 @@ func sureWrite(writes []code.Call) (code.Call, bool) {
 }
 
 // standingDefault returns a write of 1 before the first test, if nothing else in the verifier could write a reward.
-func (c *checker) standingDefault(verifier *code.Program, first int) (code.Call, bool) {
+func (c statusRules) standingDefault(verifier *code.Program, first int) (code.Call, bool) {
 	i := slices.IndexFunc(verifier.Calls[:first], writesReward)
 	if i < 0 || !writesOne(verifier.Calls[i].Call) || verifier.Calls[i].Guards.Has(script.Conditional) {
 		return code.Call{}, false

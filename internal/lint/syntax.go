@@ -9,8 +9,11 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
+// syntaxRules find the code that does not parse, or uses a name that it lacks.
+type syntaxRules struct{ *checker }
+
 // checkSyntax reports the scripts and the verifier's Python files that do not parse.
-func (c *checker) checkSyntax() {
+func (c syntaxRules) checkSyntax() {
 	for i := range c.Code.Steps {
 		each := &c.Code.Steps[i]
 		for _, program := range []*code.Program{&each.Setup, &each.Solution, &each.Verifier} {
@@ -37,7 +40,7 @@ func (c *checker) checkSyntax() {
 }
 
 // checkNames reports the names that the verifier's Python uses and never binds.
-func (c *checker) checkNames(s step) {
+func (c syntaxRules) checkNames(s step) {
 	const fix = "import or define it, or correct its spelling"
 	verifier := &s.code.Verifier
 	for _, file := range verifier.Python {
@@ -59,7 +62,7 @@ func (c *checker) checkNames(s step) {
 	}
 }
 
-func (c *checker) checkFileSyntax(file *code.Script) {
+func (c syntaxRules) checkFileSyntax(file *code.Script) {
 	if file.Error == nil {
 		return
 	}
@@ -72,7 +75,7 @@ func (c *checker) checkFileSyntax(file *code.Script) {
 	found.Fix("correct it; bash -n %s checks the file", file.Path)
 }
 
-func (c *checker) checkCommandSyntax(kind string, text *code.Script) {
+func (c syntaxRules) checkCommandSyntax(kind string, text *code.Script) {
 	if text == nil || text.Error == nil {
 		return
 	}

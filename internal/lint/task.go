@@ -11,8 +11,11 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
+// taskRules judge a task's instruction and other documents.
+type taskRules struct{ *checker }
+
 // checkInstruction reports an instruction that is blank, or that a generator left empty or cut short.
-func (c *checker) checkInstruction(s step) {
+func (c taskRules) checkInstruction(s step) {
 	raw, err := c.Code.Folder.Content(s.Instruction)
 	if err != nil {
 		return
@@ -35,7 +38,7 @@ func (c *checker) checkInstruction(s step) {
 }
 
 // instructionPos returns the place of an offset in an instruction's text.
-func (c *checker) instructionPos(s step, text string, offset int) source.Pos {
+func (c taskRules) instructionPos(s step, text string, offset int) source.Pos {
 	name := c.Code.Name(s.Instruction)
 	file, err := c.Code.Folder.Text(s.Instruction, name)
 	if err != nil {
@@ -114,7 +117,7 @@ func endsAtOpening(text, lastLine string) bool {
 }
 
 // checkTrajectory notes a task that only the oracle can run.
-func (c *checker) checkTrajectory() {
+func (c taskRules) checkTrajectory() {
 	const name = "trajectory.json"
 	if c.has(name) {
 		c.Add(finding.TaskTrajectory, source.In(c.Code.Name(name)),
