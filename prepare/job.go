@@ -3,7 +3,6 @@ package prepare
 import (
 	"cmp"
 	"context"
-	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -58,24 +57,27 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	if err := cmp.Or(tasks.report.Err(), j.verdicts.err(), err); err != nil {
 		return nil, err
 	}
-	j.addLate(tasks, p, copies.findings)
-	j.addLate(tasks, p, j.sample.suspects)
+	// These findings come from holding the tasks against each other.
+	for id, found := range copies.findings {
+		tasks.update(id, func(task *Task) { j.addLate(task, found) })
+	}
+	for id, found := range j.sample.suspects {
+		tasks.update(id, func(task *Task) {
+			// A verdict of the task's own outranks what its family suggests.
+			if task.Verdicts != Covered {
+				j.addLate(task, found)
+			}
+		})
+	}
 	return j.finishReport(tasks, findings)
 }
 
-// addLate adds findings that come from holding the tasks against each other. Each concerns its task as a whole.
-func (j *Job) addLate(tasks *reportBuilder, p publisher, findings iter.Seq2[string, *finding.Finding]) {
-	for id, found := range findings {
-		tasks.update(id, func(task *Task) {
-			// A verdict of the task's own outranks what its family suggests.
-			if found.Rule == finding.FamilySuspect && task.Verdicts == Covered {
-				return
-			}
-			for _, f := range p.findings(j.shared.Weigh(id, finding.List{found}), nil) {
-				f.File = task.Path
-				task.Findings = append(task.Findings, f)
-			}
-		})
+// addLate adds a finding that concerns a task as a whole.
+func (j *Job) addLate(task *Task, found *finding.Finding) {
+	p := publisher{root: j.shared.Dataset.Root}
+	for _, f := range p.findings(j.shared.Weigh(task.ID, finding.List{found}), nil) {
+		f.File = task.Path
+		task.Findings = append(task.Findings, f)
 	}
 }
 
