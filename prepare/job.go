@@ -9,6 +9,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/fix"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -37,8 +38,9 @@ type Visitor func(*Result)
 // Run takes every selected task through the stages, and returns the report. The visitor may be nil.
 // An error means that the run could not finish. Finished fetches and builds are recorded even then.
 func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
-	tasks := newReportBuilder(j.shared.Dataset.Name, j.depths())
-	p := j.newPublisher()
+	tasks := &reportBuilder{report: NewReport(j.shared.Dataset.Name)}
+	tasks.report.Depths = j.depths()
+	p := publisher{root: j.shared.Dataset.Root, tasks: j.tasks, fixer: fix.New(j.shared)}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	var copies duplicates
@@ -59,22 +61,21 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	}
 	// These findings come from holding the tasks against each other.
 	for id, found := range copies.findings {
-		tasks.update(id, func(task *Task) { j.addLate(task, found) })
+		tasks.update(id, func(task *Task) { j.addLate(p, task, found) })
 	}
 	for id, found := range j.sample.suspects {
 		tasks.update(id, func(task *Task) {
 			// A verdict of the task's own outranks what its family suggests.
 			if task.Verdicts != Covered {
-				j.addLate(task, found)
+				j.addLate(p, task, found)
 			}
 		})
 	}
-	return j.finishReport(tasks, findings)
+	return j.finishReport(p, tasks.report, findings)
 }
 
 // addLate adds a finding that concerns a task as a whole.
-func (j *Job) addLate(task *Task, found *finding.Finding) {
-	p := publisher{root: j.shared.Dataset.Root}
+func (j *Job) addLate(p publisher, task *Task, found *finding.Finding) {
 	for _, f := range p.findings(j.shared.Weigh(task.ID, finding.List{found}), nil) {
 		f.File = task.Path
 		task.Findings = append(task.Findings, f)

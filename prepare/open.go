@@ -6,13 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/glob"
-
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/glob"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/plan"
 	"github.com/gym-prepare/gym/internal/target"
@@ -175,12 +174,12 @@ func (j *Job) Client() *registry.Client { return j.images.client }
 
 // depths names the depths to which the run goes.
 func (j *Job) depths() []string {
-	depths := []string{"files"}
+	depths := []string{string(finding.DepthFiles)}
 	if j.inspector != nil {
-		depths = append(depths, "images")
+		depths = append(depths, string(finding.DepthImages))
 	}
 	if j.trials != nil {
-		depths = append(depths, "trial")
+		depths = append(depths, string(finding.DepthTrial))
 	}
 	return depths
 }

@@ -22,12 +22,6 @@ type reportBuilder struct {
 	report *Report
 }
 
-func newReportBuilder(name string, depths []string) *reportBuilder {
-	report := NewReport(name)
-	report.Depths = depths
-	return &reportBuilder{report: report}
-}
-
 // add keeps a task. After an error the report is incomplete, so the run may as well end.
 func (b *reportBuilder) add(task StoredTask) error {
 	b.mutex.Lock()
@@ -37,7 +31,6 @@ func (b *reportBuilder) add(task StoredTask) error {
 }
 
 // update changes the task with an id, if there is one, and works its status out again.
-// It may be called from a loop over the report's tasks.
 func (b *reportBuilder) update(id string, change func(*Task)) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
@@ -56,9 +49,7 @@ func (b *reportBuilder) update(id string, change func(*Task)) {
 }
 
 // finishReport adds what concerns the whole run to its tasks, and compares them with the baseline.
-func (j *Job) finishReport(tasks *reportBuilder, findings finding.List) (*Report, error) {
-	report := tasks.report
-	p := publisher{root: j.shared.Dataset.Root}
+func (j *Job) finishReport(p publisher, report *Report, findings finding.List) (*Report, error) {
 	report.Findings = p.findings(findings, nil)
 	j.tasks.leadToTemplate(dataset.Entry{}, report.Findings)
 	report.quotes = p.quotes(findings)
@@ -87,11 +78,6 @@ type publisher struct {
 	fixer *fix.Fixer
 }
 
-// newPublisher must be called before any task is visited.
-func (j *Job) newPublisher() publisher {
-	return publisher{root: j.shared.Dataset.Root, tasks: j.tasks, fixer: fix.New(j.shared)}
-}
-
 func (p publisher) task(result *Result) StoredTask {
 	task := Task{
 		ID:      result.ID,
@@ -100,6 +86,7 @@ func (p publisher) task(result *Result) StoredTask {
 		Compose: result.Group,
 		Family:  result.Family,
 		Sampled: result.Sampled,
+		Trial:   result.Trial,
 		Images:  append([]string{}, result.Pulls...),
 	}
 	if result.Hash != "" {
@@ -108,7 +95,6 @@ func (p publisher) task(result *Result) StoredTask {
 	if e := result.Episode; e != nil && !e.GroupUnknown {
 		task.Resources = resourcesOf(e)
 	}
-	task.Trial = result.Trial
 	findings := result.Findings
 	task.Findings = p.findings(findings, p.fixer.Repairable(result.Planned, findings))
 	p.tasks.leadToTemplate(result.Entry, task.Findings)

@@ -21,7 +21,7 @@ func Assignments(n *syntax.Node) *syntax.Node {
 		if !assigned {
 			return name, &syntax.Node{Kind: syntax.Null, Pos: item.Pos}
 		}
-		return name, &syntax.Node{Kind: syntax.String, Pos: item.Pos, Text: value}
+		return name, textAt(item, value)
 	})
 }
 
@@ -188,9 +188,9 @@ func AsText(service string, variable syntax.Pair, findings *finding.List) *synta
 	case value.Is(syntax.String, syntax.Unknown):
 		return value
 	case value.IsScalar():
-		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: value.Text}
+		return textAt(value, value.Text)
 	case hasOneNotation(value):
-		return &syntax.Node{Kind: syntax.String, Pos: value.Pos, Text: masked.Plain(string(value.JSON(true)))}
+		return textAt(value, masked.Plain(string(value.JSON(true))))
 	}
 	findings.Add(finding.EnvShape, variable.Value.Pos,
 		"service %q gives the variable %s %s, not text", service, variable.Name(), variable.Value.Type()).
@@ -210,10 +210,10 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 	if !file.Is(syntax.String) {
 		return nil
 	}
+	isRequired := required == nil || required.Truthy()
 	target := r.task.Folder.Resolve(InTask(file.Value()))
-	problem, fix := Unreachable(file, target)
-	if problem != "" {
-		if required == nil || required.Truthy() {
+	if problem, fix := Unreachable(file, target); problem != "" {
+		if isRequired {
 			r.Findings.Add(finding.EnvFileMissing, file.Pos, "the env file %q of service %q %s", file, service, problem).
 				For(service).Fix("%s", fix)
 		}
@@ -228,7 +228,7 @@ func (r *resolver) readEnvFile(service string, entry *syntax.Node) []envEntry {
 		r.envFiles[target.Path] = parsed
 	}
 	if parsed == nil {
-		if required == nil || required.Truthy() {
+		if isRequired {
 			r.Findings.Add(finding.EnvFileMissing, file.Pos,
 				"the env file %q of service %q is missing, or is not a regular file", file, service).
 				For(service).

@@ -3,7 +3,6 @@ package lint
 import (
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -99,9 +98,7 @@ func (c *addressRules) checkInstructionURLs(rel string) {
 			continue
 		}
 		seen = append(seen, found.Message)
-		before := file.Text[:url.offset]
-		column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]) + 1
-		found.Pos = source.Pos{File: file, Line: strings.Count(before, "\n") + 1, Column: column}
+		found.Pos = posAfter(file, file.Text[:url.offset])
 		c.List = append(c.List, found)
 	}
 }

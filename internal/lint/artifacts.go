@@ -102,8 +102,7 @@ func (c artifactRules) mayBeInImage(image *verifierImage, name string) bool {
 
 // checkArtifactPaths reports the artifacts that Harbor finds in the workdir, and Gym looks for from the root.
 func (c artifactRules) checkArtifactPaths(s step) {
-	if s.Verifier.Sandbox == nil && s.Name.Value == "" {
-		// Gym collects none for a shared verifier without steps.
+	if !s.CollectsArtifacts() {
 		return
 	}
 	for _, artifact := range s.Verifier.Artifacts {

@@ -68,14 +68,12 @@ func (c fileRules) checkFilesOf(s step, program *code.Program, image *verifierIm
 				return
 			}
 			isShipped := owner.Locate(file.Text).Kind != taskfs.Missing
-			var isThere bool
+			isThere := isShipped
 			switch {
 			case owner != program:
 				isThere = isShipped || c.hasOtherUse(s, file.Text)
 			case image != nil:
 				isThere = c.imageHas(image, file.Text, isShipped)
-			default:
-				isThere = isShipped
 			}
 			if isThere || isInput(s, file.Text) {
 				continue
@@ -193,7 +191,7 @@ func mayWrite(call code.Call, name string) bool {
 		return false
 	}
 	if call.Program() == "mkdir" {
-		return slices.ContainsFunc(call.Args, func(arg script.Word) bool { return within(name, call.Abs(arg.Text)) })
+		return creates(call, name)
 	}
 	isTestRun := slices.ContainsFunc(call.Files, func(f script.File) bool { return f.Use == script.Collect })
 	if isTestRun || onlyHandlesNames(call) || call.Program() == "find" {

@@ -45,7 +45,11 @@ func (c taskRules) instructionPos(s step, text string, offset int) source.Pos {
 		return source.In(name)
 	}
 	file.AllowQuotes()
-	before := text[:offset]
+	return posAfter(file, text[:offset])
+}
+
+// posAfter returns the position in a file that follows the text before it.
+func posAfter(file *source.File, before string) source.Pos {
 	column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]) + 1
 	return source.Pos{File: file, Line: strings.Count(before, "\n") + 1, Column: column}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/dataset"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -33,17 +34,17 @@ func (i *infrastructure) lookup(name string) compose.Value {
 	case "DOCKER_DEFAULT_PLATFORM":
 		text = i.buildPlatform
 	case "TEST_DIR":
-		text = "/tests"
+		text = episode.TestsDir
 	case "COMPOSE_PROJECT_NAME":
 		if digest := i.task.context(i.dir); digest != "" {
 			text = "hb__" + digest
 		}
 	case "HOST_VERIFIER_LOGS_PATH", "ENV_VERIFIER_LOGS_PATH":
-		text = "/logs/verifier"
+		text = episode.VerifierLogsDir
 	case "HOST_AGENT_LOGS_PATH", "ENV_AGENT_LOGS_PATH":
-		text = "/logs/agent"
+		text = episode.AgentLogsDir
 	case "HOST_ARTIFACTS_PATH", "ENV_ARTIFACTS_PATH":
-		text = "/logs/artifacts"
+		text = episode.ArtifactsDir
 	case "PREBUILT_IMAGE_NAME", "CPUS", "MEMORY":
 		text = i.declared(name)
 	}

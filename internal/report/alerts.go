@@ -38,6 +38,17 @@ func (v View) alerts(causes []*cause, maxRepeats int) iter.Seq[alert] {
 	}
 }
 
+// alertLevel returns a severity as an annotation or SARIF names it. The two differ only in their word for a note.
+func alertLevel(severity finding.Severity, note string) string {
+	switch severity {
+	case finding.Error:
+		return "error"
+	case finding.Note:
+		return note
+	}
+	return "warning"
+}
+
 func (v View) isInOneFile(e *entry) bool {
 	return v.at(e.places[0]).Place().File == v.at(e.places[len(e.places)-1]).Place().File
 }

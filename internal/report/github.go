@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
-	"github.com/gym-prepare/gym/internal/finding"
 )
 
 // annotationsShown is how many annotations of each level GitHub shows for a step.
@@ -30,7 +29,7 @@ func renderGitHub(out *bufio.Writer, v View) error {
 			place += fmt.Sprintf("line=%d,col=%d,", at.Line, max(at.Column, 1))
 		}
 		text := f.Message + v.sharers(a) + quoted(f.Detail) + "\nfix: " + f.Fix + v.logLine(f)
-		fmt.Fprintf(out, "::%s %stitle=%s::%s\n", annotationLevel(f.Severity), place, f.Rule, data.Replace(text))
+		fmt.Fprintf(out, "::%s %stitle=%s::%s\n", alertLevel(f.Severity, "notice"), place, f.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())
 	for _, line := range v.coverage(t) {
@@ -40,14 +39,4 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		p.line("%s", line)
 	}
 	return nil
-}
-
-func annotationLevel(severity finding.Severity) string {
-	switch severity {
-	case finding.Error:
-		return "error"
-	case finding.Note:
-		return "notice"
-	}
-	return "warning"
 }

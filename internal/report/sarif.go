@@ -85,16 +85,6 @@ type (
 	}
 )
 
-func sarifLevel(severity finding.Severity) string {
-	switch severity {
-	case finding.Error:
-		return "error"
-	case finding.Note:
-		return "note"
-	}
-	return "warning"
-}
-
 func renderSARIF(out *bufio.Writer, v View) error {
 	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
 	// Known findings stay, or code scanning would close their alerts.
@@ -182,7 +172,7 @@ func newSARIFRule(rule *finding.Rule) sarifRule {
 		Full:  sarifText{Text: braces.Replace(rule.Why)},
 		Help:  sarifText{Text: braces.Replace(RuleText(rule)), Markdown: braces.Replace(ruleMarkdown(rule))},
 	}
-	described.Default.Level = sarifLevel(rule.Severity)
+	described.Default.Level = alertLevel(rule.Severity, "note")
 	return described
 }
 
@@ -196,7 +186,7 @@ func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
 	result := sarifResult{
 		RuleID:       f.Rule,
 		RuleIndex:    ruleIndex,
-		Level:        sarifLevel(f.Severity),
+		Level:        alertLevel(f.Severity, "note"),
 		Message:      sarifText{Text: sarifEscapes.Replace(f.Message + v.sharers(a) + "; " + f.Fix + quoted(f.Detail))},
 		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
 	}

@@ -215,7 +215,7 @@ func (p *Program) lineWith(text string) string {
 	}
 	for _, file := range p.Python {
 		if strings.Contains(file.Text, text) {
-			return cut(string(file.Text))
+			return cut(file.Text)
 		}
 	}
 	return ""

@@ -19,7 +19,7 @@ func (t *Task) VerifierOutline() [sha256.Size]byte {
 			add(script.Outline(file.Text.Value))
 		}
 		for _, file := range t.Steps[i].Verifier.Python {
-			add(python.Outline(string(file.Text)))
+			add(python.Outline(file.Text))
 		}
 	}
 	return [sha256.Size]byte(hash.Sum(nil))

@@ -240,16 +240,14 @@ func IsCommandFlag(arg Word) bool {
 // isProbe reports whether a call only asks if a program or a module is there.
 func isProbe(call *Call) bool {
 	switch call.Program() {
-	case "which", "type", "hash", "dpkg-query":
+	case "which", "type", "hash", "dpkg-query", "id", "whoami":
 		return true
 	case "command":
 		return hasArg(call.Args, "-v", "-V")
 	case "dpkg", "rpm":
 		return hasArg(call.Args, "-s", "-l", "-q")
-	case "id", "whoami":
-		return true
 	}
-	if isPython(call.Program()) && len(call.Args) == 2 && call.Args[0].Text == "-c" {
+	if call.IsPython() && len(call.Args) == 2 && call.Args[0].Text == "-c" {
 		code := call.Args[1].Text
 		return strings.HasPrefix(code, "import ") && !strings.ContainsAny(code, ";\n")
 	}

@@ -67,7 +67,7 @@ func (c *Call) Module() string {
 }
 
 func (c *Call) module() (name string, args []Word) {
-	if !isPython(c.Program()) {
+	if !c.IsPython() {
 		return "", nil
 	}
 	rest := skipFlags(c.Args, "-W", "-X")

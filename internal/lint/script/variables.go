@@ -51,12 +51,13 @@ func (v *variables) set(name string, to value) {
 	v.values[name] = to
 }
 
-// change notes that arithmetic gives a variable another value.
-func (v *variables) change(name string) {
-	changed := unknown
-	changed.lost = v.values[name].lost
-	v.set(name, changed)
+// unknownValue returns an unknown value that depends on the same lost status as the variable's present one.
+func (v *variables) unknownValue(name string) value {
+	return value{text: Hole, unsure: true, lost: v.values[name].lost}
 }
+
+// change notes that arithmetic gives a variable another value.
+func (v *variables) change(name string) { v.set(name, v.unknownValue(name)) }
 
 func (v *variables) mark() int { return len(v.changes) }
 
@@ -84,11 +85,7 @@ func larger(a, b string) (string, bool) {
 	return a, errA == nil && errB == nil
 }
 
-func (v *variables) forget(name string) {
-	forgotten := unknown
-	forgotten.lost = v.values[name].lost
-	v.values[name] = forgotten
-}
+func (v *variables) forget(name string) { v.values[name] = v.unknownValue(name) }
 
 func (v *variables) dropLocals(keep int) {
 	for _, name := range v.locals[keep:] {
