@@ -25,9 +25,9 @@ type Fixed struct {
 // fixedList holds fixed findings of one task.
 type fixedList []Fixed
 
-func (l fixedList) weight() (total int) {
+func (l fixedList) memorySize() (total int) {
 	for _, f := range l {
-		total += f.weight()
+		total += f.memorySize()
 	}
 	return total
 }

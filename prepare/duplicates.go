@@ -14,11 +14,11 @@ import (
 // duplicates finds the tasks that equal an earlier one. It is safe for concurrent use.
 type duplicates struct {
 	mutex sync.Mutex
-	tasks []substance
+	tasks []taskSum
 }
 
-// substance is a task's id, and enough of its dataset.Task.Substance to tell it from billions of others.
-type substance struct {
+// taskSum is a task's id, and enough of its dataset.Task.Substance to tell it from billions of others.
+type taskSum struct {
 	sum [16]byte
 	id  string
 	// leftOut is set if the task has an error.
@@ -26,7 +26,7 @@ type substance struct {
 }
 
 func (d *duplicates) note(result *Result) {
-	task := substance{sum: [16]byte(result.Substance[:]), id: result.ID, leftOut: result.Findings.Has(finding.Error)}
+	task := taskSum{sum: [16]byte(result.Substance[:]), id: result.ID, leftOut: result.Findings.Has(finding.Error)}
 	if task.sum == [16]byte{} {
 		return
 	}
@@ -38,7 +38,7 @@ func (d *duplicates) note(result *Result) {
 // findings yields each duplicate's id and its finding, once all tasks are noted.
 // The original is the first task that has no error, so that denying the rule keeps a sound copy.
 func (d *duplicates) findings(yield func(id string, found *finding.Finding) bool) {
-	slices.SortFunc(d.tasks, func(a, b substance) int {
+	slices.SortFunc(d.tasks, func(a, b taskSum) int {
 		switch {
 		case a.sum != b.sum:
 			return bytes.Compare(a.sum[:], b.sum[:])
@@ -49,7 +49,7 @@ func (d *duplicates) findings(yield func(id string, found *finding.Finding) bool
 		}
 		return -1
 	})
-	var first substance
+	var first taskSum
 	for _, task := range d.tasks {
 		if task.sum != first.sum {
 			first = task

@@ -80,8 +80,8 @@ func (s *imageSource) newRunner() *build.Runner {
 	return runner
 }
 
-// holder is an engine that can tell of an image which it holds.
-type holder interface {
+// imageHolder is an engine that can tell of an image which it holds.
+type imageHolder interface {
 	Held(ctx context.Context, name string) (id string, config []byte, found bool)
 }
 
@@ -91,7 +91,7 @@ func (s *imageSource) useEngine(provider sandbox.Provider) {
 	if engine, ok := provider.(build.Engine); ok && s.options.Purpose != mode.Evaluate {
 		s.queue.Runner.Engine = engine
 	}
-	if engine, ok := provider.(holder); ok && s.options.triesLocally() {
+	if engine, ok := provider.(imageHolder); ok && s.options.triesLocally() {
 		s.resolver.Held = engine.Held
 	}
 }
@@ -112,7 +112,7 @@ func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
 	}
 	found := plan.Images{Recorded: make(map[string]*registry.Image, len(t.Wants))}
 	for i, answer := range s.lookUp(ctx, t, wants)[:len(t.Wants)] {
-		add(&found, t.Wants[i], answer)
+		addAnswer(&found, t.Wants[i], answer)
 		if t.Wants[i].Use != image.Plain {
 			found.Recorded[t.Wants[i].Key] = answer.Image
 		}
@@ -120,8 +120,8 @@ func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
 	return found
 }
 
-// add notes an answer's findings.
-func add(found *plan.Images, want image.Want, answer image.Answer) {
+// addAnswer notes an answer's findings.
+func addAnswer(found *plan.Images, want image.Want, answer image.Answer) {
 	found.Findings = append(found.Findings, answer.Findings...)
 	if answer.Unavailable {
 		if found.Unavailable == nil {
@@ -202,7 +202,7 @@ func (s *imageSource) awaitBuilds(ctx context.Context, t *plan.Checked, found pl
 		result := found.Built[b]
 		if want, ok := s.wantOfBuilt(b, result); ok {
 			answer := s.lookUp(ctx, t, []image.Want{want})[0]
-			add(&found, want, answer)
+			addAnswer(&found, want, answer)
 			if answer.Image != nil {
 				found.Built[b] = &build.Result{Image: *answer.Image, Pushed: true, Key: result.Key}
 			}
@@ -211,7 +211,7 @@ func (s *imageSource) awaitBuilds(ctx context.Context, t *plan.Checked, found pl
 	if s.options.Online() {
 		bases := s.wantsOfBases(t, outcome.Built)
 		for i, answer := range s.lookUp(ctx, t, bases) {
-			add(&found, bases[i], answer)
+			addAnswer(&found, bases[i], answer)
 		}
 	}
 	return found, nil

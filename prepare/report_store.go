@@ -14,12 +14,12 @@ import (
 // maxHeld is about how many bytes of values a store keeps in memory. Most runs never need more, and touch no disk.
 const maxHeld = 4 << 20
 
-// weighed is a value that knows about how many bytes of memory it takes.
-type weighed interface{ weight() int }
+// sized is a value that knows about how many bytes of memory it takes.
+type sized interface{ memorySize() int }
 
 // store holds values in the order of their ids: the first few in memory, and the others in a temporary file.
 // Its zero value is empty, and it is safe for concurrent use. After a failure it gives zero values, and err says why.
-type store[T weighed] struct {
+type store[T sized] struct {
 	mutex    sync.Mutex
 	slots    []slot[T]
 	unsorted bool
@@ -45,7 +45,7 @@ func (s *store[T]) add(id string, value T) {
 }
 
 func (s *store[T]) keep(id string, value T) slot[T] {
-	if weight := value.weight(); s.held+weight <= maxHeld {
+	if weight := value.memorySize(); s.held+weight <= maxHeld {
 		s.held += weight
 		return slot[T]{id: id, value: &value}
 	}
@@ -114,7 +114,7 @@ func (s *store[T]) set(index int, value T) {
 	s.lock()
 	defer s.mutex.Unlock()
 	if old := s.slots[index].value; old != nil {
-		s.held -= (*old).weight()
+		s.held -= (*old).memorySize()
 	}
 	s.slots[index] = s.keep(s.slots[index].id, value)
 }

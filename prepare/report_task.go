@@ -163,7 +163,9 @@ func (f Finding) Place() Place {
 }
 
 // weight is about the bytes of memory that a finding takes.
-func (f Finding) weight() int { return 300 + len(f.File) + len(f.Message) + len(f.Fix) + len(f.Detail) }
+func (f Finding) memorySize() int {
+	return 300 + len(f.File) + len(f.Message) + len(f.Fix) + len(f.Detail)
+}
 
 func statusOf(findings []Finding) Status {
 	has := func(severity finding.Severity) bool {
@@ -186,10 +188,10 @@ type StoredTask struct {
 	Saved string
 }
 
-func (t StoredTask) weight() int {
+func (t StoredTask) memorySize() int {
 	total := 400 + 100*len(t.Images) + 200*len(t.Quotes)
 	for _, f := range t.Findings {
-		total += f.weight()
+		total += f.memorySize()
 	}
 	return total
 }

@@ -30,8 +30,8 @@ type run struct {
 	checked atomic.Int64
 	// lacksProvider is set once a task needs something of a provider, and none is named.
 	lacksProvider atomic.Bool
-	// standing holds the rules whose errors --ignore could not lower, once the user has been told.
-	standing sync.Map
+	// toldOfIgnore holds the rules whose errors --ignore could not lower, once the user has been told.
+	toldOfIgnore sync.Map
 }
 
 func newRun(j *Job, visit Visitor) *run {
@@ -127,7 +127,7 @@ func (r *run) deliver(result *Result) {
 		if f.Severity != finding.Error || !r.shared.Policy.Ignores(f.Rule, result.ID) {
 			continue
 		}
-		if _, told := r.standing.LoadOrStore(f.Rule, true); !told {
+		if _, told := r.toldOfIgnore.LoadOrStore(f.Rule, true); !told {
 			r.options.Log("--ignore " + f.Rule.ID + ": its errors stand, since Gym itself would leave those tasks out")
 		}
 	}

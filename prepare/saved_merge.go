@@ -73,14 +73,14 @@ type part struct {
 }
 
 func (m *merger) read(ctx context.Context, index int, path string) error {
-	speaksFor := func(id string) bool {
+	isLatestFor := func(id string) bool {
 		lastReport, taken := m.lastReport[id]
 		return !taken || lastReport == index
 	}
-	spokenFor := len(m.lastReport)
+	tasksBefore := len(m.lastReport)
 	reader := savedReader{
 		onTask: func(task StoredTask) {
-			if !speaksFor(task.ID) {
+			if !isLatestFor(task.ID) {
 				return
 			}
 			m.lastReport[task.ID] = index
@@ -89,7 +89,7 @@ func (m *merger) read(ctx context.Context, index int, path string) error {
 			}
 		},
 		onFixed: func(fixed fixedList) {
-			if id := fixed[0].Task; speaksFor(id) {
+			if id := fixed[0].Task; isLatestFor(id) {
 				m.merged.fixed.add(id, fixed)
 			}
 		},
@@ -101,13 +101,13 @@ func (m *merger) read(ctx context.Context, index int, path string) error {
 	if changes := head.Changes; changes != nil {
 		isDropped := func(id string) bool {
 			_, kept := m.merged.tasks.find(id)
-			return !kept || !speaksFor(id)
+			return !kept || !isLatestFor(id)
 		}
 		changes.Added = slices.DeleteFunc(changes.Added, isDropped)
 		changes.Changed = slices.DeleteFunc(changes.Changed, isDropped)
-		changes.Removed = slices.DeleteFunc(changes.Removed, func(id string) bool { return !speaksFor(id) })
+		changes.Removed = slices.DeleteFunc(changes.Removed, func(id string) bool { return !isLatestFor(id) })
 	}
-	m.parts = append(m.parts, part{Report: head, replaced: head.Summary.Found > 0 && len(m.lastReport) == spokenFor})
+	m.parts = append(m.parts, part{Report: head, replaced: head.Summary.Found > 0 && len(m.lastReport) == tasksBefore})
 	return nil
 }
 

@@ -17,7 +17,7 @@ func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *sele
 		return nil
 	}
 	if tasks.target.Packed {
-		tasks.entries = stretchOf(tasks.entries, o.Shard-1, o.Shards)
+		tasks.entries = contiguousShard(tasks.entries, o.Shard-1, o.Shards)
 		return nil
 	}
 	contexts := make([][]string, len(tasks.entries))
@@ -38,9 +38,9 @@ func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *sele
 	return err
 }
 
-// stretchOf returns one of several runs of adjacent rows, counted from 0, so that a shard reads only
+// contiguousShard returns one of several runs of adjacent rows, counted from 0, so that a shard reads only
 // its own part of the file. Which rows share a build cannot be known without reading them all.
-func stretchOf(entries []dataset.Entry, shard, shards int) []dataset.Entry {
+func contiguousShard(entries []dataset.Entry, shard, shards int) []dataset.Entry {
 	start := func(shard int) int { return len(entries)/shards*shard + min(shard, len(entries)%shards) }
 	own := target.ReadingOrder(entries)[start(shard):start(shard+1)]
 	slices.Sort(own)

@@ -57,15 +57,15 @@ func isForBrowsers(name string) bool {
 		func(word string) bool { return strings.Contains(name, word) })
 }
 
-// checkURLs judges a value that the task wrote. Gym itself connects to a URL that isUsed.
-func (c *addressRules) checkURLs(from *episode.Sandbox, text episode.Text, isUsed bool) {
+// checkURLs judges a value that the task wrote. Gym itself connects to a URL that gymConnects.
+func (c *addressRules) checkURLs(from *episode.Sandbox, text episode.Text, gymConnects bool) {
 	if text.Unknown || text.Pos.File == nil {
 		return
 	}
 	// A part that came from the process environment is masked here, and so is never taken for a host.
 	for url := range addresses(text.String()) {
 		// A sidecar that declares no port may well listen on one that a peer has too.
-		mayBeOwn := !isUsed && from.Name != episode.Main && len(from.Ports) == 0 && strings.HasPrefix(url.scheme, "http")
+		mayBeOwn := !gymConnects && from.Name != episode.Main && len(from.Ports) == 0 && strings.HasPrefix(url.scheme, "http")
 		if isLoopback(url.host) && mayBeOwn {
 			continue
 		}

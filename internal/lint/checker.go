@@ -106,8 +106,8 @@ func (c *checker) effectiveUser(user episode.Text, sandbox *episode.Sandbox) epi
 	return user
 }
 
-// isPassed reports whether an env table or the image may give the verifier a variable.
-func (c *checker) isPassed(s step, name string) bool {
+// mayGetVariable reports whether an env table or the image may give the verifier a variable.
+func (c *checker) mayGetVariable(s step, name string) bool {
 	sandbox := c.verifierSandbox(s)
 	_, inTable := episode.Lookup(s.Verifier.Env, name)
 	_, inSandbox := episode.Lookup(sandbox.Env, name)

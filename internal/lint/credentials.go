@@ -53,7 +53,7 @@ func isCredential(name string) bool {
 // maySet reports whether anything may give the verifier a variable, or the verifier may do without it.
 func (c credentialRules) maySet(s step, name string) bool {
 	verifier := &s.code.Verifier
-	if c.isPassed(s, name) || verifier.Partial || verifier.Mentions("dotenv") || isSetInPython(verifier, name) {
+	if c.mayGetVariable(s, name) || verifier.Partial || verifier.Mentions("dotenv") || isSetInPython(verifier, name) {
 		return true
 	}
 	for _, file := range verifier.Scripts {

@@ -189,7 +189,7 @@ func (c exposureRules) placesOf(rel string) []exposure {
 		return places
 	}
 	for _, arrival := range layout.Arrivals(inContext) {
-		if origin, _ := c.origin(build, layout, arrival.Path); (origin == rel || origin == "") && !c.isTakenAway(build, layout, arrival) {
+		if origin, _ := c.origin(build, layout, arrival.Path); (origin == rel || origin == "") && !c.mayBeRemoved(build, layout, arrival) {
 			places = append(places, exposure{copy: rel, sandboxPath: arrival.Path, how: "this COPY", pos: arrival.Pos})
 		}
 	}
@@ -210,21 +210,21 @@ func (c exposureRules) isIgnored(build Build, contextPath string) bool {
 	return ignored || err != nil
 }
 
-// isTakenAway reports whether a later RUN line may delete a file, or lock it away from an agent who is not root.
-func (c exposureRules) isTakenAway(build Build, layout *dockerfile.Layout, arrival dockerfile.Arrival) bool {
-	takers := "find mv rm shred truncate unlink"
+// mayBeRemoved reports whether a later RUN line may delete a file, or lock it away from an agent who is not root.
+func (c exposureRules) mayBeRemoved(build Build, layout *dockerfile.Layout, arrival dockerfile.Arrival) bool {
+	removers := "find mv rm shred truncate unlink"
 	user := c.effectiveUser(c.Episode.Steps[0].AgentUser, c.Episode.Main())
 	if user.Unknown || isOtherThanRoot(user) {
 		if arrival.SetsMode || within("/root", arrival.Path) {
 			return true
 		}
-		takers += " chmod"
+		removers += " chmod"
 	}
 	for _, run := range arrival.Later {
 		calls := c.Code.Analyze(script.Source{Text: run.Text}).Calls
 		for i := 0; i < min(len(calls), maxPaths); i++ {
 			call := code.Call{Call: &calls[i], StartDir: cmp.Or(run.Workdir, "/")}
-			if isListed(takers, call.Program()) && covers(call, arrival.Path) {
+			if isListed(removers, call.Program()) && covers(call, arrival.Path) {
 				return true
 			}
 			for file := range call.AbsFiles() {

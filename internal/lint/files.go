@@ -96,8 +96,8 @@ func isNeeded(call code.Call, file script.File, later []code.Call) bool {
 	// After a check, the other side of a || is the failing score, and no plan.
 	isCheck := file.Use == script.RunPython || file.Use == script.Collect || isListed("cmp diff", call.Program())
 	isOnlyLoaded := file.Use == script.Read || file.Use == script.Include
-	isShruggedOff := isOnlyLoaded && len(later) > 0 && isListed("true :", later[0].Name.Text)
-	isOptional := !isCheck && call.Guards.Has(script.Fallback) && (call.Guards.Has(script.Silenced) || isShruggedOff)
+	ignoresFailure := isOnlyLoaded && len(later) > 0 && isListed("true :", later[0].Name.Text)
+	isOptional := !isCheck && call.Guards.Has(script.Fallback) && (call.Guards.Has(script.Silenced) || ignoresFailure)
 	return !file.Unsure && !file.Use.Writes() && !isOptional && !call.Guards.Has(script.AfterFileTest)
 }
 

@@ -133,7 +133,7 @@ func (c installRules) staysOffline(s step, call code.Call) bool {
 		return false
 	}
 	for name := range strings.FieldsSeq(offlineVariables) {
-		if c.isPassed(s, name) || s.code.Verifier.Mentions(name) {
+		if c.mayGetVariable(s, name) || s.code.Verifier.Mentions(name) {
 			return true
 		}
 	}

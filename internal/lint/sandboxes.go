@@ -71,7 +71,7 @@ func (c sandboxRules) checkVolumes() {
 // checkInputs reports a file that a sidecar leaves in /logs/verifier, and that Gym deletes before the verifier reads it.
 func (c sandboxRules) checkInputs(s step) {
 	verifier := &s.code.Verifier
-	writer := c.sharer(episode.VerifierLogsDir)
+	writer := c.sharingSidecar(episode.VerifierLogsDir)
 	if writer == nil || s.Verifier.Sandbox != nil || verifier.Partial {
 		return
 	}
@@ -94,8 +94,8 @@ func (c sandboxRules) checkInputs(s step) {
 	}
 }
 
-// sharer returns a sidecar that can write to a folder of main, or nil.
-func (c sandboxRules) sharer(dir string) *episode.Sandbox {
+// sharingSidecar returns a sidecar that can write to a folder of main, or nil.
+func (c sandboxRules) sharingSidecar(dir string) *episode.Sandbox {
 	for _, own := range c.Episode.Main().Mounts {
 		if own.Target.Value != dir {
 			continue

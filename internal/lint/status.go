@@ -154,7 +154,7 @@ func (c statusRules) checkConstantReward(verifier *code.Program) {
 	}
 	write, isSure := sureWrite(writes)
 	if len(writes) == 0 {
-		write, isSure = c.standingDefault(verifier, first)
+		write, isSure = c.unchangedDefault(verifier, first)
 	} else if isSure && mayStopOnFailure(verifier, first) {
 		return
 	}
@@ -173,8 +173,8 @@ func sureWrite(writes []code.Call) (code.Call, bool) {
 	return last, !last.Guards.Has(script.Conditional) || len(writes) == 2 && last.Guards.Has(script.Otherwise)
 }
 
-// standingDefault returns a write of 1 before the first test, if nothing else in the verifier could write a reward.
-func (c statusRules) standingDefault(verifier *code.Program, first int) (code.Call, bool) {
+// unchangedDefault returns a write of 1 before the first test, if nothing else in the verifier could write a reward.
+func (c statusRules) unchangedDefault(verifier *code.Program, first int) (code.Call, bool) {
 	i := slices.IndexFunc(verifier.Calls[:first], writesReward)
 	if i < 0 || !writesOne(verifier.Calls[i].Call) || verifier.Calls[i].Guards.Has(script.Conditional) {
 		return code.Call{}, false

@@ -59,9 +59,9 @@ func Check(loaded *Loaded) *Checked {
 		t.checkGroup(builds.Findings)
 		explained = append(explained, t.prepareView.explainedLinks()...)
 	}
-	t.Findings = withNew(t.Findings, t.exerciseFiles())
-	t.Findings = withNew(t.Findings, builds.Findings)
-	t.Findings = withNew(t.Findings, t.misnamedFiles())
+	t.Findings = appendUnreported(t.Findings, t.exerciseFiles())
+	t.Findings = appendUnreported(t.Findings, builds.Findings)
+	t.Findings = appendUnreported(t.Findings, t.misnamedFiles())
 	t.listWants()
 	t.checkDeployment()
 	t.gateBuilds(inBuilds)

@@ -153,7 +153,7 @@ func (pl *planner) planGroup() {
 		server = t.withPinnedImage(server, pl.taskImageName)
 		imageName = pl.taskImageName
 	}
-	planned.Findings = withNew(planned.Findings, server.findings)
+	planned.Findings = appendUnreported(planned.Findings, server.findings)
 	pl.unsetVariable = server.document.FirstUnset
 	planned.Needs = t.prepareView.needs()
 	if server != t.prepareView {
@@ -207,7 +207,7 @@ func (pl *planner) namedImage(s *group.Service, server *view) *registry.Image {
 	}
 	// Only the server sees this name: it draws on compose_variables, or on the pinned MAIN_IMAGE_NAME.
 	if _, refusal := pl.task.shared.reference(s.Image); refusal != nil {
-		pl.planned.Findings = withNew(pl.planned.Findings, finding.List{refusal.For(s.Name)})
+		pl.planned.Findings = appendUnreported(pl.planned.Findings, finding.List{refusal.For(s.Name)})
 		return nil
 	}
 	recorded := pl.task.shared.recorded(key)

@@ -146,16 +146,16 @@ func (sp *stepPlanner) solution(dir string) *episode.Solution {
 
 // verifier describes a verifier whose tests are in dirs, with the task's own variables, hooks and artifacts.
 func (sp *stepPlanner) verifier(written dataset.Verifier, agent dataset.Agent, dirs []string) episode.Verifier {
-	tasks := sp.settings.Verifier
+	taskLevel := sp.settings.Verifier
 	verifier := episode.Verifier{
 		Dirs:      dirs,
 		User:      written.User,
 		Timeout:   written.Timeout,
 		Env:       sp.verifierEnv,
-		Collect:   tasks.Collect,
+		Collect:   taskLevel.Collect,
 		Artifacts: sp.settings.Artifacts,
-		Inputs:    tasks.Inputs,
-		RewardKey: tasks.RewardKey.Value(),
+		Inputs:    taskLevel.Inputs,
+		RewardKey: taskLevel.RewardKey.Value(),
 	}
 	for _, dir := range dirs {
 		verifier.Script = cmp.Or(sp.file(dir+"/test.sh"), verifier.Script)

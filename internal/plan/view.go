@@ -105,8 +105,8 @@ func (v *view) explainedLinks() []string {
 	return slices.Concat(v.document.ExplainedLinks, v.group.ExplainedLinks)
 }
 
-// withNew returns known and those of more whose rule is not yet reported at their place.
-func withNew(known, more finding.List) finding.List {
+// appendUnreported returns known and those of more whose rule is not yet reported at their place.
+func appendUnreported(known, more finding.List) finding.List {
 	if len(more) == 0 {
 		return known
 	}

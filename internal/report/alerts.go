@@ -72,8 +72,8 @@ func (e *entry) representative() ref {
 	return e.places[0]
 }
 
-// sharers returns the words that follow an alert's message and name the tasks that share it, or "".
-func (v View) sharers(a alert) string {
+// sharedBy returns the words that follow an alert's message and name the tasks that share it, or "".
+func (v View) sharedBy(a alert) string {
 	if a.shared == nil {
 		return ""
 	}

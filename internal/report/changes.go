@@ -22,8 +22,8 @@ func (v View) pins(limit int) string {
 	return text.String()
 }
 
-// news sums up the comparison with a baseline.
-func (v View) news(t *tally) string {
+// sinceBaseline sums up the comparison with a baseline.
+func (v View) sinceBaseline(t *tally) string {
 	fixed := 0
 	for range v.EachFixed {
 		fixed++

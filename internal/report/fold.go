@@ -175,7 +175,7 @@ func (d *fold) sorted() []*cause {
 		slices.SortStableFunc(c.entries, func(a, b *entry) int { return b.tasks.count - a.tasks.count })
 	}
 	slices.SortStableFunc(d.causes, func(a, b *cause) int {
-		return cmp.Or(gravity(a.severity)-gravity(b.severity), b.tasks.count-a.tasks.count)
+		return cmp.Or(severityRank(a.severity)-severityRank(b.severity), b.tasks.count-a.tasks.count)
 	})
 	return d.causes
 }
@@ -204,8 +204,8 @@ func (c *cause) eachEntry(yield func(*entry) bool) {
 	}
 }
 
-// gravity ranks the severities, from 0 for an error.
-func gravity(severity finding.Severity) int {
+// severityRank ranks the severities, from 0 for an error.
+func severityRank(severity finding.Severity) int {
 	switch severity {
 	case finding.Error:
 		return 0

@@ -28,7 +28,7 @@ func renderGitHub(out *bufio.Writer, v View) error {
 		if at.Line > 0 {
 			place += fmt.Sprintf("line=%d,col=%d,", at.Line, max(at.Column, 1))
 		}
-		text := f.Message + v.sharers(a) + quoted(f.Detail) + "\nfix: " + f.Fix + v.logLine(f)
+		text := f.Message + v.sharedBy(a) + quoted(f.Detail) + "\nfix: " + f.Fix + v.logLine(f)
 		fmt.Fprintf(out, "::%s %stitle=%s::%s\n", alertLevel(f.Severity, "notice"), place, f.Rule, data.Replace(text))
 	}
 	p.line("%s%s", v.pins(len(v.Pins)), v.totals())

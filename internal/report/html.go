@@ -138,7 +138,7 @@ func (v View) newPage(causes []*cause) *page {
 		Script: template.JS(pageScript), //nolint:gosec // our own file
 	}
 	if v.Changes != nil {
-		p.News = v.news(t) + "."
+		p.News = v.sinceBaseline(t) + "."
 	}
 	v.Verbose = true // the page has no -v to point to
 	p.Coverage = v.coverage(t)
@@ -195,7 +195,7 @@ func (v View) statusBars(t *tally, causes []*cause) []statusBar {
 // chart gives each cause a bar. Notes, and what the run was told not to look at, start folded, or they would dwarf the faults.
 func (p *page) chart(v View, causes []*cause) {
 	isMinor := func(c *cause) bool { return c.severity == finding.Note || c.isPassedOver() }
-	charted := foremost(slices.DeleteFunc(slices.Clone(causes), isMinor), chartedCauses)
+	charted := topCauses(slices.DeleteFunc(slices.Clone(causes), isMinor), chartedCauses)
 	full := 0
 	for _, c := range charted {
 		full = max(full, c.tasks.count)

@@ -97,7 +97,7 @@ func (v View) junitCase(task prepare.StoredTask) junitCase {
 	}
 	each.Output = lines
 	if task.Status != prepare.Ready {
-		each.Skipped = &junitVerdict{Message: gravest(task.Task)}
+		each.Skipped = &junitVerdict{Message: whyNotReady(task.Task)}
 	}
 	return each
 }

@@ -67,7 +67,7 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 		p.line("%s", codeBlock("text", line))
 	}
 	if v.Changes != nil {
-		p.line("%s.\n", v.news(t))
+		p.line("%s.\n", v.sinceBaseline(t))
 		p.inCodeBlock(func(p printer) { p.changes(markdownChanges) })
 	}
 	if len(v.Pins) > 0 {
@@ -77,7 +77,7 @@ func renderMarkdown(out *bufio.Writer, v View) error {
 		p.line("| Severity | Rule | In | Whose move |\n| --- | --- | --- | --- |")
 	}
 	for _, c := range causes {
-		p.line("| %s | `%s` | %s | %s |", c.severity, c.rule, c.reach(), c.remedy())
+		p.line("| %s | `%s` | %s | %s |", c.severity, c.rule, c.extent(), c.remedy())
 	}
 	p.markdownDetails(causes)
 	return nil
@@ -98,7 +98,7 @@ func (p printer) markdownDetails(causes []*cause) {
 		if c.severity == finding.Error {
 			open = " open"
 		}
-		p.line("\n<details%s><summary><code>%s</code> in %s</summary>\n", open, c.rule, c.reach())
+		p.line("\n<details%s><summary><code>%s</code> in %s</summary>\n", open, c.rule, c.extent())
 		p.line("%s\n</details>", codeBlock("text", text.String()))
 	}
 }

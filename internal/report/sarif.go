@@ -149,7 +149,7 @@ func sortByUrgency(alerts []alert) {
 		return 2
 	}
 	slices.SortStableFunc(alerts, func(a, b alert) int {
-		return cmp.Or(tier(a)-tier(b), gravity(a.cause.severity)-gravity(b.cause.severity), a.rank-b.rank)
+		return cmp.Or(tier(a)-tier(b), severityRank(a.cause.severity)-severityRank(b.cause.severity), a.rank-b.rank)
 	})
 }
 
@@ -187,7 +187,7 @@ func (v View) sarifResult(a alert, ruleIndex int) sarifResult {
 		RuleID:       f.Rule,
 		RuleIndex:    ruleIndex,
 		Level:        alertLevel(f.Severity, "note"),
-		Message:      sarifText{Text: sarifEscapes.Replace(f.Message + v.sharers(a) + "; " + f.Fix + quoted(f.Detail))},
+		Message:      sarifText{Text: sarifEscapes.Replace(f.Message + v.sharedBy(a) + "; " + f.Fix + quoted(f.Detail))},
 		Fingerprints: map[string]string{"gym/v1": fmt.Sprintf("%.16x", fingerprint)},
 	}
 	place := &result.Locations[0].Physical

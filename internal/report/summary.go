@@ -25,7 +25,7 @@ func (p printer) summary(causes []*cause) {
 	}
 	if p.Changes != nil {
 		p.changes(limit)
-		p.prose(2, "%s", p.news(t))
+		p.prose(2, "%s", p.sinceBaseline(t))
 		p.line("")
 	}
 	p.prose(2, "%s", p.paint(bold, p.totals()))
@@ -54,16 +54,16 @@ func (p printer) summary(causes []*cause) {
 func (p printer) causeTable(causes []*cause) {
 	shown := causes
 	if !p.Verbose {
-		shown = foremost(causes, maxCauses)
+		shown = topCauses(causes, maxCauses)
 	}
-	ruleWidth, reachWidth := 0, 0
+	ruleWidth, extentWidth := 0, 0
 	for _, c := range shown {
 		ruleWidth = max(ruleWidth, len(c.rule))
-		reachWidth = max(reachWidth, len(c.reach()))
+		extentWidth = max(extentWidth, len(c.extent()))
 	}
 	for _, c := range shown {
 		severity := fmt.Sprintf("%-9s", c.severity)
-		columns := fmt.Sprintf(" %-*s  %*s  ", ruleWidth, c.rule, reachWidth, c.reach())
+		columns := fmt.Sprintf(" %-*s  %*s  ", ruleWidth, c.rule, extentWidth, c.extent())
 		p.prose(2+len(severity)+len(columns), "  %s%s%s", p.severity(c.severity, severity), columns, c.remedy())
 	}
 	if len(shown) < len(causes) {
@@ -71,8 +71,8 @@ func (p printer) causeTable(causes []*cause) {
 	}
 }
 
-// foremost returns the most severe causes, plus the cause with the most tasks, whatever its severity.
-func foremost(causes []*cause, limit int) []*cause {
+// topCauses returns the most severe causes, plus the cause with the most tasks, whatever its severity.
+func topCauses(causes []*cause, limit int) []*cause {
 	if len(causes) <= limit {
 		return causes
 	}
@@ -91,8 +91,8 @@ func (v View) totals() string {
 		display.Count(s.Found, "task"), s.Ready, s.Skipped, s.Unchecked)
 }
 
-// reach says how many tasks a cause concerns.
-func (c *cause) reach() string {
+// extent says how many tasks a cause concerns.
+func (c *cause) extent() string {
 	if c.tasks.count == 0 {
 		return "the run"
 	}

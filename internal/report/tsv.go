@@ -48,9 +48,9 @@ func renderTSV(out *bufio.Writer, v View) error {
 		switch {
 		case explained:
 		case task.Status != prepare.Ready && tried:
-			writeRow(out, task.ID, failedStatus(gravest(task)), absent, absent, absent)
+			writeRow(out, task.ID, failedStatus(whyNotReady(task)), absent, absent, absent)
 		case task.Status != prepare.Ready:
-			writeRow(out, task.ID, "skipped: "+withoutQuotes(gravest(task)), absent, absent, absent)
+			writeRow(out, task.ID, "skipped: "+withoutQuotes(whyNotReady(task)), absent, absent, absent)
 		case tried && len(solved) == 0:
 			writeRow(out, task.ID, "unvalidated (no solution/)", absent, absent, absent)
 		case !tried && !v.wentTo(finding.DepthTrial):
@@ -123,8 +123,8 @@ func failedStatus(message string) string {
 // withoutQuotes spares a message's cell the quoting that a double quote calls for, and that cut and awk would not undo.
 func withoutQuotes(message string) string { return strings.ReplaceAll(message, `"`, "'") }
 
-// gravest returns the message of the finding that keeps a task from being ready.
-func gravest(task prepare.Task) string {
+// whyNotReady returns the message of the finding that keeps a task from being ready.
+func whyNotReady(task prepare.Task) string {
 	for _, severity := range []finding.Severity{finding.Error, finding.Unchecked} {
 		if i := slices.IndexFunc(task.Findings, func(f prepare.Finding) bool { return f.Severity == severity }); i >= 0 {
 			return task.Findings[i].Message

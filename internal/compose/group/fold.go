@@ -17,9 +17,9 @@ import (
 type Plan struct {
 	Findings finding.List
 
-	group    *Group
-	services map[*Service]*folded
-	seen     *topology
+	group         *Group
+	services      map[*Service]*folded
+	knownTopology *topology
 }
 
 // folded is a service with the defaults of its image's config applied.
@@ -53,7 +53,7 @@ func (g *Group) Fold(imageOf func(*Service) *registry.Image, inherited Inherited
 		each.fields.Pairs = append(make([]syntax.Pair, 0, len(s.fields.Pairs)+6), s.fields.Pairs...)
 		p.services[s] = each
 		if s.IsMain() {
-			each.layBase(inherited)
+			each.applyMainDefaults(inherited)
 		}
 		if s.broken {
 			each.image = nil
@@ -95,8 +95,8 @@ func textList(words ...string) *syntax.Node {
 	return list
 }
 
-// layBase puts Harbor's base for main beneath the document's keys.
-func (s *folded) layBase(inherited Inherited) {
+// applyMainDefaults puts Harbor's base for main beneath the document's keys.
+func (s *folded) applyMainDefaults(inherited Inherited) {
 	s.putDefault("command", textList("sh", "-c", "sleep infinity"))
 	if inherited.Entrypoint != nil {
 		s.put("entrypoint", textList(*inherited.Entrypoint...))

@@ -98,7 +98,7 @@ func (g *Group) restatesDefault(key syntax.Pair) bool {
 	case "pull":
 		return true
 	case "context":
-		isOwnFolder := !climbs(value) && path.Clean(value) == g.Task.Folder.Abs(compose.Dir)
+		isOwnFolder := !hasDotDot(value) && path.Clean(value) == g.Task.Folder.Abs(compose.Dir)
 		return isEmpty || value == "." || value == "./" || isOwnFolder
 	case "dockerfile":
 		return isEmpty || value == "Dockerfile" || value == "./Dockerfile"

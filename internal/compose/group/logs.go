@@ -35,7 +35,7 @@ func isLogs(source string) bool {
 }
 
 func (g *Group) planLogs(s *Service, m mount) {
-	if climbs(m.source.Value) {
+	if hasDotDot(m.source.Value) {
 		g.refuse(s, finding.VolumeLogsPath, m.pos, `binds the logs path %q, which holds ".."`, m.source).
 			Fix("write the plain path below /logs")
 		return

@@ -43,7 +43,7 @@ func (g *Group) decodeMounts(s *Service, written *syntax.Node) {
 				Fix("remove it, as the sandbox's disk is already its own, or mount a named volume")
 			continue
 		}
-		if target := m.target.Value; !path.IsAbs(target) || climbs(target) || path.Clean(target) == "/" {
+		if target := m.target.Value; !path.IsAbs(target) || hasDotDot(target) || path.Clean(target) == "/" {
 			g.refuse(s, finding.VolumeTarget, m.pos, "mounts at %q, which is not an absolute path below the root", m.target).
 				Fix(`write an absolute target without "..", such as /data`)
 		}
@@ -55,7 +55,7 @@ func (g *Group) decodeMounts(s *Service, written *syntax.Node) {
 	}
 }
 
-func climbs(name string) bool {
+func hasDotDot(name string) bool {
 	return strings.Contains(name, "..") && slices.Contains(strings.Split(name, "/"), "..")
 }
 

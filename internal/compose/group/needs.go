@@ -161,7 +161,7 @@ func (c *needChecker) checkSource() {
 	if !c.Block.Traits().IsCluster {
 		return
 	}
-	if c.holds(mapped) && (path.IsAbs(mapped) || path.Clean(mapped) == "." || climbs(mapped) || strings.ContainsAny(mapped, "\\\x00")) {
+	if c.holds(mapped) && (path.IsAbs(mapped) || path.Clean(mapped) == "." || hasDotDot(mapped) || strings.ContainsAny(mapped, "\\\x00")) {
 		c.refuse(finding.ProviderStoragePath, "its entry in %s is not a path below the storage root", c.Path()).
 			Fix(`write a relative path with no ".." or backslash`)
 	}

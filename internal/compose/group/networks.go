@@ -161,16 +161,16 @@ func (g *Group) topology() topology {
 			end = end.peer
 		}
 		t.index[s], t.ends[s] = i, end
-		add(sharing, end, new(big.Int).SetBit(new(big.Int), i, 1))
+		addToSet(sharing, end, new(big.Int).SetBit(new(big.Int), i, 1))
 	}
 	for end, services := range sharing {
 		for _, on := range end.memberships() {
-			add(t.members, on.network, services)
+			addToSet(t.members, on.network, services)
 		}
 	}
 	for end := range sharing {
 		for _, on := range end.memberships() {
-			add(t.visible, end, t.members[on.network])
+			addToSet(t.visible, end, t.members[on.network])
 		}
 	}
 	for s, end := range t.ends {
@@ -179,7 +179,7 @@ func (g *Group) topology() topology {
 	return t
 }
 
-func add[K comparable](sets map[K]*big.Int, key K, services *big.Int) {
+func addToSet[K comparable](sets map[K]*big.Int, key K, services *big.Int) {
 	if sets[key] == nil {
 		sets[key] = new(big.Int)
 	}

@@ -52,10 +52,10 @@ func (p *Plan) adaptNonRoot(s *folded) {
 }
 
 func (p *Plan) topology() *topology {
-	if p.seen == nil {
-		p.seen = new(p.group.topology())
+	if p.knownTopology == nil {
+		p.knownTopology = new(p.group.topology())
 	}
-	return p.seen
+	return p.knownTopology
 }
 
 // address finds host:port, and the host of a URL within a longer value.

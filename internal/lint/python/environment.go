@@ -19,23 +19,23 @@ func (r *reader) noteClient(class token, variable string) {
 	}
 }
 
-// demand matches the arguments of a getenv, and then a test that ends the program if the result is empty.
-var demand = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?: or (?:""|''|None)\)?)?(?:\.strip\(\))?\s+` +
+// exitsIfEmpty matches the arguments of a getenv, and then a test that ends the program if the result is empty.
+var exitsIfEmpty = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?: or (?:""|''|None)\)?)?(?:\.strip\(\))?\s+` +
 	`(?:assert \w+(?: is not None)? *[,\n]|if (?:not \w+|\w+ is None):\s+(?:print\(.*\n\s+)*(?:raise |sys\.exit\())`)
 
-// demandLength is how far a demand is looked for.
-const demandLength = 500
+// getenvWindow is how far a demand is looked for.
+const getenvWindow = 500
 
 // onlyName matches the arguments of a getenv without a default, if it is all of an argument itself.
 var onlyName = regexp.MustCompile(`^\(["'](\w+)["']\)\s*[,)]`)
 
-// noteDemand notes a getenv whose result is a client's key, or ends the program if it is empty.
-func (r *reader) noteDemand(open int) {
-	pattern := demand
+// noteGetenv notes a getenv whose result is a client's key, or ends the program if it is empty.
+func (r *reader) noteGetenv(open int) {
+	pattern := exitsIfEmpty
 	if r.follows(open, "api_key=os.getenv") || r.follows(open, "api_key=os.environ.get") {
 		pattern = onlyName
 	}
-	if match := pattern.FindStringSubmatch(r.text[open:min(open+demandLength, len(r.text))]); match != nil {
+	if match := pattern.FindStringSubmatch(r.text[open:min(open+getenvWindow, len(r.text))]); match != nil {
 		r.require(match[1], open+1, 1)
 	}
 }

@@ -223,10 +223,10 @@ func (r *reader) noteCall(function token, open int) {
 	case "skip":
 		r.skips = r.skips || !r.guards.inFunction
 	case "getenv":
-		r.noteDemand(open)
+		r.noteGetenv(open)
 	case "get":
 		if r.follows(open, "environ.get") {
-			r.noteDemand(open)
+			r.noteGetenv(open)
 		}
 	case "Anthropic", "AsyncAnthropic":
 		r.noteClient(function, "ANTHROPIC_API_KEY")

@@ -51,7 +51,7 @@ func (w *walker) maybe(statements []*syntax.Stmt, s scope) {
 
 func (w *walker) ifClause(clause *syntax.IfClause, s scope) {
 	if len(clause.Cond) == 1 && len(clause.Then) > 0 {
-		w.noteDemand(clause.Cond[0], "-z", lastOf(clause.Then, nil), s)
+		w.noteExitIfUnset(clause.Cond[0], "-z", lastOf(clause.Then, nil), s)
 	}
 	s.decisive = false
 	for ; clause != nil; clause = clause.Else {
@@ -104,7 +104,7 @@ func (w *walker) binary(command *syntax.BinaryCmd, s scope) {
 }
 
 func (w *walker) and(command *syntax.BinaryCmd, s scope) {
-	w.noteDemand(command.X, "-z", command.Y, s)
+	w.noteExitIfUnset(command.X, "-z", command.Y, s)
 	s.sharedOutput = true
 	right := w.condition(s, func(s scope) { w.statement(command.X, s) })
 	if commandName(command.Y) != "cd" && !onlyPrepares(command.X) {
@@ -133,7 +133,7 @@ func onlyPrepares(statement *syntax.Stmt) bool {
 }
 
 func (w *walker) or(command *syntax.BinaryCmd, s scope) {
-	w.noteDemand(command.X, "-n", command.Y, s)
+	w.noteExitIfUnset(command.X, "-n", command.Y, s)
 	left := s
 	switch ending(command.Y) {
 	case exitsWithFailure:
@@ -262,8 +262,8 @@ func lastOf(statements []*syntax.Stmt, otherwise *syntax.Stmt) *syntax.Stmt {
 type function struct {
 	name string
 	body *syntax.Stmt
-	// pinned is the walker's when the function was defined.
-	pinned  Pos
+	// textPos is the walker's when the function was defined.
+	textPos Pos
 	called  bool
 	running bool
 }
@@ -275,7 +275,7 @@ func (w *walker) define(declaration *syntax.FuncDecl) {
 	if w.functions == nil {
 		w.functions = map[string]*function{}
 	}
-	defined := &function{name: declaration.Name.Value, body: declaration.Body, pinned: w.pinned}
+	defined := &function{name: declaration.Name.Value, body: declaration.Body, textPos: w.textPos}
 	w.functions[defined.name] = defined
 	w.defined = append(w.defined, defined)
 }
@@ -287,15 +287,15 @@ func (w *walker) callFunction(f *function, args []Word, s scope) {
 	}
 	f.called = true
 	f.running = true
-	pinned := w.pinned
-	w.pinned = f.pinned
+	textPos := w.textPos
+	w.textPos = f.textPos
 	s.args = append([]Word{}, args...)
 	locals := len(w.variables.locals)
 	afterJump := w.afterJump
 	w.statement(f.body, s)
 	w.afterJump = afterJump
 	w.variables.dropLocals(locals)
-	w.pinned = pinned
+	w.textPos = textPos
 	f.running = false
 }
 
@@ -328,9 +328,9 @@ func (w *walker) runText(code Word, s scope) bool {
 	if err != nil {
 		return false
 	}
-	pinned := w.pinned
-	w.pinned = cmp.Or(pinned, code.Pos)
+	textPos := w.textPos
+	w.textPos = cmp.Or(textPos, code.Pos)
 	w.list(statements, s)
-	w.pinned = pinned
+	w.textPos = textPos
 	return true
 }

@@ -24,7 +24,7 @@ var errTooDeep = errors.New("the script is nested too deeply")
 
 // Analyze parses a script and walks it.
 func Analyze(src Source) *Script {
-	if fault := savedWrongly(src.Text); fault != "" && src.Path != "" {
+	if fault := encodingFault(src.Text); fault != "" && src.Path != "" {
 		return &Script{Opaque: true, Error: &SyntaxError{Message: fault, InEncoding: true}}
 	}
 	if len(src.Text) > maxSize || strings.Contains(src.Text, Hole) {
@@ -43,8 +43,8 @@ func parsable(text string) string {
 	return strings.ToValidUTF8(strings.TrimPrefix(text, source.BOM), "_")
 }
 
-// savedWrongly says how an editor has made a file unreadable to a shell, or returns "".
-func savedWrongly(text string) string {
+// encodingFault says how an editor has made a file unreadable to a shell, or returns "".
+func encodingFault(text string) string {
 	switch {
 	case strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff"):
 		return "it is saved as UTF-16"

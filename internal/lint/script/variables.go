@@ -126,8 +126,8 @@ func (v *variables) required() []Variable {
 	return slices.CompactFunc(required, func(a, b Variable) bool { return a.Name == b.Name })
 }
 
-// noteDemand notes the variable of [ OPERATOR "$NAME" ], if that test leads to a consequence that exits.
-func (w *walker) noteDemand(test *syntax.Stmt, operator string, consequence *syntax.Stmt, s scope) {
+// noteExitIfUnset notes the variable of [ OPERATOR "$NAME" ], if that test leads to a consequence that exits.
+func (w *walker) noteExitIfUnset(test *syntax.Stmt, operator string, consequence *syntax.Stmt, s scope) {
 	var operand *syntax.Word
 	switch test := test.Cmd.(type) {
 	case *syntax.CallExpr:

@@ -49,8 +49,8 @@ type walker struct {
 	atFirstTest *walker
 	// lost is the status, if any, on which the words expanded so far depend.
 	lost *LostStatus
-	// pinned, if set, is the place of the word whose text is being walked as code.
-	pinned Pos
+	// textPos, if set, is the place of the word whose text is being walked as code.
+	textPos Pos
 }
 
 type options struct{ errexit, pipefail bool }
@@ -117,7 +117,7 @@ func (w *walker) enter() bool {
 
 func (w *walker) leave() { w.depth-- }
 
-func (w *walker) position(pos syntax.Pos) Pos { return cmp.Or(w.pinned, position(pos)) }
+func (w *walker) position(pos syntax.Pos) Pos { return cmp.Or(w.textPos, position(pos)) }
 
 // list walks statements that run one after another.
 func (w *walker) list(statements []*syntax.Stmt, outer scope) {
