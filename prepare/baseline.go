@@ -129,7 +129,7 @@ func isHidden(old Finding, rule *finding.Rule, task Task) bool {
 		if f.Rule == old.Rule && f.Message == old.Message && f.Severity != old.Severity {
 			return true
 		}
-		// A known finding stood beside the old one in the baseline, and did not hide it there.
+		// Only a new finding can hide the old one: the baseline had each known finding and the old one together.
 		if !f.Known && mayHide(f, old, rule) {
 			return true
 		}

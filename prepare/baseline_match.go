@@ -56,7 +56,7 @@ func markKnown(old, now Task) []Finding {
 	unedited := func(f Finding) bool {
 		return f.File == "" || now.Digest != "" && now.Digest == old.Digest && strings.HasPrefix(f.File, now.Path)
 	}
-	// The surest evidence comes first, so that a new fault cannot take an old one's match.
+	// The strictest comparison runs first, so that a new fault cannot be paired with an old finding that has a better match.
 	pair(func(before, after Finding) bool { return before.Message == after.Message && samePlace(before, after) })
 	pair(func(before, after Finding) bool { return before.Message == after.Message })
 	pair(func(before, after Finding) bool {
@@ -83,8 +83,8 @@ func reworded(before, after Finding, unedited bool) bool {
 	addsNone := mentionsAll(before.Message, newValues)
 	switch {
 	case !keepsOld && !addsNone:
-		// One value stands in the place of another: a new port, key or digest. It is still the same
-		// fault if it is at the same place of the same bytes, and our words around the values are new.
+		// The messages name different values, such as another port, key or digest. That is still the same fault
+		// if the file and the position are unchanged, and a release has reworded the text around the values.
 		rule := finding.Lookup(after.Rule)
 		return unedited && samePlace(before, after) && rule != nil && !concernsImage(rule) &&
 			value.ReplaceAllString(before.Message, "") != value.ReplaceAllString(after.Message, "")

@@ -17,7 +17,7 @@ type duplicates struct {
 	tasks []taskSum
 }
 
-// taskSum is a task's id, and enough of its dataset.Task.Substance to tell it from billions of others.
+// taskSum is a task's id and the first 128 bits of its dataset.Task.Substance hash, which are enough to rule out a collision.
 type taskSum struct {
 	sum [16]byte
 	id  string

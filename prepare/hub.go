@@ -26,8 +26,8 @@ func (o *Options) Hub() hub.Options {
 	}
 }
 
-// applyTrustedFolders sets Trust if the target lies in one of the TrustedFolders. A fetched task
-// is a stranger's wherever it lies, since the hub's datasets land below the working directory.
+// applyTrustedFolders sets Trust if the target lies in one of the TrustedFolders. Tasks fetched from the hub
+// are never trusted this way, since they are downloaded below the working directory, which may well be a trusted folder.
 func (o *Options) applyTrustedFolders(tasks *selection) error {
 	inTrusted := false
 	for _, written := range o.TrustedFolders {

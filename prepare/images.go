@@ -80,7 +80,7 @@ func (s *imageSource) newRunner() *build.Runner {
 	return runner
 }
 
-// imageHolder is an engine that can tell of an image which it holds.
+// imageHolder is a container engine that can look an image up in its local store.
 type imageHolder interface {
 	Held(ctx context.Context, name string) (id string, config []byte, found bool)
 }
@@ -120,7 +120,7 @@ func (s *imageSource) fetch(ctx context.Context, t *plan.Checked) plan.Images {
 	return found
 }
 
-// addAnswer notes an answer's findings.
+// addAnswer adds the findings of an image's lookup to found, and marks the image if it is unavailable.
 func addAnswer(found *plan.Images, want image.Want, answer image.Answer) {
 	found.Findings = append(found.Findings, answer.Findings...)
 	if answer.Unavailable {
@@ -149,7 +149,7 @@ func (s *imageSource) lookUp(ctx context.Context, t *plan.Checked, wants []image
 	return answers
 }
 
-// wantOfBuilt returns the question about an image that an earlier run built and pushed.
+// wantOfBuilt returns the registry lookup for an image that an earlier run built and pushed, and false for any other build.
 func (s *imageSource) wantOfBuilt(b *build.Build, result *build.Result) (image.Want, bool) {
 	if result == nil || !result.Reused() || !result.Pushed {
 		return image.Want{}, false
@@ -176,7 +176,7 @@ func (s *imageSource) lost(ctx context.Context, t *plan.Checked) (lost []*build.
 	return lost
 }
 
-// claimBuilds enters a task's builds in the queue, after fetch. The caller has the task's turn.
+// claimBuilds enters a task's builds in the queue, after fetch. Tasks must call it in order, so that the first one owns a shared build.
 func (s *imageSource) claimBuilds(ctx context.Context, t *plan.Checked, hasError, notSampled bool) *build.Claim {
 	return s.queue.Claim(build.Claimant{
 		Task:       t.Task,
@@ -227,7 +227,7 @@ func (s *imageSource) outcome(ctx context.Context, t *plan.Checked, claim *build
 	return claim.Outcome(ctx)
 }
 
-// wantsOfBases returns the questions about the bases of the images that are still not built.
+// wantsOfBases returns the registry lookups for the base images of the builds that have not been made.
 func (s *imageSource) wantsOfBases(t *plan.Checked, built map[*build.Build]*build.Result) (wants []image.Want) {
 	for _, b := range t.Builds {
 		if built[b] != nil {

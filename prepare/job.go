@@ -59,13 +59,13 @@ func (j *Job) Run(ctx context.Context, visit Visitor) (*Report, error) {
 	if err := cmp.Or(tasks.report.Err(), j.verdicts.err(), err); err != nil {
 		return nil, err
 	}
-	// These findings come from holding the tasks against each other.
+	// These findings compare tasks with each other, so they can be made only once all tasks are done.
 	for id, found := range copies.findings {
 		tasks.update(id, func(task *Task) { j.addLate(p, task, found) })
 	}
 	for id, found := range j.sample.suspects {
 		tasks.update(id, func(task *Task) {
-			// A verdict of the task's own outranks what its family suggests.
+			// If --verdicts has a result for the task itself, what its family's sample suggests does not count.
 			if task.Verdicts != Covered {
 				j.addLate(p, task, found)
 			}

@@ -184,7 +184,7 @@ func (j *Job) depths() []string {
 	return depths
 }
 
-// has returns what the run has, of all that a rule may need.
+// has returns the rules' preconditions that this run meets.
 func (j *Job) has() finding.Need {
 	o := j.options
 	has := finding.Images

@@ -21,7 +21,7 @@ import (
 // Options configure a run. Flags bind to its fields. The zero value validates the working directory with an empty environment.
 type Options struct {
 	mode.Mode
-	// Version is this program's. A pass that another version remembered does not count.
+	// Version is this program's. A passed trial that another version cached is run again.
 	Version string
 	// Self is the path of this program, which starts builders behind the fence. If it is empty, builds have no route out.
 	Self string

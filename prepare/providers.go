@@ -15,7 +15,7 @@ type place struct {
 	name string
 	// isCluster is set if it needs the network, and can start only what is in a registry.
 	isCluster bool
-	// open asks nothing of the engine or cluster, which a run of remembered passes does not need.
+	// open does not contact the engine or cluster, since a run whose trials are all cached never needs it.
 	open func(context.Context, *Options, *imageSource) (sandbox.Provider, error)
 }
 

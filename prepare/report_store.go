@@ -45,8 +45,8 @@ func (s *store[T]) add(id string, value T) {
 }
 
 func (s *store[T]) keep(id string, value T) slot[T] {
-	if weight := value.memorySize(); s.held+weight <= maxHeld {
-		s.held += weight
+	if size := value.memorySize(); s.held+size <= maxHeld {
+		s.held += size
 		return slot[T]{id: id, value: &value}
 	}
 	if s.file == nil && s.failure == nil {
@@ -139,7 +139,7 @@ type valueFile[T any] struct {
 	size    int64
 	buffer  bytes.Buffer
 	encoder *gob.Encoder
-	// header is a zero value, which as the first one carries the types.
+	// header is a zero value at the start of the file. Gob sends the types with the first value, so each decoder reads it first.
 	header  span
 	readers sync.Pool
 }

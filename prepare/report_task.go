@@ -80,7 +80,7 @@ func Inert(line string) string {
 	return strings.TrimSuffix(line, text) + "./" + text
 }
 
-// Coverage says whether a report of --verdicts spoke for a task.
+// Coverage says whether the reports given with --verdicts have a usable result for a task.
 type Coverage string
 
 // A task is not covered if the reports lack it, or if it or its images have changed since.
@@ -162,7 +162,7 @@ func (f Finding) Place() Place {
 	return Place{File: f.File, Line: f.Line, Column: f.Column}
 }
 
-// weight is about the bytes of memory that a finding takes.
+// memorySize is about the bytes of memory that a finding takes.
 func (f Finding) memorySize() int {
 	return 300 + len(f.File) + len(f.Message) + len(f.Fix) + len(f.Detail)
 }

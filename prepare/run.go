@@ -23,7 +23,7 @@ import (
 type run struct {
 	*Job
 	visit Visitor
-	// claims gives a shared build to the first task that needs it.
+	// claims makes tasks claim their builds in order, so that a shared build belongs to the first task that needs it.
 	claims *turns
 	limit  *trialLimit
 	// checked counts the tasks that are past the Check stage.

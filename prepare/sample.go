@@ -116,7 +116,7 @@ func (s *sample) note(result *Result) {
 	}
 }
 
-// suspects yields each task whose family's sample all have one fault, and its finding, once all tasks are noted.
+// suspects yields a finding for each unsampled task of a family whose sampled tasks all share a fault. All tasks must be noted first.
 func (s *sample) suspects(yield func(id string, found *finding.Finding) bool) {
 	if s == nil {
 		return
@@ -134,7 +134,7 @@ func (s *sample) suspects(yield func(id string, found *finding.Finding) bool) {
 	}
 }
 
-// suspicion returns the finding for the tasks that were not chosen, or nil. One task proves nothing of the others.
+// suspicion returns the finding for the tasks that were not chosen, or nil. A sample of one task is too small for that.
 func (f *sampledFamily) suspicion() *finding.Finding {
 	var shared []string
 	for rule, tasks := range f.faults {

@@ -54,7 +54,7 @@ type savedReader struct {
 
 	jsonStream
 	path string
-	// head gets all else.
+	// head gets the report's other fields.
 	head     Report
 	hasTasks bool
 }

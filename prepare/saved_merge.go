@@ -119,7 +119,7 @@ func (m *merger) joinParts() {
 	// Each shard repeats the findings of the whole run, but some may have more. The shard with the most sets their order.
 	slices.SortStableFunc(parts, func(a, b part) int { return len(b.Findings) - len(a.Findings) })
 	for _, p := range parts {
-		// The whole was looked at only as deeply as every part was.
+		// The merged report has only the depths that every part has.
 		r.Depths = slices.DeleteFunc(slices.Clone(r.Depths), func(depth string) bool { return !slices.Contains(p.Depths, depth) })
 		r.Findings = appendNew(r.Findings, p.Findings)
 		r.Pins = append(r.Pins, p.Pins...)

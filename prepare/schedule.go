@@ -29,14 +29,15 @@ func (s cpuSlots) each(ctx context.Context, count int, work func(index int)) err
 	indexes := make(chan int, cap(s))
 	defer close(indexes)
 	begun := semaphore.NewWeighted(int64(cap(s) + maxWaiting))
-	// A goroutine serves task after task, as a new one would have to grow its stack again.
+	// Workers are reused, as a new goroutine would have to grow its stack again. idle counts those that wait
+	// for an index. A burst of waiting tasks starts many workers, so those beyond one per slot end afterwards.
 	var idle atomic.Int64
 	serve := func() {
 		for index := range indexes {
 			if ctx.Err() == nil {
 				work(index)
 			}
-			// Otherwise the runtime takes a worker's tasks for one long computation, and keeps interrupting it.
+			// Without a yield between tasks, the runtime sees one long computation and keeps preempting the worker.
 			runtime.Gosched()
 			isSpare := idle.Load() >= int64(cap(s))
 			if !isSpare {

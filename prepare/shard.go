@@ -38,7 +38,7 @@ func keepShard(ctx context.Context, o *Options, shared *plan.Shared, tasks *sele
 	return err
 }
 
-// contiguousShard returns one of several runs of adjacent rows, counted from 0, so that a shard reads only
+// contiguousShard returns the adjacent rows that make up a shard, counted from 0, so that each shard reads only
 // its own part of the file. Which rows share a build cannot be known without reading them all.
 func contiguousShard(entries []dataset.Entry, shard, shards int) []dataset.Entry {
 	start := func(shard int) int { return len(entries)/shards*shard + min(shard, len(entries)%shards) }
@@ -54,7 +54,7 @@ func contiguousShard(entries []dataset.Entry, shard, shards int) []dataset.Entry
 // split returns each task's shard, from 0, given the build contexts of each.
 // Tasks that share a context stay together; builds, then tasks, are spread evenly.
 func split(contexts [][]string, shards int) []int {
-	leader := make([]int, len(contexts))
+	leader := make([]int, len(contexts)) // a union-find forest: tasks that share a context get the same root
 	find := func(i int) int {
 		for ; leader[i] != i; i = leader[i] {
 			leader[i] = leader[leader[i]]

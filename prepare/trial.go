@@ -42,7 +42,7 @@ type trials struct {
 	records []trial.Record
 }
 
-// fingerprinted is a provider whose settings shape an episode.
+// fingerprinted is a provider whose settings affect a trial, and so belong in the key of a cached pass.
 type fingerprinted interface{ Fingerprint() string }
 
 // peerChecker is a provider that can tell whether Gym would find a group's addresses on it.

@@ -94,7 +94,7 @@ func (v verdicts) carryOver(task *Task, depths []string, policy finding.Policy) 
 	switch {
 	case failed || !missed && (judged || slices.ContainsFunc(saved, savedTask.wasCovered)):
 		task.Verdicts = Covered
-	case len(saved) > 0 && (task.Family == "" || len(depths) == 1): // otherwise today's sample speaks
+	case len(saved) > 0 && (task.Family == "" || len(depths) == 1): // otherwise this run's own sample decides
 		carried = append(carried, saved[0].suspicions()...)
 	}
 	for _, f := range carried {
@@ -153,12 +153,12 @@ func (s savedTask) findingsAt(depth finding.Depth) []Finding {
 	})
 }
 
-// suspicions returns what a sample said of the task without judging it.
+// suspicions returns the task's family-suspect warnings, which came from other tasks of its family.
 func (s savedTask) suspicions() []Finding {
 	return slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return f.Rule != finding.FamilySuspect.ID })
 }
 
-// depthOf returns the check that made a finding. A report of version 0.2 does not say, so there its rule tells.
+// depthOf returns the check that made a finding. Reports of version 0.2 lack the field, so it is then derived from the rule.
 func depthOf(f Finding) finding.Depth {
 	rule := finding.Lookup(f.Rule)
 	switch {

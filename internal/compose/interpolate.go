@@ -80,7 +80,7 @@ func (in *Interpolator) dotEnvText(template string, pos source.Pos) Value {
 // Variable returns the value of a name written at pos. Every value that enters a Compose file passes through here.
 func (in *Interpolator) Variable(name string, pos source.Pos) Value {
 	value := in.lookup(name, pos.File != nil && pos.File.Deployment)
-	// A line of .env matters only once a Compose file uses it, and its value then carries the limits along.
+	// A variable in .env is not noted yet. The resulting value stays marked as withheld, and is noted if a Compose file uses it.
 	if in.dotEnvRead {
 		in.Withheld.Add(value.Text, pos)
 	}

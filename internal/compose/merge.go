@@ -76,7 +76,7 @@ func (r *resolver) merge(under, over *syntax.Node, at []string) *syntax.Node {
 	return withoutTags(over)
 }
 
-// unkeyed returns what keeps a field from being read by key, or nil, and whether the field is or holds it.
+// unkeyed returns the node that keeps a field from being merged by key, or nil. For the message, verb says whether the field "is" or "holds" it.
 func unkeyed(field *syntax.Node) (odd *syntax.Node, verb string) {
 	if !field.Is(syntax.List, syntax.Map) {
 		return field, "is"
@@ -108,7 +108,7 @@ func (r *resolver) mergeMaps(under, over *syntax.Node, at []string) *syntax.Node
 	for _, pair := range over.Pairs {
 		earlier := entries.Pair(pair.Key)
 		pair.Value = r.merge(earlier.Value, pair.Value, append(slices.Clip(at), pair.Key))
-		// The key's place is that of whoever wrote the value that stands.
+		// If the earlier value survives the merge, the key keeps the earlier position too.
 		if earlier.Value != nil && pair.Value != nil && pair.Value.Pos == earlier.Value.Pos && earlier.Value.Pos.Line > 0 {
 			pair.Pos = earlier.Pos
 		}

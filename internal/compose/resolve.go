@@ -48,7 +48,7 @@ func Resolve(t *dataset.Task, file *File, overlays []*Overlay, in *Interpolator)
 		r.Findings = append(r.Findings, overlay.findings...)
 		r.hasBrokenOverlay = r.hasBrokenOverlay || len(overlay.findings) > 0
 	}
-	// This stands for the Dockerfile's values, which are not known yet. The merge shows whether they survive.
+	// fromDockerfile is a placeholder for the Dockerfile's entrypoint and workdir, which shows whether the overlays replace them.
 	var fromDockerfile, root *syntax.Node
 	switch {
 	case file == nil:

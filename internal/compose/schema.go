@@ -14,8 +14,8 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
-// Schema asks compose-go's schema about one field at a time. Tasks are stamped from
-// templates, so it remembers its verdict on each shape. It is safe for concurrent use.
+// Schema asks compose-go's schema about one field at a time. Many tasks come from one
+// template, so it caches its verdict by the field's shape (see appendShape). It is safe for concurrent use.
 //
 // It does not call schema.Validate, which names one fault, and not the same one each time.
 type Schema struct {
@@ -41,7 +41,7 @@ func (s *Schema) violations(section, field string, value *syntax.Node) []violati
 		return verdict
 	}
 	var document any
-	// The copy lets the shape stay on the stack for a verdict that is known.
+	// Unmarshal's argument escapes to the heap. Giving it a copy keeps shape on the stack, so a cache hit allocates nothing for it.
 	if json.Unmarshal(bytes.Clone(shape), &document) == nil {
 		verdict = violationsOf(compiledSchema().Validate(document))
 	}
@@ -63,8 +63,8 @@ var compiledSchema = sync.OnceValue(compileSchema)
 func PrepareSchema() { go compiledSchema() }
 
 func compileSchema() *jsonschema.Schema {
-	// The library checks a schema against the standard, which doubles the time, unless it comes from the standard's own site.
-	// Nothing is fetched from there.
+	// The library validates a schema against the metaschema, which doubles the time, unless its URL is at json-schema.org.
+	// The URL is only a name: nothing is fetched.
 	const name = "https://json-schema.org/compose-spec.json"
 	compiler := jsonschema.NewCompiler()
 	// The text is embedded in compose-go, and MustCompile fails if it was not added.

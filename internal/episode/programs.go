@@ -133,7 +133,7 @@ func (l *programList) addForAgent(step *Step) {
 	}
 }
 
-// givesArtifacts reports whether a step takes an artifact from the sandbox.
+// givesArtifacts reports whether Gym downloads an artifact from the sandbox in a step.
 func (l *programList) givesArtifacts(step Step) bool {
 	return step.CollectsArtifacts() && slices.ContainsFunc(step.Verifier.Artifacts, func(artifact Artifact) bool {
 		return l.episode.Sandbox(cmp.Or(artifact.Service, Main)) == l.sandbox

@@ -57,7 +57,7 @@ func isForBrowsers(name string) bool {
 		func(word string) bool { return strings.Contains(name, word) })
 }
 
-// checkURLs judges a value that the task wrote. Gym itself connects to a URL that gymConnects.
+// checkURLs judges the URLs in a value that the task wrote. gymConnects is set if Gym itself opens them, as it does a tool server's.
 func (c *addressRules) checkURLs(from *episode.Sandbox, text episode.Text, gymConnects bool) {
 	if text.Unknown || text.Pos.File == nil {
 		return

@@ -42,7 +42,7 @@ func (c credentialRules) checkCredentials(s step) {
 	}
 }
 
-// isCredential looks at the last word of a name, as KEY_FILE is none. Masking takes more for secret than a verifier can be said to lack.
+// isCredential goes by the last word of a name, so KEY_FILE is none. It excludes some names that masking treats as secret to be safe.
 func isCredential(name string) bool {
 	last := name[strings.LastIndexByte(name, '_')+1:]
 	return last == strings.ToUpper(last) && masked.LooksSecret(last) &&

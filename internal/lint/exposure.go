@@ -133,7 +133,7 @@ func (c exposureRules) copiesOfHiddenFiles() map[[sha256.Size]byte][]string {
 	return copies
 }
 
-// givenFolders returns the task's top folders from which main may get files. That of a file at the top is the task itself.
+// givenFolders returns the task's top folders from which main may get files. For a file at the top, that folder is ".".
 func (c exposureRules) givenFolders() []string {
 	main := c.Episode.Main()
 	var dirs []string

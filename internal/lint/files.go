@@ -93,7 +93,7 @@ func isInput(s step, name string) bool {
 
 // isNeeded reports whether a call surely needs a file, and the script has made no plan for its absence.
 func isNeeded(call code.Call, file script.File, later []code.Call) bool {
-	// After a check, the other side of a || is the failing score, and no plan.
+	// After a test, the right side of || records the failure. It is no fallback for a missing file.
 	isCheck := file.Use == script.RunPython || file.Use == script.Collect || isListed("cmp diff", call.Program())
 	isOnlyLoaded := file.Use == script.Read || file.Use == script.Include
 	ignoresFailure := isOnlyLoaded && len(later) > 0 && isListed("true :", later[0].Name.Text)
@@ -208,7 +208,7 @@ func mayWrite(call code.Call, name string) bool {
 	})
 }
 
-// fillers put files into their working directory.
+// fillers are the programs that put files into their working directory.
 const fillers = "cargo curl git go gunzip gzip npm npx patch tar tsc unzip wget xz yarn zstd"
 
 // mayBe reports whether a path with Holes could be the given one.

@@ -91,7 +91,7 @@ func (c installRules) checkDownloads(s step) {
 	isOffline := s.Verifier.Network != nil && len(s.Verifier.Network.AllowedHosts) == 0
 	excuses := mayBeNeedless
 	if !isOffline {
-		// With a network, a download runs whatever its fallback.
+		// A fallback does not excuse a download that has a network, since the download still runs in every episode.
 		excuses &^= script.Fallback
 	}
 	for i, call := range calls {

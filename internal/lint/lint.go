@@ -53,9 +53,9 @@ type Build struct {
 	Target     string
 }
 
-// These bound the things of one kind that a rule judges, where each costs a search of the task.
+// These limit how many candidates one rule examines, since each costs a search of the task.
 const (
-	// maxJudged is for those that are likely to be faults, and maxPaths for the rest.
+	// maxJudged is for candidates that are likely to be faults, and maxPaths for the others.
 	maxJudged = 20
 	maxPaths  = 200
 )
@@ -99,7 +99,7 @@ func within(dir, name string) bool {
 	return ok && dir != "" && (rest == "" || rest[0] == '/')
 }
 
-// isListed reports whether a list of words has a name.
+// isListed reports whether name is one of the blank-separated words of list.
 func isListed(list, name string) bool {
 	if !strings.Contains(list, name) {
 		return false

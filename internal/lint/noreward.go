@@ -88,7 +88,7 @@ func mayWriteReward(call code.Call) bool {
 func mayBeReward(call code.Call, file script.File) bool {
 	name := file.Text
 	if !path.IsAbs(name) && !file.HasHole() {
-		// Of the folders in which a verifier may start, only the root leads to the reward.
+		// A relative path can reach the reward's file if the verifier starts in /, so an unknown working directory is taken for that.
 		name = strings.TrimPrefix(script.Join(call.StartDir, name), script.Hole)
 	}
 	return mayBe(name, rewardText) || mayBe(name, rewardJSON) || within(name, episode.VerifierLogsDir)

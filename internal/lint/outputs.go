@@ -13,7 +13,7 @@ import (
 	"github.com/gym-prepare/gym/internal/suggest"
 )
 
-// outputRules hold the files that the verifier reads against those that the instruction asks for.
+// outputRules compare the files that the verifier reads with those that the instruction asks for.
 type outputRules struct{ *checker }
 
 // checkOutputs reports a file that the verifier reads, where the instruction asks for one of nearly that name.

@@ -196,7 +196,7 @@ func mayStopOnFailure(verifier *code.Program, first int) bool {
 		isTest := call.Checks || mayReadResults(call) || isListed("[ false test", call.Name.Text)
 		return isTest && !call.Guards.Has(script.Overruled) && call.Script == verifier.Scripts[0]
 	}
-	// These two leave no call behind.
+	// [[ ]] and (( )) can fail too, but are not recorded as calls, so the text is searched for them.
 	text := verifier.Scripts[0].Text.Value
 	hasOtherTest := strings.Contains(text, "[[ ") || strings.Contains(text, "((")
 	return slices.ContainsFunc(verifier.Calls, setsErrexit) && (hasOtherTest || slices.ContainsFunc(verifier.Calls[first:], mayFail))

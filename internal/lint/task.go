@@ -114,7 +114,7 @@ func endsAtOpening(text, lastLine string) bool {
 		startsWord := unicode.IsSpace(previous) || strings.ContainsRune(":=([{", previous)
 		return startsWord && strings.Count(text, string(last))%2 == 1
 	case '\'':
-		// Apostrophes leave nothing to be learnt from the whole text.
+		// Counting ' in the whole text would include apostrophes, so only the last line is searched for an earlier opening quote.
 		return unicode.IsSpace(previous) && !openingApostrophe.MatchString(lastLine[:len(lastLine)-size])
 	}
 	return false

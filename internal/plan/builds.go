@@ -54,7 +54,7 @@ func (t *Loaded) Contexts() []string {
 	return digests
 }
 
-// planBuilds also returns the variables that the builds take, and that are not offered.
+// planBuilds works out the task's builds. It also returns the variables that they take and the user has not offered.
 func (t *Checked) planBuilds() (_ *build.Planner, withheld compose.Uses) {
 	planner := &build.Planner{
 		Repository:      t.shared.Deployment.Builds.Repository,

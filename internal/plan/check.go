@@ -72,8 +72,8 @@ func Check(loaded *Loaded) *Checked {
 	return t
 }
 
-// checkGroup reads the group as prepare does and as the server will. What only
-// the server refuses waits for the plan, which has the pinned images.
+// checkGroup reads the group as prepare does and as the server will. Findings that
+// only the server would make are left to the Plan stage, which has the pinned images.
 func (t *Checked) checkGroup(buildFindings finding.List) {
 	t.prepareView = t.view(t.shared.Mode.AtSeed)
 	t.serverView = t.prepareView

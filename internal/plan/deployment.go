@@ -10,7 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/image"
 )
 
-// This file holds what a task asks for outside its Compose file against the deployment.
+// This file checks that the deployment can provide what a task asks for outside its Compose file.
 
 // Block returns the block that serves the task's own sandbox.
 func (t *Loaded) Block() *deployment.Block { return t.shared.Deployment.BlockFor(t.DeclaresGPUs()) }

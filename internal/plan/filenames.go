@@ -19,7 +19,7 @@ func (t *Checked) misnamedFiles() (findings finding.List) {
 	return findings
 }
 
-// exerciseFiles reports the files under such a name that the Dockerfile copies in for the agent.
+// exerciseFiles reports the files that the Dockerfile copies in for the agent, but that Gym would take for the task's Compose file.
 func (t *Checked) exerciseFiles() (findings finding.List) {
 	for _, name := range compose.FallbackNames() {
 		rel := compose.Dir + "/" + name

@@ -14,8 +14,8 @@ import (
 // This file is the gate for the values of process variables. A value leaves this process
 // in an image's name, a build, a sandbox or an evaluation, and only if the user has offered it.
 //
-// The gate does not look at where a value ends up, which a new field could escape. A value
-// is noted as it enters a task, and what the gate refuses is never handed to a later stage.
+// A value is noted where it enters a task, since a check of where it ends up could miss a field
+// that is added later. What the gate refuses is never handed to a later stage.
 
 // gateImageName returns why no registry may be asked for an image, or nil.
 func gateImageName(name *syntax.Node) *finding.Finding {

@@ -66,7 +66,7 @@ func Plan(t *Checked, found Images) *Planned {
 	if t.Settings != nil {
 		planned.Episode = pl.episode()
 	}
-	// The error that withheld these builds came from the unpinned name of an image that is now known.
+	// These builds were withheld for an error that went away once MAIN_IMAGE_NAME was pinned, so the task needs another reason.
 	if len(found.Withheld) > 0 && !t.shared.Weigh(t.ID, planned.Findings).Has(finding.Error) {
 		for _, b := range found.Withheld {
 			pl.add(build.Needed(b, "the task has errors until its images are pinned", "let no check depend on the form of ${MAIN_IMAGE_NAME}"))

@@ -167,7 +167,7 @@ func (sp *stepPlanner) verifier(written dataset.Verifier, agent dataset.Agent, d
 		verifier.Network = sp.task.Verifiers.Network
 	case written.User.Value != "":
 	case !imageUserKnown && agent.User.Value != "":
-		// Gym must name some user to get away from the agent's.
+		// Gym does not know the image's user here, and picks root so that the verifier does not run as the agent.
 		verifier.User = episode.Plain("root")
 	default:
 		verifier.User = sp.imageUser

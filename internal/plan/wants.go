@@ -30,7 +30,7 @@ func (t *Checked) listWants() {
 			case runsTaskImage(s, t.unpinnedImage):
 				taskUse = image.Recorded
 			case s.Image == nil || s.Image.Is(syntax.Unknown):
-			case t.Mode == Prebuilt || !s.Image.Text.Uses(mainImageName): // else the pinned name decides
+			case t.Mode == Prebuilt || !s.Image.Text.Uses(mainImageName): // else the name is known only once MAIN_IMAGE_NAME is pinned
 				t.want(s.Image, image.Recorded, s.Name)
 			}
 		}

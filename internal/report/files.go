@@ -132,7 +132,7 @@ func (o Output) Write(ctx context.Context, v View) error {
 	v.Width = 0
 	v.inOut = true
 	v = v.withTally()
-	// The report is opened before another run can replace it, and copied once a slow reader holds up no other run.
+	// The report is opened under the lock, so no other run can replace it first, and copied afterwards, so a slow reader blocks no run.
 	var written *os.File
 	err := o.locked(ctx, func() (err error) {
 		if err = o.writeAll(v); err == nil && o.Echo != nil {
@@ -149,7 +149,7 @@ func (o Output) Write(ctx context.Context, v View) error {
 }
 
 func (o Output) writeAll(v View) error {
-	// Another run may have ended since this one began.
+	// Another run may have written its files since this one cleared the folder, so they are removed again.
 	kept := o.Files()
 	if v.wentTo(finding.DepthTrial) {
 		kept = append(kept, trial.RecordFile)
@@ -177,9 +177,9 @@ func (o Output) WriteCommand(command string) (string, error) {
 	})
 }
 
-// locked makes a change once the folder is known to hold nothing in our way. No other run changes the files meanwhile.
+// locked calls change with the folder locked against other runs. It fails instead if a user's file has one of our names.
 func (o Output) locked(ctx context.Context, change func() error) error {
-	// The folder itself is locked, so that no file is left in it. One that is absent, or on NFS, cannot be.
+	// Locking the folder itself leaves no lock file behind. If it is absent or on NFS, the change is made without the lock.
 	lock := flock.New(o.Dir, flock.SetFlag(os.O_RDONLY|syscall.O_DIRECTORY))
 	defer lock.Close()
 	held, _ := lock.TryLockContext(ctx, lockPoll)

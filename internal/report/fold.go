@@ -13,7 +13,7 @@ import (
 )
 
 // This file folds a report's findings, so that a fault which a thousand tasks share is read once.
-// A fold holds no text. It points into the report, which is asked for the few findings that are shown.
+// To save memory a fold holds only indexes into the report, from which the few findings that are shown are read again.
 
 const (
 	// maxEntries is about what a person reads before running again with a filter.
@@ -89,7 +89,7 @@ type cause struct {
 	tasks taskCount
 	// entries are ordered by how many tasks share them.
 	entries []*entry
-	// unfolded holds the findings whose wording first came after maxWordings others.
+	// unfolded holds the findings that got no entry, because the cause already had maxWordings of them.
 	unfolded []ref
 }
 

@@ -68,7 +68,7 @@ func printableJSON(encoded []byte) []byte {
 }
 
 func renderJSON(out *bufio.Writer, v View) error {
-	// The last two fields are the report's own, which follow its tasks.
+	// Pins and Changes repeat fields of the embedded report, so that they are written after the tasks.
 	frame := struct {
 		*prepare.Report
 		Tasks   []prepare.Task   `json:"tasks"`
@@ -90,7 +90,7 @@ func renderJSON(out *bufio.Writer, v View) error {
 	return document.end()
 }
 
-// document writes a frame as WriteJSON does, while fillList streams items into its empty lists.
+// document streams JSON that is too large for memory. Its frame is the value encoded with the long lists empty, which fillList then fills.
 type document struct {
 	out *bufio.Writer
 	// rest is the part of the frame that is yet to be written.

@@ -76,7 +76,7 @@ func renderJUnit(out *bufio.Writer, v View) error {
 	}
 
 	_, _ = out.WriteString(xml.Header) // errors stay with the buffer until it is flushed
-	// The encoder flushes after each test case, and must not take our buffer for its own.
+	// Given a *bufio.Writer, the encoder would flush it after each test case. The wrapper hides that type.
 	encoder := xml.NewEncoder(struct{ io.Writer }{out})
 	encoder.Indent("", "  ")
 	if err := encoder.Encode(junitSuites{Suite: suite}); err != nil {

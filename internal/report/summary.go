@@ -99,14 +99,14 @@ func (c *cause) extent() string {
 	return display.Count(c.tasks.count, "task")
 }
 
-// remedy says whose move it is.
+// remedy says in a few words what must be done about a cause.
 func (c *cause) remedy() string {
 	switch {
 	case c.rule == finding.VariableNotOffered.ID:
 		return "needs --env-allow"
 	case c.needsTrust:
 		return "needs --trust"
-	case c.rule == finding.BuildNeeded.ID: // a builder that is missing does not come back as a registry does
+	case c.rule == finding.BuildNeeded.ID: // unlike a registry's outage, a missing builder is not cured by running again
 		return "needs a build"
 	case c.whyUnchecked == string(finding.Outage):
 		return "got no answer; run again"

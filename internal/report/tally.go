@@ -13,7 +13,7 @@ type tally struct {
 	causes, listed, shown []*cause
 	// fresh and known count the findings, other than notes, that the baseline lacks and has.
 	fresh, known int
-	// failing counts the tasks that fail the run, and excused those that are not ready and yet do not.
+	// failing counts the tasks that fail the run, and excused those that are not ready but do not fail it.
 	failing, excused  int
 	readyWithWarnings int
 	// withRule counts the tasks that have a finding of each rule.
@@ -41,7 +41,7 @@ func newTally(v View) *tally {
 		verdicts:         map[prepare.Coverage]int{},
 		families:         map[string]*family{},
 	}
-	// Only a baseline hides some findings of a cause and not others, and so needs a fold of its own.
+	// A baseline can hide some findings of a cause, so the shown ones are then folded separately. Otherwise whole causes are filtered.
 	all, shown := newFold(!v.Verbose), newFold(!v.Verbose)
 	for index := int32(wholeRun); int(index) < v.Summary.Found; index++ {
 		task := v.task(index).Task

@@ -33,7 +33,7 @@ type printer struct {
 	out io.Writer
 }
 
-// line prints one line or several. Wrapping can bring any word to the start of a line, so each is made inert here.
+// line prints one line or several. Wrapping can bring any word to the start of a line, so each is guarded against being read as a CI command.
 func (p printer) line(format string, args ...any) {
 	for line := range strings.Lines(fmt.Sprintf(format+"\n", args...)) {
 		_, _ = io.WriteString(p.out, prepare.Inert(line))

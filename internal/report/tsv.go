@@ -43,7 +43,7 @@ func renderTSV(out *bufio.Writer, v View) error {
 			}
 			writeRow(out, fmt.Sprintf("%s [repeat %d]", task.ID, repeat), episodeStatus(episode), reward, seconds, network)
 		}
-		// The rows of a solution that passed do not say why its task is not ready all the same.
+		// A failed run's row explains why a task is not ready. Without one, the task needs a row of its own.
 		explained := slices.ContainsFunc(solved, isUnsolved)
 		switch {
 		case explained:
@@ -120,7 +120,7 @@ func failedStatus(message string) string {
 	return fmt.Sprintf("failed: %.*s", maxFailure, withoutQuotes(message))
 }
 
-// withoutQuotes spares a message's cell the quoting that a double quote calls for, and that cut and awk would not undo.
+// withoutQuotes turns double quotes into single ones. A cell with a double quote has to be quoted, which cut and awk would not undo.
 func withoutQuotes(message string) string { return strings.ReplaceAll(message, `"`, "'") }
 
 // whyNotReady returns the message of the finding that keeps a task from being ready.

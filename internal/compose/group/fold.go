@@ -95,7 +95,7 @@ func textList(words ...string) *syntax.Node {
 	return list
 }
 
-// applyMainDefaults puts Harbor's base for main beneath the document's keys.
+// applyMainDefaults gives main Harbor's default command, and the entrypoint and workdir that it inherits from the Dockerfile.
 func (s *folded) applyMainDefaults(inherited Inherited) {
 	s.putDefault("command", textList("sh", "-c", "sleep infinity"))
 	if inherited.Entrypoint != nil {
@@ -219,7 +219,7 @@ func (p *Plan) checkHealthyDependencies(s *folded) {
 
 // listening returns the ports that a service declares, and whether those are sure to be all.
 func (s *folded) listening() (ports map[int]*syntax.Node, complete bool) {
-	if s.listens != nil { // every service of a group may share this one's network
+	if s.listens != nil { // cached, since every service that shares this one's network asks
 		return s.listens, s.listensOnly
 	}
 	expose, published := s.fields.Get("expose"), s.fields.Get("ports")

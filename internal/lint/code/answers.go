@@ -234,7 +234,7 @@ func (t *Task) Leaks(answer Answer, sandboxPath string) bool {
 	case ExpectedOutput:
 		named := step.Verifier.Paths()
 		if slices.ContainsFunc(named, func(name string) bool { return isNamesake(name, sandboxPath) }) {
-			// The bare name then stands for the file that the agent is to write.
+			// The verifier reads another file of that name, so a bare name in the instruction means that output, and not this copy.
 			instruction = strings.Join(slices.DeleteFunc(slices.Collect(PathWords(instruction)), func(word string) bool { return word == base }), " ")
 		}
 		isInput := slices.Contains(named, sandboxPath) && !suggestsAnswer(sandboxPath) || step.Verifier.writesOver(answer.Path, sandboxPath)

@@ -32,7 +32,7 @@ const maxMemoSize = 1 << 20
 // code is one task's own, and keeping that would only burden the garbage collector.
 type memo[K comparable, V any] struct {
 	mu sync.Mutex
-	// asked holds the hashes of recent keys, each in the place that it selects.
+	// asked holds the hashes of recent keys, each at the index of its hash modulo the array's length.
 	asked  [1024]uint64
 	values map[K]V
 	size   int

@@ -40,7 +40,7 @@ const (
 	callCost = 200
 )
 
-// read returns a file to analyse, and false if it cannot be read or the task has had its share.
+// read returns a file to analyse, and false if it cannot be read or the task has used up maxSpent.
 func (t *Task) read(rel string) (string, bool) {
 	if t.spent > maxSpent {
 		return "", false

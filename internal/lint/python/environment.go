@@ -23,7 +23,7 @@ func (r *reader) noteClient(class token, variable string) {
 var exitsIfEmpty = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?: or (?:""|''|None)\)?)?(?:\.strip\(\))?\s+` +
 	`(?:assert \w+(?: is not None)? *[,\n]|if (?:not \w+|\w+ is None):\s+(?:print\(.*\n\s+)*(?:raise |sys\.exit\())`)
 
-// getenvWindow is how far a demand is looked for.
+// getenvWindow is how many bytes after a getenv are searched for such a test.
 const getenvWindow = 500
 
 // onlyName matches the arguments of a getenv without a default, if it is all of an argument itself.

@@ -237,7 +237,7 @@ func (r *rewards) value(s statement) string {
 	case s.kindAt(0) == number && r.wordAt(s, 1) == "if" && r.wordAt(s, last-1) == "else":
 		return formatNumber(max(r.number(s[0]), r.number(s[last])))
 	}
-	// A share of the reward is mostly a weight times a score.
+	// A product with a number below 1 is usually a weight times a score of at most 1, so the weight is its largest value.
 	for i, each := range s {
 		if each.kind == number && (s.kindAt(i-1) == '*' || s.kindAt(i+1) == '*') && r.number(each) < 1 {
 			return formatNumber(r.number(each))
@@ -261,7 +261,7 @@ func formatNumber(n float64) string {
 	return strconv.FormatFloat(n, 'g', -1, 64)
 }
 
-// json returns "" for a dict that is not known. An empty one is there to be filled.
+// json returns the dict as JSON, or "" if it is not known. An empty one counts as unknown, since code will fill it later.
 func (d dict) json() string {
 	if len(d) == 0 {
 		return ""

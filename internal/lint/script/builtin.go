@@ -63,7 +63,7 @@ func (w *walker) builtin(index int, s scope) {
 	}
 }
 
-// setNamed sets the variables that a builtin's arguments name. To sh, export is such a builtin.
+// setNamed sets the variables that a builtin's arguments name. In the POSIX dialect, export is parsed as such a call.
 func (w *walker) setNamed(args []Word) {
 	for _, arg := range args {
 		name, text, hasValue := strings.Cut(arg.Text, "=")

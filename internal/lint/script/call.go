@@ -237,7 +237,7 @@ func IsCommandFlag(arg Word) bool {
 	return strings.HasPrefix(arg.Text, "-") && !strings.HasPrefix(arg.Text, "--") && strings.HasSuffix(arg.Text, "c")
 }
 
-// isProbe reports whether a call only asks if a program or a module is there.
+// isProbe reports whether a call only asks whether a program or a module is there, or who the user is.
 func isProbe(call *Call) bool {
 	switch call.Program() {
 	case "which", "type", "hash", "dpkg-query", "id", "whoami":

@@ -262,7 +262,7 @@ func lastOf(statements []*syntax.Stmt, otherwise *syntax.Stmt) *syntax.Stmt {
 type function struct {
 	name string
 	body *syntax.Stmt
-	// textPos is the walker's when the function was defined.
+	// textPos is the value that the walker's textPos had when the function was defined.
 	textPos Pos
 	called  bool
 	running bool

@@ -49,7 +49,7 @@ type walker struct {
 	atFirstTest *walker
 	// lost is the status, if any, on which the words expanded so far depend.
 	lost *LostStatus
-	// textPos, if set, is the place of the word whose text is being walked as code.
+	// textPos, if set, is the position of the string that eval, trap or sh -c runs. All code in it is reported there.
 	textPos Pos
 }
 
