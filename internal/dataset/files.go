@@ -2,8 +2,8 @@ package dataset
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
-	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -65,8 +65,8 @@ func (t *Task) checkInstruction(rel string) bool {
 	if kind := t.Folder.Resolve(rel).Kind; kind == taskfs.Missing || kind == taskfs.Dir {
 		return t.has(rel, taskfs.File)
 	}
-	if err := t.checkText(rel); err != nil {
-		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(rel), err)
+	if verdict, err := t.Folder.Stream(rel, checkText); cmp.Or(err, verdict) != nil {
+		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(rel), cmp.Or(err, verdict))
 	}
 	return true
 }
@@ -88,23 +88,11 @@ func (t *Task) isAboutLFS() bool {
 	})
 }
 
-// checkText says why a file of any size is not text.
-func (t *Task) checkText(rel string) error {
-	text, err := t.Folder.Content(rel)
-	if errors.Is(err, source.ErrTooLarge) {
-		verdict, err := t.Folder.Stream(rel, checkLongText)
-		return cmp.Or(err, verdict)
-	}
-	if err == nil && !source.IsText(text) {
-		return source.ErrNotText
-	}
-	return err
-}
+// textChunk is how much is checked at a time. It is small, since every task needs such a buffer.
+const textChunk = 256
 
-// textChunk is how much of a long text is checked at a time.
-const textChunk = 4096
-
-func checkLongText(content io.Reader) error {
+// checkText reads UTF-8 of any length.
+func checkText(content io.Reader) error {
 	buffered := bufio.NewReaderSize(content, textChunk)
 	for {
 		chunk, err := buffered.Peek(buffered.Size())
@@ -115,7 +103,7 @@ func checkLongText(content io.Reader) error {
 				break
 			}
 		}
-		if !source.IsText(string(chunk)) {
+		if !utf8.Valid(chunk) || bytes.IndexByte(chunk, 0) >= 0 {
 			return source.ErrNotText
 		}
 		if err != nil {

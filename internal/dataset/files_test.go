@@ -24,7 +24,7 @@ func TestRequiredFiles(t *testing.T) {
 func TestCheckTextReadsCharactersAcrossChunks(t *testing.T) {
 	for length := textChunk - 6; length < textChunk+2; length++ {
 		for end, valid := range map[string]bool{"😀é": true, "\xf0\x9f\x98": false, "\xe9aaaa": false, "\x00": false} {
-			if err := checkLongText(strings.NewReader(strings.Repeat("a", length) + end)); (err == nil) != valid {
+			if err := checkText(strings.NewReader(strings.Repeat("a", length) + end)); (err == nil) != valid {
 				t.Errorf("%q after %d bytes: %v", end, length, err)
 			}
 		}

@@ -130,6 +130,9 @@ func (t *Task) checkImage() {
 	}
 }
 
+// ImageIsKnown reports whether task.toml was read well enough to say which image the task runs.
+func (t *Task) ImageIsKnown() bool { return t.Settings != nil && !t.Settings.Environment.ImageRefused }
+
 // DeclaresGPUs reports whether [environment] asks for any.
 func (t *Task) DeclaresGPUs() bool {
 	return t.Settings != nil && t.Settings.Environment.Size.GPUs.Value != 0

@@ -24,7 +24,7 @@ func (t *Loaded) buildRequests() (environment, verifier build.Request) {
 	if t.Forced {
 		environment.MainWhy = "builds.force applies to it"
 		environment.MainPos = t.At(dataset.DockerfilePath)
-	} else if t.Mode == dockerfile.Build && t.imageIsKnown() {
+	} else if t.Mode == dockerfile.Build && t.ImageIsKnown() {
 		environment.MainWhy = "its Dockerfile " + t.Dockerfile.Why
 		environment.MainPos = t.Dockerfile.WhyPos
 	}

@@ -115,7 +115,7 @@ func (t *Checked) Portability() finding.List {
 
 func (t *Loaded) imageName() string {
 	switch {
-	case !t.imageIsKnown():
+	case !t.ImageIsKnown():
 		return ""
 	case t.Mode == Prebuilt:
 		return t.declaredImage().Value()

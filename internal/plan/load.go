@@ -107,11 +107,6 @@ func (t *Loaded) declaredImage() *syntax.Node {
 	return t.Settings.Environment.Image
 }
 
-// imageIsKnown reports whether task.toml was read well enough to say which image the task runs.
-func (t *Loaded) imageIsKnown() bool {
-	return t.Settings != nil && !t.Settings.Environment.ImageRefused
-}
-
 func (t *Loaded) runsDockerfile() bool {
 	return t.Mode == dockerfile.Pull || t.Mode == dockerfile.Overlay
 }

@@ -35,7 +35,7 @@ func (t *Checked) listWants() {
 			}
 		}
 	}
-	if !t.imageIsKnown() {
+	if !t.ImageIsKnown() {
 		return
 	}
 	if t.Mode == Prebuilt && (!planned || taskUse == image.Recorded) {

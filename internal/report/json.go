@@ -113,7 +113,7 @@ func fillList[T any](d *document, margin, key string, items iter.Seq[T]) {
 	_, _ = d.out.Write(before)
 	_, _ = d.out.WriteString(listOpens)
 
-	list := listWriter[T]{out: d.out, margin: margin + "  ", parts: make([]bytes.Buffer, runtime.GOMAXPROCS(0))}
+	list := listWriter[T]{out: d.out, margin: margin + "  ", parts: make([]bytes.Buffer, min(runtime.GOMAXPROCS(0), maxParts))}
 	for item := range items {
 		if list.waiting = append(list.waiting, item); len(list.waiting) == itemsPerPart*len(list.parts) {
 			d.err = cmp.Or(d.err, list.flush())
@@ -125,10 +125,14 @@ func fillList[T any](d *document, margin, key string, items iter.Seq[T]) {
 	}
 }
 
-// itemsPerPart is the number of items that one CPU encodes at a time.
-const itemsPerPart = 128
+const (
+	// itemsPerPart is the number of items that one CPU encodes at a time.
+	itemsPerPart = 128
+	// maxParts bounds the items in memory on a machine with many CPUs.
+	maxParts = 8
+)
 
-// listWriter encodes the items of a list on all CPUs, and writes them in their order.
+// listWriter encodes the items of a list on several CPUs, and writes them in their order.
 type listWriter[T any] struct {
 	out     *bufio.Writer
 	margin  string

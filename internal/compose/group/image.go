@@ -50,11 +50,6 @@ func (g *Group) decodeImage(s *Service) {
 	}
 }
 
-// knowsTaskImage reports whether task.toml was read well enough to say where main's image comes from.
-func (g *Group) knowsTaskImage() bool {
-	return g.Task.Settings != nil && !g.Task.Settings.Environment.ImageRefused
-}
-
 // checkUnbuiltMain lets a build section stand if it only restates the task's Dockerfile.
 func (g *Group) checkUnbuiltMain(s *Service, build syntax.Pair) {
 	if build.Value == nil || build.Value.HasUnknown() {
@@ -62,7 +57,7 @@ func (g *Group) checkUnbuiltMain(s *Service, build syntax.Pair) {
 	}
 	if !g.RunsDockerfile {
 		switch {
-		case !g.knowsTaskImage():
+		case !g.Task.ImageIsKnown():
 		case g.Task.Settings.Environment.Image != nil:
 			g.refuse(s, finding.ImageMainBuild, build.Pos, "has a build section, but the task runs its docker_image").
 				Fix("remove build, or remove docker_image to build environment/Dockerfile")

@@ -182,7 +182,7 @@ func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 		return syntax.NewText(policy).From(value)
 	case pullsIfMissing.MatchString(policy):
 		return syntax.NewText("missing")
-	case policy == "build" && (s.Built || s.IsMain() && (g.RunsDockerfile || !g.knowsTaskImage())):
+	case policy == "build" && (s.Built || s.IsMain() && (g.RunsDockerfile || !g.Task.ImageIsKnown())):
 		return nil
 	case policy == "build":
 		g.refuse(s, finding.ServicePullPolicy, value.Pos, "has pull_policy: build, but is not built").Fix("remove pull_policy")

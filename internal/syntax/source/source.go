@@ -64,14 +64,11 @@ func (p Pos) String() string {
 	return fmt.Sprintf("%s:%d", p.File.Name, p.Line)
 }
 
-// IsText reports whether raw is UTF-8 without a NUL.
-func IsText(raw string) bool { return utf8.ValidString(raw) && strings.IndexByte(raw, 0) < 0 }
-
 // Decode checks that raw is UTF-8 and turns CRLF and CR into LF, as Python
 // does on reading. A BOM stays: each format has its own rule for one.
 func Decode[T string | []byte](name string, raw T) (*File, error) {
 	text := string(raw)
-	if !IsText(text) {
+	if !utf8.ValidString(text) || strings.IndexByte(text, 0) >= 0 {
 		return nil, ErrNotText
 	}
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
