@@ -7,10 +7,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 const (
@@ -97,16 +99,21 @@ func (j *journal) follow(ctx context.Context, b *box, file string, run func() (r
 		return run()
 	}
 	f := &follower{log: j, box: b, file: file}
-	ended := make(chan struct{})
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	running, ended := context.WithCancel(ctx)
+	defer ended()
+	var following sync.WaitGroup
+	following.Go(func() {
 		// The command runs on if its log cannot be shown.
-		_ = guard.Run(func() error { return f.follow(ctx, ended) })
-	}()
+		_ = guard.Run(func() error {
+			for sleep.For(running, followInterval) == nil {
+				f.showNew(ctx, false)
+			}
+			return nil
+		})
+	})
 	got, err := run()
-	close(ended)
-	<-stopped
+	ended()
+	following.Wait()
 	if err == nil && got.facts[factNoLog] == "" {
 		f.showNew(ctx, true)
 	}
@@ -121,19 +128,6 @@ type follower struct {
 	// shown is the masked text that the watcher has had. full is set once the watcher will get no more.
 	shown string
 	full  bool
-}
-
-func (f *follower) follow(ctx context.Context, ended <-chan struct{}) error {
-	ticker := time.NewTicker(followInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			f.showNew(ctx, false)
-		case <-ended:
-			return nil
-		}
-	}
 }
 
 // showNew shows the lines that the file has gained. A line without an end may hold half a secret, and waits.

@@ -15,6 +15,7 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 const (
@@ -157,7 +158,7 @@ func (s *service) settle(ctx context.Context) error {
 	if s.process == nil || s.healthy {
 		return nil
 	}
-	if err := sleep(ctx, time.Until(s.process.launched.Add(launchLag)), s.process.ended); err != nil {
+	if err := sleep.ForOrUntil(ctx, time.Until(s.process.launched.Add(launchLag)), s.process.ended); err != nil {
 		return err
 	}
 	return s.checkLaunched()
@@ -336,7 +337,7 @@ func (s *service) poll(ctx context.Context, check healthCheck) error {
 		if check.ofProcess && failures+1 >= check.Retries {
 			pause = max(pause, time.Until(began.Add(launchLag)))
 		}
-		err := sleep(ctx, pause, ended)
+		err := sleep.ForOrUntil(ctx, pause, ended)
 		if err == nil && check.ofProcess {
 			err = s.checkRunning()
 		}
@@ -414,16 +415,4 @@ func (s *service) keepLog(ctx context.Context) {
 		omit.note = "\n[the middle is left out]\n"
 	}
 	_ = s.log.keep(serviceLog(s.def.Name), content, size, omit, io.Discard)
-}
-
-// sleep waits for a time, or until wake is closed.
-func sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) error {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

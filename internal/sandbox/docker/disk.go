@@ -12,6 +12,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // An engine enforces a sandbox's storage only on XFS, so we watch the disk instead.
@@ -101,10 +102,8 @@ func (w diskWatch) run(ctx context.Context) error {
 			mostFree = free
 			endAll(ctx, slices.DeleteFunc(measure(ctx, live), func(use diskUse) bool { return use.bytes < runaway || !use.outgrew() }))
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(diskPoll):
+		if err := sleep.For(ctx, diskPoll); err != nil {
+			return err
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // An engine may take connections and answer nothing, as Docker Desktop does after a laptop has slept.
@@ -20,16 +22,12 @@ var errHung = errors.New("the engine has stopped answering; restart it")
 // watchForHang pings until ctx ends, or until a ping takes too long, for which it returns errHung.
 // A ping that fails is an answer, since every other request then fails at once too.
 func watchForHang(ctx context.Context, ping func(context.Context), interrupted <-chan struct{}) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pingInterval):
-		}
+	for sleep.For(ctx, pingInterval) == nil {
 		if !answers(ctx, ping, interrupted) {
 			return errHung
 		}
 	}
+	return nil
 }
 
 func answers(ctx context.Context, ping func(context.Context), interrupted <-chan struct{}) bool {

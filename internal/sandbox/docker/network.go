@@ -7,6 +7,8 @@ import (
 	"time"
 
 	api "github.com/moby/moby/api/types/container"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // The engines' names for a container that has only loopback, and for one that shares the host's network.
@@ -92,13 +94,9 @@ func (g *group) awaitNetwork(ctx context.Context, internal bool) (string, error)
 		if err == nil {
 			break
 		}
-		if held == 0 && g.engine.networks.Load() == 0 || time.Now().After(deadline) {
+		noneToWaitFor := held == 0 && g.engine.networks.Load() == 0
+		if noneToWaitFor || time.Now().After(deadline) || sleep.For(ctx, networkPoll) != nil {
 			return "", err
-		}
-		select {
-		case <-ctx.Done():
-			return "", err
-		case <-time.After(networkPoll):
 		}
 	}
 	return g.network, nil

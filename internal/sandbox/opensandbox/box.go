@@ -10,6 +10,8 @@ import (
 	"time"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // execdPort is where the daemon in every sandbox listens.
@@ -110,7 +112,7 @@ func (b *box) checkAlive(ctx context.Context) error {
 func (b *box) renewUntil(end time.Time) {
 	settings := b.server.settings
 	timeout := min(settings.Connection.RequestTimeout, settings.Create.RenewInterval)
-	for sleep(b.life, settings.Create.RenewInterval) == nil {
+	for sleep.For(b.life, settings.Create.RenewInterval) == nil {
 		expiry := time.Now().Add(settings.Create.Lease)
 		if expiry.After(end) {
 			expiry = end

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/parallel"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // Delete implements sandbox.Sandbox.
@@ -119,7 +120,7 @@ func (s *server) close(ctx context.Context) error {
 func (s *server) settlePending(ctx context.Context) (unanswered int) {
 	ctx, cancel := context.WithTimeout(ctx, pendingGrace)
 	defer cancel()
-	for s.countPending() > 0 && sleep(ctx, pendingInterval) == nil {
+	for s.countPending() > 0 && sleep.For(ctx, pendingInterval) == nil {
 		if s.countPending() > 0 {
 			_ = s.sweep(ctx, ownerLabel, s.owner) // the last sweep reports a server that does not answer
 		}

@@ -12,6 +12,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // process is a command that execd runs in the background.
@@ -45,7 +46,7 @@ func (p *process) wait(ctx context.Context) (sandbox.Result, error) {
 		if !status.Running {
 			return p.result(ctx, status)
 		}
-		if err := sleep(ctx, pollPause(p.box.server.settings.Operations, time.Since(p.sent))); err != nil {
+		if err := sleep.For(ctx, pollPause(p.box.server.settings.Operations, time.Since(p.sent))); err != nil {
 			return sandbox.Result{}, err
 		}
 	}
@@ -66,7 +67,7 @@ func (p *process) status(ctx context.Context) (status *sdk.CommandStatusResponse
 		if answerOf(err).Response.Code != codeInvalidRequest || denied == unknownPolls {
 			return status, err
 		}
-		if err := sleep(ctx, 10*time.Millisecond<<denied); err != nil {
+		if err := sleep.For(ctx, 10*time.Millisecond<<denied); err != nil {
 			return nil, err
 		}
 	}

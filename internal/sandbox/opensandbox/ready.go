@@ -11,6 +11,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 var errNotReady = errors.New("the sandbox did not become ready")
@@ -38,7 +39,7 @@ func (b *box) awaitReady(ctx context.Context) error {
 		case time.Since(lastPending) > settings.Probe.Deadline:
 			return b.unreachable(err)
 		}
-		if err := sleep(ctx, pollPause(settings.Operations, time.Since(begun))); err != nil {
+		if err := sleep.For(ctx, pollPause(settings.Operations, time.Since(begun))); err != nil {
 			return err
 		}
 	}
@@ -85,7 +86,7 @@ func (b *box) probe(ctx context.Context) error {
 		case failed > b.server.settings.Operations.Retry.Retries && err != nil:
 			return fmt.Errorf("%w: %s", errNotReady, b.server.describe(err))
 		}
-		if sleep(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
+		if sleep.For(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
 			return fmt.Errorf("%w: probe.command did not pass within probe.deadline_s", errNotReady)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // retry calls try until it succeeds, the policy's retries are used up, or again says no. Retried counts the retries so far.
@@ -17,7 +19,7 @@ func retry(ctx context.Context, policy retryPolicy, again func(err error, retrie
 		// The random half keeps trials that failed together from asking again together.
 		pause := delay/2 + rand.N(delay/2+1)
 		pause = max(pause, min(answerOf(err).RetryAfter, policy.MaxDelay))
-		if err := sleep(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
 		delay = min(2*delay, policy.MaxDelay)
@@ -41,13 +43,4 @@ const pollShare = 8
 // pollPause returns how long to pause before asking again about something that has taken so long.
 func pollPause(operations operationSettings, waited time.Duration) time.Duration {
 	return min(max(waited/pollShare, operations.MinPoll), operations.MaxPoll)
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
 }

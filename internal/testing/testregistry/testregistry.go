@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // The login for repositories under private/.
@@ -88,9 +90,7 @@ func (r *Registry) ResetCounts() {
 }
 
 func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
-	select {
-	case <-time.After(time.Duration(r.latency.Load())):
-	case <-req.Context().Done():
+	if sleep.For(req.Context(), time.Duration(r.latency.Load())) != nil {
 		return
 	}
 	path := req.URL.Path
