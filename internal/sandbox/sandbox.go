@@ -168,6 +168,9 @@ type Process interface {
 // MaxOutput bounds Result.Output. A command whose whole output matters writes it to a file.
 const MaxOutput = 64 << 10
 
+// StatusKilled is a shell's status for a command that SIGKILL has ended.
+const StatusKilled = 128 + 9
+
 // Result is how a command ended.
 type Result struct {
 	Status   int
@@ -203,6 +206,21 @@ type Terminal struct {
 	Out io.Writer
 	// Sizes gives the window's size, at first and whenever it changes. It is nil if In is not a terminal.
 	Sizes <-chan WindowSize
+}
+
+// FollowSize calls resize with each size of the window, until ctx ends or Sizes is closed.
+func (t Terminal) FollowSize(ctx context.Context, resize func(WindowSize)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case size, open := <-t.Sizes:
+			if !open {
+				return
+			}
+			resize(size)
+		}
+	}
 }
 
 // WindowSize counts characters.

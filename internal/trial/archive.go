@@ -22,23 +22,18 @@ const maxDownloads = 2 << 30
 var errDownloadLimit = unjudgeable(source.Pos{}, "the episode's downloads are larger than the limit of 2 GiB",
 	"name smaller artifacts, or exclude what the verifier does not read")
 
-// allowance is a number of bytes that may still be downloaded.
-type allowance int64
-
-// limit returns a reader that spends the allowance, and fails once it is used up.
-func (a *allowance) limit(from io.Reader) io.Reader { return &spender{from, a} }
-
-type spender struct {
+// budgetReader subtracts what it reads from a number of bytes that several readers share, and fails once that is used up.
+type budgetReader struct {
 	from io.Reader
-	left *allowance
+	left *int64
 }
 
-func (s *spender) Read(buffer []byte) (int, error) {
-	if *s.left < 0 {
+func (r budgetReader) Read(buffer []byte) (int, error) {
+	if *r.left < 0 {
 		return 0, errDownloadLimit
 	}
-	n, err := s.from.Read(buffer)
-	*s.left -= allowance(n)
+	n, err := r.from.Read(buffer)
+	*r.left -= int64(n)
 	return n, err
 }
 
@@ -57,7 +52,6 @@ func newSpool() (*os.File, error) {
 // archive is a gzipped tar on its way into a sandbox. It is held on disk, since a task's files have no limit.
 type archive struct {
 	*tar.Writer
-	gzip  *gzip.Writer
 	spool *os.File
 	// entries counts what has been added, and size is set once it is finished.
 	entries int
@@ -79,11 +73,11 @@ func newArchive(fill func(*archive) error) (*archive, error) {
 	compressor := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(compressor)
 	compressor.Reset(spool)
-	a := &archive{Writer: tar.NewWriter(compressor), gzip: compressor, spool: spool}
+	a := &archive{Writer: tar.NewWriter(compressor), spool: spool}
 	if err = fill(a); err == nil {
-		err = errors.Join(a.Close(), a.gzip.Close())
+		err = errors.Join(a.Close(), compressor.Close())
 	}
-	a.Writer, a.gzip = nil, nil
+	a.Writer = nil
 	if err == nil {
 		a.size, err = spool.Seek(0, io.SeekCurrent)
 	}

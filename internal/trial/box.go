@@ -146,11 +146,8 @@ type timed struct {
 	after string
 }
 
-// The statuses of the timeout program once it has killed a script: GNU's and BusyBox's, and that of uutils.
-const (
-	killed       = 137
-	uutilsKilled = 124
-)
+// uutilsKilled is the status of uutils' timeout program once it has killed a script. GNU's and BusyBox's is sandbox.StatusKilled.
+const uutilsKilled = 124
 
 // runTimed runs a script with the user, directory and variables of c. The reply has its status, and the end of its log.
 func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, error) {
@@ -188,11 +185,11 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 func withReportedStatus(got reply, budget time.Duration) reply {
 	status, err := strconv.Atoi(got.facts[factStatus])
 	if err != nil {
-		got.status = killed // our own shell was killed with it
+		got.status = sandbox.StatusKilled // our own shell was killed with it
 		return got
 	}
 	got.status = status
-	got.timedOut = (status == killed || status == uutilsKilled) && got.elapsed >= budget
+	got.timedOut = (status == sandbox.StatusKilled || status == uutilsKilled) && got.elapsed >= budget
 	return got
 }
 
@@ -289,8 +286,8 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 	if err != nil {
 		return err
 	}
-	left := &b.log.downloads
-	entries := tar.NewReader(left.limit(unzipped))
+	left := &b.log.downloadsLeft
+	entries := tar.NewReader(budgetReader{unzipped, left})
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -300,7 +297,7 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 			return err
 		}
 		// A sparse file takes no room in the archive, so the size that an entry claims is held to the limit too.
-		if header.Size > int64(*left) {
+		if header.Size > *left {
 			return errDownloadLimit
 		}
 		before := *left
@@ -310,7 +307,7 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 		if _, err := io.Copy(io.Discard, entries); err != nil {
 			return err
 		}
-		*left = min(*left, before-allowance(header.Size))
+		*left = min(*left, before-header.Size)
 	}
 }
 
@@ -321,7 +318,7 @@ func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit in
 		return 0
 	}
 	defer download.Close()
-	size, _ := io.CopyN(to, b.log.downloads.limit(download), limit) // what came is worth having
+	size, _ := io.CopyN(to, budgetReader{download, &b.log.downloadsLeft}, limit) // what came is worth having
 	return size
 }
 

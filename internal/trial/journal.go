@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -43,9 +44,9 @@ type journal struct {
 	logs    *taskLogs
 	// files counts the files kept so far.
 	files int
-	// downloads is what is left of the episode's allowance.
-	downloads allowance
-	symptoms  symptoms
+	// downloadsLeft is how many more bytes the episode may download.
+	downloadsLeft int64
+	symptoms      symptoms
 }
 
 // announce tells the watcher what the episode does next.
@@ -81,7 +82,7 @@ func (j *journal) keep(name string, content io.Reader, size int64, omit gap, als
 	to := also
 	if j.logs != nil && j.files < maxKeptFiles && len(name) <= maxKeptName {
 		name := path.Join(j.outcome.Name, path.Clean("/"+j.clean.line(name)))
-		if file := j.logs.create(name, min(size, 2*keptEnd)); file != nil {
+		if file := j.logs.open(name, min(size, 2*keptEnd), os.O_TRUNC); file != nil {
 			j.files++
 			defer file.close()
 			to = io.MultiWriter(file, also)

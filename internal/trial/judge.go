@@ -16,6 +16,7 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/lint/code"
+	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -204,7 +205,7 @@ func (j *judge) failedExit(o *Outcome) *finding.Finding {
 		problem, fix = "ran out of its "+seconds(step.AgentTimeout), "make it end sooner, or raise [agent].timeout_sec"
 	case o.outOfMemory:
 		fix = "a process was killed for want of memory; raise [environment].memory_mb"
-	case exit.Status == killed:
+	case exit.Status == sandbox.StatusKilled:
 		fix = "it was killed, most likely for want of memory; raise [environment].memory_mb"
 	}
 	found := finding.New(finding.TrialSolution, taskFile(j.ep, solutionFile(step.Solution)), "the solution%s %s", ofStep(*step), display.Whole(problem))

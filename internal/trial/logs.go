@@ -112,9 +112,6 @@ func (l *taskLogs) open(name string, size int64, flags int) *keptFile {
 	return &keptFile{logs: l, name: name, file: file, room: size + maskRoom}
 }
 
-// create returns a new file for about size bytes, or nil.
-func (l *taskLogs) create(name string, size int64) *keptFile { return l.open(name, size, os.O_TRUNC) }
-
 // append adds clean text to a file, and reports whether it could.
 func (l *taskLogs) append(name, text string) bool {
 	file := l.open(name, int64(len(text)), os.O_APPEND)

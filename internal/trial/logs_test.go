@@ -184,7 +184,7 @@ func TestAFullDiskDoesNotBreakOffADownload(t *testing.T) {
 	}
 	var lost error
 	logs := &taskLogs{root: root, lost: func(err error) { lost = err }}
-	kept := logs.create("log", 1<<16)
+	kept := logs.open("log", 1<<16, os.O_TRUNC)
 	_ = kept.file.Close() // so that each write fails
 	if err := cleanerOf().copy(kept, strings.NewReader(strings.Repeat("x", 1<<16)), gap{}, true); err != nil {
 		t.Errorf("the download failed: %v", err)
@@ -193,7 +193,7 @@ func TestAFullDiskDoesNotBreakOffADownload(t *testing.T) {
 		t.Errorf("half a log counts as kept, and the user was told %v", lost)
 	}
 	logs.reserve = math.MaxInt64
-	if logs.create("more", 1) != nil || !errors.Is(lost, errNoRoom) {
+	if logs.open("more", 1, os.O_TRUNC) != nil || !errors.Is(lost, errNoRoom) {
 		t.Errorf("a log took the reports' room, and the user was told %v", lost)
 	}
 }

@@ -2,10 +2,11 @@ package trial
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/gym-prepare/gym/internal/episode"
 )
@@ -49,8 +50,6 @@ func replay(ctx context.Context, b *box, ep *episode.Episode) error {
 	return nil
 }
 
-var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-
 // runLineCommand gives a RUN line the environment of its place in the file, though main was created with the final one.
 func runLineCommand(ep *episode.Episode, line episode.RunLine) command {
 	c := command{script: "(exec " + quote(argvOf(line.Command)...) + ")", dir: orElse(line.Workdir, episode.Plain("/")).Value, afterSu: true}
@@ -68,7 +67,7 @@ func runLineCommand(ep *episode.Episode, line episode.RunLine) command {
 			restored = append(restored, variable(name, value))
 		case name == "PATH":
 			restored = append(restored, variable(name, episode.DefaultPath))
-		case shellName.MatchString(name):
+		case syntax.ValidName(name):
 			unset = append(unset, name)
 		}
 	}

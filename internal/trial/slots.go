@@ -24,7 +24,7 @@ const (
 type slots struct {
 	sized sync.Once
 	jobs  *semaphore.Weighted
-	// memory is nil unless the number of jobs is ours to choose, and the sandboxes share a machine.
+	// memory hands out memoryMB. That is 0, and bounds nothing, if the user chose the number of jobs or the sandboxes share no machine.
 	memory   *semaphore.Weighted
 	memoryMB int64
 }
@@ -37,15 +37,13 @@ func (s *slots) size(ctx context.Context, options Options) {
 		// If the engine does not answer, the first episode will say so.
 		cpus, memoryMB, _ := machine.Capacity(ctx)
 		jobs = jobsPerCPU * max(cpus, 1)
-		if memoryMB > 0 {
-			s.memory = semaphore.NewWeighted(memoryMB)
-			s.memoryMB = memoryMB
-		}
+		s.memoryMB = memoryMB
 	}
 	if jobs <= 0 {
 		jobs = clusterJobs
 	}
 	s.jobs = semaphore.NewWeighted(int64(jobs))
+	s.memory = semaphore.NewWeighted(s.memoryMB)
 }
 
 // acquire waits until an episode may start. One that needs more memory than there is runs alone.
@@ -53,9 +51,6 @@ func (s *slots) acquire(ctx context.Context, options Options, ep *episode.Episod
 	s.sized.Do(func() { s.size(ctx, options) })
 	if err := s.jobs.Acquire(ctx, 1); err != nil {
 		return nil, err
-	}
-	if s.memory == nil {
-		return func() { s.jobs.Release(1) }, nil
 	}
 	need := min(peakMemoryMB(ep), s.memoryMB)
 	if err := s.memory.Acquire(ctx, need); err != nil {

@@ -137,7 +137,7 @@ func (t *trial) newPlay(ctx context.Context, who agent) *play {
 	clean := newCleaner(t.ep)
 	outcome.Shortcut = who.shortcut.cleaned(clean)
 	limit := timeLimit(t.ep, options.ReadyTimeout)
-	log := &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloads: maxDownloads}
+	log := &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloadsLeft: maxDownloads}
 	log.symptoms.source = downloadSource(t.ep, t.task.Code)
 	return &play{
 		session: &session{

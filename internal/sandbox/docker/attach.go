@@ -52,7 +52,10 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		}
 	}()
 	if hasTerminal {
-		go c.followWindow(ctx, id, terminal.Sizes)
+		go terminal.FollowSize(ctx, func(size sandbox.WindowSize) {
+			window := client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
+			_, _ = c.engine.client.ExecResize(ctx, id, window) // the command works with a wrong size too
+		})
 		_, err = io.Copy(terminal.Out, stream.Reader)
 	} else {
 		_, err = stdcopy.StdCopy(terminal.Out, terminal.Out, stream.Reader)
@@ -64,21 +67,6 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		return 0, c.engine.cause(err)
 	}
 	return c.awaitStatus(ctx, id)
-}
-
-func (c *container) followWindow(ctx context.Context, execID string, sizes <-chan sandbox.WindowSize) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case size, open := <-sizes:
-			if !open {
-				return
-			}
-			window := client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
-			_, _ = c.engine.client.ExecResize(ctx, execID, window) // the command works with a wrong size too
-		}
-	}
 }
 
 func (c *container) awaitStatus(ctx context.Context, execID string) (int, error) {

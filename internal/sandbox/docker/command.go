@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// statusKilled is a shell's status for a command that SIGKILL has ended.
-	statusKilled = 137
 	// idleWait is how long a result is held back so that the next command finds the session free.
 	idleWait = 50 * time.Millisecond
 	// killTimeout is how long a killed command may take to end before its whole sandbox is deleted.
@@ -70,7 +68,7 @@ func (c *command) follow() error {
 		if err := c.explainSilence(); err != nil {
 			return err
 		}
-		c.finish(sandbox.Result{Status: statusKilled, Output: output.Bytes()}, nil)
+		c.finish(sandbox.Result{Status: sandbox.StatusKilled, Output: output.Bytes()}, nil)
 		return nil
 	}
 
@@ -106,10 +104,10 @@ func (c *command) explainSilence() error {
 
 func (c *command) finish(result sandbox.Result, err error) {
 	c.finishing.Do(func() {
-		result.TimedOut = c.timedOut.Load() && result.Status == statusKilled
+		result.TimedOut = c.timedOut.Load() && result.Status == sandbox.StatusKilled
 		c.result = result
 		c.err = err
-		if c.runner.life.Err() != nil && (err != nil || result.Status == statusKilled) {
+		if c.runner.life.Err() != nil && (err != nil || result.Status == sandbox.StatusKilled) {
 			c.err = context.Cause(c.runner.life)
 		}
 		close(c.done)

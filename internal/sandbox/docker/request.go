@@ -3,9 +3,10 @@ package docker
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/gym-prepare/gym/internal/shell"
 )
@@ -48,8 +49,6 @@ func (r request) launcher(mark string) string {
 	return text + r.handOver()
 }
 
-var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
 // handOver is shell text that enters the request's folder and environment, and becomes the script in $1.
 func (r request) handOver() string {
 	text := `set -- "$1" "$(command -v bash || echo /bin/sh)"` + "\n"
@@ -63,7 +62,7 @@ func (r request) handOver() string {
 	var throughEnv string
 	for _, entry := range r.env {
 		name, _, _ := strings.Cut(entry, "=")
-		if shellName.MatchString(name) {
+		if syntax.ValidName(name) {
 			text += "export " + shell.Quote(entry) + "\n"
 		} else {
 			throughEnv += shell.Quote(entry) + " "

@@ -184,7 +184,7 @@ func TestSessionChildren(t *testing.T) {
 		late := r.heldOpen("late")
 		process, err := r.Start(t.Context(), sandbox.Command{Script: "trap '' TERM; exec 9>late; sleep 600 & wait", Timeout: 100 * time.Millisecond})
 		r.must(err)
-		if result, err := process.Wait(t.Context()); !result.TimedOut || result.Status != statusKilled || err != nil {
+		if result, err := process.Wait(t.Context()); !result.TimedOut || result.Status != sandbox.StatusKilled || err != nil {
 			t.Errorf("a command that is late gave %+v, %v", result, err)
 		}
 		// The command may have been killed before it opened the pipe.

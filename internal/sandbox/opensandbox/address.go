@@ -15,11 +15,9 @@ import (
 // Address implements sandbox.Sandbox. Where the server's answer is of no use to Gym, it asks the sandbox.
 func (b *box) Address(ctx context.Context) (string, error) {
 	var endpoint *sdk.Endpoint
-	err := b.call(ctx, func() error {
-		return within(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
-			endpoint, err = b.server.lifecycle.GetEndpoint(ctx, b.id, execdPort, new(false))
-			return err
-		})
+	err := b.call(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
+		endpoint, err = b.server.lifecycle.GetEndpoint(ctx, b.id, execdPort, new(false))
+		return err
 	})
 	if err != nil {
 		return "", b.server.explain(ctx, "give a sandbox's address", err)

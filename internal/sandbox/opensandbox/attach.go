@@ -84,7 +84,10 @@ func (b *box) attach(ctx context.Context, command sandbox.Command, terminal sand
 			_, _ = fmt.Fprintf(input, "\n%s\n", endOfInput)
 		}
 	}()
-	go sendSizes(ctx, socket, terminal.Sizes)
+	go terminal.FollowSize(ctx, func(size sandbox.WindowSize) {
+		frame, _ := json.Marshal(controlFrame{Type: "resize", Columns: size.Columns, Rows: size.Rows}) // it always encodes
+		_ = socket.Write(ctx, websocket.MessageText, frame)
+	})
 	return receive(ctx, socket, terminal.Out)
 }
 
@@ -112,27 +115,16 @@ func terminalScript(command sandbox.Command, endOfInput string) string {
 func (b *box) newTerminal(ctx context.Context, dir, script string) (session string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, b.server.settings.Connection.RequestTimeout)
 	defer cancel()
-	body, err := json.Marshal(map[string]string{"cwd": dir, "command": script})
+	body, _ := json.Marshal(map[string]string{"cwd": dir, "command": script}) // it always encodes
+	answer, err := b.send(ctx, http.MethodPost, "/pty", bytes.NewReader(body), http.StatusCreated)
 	if err != nil {
 		return "", err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.url+"/pty", bytes.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := b.streams.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusCreated {
-		return "", failedAnswer(response)
-	}
+	defer answer.Close()
 	var created struct {
 		Session string `json:"session_id"`
 	}
-	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&created)
+	err = json.NewDecoder(io.LimitReader(answer, maxAnswer)).Decode(&created)
 	return created.Session, err
 }
 
@@ -143,21 +135,6 @@ type inputWriter struct {
 
 func (w inputWriter) Write(data []byte) (int, error) {
 	return len(data), w.socket.Write(w.ctx, websocket.MessageBinary, append([]byte{frameInput}, data...))
-}
-
-func sendSizes(ctx context.Context, socket *websocket.Conn, sizes <-chan sandbox.WindowSize) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case size, open := <-sizes:
-			if !open {
-				return
-			}
-			frame, _ := json.Marshal(controlFrame{Type: "resize", Columns: size.Columns, Rows: size.Rows}) // it always encodes
-			_ = socket.Write(ctx, websocket.MessageText, frame)
-		}
-	}
 }
 
 // receive copies the command's output until it ends, and returns its status.

@@ -3,7 +3,9 @@ package opensandbox
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -67,8 +69,37 @@ func (b *box) connect(ctx context.Context) error {
 	return nil
 }
 
-// call makes a request about the sandbox that is safe to repeat, and repeats it while that may help.
-func (b *box) call(ctx context.Context, request func() error) error {
+// send makes a request to execd without the SDK. Any status but the wanted one gives the error that the SDK would.
+func (b *box) send(ctx context.Context, method, path string, jsonBody io.Reader, wanted int) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, b.url+path, jsonBody)
+	if err != nil {
+		return nil, err
+	}
+	if jsonBody != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := b.streams.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == wanted {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	answer := &sdk.APIError{StatusCode: response.StatusCode}
+	if json.NewDecoder(response.Body).Decode(&answer.Response) != nil || answer.Response.Code == "" {
+		answer.Response.Code = http.StatusText(response.StatusCode)
+	}
+	return nil, answer
+}
+
+// call is retryWhileAlive with a timeout for each attempt.
+func (b *box) call(ctx context.Context, timeout time.Duration, request func(context.Context) error) error {
+	return b.retryWhileAlive(ctx, func() error { return within(ctx, timeout, request) })
+}
+
+// retryWhileAlive makes a request that is safe to repeat, and repeats it after a transient failure unless the sandbox has ended.
+func (b *box) retryWhileAlive(ctx context.Context, request func() error) error {
 	return retry(ctx, b.server.settings.Operations.Retry, ifTransient, func() error {
 		if b.life.Err() != nil {
 			return errDeleted
@@ -117,11 +148,9 @@ func (b *box) renewUntil(end time.Time) {
 		if expiry.After(end) {
 			expiry = end
 		}
-		err := b.call(b.life, func() error {
-			return within(b.life, timeout, func(ctx context.Context) error {
-				_, err := b.server.lifecycle.RenewExpiration(ctx, b.id, expiry)
-				return err
-			})
+		err := b.call(b.life, timeout, func(ctx context.Context) error {
+			_, err := b.server.lifecycle.RenewExpiration(ctx, b.id, expiry)
+			return err
 		})
 		if err == nil && expiry.Equal(end) {
 			return

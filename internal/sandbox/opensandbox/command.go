@@ -14,6 +14,7 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/shell"
 )
@@ -96,7 +97,7 @@ func commandRequest(command sandbox.Command) sdk.RunCommandRequest {
 		// The API refuses an empty command.
 		Command:    cmp.Or(command.Script, ":"),
 		Cwd:        command.Dir,
-		Envs:       envTable(command.Env),
+		Envs:       environ.Parse(command.Env),
 		Background: true,
 	}
 	if command.UID != nil {

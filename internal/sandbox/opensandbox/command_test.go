@@ -118,12 +118,12 @@ func TestOnlyTheTimeoutsKillIsATimeout(t *testing.T) {
 		if command.Script == "slow" {
 			return standin.Outcome{Takes: time.Hour}
 		}
-		return standin.Outcome{Status: statusKilled}
+		return standin.Outcome{Status: sandbox.StatusKilled}
 	}})
 	box := r.box()
 	for script, timeout := range map[string]time.Duration{"slow": 20 * time.Millisecond, "out of memory": time.Hour} {
 		result, err := r.run(box, sandbox.Command{Script: script, Timeout: timeout})
-		if err != nil || result.Status != statusKilled || result.TimedOut != (script == "slow") {
+		if err != nil || result.Status != sandbox.StatusKilled || result.TimedOut != (script == "slow") {
 			t.Errorf("%s: got %+v, %v", script, result, err)
 		}
 	}

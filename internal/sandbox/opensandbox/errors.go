@@ -146,12 +146,3 @@ func messageOf(answer *sdk.APIError) string {
 	}
 	return fmt.Sprint(invalid.Detail[0].Place, " ", invalid.Detail[0].Message)
 }
-
-// failedAnswer reads the answer to a request that we made without the SDK, into the error that the SDK would give.
-func failedAnswer(response *http.Response) error {
-	answer := &sdk.APIError{StatusCode: response.StatusCode}
-	if json.NewDecoder(response.Body).Decode(&answer.Response) != nil || answer.Response.Code == "" {
-		answer.Response.Code = http.StatusText(response.StatusCode)
-	}
-	return answer
-}

@@ -38,7 +38,7 @@ func (b *box) Upload(ctx context.Context, path string, mode fs.FileMode, content
 	if source == nil {
 		err = upload(io.LimitReader(content, size))
 	} else {
-		err = b.call(ctx, func() error { return upload(io.NewSectionReader(source, 0, size)) })
+		err = b.retryWhileAlive(ctx, func() error { return upload(io.NewSectionReader(source, 0, size)) })
 	}
 	return b.explainTransfer(ctx, "upload", path, err)
 }
@@ -69,7 +69,7 @@ func (b *box) Download(ctx context.Context, path string) (io.ReadCloser, error) 
 		return nil, err
 	}
 	var file io.ReadCloser
-	err := b.call(ctx, func() error {
+	err := b.retryWhileAlive(ctx, func() error {
 		// The timeout is for the answer to begin. Only ctx bounds the reading of it.
 		reading, cancel := context.WithCancelCause(ctx)
 		timer := time.AfterFunc(b.server.settings.Connection.RequestTimeout, func() { cancel(context.DeadlineExceeded) })

@@ -58,11 +58,9 @@ const unknownPolls = 8
 func (p *process) status(ctx context.Context) (status *sdk.CommandStatusResponse, err error) {
 	operations := p.box.server.settings.Operations
 	for denied := 0; ; denied++ {
-		err = p.box.call(ctx, func() error {
-			return within(ctx, operations.PollTimeout, func(ctx context.Context) (err error) {
-				status, err = p.box.execd.GetCommandStatus(ctx, p.id)
-				return err
-			})
+		err = p.box.call(ctx, operations.PollTimeout, func(ctx context.Context) (err error) {
+			status, err = p.box.execd.GetCommandStatus(ctx, p.id)
+			return err
 		})
 		if answerOf(err).Response.Code != codeInvalidRequest || denied == unknownPolls {
 			return status, err
@@ -73,12 +71,8 @@ func (p *process) status(ctx context.Context) (status *sdk.CommandStatusResponse
 	}
 }
 
-const (
-	// statusKilled is a shell's status for a process that got SIGKILL.
-	statusKilled = 128 + 9
-	// timerSlack allows for execd starting a command's timer before it notes the command's start.
-	timerSlack = time.Second
-)
+// timerSlack allows for execd starting a command's timer before it notes the command's start.
+const timerSlack = time.Second
 
 func (p *process) result(ctx context.Context, status *sdk.CommandStatusResponse) (sandbox.Result, error) {
 	if status.ExitCode == nil {
@@ -89,14 +83,12 @@ func (p *process) result(ctx context.Context, status *sdk.CommandStatusResponse)
 		result.Status = signalStatus(status.Error)
 	}
 	// execd does not say who killed a command, but its clock and ours together tell whether the time was up.
-	if result.Status == statusKilled && p.timeout > 0 && time.Since(p.sent) >= p.timeout {
+	if result.Status == sandbox.StatusKilled && p.timeout > 0 && time.Since(p.sent) >= p.timeout {
 		result.TimedOut = status.FinishedAt == nil || status.FinishedAt.Sub(status.StartedAt) >= p.timeout-timerSlack
 	}
-	err := p.box.call(ctx, func() error {
-		return within(ctx, p.box.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
-			result.Output, err = p.output(ctx)
-			return err
-		})
+	err := p.box.call(ctx, p.box.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
+		result.Output, err = p.output(ctx)
+		return err
 	})
 	// execd keeps the output in /tmp, which the command may have emptied. Its status still stands.
 	if answerOf(err).Response.Code == codeInvalidRequest {
@@ -120,19 +112,12 @@ func signalStatus(description string) int {
 
 // output returns the end of the command's output. The SDK's call would hold all of it in memory.
 func (p *process) output(ctx context.Context) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.box.url+"/command/"+url.PathEscape(p.id)+"/logs", nil)
+	answer, err := p.box.send(ctx, http.MethodGet, "/command/"+url.PathEscape(p.id)+"/logs", nil, http.StatusOK)
 	if err != nil {
 		return nil, err
 	}
-	response, err := p.box.streams.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, failedAnswer(response)
-	}
+	defer answer.Close()
 	var end sandbox.Tail
-	_, err = io.Copy(&end, response.Body)
+	_, err = io.Copy(&end, answer)
 	return end.Bytes(), err
 }

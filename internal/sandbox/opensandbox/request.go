@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -34,7 +35,7 @@ func (s *server) request(task string, spec sandbox.Spec) (sdk.CreateSandboxReque
 		Extensions:     s.extensions(spec.PullPolicy),
 	}
 	maps.Copy(request.Env, settings.Setup.Env)
-	maps.Copy(request.Env, envTable(spec.Env))
+	maps.Copy(request.Env, environ.Parse(spec.Env))
 	if options.RequestLimits {
 		request.ResourceRequests = request.ResourceLimits
 	} else if options.Requests != nil {
@@ -197,14 +198,4 @@ func (s *server) lifetime(spec sandbox.Spec) time.Duration {
 	longest := max(usualLifetimeCap, create.DefaultLifetime+create.LifetimeSlack)
 	needed := min(cmp.Or(spec.Lifetime, create.DefaultLifetime), longest)
 	return max(min(needed+create.LifetimeSlack, longest), minLifetime)
-}
-
-// envTable turns NAME=value entries into a table, in which the last entry of a name wins.
-func envTable(entries []string) map[string]string {
-	table := make(map[string]string, len(entries))
-	for _, entry := range entries {
-		name, value, _ := strings.Cut(entry, "=")
-		table[name] = value
-	}
-	return table
 }

@@ -52,7 +52,7 @@ func (o requestOptions) limits(spec sandbox.Spec) resources {
 		size.GPUType = spec.GPUTypes[0]
 	}
 	// A sidecar has its size from the Compose file alone.
-	if spec.Role == "main" || spec.Role == "verifier" {
+	if spec.Role == episode.Main || spec.Role == "verifier" {
 		return o.Override.apply(size)
 	}
 	return size

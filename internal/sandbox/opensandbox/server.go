@@ -124,7 +124,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	t.server.answered.Store(true)
 	if t.bounded || response.StatusCode >= http.StatusBadRequest {
-		response.Body = readCloser{Reader: io.LimitReader(response.Body, maxAnswer), close: response.Body.Close}
+		response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.LimitReader(response.Body, maxAnswer), response.Body}
 	}
 	return response, nil
 }
@@ -141,13 +144,6 @@ func origin(u *url.URL) string {
 	}
 	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
 }
-
-type readCloser struct {
-	io.Reader
-	close func() error
-}
-
-func (r readCloser) Close() error { return r.close() }
 
 // warningInterval keeps two hundred waiting trials from each saying so.
 const warningInterval = time.Minute

@@ -1,7 +1,6 @@
 package sandboxtest
 
 import (
-	"archive/tar"
 	"bytes"
 	"io"
 	"io/fs"
@@ -124,10 +123,10 @@ func newImage(tb testing.TB, base v1.Layer, variant Variant, architecture string
 	}
 	changes := tree{}
 	for file, text := range variant.Files {
-		changes.addFile(file, []byte(text))
+		changes.add(testregistry.File(file, text))
 	}
 	for _, program := range variant.Without {
-		changes.addFile("/usr/bin/.wh."+program, nil)
+		changes.add(testregistry.Whiteout("/usr/bin/" + program))
 	}
 	if variant.Python {
 		changes.addPython(tb)
@@ -157,51 +156,33 @@ func baseLayer(tb testing.TB) v1.Layer {
 		files.addProgram(tb, program)
 	}
 	for _, applet := range strings.Fields(applets) {
-		files.addLink("/usr/bin/"+applet, "busybox")
+		files.add(testregistry.Symlink("/usr/bin/"+applet, "busybox"))
 	}
-	files.addLink("/usr/bin/sh", "dash")
+	files.add(testregistry.Symlink("/usr/bin/sh", "dash"))
 	for _, folder := range []string{"bin", "lib", "lib64"} {
-		files.addLink("/"+folder, "usr/"+folder)
+		files.add(testregistry.Symlink("/"+folder, "usr/"+folder))
 	}
-	files.addFile("/etc/passwd", []byte("root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"))
-	files.addFile("/etc/group", []byte("root:x:0:\napp:x:1000:\n"))
-	files.addFile("/srv/index.html", []byte("hello\n"))
-	files.addFile("/usr/bin/serve", []byte("#!/bin/sh\nexec httpd -f -p 8080 -h /srv\n"))
+	files.add(testregistry.File("/etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"))
+	files.add(testregistry.File("/etc/group", "root:x:0:\napp:x:1000:\n"))
+	files.add(testregistry.File("/srv/index.html", "hello\n"))
+	files.add(testregistry.File("/usr/bin/serve", "#!/bin/sh\nexec httpd -f -p 8080 -h /srv\n"))
 	for folder, mode := range map[string]int64{"/tmp": 0o1777, "/app": 0o777, "/root": 0o700, "/home/app": 0o777} {
-		files.add(folder, entry{kind: tar.TypeDir, mode: mode})
+		files.add(testregistry.Dir(folder).WithMode(mode))
 	}
 	return files.layer(tb)
 }
 
 // tree maps absolute paths to the entries of a layer.
-type tree map[string]entry
+type tree map[string]testregistry.Entry
 
-type entry struct {
-	kind    byte
-	mode    int64
-	content []byte
-	target  string
-}
-
-func (t tree) add(file string, e entry) {
-	t[file] = e
-	for parent := path.Dir(file); parent != "/"; parent = path.Dir(parent) {
-		if _, known := t[parent]; !known {
-			t[parent] = entry{kind: tar.TypeDir, mode: 0o755}
-		}
+// add also adds the folders above the entry that the tree lacks.
+func (t tree) add(entry testregistry.Entry) {
+	file := path.Clean("/" + entry.Header.Name)
+	t[file] = entry
+	parent := path.Dir(file)
+	if _, known := t[parent]; !known && parent != "/" {
+		t.add(testregistry.Dir(parent))
 	}
-}
-
-func (t tree) addFile(file string, content []byte) {
-	mode := int64(0o644)
-	if bytes.HasPrefix(content, []byte("#!")) || bytes.HasPrefix(content, []byte("\x7fELF")) {
-		mode = 0o755
-	}
-	t.add(file, entry{kind: tar.TypeReg, mode: mode, content: content})
-}
-
-func (t tree) addLink(file, target string) {
-	t.add(file, entry{kind: tar.TypeSymlink, mode: 0o777, target: target})
 }
 
 var libraryPath = regexp.MustCompile(`/lib\S+`)
@@ -219,7 +200,7 @@ func (t tree) addProgram(tb testing.TB, program string) {
 	for file, source := range sources {
 		content, err := os.ReadFile(source)
 		must(tb, err)
-		t.addFile(file, content)
+		t.add(testregistry.File(file, string(content)))
 	}
 }
 
@@ -234,24 +215,19 @@ func (t tree) addPython(tb testing.TB) {
 			return err
 		}
 		content, err := os.ReadFile(file)
-		t.addFile(file, content)
+		t.add(testregistry.File(file, string(content)))
 		return err
 	}))
 }
 
 func (t tree) layer(tb testing.TB) v1.Layer {
 	tb.Helper()
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
+	var entries []testregistry.Entry
 	for _, file := range slices.Sorted(maps.Keys(t)) {
-		e := t[file]
-		header := tar.Header{Name: file[1:], Typeflag: e.kind, Mode: e.mode, Linkname: e.target, Size: int64(len(e.content))}
-		must(tb, writer.WriteHeader(&header))
-		_, err := writer.Write(e.content)
-		must(tb, err)
+		entries = append(entries, t[file])
 	}
-	must(tb, writer.Close())
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
+	archive := testregistry.Tar(entries...)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
 	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressedCaching)
 	must(tb, err)
 	return layer

@@ -11,28 +11,26 @@ import (
 func (r *Registry) PushExamples() {
 	port := func(number string) map[string]struct{} { return map[string]struct{}{number + "/tcp": {}} }
 	linux := Gzip(Tar(Linux()...))
-	programs := map[string][]string{
-		"library/python:3.13": {"python3", "pip"},
-		"library/postgres:16": {"docker-entrypoint.sh", "postgres", "pg_isready", "psql"},
-		"library/nginx:1.27":  {"nginx"},
-		"sim/customer:2":      {"customer"},
-		"tools/memory:1":      {"memory"},
-	}
-	for reference, config := range map[string]v1.Config{
-		"library/python:3.13": {Cmd: []string{"python3"}},
-		"library/postgres:16": {Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"postgres"}, ExposedPorts: port("5432")},
-		"library/nginx:1.27":  {Cmd: []string{"nginx", "-g", "daemon off;"}, ExposedPorts: port("80")},
-		"sim/customer:2":      {Cmd: []string{"customer"}, User: "sim", ExposedPorts: port("8000")},
-		"tools/memory:1":      {Cmd: []string{"memory", "serve"}, ExposedPorts: port("8000")},
+	for _, image := range []struct {
+		reference string
+		programs  string
+		config    v1.Config
+	}{
+		{"library/python:3.13", "python3 pip", v1.Config{Cmd: []string{"python3"}}},
+		{"library/postgres:16", "docker-entrypoint.sh postgres pg_isready psql",
+			v1.Config{Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"postgres"}, ExposedPorts: port("5432")}},
+		{"library/nginx:1.27", "nginx", v1.Config{Cmd: []string{"nginx", "-g", "daemon off;"}, ExposedPorts: port("80")}},
+		{"sim/customer:2", "customer", v1.Config{Cmd: []string{"customer"}, User: "sim", ExposedPorts: port("8000")}},
+		{"tools/memory:1", "memory", v1.Config{Cmd: []string{"memory", "serve"}, ExposedPorts: port("8000")}},
 	} {
 		var own []Entry
-		for _, name := range programs[reference] {
+		for name := range strings.FieldsSeq(image.programs) {
 			own = append(own, Program("/usr/local/bin/"+name))
 		}
-		if config.User != "" {
-			own = append(own, File("/etc/passwd", config.User+":x:1000:1000::/:/bin/sh\n"))
+		if image.config.User != "" {
+			own = append(own, File("/etc/passwd", image.config.User+":x:1000:1000::/:/bin/sh\n"))
 		}
-		r.Push(reference, Image{Config: config, Index: true, Layers: [][]byte{linux, Gzip(Tar(own...))}})
+		r.Push(image.reference, Image{Config: image.config, Index: true, Layers: [][]byte{linux, Gzip(Tar(own...))}})
 	}
 }
 
