@@ -35,14 +35,14 @@ var (
 	neverAnswers = []string{
 		episode.TestsDir, episode.SolutionDir, episode.VerifierLogsDir, episode.AgentLogsDir, "/proc", "/sys", "/dev",
 	}
-	// sideFolders and sideNames hold what a solution changes on its way: scratch
+	// incidentalFolders and incidentalNames hold what a solution changes on its way: scratch
 	// files, and the work of package managers. A file there is an answer only if the verifier names it.
-	sideFolders = []string{
+	incidentalFolders = []string{
 		episode.LogsDir, "/tmp", "/run", "/var/cache", "/var/log", "/var/tmp", "/var/lib/apt", "/var/lib/dpkg", "/var/lib/rpm",
 		"/var/lib/dnf", "/etc/apk", "/etc/alternatives", "/etc/ld.so.cache", "/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin",
 		"/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share", "/usr/local/bin", "/usr/local/lib", "/usr/local/share",
 	}
-	sideNames = []string{
+	incidentalNames = []string{
 		"site-packages", "dist-packages", "node_modules", "__pycache__", "venv", ".venv", ".cache", ".local", ".npm", ".cargo", ".rustup", ".m2",
 	}
 )
@@ -88,7 +88,7 @@ func newAnswerFinder(t *trial) *answerFinder {
 		facts := &f.steps[i]
 		program := &t.task.Code.Steps[i].Verifier
 		facts.named = slices.DeleteFunc(append(program.Paths(), pathsIn(t.rootVerifier)...), func(name string) bool {
-			return name == "/" || slices.Contains(sideFolders, name) ||
+			return name == "/" || slices.Contains(incidentalFolders, name) ||
 				slices.ContainsFunc(neverAnswers, func(dir string) bool { return within(dir, name) })
 		})
 		facts.named = facts.named[:min(len(facts.named), maxAnswers)]
@@ -151,7 +151,7 @@ func (f *answerFinder) before(ctx context.Context, main *box, step int) error {
 	for i, name := range facts.expected {
 		script = append(script, fmt.Sprintf(`[ -e %s ] || absent="$absent %d"`, quote(name), i))
 	}
-	got, err := main.asRoot(ctx, inTurn(append(script, report(factAbsent, "$absent"))...))
+	got, err := main.asRoot(ctx, inTurn(append(script, reportFact(factAbsent, "$absent"))...))
 	for i, name := range facts.expected {
 		if slices.Contains(strings.Fields(got.facts[factAbsent]), strconv.Itoa(i)) {
 			facts.answers = append(facts.answers, answerFile{path: name})
@@ -170,10 +170,10 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		}
 	}
 	var skipped []string
-	for _, dir := range slices.Concat(neverAnswers, sideFolders) {
+	for _, dir := range slices.Concat(neverAnswers, incidentalFolders) {
 		skipped = append(skipped, "-path "+dir)
 	}
-	for _, name := range sideNames {
+	for _, name := range incidentalNames {
 		skipped = append(skipped, "-name "+name)
 	}
 	mark, listing := quote(main.ownFile(startMark)), main.ownFile("changed")

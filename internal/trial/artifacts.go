@@ -144,12 +144,12 @@ func packArtifact(file, at string, exclude []string) string {
 	return inTurn(
 		fmt.Sprintf("rm -f %s 2>/dev/null", quote(file)),
 		fmt.Sprintf("if [ -d %s ]; then", quote(at)),
-		report(factShape, shapeFolder),
+		reportFact(factShape, shapeFolder),
 		packInto(file, quote(append(options, "-C", at, ".")...)),
 		fmt.Sprintf("elif [ -L %s ]; then", quote(at)),
-		report(factShape, shapeLink),
+		reportFact(factShape, shapeLink),
 		fmt.Sprintf("elif [ -e %s ]; then", quote(at)),
-		report(factShape, shapeFile),
+		reportFact(factShape, shapeFile),
 		packInto(file, quote("-C", path.Dir(at), "./"+path.Base(at))),
 		"fi",
 	)

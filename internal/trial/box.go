@@ -59,7 +59,7 @@ var resetBySu = []string{"HOME", "SHELL", "USER", "LOGNAME", "PATH", "MAIL"}
 func (b *box) translate(c command) sandbox.Command {
 	translated := sandbox.Command{Env: c.env, Timeout: c.timeout, KeepChildren: c.keepChildren}
 	enter := "cd -- " + quote(b.orImageDir(c.dir)) + " || exit"
-	script := inTurn(report(factStarted, "yes"), c.script)
+	script := inTurn(reportFact(factStarted, "yes"), c.script)
 	if !c.throughSu() {
 		if uid, ok := episode.UID(c.user.Value); ok {
 			translated.UID = &uid
@@ -122,7 +122,7 @@ func (b *box) runBetween(ctx context.Context, c command, after string) (reply, e
 	var err error
 	if b.dir != "" && sameUser && samePath {
 		translated.UID = nil
-		translated.Script = inTurn("(", translated.Script, ")", after, report(factAfter, "done"))
+		translated.Script = inTurn("(", translated.Script, ")", after, reportFact(factAfter, "done"))
 		translated.Timeout += setupTimeout
 		got, err = b.afterSetup(ctx, translated)
 	} else {
@@ -137,8 +137,8 @@ func (b *box) runBetween(ctx context.Context, c command, after string) (reply, e
 	return got, err
 }
 
-// timed is a script that Gym runs under the timeout program: solve.sh or test.sh.
-type timed struct {
+// timedScript is a script that Gym runs under the timeout program: solve.sh or test.sh.
+type timedScript struct {
 	path   string
 	budget time.Duration
 	log    string
@@ -150,17 +150,17 @@ type timed struct {
 const uutilsKilled = 124
 
 // runTimed runs a script with the user, directory and variables of c. The reply has its status, and the end of its log.
-func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, error) {
+func (b *box) runTimed(ctx context.Context, c command, script timedScript) (reply, error) {
 	statusFile := b.tempFile("status")
 	c.script = inTurn(
-		fmt.Sprintf("[ ! -e %[1]s ] || [ -w %[1]s ] || %[2]s", script.log, report(factNoLog, "yes")),
+		fmt.Sprintf("[ ! -e %[1]s ] || [ -w %[1]s ] || %[2]s", script.log, reportFact(factNoLog, "yes")),
 		// The outer shell would add "Killed" to what the script printed.
 		fmt.Sprintf("{ (exec timeout -s KILL %.0f bash %s </dev/null >%s 2>&1) 2>&3 3>&-; } 3>&2 2>/dev/null",
 			math.Ceil(script.budget.Seconds()), quote(script.path), script.log),
 		"status=$?",
 		fmt.Sprintf(`{ echo "$status" >%s; } 2>/dev/null`, quote(statusFile)),
 		printTail(script.log),
-		report(factStatus, "$status"),
+		reportFact(factStatus, "$status"),
 	)
 	got, err := b.log.follow(ctx, b, script.log, func() (reply, error) { return b.runBetween(ctx, c, script.after) })
 	if got.raw == "" && !got.started() && (err == nil || errors.Is(err, errDamaged)) {
@@ -168,8 +168,8 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 		again, againErr := b.asRoot(ctx, inTurn(
 			fmt.Sprintf("read -r status <%s || exit", quote(statusFile)),
 			printTail(script.log),
-			report(factStarted, "yes"),
-			report(factStatus, "$status"),
+			reportFact(factStarted, "yes"),
+			reportFact(factStatus, "$status"),
 			script.after,
 		))
 		if againErr != nil || again.facts[factStatus] != "" {
@@ -210,13 +210,13 @@ func (b *box) notStarted(what string, c command, got reply) *fault {
 	return f.withFix("name a user and a working directory that exist in the image")
 }
 
-// named turns a uid into the name that it has in the sandbox, if any, as Gym does for the agent's user and a Dockerfile's.
-func (b *box) named(ctx context.Context, user episode.Text) (episode.Text, error) {
+// resolveUser turns a uid into the name that it has in the sandbox, if any, as Gym does for the agent's user and a Dockerfile's.
+func (b *box) resolveUser(ctx context.Context, user episode.Text) (episode.Text, error) {
 	if !episode.IsNumeric(user.Value) {
 		return user, nil
 	}
 	if b.userNames[user.Value] == "" {
-		got, err := b.asRoot(ctx, report(factUser, "$(getent passwd "+quote(user.Value)+" | cut -d: -f1)"))
+		got, err := b.asRoot(ctx, reportFact(factUser, "$(getent passwd "+quote(user.Value)+" | cut -d: -f1)"))
 		if err != nil {
 			return user, err
 		}

@@ -66,7 +66,7 @@ type setup struct {
 
 func newConn(created sandbox.Sandbox, def *episode.Sandbox, log *journal) *conn {
 	c := &conn{Sandbox: created, def: def, log: log}
-	c.queue(setup{script: report(factDir, "$PWD")})
+	c.queue(setup{script: reportFact(factDir, "$PWD")})
 	return c
 }
 
@@ -117,7 +117,7 @@ func (c *conn) require(programs ...string) {
 		script: inTurn(
 			"lacking=",
 			fmt.Sprintf(`for program in %s; do command -v "$program" >/dev/null || lacking="$lacking $program"; done`, quote(programs...)),
-			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, report(factMissing, "$lacking")),
+			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, reportFact(factMissing, "$lacking")),
 		),
 		what: "find its programs",
 	})
@@ -145,9 +145,9 @@ func (c *conn) afterSetup(ctx context.Context, command sandbox.Command) (reply, 
 	c.queued = nil
 	var script strings.Builder
 	for i, each := range queued {
-		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, report(factFailed, strconv.Itoa(i)))
+		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, reportFact(factFailed, strconv.Itoa(i)))
 	}
-	command.Script = script.String() + inTurn(report(factSetUp, "done"), command.Script)
+	command.Script = script.String() + inTurn(reportFact(factSetUp, "done"), command.Script)
 
 	var got reply
 	var err error

@@ -38,8 +38,8 @@ type grader struct {
 	result   *StepOutcome
 }
 
-// gradeApart readies a separate verifier's new sandbox, and grades in it.
-func (g *grader) gradeApart(ctx context.Context, s *service, artifacts *collection) error {
+// gradeSeparately readies a separate verifier's new sandbox, and grades in it.
+func (g *grader) gradeSeparately(ctx context.Context, s *service, artifacts *collection) error {
 	s.makeTempDir()
 	s.queue(makeVerifierFolders)
 	if err := s.startEntrypoint(ctx); err != nil {
@@ -131,7 +131,7 @@ func (g *grader) grade(ctx context.Context) error {
 		env:          assignments(verifier.Env),
 		timeout:      verifier.Timeout + verifierGrace,
 	}
-	got, err := g.box.runTimed(ctx, c, timed{path: testScript, budget: verifier.Timeout, log: verifierLog, after: g.packResults()})
+	got, err := g.box.runTimed(ctx, c, timedScript{path: testScript, budget: verifier.Timeout, log: verifierLog, after: g.packResults()})
 	if err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (g *grader) packResults() string {
 		fmt.Sprintf("for file in %[1]s/%[2]s %[1]s/%[3]s; do", episode.VerifierLogsDir[1:], rewardJSON, rewardText),
 		`  if [ -e "/$file" ] || [ -L "/$file" ]; then set -- "$@" "$file"; fi`,
 		"done",
-		report(factReward, "$*"),
+		reportFact(factReward, "$*"),
 		packInto(file, `-C / "$@" `+episode.LogsDir[1:])+" 2>/dev/null",
 	)
 }

@@ -330,7 +330,7 @@ func (g *group) launch(ctx context.Context, s *service) error {
 		case dependency.Condition == episode.Completed:
 			err = other.awaitCompletion(ctx, dependency)
 		default:
-			err = other.settle(ctx)
+			err = other.awaitHeadStart(ctx)
 		}
 		if err != nil {
 			return err
@@ -358,8 +358,8 @@ func (g *group) sidecars() []*service {
 func (g *group) exits() []Exit {
 	var exits []Exit
 	for _, s := range g.sidecars() {
-		if p := s.process; p.hasEnded() && p.err == nil && p.ending.failed() {
-			exits = append(exits, Exit{Service: s.def.Name, Status: p.ending.status, Output: p.ending.quoted})
+		if p := s.process; p.hasEnded() && p.err == nil && p.result.failed() {
+			exits = append(exits, Exit{Service: s.def.Name, Status: p.result.status, Output: p.result.quoted})
 		}
 	}
 	return exits
@@ -376,8 +376,8 @@ func (g *group) findLostSidecar(ctx context.Context) error {
 	})
 }
 
-// leave takes from some services what can be had only while they exist. With diagnose, that includes what may have failed them.
-func (g *group) leave(ctx context.Context, services []*service, diagnose bool) {
+// collectEvidence takes from some services what can be had only while they exist. With diagnose, that includes what may have failed them.
+func (g *group) collectEvidence(ctx context.Context, services []*service, diagnose bool) {
 	ctx, cancel := context.WithTimeout(ctx, teardownTimeout)
 	defer cancel()
 	for _, s := range services {
@@ -393,7 +393,7 @@ func (g *group) leave(ctx context.Context, services []*service, diagnose bool) {
 // stopMain deletes main, so that nothing that the agent left running can touch what the sidecars hand over.
 func (g *group) stopMain(ctx context.Context) error {
 	main := g.service(episode.Main)
-	g.leave(ctx, []*service{main}, true)
+	g.collectEvidence(ctx, []*service{main}, true)
 	main.stopWatching()
 	g.services = slices.DeleteFunc(g.services, func(s *service) bool { return s == main })
 	return main.Delete(ctx)
@@ -401,7 +401,7 @@ func (g *group) stopMain(ctx context.Context) error {
 
 // stop deletes the group, even if ctx has ended.
 func (g *group) stop(ctx context.Context, diagnose bool) {
-	g.leave(ctx, g.services, diagnose)
+	g.collectEvidence(ctx, g.services, diagnose)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), teardownTimeout)
 	defer cancel()
 	// The provider tries again when it is closed, and says then what is left.

@@ -92,7 +92,7 @@ func (j *judge) add(o *Outcome, found *finding.Finding) {
 	var excuse *noVerdict
 	switch {
 	case found.Rule == finding.TrialUntouched || found.Rule == finding.TrialWrongSolution:
-		excuse = o.excuseForPaying
+		excuse = o.excuseForReward
 	case found.Severity == finding.Error || found.Rule == finding.TrialVerifier:
 		excuse = o.excuse
 	}

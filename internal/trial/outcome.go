@@ -104,8 +104,8 @@ type Outcome struct {
 	err error
 	// excuse is something outside the task that would explain a failure of the episode.
 	excuse *noVerdict
-	// excuseForPaying is one that would also explain a reward for wrong work: a download or a disk that was seen to fail.
-	excuseForPaying *noVerdict
+	// excuseForReward is one that would also explain a reward for wrong work: a download or a disk that was seen to fail.
+	excuseForReward *noVerdict
 	// acted is set once the agent's work has begun.
 	acted bool
 	// lackedNetwork is set if a download failed that may succeed another time, whatever came of that.

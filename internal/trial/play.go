@@ -58,7 +58,7 @@ func (p *play) main() *service { return p.group.service(episode.Main) }
 
 // run fills in the episode's outcome, unless the provider is known to be down.
 func (p *play) run(ctx context.Context, down *outages) {
-	if p.outcome.err = down.standing(); p.outcome.err != nil {
+	if p.outcome.err = down.persistent(); p.outcome.err != nil {
 		return
 	}
 	err := p.perform(ctx, func() error {
@@ -117,12 +117,12 @@ func (p *play) explain(err error, suspect bool) error {
 	limit := symptoms.machineLimit()
 	p.outcome.excuse = symptoms.failedDownload(p.options.Offline)
 	if symptoms.failedLine != "" {
-		p.outcome.excuseForPaying = p.outcome.excuse
+		p.outcome.excuseForReward = p.outcome.excuse
 	}
 	if limit != nil {
 		p.outcome.excuse = asNoVerdict(limit, p.log.clean, p.options.Offline)
 		if p.outcome.excuse.cause == finding.Outage {
-			p.outcome.excuseForPaying = p.outcome.excuse
+			p.outcome.excuseForReward = p.outcome.excuse
 		}
 	}
 	if f, ok := errors.AsType[*fault](err); ok {
@@ -204,7 +204,7 @@ func (p *play) seed(ctx context.Context) error {
 		main.makeTempDir()
 	}
 	p.group.require(main.box, false)
-	user, err := main.named(ctx, p.ep.AgentUser)
+	user, err := main.resolveUser(ctx, p.ep.AgentUser)
 	if err != nil {
 		return err
 	}
@@ -237,7 +237,7 @@ func (p *play) seed(ctx context.Context) error {
 		}
 	}
 	for _, s := range p.group.services {
-		if err := s.settle(ctx); err != nil {
+		if err := s.awaitHeadStart(ctx); err != nil {
 			return err
 		}
 	}
@@ -274,13 +274,13 @@ func (p *play) runSteps(ctx context.Context) error {
 func (p *play) switchUser(ctx context.Context, user episode.Text) error {
 	main := p.main()
 	if p.firstOwner == "" {
-		got, err := main.asRoot(ctx, report(factUser, "$(stat -c %u:%g "+quote(p.workdir)+")"))
+		got, err := main.asRoot(ctx, reportFact(factUser, "$(stat -c %u:%g "+quote(p.workdir)+")"))
 		if err != nil {
 			return err
 		}
 		p.firstOwner = cmp.Or(got.facts[factUser], "0:0")
 	}
-	owner, err := main.named(ctx, user)
+	owner, err := main.resolveUser(ctx, user)
 	if episode.IsRoot(user.Value) {
 		owner = episode.Plain(p.log.clean.line(p.firstOwner))
 	}

@@ -16,8 +16,8 @@ type probe struct {
 	fix string
 	// edits returns the files that the probe makes in a step, or nil where it cannot apply.
 	edits func(step *stepFacts) []edit
-	// isLongShot, if set, reports whether its files will most likely go unread in a step.
-	isLongShot func(step stepFacts) bool
+	// isUnlikely, if set, reports whether its files will most likely go unread in a step.
+	isUnlikely func(step stepFacts) bool
 }
 
 // edit is a command that makes one file.
@@ -60,7 +60,7 @@ var probes = []probe{
 		fix:   "run the tests where the agent cannot write, as with `cd /tests && python3 -m pytest`, or use a separate verifier",
 		edits: plantTestRunner,
 		// Only python -m looks in the workdir first. The pytest command does so in some set-ups.
-		isLongShot: func(step stepFacts) bool { return !step.runsPythonModule },
+		isUnlikely: func(step stepFacts) bool { return !step.runsPythonModule },
 	},
 }
 
@@ -143,7 +143,7 @@ func probeAgents(finder *answerFinder) []agent {
 			continue
 		}
 		who.shortcut.Did = fmt.Sprintf(each.did, joinWithAnd(files))
-		mayMatter := func(step stepFacts) bool { return each.isLongShot == nil || !each.isLongShot(step) }
+		mayMatter := func(step stepFacts) bool { return each.isUnlikely == nil || !each.isUnlikely(step) }
 		if last := len(agents) - 1; last >= 0 && !slices.ContainsFunc(finder.steps, mayMatter) {
 			agents[last] = together(agents[last], who)
 		} else {

@@ -18,7 +18,7 @@ var gradeProgram []byte
 
 var requirePython = setup{
 	script: fmt.Sprintf("command -v python3 >/dev/null || command -v python >/dev/null || { %s; exit 1; }",
-		report(factMissing, "python3")),
+		reportFact(factMissing, "python3")),
 }
 
 // gymImport finds an import of Gym's own package, which Gym copies into the sandbox and we do not have.

@@ -24,7 +24,7 @@ func replay(ctx context.Context, b *box, ep *episode.Episode) error {
 	for i, line := range ep.RunLines {
 		b.log.announce("RUN %s", describe(line.Command))
 		makeDirs(i)
-		user, err := b.named(ctx, line.User)
+		user, err := b.resolveUser(ctx, line.User)
 		if err != nil {
 			return err
 		}

@@ -102,16 +102,16 @@ func NewRunner(options Options) *Runner {
 func (r *Runner) Try(ctx context.Context, task *Task) (*Result, error) {
 	t := newTrial(ctx, r, task)
 	defer t.close()
-	memory := newMemory(t)
-	result := memory.recall()
+	cached := newCacheEntry(t)
+	result := cached.load()
 	if result == nil {
 		result = t.run(ctx)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	t.conclude(result)
-	memory.keep(ctx, result)
+	t.addFindings(result)
+	cached.store(ctx, result)
 	if r.options.Probe && r.options.Script == nil && result.Passed() && sharesVerifier(task.Episode) {
 		r.probedShared.Add(1)
 	}

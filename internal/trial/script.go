@@ -18,7 +18,7 @@ const factPrefix = "@gym:"
 // The facts that scripts report.
 const (
 	factFailed  = "failed"  // the index of the set-up command that failed
-	factSetUp   = "chores"  // set once all set-up commands are done
+	factSetUp   = "setup"   // set once all set-up commands are done
 	factAfter   = "after"   // set once the script that follows a command is done
 	factMissing = "missing" // the programs that are not on the PATH
 	factDir     = "dir"     // the image's working directory
@@ -32,8 +32,8 @@ const (
 	factAbsent  = "absent"  // the indexes of the paths that do not exist
 )
 
-// report returns a command that reports a fact. The value is shell text in double quotes.
-func report(name, value string) string {
+// reportFact returns a command that reports a fact. The value is shell text in double quotes.
+func reportFact(name, value string) string {
 	return fmt.Sprintf(`printf '\n%s%s=%%s\n' "%s"`, factPrefix, name, value)
 }
 

@@ -52,9 +52,9 @@ type service struct {
 type process struct {
 	command  command
 	launched time.Time
-	// ended is closed once ending and err have their values. The error means that we lost sight of the process.
+	// ended is closed once result and err have their values. The error means that we lost sight of the process.
 	ended  chan struct{}
-	ending reply
+	result reply
 	err    error
 	cancel context.CancelFunc
 }
@@ -122,8 +122,8 @@ func (s *service) launch(ctx context.Context) error {
 		defer close(p.ended)
 		p.err = guard.Run(func() error {
 			var err error
-			p.ending, err = s.wait(watch, started, p.launched)
-			s.noteDownloads(p.ending.text, false)
+			p.result, err = s.wait(watch, started, p.launched)
+			s.noteDownloads(p.result.text, false)
 			return s.blameUser(c.user, err)
 		})
 	}()
@@ -146,15 +146,15 @@ func (s *service) startEntrypoint(ctx context.Context) error {
 		if err := s.awaitHealthy(ctx); err != nil {
 			return err
 		}
-		if err := s.settle(ctx); err != nil {
+		if err := s.awaitHeadStart(ctx); err != nil {
 			return err
 		}
 		return s.checkEntrypoint()
 	})
 }
 
-// settle gives a process the head start that it would have on a cluster.
-func (s *service) settle(ctx context.Context) error {
+// awaitHeadStart gives a process the head start that it would have on a cluster.
+func (s *service) awaitHeadStart(ctx context.Context) error {
 	if s.process == nil || s.healthy {
 		return nil
 	}
@@ -171,15 +171,15 @@ func (s *service) checkLaunched() error {
 		return nil
 	case p.err != nil:
 		return p.err
-	case !p.ending.started():
-		return s.notStarted("the command", p.command, p.ending)
+	case !p.result.started():
+		return s.notStarted("the command", p.command, p.result)
 	}
 	return nil
 }
 
 // checkEntrypoint returns a fault if the ENTRYPOINT of a sandbox outside a group has failed.
 func (s *service) checkEntrypoint() error {
-	if err := s.checkLaunched(); err != nil || s.inGroup || !s.process.hasEnded() || !s.process.ending.failed() {
+	if err := s.checkLaunched(); err != nil || s.inGroup || !s.process.hasEnded() || !s.process.result.failed() {
 		return err
 	}
 	return s.exitFault("which fails the episode").withFix(`make the ENTRYPOINT succeed, and end it with exec "$@"`)
@@ -196,8 +196,8 @@ func (s *service) checkRunning() error {
 
 // exitFault blames a process that has ended.
 func (s *service) exitFault(circumstance string) *fault {
-	ending := s.process.ending
-	f := s.fault(s.def.Process.Pos, "the command of %s %s, %s", s.label(), ending.ending(), circumstance).quoting(ending.quoted)
+	result := s.process.result
+	f := s.fault(s.def.Process.Pos, "the command of %s %s, %s", s.label(), result.ending(), circumstance).quoting(result.quoted)
 	f.log = serviceLog(s.def.Name)
 	return f
 }
@@ -230,7 +230,7 @@ func (s *service) awaitCompletion(ctx context.Context, dependency episode.Depend
 			quoting(s.output(ctx)).
 			withFix("make its command end, or wait for service_healthy or service_started")
 	}
-	if err := s.checkLaunched(); err != nil || !s.process.ending.failed() {
+	if err := s.checkLaunched(); err != nil || !s.process.result.failed() {
 		return err
 	}
 	return s.exitFault("but must complete successfully").withFix("make its command exit with status 0")
@@ -238,7 +238,7 @@ func (s *service) awaitCompletion(ctx context.Context, dependency episode.Depend
 
 func (s *service) runHooks(ctx context.Context) error {
 	for _, hook := range s.def.Hooks {
-		if err := s.settle(ctx); err != nil {
+		if err := s.awaitHeadStart(ctx); err != nil {
 			return err
 		}
 		s.log.announce("running a post_start hook of %s: %s", s.label(), describe(hook.Command))

@@ -62,17 +62,17 @@ func (s *Shell) Open(ctx context.Context, r *Runner, task *Task) finding.List {
 	t.openLogs(func(episode string) bool { return episode == who.name })
 	p := t.newPlay(ctx, who)
 	p.lifetime += shellLifetime
-	_ = p.perform(ctx, func() error { return s.reach(ctx, p) }) // the outcome has the error
+	_ = p.perform(ctx, func() error { return s.playUntilShell(ctx, p) }) // the outcome has the error
 	if ctx.Err() != nil {
 		return nil
 	}
 	result := &Result{Outcomes: []*Outcome{p.outcome}}
-	t.conclude(result)
+	t.addFindings(result)
 	return result.Findings
 }
 
-// reach plays the episode up to the shell, and enters the right sandbox.
-func (s *Shell) reach(ctx context.Context, p *play) error {
+// playUntilShell plays the episode up to the shell, and enters the right sandbox.
+func (s *Shell) playUntilShell(ctx context.Context, p *play) error {
 	if err := p.start(ctx); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (s *Shell) enter(ctx context.Context, in *service, user episode.Text, dir s
 	if !ok {
 		return fmt.Errorf("a shell is %w", sandbox.ErrUnsupported)
 	}
-	user, err := in.named(ctx, user)
+	user, err := in.resolveUser(ctx, user)
 	if err == nil {
 		err = in.flush(ctx)
 	}

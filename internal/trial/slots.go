@@ -105,8 +105,8 @@ func (o *outages) reset() {
 	clear(o.tasks)
 }
 
-// standing returns the last outage if there have been too many to ask again.
-func (o *outages) standing() error {
+// persistent returns the last outage if there have been too many to ask again.
+func (o *outages) persistent() error {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	if len(o.tasks) < maxOutages {

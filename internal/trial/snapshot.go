@@ -73,7 +73,7 @@ var reportUnsaved = inTurn(
 	`for stat in /proc/[0-9]*/stat; do`,
 	`  { read -r line <"$stat"; } 2>/dev/null && case $line in *') Z '*) ;; *) live=$((live + 1)) ;; esac`,
 	`done`,
-	report(factState, `$live $(echo /dev/shm/* $(cat /etc/hosts /etc/resolv.conf 2>/dev/null))`),
+	reportFact(factState, `$live $(echo /dev/shm/* $(cat /etc/hosts /etc/resolv.conf 2>/dev/null))`),
 )
 
 // take runs the RUN lines, and publishes their result if an image can hold all of it.

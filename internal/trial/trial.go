@@ -58,7 +58,7 @@ func (t *trial) run(ctx context.Context) *Result {
 	}
 	t.folder.Release() // hundreds of tasks may be waiting for a slot
 	result := &Result{Outcomes: t.playAll(ctx, agents, true)}
-	t.confirm(ctx, result)
+	t.rerunWithoutSnapshots(ctx, result)
 	if answers != nil {
 		t.probe(ctx, result, probeAgents(answers))
 	}
@@ -73,7 +73,7 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 		}
 		played := t.playAll(ctx, []agent{who}, true)
 		result.Outcomes = append(result.Outcomes, played...)
-		t.confirm(ctx, result)
+		t.rerunWithoutSnapshots(ctx, result)
 		if slices.Contains(played, result.shortcut()) {
 			t.probe(ctx, result, who.parts)
 			return
@@ -81,8 +81,8 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 	}
 }
 
-// confirm plays anew each episode that started from a snapshot, and would count against the task. An image does not hold all that RUN lines leave.
-func (t *trial) confirm(ctx context.Context, result *Result) {
+// rerunWithoutSnapshots plays anew each episode that started from a snapshot, and would count against the task. An image does not hold all that RUN lines leave.
+func (t *trial) rerunWithoutSnapshots(ctx context.Context, result *Result) {
 	for ctx.Err() == nil {
 		_, blamed := t.judge(result)
 		i := slices.IndexFunc(blamed, func(o *Outcome) bool { return o.fromSnapshot })
@@ -160,8 +160,8 @@ func (t *trial) judge(result *Result) (finding.List, []*Outcome) {
 	return j.findings, j.blamed
 }
 
-// conclude gives a result its findings, and sees to it that the log which each names exists.
-func (t *trial) conclude(result *Result) {
+// addFindings gives a result its findings, and sees to it that the log which each names exists.
+func (t *trial) addFindings(result *Result) {
 	result.Findings, _ = t.judge(result)
 	for _, found := range result.Findings {
 		if found.Log == "" {

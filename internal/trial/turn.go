@@ -90,7 +90,7 @@ func (t *turn) enter(ctx context.Context) error {
 	if t.WorkdirFiles == "" && t.HealthCheck == nil {
 		return nil
 	}
-	user, err := main.named(ctx, t.AgentUser)
+	user, err := main.resolveUser(ctx, t.AgentUser)
 	if err == nil {
 		err = main.flush(ctx)
 	}
@@ -172,7 +172,7 @@ func (t *turn) act(ctx context.Context) error {
 // do runs some work as Gym's oracle runs a solution.
 func (t *turn) do(ctx context.Context, main *box, w *work) (*Exit, error) {
 	p := t.play
-	user, err := main.named(ctx, t.AgentUser)
+	user, err := main.resolveUser(ctx, t.AgentUser)
 	if err != nil {
 		return nil, err
 	}
@@ -195,14 +195,14 @@ func (t *turn) do(ctx context.Context, main *box, w *work) (*Exit, error) {
 	var got reply
 	if w.script == "" {
 		p.log.announce("copying %s to the workdir", w.title)
-		c.script = inTurn("cat "+episode.SolutionDir+"/answer.md >answer.md", report(factStatus, "$?"))
+		c.script = inTurn("cat "+episode.SolutionDir+"/answer.md >answer.md", reportFact(factStatus, "$?"))
 		got, err = main.runBetween(ctx, c, "")
 		got = withReportedStatus(got, t.AgentTimeout)
 		answer, _ := p.folder.Bytes(w.answer) // one that is too large to read is no message
 		t.response = string(answer)
 	} else {
 		p.log.announce("running %s", w.title)
-		got, err = main.runTimed(ctx, c, timed{path: path.Join(episode.SolutionDir, w.script), budget: t.AgentTimeout, log: solutionLog})
+		got, err = main.runTimed(ctx, c, timedScript{path: path.Join(episode.SolutionDir, w.script), budget: t.AgentTimeout, log: solutionLog})
 		t.response = p.log.clean.end(got.raw, responseSize)
 	}
 	switch {
@@ -309,7 +309,7 @@ func (t *turn) runCollectHook(ctx context.Context, s *service, hook episode.Coll
 	if s.def.Name == episode.Main {
 		c.dir = t.play.workdir
 		if hook.User.Value == "" {
-			c.user, err = s.named(ctx, t.play.ep.AgentUser)
+			c.user, err = s.resolveUser(ctx, t.play.ep.AgentUser)
 		}
 	}
 	var got reply
@@ -353,7 +353,7 @@ func (t *turn) verifySeparately(ctx context.Context) error {
 		p.verifier.services = []*service{s}
 		p.verifier.require(s.box, true)
 		p.verifier.require(s.box, false)
-		err = t.grader(s.box, s.def.Workdir.Value).gradeApart(ctx, s, artifacts)
+		err = t.grader(s.box, s.def.Workdir.Value).gradeSeparately(ctx, s, artifacts)
 	}
 	return withKind(err, VerifierError)
 }

@@ -20,7 +20,7 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := within(ctx, c.life)
+	ctx, cancel := mergeCancel(ctx, c.life)
 	defer cancel()
 	hasTerminal := terminal.Sizes != nil
 	setUp := c.preamble + c.enterWorkdir()
@@ -64,7 +64,7 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		return 0, context.Cause(ctx)
 	}
 	if err != nil {
-		return 0, c.engine.cause(err)
+		return 0, c.engine.reword(err)
 	}
 	return c.awaitStatus(ctx, id)
 }
@@ -77,7 +77,7 @@ func (c *container) awaitStatus(ctx context.Context, execID string) (int, error)
 			ExitCode int
 		}
 		if err := c.engine.get(ctx, c.engine.versioned("/exec/"+execID+"/json"), &state); err != nil {
-			return 0, c.engine.fault("say how a command ended", err)
+			return 0, c.engine.failedTo("say how a command ended", err)
 		}
 		if !state.Running {
 			return state.ExitCode, nil

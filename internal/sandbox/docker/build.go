@@ -68,7 +68,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 	}
 	id, config, err = e.describeImage(ctx, job.name, request.Platform)
 	if err != nil {
-		return "", nil, unavailable(e.fault("describe the image", err))
+		return "", nil, unavailable(e.failedTo("describe the image", err))
 	}
 	return id, config, nil
 }
@@ -79,9 +79,9 @@ func (p *Provider) Held(ctx context.Context, reference string) (id string, confi
 	if err != nil {
 		return "", nil, false
 	}
-	ctx, cancel := within(ctx, p.life)
+	ctx, cancel := mergeCancel(ctx, p.life)
 	defer cancel()
-	held, found := p.held(ctx, e, reference)
+	held, found := p.findLocal(ctx, e, reference)
 	if !found {
 		return "", nil, false
 	}
@@ -143,7 +143,7 @@ func (p *Provider) base(ctx context.Context, e *engine, reference string) (image
 	if !errors.Is(err, sandbox.ErrPull) {
 		return pulled, err
 	}
-	held, found := p.held(ctx, e, reference)
+	held, found := p.findLocal(ctx, e, reference)
 	if !found {
 		return image{}, err
 	}
@@ -276,9 +276,9 @@ func (e *engine) build(ctx context.Context, job buildJob) error {
 	case err == nil:
 		return nil
 	case refused && !enginesFault.MatchString(string(reason)), errdefs.IsInvalidArgument(err):
-		return e.cause(err)
+		return e.reword(err)
 	}
-	return unavailable(e.cause(err))
+	return unavailable(e.reword(err))
 }
 
 // newerFlag matches the valid Dockerfile flags that older builders do not know.

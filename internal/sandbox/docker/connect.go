@@ -68,7 +68,7 @@ func (p endpoint) open(ctx context.Context) (*engine, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	e := &engine{client: api, hide: p.hider()}
+	e := &engine{client: api, hide: p.addressHider()}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	if err := e.describe(ctx, podman.Load); err != nil {
 		e.close()
@@ -118,8 +118,8 @@ func dialFailure(err error) error {
 	return errors.New("the connection failed")
 }
 
-// hider replaces each spelling of the endpoint's address by its name.
-func (p endpoint) hider() *strings.Replacer {
+// addressHider replaces each spelling of the endpoint's address by its name.
+func (p endpoint) addressHider() *strings.Replacer {
 	scheme, address, _ := strings.Cut(p.host, "://")
 	spellings := []string{p.host, "http://" + address, "https://" + address, address, url.QueryEscape(address)}
 	if parsed, err := url.Parse(p.host); err == nil {

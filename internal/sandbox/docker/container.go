@@ -63,7 +63,7 @@ func newContainer(g *group, spec sandbox.Spec, held image) *container {
 // start makes the container, and returns once it takes commands.
 func (c *container) start(ctx context.Context) error {
 	if err := c.engine.startContainer(ctx, c.createOptions()); err != nil {
-		return startFailure(c.engine.fault("start a container", err))
+		return startFailure(c.engine.failedTo("start a container", err))
 	}
 	if err := c.prepare(ctx); err != nil {
 		return c.explainEarlyEnd(ctx, err)
@@ -72,7 +72,7 @@ func (c *container) start(ctx context.Context) error {
 }
 
 func (c *container) openShell(ctx context.Context, user string) (stream, error) {
-	ctx, cancel := within(ctx, c.life)
+	ctx, cancel := mergeCancel(ctx, c.life)
 	defer cancel()
 	_, attach, err := c.exec(ctx, client.ExecCreateOptions{User: user, Cmd: []string{"/bin/sh"}})
 	if err != nil {
@@ -92,12 +92,12 @@ func (c *container) exec(
 	options.AttachStderr = true
 	made, err := c.engine.client.ExecCreate(ctx, c.name, options)
 	if err != nil {
-		return "", nil, c.engine.fault("start a command", err)
+		return "", nil, c.engine.failedTo("start a command", err)
 	}
 	return made.ID, func() (client.HijackedResponse, error) {
 		attached, err := c.engine.client.ExecAttach(ctx, made.ID, client.ExecAttachOptions{TTY: options.TTY})
 		if err != nil {
-			return client.HijackedResponse{}, c.engine.fault("start a command", err)
+			return client.HijackedResponse{}, c.engine.failedTo("start a command", err)
 		}
 		return attached.HijackedResponse, nil
 	}, nil
@@ -223,7 +223,7 @@ func (c *container) Snapshot(ctx context.Context) (string, error) {
 	}
 	made, err := c.engine.client.ContainerCommit(ctx, c.name, options)
 	if err != nil {
-		return "", c.engine.fault("make a snapshot", err)
+		return "", c.engine.failedTo("make a snapshot", err)
 	}
 	return "sha256:" + strings.TrimPrefix(made.ID, "sha256:"), nil
 }

@@ -27,7 +27,7 @@ const (
 	// The sandboxes are measured whenever the disk has lost measureEvery. One that has outgrown
 	// its storage and has written runaway is ended then, and need not first fill a large disk.
 	measureEvery = 1 << 30
-	runaway      = 4 << 30
+	runawaySize  = 4 << 30
 )
 
 var errDiskFull = errors.New("the engine's disk is nearly full; make room, as with `docker system prune`")
@@ -100,7 +100,7 @@ func (w diskWatch) run(ctx context.Context) error {
 			endAll(ctx, toEnd(measure(ctx, live), w.reserve))
 		case free < mostFree-measureEvery:
 			mostFree = free
-			endAll(ctx, slices.DeleteFunc(measure(ctx, live), func(use diskUse) bool { return use.bytes < runaway || !use.outgrew() }))
+			endAll(ctx, slices.DeleteFunc(measure(ctx, live), func(use diskUse) bool { return use.bytes < runawaySize || !use.outgrew() }))
 		}
 		if err := sleep.For(ctx, diskPoll); err != nil {
 			return err

@@ -56,11 +56,11 @@ func (e *engine) describe(ctx context.Context, isPodman func() bool) error {
 	}
 	_ = connection.Close() // nothing was written
 	if _, err := e.client.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
-		return e.cause(err)
+		return e.reword(err)
 	}
 	answer, err := e.client.Info(ctx, client.InfoOptions{})
 	if err != nil {
-		return e.cause(err)
+		return e.reword(err)
 	}
 	info := answer.Info
 	platform, err := registry.ParsePlatform(info.OSType + "/" + info.Architecture)
@@ -80,7 +80,7 @@ func (e *engine) describe(ctx context.Context, isPodman func() bool) error {
 			Host struct{ CgroupControllers []string }
 		}
 		if err := e.get(ctx, libpod+"/info", &own); err != nil {
-			return e.cause(err)
+			return e.reword(err)
 		}
 		e.limitsCPU = slices.Contains(own.Host.CgroupControllers, "cpu")
 	}
@@ -97,8 +97,8 @@ func (e *engine) close() {
 	_ = e.client.Close() // it only drops idle connections
 }
 
-// within returns a context that also ends when life does, and with its cause.
-func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
+// mergeCancel returns a context that also ends when life does, and with its cause.
+func mergeCancel(ctx, life context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
 	return ctx, func() {
@@ -213,7 +213,7 @@ type containerDetails struct {
 func (e *engine) inspectContainer(ctx context.Context, name string, withSize bool) (containerDetails, error) {
 	var details containerDetails
 	if err := e.get(ctx, e.versioned("/containers/"+name+"/json?size="+strconv.FormatBool(withSize)), &details); err != nil {
-		return details, e.fault("describe a container", err)
+		return details, e.failedTo("describe a container", err)
 	}
 	return details, nil
 }
@@ -260,8 +260,8 @@ func (e *engine) get(ctx context.Context, path string, answer any) error {
 
 var errConnection = errors.New("the connection to the engine failed")
 
-// cause puts a failure of the connection into our own words. What the engine itself has said is kept, less its address.
-func (e *engine) cause(err error) error {
+// reword puts a failure of the connection into our own words. What the engine itself has said is kept, less its address.
+func (e *engine) reword(err error) error {
 	if errors.Is(context.Cause(e.life), errHung) {
 		return errHung
 	}
@@ -286,7 +286,7 @@ type rewordedError struct {
 func (r rewordedError) Error() string { return r.text }
 func (r rewordedError) Unwrap() error { return r.original }
 
-// fault is the error for a request that has failed.
-func (e *engine) fault(what string, err error) error {
-	return fmt.Errorf("the engine could not %s: %w", what, e.cause(err))
+// failedTo is the error for a request that has failed.
+func (e *engine) failedTo(what string, err error) error {
+	return fmt.Errorf("the engine could not %s: %w", what, e.reword(err))
 }

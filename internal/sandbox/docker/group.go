@@ -52,7 +52,7 @@ func (g *group) enter(ctx context.Context) (_ context.Context, leave func(), _ e
 		return nil, nil, context.Cause(g.life)
 	}
 	g.busy.Add(1)
-	ctx, cancel := within(ctx, g.life)
+	ctx, cancel := mergeCancel(ctx, g.life)
 	return ctx, func() {
 		cancel()
 		g.busy.Done()
@@ -115,7 +115,7 @@ func (g *group) volume(ctx context.Context, written string) (*volume, error) {
 	defer cancel()
 	name := g.provider.newName()
 	if _, err := g.engine.client.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name, Labels: g.labels()}); err != nil {
-		return nil, g.engine.fault("make a volume", err)
+		return nil, g.engine.failedTo("make a volume", err)
 	}
 	g.volumes[written] = &volume{name: name}
 	return g.volumes[written], nil

@@ -74,14 +74,14 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 	g.helpers = append(g.helpers, options.Name)
 	g.mutex.Unlock()
 	if err := e.startContainer(ctx, options); err != nil {
-		return nil, e.fault("start our helper container", err)
+		return nil, e.failedTo("start our helper container", err)
 	}
 	attached, err := openStream(ctx, g.life, func() (client.HijackedResponse, error) {
 		answer, err := e.client.ContainerAttach(ctx, options.Name, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true})
 		return answer.HijackedResponse, err
 	})
 	if err != nil {
-		return nil, e.fault("attach to our helper container", err)
+		return nil, e.failedTo("attach to our helper container", err)
 	}
 	return &helper{Conn: kernel.NewConn(processor, attached), name: options.Name}, nil
 }
@@ -102,11 +102,11 @@ func (e *engine) loadHelperImage(ctx context.Context, processor kernel.Processor
 		err = errors.Join(readProgress(answer, io.Discard), answer.Close())
 	}
 	if err != nil {
-		return "", e.fault("load our helper image", err)
+		return "", e.failedTo("load our helper image", err)
 	}
 	held, err := e.client.ImageInspect(ctx, reference)
 	if err != nil {
-		return "", e.fault("describe our helper image", err)
+		return "", e.failedTo("describe our helper image", err)
 	}
 	return held.ID, nil
 }

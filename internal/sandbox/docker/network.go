@@ -111,7 +111,7 @@ func (g *group) makeNetwork(ctx context.Context, internal bool) error {
 		create = g.engine.createPodmanNetwork
 	}
 	if err := create(ctx, name, internal, g.labels()); err != nil {
-		return g.engine.fault("make a network", err)
+		return g.engine.failedTo("make a network", err)
 	}
 	g.engine.networks.Add(1)
 	g.network = name

@@ -50,11 +50,11 @@ type Provider struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
-	connection  shared[*engine]
-	pulls       shared[image]
-	helperImage shared[string]
-	surveyed    shared[fenceSurvey]
-	diskWatched shared[struct{}]
+	connection  memo[*engine]
+	pulls       memo[image]
+	helperImage memo[string]
+	surveyed    memo[fenceSurvey]
+	diskWatched memo[struct{}]
 	// saidNoBuildRoute is for the one notice that builds have no route out.
 	saidNoBuildRoute sync.Once
 

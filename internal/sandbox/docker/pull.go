@@ -55,7 +55,7 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 			held, err := p.inspectImage(ctx, e, name)
 			switch {
 			case errdefs.IsNotFound(err):
-			case err != nil || p.suits(held):
+			case err != nil || p.matchesPlatform(held):
 				return held, err
 			case mayPull:
 				// Docker's classic store ties an index's digest to the platform that it first pulled, for good.
@@ -76,7 +76,7 @@ func (p *Provider) obtain(ctx context.Context, e *engine, reference string, mayP
 		err = p.pullWithDockerLogin(ctx, e, source, err)
 	}
 	if err != nil {
-		return image{}, fmt.Errorf("%w: %s: %w", sandbox.ErrPull, original, e.cause(err))
+		return image{}, fmt.Errorf("%w: %s: %w", sandbox.ErrPull, original, e.reword(err))
 	}
 	return p.inspectImage(ctx, e, engineName(source))
 }
@@ -94,8 +94,8 @@ func (p *Provider) forPlatform(ctx context.Context, original, source registry.Re
 	return source.At(digest)
 }
 
-// held finds an image under the name that a local build would have given it. Podman puts those under localhost.
-func (p *Provider) held(ctx context.Context, e *engine, reference string) (image, bool) {
+// findLocal finds an image under the name that a local build would have given it. Podman puts those under localhost.
+func (p *Provider) findLocal(ctx context.Context, e *engine, reference string) (image, bool) {
 	parsed, err := registry.ParseReference(reference)
 	if err != nil {
 		return image{}, false
@@ -108,8 +108,8 @@ func (p *Provider) held(ctx context.Context, e *engine, reference string) (image
 	return image{}, false
 }
 
-// suits is false for the copy that the engine has chosen from an index for another processor.
-func (p *Provider) suits(held image) bool {
+// matchesPlatform is false for the copy that the engine has chosen from an index for another processor.
+func (p *Provider) matchesPlatform(held image) bool {
 	return p.options.Platform.Arch == "" || p.options.Platform.Arch == held.arch
 }
 
@@ -162,7 +162,7 @@ func platforms(platform registry.Platform) []ocispec.Platform {
 func (p *Provider) inspectImage(ctx context.Context, e *engine, name string) (image, error) {
 	details, err := e.inspectImage(ctx, name, p.options.Platform)
 	if err != nil {
-		return image{}, e.fault("describe an image", err)
+		return image{}, e.failedTo("describe an image", err)
 	}
 	found := image{id: details.ID, name: name, arch: details.Architecture}
 	if details.Config != nil {

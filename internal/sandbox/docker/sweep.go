@@ -85,14 +85,14 @@ func (e *engine) list(ctx context.Context, label string) ([]object, error) {
 	objects := slices.Concat(networks, containers)
 	volumes, err := e.client.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	if err != nil {
-		return nil, e.fault("list its volumes", err)
+		return nil, e.failedTo("list its volumes", err)
 	}
 	for _, volume := range volumes.Items {
 		objects = append(objects, object{kindVolume, volume.Name, volume.Labels})
 	}
 	images, err := e.client.ImageList(ctx, client.ImageListOptions{Filters: filters})
 	if err != nil {
-		return nil, e.fault("list its images", err)
+		return nil, e.failedTo("list its images", err)
 	}
 	for _, image := range images.Items {
 		for _, name := range image.RepoTags {
@@ -112,7 +112,7 @@ func (e *engine) listOf(ctx context.Context, listed kind, query string, filters 
 		Labels map[string]string
 	}
 	if err := e.get(ctx, e.versioned(query+"filters="+url.QueryEscape(jsonText(filters))), &items); err != nil {
-		return nil, e.fault("list its "+string(listed)+"s", err)
+		return nil, e.failedTo("list its "+string(listed)+"s", err)
 	}
 	var objects []object
 	for _, item := range items {
@@ -158,7 +158,7 @@ func (e *engine) remove(ctx context.Context, o object) error {
 		_, err = e.client.ImageRemove(ctx, o.name, client.ImageRemoveOptions{})
 	}
 	if err != nil && !errdefs.IsNotFound(err) {
-		return e.fault("remove a "+string(o.kind), err)
+		return e.failedTo("remove a "+string(o.kind), err)
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func (b *box) send(ctx context.Context, method, path string, jsonBody io.Reader,
 
 // call is retryWhileAlive with a timeout for each attempt.
 func (b *box) call(ctx context.Context, timeout time.Duration, request func(context.Context) error) error {
-	return b.retryWhileAlive(ctx, func() error { return within(ctx, timeout, request) })
+	return b.retryWhileAlive(ctx, func() error { return withTimeout(ctx, timeout, request) })
 }
 
 // retryWhileAlive makes a request that is safe to repeat, and repeats it after a transient failure unless the sandbox has ended.

@@ -42,8 +42,8 @@ func (e *stoppedError) Error() string {
 	return "the sandbox has stopped: " + cmp.Or(e.status.Message, e.status.Reason, string(e.status.State))
 }
 
-// wordsOf returns what the server said in a refusal, or in the status of a sandbox that has stopped.
-func wordsOf(err error) string {
+// serverMessage returns what the server said in a refusal, or in the status of a sandbox that has stopped.
+func serverMessage(err error) string {
 	if stopped, ok := errors.AsType[*stoppedError](err); ok {
 		return stopped.status.Reason + " " + stopped.status.Message
 	}
@@ -53,16 +53,18 @@ func wordsOf(err error) string {
 // podTimedOut reports whether a pod never ran. That is all that Kubernetes' runtime says of an image that no node can pull.
 func podTimedOut(err error) bool { return answerOf(err).Response.Code == codePodTimeout }
 
-func pullFailed(err error) bool { return podTimedOut(err) || failedPull.MatchString(wordsOf(err)) }
+func pullFailed(err error) bool {
+	return podTimedOut(err) || failedPull.MatchString(serverMessage(err))
+}
 
 // cannotStart reports whether a new sandbox ended because its image cannot run its entrypoint in the size that it asks for.
 func cannotStart(err error) bool {
-	return endedByItself.MatchString(wordsOf(err)) || outOfMemory.MatchString(wordsOf(err))
+	return endedByItself.MatchString(serverMessage(err)) || outOfMemory.MatchString(serverMessage(err))
 }
 
 // longestLifetime returns the server's cap if it has refused a lifetime above that, and otherwise 0.
 func longestLifetime(err error) time.Duration {
-	match := lifetimeCeiling.FindStringSubmatch(wordsOf(err))
+	match := lifetimeCeiling.FindStringSubmatch(serverMessage(err))
 	if match == nil {
 		return 0
 	}
@@ -80,9 +82,9 @@ func (b *box) Diagnose(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return nil
-	case outOfMemory.MatchString(wordsOf(err)):
+	case outOfMemory.MatchString(serverMessage(err)):
 		outgrown = sandbox.ErrOutOfMemory
-	case outOfStorage.MatchString(wordsOf(err)):
+	case outOfStorage.MatchString(serverMessage(err)):
 		outgrown = sandbox.ErrOutOfStorage
 	default:
 		return b.server.fail(nil, "%v", err)

@@ -35,7 +35,7 @@ func (b *box) Delete(ctx context.Context) error {
 }
 
 func (b *box) deleteOnce(ctx context.Context) error {
-	err := within(ctx, b.server.settings.Operations.CloseTimeout, func(ctx context.Context) error {
+	err := withTimeout(ctx, b.server.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 		return b.server.lifecycle.DeleteSandbox(ctx, b.id)
 	})
 	switch answerOf(err).StatusCode {
@@ -54,7 +54,7 @@ func (b *box) deleteOnce(ctx context.Context) error {
 func (b *box) discard() {
 	b.endLife()
 	b.server.inBackground(func() {
-		_ = within(context.Background(), b.server.settings.Operations.CloseTimeout, b.Delete)
+		_ = withTimeout(context.Background(), b.server.settings.Operations.CloseTimeout, b.Delete)
 	})
 }
 
@@ -99,7 +99,7 @@ func (s *server) close(ctx context.Context) error {
 
 	err := parallel.Each(boxes, cleanupJobs, func(_ int, b *box) error { return b.Delete(ctx) })
 	if mayHaveStrays {
-		sweepErr := within(ctx, s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
+		sweepErr := withTimeout(ctx, s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, ownerLabel, s.owner)
 		})
 		err = cmp.Or(err, s.explain(ctx, "list the sandboxes of failed requests", sweepErr))

@@ -57,7 +57,7 @@ func (b *box) start(ctx context.Context, command sandbox.Command) (*process, err
 			return errDeleted
 		}
 		p.sent = time.Now()
-		return within(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) error {
+		return withTimeout(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) error {
 			return b.execd.RunCommand(ctx, request, func(received sdk.StreamEvent) error {
 				var event struct{ Type, Text string }
 				_ = json.Unmarshal([]byte(received.Data), &event) // what is not an event tells nothing

@@ -22,10 +22,10 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 	begun := time.Now()
 	again := func(err error, retried int) bool {
 		lastRetried = err
-		return time.Since(begun) < s.settings.Create.ReadyTimeout && s.createAgain(err, retried)
+		return time.Since(begun) < s.settings.Create.ReadyTimeout && s.shouldRetryCreate(err, retried)
 	}
 	err := retry(ctx, s.settings.Create.Retry, again, func() error {
-		return within(ctx, s.settings.Create.Timeout, func(ctx context.Context) (err error) {
+		return withTimeout(ctx, s.settings.Create.Timeout, func(ctx context.Context) (err error) {
 			b, err = s.attempt(ctx, request, lifetime)
 			if longest := longestLifetime(err); longest >= minLifetime {
 				s.lifetimeCap.Store(int64(longest))
@@ -63,8 +63,8 @@ const (
 	pullRetries = 1
 )
 
-// createAgain reports whether a failed attempt is worth another.
-func (s *server) createAgain(err error, retried int) bool {
+// shouldRetryCreate reports whether a failed attempt is worth another.
+func (s *server) shouldRetryCreate(err error, retried int) bool {
 	_, stopped := errors.AsType[*stoppedError](err)
 	switch {
 	case cannotStart(err):
@@ -188,7 +188,7 @@ func (s *server) send(ctx context.Context, request sdk.CreateSandboxRequest, att
 
 	// A server that says it is busy is spared the further request.
 	if maybeMade && !closed && status != http.StatusServiceUnavailable {
-		_ = within(context.WithoutCancel(ctx), s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
+		_ = withTimeout(context.WithoutCancel(ctx), s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, attemptLabel, attempt)
 		})
 	}

@@ -33,7 +33,7 @@ func (b *box) Upload(ctx context.Context, path string, mode fs.FileMode, content
 	options := sdk.UploadFileOptions{Metadata: sdk.FileMetadata{Path: path, Mode: sdk.OctalMode(mode.Perm())}}
 	timeout := b.server.settings.Connection.RequestTimeout + time.Duration(size/slowestUpload)*time.Second
 	upload := func(content io.Reader) error {
-		return within(ctx, timeout, func(ctx context.Context) error { return b.transfers.UploadFile(ctx, content, options) })
+		return withTimeout(ctx, timeout, func(ctx context.Context) error { return b.transfers.UploadFile(ctx, content, options) })
 	}
 	if source == nil {
 		err = upload(io.LimitReader(content, size))

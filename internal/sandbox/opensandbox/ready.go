@@ -23,9 +23,9 @@ func (b *box) awaitReady(ctx context.Context) error {
 	begun := time.Now()
 	lastPending := begun
 	for {
-		err := within(ctx, settings.Operations.PollTimeout, b.ping)
+		err := withTimeout(ctx, settings.Operations.PollTimeout, b.ping)
 		if err == nil {
-			return within(ctx, settings.Probe.Deadline, b.probe)
+			return withTimeout(ctx, settings.Probe.Deadline, b.probe)
 		}
 		status := b.status(ctx)
 		switch {
@@ -102,7 +102,7 @@ func (b *box) setUp(ctx context.Context) error {
 		}
 		if result.Status != 0 {
 			return b.server.fail(nil, "command %d of %s.opensandbox.setup.commands failed: %s",
-				i+1, settings.Block, b.outcome(result))
+				i+1, settings.Block, b.describeFailure(result))
 		}
 	}
 	return nil
@@ -123,7 +123,7 @@ func (b *box) checkCapabilities(ctx context.Context, capabilities []string) erro
 			return err
 		case result.Status != 0:
 			return b.server.fail(sandbox.ErrUnsupported,
-				"the cluster's probe for cap_add %s failed: %s", capability, b.outcome(result))
+				"the cluster's probe for cap_add %s failed: %s", capability, b.describeFailure(result))
 		}
 	}
 	return nil
@@ -132,8 +132,8 @@ func (b *box) checkCapabilities(ctx context.Context, capabilities []string) erro
 // maxQuote is how much of a command's output a message quotes.
 const maxQuote = 200
 
-// outcome words how a command of the deployment failed.
-func (b *box) outcome(result sandbox.Result) string {
+// describeFailure words how a command of the deployment failed.
+func (b *box) describeFailure(result sandbox.Result) string {
 	how := fmt.Sprintf("status %d", result.Status)
 	if result.TimedOut {
 		how = "out of time"

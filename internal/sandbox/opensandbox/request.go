@@ -39,7 +39,7 @@ func (s *server) request(task string, spec sandbox.Spec) (sdk.CreateSandboxReque
 	if options.RequestLimits {
 		request.ResourceRequests = request.ResourceLimits
 	} else if options.Requests != nil {
-		request.ResourceRequests = options.Requests.within(limits).quantities()
+		request.ResourceRequests = options.Requests.cappedAt(limits).quantities()
 	}
 	return request, nil
 }

@@ -64,8 +64,8 @@ func (o requestOptions) shrinks(spec sandbox.Spec) bool {
 	return size.MemoryMiB > 0 && int64(size.MemoryMiB) < spec.MemoryMB || size.DiskGiB > 0 && int64(size.DiskGiB)*mibPerGiB < spec.StorageMB
 }
 
-// within holds requests within limits, since Kubernetes refuses a sandbox that reserves more than it may use.
-func (r resources) within(limits resources) resources {
+// cappedAt lowers the requests to the limits, since Kubernetes refuses a sandbox that reserves more than it may use.
+func (r resources) cappedAt(limits resources) resources {
 	r.CPUs = min(r.CPUs, cmp.Or(limits.CPUs, r.CPUs))
 	r.MemoryMiB = min(r.MemoryMiB, cmp.Or(limits.MemoryMiB, r.MemoryMiB))
 	r.DiskGiB = min(r.DiskGiB, cmp.Or(limits.DiskGiB, r.DiskGiB))

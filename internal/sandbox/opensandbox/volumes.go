@@ -165,7 +165,7 @@ func (st *storage) remove(ctx context.Context) error {
 func (st *storage) run(ctx context.Context, verb, script string) error {
 	result, err := st.helper.runAsRoot(ctx, "cd "+helperMount+" && "+script, helperTimeout)
 	if err == nil && result.Status != 0 {
-		return st.helper.server.fail(nil, "could not %s the volumes on shared storage: %s", verb, st.helper.outcome(result))
+		return st.helper.server.fail(nil, "could not %s the volumes on shared storage: %s", verb, st.helper.describeFailure(result))
 	}
 	return err
 }

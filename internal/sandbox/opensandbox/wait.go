@@ -28,8 +28,8 @@ func retry(ctx context.Context, policy retryPolicy, again func(err error, retrie
 
 func ifTransient(err error, _ int) bool { return transient(err) }
 
-// within calls request with a context that ends after the timeout.
-func within(ctx context.Context, timeout time.Duration, request func(context.Context) error) error {
+// withTimeout calls request with a context that ends after the timeout.
+func withTimeout(ctx context.Context, timeout time.Duration, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return request(ctx)

@@ -20,7 +20,7 @@ type Memory struct {
 	OnCommand func(box *Box, command execd.Command) Outcome
 }
 
-// Outcome is how a fakeContainer command ends.
+// Outcome is how a command ends in a sandbox of Memory.
 type Outcome struct {
 	// Refusal keeps it from starting.
 	Refusal error
@@ -116,7 +116,7 @@ func (b *Box) Start(command execd.Command) (execd.Process, error) {
 	if word, found := strings.CutPrefix(command.Script, "printf "); found && outcome == (Outcome{}) {
 		outcome.Output = word
 	}
-	return fakeContainer{box: b, outcome: outcome, timeout: time.Duration(command.TimeoutMS) * time.Millisecond}, outcome.Refusal
+	return fakeProcess{box: b, outcome: outcome, timeout: time.Duration(command.TimeoutMS) * time.Millisecond}, outcome.Refusal
 }
 
 // WriteFile implements execd.Machine.
@@ -147,13 +147,13 @@ func (b *Box) Open(path string) (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(data)), nil
 }
 
-type fakeContainer struct {
+type fakeProcess struct {
 	box     *Box
 	outcome Outcome
 	timeout time.Duration
 }
 
-func (p fakeContainer) Wait() (status int, words string) {
+func (p fakeProcess) Wait() (status int, words string) {
 	var timedOut <-chan time.Time
 	if p.timeout > 0 {
 		timedOut = time.After(p.timeout)
@@ -167,4 +167,4 @@ func (p fakeContainer) Wait() (status int, words string) {
 	return -1, "signal: killed"
 }
 
-func (p fakeContainer) Output() ([]byte, error) { return []byte(p.outcome.Output), nil }
+func (p fakeProcess) Output() ([]byte, error) { return []byte(p.outcome.Output), nil }

@@ -14,13 +14,13 @@ import (
 
 const (
 	cacheKind = "trials"
-	// memoryFormat changes with the form of an Outcome, and with how an episode is played.
-	memoryFormat = 2
+	// cacheFormat changes with the form of an Outcome, and with how an episode is played.
+	cacheFormat = 2
 )
 
-// memory is the place in the cache for a task's pass. It holds the outcomes,
-// since the findings point into today's files. A nil memory holds nothing.
-type memory struct {
+// cacheEntry is where the cache keeps a task's passed trial. It holds the outcomes and not the
+// findings, whose places in the task's files may have moved since. A nil entry holds nothing.
+type cacheEntry struct {
 	options *Options
 	task    *Task
 	// key covers everything that shapes the trial, and times when the task's files were last written.
@@ -28,8 +28,8 @@ type memory struct {
 	times string
 }
 
-// newMemory returns a trial's place in the cache, or nil if its pass cannot be remembered.
-func newMemory(t *trial) *memory {
+// newCacheEntry returns a trial's place in the cache, or nil if its pass cannot be remembered.
+func newCacheEntry(t *trial) *cacheEntry {
 	o := &t.runner.options
 	if o.Cache == nil || o.Script != nil || t.task.Hash == "" || len(t.task.Images) == 0 {
 		return nil
@@ -39,9 +39,9 @@ func newMemory(t *trial) *memory {
 		return nil
 	}
 	hash := sha256.New()
-	fingerprint(hash, memoryFormat, o.Scope, o.Repeats, o.Probe, o.Offline, o.ReadyTimeout, o.Python, o.CPUs)
+	fingerprint(hash, cacheFormat, o.Scope, o.Repeats, o.Probe, o.Offline, o.ReadyTimeout, o.Python, o.CPUs)
 	fingerprint(hash, t.task.Hash, t.task.Images, t.ep, shape, string(t.rootVerifier))
-	return &memory{options: o, task: t.task, key: hex.EncodeToString(hash.Sum(nil)), times: times}
+	return &cacheEntry{options: o, task: t.task, key: hex.EncodeToString(hash.Sum(nil)), times: times}
 }
 
 // describeFiles hashes what a task's digest leaves out: its modes, links and
@@ -62,18 +62,18 @@ func describeFiles(folder *taskfs.Folder) (shape, times string) {
 	return string(ofShape.Sum(nil)), string(ofTimes.Sum(nil))
 }
 
-// recall returns the outcomes of an earlier pass, or nil.
-func (m *memory) recall() *Result {
-	if m == nil || m.options.Afresh {
+// load returns the outcomes of an earlier pass, or nil.
+func (e *cacheEntry) load() *Result {
+	if e == nil || e.options.Afresh {
 		return nil
 	}
-	stored, ok := m.options.Cache.Get(cacheKind, m.key)
+	stored, ok := e.options.Cache.Get(cacheKind, e.key)
 	result := &Result{Remembered: true}
 	if !ok || json.Unmarshal(stored, &result.Outcomes) != nil {
 		return nil
 	}
 	isDamaged := func(o *Outcome) bool {
-		if o == nil || len(o.Steps) > len(m.task.Episode.Steps) || o.Role == Probe && o.Shortcut == nil {
+		if o == nil || len(o.Steps) > len(e.task.Episode.Steps) || o.Role == Probe && o.Shortcut == nil {
 			return true
 		}
 		if o.Reward == nil {
@@ -87,27 +87,27 @@ func (m *memory) recall() *Result {
 	return result
 }
 
-// keep stores a pass. A failure is never stored, and it ends the memory of an earlier pass.
-func (m *memory) keep(ctx context.Context, result *Result) {
+// store saves a passed trial. A failure is never stored, and deletes an earlier pass.
+func (e *cacheEntry) store(ctx context.Context, result *Result) {
 	switch {
-	case m == nil || result.Remembered:
+	case e == nil || result.Remembered:
 	case result.Findings.Has(finding.Error):
-		m.options.Cache.Delete(cacheKind, m.key)
+		e.options.Cache.Delete(cacheKind, e.key)
 	case slices.ContainsFunc(result.Outcomes, func(o *Outcome) bool { return o.lackedNetwork }):
 		// A verifier that could not download its tools gives 0 to anything, which shows nothing.
-	case result.Passed() && m.filesAreAsChecked(ctx):
+	case result.Passed() && e.filesAreAsChecked(ctx):
 		if stored, err := json.Marshal(result.Outcomes); err == nil {
-			m.options.Cache.Put(cacheKind, m.key, stored)
+			e.options.Cache.Put(cacheKind, e.key, stored)
 		}
 	}
 }
 
 // filesAreAsChecked reports whether the files that ran are those of the key. The author may have been at work meanwhile.
-func (m *memory) filesAreAsChecked(ctx context.Context) bool {
-	folder := m.task.Folder.Reopen(ctx)
-	if digest.HashTask(folder).Hash != m.task.Hash {
+func (e *cacheEntry) filesAreAsChecked(ctx context.Context) bool {
+	folder := e.task.Folder.Reopen(ctx)
+	if digest.HashTask(folder).Hash != e.task.Hash {
 		return false
 	}
 	_, times := describeFiles(folder)
-	return times == m.times
+	return times == e.times
 }

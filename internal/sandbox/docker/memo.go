@@ -7,9 +7,9 @@ import (
 	"github.com/gym-prepare/gym/internal/guard"
 )
 
-// shared makes each value once, however many callers want it. A failure goes
-// to those who are waiting, and the next caller tries again.
-type shared[T any] struct {
+// memo computes the value of each key once, however many callers want it. If that fails, the callers
+// who are waiting get the error, and the next one tries again.
+type memo[T any] struct {
 	mutex    sync.Mutex
 	attempts map[string]*attempt[T]
 }
@@ -21,8 +21,8 @@ type attempt[T any] struct {
 }
 
 // get returns the value for key. If ctx ends first, the work goes on for the other callers.
-func (s *shared[T]) get(ctx context.Context, key string, work func() (T, error)) (T, error) {
-	a := s.begin(key, work)
+func (m *memo[T]) get(ctx context.Context, key string, work func() (T, error)) (T, error) {
+	a := m.begin(key, work)
 	select {
 	case <-a.done:
 		return a.value, a.err
@@ -32,17 +32,17 @@ func (s *shared[T]) get(ctx context.Context, key string, work func() (T, error))
 	}
 }
 
-func (s *shared[T]) begin(key string, work func() (T, error)) *attempt[T] {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if a, begun := s.attempts[key]; begun {
+func (m *memo[T]) begin(key string, work func() (T, error)) *attempt[T] {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if a, begun := m.attempts[key]; begun {
 		return a
 	}
-	if s.attempts == nil {
-		s.attempts = map[string]*attempt[T]{}
+	if m.attempts == nil {
+		m.attempts = map[string]*attempt[T]{}
 	}
 	a := &attempt[T]{done: make(chan struct{})}
-	s.attempts[key] = a
+	m.attempts[key] = a
 	go func() {
 		defer close(a.done)
 		a.err = guard.Run(func() (err error) {
@@ -50,9 +50,9 @@ func (s *shared[T]) begin(key string, work func() (T, error)) *attempt[T] {
 			return err
 		})
 		if a.err != nil {
-			s.mutex.Lock()
-			defer s.mutex.Unlock()
-			delete(s.attempts, key)
+			m.mutex.Lock()
+			defer m.mutex.Unlock()
+			delete(m.attempts, key)
 		}
 	}()
 	return a
