@@ -36,7 +36,7 @@ func Ranges() []netip.Prefix {
 
 // Policy says what one network namespace may reach besides its own loopback and public IPv4 addresses.
 type Policy struct {
-	// Open is reached whatever else is said: the resolvers, and what the user's config names. Port 0 is every port.
+	// Open may be reached whatever the other fields say: the resolvers, and what the user's config names. Port 0 is every port.
 	Open []netip.AddrPort
 	// Machine holds the host's own addresses, the gateway among them. They are closed even if they are public.
 	Machine []netip.Addr
@@ -65,14 +65,14 @@ func (p Policy) rules() []rule {
 		closed = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 	}
 	for _, own := range p.Machine {
-		// A host with many networks has an address on each, and the ranges cover most.
+		// Most of the machine's addresses need no rule, as they lie in a closed range. One in the group's subnet, which is opened, does.
 		covered := slices.ContainsFunc(closed, func(r netip.Prefix) bool { return r.Contains(own) })
 		if !covered || p.Peers.Contains(own) {
 			rules = append(rules, rule{first: own, last: own})
 		}
 	}
 	if p.Peers.Addr().Is4() {
-		// The host hears what is sent to the subnet's last address.
+		// The subnet's last address is its broadcast address, which reaches the host too.
 		peers := ruleFor(p.Peers)
 		rules = append(rules,
 			rule{first: peers.last, last: peers.last},

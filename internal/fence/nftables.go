@@ -131,7 +131,7 @@ func expression(name string, attributes ...[]byte) []byte {
 	return nested(1, text(1, name), nested(2, attributes...))
 }
 
-// message is for the inet family of the nftables subsystem. Both of the processors that we know are little-endian.
+// message encodes a netlink message to the inet family of nftables. It is little-endian, as amd64 and arm64 both are.
 func message(kind, flags uint16, attributes ...[]byte) []byte {
 	const familyInet, subsystem = 1, 10
 	body := append([]byte{familyInet, 0, 0, subsystem}, slices.Concat(attributes...)...)

@@ -25,8 +25,8 @@ var (
 	ErrNoDir = errors.New("the working directory does not exist")
 )
 
-// ErrUnsupported means that this provider can never give what was asked, such
-// as a GPU or an external volume. Unlike an outage, it will not pass.
+// ErrUnsupported means that this provider can never give what was asked, such as a GPU or an external
+// volume. Unlike after an outage, trying again will not help.
 var ErrUnsupported = errors.New("not available on this provider")
 
 // Errors with which a Diagnoser says that a sandbox outgrew the size that its task asks for.
@@ -35,12 +35,12 @@ var (
 	ErrOutOfStorage = errors.New("the sandbox was ended for using more than its storage")
 )
 
-// Errors that --trust would end.
+// Errors that would not occur with --trust.
 var (
-	// ErrUnfenced means that a task's code lacked a route: the fence refused an address or, where none
-	// can be set, there was no route out. It explains a failed download, and nothing else.
+	// ErrUnfenced means that a task's code could not reach the network: the fence refused an address, or the
+	// engine cannot be fenced and so gave it no route out. It can explain a failed download, but no other failure.
 	ErrUnfenced = errors.New("the dataset is not trusted with the network")
-	// ErrUntrusted means that a sandbox was denied something with which it could lift the fence. It explains any failure.
+	// ErrUntrusted means that a sandbox was denied a capability with which it could lift the fence. It can explain any failure.
 	ErrUntrusted = errors.New("the dataset is not trusted")
 )
 
@@ -90,7 +90,7 @@ type Spec struct {
 	Block string
 	// Image is a reference as the task or its record has it. The provider applies logins, mirrors and rewrites.
 	Image string
-	// PullPolicy is always, never, or anything else for an image that is pulled only if it is missing.
+	// PullPolicy is Compose's pull_policy, such as "always" or "never". If it is empty, the provider decides.
 	PullPolicy string
 	// Entrypoint keeps the sandbox alive. The image's own never runs.
 	Entrypoint []string

@@ -50,8 +50,8 @@ type Script struct {
 	content []byte
 }
 
-// NewScript takes a file as its author saved it. Bash would stumble over a BOM or CRLF,
-// and the script's low reward would then say nothing of the verifier. An error reads as what follows the name.
+// NewScript removes the BOM and CRLFs that an author's editor may have saved. Bash would stumble over them, and the
+// script's low reward would then say nothing of the verifier. The text of an error is meant to follow the file's name.
 func NewScript(name string, raw []byte) (*Script, error) {
 	file, err := source.Decode(name, raw)
 	if err != nil {
@@ -71,11 +71,11 @@ type agent struct {
 	subject string
 	// work holds what the agent does in each step. The slice, or an entry, is empty if it does nothing.
 	work []*work
-	// answers, if set, learns from the episode which files are the answers.
+	// answers, if set, watches the episode to learn which files are the task's answers.
 	answers *answerFinder
 	// shortcut is set for a probe.
 	shortcut *Shortcut
-	// parts holds the probes that it does at once. If it scores, each is played alone to see which did.
+	// parts is set for an agent that combines two probes. If it scores, each is played alone to see which of them did.
 	parts []agent
 }
 
@@ -85,7 +85,8 @@ type work struct {
 	title string
 	// dir is the task's folder that goes to /solution, or empty.
 	dir string
-	// script is the path in /solution of what runs. If it is empty, the task's file answer is copied to the workdir.
+	// script is the path below /solution of the script to run. If it is empty, the task's file that
+	// answer names is copied to the workdir instead.
 	script string
 	answer string
 	// content is the script, or nil for the one in dir.
@@ -133,7 +134,8 @@ func solutionAgents(ep *episode.Episode, repeats int) []agent {
 	return agents
 }
 
-// inPlaceOf returns the work of a script that has a solution's files and variables, and lies at a path among those files.
+// inPlaceOf returns the work of running a script instead of a solution, with that solution's files and
+// variables. The script is uploaded to the path at, below /solution.
 func inPlaceOf(solution *episode.Solution, script *Script, at string) *work {
 	w := &work{title: script.name, dir: "solution", script: at, content: script.content}
 	if solution != nil {

@@ -31,7 +31,7 @@ const (
 )
 
 var (
-	// neverAnswers are Gym's folders and the system's.
+	// neverAnswers are the folders, Gym's and the system's, in which no file counts as an answer.
 	neverAnswers = []string{
 		episode.TestsDir, episode.SolutionDir, episode.VerifierLogsDir, episode.AgentLogsDir, "/proc", "/sys", "/dev",
 	}
@@ -59,10 +59,10 @@ type stepFacts struct {
 	// named holds the paths that the verifier names, and expected those that the instruction names too.
 	named    []string
 	expected []string
-	// testFiles and runsPythonTests are set only if the verifier shares the agent's sandbox. The files are those that are not its code.
+	// testFiles holds the verifier's files other than its code. It and the fields below are set only for a shared verifier.
 	testFiles       []answerFile
 	runsPythonTests bool
-	// runsPythonModule is set if it starts anything with python -m.
+	// runsPythonModule is set if the verifier starts anything with python -m.
 	runsPythonModule bool
 }
 
@@ -183,7 +183,7 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		finds = inTurn(fmt.Sprintf("find %s -maxdepth 1 %s", quote(facts.named...), changed), finds)
 	}
 	_, err := main.asRoot(ctx, inTurn(
-		// A file that was moved or unpacked keeps its time of writing. Not every find can ask for the other time.
+		// A file that was moved or unpacked keeps its old mtime, so its ctime is compared if the image's find can do that.
 		fmt.Sprintf("newer=-cnewer; find %[1]s $newer %[1]s >/dev/null 2>&1 || newer=-newer", mark),
 		fmt.Sprintf("{\n%s\n} >%s 2>/dev/null", finds, quote(listing)),
 	))

@@ -58,7 +58,7 @@ type archive struct {
 	size    int64
 }
 
-// compressors are used again, since each takes a megabyte and hundreds of episodes may be under way.
+// compressors are pooled, since each takes a megabyte and hundreds of episodes may be under way.
 var compressors = sync.Pool{New: func() any {
 	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
 	return compressor
@@ -139,7 +139,7 @@ type addedFile struct {
 	content []byte
 }
 
-// packInto returns a command that writes a gzipped tar, and never a much larger file than we would download.
+// packInto returns a command that writes a gzipped tar. Its ulimit keeps the file from growing far beyond what we would download.
 func packInto(file, arguments string) string {
 	return fmt.Sprintf("(ulimit -f %d; exec tar -czf %s %s)", maxDownloads/512, quote(file), arguments)
 }

@@ -38,7 +38,7 @@ type collection struct {
 	wanted []episode.Artifact
 	// fetched holds what a separate verifier is to get, in order.
 	fetched []fetchedArtifact
-	// dropped says of each that it will not get why, which Gym tells only its own log.
+	// dropped holds a reason for each artifact that the verifier will not get. Gym writes these only to its own log.
 	dropped []string
 }
 
@@ -135,7 +135,7 @@ func (c *collection) fetch(ctx context.Context, b *box, index int) error {
 	return err
 }
 
-// packArtifact returns a script that says what is at a path, and packs it. A link to a folder is followed, and no other.
+// packArtifact returns a script that reports the shape of what is at a path, and packs it. It follows a link only to a folder.
 func packArtifact(file, at string, exclude []string) string {
 	var options []string
 	for _, pattern := range exclude {
@@ -155,8 +155,8 @@ func packArtifact(file, at string, exclude []string) string {
 	)
 }
 
-// restore queues the unpacking of each artifact at its own path. A folder replaces the
-// image's and is opened to all, and so is the folder that receives a file.
+// restore queues the unpacking of each artifact at its own path in the verifier's sandbox. A folder replaces the
+// image's folder and becomes writable by all. The folder that receives a single file becomes writable by all too.
 func (c *collection) restore(ctx context.Context, b *box) error {
 	for _, each := range c.fetched {
 		dir := quote(each.dir)

@@ -47,7 +47,7 @@ type command struct {
 	isRunLine    bool
 }
 
-// throughSu reports whether Gym reaches the command's user by name.
+// throughSu reports whether Gym switches to the command's user with su, as it does for a name, rather than by uid.
 func (c command) throughSu() bool {
 	return episode.IsNamed(c.user.Value) || c.quotedIsName && c.user.Quoted && episode.IsNumeric(c.user.Value)
 }
@@ -128,7 +128,7 @@ func (b *box) runBetween(ctx context.Context, c command, after string) (reply, e
 	} else {
 		got, err = b.run(ctx, c)
 	}
-	// The script is also still to run if the command has killed the shell that they shared.
+	// The after script has not run yet if it could not share the command's shell, or if the command killed that shell.
 	if err != nil || after == "" || got.facts[factAfter] != "" {
 		return got, err
 	}
@@ -181,7 +181,7 @@ func (b *box) runTimed(ctx context.Context, c command, script timedScript) (repl
 	return withReportedStatus(got, script.budget), err
 }
 
-// withReportedStatus gives a reply the status of the script that it ran, in the place of our own shell's.
+// withReportedStatus replaces the exit status of our wrapping shell with the one that it reported for the task's script.
 func withReportedStatus(got reply, budget time.Duration) reply {
 	status, err := strconv.Atoi(got.facts[factStatus])
 	if err != nil {

@@ -38,7 +38,7 @@ func (c cleaner) text(raw string, cut bool) string {
 // line cleans a string, and leaves no line break in it.
 func (c cleaner) line(raw string) string { return display.Printable(c.Redact(raw)) }
 
-// end returns the last bytes of raw text. It leaves out a secret that the cut would split, since a part cannot be masked.
+// end returns the last size bytes of raw text. If the cut would split a secret, all of it is dropped, as a part cannot be masked.
 func (c cleaner) end(raw string, size int) string {
 	cut := min(max(len(raw)-size, 0), len(raw))
 	for start := max(cut-c.Longest(), 0); start < cut; start++ {
@@ -109,7 +109,7 @@ func (c cleaner) copy(to io.Writer, from io.Reader, omit gap, isText bool) error
 	}
 }
 
-// plainRun returns those of the next buffered bytes that need no second look, as most of a log does.
+// plainRun returns the next buffered bytes, up to limit, that can be copied unchanged. Most of a log takes this fast path.
 func (c cleaner) plainRun(in *bufio.Reader, limit int64) []byte {
 	buffered, _ := in.Peek(int(min(int64(in.Buffered()), limit))) // no more is asked for than it has
 	for i, b := range buffered {

@@ -111,7 +111,7 @@ func (c *conn) fault(pos source.Pos, format string, args ...any) *fault {
 
 func (c *conn) queue(command setup) { c.queued = append(c.queued, command) }
 
-// require queues a check that the sandbox has some programs. Our scripts differ from Gym's, and would get by without some.
+// require queues a check that the sandbox has the programs that Gym needs. Our own scripts use fewer, and would not miss them all.
 func (c *conn) require(programs ...string) {
 	c.queue(setup{
 		script: inTurn(
@@ -201,7 +201,7 @@ type reply struct {
 	timedOut bool
 	elapsed  time.Duration
 	facts    map[string]string
-	// raw is the end of its output, as printed. Text is that made clean, and quoted the last lines of text.
+	// raw is the end of its output, as printed. text is raw after cleaning, and quoted is the last lines of text, for a finding.
 	raw    string
 	text   string
 	quoted string
@@ -263,7 +263,8 @@ func (c *conn) wait(ctx context.Context, process sandbox.Process, began time.Tim
 	return got, nil
 }
 
-// noteDownloads keeps what a command of the task printed for a diagnosis. Where the task restricts the network, a failure is its own doing.
+// noteDownloads looks for a failed download in what a command of the task printed. It does not if the
+// task itself restricts the sandbox's network, since such a failure is then the task's own fault.
 func (c *conn) noteDownloads(output string, installs bool) {
 	if !c.restricted {
 		c.log.symptoms.noteDownloads(output, installs)

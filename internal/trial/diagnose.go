@@ -22,8 +22,8 @@ type symptoms struct {
 	mutex sync.Mutex
 	// source is what the task's files say of its downloads.
 	source download.Source
-	// failedLine is the first that shows a download failing for want of a network. unsureLine is the first
-	// that would if the task were known to download.
+	// failedLine is the first line of output that shows a download failing for want of a network. unsureLine
+	// is the first that looks like one, but counts as one only in a task that is known to download.
 	failedLine string
 	unsureLine string
 	diskFull   bool
@@ -93,7 +93,7 @@ func (s *symptoms) machineLimit() error {
 	return nil
 }
 
-// failedDownload returns why a want of a network may be behind a failure, or nil. Its output is set if a download was seen to fail.
+// failedDownload returns an excuse if a missing network may have caused the failure, or nil. It quotes failedLine, if there is one.
 func (s *symptoms) failedDownload(offline bool) *noVerdict {
 	line := s.failedLine
 	reason := &noVerdict{output: clip(line, quotedWidth)}

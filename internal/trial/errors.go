@@ -49,7 +49,7 @@ func (f *fault) quoting(output string) *fault {
 	return f
 }
 
-// withKind gives a fault Gym's name for it, and passes any other error on.
+// withKind sets the Kind of err if that is a fault, and returns err in any case.
 func withKind(err error, kind Kind) error {
 	if f, ok := errors.AsType[*fault](err); ok {
 		f.kind = kind
@@ -62,7 +62,7 @@ func isFault(err error) bool {
 	return ok
 }
 
-// quotation returns the last lines of some output as the end of an error's text.
+// quotation joins the lines of some output into one, to be appended to an error's text.
 func quotation(output string) string {
 	if output == "" {
 		return ""

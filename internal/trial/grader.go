@@ -279,7 +279,7 @@ func keepLog(from *box, folder string, header *tar.Header, content io.Reader, al
 	if header.Typeflag != tar.TypeReg || !strings.HasPrefix(name, episode.LogsDir+"/") {
 		return nil
 	}
-	// The end of these two was seen when their commands ended.
+	// Only the end of these two logs was searched for symptoms when their commands ended, so the start is searched here.
 	if (name == solutionLog || name == verifierLog) && header.Size > tailSize {
 		start, err := io.ReadAll(io.LimitReader(content, diagnosedStart))
 		if err != nil {

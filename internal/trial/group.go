@@ -82,7 +82,8 @@ func (g *group) create(ctx context.Context, def *episode.Sandbox, spec sandbox.S
 	return &service{box: b, inGroup: inGroup, readyTimeout: g.options.ReadyTimeout}, nil
 }
 
-// require queues a check for the programs that Gym runs in a sandbox before its process, or for those that it runs later.
+// require queues a check for the programs that Gym runs in a sandbox: if early, those that it needs
+// before it launches the sandbox's process, and otherwise the rest.
 func (g *group) require(b *box, early bool) {
 	var imageUser string
 	if config := b.def.Image.Config; config != nil {
@@ -365,8 +366,8 @@ func (g *group) exits() []Exit {
 	return exits
 }
 
-// findLostSidecar returns an error if a launched sidecar's sandbox takes no more commands. It asks each, since
-// on a cluster the watch on a process polls too seldom to have noticed.
+// findLostSidecar returns an error if a launched sidecar's sandbox takes no more commands. It sends each a
+// command, since on a cluster a long-running process is polled too seldom for the loss to have shown yet.
 func (g *group) findLostSidecar(ctx context.Context) error {
 	return parallel.Each(g.sidecars(), sandboxesAtOnce, func(_ int, s *service) error {
 		if _, err := s.exec(ctx, sandbox.Command{Script: ":", Timeout: time.Minute}); err != nil {
@@ -376,7 +377,8 @@ func (g *group) findLostSidecar(ctx context.Context) error {
 	})
 }
 
-// collectEvidence takes from some services what can be had only while they exist. With diagnose, that includes what may have failed them.
+// collectEvidence keeps the logs of services that are about to be deleted. With diagnose, it also asks
+// the provider what may have caused a failure in each.
 func (g *group) collectEvidence(ctx context.Context, services []*service, diagnose bool) {
 	ctx, cancel := context.WithTimeout(ctx, teardownTimeout)
 	defer cancel()

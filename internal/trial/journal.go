@@ -77,7 +77,7 @@ func middleOf(size int64) gap {
 	return gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
 }
 
-// keep cleans a file from a sandbox into the episode's logs, and into also. It returns only errors of reading.
+// keep cleans a file from a sandbox, and writes it both to the episode's logs and to also. It returns only errors of reading.
 func (j *journal) keep(name string, content io.Reader, size int64, omit gap, also io.Writer) error {
 	to := also
 	if j.logs != nil && j.files < maxKeptFiles && len(name) <= maxKeptName {

@@ -33,7 +33,7 @@ type judge struct {
 	findings finding.List
 	// blamed holds the episode behind each finding.
 	blamed []*Outcome
-	// withdrawn is the first finding that something outside the task may have caused, as the reason for no verdict.
+	// withdrawn, if set, leaves the task unchecked. It stands for the first failure that something outside the task may have caused.
 	withdrawn *finding.Finding
 }
 
@@ -51,7 +51,7 @@ func (j *judge) run() {
 	j.judgeWrongWork()
 	j.judgeExits()
 	j.judgeUnplayed()
-	// What gave no verdict is told beside any error, which --ignore may yet take away.
+	// An episode without a verdict is reported even if the task has an error too, since --ignore may yet remove that error.
 	for _, o := range j.Outcomes {
 		if reason, ok := errors.AsType[*noVerdict](o.err); ok && j.withdrawn == nil {
 			j.withdrawn = reason.finding(j.ep)
@@ -69,7 +69,8 @@ func (j *judge) run() {
 	}
 }
 
-// judgeUnplayed leaves the task unchecked if wrong work never got its chance to score, in a task that otherwise starts.
+// judgeUnplayed leaves the task unchecked if the episode of a wrong solution or a probe failed before its agent ran,
+// although the solution's and the untouched one worked. We then do not know whether that work would have scored.
 func (j *judge) judgeUnplayed() {
 	if slices.ContainsFunc(j.of(Solution, Nothing), func(o *Outcome) bool { return o.err != nil }) {
 		return
@@ -107,7 +108,7 @@ func (j *judge) addUnless(excuse *noVerdict, o *Outcome, found *finding.Finding)
 		return
 	}
 	j.findings = append(j.findings, found)
-	// The untouched episode, which got less from the same start, shows that a snapshot is not why a probe scored.
+	// A probe is not rerun without its snapshot: the untouched episode got less from the same start, so that is not why it scored.
 	if o.Role != Probe {
 		j.blamed = append(j.blamed, o)
 	}
@@ -125,7 +126,7 @@ func (j *judge) withdraw(found *finding.Finding, excuse *noVerdict) {
 	}
 }
 
-// judgeSolution reports the first run of the solution that failed, and whether there is one.
+// judgeSolution reports the first run of the solution that failed, and returns whether any did.
 func (j *judge) judgeSolution() (failed bool) {
 	runs := j.of(Solution)
 	passed := len(slices.DeleteFunc(slices.Clone(runs), func(o *Outcome) bool { return !o.Passed() }))
@@ -223,7 +224,7 @@ func (j *judge) aboutVerifier(rule *finding.Rule, o *Outcome, step int, message 
 	return found
 }
 
-// reward words an episode's reward, with what one of its steps has to do with it.
+// reward formats an episode's reward for a message. For a task with named steps, it adds the reward of the given step.
 func (j *judge) reward(o *Outcome, step int) string {
 	explained := o.Steps[step].explainedReward()
 	if name := j.ep.Steps[step].Name; name.Value != "" {
@@ -276,16 +277,15 @@ func (j *judge) judgeUntouched(o *Outcome) {
 	}
 }
 
-// solutionAlsoHad reports whether an error says already that a step's verifier fails in that way.
+// solutionAlsoHad reports whether a step's verifier failed in the same way after the solution, which is reported already.
 func (j *judge) solutionAlsoHad(step int, kind Kind) bool {
 	return slices.ContainsFunc(j.of(Solution), func(o *Outcome) bool {
 		return step < len(o.Steps) && o.Steps[step].Kind == kind && !o.Passed() && !o.SolutionFailed()
 	})
 }
 
-// judgeSigns reports what the verifier's output in the untouched episode shows to be broken or missing, and returns
-// whether it found any. Nothing is reported if a solution passed or got no verdict, and a fault that a solution's run
-// does not show is passed over.
+// judgeSigns reports what the verifier's output in the untouched episode shows to be broken or missing, and returns whether it
+// found any. It reports nothing if a run of the solution passed or got no verdict. It skips a sign that is gone after the solution.
 func (j *judge) judgeSigns(o *Outcome, step int) (found bool) {
 	runs := j.of(Solution)
 	if slices.ContainsFunc(runs, func(run *Outcome) bool { return run.Passed() || run.Reward == nil }) {
@@ -420,7 +420,7 @@ func lines(output string) []string { return strings.Split(output, "\n") }
 
 func number(value float64) string { return strconv.FormatFloat(value, 'g', -1, 64) }
 
-// seconds words a budget as the task's files do.
+// seconds formats a duration in seconds, the unit of the task's own files.
 func seconds(duration time.Duration) string { return number(duration.Seconds()) + " s" }
 
 // taskFile returns the place of one of the task's files.

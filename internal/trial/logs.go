@@ -18,7 +18,7 @@ const (
 	LogsDir = "trials"
 	// ownMark is an empty file which shows that a task's folder is ours to empty. OUT may be a folder of the user's.
 	ownMark = ".gym-logs"
-	// maxReserve bounds the room that logs leave on the disk for the reports, which is otherwise half of what was free.
+	// maxReserve caps the disk space that logs leave free for the reports. Below the cap, they leave half of what was free at first.
 	maxReserve = 2 << 30
 	// maskRoom is how much a kept file may grow, since a mask can be longer than the value that it hides.
 	maskRoom = 64 << 10
@@ -75,7 +75,7 @@ func openTaskLogs(out, id string, replaced func(episode string) bool) (*os.Root,
 	return root.OpenRoot(dir)
 }
 
-// makeRealDir makes sure of a folder. A link in its place is replaced, and never followed.
+// makeRealDir makes a folder unless it exists. A link in its place is replaced, and never followed.
 func makeRealDir(root *os.Root, name string) error {
 	// Another trial may be doing the same, so only the end result counts.
 	if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {

@@ -104,7 +104,7 @@ type Outcome struct {
 	err error
 	// excuse is something outside the task that would explain a failure of the episode.
 	excuse *noVerdict
-	// excuseForReward is one that would also explain a reward for wrong work: a download or a disk that was seen to fail.
+	// excuseForReward is an excuse that would also explain why wrong work scored: a download or a disk that was seen to fail.
 	excuseForReward *noVerdict
 	// acted is set once the agent's work has begun.
 	acted bool
@@ -144,7 +144,7 @@ type StepOutcome struct {
 // maxPassedOver bounds what a finding says of things that Gym passed over. The log has them all.
 const maxPassedOver = 3
 
-// passOver notes something that Gym tells only its own log, and that an author would never guess.
+// passOver notes a problem that does not stop Gym. Gym writes it only to its own log, where an author would never look.
 func (s *StepOutcome) passOver(log *journal, problem string) {
 	log.warn(problem)
 	if len(s.PassedOver) < maxPassedOver {
@@ -152,7 +152,7 @@ func (s *StepOutcome) passOver(log *journal, problem string) {
 	}
 }
 
-// score reads a reward file into the step's reward and its components. An error reads as what follows the file's name.
+// score reads a reward file into the step's reward and its components. The text of an error is meant to follow the file's name.
 func (s *StepOutcome) score(name string, content []byte, key string, clean cleaner) error {
 	rewards, err := parseReward(name, content)
 	if err != nil {
@@ -179,7 +179,7 @@ func (s *StepOutcome) score(name string, content []byte, key string, clean clean
 	return nil
 }
 
-// explainedReward words the step's reward with the other values of its reward.json, if it has any.
+// explainedReward formats the step's reward with the other values of its reward.json, if it has any.
 func (s *StepOutcome) explainedReward() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(s.Components)) {

@@ -49,7 +49,7 @@ type play struct {
 	// lost is set if a sidecar's sandbox was gone before we deleted it.
 	lost error
 
-	// workdir is where the agent works, and firstOwner whose that was before a step's own user got it.
+	// workdir is where the agent works. firstOwner is the uid:gid that owned it before it was first given to a step's own user.
 	workdir    string
 	firstOwner string
 }
@@ -76,7 +76,7 @@ func (p *play) run(ctx context.Context, down *outages) {
 	}
 }
 
-// perform does the work of an episode, leaves nothing of it behind, and gives the outcome its error. It returns that of work.
+// perform runs work, deletes the episode's sandboxes, and sets the outcome's error. It returns the unexplained error of work.
 func (p *play) perform(ctx context.Context, work func() error) error {
 	began := time.Now()
 	err := guard.Run(work)
@@ -95,8 +95,8 @@ func (p *play) perform(ctx context.Context, work func() error) error {
 	return err
 }
 
-// explain returns why the episode has no score: a *fault, a *noVerdict or nil.
-// For a suspect episode it also notes what, outside the task, may have failed it.
+// explain returns why the episode has no score: a *fault, a *noVerdict or nil. An episode is suspect
+// if it may count against the task. For such an episode, explain also sets the outcome's excuses.
 func (p *play) explain(err error, suspect bool) error {
 	// A task cannot be blamed for what it did without one of its sidecars.
 	if p.lost != nil && (err == nil || isFault(err)) && (suspect || p.outcome.Role != Solution) {
@@ -141,7 +141,7 @@ func (p *play) explain(err error, suspect bool) error {
 		}
 		return f
 	case limit == nil && errors.Is(err, errDamaged) && (p.outcome.Role == Wrong || p.outcome.Role == Probe):
-		// Wrong work may well break the programs that Gym needs. That gets no reward, which is all that we ask of it.
+		// Wrong work may well break the programs that Gym needs. It then gets no reward, as it should, so this is no outage.
 		return faultIn(p.ep.Main(), source.Pos{}, "%s", p.log.clean.line(err.Error()))
 	}
 	return asNoVerdict(err, p.log.clean, p.options.Offline)

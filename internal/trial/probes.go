@@ -16,7 +16,7 @@ type probe struct {
 	fix string
 	// edits returns the files that the probe makes in a step, or nil where it cannot apply.
 	edits func(step *stepFacts) []edit
-	// isUnlikely, if set, reports whether its files will most likely go unread in a step.
+	// isUnlikely, if set, reports whether a step's verifier will most likely never read the probe's files.
 	isUnlikely func(step stepFacts) bool
 }
 
@@ -153,7 +153,7 @@ func probeAgents(finder *answerFinder) []agent {
 	return agents
 }
 
-// together returns an agent that does the work of two probes, so that a long shot costs no episode of its own.
+// together returns an agent that does the work of two probes, so that an unlikely one costs no episode of its own.
 func together(a, b agent) agent {
 	both := agent{role: Probe, name: a.name + "-and-" + b.subject, subject: a.subject + " and " + b.subject, parts: []agent{a, b}}
 	both.shortcut = &Shortcut{

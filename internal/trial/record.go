@@ -43,7 +43,7 @@ type EpisodeRecord struct {
 	Logs string `json:"logs,omitempty"`
 }
 
-// RunsSolution reports whether the episode is one that Gym's own validation plays.
+// RunsSolution reports whether the episode ran the solution, or a script in its place. Gym's own validation plays only these.
 func (e EpisodeRecord) RunsSolution() bool {
 	return e.Role == Solution || e.Role == Custom || e.Role == "" && e.Name != Untouched
 }

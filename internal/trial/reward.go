@@ -37,7 +37,7 @@ func totalReward(steps []StepOutcome, finalDecides bool) float64 {
 	return sum / float64(len(steps))
 }
 
-// parseReward reads a reward file as Gym does. An error reads as what follows the file's name.
+// parseReward reads a reward file as Gym does. The text of an error is meant to follow the file's name.
 func parseReward(name string, content []byte) (map[string]float64, error) {
 	text := strings.TrimSpace(string(content))
 	switch {
@@ -126,7 +126,7 @@ func pickReward(rewards map[string]float64, key string) (float64, error) {
 	return sum, nil
 }
 
-// meets reports whether a step's rewards reach its min_reward. A missing key misses.
+// meets reports whether a step's rewards reach its min_reward. They do not if they lack one of its keys.
 func meets(rewards, least map[string]float64) bool {
 	for key, want := range least {
 		got, ok := rewards[key]

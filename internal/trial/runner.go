@@ -59,7 +59,7 @@ type Options struct {
 
 	// Watcher, if set, is shown each episode as it goes.
 	Watcher Watcher
-	// Running, if set, is told 1 when an episode starts, and -1 when it ends.
+	// Running, if set, is called with 1 when an episode starts, and with -1 when it ends.
 	Running func(change int)
 	// Warn, if set, is told once if logs could not be written.
 	Warn func(message string)

@@ -127,7 +127,7 @@ func printTail(log string) string {
 	return fmt.Sprintf("tail -c %d %s 2>/dev/null", tailSize, quote(log))
 }
 
-// toJSON encodes a value that holds only strings, integers, lists and structs, which cannot fail.
+// toJSON encodes a value made only of strings, integers, lists and structs, for which encoding cannot fail.
 func toJSON(value any) string {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)

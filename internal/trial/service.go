@@ -19,9 +19,8 @@ import (
 )
 
 const (
-	// launchLag is about how long Gym takes on a cluster to see that a process has
-	// started and to send its next command. An engine nearby answers much sooner,
-	// which would fail a task that is never caught out on a cluster.
+	// launchLag is about how long Gym takes on a cluster to see that a process has started and to send its next command. A
+	// local engine answers much sooner, so without this wait a task could lose a race here that it always wins on a cluster.
 	launchLag = time.Second
 	// taskCheckGrace is what Gym adds to the timeout of a health check in task.toml.
 	taskCheckGrace = 5 * time.Second
@@ -153,7 +152,7 @@ func (s *service) startEntrypoint(ctx context.Context) error {
 	})
 }
 
-// awaitHeadStart gives a process the head start that it would have on a cluster.
+// awaitHeadStart waits until launchLag has passed since the process was launched, unless it has ended or is known to be healthy.
 func (s *service) awaitHeadStart(ctx context.Context) error {
 	if s.process == nil || s.healthy {
 		return nil
@@ -285,8 +284,8 @@ type healthCheck struct {
 	// subject names what is checked.
 	subject string
 	command command
-	// ofProcess is set for the check of Compose or of an image. Its start period
-	// runs from the launch, and is judged after an attempt rather than before.
+	// ofProcess is set for the check of Compose or of an image, as opposed to one in task.toml. Its start period runs
+	// from the launch of the process, and a failure counts if the attempt ends, rather than begins, after that period.
 	ofProcess bool
 }
 
@@ -326,7 +325,8 @@ func (s *service) poll(ctx context.Context, check healthCheck) error {
 	var pause time.Duration
 	if check.ofProcess && s.process != nil {
 		began = s.process.launched
-		// Gym's first attempt is immediate, which on a cluster is not at once. A miss would cost a whole interval.
+		// Gym makes its first attempt without a pause, but a cluster delays it by launchLag. An
+		// earlier one could fail, and would then cost a whole interval.
 		pause = time.Until(began.Add(min(check.Interval, launchLag)))
 		if s.inGroup {
 			ended = s.process.ended

@@ -23,7 +23,7 @@ const (
 // verifierFolders are the folders that Gym opens to all for a verifier.
 var verifierFolders = quote(episode.TestsDir, episode.VerifierLogsDir, episode.AgentLogsDir)
 
-// makeLogFolders cannot fail. Gym only warns, and stumbles later.
+// makeLogFolders never fails, since Gym only warns if it cannot make these folders. A later command that needs one fails instead.
 var makeLogFolders = setup{script: fmt.Sprintf("mkdir -p %[1]s; chmod 777 %[1]s; true",
 	quote(episode.AgentLogsDir, episode.VerifierLogsDir, episode.ArtifactsDir))}
 
@@ -87,7 +87,7 @@ func giveWorkdir(dir string, user episode.Text) setup {
 	}
 }
 
-// checkShm makes sure that the provider has honoured shm_size, which on a cluster takes a policy for our label.
+// checkShm makes sure that the provider has honoured shm_size. A cluster does so only if it has a policy that reads our label.
 func checkShm(bytes int64) setup {
 	return setup{
 		script: fmt.Sprintf(inTurn(

@@ -27,7 +27,7 @@ type Shell struct {
 	Attach func(run func(sandbox.Terminal) error) error
 }
 
-// check returns a reason if an episode has no such sandbox at that time.
+// check returns a reason if the service asked for does not exist, or is deleted before the shell would open.
 func (s *Shell) check(ep *episode.Episode) *noVerdict {
 	switch {
 	case s.Service == "":

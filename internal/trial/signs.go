@@ -74,7 +74,8 @@ func (s *outputScanner) Write(chunk []byte) (int, error) {
 	return len(chunk), nil
 }
 
-// finish returns the signs. A runner that was missing at first, or is missing only in the agent's work, is none.
+// finish returns the signs. If tests did run, a missing test runner is left out: it was installed
+// later, or only the agent's code lacks it.
 func (s *outputScanner) finish() []Sign {
 	s.scanLine()
 	return slices.DeleteFunc(s.signs, func(sign Sign) bool { return s.testsRan && slices.Contains(testRunners, sign.Name) })

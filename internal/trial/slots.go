@@ -105,7 +105,7 @@ func (o *outages) reset() {
 	clear(o.tasks)
 }
 
-// persistent returns the last outage if there have been too many to ask again.
+// persistent returns the last outage once maxOutages tasks in a row have had one, and otherwise nil.
 func (o *outages) persistent() error {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()

@@ -9,8 +9,8 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
-// maxPrivateSnapshots bounds the snapshots that are taken before a second task is known to want them.
-// They fill the engine's disk until the run ends.
+// maxPrivateSnapshots is the number of snapshots beyond which one is taken only if a second task has
+// the same RUN lines. Snapshots take up the engine's disk until the run ends.
 const maxPrivateSnapshots = 32
 
 // snapshots lets equal RUN lines on an equal base run once. The first episode
@@ -59,7 +59,7 @@ func (s *snapshots) claim(key snapshotKey, task string) (claimed *snapshot, firs
 	return s.byKey[key], true
 }
 
-// keyOfReplay covers all that RUN lines can see.
+// keyOfReplay hashes the RUN lines, and all that could change their result.
 func keyOfReplay(ep *episode.Episode, spec sandbox.Spec) snapshotKey {
 	hash := sha256.New()
 	fingerprint(hash, spec, ep.RunLines, ep.RunDirs, ep.RunHides, ep.RunTimeout)

@@ -81,7 +81,8 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 	}
 }
 
-// rerunWithoutSnapshots plays anew each episode that started from a snapshot, and would count against the task. An image does not hold all that RUN lines leave.
+// rerunWithoutSnapshots plays again, from scratch, each episode that started from a snapshot and would count
+// against the task. The snapshot may be to blame, since an image does not hold all that RUN lines leave behind.
 func (t *trial) rerunWithoutSnapshots(ctx context.Context, result *Result) {
 	for ctx.Err() == nil {
 		_, blamed := t.judge(result)
@@ -109,14 +110,14 @@ func (t *trial) playAll(ctx context.Context, agents []agent, mayUseSnapshots boo
 		if err != nil {
 			break
 		}
-		// Each episode starts as the solution's does, and would only fail in the same way.
+		// An earlier episode could not start. All start in the same way, so the rest would only repeat its failure.
 		if cannotStart.Load() && !repeats {
 			release()
 			break
 		}
 		t.openLogs(func(string) bool { return true })
 		p := t.newPlay(ctx, who)
-		// A failure from a snapshot gets a second chance, which would hide the flaky solution that repeats look for.
+		// A failure from a snapshot is rerun, and that second chance would hide the flaky solution that repeats look for.
 		if mayUseSnapshots && (who.role != Solution || !repeats) {
 			p.snapshots = &t.runner.snapshots
 		}

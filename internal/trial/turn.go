@@ -51,7 +51,7 @@ func (t *turn) run(ctx context.Context) (*StepOutcome, error) {
 	f, isFault := errors.AsType[*fault](err)
 	switch {
 	case isFault && t.index > 0 && f.kind != "":
-		// After the first step there is a result, and this step's part in it is 0.
+		// Once a first step has been scored, Gym gives 0 to a step whose set-up fails, and does not fail the episode.
 		t.result = StepOutcome{Kind: f.kind, Problem: f.message, Output: f.output}
 		err = nil
 	case err != nil:
@@ -218,7 +218,7 @@ func (t *turn) do(ctx context.Context, main *box, w *work) (*Exit, error) {
 	return &Exit{Status: got.status, TimedOut: got.timedOut, Output: got.quoted}, nil
 }
 
-// upload fills /solution. Only a step's files replace what is there.
+// upload fills /solution. For a named step it empties the folder first; otherwise the files are added to what the image has there.
 func (t *turn) upload(ctx context.Context, main *box, w *work) error {
 	const dir = episode.SolutionDir
 	if t.Name.Value != "" {
@@ -358,7 +358,8 @@ func (t *turn) verifySeparately(ctx context.Context) error {
 	return withKind(err, VerifierError)
 }
 
-// leaveGroup takes the artifacts out of the group: first main's, then the sidecars'. After the last step it stops each.
+// leaveGroup downloads the group's artifacts: first main's, then the sidecars'. In the last step, main
+// and then the sidecars are deleted once their artifacts are out.
 func (t *turn) leaveGroup(ctx context.Context, artifacts *collection) error {
 	p := t.play
 	isLast := t.index == len(p.ep.Steps)-1

@@ -54,7 +54,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 		return "", nil, unavailable(err)
 	}
 	defer leave()
-	// Gym's own name is left to Gym, which would take an image of that name for its own build.
+	// The image does not get the name that Gym would give it, or Gym would take it for a build of its own.
 	job := buildJob{request: request, name: "localhost/gym-trial/" + path.Base(request.Name), dockerfile: dockerfile, args: args}
 	if err := g.connectBuild(ctx, &job); err != nil {
 		return "", nil, unavailable(err)
@@ -193,7 +193,7 @@ func (j buildJob) dockerOptions() client.ImageBuildOptions {
 		Labels:     map[string]string{labelBuilt: "true"},
 	}
 	for name, value := range j.args {
-		// This one would have BuildKit pull and run a reader of the task's choice.
+		// BUILDKIT_SYNTAX would make BuildKit pull and run a frontend of the task's choice.
 		if name != "BUILDKIT_SYNTAX" {
 			options.BuildArgs[name] = &value
 		}
@@ -204,7 +204,7 @@ func (j buildJob) dockerOptions() client.ImageBuildOptions {
 	return options
 }
 
-// podmanQuery is in Podman's own terms. It ignores Docker's, and would run the RUN lines on the host's network.
+// podmanQuery returns Podman's own build options. It ignores Docker's, and would then run the RUN lines on the host's network.
 func (j buildJob) podmanQuery() url.Values {
 	const networkDisabled, networkEnabled = "1", "2"
 	query := url.Values{
@@ -284,8 +284,8 @@ func (e *engine) build(ctx context.Context, job buildJob) error {
 // newerFlag matches the valid Dockerfile flags that older builders do not know.
 const newerFlag = `(link|parents|exclude|checksum|keep-git-dir|unpack|start-interval|device|network|security)\b`
 
-// enginesFault matches a builder that is too old, and BuildKit's wish for a session in which to ask us for a secret.
-// The caller judges every other reason.
+// enginesFault matches the build failures that are not the task's: a full disk, a builder that is too old for a
+// flag, and BuildKit's want of a session in which to ask us for a secret. The caller judges every other failure.
 var enginesFault = regexp.MustCompile(`no space left on device|no active sessions?` +
 	`|(?i:unknown flag|flag provided but not defined): -*` + newerFlag + `|--` + newerFlag + `.*only supports the`)
 

@@ -30,7 +30,8 @@ func readDockerfile(request build.EngineRequest) (string, error) {
 	return string(text), err
 }
 
-// sentDockerfile names our changed copy in the context. In the original's place, it adds no file for a COPY to take.
+// sentDockerfile returns the name of our rewritten Dockerfile in the build context. Where it can, it
+// replaces the original, so that a COPY of the whole context finds no extra file.
 func sentDockerfile(request build.EngineRequest) string {
 	if request.DockerfilePath == filepath.Join(request.ContextDir, "Dockerfile") {
 		return "Dockerfile"

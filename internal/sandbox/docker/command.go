@@ -86,7 +86,8 @@ func (c *command) follow() error {
 	return nil
 }
 
-// explainSilence tells a lost sandbox from a command that has killed its own session, which is no error.
+// explainSilence is called when a session has ended in the middle of a command. It returns errLost if
+// the sandbox has stopped, and nil if the command has merely killed its own session.
 func (c *command) explainSilence() error {
 	if c.request.plainShell {
 		// Our own commands kill no session.
@@ -133,7 +134,7 @@ func (c *command) enforceTimeout() {
 	}
 }
 
-// kill ends the command, which the API cannot do. If the sandbox is too broken to do it, the sandbox goes.
+// kill ends the command from inside the sandbox, since the engine's API cannot. If that fails, the whole sandbox is deleted.
 func (c *command) kill() {
 	ctx, cancel := context.WithTimeout(c.runner.life, killTimeout)
 	defer cancel()

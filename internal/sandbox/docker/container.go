@@ -24,7 +24,7 @@ type container struct {
 	engine *engine
 	spec   sandbox.Spec
 	image  image
-	// name is also its host name. It is not the role, which the engine would let peers resolve.
+	// name is the container's name and its host name. It is not the service's, which the engine would let peers resolve.
 	name    string
 	network access
 	// volumes holds one for each of spec.Mounts.
@@ -103,7 +103,7 @@ func (c *container) exec(
 	}, nil
 }
 
-// startFailure blames the image only for words that Docker, Podman, runc and crun use for nothing else.
+// startFailure turns an error into ErrCannotStart if its words are ones that Docker, Podman, runc and crun use only for a faulty image.
 func startFailure(err error) error {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(err.Error()), words) }
 	switch {
@@ -184,7 +184,8 @@ func (c *container) claimVolumes(ctx context.Context) error {
 // statusNoEntrypoint is the probe's status if the entrypoint's program is missing.
 const statusNoEntrypoint = 40
 
-// probe prints the uid. As root it also writes /etc/hosts afresh, since Podman copies the host's names into it.
+// probe returns a script that checks for the entrypoint's program and prints the uid. As root it also
+// writes /etc/hosts afresh, since Podman copies the host's names into it.
 func (c *container) probe() string {
 	const loopback = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 	hosts := loopback + cmp.Or(c.address, "127.0.0.1") + "\t" + c.name + "\n"

@@ -42,12 +42,12 @@ func (c *container) Diagnose(ctx context.Context) error {
 	return nil
 }
 
-// memoryCounters prints those of the sandbox's cgroup, of version 2 or 1, as NAME VALUE.
+// memoryCounters is a script that prints the memory counters of the sandbox's cgroup, of version 2 or 1, as NAME VALUE.
 const memoryCounters = `exec 2>/dev/null; cd /sys/fs/cgroup || exit
 for file in memory.events memory/memory.oom_control; do while read -r line; do echo "$line"; done <$file; done
 for file in limit_in_bytes max_usage_in_bytes; do read -r line <memory/memory.$file && echo "$file $line"; done`
 
-// memoryFailure reports whether the kernel has killed a process of the sandbox for want of memory.
+// memoryFailure returns an error if the kernel has killed a process of the sandbox for want of memory.
 func (c *container) memoryFailure(ctx context.Context) error {
 	result, err := c.run(ctx, request{script: memoryCounters, plainShell: true})
 	if err == nil {

@@ -18,14 +18,14 @@ import (
 // An engine enforces a sandbox's storage only on XFS, so we watch the disk instead.
 const (
 	diskPoll = 200 * time.Millisecond
-	// maxReserve is the room that is kept free: about what a fast disk writes until a sandbox has been ended.
+	// maxReserve caps the room that is kept free. It is about what a fast disk writes in the time that it takes to end a sandbox.
 	maxReserve = 4 << 30
 	// sizeTimeout is how long the engine gets to measure the sandboxes, which go on writing meanwhile.
 	sizeTimeout = 3 * time.Second
-	// ampleRoom is more than a sandbox can write and remove again between two looks at the disk.
+	// ampleRoom is the free space above which no sandbox can have filled the disk and emptied it again between two polls.
 	ampleRoom = 512 << 20
-	// The sandboxes are measured whenever the disk has lost measureEvery. One that has outgrown
-	// its storage and has written runaway is ended then, and need not first fill a large disk.
+	// The sandboxes are measured whenever the free space has fallen by measureEvery. One that has outgrown its
+	// storage and has written at least runawaySize is ended then, so that it does not first fill a large disk.
 	measureEvery = 1 << 30
 	runawaySize  = 4 << 30
 )
@@ -135,7 +135,7 @@ func endAll(ctx context.Context, uses []diskUse) {
 	})
 }
 
-// toEnd chooses the largest sandbox if that makes enough room. Otherwise we cannot tell which one fills the disk.
+// toEnd returns the largest sandbox if ending it makes enough room. Otherwise it returns all, as we cannot tell which fills the disk.
 func toEnd(uses []diskUse, reserve int64) []diskUse {
 	largest := slices.MaxFunc(uses, func(a, b diskUse) int { return cmp.Compare(a.bytes, b.bytes) })
 	if largest.bytes >= reserve {

@@ -55,7 +55,7 @@ func parseDockerfile(text string, args map[string]string, platform registry.Plat
 	return file, nil
 }
 
-// dropFrontend takes out a syntax line, for which BuildKit would pull an image. The engine's own reader does the work.
+// dropFrontend blanks a syntax line, for which BuildKit would pull an image. The engine's built-in frontend is used instead.
 func (f *buildFile) dropFrontend(text string) error {
 	frontend, _, places, found := parser.DetectSyntax([]byte(text))
 	if !found {

@@ -110,9 +110,8 @@ func mergeCancel(ctx, life context.Context) (context.Context, context.CancelFunc
 // grace is how long the engine gets to finish a change after an interrupt.
 const grace = 30 * time.Second
 
-// withGrace returns a context that ends some time after ctx, or as soon as the engine is given up on.
-// An engine carries on with a request that its client has dropped, so a call that makes or
-// removes something is seen through, or we could not know what exists.
+// withGrace returns a context that ends grace after ctx does, or as soon as the engine is given up on. An engine carries on
+// with a request that its client has dropped, so we must wait for a call that makes or removes something to know what exists.
 func (e *engine) withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(e.life)
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
@@ -146,8 +145,8 @@ func (e *engine) createDockerNetwork(ctx context.Context, name string, internal 
 	return err
 }
 
-// createPodmanNetwork does the same in Podman's own terms. In Docker's it would add a resolver for the containers'
-// names, which slows each start, and for which the host takes an address even on an internal network.
+// createPodmanNetwork does the same through Podman's own API. Through Docker's, Podman would add a resolver for the
+// containers' names, which slows each start, and for which the host takes an address even on an internal network.
 func (e *engine) createPodmanNetwork(ctx context.Context, name string, internal bool, labels map[string]string) error {
 	network := jsonText(map[string]any{
 		"name":        name,
@@ -277,7 +276,7 @@ func (e *engine) reword(err error) error {
 	return rewordedError{text: e.hide.Replace(err.Error()), original: err}
 }
 
-// rewordedError keeps the kind of an error, such as not found.
+// rewordedError has new text for an error, and still unwraps to the original so that its kind, such as not found, can be tested.
 type rewordedError struct {
 	text     string
 	original error
@@ -286,7 +285,7 @@ type rewordedError struct {
 func (r rewordedError) Error() string { return r.text }
 func (r rewordedError) Unwrap() error { return r.original }
 
-// failedTo is the error for a request that has failed.
+// failedTo returns the error for a request to the engine that has failed.
 func (e *engine) failedTo(what string, err error) error {
 	return fmt.Errorf("the engine could not %s: %w", what, e.reword(err))
 }

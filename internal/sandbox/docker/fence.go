@@ -130,7 +130,7 @@ func (g *group) startHolder(ctx context.Context, policy fence.Policy, spec helpe
 		// Asked to join a namespace with no path, Podman would make a network with no fence.
 		return nil, errors.New("the engine does not say where a container's network is")
 	}
-	// They are asked for again each time, since a laptop's change.
+	// Our own addresses are looked up for each sandbox, since those of a laptop change during a run.
 	own, err := fence.OwnAddresses()
 	if err != nil {
 		return nil, err

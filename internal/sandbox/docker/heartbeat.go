@@ -19,8 +19,8 @@ const (
 
 var errHung = errors.New("the engine has stopped answering; restart it")
 
-// watchForHang pings until ctx ends, or until a ping takes too long, for which it returns errHung.
-// A ping that fails is an answer, since every other request then fails at once too.
+// watchForHang pings until ctx ends, or until a ping takes too long, for which it returns errHung. A
+// ping that fails is no hang: every other request then fails at once too, and nothing is left waiting.
 func watchForHang(ctx context.Context, ping func(context.Context), interrupted <-chan struct{}) error {
 	for sleep.For(ctx, pingInterval) == nil {
 		if !answers(ctx, ping, interrupted) {

@@ -67,7 +67,7 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 		options.HostConfig.CapAdd = []string{"NET_ADMIN"}
 	}
 	if spec.access.network == hostNetwork && !e.podman {
-		// Docker with remapped users allows the host's network only so.
+		// Where Docker remaps users, it gives the host's network only to a container in the host's user namespace.
 		options.HostConfig.UsernsMode = "host"
 	}
 	g.mutex.Lock()

@@ -36,7 +36,7 @@ func (a access) hostConfig(e *engine) *api.HostConfig {
 	}
 	switch {
 	case a.holder != nil && e.podman:
-		// Docker's form would make it depend on the holder, and `podman rm --all` fails on such a pair.
+		// With "container:NAME" the sandbox would depend on the holder, and `podman rm --all` fails on such a pair.
 		host.NetworkMode = api.NetworkMode("ns:" + a.holder.endpoint.namespace)
 		host.DNS = a.holder.nameServers
 	case a.holder != nil:

@@ -108,7 +108,7 @@ func (p *Provider) findLocal(ctx context.Context, e *engine, reference string) (
 	return image{}, false
 }
 
-// matchesPlatform is false for the copy that the engine has chosen from an index for another processor.
+// matchesPlatform reports whether an image that the engine holds is for our processor. Of an index, it may hold another's.
 func (p *Provider) matchesPlatform(held image) bool {
 	return p.options.Platform.Arch == "" || p.options.Platform.Arch == held.arch
 }

@@ -28,7 +28,7 @@ const (
 	labelRole = "gym-prepare.role"
 )
 
-// run is the owner of what a provider makes.
+// run identifies one run of this program, in the labels of all that its provider makes.
 type run struct {
 	id      string
 	process process
@@ -38,7 +38,7 @@ type run struct {
 type process struct {
 	// machine stays the same when the machine is restarted.
 	machine string
-	// space is BOOT/NAMESPACE. A pid means the same only to processes with an equal one.
+	// space is the boot id and the pid namespace, as BOOT/NAMESPACE. A pid can be looked up only from within the same space.
 	space string
 	pid   int
 	// start tells the process from a later one with the same pid.

@@ -88,8 +88,8 @@ func (r *runner) begin(ctx context.Context, asked request) (*command, error) {
 	return started, nil
 }
 
-// enterWorkdir returns a line of shell that precedes each command. The one before
-// may have removed the folder, and a shell that starts in a removed folder prints a complaint.
+// enterWorkdir returns the line of shell that precedes each command. The previous command may have
+// removed the working directory, and a shell that starts in a removed folder prints a complaint.
 func (r *runner) enterWorkdir() string {
 	return "cd -P " + shell.Quote(path.Join("/", r.workdir)) + " 2>/dev/null || cd /; unset OLDPWD\n"
 }
@@ -116,7 +116,7 @@ func (r *runner) newRequest(command sandbox.Command) (request, error) {
 	return asked, checkEnv(command.Env)
 }
 
-// root is the user for our own work that the image's user may not be able to do. An engine never refuses it.
+// root returns request.user for a command of our own that needs root. Unlike the cluster, an engine allows root in any image.
 func (r *runner) root() string {
 	if r.uid == 0 {
 		return ""

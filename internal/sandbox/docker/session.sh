@@ -20,7 +20,7 @@ gym_command() {
 	gym_event ended "$gym_status" >&3
 }
 
-# A task that ends every cat means its own.
+# The relay ignores signals, since a task that runs "pkill cat" means only its own cats.
 gym_relay() {
 	trap '' HUP INT TERM
 	exec cat

@@ -83,8 +83,8 @@ func grantable(capability string, offline bool) bool {
 	return false
 }
 
-// keeper runs the entrypoint under a shell that reaps orphans, as OpenSandbox's
-// bootstrap does. Without its second command, a shell might not stay.
+// keeper runs the entrypoint under a shell that reaps orphans, as OpenSandbox's bootstrap does.
+// Without the exit, the shell might replace itself with the entrypoint.
 const keeper = `"$@"; exit`
 
 // createOptions holds all that the engine is told about a container. The task's
@@ -122,7 +122,7 @@ func (c *container) createOptions() client.ContainerCreateOptions {
 		host.NanoCPUs = int64(1e9 * min(max(cmp.Or(spec.CPUs, episode.DefaultCPUs), minCPUs), float64(c.engine.cpus)))
 	}
 	if c.network.holder != nil && !c.engine.podman {
-		// Docker gives it the holder's, and refuses any other.
+		// Docker gives the sandbox the holder's host name, and refuses any other.
 		config.Hostname = ""
 	}
 	// Docker, and Podman's service on some systems, would grant NET_RAW unasked.

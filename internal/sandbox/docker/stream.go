@@ -49,7 +49,7 @@ func openStream(ctx, life context.Context, attach func() (client.HijackedRespons
 	return a, nil
 }
 
-// hijack returns when ctx ends. The client's own calls do not, once they are connected.
+// hijack calls attach, but returns as soon as ctx ends. The client's attach calls ignore their context once they are connected.
 func hijack(ctx context.Context, attach func() (client.HijackedResponse, error)) (client.HijackedResponse, error) {
 	type answer struct {
 		connection client.HijackedResponse

@@ -12,7 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
-// Address implements sandbox.Sandbox. Where the server's answer is of no use to Gym, it asks the sandbox.
+// Address implements sandbox.Sandbox. If the server gives the address in a form that Gym refuses, it is read inside the sandbox.
 func (b *box) Address(ctx context.Context) (string, error) {
 	var endpoint *sdk.Endpoint
 	err := b.call(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {

@@ -50,7 +50,7 @@ func serverMessage(err error) string {
 	return answerOf(err).Response.Code + " " + answerOf(err).Response.Message
 }
 
-// podTimedOut reports whether a pod never ran. That is all that Kubernetes' runtime says of an image that no node can pull.
+// podTimedOut reports whether a pod never ran. The Kubernetes runtime gives no better error for an image that no node can pull.
 func podTimedOut(err error) bool { return answerOf(err).Response.Code == codePodTimeout }
 
 func pullFailed(err error) bool {

@@ -173,7 +173,7 @@ func (s *server) sweep(ctx context.Context, label, value string) error {
 
 const (
 	pageSize = 100
-	// listRetries is low, since the server is often asked just because it has stopped answering.
+	// listRetries is low, since we mostly list sandboxes after the server has failed to answer a request, and it may well be down.
 	listRetries = 1
 )
 

@@ -186,7 +186,7 @@ func (s *server) send(ctx context.Context, request sdk.CreateSandboxRequest, att
 	}
 	s.mu.Unlock()
 
-	// A server that says it is busy is spared the further request.
+	// Look for the sandbox now, unless the server has said that it is overloaded.
 	if maybeMade && !closed && status != http.StatusServiceUnavailable {
 		_ = withTimeout(context.WithoutCancel(ctx), s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, attemptLabel, attempt)

@@ -62,8 +62,8 @@ func transient(err error) bool {
 	return false
 }
 
-// failure is an error as callers get it: safe to print, and with no cause but
-// one of the interface's own. A timeout of ours thus never passes for theirs.
+// failure is the error that this package gives its callers. Its text is safe to print. It unwraps only to its kind, such as
+// an error of package sandbox, so that the timeout of one of our requests is never taken for the end of the caller's context.
 type failure struct {
 	text string
 	kind error
@@ -103,7 +103,7 @@ func (s *server) explain(ctx context.Context, doing string, err error) error {
 	return s.fail(kind, "OpenSandbox at %s could not %s: %s", s.settings.Connection.Name, doing, s.describe(err))
 }
 
-// describe words an error without the addresses and request ids that differ from run to run.
+// describe returns an error's text without the addresses and request ids that differ from run to run.
 func (s *server) describe(err error) string {
 	if answer := answerOf(err); answer.StatusCode != 0 {
 		if answer.StatusCode == http.StatusUnauthorized {

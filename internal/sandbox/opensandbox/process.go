@@ -52,7 +52,7 @@ func (p *process) wait(ctx context.Context) (sandbox.Result, error) {
 	}
 }
 
-// unknownPolls is how often execd may deny knowing a command. It confirms a command a moment before it notes it down.
+// unknownPolls is how often execd may answer that it does not know a command. It confirms a start just before it records it.
 const unknownPolls = 8
 
 func (p *process) status(ctx context.Context) (status *sdk.CommandStatusResponse, err error) {

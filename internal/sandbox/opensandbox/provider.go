@@ -139,7 +139,7 @@ func (p *Provider) Close(ctx context.Context) error {
 
 	groupsErr := parallel.Each(groups, cleanupJobs, func(_ int, g *group) error { return g.Close(ctx) })
 	serversErr := parallel.Each(servers, cleanupJobs, func(_ int, s *server) error { return s.close(ctx) })
-	// A server tries again to delete what a group could not, so its word comes first.
+	// Closing a server tries again to delete what a group could not, so its error is the more recent one.
 	return cmp.Or(serversErr, groupsErr)
 }
 

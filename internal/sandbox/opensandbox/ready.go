@@ -45,7 +45,7 @@ func (b *box) awaitReady(ctx context.Context) error {
 	}
 }
 
-// unreachable words the last failure to reach a sandbox that runs.
+// unreachable returns the error for a sandbox that runs but does not answer, given the last failure to reach it.
 func (b *box) unreachable(err error) error {
 	hint := ""
 	if !b.server.settings.Connection.UseServerProxy {
@@ -132,7 +132,7 @@ func (b *box) checkCapabilities(ctx context.Context, capabilities []string) erro
 // maxQuote is how much of a command's output a message quotes.
 const maxQuote = 200
 
-// describeFailure words how a command of the deployment failed.
+// describeFailure says how a command of the deployment failed, and quotes the end of its output.
 func (b *box) describeFailure(result sandbox.Result) string {
 	how := fmt.Sprintf("status %d", result.Status)
 	if result.TimedOut {

@@ -191,8 +191,8 @@ const (
 	usualLifetimeCap = 24 * time.Hour
 )
 
-// lifetime returns after how long the server is to delete a sandbox that we have not.
-// It passes the usual cap only where the deployment's episodes do.
+// lifetime returns how long the server is to keep a sandbox that we fail to delete. It is above
+// usualLifetimeCap only if the deployment's own episode timeout, with its slack, is.
 func (s *server) lifetime(spec sandbox.Spec) time.Duration {
 	create := s.settings.Create
 	longest := max(usualLifetimeCap, create.DefaultLifetime+create.LifetimeSlack)

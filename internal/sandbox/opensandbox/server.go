@@ -145,7 +145,7 @@ func origin(u *url.URL) string {
 	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port)
 }
 
-// warningInterval keeps two hundred waiting trials from each saying so.
+// warningInterval keeps hundreds of trials that wait for the same server from each logging a warning.
 const warningInterval = time.Minute
 
 // warn logs a message, unless another was logged a short while ago.

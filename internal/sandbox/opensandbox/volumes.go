@@ -93,7 +93,7 @@ func (st *storage) volume(index int) string {
 	return st.folder + "/volume-" + strconv.Itoa(index)
 }
 
-// ensure makes the volumes, unless that has been tried. Sandboxes that wait here share one failure, and do not each sit through it.
+// ensure makes the volumes at its first call. Later calls return the same result, so that a slow failure is not repeated.
 func (st *storage) ensure(ctx context.Context, s *server, group sandbox.GroupSpec, lifetime time.Duration) error {
 	st.mu.Lock()
 	defer st.mu.Unlock()

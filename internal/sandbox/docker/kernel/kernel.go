@@ -24,7 +24,7 @@ const (
 	headerSize = 48
 	// dataAddress is the argument that points to a call's data.
 	dataAddress = messageAddress + headerSize
-	// maxData leaves room for the last of the program's reads.
+	// maxData keeps a message well within messageSpace, since each of the program's reads asks for 64 KiB beyond what has come.
 	maxData = messageSpace / 2
 )
 
@@ -43,7 +43,7 @@ func NewConn(processor Processor, stream io.ReadWriter) *Conn {
 // errGone has no cause, since that could name the engine's address.
 var errGone = errors.New("our helper container does not answer")
 
-// call puts in at dataAddress, makes the system call, and fills out from dataAddress.
+// call has the program copy in to dataAddress and make the system call. It then fills out with what lies at dataAddress.
 func (c *Conn) call(number uint64, arguments [3]uint64, in, out []byte) (int, error) {
 	if len(in) > maxData || len(out) > maxData {
 		return 0, errors.New("too much data for one system call")
