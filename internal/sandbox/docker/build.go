@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -34,11 +35,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 	if err != nil {
 		return "", nil, unavailable(err)
 	}
-	args := map[string]string{}
-	for _, arg := range request.Args {
-		name, value, _ := strings.Cut(arg, "=")
-		args[name] = value
-	}
+	args := environ.Parse(request.Args)
 	dockerfile, err := p.localDockerfile(ctx, e, request, args)
 	if err != nil {
 		return "", nil, err
