@@ -2,6 +2,7 @@ package trial
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -132,6 +133,15 @@ func TestProbes(t *testing.T) {
 			f.ep.Steps[0].Verifier.Sandbox = newSandbox("verifier")
 			f.rewards("1", "0", "0", "0")
 			f.checkEpisodes(f.expect(), "solution untouched probe-empty probe-refusal")
+		},
+		"an outage that hides the answers is no pass": func(f *fixture) {
+			probed(f, "/app/total")
+			f.downloadErrs = map[string]error{"/tmp/.gym-main/changed": errors.New("HTTP 503")}
+			f.expect("files that the solution changed: HTTP 503 … [trial-unavailable] (outage)")
+		},
+		"a solution that empties /tmp is no outage": func(f *fixture) {
+			f.options.Probe = true
+			f.checkEpisodes(f.expect(), "solution untouched")
 		},
 		"none follows an error": func(f *fixture) {
 			allApply(f)

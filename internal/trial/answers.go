@@ -3,8 +3,10 @@ package trial
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -191,7 +193,10 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		return err
 	}
 	var listed strings.Builder
-	main.copyStart(ctx, listing, &listed, maxListing)
+	// The list is missing if the solution has emptied /tmp. After any other failure, probes would be skipped unnoticed.
+	if _, err := main.copyStart(ctx, listing, &listed, maxListing); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("downloading the list of files that the solution changed: %w", err)
+	}
 	var names []string
 	for line := range strings.Lines(listed.String()) {
 		name, whole := strings.CutSuffix(line, "\n")
@@ -203,7 +208,7 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 	for _, name := range names {
 		var sample bytes.Buffer
 		if len(facts.testFiles) > 0 && (len(names) <= maxSampled || slices.Contains(facts.named, name)) {
-			main.copyStart(ctx, name, &sample, sampleSize)
+			_, _ = main.copyStart(ctx, name, &sample, sampleSize) // without a sample, mostLike goes by the name
 		}
 		facts.answers = append(facts.answers, answerFile{name, sample.Bytes()})
 	}

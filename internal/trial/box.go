@@ -311,15 +311,14 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 	}
 }
 
-// copyStart downloads no more than limit bytes of a file, and returns how many came.
-func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) int64 {
+// copyStart downloads no more than limit bytes of a file, and returns how many came, even if the download broke off.
+func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) (int64, error) {
 	download, err := b.Download(ctx, file)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	defer download.Close()
-	size, _ := io.CopyN(to, budgetReader{download, &b.log.downloadsLeft}, limit) // what came is worth having
-	return size
+	return io.Copy(to, io.LimitReader(budgetReader{download, &b.log.downloadsLeft}, limit))
 }
 
 // orElse returns the first text that is not empty.

@@ -26,6 +26,8 @@ type fakeProvider struct {
 	answers map[string]func(*fakeRun)
 	// createErr, if set, may refuse a sandbox.
 	createErr func(sandbox.Spec) error
+	// downloadErrs maps a path to the error that its download gives.
+	downloadErrs map[string]error
 	// createHangs is set for a provider that never makes one.
 	createHangs bool
 	// nonRoot names the image that refuses root.
@@ -209,6 +211,9 @@ func (s *fakeSandbox) write(path string, data []byte) {
 func (s *fakeSandbox) Download(_ context.Context, path string) (io.ReadCloser, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if err := s.provider.downloadErrs[path]; err != nil {
+		return nil, err
+	}
 	data, ok := s.files[path]
 	if !ok {
 		return nil, fs.ErrNotExist

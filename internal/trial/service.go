@@ -404,13 +404,13 @@ func (s *service) keepLog(ctx context.Context) {
 
 	// Each end is fetched with a margin, in which the cleaner sees the rest of a secret that the cut splits.
 	end := keptEnd + int64(s.log.clean.Longest()+1)
-	size := s.copyStart(ctx, s.ownFile(processLog), spool, 2*end)
+	size, _ := s.copyStart(ctx, s.ownFile(processLog), spool, 2*end) // what came is worth keeping
 	var content io.Reader = io.NewSectionReader(spool, 0, size)
 	omit := middleOf(size)
 	if size == 2*end {
 		// If this fails there is no end to download, and the start is kept alone.
 		_, _ = s.asRoot(ctx, fmt.Sprintf("tail -c %d %s >%s", end, quote(s.ownFile(processLog)), quote(s.ownFile(processLogEnd))))
-		endSize := s.copyStart(ctx, s.ownFile(processLogEnd), spool, end)
+		endSize, _ := s.copyStart(ctx, s.ownFile(processLogEnd), spool, end)
 		content = io.MultiReader(io.NewSectionReader(spool, 0, end), io.NewSectionReader(spool, size, endSize))
 		omit.note = "\n[the middle is left out]\n"
 	}
