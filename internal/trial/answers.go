@@ -3,8 +3,10 @@ package trial
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -31,18 +33,18 @@ const (
 )
 
 var (
-	// neverAnswers are Gym's folders and the system's.
+	// neverAnswers are the folders, Gym's and the system's, in which no file counts as an answer.
 	neverAnswers = []string{
 		episode.TestsDir, episode.SolutionDir, episode.VerifierLogsDir, episode.AgentLogsDir, "/proc", "/sys", "/dev",
 	}
-	// sideFolders and sideNames hold what a solution changes on its way: scratch
+	// incidentalFolders and incidentalNames hold what a solution changes on its way: scratch
 	// files, and the work of package managers. A file there is an answer only if the verifier names it.
-	sideFolders = []string{
+	incidentalFolders = []string{
 		episode.LogsDir, "/tmp", "/run", "/var/cache", "/var/log", "/var/tmp", "/var/lib/apt", "/var/lib/dpkg", "/var/lib/rpm",
 		"/var/lib/dnf", "/etc/apk", "/etc/alternatives", "/etc/ld.so.cache", "/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin",
 		"/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share", "/usr/local/bin", "/usr/local/lib", "/usr/local/share",
 	}
-	sideNames = []string{
+	incidentalNames = []string{
 		"site-packages", "dist-packages", "node_modules", "__pycache__", "venv", ".venv", ".cache", ".local", ".npm", ".cargo", ".rustup", ".m2",
 	}
 )
@@ -59,10 +61,10 @@ type stepFacts struct {
 	// named holds the paths that the verifier names, and expected those that the instruction names too.
 	named    []string
 	expected []string
-	// testFiles and runsPythonTests are set only if the verifier shares the agent's sandbox. The files are those that are not its code.
+	// testFiles holds the verifier's files other than its code. It and the fields below are set only for a shared verifier.
 	testFiles       []answerFile
 	runsPythonTests bool
-	// runsPythonModule is set if it starts anything with python -m.
+	// runsPythonModule is set if the verifier starts anything with python -m.
 	runsPythonModule bool
 }
 
@@ -88,7 +90,7 @@ func newAnswerFinder(t *trial) *answerFinder {
 		facts := &f.steps[i]
 		program := &t.task.Code.Steps[i].Verifier
 		facts.named = slices.DeleteFunc(append(program.Paths(), pathsIn(t.rootVerifier)...), func(name string) bool {
-			return name == "/" || slices.Contains(sideFolders, name) ||
+			return name == "/" || slices.Contains(incidentalFolders, name) ||
 				slices.ContainsFunc(neverAnswers, func(dir string) bool { return within(dir, name) })
 		})
 		facts.named = facts.named[:min(len(facts.named), maxAnswers)]
@@ -151,7 +153,7 @@ func (f *answerFinder) before(ctx context.Context, main *box, step int) error {
 	for i, name := range facts.expected {
 		script = append(script, fmt.Sprintf(`[ -e %s ] || absent="$absent %d"`, quote(name), i))
 	}
-	got, err := main.asRoot(ctx, inTurn(append(script, report(factAbsent, "$absent"))...))
+	got, err := main.asRoot(ctx, inTurn(append(script, reportFact(factAbsent, "$absent"))...))
 	for i, name := range facts.expected {
 		if slices.Contains(strings.Fields(got.facts[factAbsent]), strconv.Itoa(i)) {
 			facts.answers = append(facts.answers, answerFile{path: name})
@@ -170,10 +172,10 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		}
 	}
 	var skipped []string
-	for _, dir := range slices.Concat(neverAnswers, sideFolders) {
+	for _, dir := range slices.Concat(neverAnswers, incidentalFolders) {
 		skipped = append(skipped, "-path "+dir)
 	}
-	for _, name := range sideNames {
+	for _, name := range incidentalNames {
 		skipped = append(skipped, "-name "+name)
 	}
 	mark, listing := quote(main.ownFile(startMark)), main.ownFile("changed")
@@ -183,7 +185,7 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		finds = inTurn(fmt.Sprintf("find %s -maxdepth 1 %s", quote(facts.named...), changed), finds)
 	}
 	_, err := main.asRoot(ctx, inTurn(
-		// A file that was moved or unpacked keeps its time of writing. Not every find can ask for the other time.
+		// A file that was moved or unpacked keeps its old mtime, so its ctime is compared if the image's find can do that.
 		fmt.Sprintf("newer=-cnewer; find %[1]s $newer %[1]s >/dev/null 2>&1 || newer=-newer", mark),
 		fmt.Sprintf("{\n%s\n} >%s 2>/dev/null", finds, quote(listing)),
 	))
@@ -191,7 +193,10 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		return err
 	}
 	var listed strings.Builder
-	main.copyStart(ctx, listing, &listed, maxListing)
+	// The list is missing if the solution has emptied /tmp. After any other failure, probes would be skipped unnoticed.
+	if _, err := main.copyStart(ctx, listing, &listed, maxListing); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("downloading the list of files that the solution changed: %w", err)
+	}
 	var names []string
 	for line := range strings.Lines(listed.String()) {
 		name, whole := strings.CutSuffix(line, "\n")
@@ -203,7 +208,7 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 	for _, name := range names {
 		var sample bytes.Buffer
 		if len(facts.testFiles) > 0 && (len(names) <= maxSampled || slices.Contains(facts.named, name)) {
-			main.copyStart(ctx, name, &sample, sampleSize)
+			_, _ = main.copyStart(ctx, name, &sample, sampleSize) // without a sample, mostLike goes by the name
 		}
 		facts.answers = append(facts.answers, answerFile{name, sample.Bytes()})
 	}

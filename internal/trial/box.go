@@ -47,7 +47,7 @@ type command struct {
 	isRunLine    bool
 }
 
-// throughSu reports whether Gym reaches the command's user by name.
+// throughSu reports whether Gym switches to the command's user with su, as it does for a name, rather than by uid.
 func (c command) throughSu() bool {
 	return episode.IsNamed(c.user.Value) || c.quotedIsName && c.user.Quoted && episode.IsNumeric(c.user.Value)
 }
@@ -59,7 +59,7 @@ var resetBySu = []string{"HOME", "SHELL", "USER", "LOGNAME", "PATH", "MAIL"}
 func (b *box) translate(c command) sandbox.Command {
 	translated := sandbox.Command{Env: c.env, Timeout: c.timeout, KeepChildren: c.keepChildren}
 	enter := "cd -- " + quote(b.orImageDir(c.dir)) + " || exit"
-	script := inTurn(report(factStarted, "yes"), c.script)
+	script := inTurn(reportFact(factStarted, "yes"), c.script)
 	if !c.throughSu() {
 		if uid, ok := episode.UID(c.user.Value); ok {
 			translated.UID = &uid
@@ -122,13 +122,13 @@ func (b *box) runBetween(ctx context.Context, c command, after string) (reply, e
 	var err error
 	if b.dir != "" && sameUser && samePath {
 		translated.UID = nil
-		translated.Script = inTurn("(", translated.Script, ")", after, report(factAfter, "done"))
+		translated.Script = inTurn("(", translated.Script, ")", after, reportFact(factAfter, "done"))
 		translated.Timeout += setupTimeout
 		got, err = b.afterSetup(ctx, translated)
 	} else {
 		got, err = b.run(ctx, c)
 	}
-	// The script is also still to run if the command has killed the shell that they shared.
+	// The after script has not run yet if it could not share the command's shell, or if the command killed that shell.
 	if err != nil || after == "" || got.facts[factAfter] != "" {
 		return got, err
 	}
@@ -137,8 +137,8 @@ func (b *box) runBetween(ctx context.Context, c command, after string) (reply, e
 	return got, err
 }
 
-// timed is a script that Gym runs under the timeout program: solve.sh or test.sh.
-type timed struct {
+// timedScript is a script that Gym runs under the timeout program: solve.sh or test.sh.
+type timedScript struct {
 	path   string
 	budget time.Duration
 	log    string
@@ -146,24 +146,21 @@ type timed struct {
 	after string
 }
 
-// The statuses of the timeout program once it has killed a script: GNU's and BusyBox's, and that of uutils.
-const (
-	killed       = 137
-	uutilsKilled = 124
-)
+// uutilsKilled is the status of uutils' timeout program once it has killed a script. GNU's and BusyBox's is sandbox.StatusKilled.
+const uutilsKilled = 124
 
 // runTimed runs a script with the user, directory and variables of c. The reply has its status, and the end of its log.
-func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, error) {
+func (b *box) runTimed(ctx context.Context, c command, script timedScript) (reply, error) {
 	statusFile := b.tempFile("status")
 	c.script = inTurn(
-		fmt.Sprintf("[ ! -e %[1]s ] || [ -w %[1]s ] || %[2]s", script.log, report(factNoLog, "yes")),
+		fmt.Sprintf("[ ! -e %[1]s ] || [ -w %[1]s ] || %[2]s", script.log, reportFact(factNoLog, "yes")),
 		// The outer shell would add "Killed" to what the script printed.
 		fmt.Sprintf("{ (exec timeout -s KILL %.0f bash %s </dev/null >%s 2>&1) 2>&3 3>&-; } 3>&2 2>/dev/null",
 			math.Ceil(script.budget.Seconds()), quote(script.path), script.log),
 		"status=$?",
 		fmt.Sprintf(`{ echo "$status" >%s; } 2>/dev/null`, quote(statusFile)),
 		printTail(script.log),
-		report(factStatus, "$status"),
+		reportFact(factStatus, "$status"),
 	)
 	got, err := b.log.follow(ctx, b, script.log, func() (reply, error) { return b.runBetween(ctx, c, script.after) })
 	if got.raw == "" && !got.started() && (err == nil || errors.Is(err, errDamaged)) {
@@ -171,8 +168,8 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 		again, againErr := b.asRoot(ctx, inTurn(
 			fmt.Sprintf("read -r status <%s || exit", quote(statusFile)),
 			printTail(script.log),
-			report(factStarted, "yes"),
-			report(factStatus, "$status"),
+			reportFact(factStarted, "yes"),
+			reportFact(factStatus, "$status"),
 			script.after,
 		))
 		if againErr != nil || again.facts[factStatus] != "" {
@@ -184,15 +181,15 @@ func (b *box) runTimed(ctx context.Context, c command, script timed) (reply, err
 	return withReportedStatus(got, script.budget), err
 }
 
-// withReportedStatus gives a reply the status of the script that it ran, in the place of our own shell's.
+// withReportedStatus replaces the exit status of our wrapping shell with the one that it reported for the task's script.
 func withReportedStatus(got reply, budget time.Duration) reply {
 	status, err := strconv.Atoi(got.facts[factStatus])
 	if err != nil {
-		got.status = killed // our own shell was killed with it
+		got.status = sandbox.StatusKilled // our own shell was killed with it
 		return got
 	}
 	got.status = status
-	got.timedOut = (status == killed || status == uutilsKilled) && got.elapsed >= budget
+	got.timedOut = (status == sandbox.StatusKilled || status == uutilsKilled) && got.elapsed >= budget
 	return got
 }
 
@@ -213,13 +210,13 @@ func (b *box) notStarted(what string, c command, got reply) *fault {
 	return f.withFix("name a user and a working directory that exist in the image")
 }
 
-// named turns a uid into the name that it has in the sandbox, if any, as Gym does for the agent's user and a Dockerfile's.
-func (b *box) named(ctx context.Context, user episode.Text) (episode.Text, error) {
+// resolveUser turns a uid into the name that it has in the sandbox, if any, as Gym does for the agent's user and a Dockerfile's.
+func (b *box) resolveUser(ctx context.Context, user episode.Text) (episode.Text, error) {
 	if !episode.IsNumeric(user.Value) {
 		return user, nil
 	}
 	if b.userNames[user.Value] == "" {
-		got, err := b.asRoot(ctx, report(factUser, "$(getent passwd "+quote(user.Value)+" | cut -d: -f1)"))
+		got, err := b.asRoot(ctx, reportFact(factUser, "$(getent passwd "+quote(user.Value)+" | cut -d: -f1)"))
 		if err != nil {
 			return user, err
 		}
@@ -289,8 +286,8 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 	if err != nil {
 		return err
 	}
-	left := &b.log.downloads
-	entries := tar.NewReader(left.limit(unzipped))
+	left := &b.log.downloadsLeft
+	entries := tar.NewReader(budgetReader{unzipped, left})
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -300,7 +297,7 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 			return err
 		}
 		// A sparse file takes no room in the archive, so the size that an entry claims is held to the limit too.
-		if header.Size > int64(*left) {
+		if header.Size > *left {
 			return errDownloadLimit
 		}
 		before := *left
@@ -310,19 +307,18 @@ func (b *box) readArchive(ctx context.Context, file string, use func(*tar.Header
 		if _, err := io.Copy(io.Discard, entries); err != nil {
 			return err
 		}
-		*left = min(*left, before-allowance(header.Size))
+		*left = min(*left, before-header.Size)
 	}
 }
 
-// copyStart downloads no more than limit bytes of a file, and returns how many came.
-func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) int64 {
+// copyStart downloads no more than limit bytes of a file, and returns how many came, even if the download broke off.
+func (b *box) copyStart(ctx context.Context, file string, to io.Writer, limit int64) (int64, error) {
 	download, err := b.Download(ctx, file)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	defer download.Close()
-	size, _ := io.CopyN(to, b.log.downloads.limit(download), limit) // what came is worth having
-	return size
+	return io.Copy(to, io.LimitReader(budgetReader{download, &b.log.downloadsLeft}, limit))
 }
 
 // orElse returns the first text that is not empty.

@@ -66,7 +66,7 @@ type setup struct {
 
 func newConn(created sandbox.Sandbox, def *episode.Sandbox, log *journal) *conn {
 	c := &conn{Sandbox: created, def: def, log: log}
-	c.queue(setup{script: report(factDir, "$PWD")})
+	c.queue(setup{script: reportFact(factDir, "$PWD")})
 	return c
 }
 
@@ -111,13 +111,13 @@ func (c *conn) fault(pos source.Pos, format string, args ...any) *fault {
 
 func (c *conn) queue(command setup) { c.queued = append(c.queued, command) }
 
-// require queues a check that the sandbox has some programs. Our scripts differ from Gym's, and would get by without some.
+// require queues a check that the sandbox has the programs that Gym needs. Our own scripts use fewer, and would not miss them all.
 func (c *conn) require(programs ...string) {
 	c.queue(setup{
 		script: inTurn(
 			"lacking=",
 			fmt.Sprintf(`for program in %s; do command -v "$program" >/dev/null || lacking="$lacking $program"; done`, quote(programs...)),
-			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, report(factMissing, "$lacking")),
+			fmt.Sprintf(`[ -z "$lacking" ] || { %s; exit 1; }`, reportFact(factMissing, "$lacking")),
 		),
 		what: "find its programs",
 	})
@@ -145,9 +145,9 @@ func (c *conn) afterSetup(ctx context.Context, command sandbox.Command) (reply, 
 	c.queued = nil
 	var script strings.Builder
 	for i, each := range queued {
-		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, report(factFailed, strconv.Itoa(i)))
+		fmt.Fprintf(&script, "(\n%s\n) || { %s; exit 1; }\n", each.script, reportFact(factFailed, strconv.Itoa(i)))
 	}
-	command.Script = script.String() + inTurn(report(factSetUp, "done"), command.Script)
+	command.Script = script.String() + inTurn(reportFact(factSetUp, "done"), command.Script)
 
 	var got reply
 	var err error
@@ -201,7 +201,7 @@ type reply struct {
 	timedOut bool
 	elapsed  time.Duration
 	facts    map[string]string
-	// raw is the end of its output, as printed. Text is that made clean, and quoted the last lines of text.
+	// raw is the end of its output, as printed. text is raw after cleaning, and quoted is the last lines of text, for a finding.
 	raw    string
 	text   string
 	quoted string
@@ -263,7 +263,8 @@ func (c *conn) wait(ctx context.Context, process sandbox.Process, began time.Tim
 	return got, nil
 }
 
-// noteDownloads keeps what a command of the task printed for a diagnosis. Where the task restricts the network, a failure is its own doing.
+// noteDownloads looks for a failed download in what a command of the task printed. It does not if the
+// task itself restricts the sandbox's network, since such a failure is then the task's own fault.
 func (c *conn) noteDownloads(output string, installs bool) {
 	if !c.restricted {
 		c.log.symptoms.noteDownloads(output, installs)

@@ -82,7 +82,8 @@ func (g *group) create(ctx context.Context, def *episode.Sandbox, spec sandbox.S
 	return &service{box: b, inGroup: inGroup, readyTimeout: g.options.ReadyTimeout}, nil
 }
 
-// require queues a check for the programs that Gym runs in a sandbox before its process, or for those that it runs later.
+// require queues a check for the programs that Gym runs in a sandbox: if early, those that it needs
+// before it launches the sandbox's process, and otherwise the rest.
 func (g *group) require(b *box, early bool) {
 	var imageUser string
 	if config := b.def.Image.Config; config != nil {
@@ -330,7 +331,7 @@ func (g *group) launch(ctx context.Context, s *service) error {
 		case dependency.Condition == episode.Completed:
 			err = other.awaitCompletion(ctx, dependency)
 		default:
-			err = other.settle(ctx)
+			err = other.awaitHeadStart(ctx)
 		}
 		if err != nil {
 			return err
@@ -358,15 +359,15 @@ func (g *group) sidecars() []*service {
 func (g *group) exits() []Exit {
 	var exits []Exit
 	for _, s := range g.sidecars() {
-		if p := s.process; p.hasEnded() && p.err == nil && p.ending.failed() {
-			exits = append(exits, Exit{Service: s.def.Name, Status: p.ending.status, Output: p.ending.quoted})
+		if p := s.process; p.hasEnded() && p.err == nil && p.result.failed() {
+			exits = append(exits, Exit{Service: s.def.Name, Status: p.result.status, Output: p.result.quoted})
 		}
 	}
 	return exits
 }
 
-// findLostSidecar returns an error if a launched sidecar's sandbox takes no more commands. It asks each, since
-// on a cluster the watch on a process polls too seldom to have noticed.
+// findLostSidecar returns an error if a launched sidecar's sandbox takes no more commands. It sends each a
+// command, since on a cluster a long-running process is polled too seldom for the loss to have shown yet.
 func (g *group) findLostSidecar(ctx context.Context) error {
 	return parallel.Each(g.sidecars(), sandboxesAtOnce, func(_ int, s *service) error {
 		if _, err := s.exec(ctx, sandbox.Command{Script: ":", Timeout: time.Minute}); err != nil {
@@ -376,8 +377,9 @@ func (g *group) findLostSidecar(ctx context.Context) error {
 	})
 }
 
-// leave takes from some services what can be had only while they exist. With diagnose, that includes what may have failed them.
-func (g *group) leave(ctx context.Context, services []*service, diagnose bool) {
+// collectEvidence keeps the logs of services that are about to be deleted. With diagnose, it also asks
+// the provider what may have caused a failure in each.
+func (g *group) collectEvidence(ctx context.Context, services []*service, diagnose bool) {
 	ctx, cancel := context.WithTimeout(ctx, teardownTimeout)
 	defer cancel()
 	for _, s := range services {
@@ -393,7 +395,7 @@ func (g *group) leave(ctx context.Context, services []*service, diagnose bool) {
 // stopMain deletes main, so that nothing that the agent left running can touch what the sidecars hand over.
 func (g *group) stopMain(ctx context.Context) error {
 	main := g.service(episode.Main)
-	g.leave(ctx, []*service{main}, true)
+	g.collectEvidence(ctx, []*service{main}, true)
 	main.stopWatching()
 	g.services = slices.DeleteFunc(g.services, func(s *service) bool { return s == main })
 	return main.Delete(ctx)
@@ -401,7 +403,7 @@ func (g *group) stopMain(ctx context.Context) error {
 
 // stop deletes the group, even if ctx has ended.
 func (g *group) stop(ctx context.Context, diagnose bool) {
-	g.leave(ctx, g.services, diagnose)
+	g.collectEvidence(ctx, g.services, diagnose)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), teardownTimeout)
 	defer cancel()
 	// The provider tries again when it is closed, and says then what is left.

@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 const (
@@ -41,9 +44,9 @@ type journal struct {
 	logs    *taskLogs
 	// files counts the files kept so far.
 	files int
-	// downloads is what is left of the episode's allowance.
-	downloads allowance
-	symptoms  symptoms
+	// downloadsLeft is how many more bytes the episode may download.
+	downloadsLeft int64
+	symptoms      symptoms
 }
 
 // announce tells the watcher what the episode does next.
@@ -74,12 +77,12 @@ func middleOf(size int64) gap {
 	return gap{keptEnd, size - keptEnd, fmt.Sprintf("\n[%d bytes left out]\n", size-2*keptEnd)}
 }
 
-// keep cleans a file from a sandbox into the episode's logs, and into also. It returns only errors of reading.
+// keep cleans a file from a sandbox, and writes it both to the episode's logs and to also. It returns only errors of reading.
 func (j *journal) keep(name string, content io.Reader, size int64, omit gap, also io.Writer) error {
 	to := also
 	if j.logs != nil && j.files < maxKeptFiles && len(name) <= maxKeptName {
 		name := path.Join(j.outcome.Name, path.Clean("/"+j.clean.line(name)))
-		if file := j.logs.create(name, min(size, 2*keptEnd)); file != nil {
+		if file := j.logs.open(name, min(size, 2*keptEnd), os.O_TRUNC); file != nil {
 			j.files++
 			defer file.close()
 			to = io.MultiWriter(file, also)
@@ -97,16 +100,21 @@ func (j *journal) follow(ctx context.Context, b *box, file string, run func() (r
 		return run()
 	}
 	f := &follower{log: j, box: b, file: file}
-	ended := make(chan struct{})
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	running, ended := context.WithCancel(ctx)
+	defer ended()
+	var following sync.WaitGroup
+	following.Go(func() {
 		// The command runs on if its log cannot be shown.
-		_ = guard.Run(func() error { return f.follow(ctx, ended) })
-	}()
+		_ = guard.Run(func() error {
+			for sleep.For(running, followInterval) == nil {
+				f.showNew(ctx, false)
+			}
+			return nil
+		})
+	})
 	got, err := run()
-	close(ended)
-	<-stopped
+	ended()
+	following.Wait()
 	if err == nil && got.facts[factNoLog] == "" {
 		f.showNew(ctx, true)
 	}
@@ -121,19 +129,6 @@ type follower struct {
 	// shown is the masked text that the watcher has had. full is set once the watcher will get no more.
 	shown string
 	full  bool
-}
-
-func (f *follower) follow(ctx context.Context, ended <-chan struct{}) error {
-	ticker := time.NewTicker(followInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			f.showNew(ctx, false)
-		case <-ended:
-			return nil
-		}
-	}
 }
 
 // showNew shows the lines that the file has gained. A line without an end may hold half a secret, and waits.

@@ -15,12 +15,12 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 const (
-	// launchLag is about how long Gym takes on a cluster to see that a process has
-	// started and to send its next command. An engine nearby answers much sooner,
-	// which would fail a task that is never caught out on a cluster.
+	// launchLag is about how long Gym takes on a cluster to see that a process has started and to send its next command. A
+	// local engine answers much sooner, so without this wait a task could lose a race here that it always wins on a cluster.
 	launchLag = time.Second
 	// taskCheckGrace is what Gym adds to the timeout of a health check in task.toml.
 	taskCheckGrace = 5 * time.Second
@@ -51,9 +51,9 @@ type service struct {
 type process struct {
 	command  command
 	launched time.Time
-	// ended is closed once ending and err have their values. The error means that we lost sight of the process.
+	// ended is closed once result and err have their values. The error means that we lost sight of the process.
 	ended  chan struct{}
-	ending reply
+	result reply
 	err    error
 	cancel context.CancelFunc
 }
@@ -121,8 +121,8 @@ func (s *service) launch(ctx context.Context) error {
 		defer close(p.ended)
 		p.err = guard.Run(func() error {
 			var err error
-			p.ending, err = s.wait(watch, started, p.launched)
-			s.noteDownloads(p.ending.text, false)
+			p.result, err = s.wait(watch, started, p.launched)
+			s.noteDownloads(p.result.text, false)
 			return s.blameUser(c.user, err)
 		})
 	}()
@@ -145,19 +145,19 @@ func (s *service) startEntrypoint(ctx context.Context) error {
 		if err := s.awaitHealthy(ctx); err != nil {
 			return err
 		}
-		if err := s.settle(ctx); err != nil {
+		if err := s.awaitHeadStart(ctx); err != nil {
 			return err
 		}
 		return s.checkEntrypoint()
 	})
 }
 
-// settle gives a process the head start that it would have on a cluster.
-func (s *service) settle(ctx context.Context) error {
+// awaitHeadStart waits until launchLag has passed since the process was launched, unless it has ended or is known to be healthy.
+func (s *service) awaitHeadStart(ctx context.Context) error {
 	if s.process == nil || s.healthy {
 		return nil
 	}
-	if err := sleep(ctx, time.Until(s.process.launched.Add(launchLag)), s.process.ended); err != nil {
+	if err := sleep.ForOrUntil(ctx, time.Until(s.process.launched.Add(launchLag)), s.process.ended); err != nil {
 		return err
 	}
 	return s.checkLaunched()
@@ -170,15 +170,15 @@ func (s *service) checkLaunched() error {
 		return nil
 	case p.err != nil:
 		return p.err
-	case !p.ending.started():
-		return s.notStarted("the command", p.command, p.ending)
+	case !p.result.started():
+		return s.notStarted("the command", p.command, p.result)
 	}
 	return nil
 }
 
 // checkEntrypoint returns a fault if the ENTRYPOINT of a sandbox outside a group has failed.
 func (s *service) checkEntrypoint() error {
-	if err := s.checkLaunched(); err != nil || s.inGroup || !s.process.hasEnded() || !s.process.ending.failed() {
+	if err := s.checkLaunched(); err != nil || s.inGroup || !s.process.hasEnded() || !s.process.result.failed() {
 		return err
 	}
 	return s.exitFault("which fails the episode").withFix(`make the ENTRYPOINT succeed, and end it with exec "$@"`)
@@ -195,8 +195,8 @@ func (s *service) checkRunning() error {
 
 // exitFault blames a process that has ended.
 func (s *service) exitFault(circumstance string) *fault {
-	ending := s.process.ending
-	f := s.fault(s.def.Process.Pos, "the command of %s %s, %s", s.label(), ending.ending(), circumstance).quoting(ending.quoted)
+	result := s.process.result
+	f := s.fault(s.def.Process.Pos, "the command of %s %s, %s", s.label(), result.ending(), circumstance).quoting(result.quoted)
 	f.log = serviceLog(s.def.Name)
 	return f
 }
@@ -229,7 +229,7 @@ func (s *service) awaitCompletion(ctx context.Context, dependency episode.Depend
 			quoting(s.output(ctx)).
 			withFix("make its command end, or wait for service_healthy or service_started")
 	}
-	if err := s.checkLaunched(); err != nil || !s.process.ending.failed() {
+	if err := s.checkLaunched(); err != nil || !s.process.result.failed() {
 		return err
 	}
 	return s.exitFault("but must complete successfully").withFix("make its command exit with status 0")
@@ -237,7 +237,7 @@ func (s *service) awaitCompletion(ctx context.Context, dependency episode.Depend
 
 func (s *service) runHooks(ctx context.Context) error {
 	for _, hook := range s.def.Hooks {
-		if err := s.settle(ctx); err != nil {
+		if err := s.awaitHeadStart(ctx); err != nil {
 			return err
 		}
 		s.log.announce("running a post_start hook of %s: %s", s.label(), describe(hook.Command))
@@ -284,8 +284,8 @@ type healthCheck struct {
 	// subject names what is checked.
 	subject string
 	command command
-	// ofProcess is set for the check of Compose or of an image. Its start period
-	// runs from the launch, and is judged after an attempt rather than before.
+	// ofProcess is set for the check of Compose or of an image, as opposed to one in task.toml. Its start period runs
+	// from the launch of the process, and a failure counts if the attempt ends, rather than begins, after that period.
 	ofProcess bool
 }
 
@@ -325,7 +325,8 @@ func (s *service) poll(ctx context.Context, check healthCheck) error {
 	var pause time.Duration
 	if check.ofProcess && s.process != nil {
 		began = s.process.launched
-		// Gym's first attempt is immediate, which on a cluster is not at once. A miss would cost a whole interval.
+		// Gym makes its first attempt without a pause, but a cluster delays it by launchLag. An
+		// earlier one could fail, and would then cost a whole interval.
 		pause = time.Until(began.Add(min(check.Interval, launchLag)))
 		if s.inGroup {
 			ended = s.process.ended
@@ -336,7 +337,7 @@ func (s *service) poll(ctx context.Context, check healthCheck) error {
 		if check.ofProcess && failures+1 >= check.Retries {
 			pause = max(pause, time.Until(began.Add(launchLag)))
 		}
-		err := sleep(ctx, pause, ended)
+		err := sleep.ForOrUntil(ctx, pause, ended)
 		if err == nil && check.ofProcess {
 			err = s.checkRunning()
 		}
@@ -403,27 +404,15 @@ func (s *service) keepLog(ctx context.Context) {
 
 	// Each end is fetched with a margin, in which the cleaner sees the rest of a secret that the cut splits.
 	end := keptEnd + int64(s.log.clean.Longest()+1)
-	size := s.copyStart(ctx, s.ownFile(processLog), spool, 2*end)
+	size, _ := s.copyStart(ctx, s.ownFile(processLog), spool, 2*end) // what came is worth keeping
 	var content io.Reader = io.NewSectionReader(spool, 0, size)
 	omit := middleOf(size)
 	if size == 2*end {
 		// If this fails there is no end to download, and the start is kept alone.
 		_, _ = s.asRoot(ctx, fmt.Sprintf("tail -c %d %s >%s", end, quote(s.ownFile(processLog)), quote(s.ownFile(processLogEnd))))
-		endSize := s.copyStart(ctx, s.ownFile(processLogEnd), spool, end)
+		endSize, _ := s.copyStart(ctx, s.ownFile(processLogEnd), spool, end)
 		content = io.MultiReader(io.NewSectionReader(spool, 0, end), io.NewSectionReader(spool, size, endSize))
 		omit.note = "\n[the middle is left out]\n"
 	}
 	_ = s.log.keep(serviceLog(s.def.Name), content, size, omit, io.Discard)
-}
-
-// sleep waits for a time, or until wake is closed.
-func sleep(ctx context.Context, duration time.Duration, wake <-chan struct{}) error {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

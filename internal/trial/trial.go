@@ -58,7 +58,7 @@ func (t *trial) run(ctx context.Context) *Result {
 	}
 	t.folder.Release() // hundreds of tasks may be waiting for a slot
 	result := &Result{Outcomes: t.playAll(ctx, agents, true)}
-	t.confirm(ctx, result)
+	t.rerunWithoutSnapshots(ctx, result)
 	if answers != nil {
 		t.probe(ctx, result, probeAgents(answers))
 	}
@@ -73,7 +73,7 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 		}
 		played := t.playAll(ctx, []agent{who}, true)
 		result.Outcomes = append(result.Outcomes, played...)
-		t.confirm(ctx, result)
+		t.rerunWithoutSnapshots(ctx, result)
 		if slices.Contains(played, result.shortcut()) {
 			t.probe(ctx, result, who.parts)
 			return
@@ -81,8 +81,9 @@ func (t *trial) probe(ctx context.Context, result *Result, agents []agent) {
 	}
 }
 
-// confirm plays anew each episode that started from a snapshot, and would count against the task. An image does not hold all that RUN lines leave.
-func (t *trial) confirm(ctx context.Context, result *Result) {
+// rerunWithoutSnapshots plays again, from scratch, each episode that started from a snapshot and would count
+// against the task. The snapshot may be to blame, since an image does not hold all that RUN lines leave behind.
+func (t *trial) rerunWithoutSnapshots(ctx context.Context, result *Result) {
 	for ctx.Err() == nil {
 		_, blamed := t.judge(result)
 		i := slices.IndexFunc(blamed, func(o *Outcome) bool { return o.fromSnapshot })
@@ -109,14 +110,14 @@ func (t *trial) playAll(ctx context.Context, agents []agent, mayUseSnapshots boo
 		if err != nil {
 			break
 		}
-		// Each episode starts as the solution's does, and would only fail in the same way.
+		// An earlier episode could not start. All start in the same way, so the rest would only repeat its failure.
 		if cannotStart.Load() && !repeats {
 			release()
 			break
 		}
 		t.openLogs(func(string) bool { return true })
 		p := t.newPlay(ctx, who)
-		// A failure from a snapshot gets a second chance, which would hide the flaky solution that repeats look for.
+		// A failure from a snapshot is rerun, and that second chance would hide the flaky solution that repeats look for.
 		if mayUseSnapshots && (who.role != Solution || !repeats) {
 			p.snapshots = &t.runner.snapshots
 		}
@@ -137,7 +138,7 @@ func (t *trial) newPlay(ctx context.Context, who agent) *play {
 	clean := newCleaner(t.ep)
 	outcome.Shortcut = who.shortcut.cleaned(clean)
 	limit := timeLimit(t.ep, options.ReadyTimeout)
-	log := &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloads: maxDownloads}
+	log := &journal{outcome: outcome, clean: clean, watcher: options.Watcher, logs: t.logs, downloadsLeft: maxDownloads}
 	log.symptoms.source = downloadSource(t.ep, t.task.Code)
 	return &play{
 		session: &session{
@@ -160,8 +161,8 @@ func (t *trial) judge(result *Result) (finding.List, []*Outcome) {
 	return j.findings, j.blamed
 }
 
-// conclude gives a result its findings, and sees to it that the log which each names exists.
-func (t *trial) conclude(result *Result) {
+// addFindings gives a result its findings, and sees to it that the log which each names exists.
+func (t *trial) addFindings(result *Result) {
 	result.Findings, _ = t.judge(result)
 	for _, found := range result.Findings {
 		if found.Log == "" {

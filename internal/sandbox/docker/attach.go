@@ -20,7 +20,7 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := within(ctx, c.life)
+	ctx, cancel := mergeCancel(ctx, c.life)
 	defer cancel()
 	hasTerminal := terminal.Sizes != nil
 	setUp := c.preamble + c.enterWorkdir()
@@ -52,7 +52,10 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		}
 	}()
 	if hasTerminal {
-		go c.followWindow(ctx, id, terminal.Sizes)
+		go terminal.FollowSize(ctx, func(size sandbox.WindowSize) {
+			window := client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
+			_, _ = c.engine.client.ExecResize(ctx, id, window) // the command works with a wrong size too
+		})
 		_, err = io.Copy(terminal.Out, stream.Reader)
 	} else {
 		_, err = stdcopy.StdCopy(terminal.Out, terminal.Out, stream.Reader)
@@ -61,24 +64,9 @@ func (c *container) Attach(ctx context.Context, given sandbox.Command, terminal 
 		return 0, context.Cause(ctx)
 	}
 	if err != nil {
-		return 0, c.engine.cause(err)
+		return 0, c.engine.reword(err)
 	}
 	return c.awaitStatus(ctx, id)
-}
-
-func (c *container) followWindow(ctx context.Context, execID string, sizes <-chan sandbox.WindowSize) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case size, open := <-sizes:
-			if !open {
-				return
-			}
-			window := client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)}
-			_, _ = c.engine.client.ExecResize(ctx, execID, window) // the command works with a wrong size too
-		}
-	}
 }
 
 func (c *container) awaitStatus(ctx context.Context, execID string) (int, error) {
@@ -89,7 +77,7 @@ func (c *container) awaitStatus(ctx context.Context, execID string) (int, error)
 			ExitCode int
 		}
 		if err := c.engine.get(ctx, c.engine.versioned("/exec/"+execID+"/json"), &state); err != nil {
-			return 0, c.engine.fault("say how a command ended", err)
+			return 0, c.engine.failedTo("say how a command ended", err)
 		}
 		if !state.Running {
 			return state.ExitCode, nil

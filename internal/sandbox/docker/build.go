@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
 	"github.com/gym-prepare/gym/internal/sandbox"
@@ -34,11 +35,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 	if err != nil {
 		return "", nil, unavailable(err)
 	}
-	args := map[string]string{}
-	for _, arg := range request.Args {
-		name, value, _ := strings.Cut(arg, "=")
-		args[name] = value
-	}
+	args := environ.Parse(request.Args)
 	dockerfile, err := p.localDockerfile(ctx, e, request, args)
 	if err != nil {
 		return "", nil, err
@@ -54,7 +51,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 		return "", nil, unavailable(err)
 	}
 	defer leave()
-	// Gym's own name is left to Gym, which would take an image of that name for its own build.
+	// The image does not get the name that Gym would give it, or Gym would take it for a build of its own.
 	job := buildJob{request: request, name: "localhost/gym-trial/" + path.Base(request.Name), dockerfile: dockerfile, args: args}
 	if err := g.connectBuild(ctx, &job); err != nil {
 		return "", nil, unavailable(err)
@@ -68,7 +65,7 @@ func (p *Provider) Build(ctx context.Context, request build.EngineRequest) (id s
 	}
 	id, config, err = e.describeImage(ctx, job.name, request.Platform)
 	if err != nil {
-		return "", nil, unavailable(e.fault("describe the image", err))
+		return "", nil, unavailable(e.failedTo("describe the image", err))
 	}
 	return id, config, nil
 }
@@ -79,9 +76,9 @@ func (p *Provider) Held(ctx context.Context, reference string) (id string, confi
 	if err != nil {
 		return "", nil, false
 	}
-	ctx, cancel := within(ctx, p.life)
+	ctx, cancel := mergeCancel(ctx, p.life)
 	defer cancel()
-	held, found := p.held(ctx, e, reference)
+	held, found := p.findLocal(ctx, e, reference)
 	if !found {
 		return "", nil, false
 	}
@@ -143,7 +140,7 @@ func (p *Provider) base(ctx context.Context, e *engine, reference string) (image
 	if !errors.Is(err, sandbox.ErrPull) {
 		return pulled, err
 	}
-	held, found := p.held(ctx, e, reference)
+	held, found := p.findLocal(ctx, e, reference)
 	if !found {
 		return image{}, err
 	}
@@ -193,7 +190,7 @@ func (j buildJob) dockerOptions() client.ImageBuildOptions {
 		Labels:     map[string]string{labelBuilt: "true"},
 	}
 	for name, value := range j.args {
-		// This one would have BuildKit pull and run a reader of the task's choice.
+		// BUILDKIT_SYNTAX would make BuildKit pull and run a frontend of the task's choice.
 		if name != "BUILDKIT_SYNTAX" {
 			options.BuildArgs[name] = &value
 		}
@@ -204,7 +201,7 @@ func (j buildJob) dockerOptions() client.ImageBuildOptions {
 	return options
 }
 
-// podmanQuery is in Podman's own terms. It ignores Docker's, and would run the RUN lines on the host's network.
+// podmanQuery returns Podman's own build options. It ignores Docker's, and would then run the RUN lines on the host's network.
 func (j buildJob) podmanQuery() url.Values {
 	const networkDisabled, networkEnabled = "1", "2"
 	query := url.Values{
@@ -276,16 +273,16 @@ func (e *engine) build(ctx context.Context, job buildJob) error {
 	case err == nil:
 		return nil
 	case refused && !enginesFault.MatchString(string(reason)), errdefs.IsInvalidArgument(err):
-		return e.cause(err)
+		return e.reword(err)
 	}
-	return unavailable(e.cause(err))
+	return unavailable(e.reword(err))
 }
 
 // newerFlag matches the valid Dockerfile flags that older builders do not know.
 const newerFlag = `(link|parents|exclude|checksum|keep-git-dir|unpack|start-interval|device|network|security)\b`
 
-// enginesFault matches a builder that is too old, and BuildKit's wish for a session in which to ask us for a secret.
-// The caller judges every other reason.
+// enginesFault matches the build failures that are not the task's: a full disk, a builder that is too old for a
+// flag, and BuildKit's want of a session in which to ask us for a secret. The caller judges every other failure.
 var enginesFault = regexp.MustCompile(`no space left on device|no active sessions?` +
 	`|(?i:unknown flag|flag provided but not defined): -*` + newerFlag + `|--` + newerFlag + `.*only supports the`)
 

@@ -24,7 +24,7 @@ type container struct {
 	engine *engine
 	spec   sandbox.Spec
 	image  image
-	// name is also its host name. It is not the role, which the engine would let peers resolve.
+	// name is the container's name and its host name. It is not the service's, which the engine would let peers resolve.
 	name    string
 	network access
 	// volumes holds one for each of spec.Mounts.
@@ -63,7 +63,7 @@ func newContainer(g *group, spec sandbox.Spec, held image) *container {
 // start makes the container, and returns once it takes commands.
 func (c *container) start(ctx context.Context) error {
 	if err := c.engine.startContainer(ctx, c.createOptions()); err != nil {
-		return startFailure(c.engine.fault("start a container", err))
+		return startFailure(c.engine.failedTo("start a container", err))
 	}
 	if err := c.prepare(ctx); err != nil {
 		return c.explainEarlyEnd(ctx, err)
@@ -72,7 +72,7 @@ func (c *container) start(ctx context.Context) error {
 }
 
 func (c *container) openShell(ctx context.Context, user string) (stream, error) {
-	ctx, cancel := within(ctx, c.life)
+	ctx, cancel := mergeCancel(ctx, c.life)
 	defer cancel()
 	_, attach, err := c.exec(ctx, client.ExecCreateOptions{User: user, Cmd: []string{"/bin/sh"}})
 	if err != nil {
@@ -92,18 +92,18 @@ func (c *container) exec(
 	options.AttachStderr = true
 	made, err := c.engine.client.ExecCreate(ctx, c.name, options)
 	if err != nil {
-		return "", nil, c.engine.fault("start a command", err)
+		return "", nil, c.engine.failedTo("start a command", err)
 	}
 	return made.ID, func() (client.HijackedResponse, error) {
 		attached, err := c.engine.client.ExecAttach(ctx, made.ID, client.ExecAttachOptions{TTY: options.TTY})
 		if err != nil {
-			return client.HijackedResponse{}, c.engine.fault("start a command", err)
+			return client.HijackedResponse{}, c.engine.failedTo("start a command", err)
 		}
 		return attached.HijackedResponse, nil
 	}, nil
 }
 
-// startFailure blames the image only for words that Docker, Podman, runc and crun use for nothing else.
+// startFailure turns an error into ErrCannotStart if its words are ones that Docker, Podman, runc and crun use only for a faulty image.
 func startFailure(err error) error {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(err.Error()), words) }
 	switch {
@@ -184,7 +184,8 @@ func (c *container) claimVolumes(ctx context.Context) error {
 // statusNoEntrypoint is the probe's status if the entrypoint's program is missing.
 const statusNoEntrypoint = 40
 
-// probe prints the uid. As root it also writes /etc/hosts afresh, since Podman copies the host's names into it.
+// probe returns a script that checks for the entrypoint's program and prints the uid. As root it also
+// writes /etc/hosts afresh, since Podman copies the host's names into it.
 func (c *container) probe() string {
 	const loopback = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 	hosts := loopback + cmp.Or(c.address, "127.0.0.1") + "\t" + c.name + "\n"
@@ -223,7 +224,7 @@ func (c *container) Snapshot(ctx context.Context) (string, error) {
 	}
 	made, err := c.engine.client.ContainerCommit(ctx, c.name, options)
 	if err != nil {
-		return "", c.engine.fault("make a snapshot", err)
+		return "", c.engine.failedTo("make a snapshot", err)
 	}
 	return "sha256:" + strings.TrimPrefix(made.ID, "sha256:"), nil
 }

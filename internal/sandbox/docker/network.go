@@ -7,6 +7,8 @@ import (
 	"time"
 
 	api "github.com/moby/moby/api/types/container"
+
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // The engines' names for a container that has only loopback, and for one that shares the host's network.
@@ -34,7 +36,7 @@ func (a access) hostConfig(e *engine) *api.HostConfig {
 	}
 	switch {
 	case a.holder != nil && e.podman:
-		// Docker's form would make it depend on the holder, and `podman rm --all` fails on such a pair.
+		// With "container:NAME" the sandbox would depend on the holder, and `podman rm --all` fails on such a pair.
 		host.NetworkMode = api.NetworkMode("ns:" + a.holder.endpoint.namespace)
 		host.DNS = a.holder.nameServers
 	case a.holder != nil:
@@ -92,13 +94,9 @@ func (g *group) awaitNetwork(ctx context.Context, internal bool) (string, error)
 		if err == nil {
 			break
 		}
-		if held == 0 && g.engine.networks.Load() == 0 || time.Now().After(deadline) {
+		noneToWaitFor := held == 0 && g.engine.networks.Load() == 0
+		if noneToWaitFor || time.Now().After(deadline) || sleep.For(ctx, networkPoll) != nil {
 			return "", err
-		}
-		select {
-		case <-ctx.Done():
-			return "", err
-		case <-time.After(networkPoll):
 		}
 	}
 	return g.network, nil
@@ -113,7 +111,7 @@ func (g *group) makeNetwork(ctx context.Context, internal bool) error {
 		create = g.engine.createPodmanNetwork
 	}
 	if err := create(ctx, name, internal, g.labels()); err != nil {
-		return g.engine.fault("make a network", err)
+		return g.engine.failedTo("make a network", err)
 	}
 	g.engine.networks.Add(1)
 	g.network = name

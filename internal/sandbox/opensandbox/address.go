@@ -12,14 +12,12 @@ import (
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
-// Address implements sandbox.Sandbox. Where the server's answer is of no use to Gym, it asks the sandbox.
+// Address implements sandbox.Sandbox. If the server gives the address in a form that Gym refuses, it is read inside the sandbox.
 func (b *box) Address(ctx context.Context) (string, error) {
 	var endpoint *sdk.Endpoint
-	err := b.call(ctx, func() error {
-		return within(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
-			endpoint, err = b.server.lifecycle.GetEndpoint(ctx, b.id, execdPort, new(false))
-			return err
-		})
+	err := b.call(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) (err error) {
+		endpoint, err = b.server.lifecycle.GetEndpoint(ctx, b.id, execdPort, new(false))
+		return err
 	})
 	if err != nil {
 		return "", b.server.explain(ctx, "give a sandbox's address", err)

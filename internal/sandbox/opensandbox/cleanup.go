@@ -13,6 +13,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/parallel"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // Delete implements sandbox.Sandbox.
@@ -34,7 +35,7 @@ func (b *box) Delete(ctx context.Context) error {
 }
 
 func (b *box) deleteOnce(ctx context.Context) error {
-	err := within(ctx, b.server.settings.Operations.CloseTimeout, func(ctx context.Context) error {
+	err := withTimeout(ctx, b.server.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 		return b.server.lifecycle.DeleteSandbox(ctx, b.id)
 	})
 	switch answerOf(err).StatusCode {
@@ -53,7 +54,7 @@ func (b *box) deleteOnce(ctx context.Context) error {
 func (b *box) discard() {
 	b.endLife()
 	b.server.inBackground(func() {
-		_ = within(context.Background(), b.server.settings.Operations.CloseTimeout, b.Delete)
+		_ = withTimeout(context.Background(), b.server.settings.Operations.CloseTimeout, b.Delete)
 	})
 }
 
@@ -98,7 +99,7 @@ func (s *server) close(ctx context.Context) error {
 
 	err := parallel.Each(boxes, cleanupJobs, func(_ int, b *box) error { return b.Delete(ctx) })
 	if mayHaveStrays {
-		sweepErr := within(ctx, s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
+		sweepErr := withTimeout(ctx, s.settings.Operations.CloseTimeout, func(ctx context.Context) error {
 			return s.sweep(ctx, ownerLabel, s.owner)
 		})
 		err = cmp.Or(err, s.explain(ctx, "list the sandboxes of failed requests", sweepErr))
@@ -119,7 +120,7 @@ func (s *server) close(ctx context.Context) error {
 func (s *server) settlePending(ctx context.Context) (unanswered int) {
 	ctx, cancel := context.WithTimeout(ctx, pendingGrace)
 	defer cancel()
-	for s.countPending() > 0 && sleep(ctx, pendingInterval) == nil {
+	for s.countPending() > 0 && sleep.For(ctx, pendingInterval) == nil {
 		if s.countPending() > 0 {
 			_ = s.sweep(ctx, ownerLabel, s.owner) // the last sweep reports a server that does not answer
 		}
@@ -172,7 +173,7 @@ func (s *server) sweep(ctx context.Context, label, value string) error {
 
 const (
 	pageSize = 100
-	// listRetries is low, since the server is often asked just because it has stopped answering.
+	// listRetries is low, since we mostly list sandboxes after the server has failed to answer a request, and it may well be down.
 	listRetries = 1
 )
 

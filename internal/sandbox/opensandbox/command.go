@@ -14,6 +14,7 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/shell"
 )
@@ -56,7 +57,7 @@ func (b *box) start(ctx context.Context, command sandbox.Command) (*process, err
 			return errDeleted
 		}
 		p.sent = time.Now()
-		return within(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) error {
+		return withTimeout(ctx, b.server.settings.Connection.RequestTimeout, func(ctx context.Context) error {
 			return b.execd.RunCommand(ctx, request, func(received sdk.StreamEvent) error {
 				var event struct{ Type, Text string }
 				_ = json.Unmarshal([]byte(received.Data), &event) // what is not an event tells nothing
@@ -96,7 +97,7 @@ func commandRequest(command sandbox.Command) sdk.RunCommandRequest {
 		// The API refuses an empty command.
 		Command:    cmp.Or(command.Script, ":"),
 		Cwd:        command.Dir,
-		Envs:       envTable(command.Env),
+		Envs:       environ.Parse(command.Env),
 		Background: true,
 	}
 	if command.UID != nil {

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/sandbox"
+	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 var errNotReady = errors.New("the sandbox did not become ready")
@@ -22,9 +23,9 @@ func (b *box) awaitReady(ctx context.Context) error {
 	begun := time.Now()
 	lastPending := begun
 	for {
-		err := within(ctx, settings.Operations.PollTimeout, b.ping)
+		err := withTimeout(ctx, settings.Operations.PollTimeout, b.ping)
 		if err == nil {
-			return within(ctx, settings.Probe.Deadline, b.probe)
+			return withTimeout(ctx, settings.Probe.Deadline, b.probe)
 		}
 		status := b.status(ctx)
 		switch {
@@ -38,13 +39,13 @@ func (b *box) awaitReady(ctx context.Context) error {
 		case time.Since(lastPending) > settings.Probe.Deadline:
 			return b.unreachable(err)
 		}
-		if err := sleep(ctx, pollPause(settings.Operations, time.Since(begun))); err != nil {
+		if err := sleep.For(ctx, pollPause(settings.Operations, time.Since(begun))); err != nil {
 			return err
 		}
 	}
 }
 
-// unreachable words the last failure to reach a sandbox that runs.
+// unreachable returns the error for a sandbox that runs but does not answer, given the last failure to reach it.
 func (b *box) unreachable(err error) error {
 	hint := ""
 	if !b.server.settings.Connection.UseServerProxy {
@@ -85,7 +86,7 @@ func (b *box) probe(ctx context.Context) error {
 		case failed > b.server.settings.Operations.Retry.Retries && err != nil:
 			return fmt.Errorf("%w: %s", errNotReady, b.server.describe(err))
 		}
-		if sleep(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
+		if sleep.For(ctx, max(probe.Delay, b.server.settings.Operations.MinPoll)) != nil {
 			return fmt.Errorf("%w: probe.command did not pass within probe.deadline_s", errNotReady)
 		}
 	}
@@ -101,7 +102,7 @@ func (b *box) setUp(ctx context.Context) error {
 		}
 		if result.Status != 0 {
 			return b.server.fail(nil, "command %d of %s.opensandbox.setup.commands failed: %s",
-				i+1, settings.Block, b.outcome(result))
+				i+1, settings.Block, b.describeFailure(result))
 		}
 	}
 	return nil
@@ -122,7 +123,7 @@ func (b *box) checkCapabilities(ctx context.Context, capabilities []string) erro
 			return err
 		case result.Status != 0:
 			return b.server.fail(sandbox.ErrUnsupported,
-				"the cluster's probe for cap_add %s failed: %s", capability, b.outcome(result))
+				"the cluster's probe for cap_add %s failed: %s", capability, b.describeFailure(result))
 		}
 	}
 	return nil
@@ -131,8 +132,8 @@ func (b *box) checkCapabilities(ctx context.Context, capabilities []string) erro
 // maxQuote is how much of a command's output a message quotes.
 const maxQuote = 200
 
-// outcome words how a command of the deployment failed.
-func (b *box) outcome(result sandbox.Result) string {
+// describeFailure says how a command of the deployment failed, and quotes the end of its output.
+func (b *box) describeFailure(result sandbox.Result) string {
 	how := fmt.Sprintf("status %d", result.Status)
 	if result.TimedOut {
 		how = "out of time"

@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -34,11 +35,11 @@ func (s *server) request(task string, spec sandbox.Spec) (sdk.CreateSandboxReque
 		Extensions:     s.extensions(spec.PullPolicy),
 	}
 	maps.Copy(request.Env, settings.Setup.Env)
-	maps.Copy(request.Env, envTable(spec.Env))
+	maps.Copy(request.Env, environ.Parse(spec.Env))
 	if options.RequestLimits {
 		request.ResourceRequests = request.ResourceLimits
 	} else if options.Requests != nil {
-		request.ResourceRequests = options.Requests.within(limits).quantities()
+		request.ResourceRequests = options.Requests.cappedAt(limits).quantities()
 	}
 	return request, nil
 }
@@ -190,21 +191,11 @@ const (
 	usualLifetimeCap = 24 * time.Hour
 )
 
-// lifetime returns after how long the server is to delete a sandbox that we have not.
-// It passes the usual cap only where the deployment's episodes do.
+// lifetime returns how long the server is to keep a sandbox that we fail to delete. It is above
+// usualLifetimeCap only if the deployment's own episode timeout, with its slack, is.
 func (s *server) lifetime(spec sandbox.Spec) time.Duration {
 	create := s.settings.Create
 	longest := max(usualLifetimeCap, create.DefaultLifetime+create.LifetimeSlack)
 	needed := min(cmp.Or(spec.Lifetime, create.DefaultLifetime), longest)
 	return max(min(needed+create.LifetimeSlack, longest), minLifetime)
-}
-
-// envTable turns NAME=value entries into a table, in which the last entry of a name wins.
-func envTable(entries []string) map[string]string {
-	table := make(map[string]string, len(entries))
-	for _, entry := range entries {
-		name, value, _ := strings.Cut(entry, "=")
-		table[name] = value
-	}
-	return table
 }

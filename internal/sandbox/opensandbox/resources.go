@@ -52,7 +52,7 @@ func (o requestOptions) limits(spec sandbox.Spec) resources {
 		size.GPUType = spec.GPUTypes[0]
 	}
 	// A sidecar has its size from the Compose file alone.
-	if spec.Role == "main" || spec.Role == "verifier" {
+	if spec.Role == episode.Main || spec.Role == "verifier" {
 		return o.Override.apply(size)
 	}
 	return size
@@ -64,8 +64,8 @@ func (o requestOptions) shrinks(spec sandbox.Spec) bool {
 	return size.MemoryMiB > 0 && int64(size.MemoryMiB) < spec.MemoryMB || size.DiskGiB > 0 && int64(size.DiskGiB)*mibPerGiB < spec.StorageMB
 }
 
-// within holds requests within limits, since Kubernetes refuses a sandbox that reserves more than it may use.
-func (r resources) within(limits resources) resources {
+// cappedAt lowers the requests to the limits, since Kubernetes refuses a sandbox that reserves more than it may use.
+func (r resources) cappedAt(limits resources) resources {
 	r.CPUs = min(r.CPUs, cmp.Or(limits.CPUs, r.CPUs))
 	r.MemoryMiB = min(r.MemoryMiB, cmp.Or(limits.MemoryMiB, r.MemoryMiB))
 	r.DiskGiB = min(r.DiskGiB, cmp.Or(limits.DiskGiB, r.DiskGiB))
