@@ -2,7 +2,10 @@ package inspect
 
 import (
 	"io"
+	"path"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -26,7 +29,7 @@ func (c *checker) checkAnswers(step *episode.Step) {
 	}
 	sums := make([]rootfs.Sum, len(answers))
 	for i, answer := range answers {
-		// The content hash reports a file that cannot be read. It keeps the sum 0, which matches nothing.
+		// A file that cannot be read was reported when the task was hashed. Its sum stays 0, which matches nothing.
 		_, _ = c.Code.Folder.Stream(answer.Path, func(content io.Reader) (err error) {
 			sums[i], err = rootfs.SumOf(content)
 			return err
@@ -40,6 +43,38 @@ func (c *checker) checkAnswers(step *episode.Step) {
 			c.report(finding.AnswerExposed, source.In(c.Code.Name(answer.Path)),
 				"the agent can read %s: its image holds a copy of %s at %s", answer.Kind, answer.Path, paths[leak]).
 				Fix("take that copy out of the image; Gym uploads tests/ and solution/ only when it needs them")
+		}
+	}
+}
+
+// aboutHistory matches an instruction for which a repository's other commits are the exercise.
+var aboutHistory = regexp.MustCompile(`(?i)\b(reflog|rebase|cherry-pick|bisect|git history|(lost|dangling|missing) commits?)\b`)
+
+// checkGitHistory reports a repository at the workdir, or directly in it, whose later commits the agent can read.
+func (c *checker) checkGitHistory(step *episode.Step) {
+	workdir := c.workdir()
+	// A command that names git may have removed those commits.
+	if !isSure(workdir) || c.history.words["git"] {
+		return
+	}
+	found, err := c.files.Lookup(workdir.Value, rootfs.User{})
+	if err != nil {
+		return
+	}
+	dirs := []string{found.Path}
+	for name, child := range found.Children {
+		// A repository in a hidden folder, such as .nvm, belongs to a tool and not to the task.
+		if _, isRepository := child.Child(".git"); isRepository && !strings.HasPrefix(name, ".") {
+			dirs = append(dirs, path.Join(found.Path, name))
+		}
+	}
+	for _, dir := range dirs {
+		sign := repository{c.files, path.Join(dir, ".git")}.signOfLaterHistory()
+		if sign != "" && !aboutHistory.MatchString(c.instruction(step)) {
+			c.report(finding.ImageGitHistory, source.Pos{}, "the repository at %s may hold commits after its HEAD: %s", dir, sign).
+				Fix("in the image, delete its remotes and its other branches and tags, then run " +
+					"`git reflog expire --expire=now --all && git gc --prune=now`")
+			return
 		}
 	}
 }

@@ -11,13 +11,13 @@ import (
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
-// checkCommand reports the first program that a command cannot do without and
-// cannot start, and notes what the command changes. It returns the finding, or nil.
+// checkCommand reports the first program that a command needs and that cannot
+// start, and notes what the command changes. It returns the finding, or nil.
 func (c *checker) checkCommand(role string, command episode.Command, how launch) *finding.Finding {
 	if len(command.Argv) == 0 && !command.Unknown {
 		return nil
 	}
-	analysed := c.analyse(command)
+	analysed := analyse(c.Code, command)
 	if analysed == nil {
 		c.history.noteInstall()
 		return nil
@@ -25,7 +25,7 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 	var found *finding.Finding
 	if feature := c.bashOnly(command, how); feature != "" {
 		const message = "the %s of %s cannot start: it needs %s, which only bash has, and the image's sh is dash"
-		found = c.report(finding.ImageCommandMissing, command.Pos, message, role, c.title(), feature).
+		found = c.report(finding.ImageCommandMissing, command.Pos, message, role, c.title, feature).
 			Fix("give the text to bash -c, in an image that has bash, or do without %s", feature)
 	}
 	earlier := earlierCalls{madeFiles: c.history.agentHasRun}
@@ -36,11 +36,11 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 		if found == nil && call.Vital && analysed.Show(name) == name {
 			if failure := c.callFault(call, how, how.dir, earlier); failure != nil {
 				found = c.report(finding.ImageCommandMissing, command.Pos, "the %s of %s cannot start: %q %s",
-					role, c.title(), name, failure.reason).Fix("%s", c.remedy(name, failure))
+					role, c.title, name, failure.reason).Fix("%s", c.remedy(name, failure))
 			}
 		}
 		c.noteScriptsRun(call, how)
-		c.noteCall(call, how.dir)
+		c.history.noteCall(call, how.dir)
 		earlier.note(call, slices.ContainsFunc(call.Files, isRunByShell))
 	}
 	c.history.launched = true
@@ -93,19 +93,19 @@ func (c *checker) noteScript(file rootfs.Entry, how launch) {
 	}
 	analysed := c.Code.Analyze(script.Source{Text: body, POSIX: true})
 	if analysed.Opaque || !strings.Contains(interpreter, "sh") {
-		c.history.noteWords(body)
+		c.history.words.add(body)
 		return
 	}
 	for i := range analysed.Calls {
 		c.noteScriptsRun(&analysed.Calls[i], how)
-		c.noteCall(&analysed.Calls[i], how.dir)
+		c.history.noteCall(&analysed.Calls[i], how.dir)
 	}
 }
 
 // earlierCalls holds what a script has done so far that changes how its next call is judged.
 type earlierCalls struct {
-	// lost is set after code that we could not follow.
-	lost bool
+	// unfollowed is set after code that we could not follow, which may have done anything.
+	unfollowed bool
 	// ownPath is set once a bare name may be found in other folders than those of the first PATH.
 	ownPath bool
 	// madeFiles is set after a program that may have made any file outside the system's folders.
@@ -121,22 +121,22 @@ var wrappers = strings.Fields("env nice ionice setsid stdbuf time tini dumb-init
 var passive = strings.Fields(`sh bash dash ash env timeout nohup nice setsid tini dumb-init gosu su-exec sudo
 	sleep mkdir touch rm chmod chown cat tee grep ls date id nc`)
 
-// note adds a call. unfollowed is set if it runs a script whose calls we do not see.
-func (t *earlierCalls) note(call *script.Call, unfollowed bool) {
+// note adds a call. runsUnseen is set if it runs a script whose calls we do not see.
+func (e *earlierCalls) note(call *script.Call, runsUnseen bool) {
 	program := call.Program()
 	activates := slices.ContainsFunc(call.Files, func(file script.File) bool {
 		return file.Use == script.Include && slices.Contains([]string{"activate", "conda.sh"}, path.Base(file.Text))
 	})
 	switch {
 	case activates, call.OwnPath, program == "su", script.IsShell(program) && readsProfile(call.Args):
-		t.ownPath = true
-	case unfollowed, call.Kind == script.Dynamic, call.Effects.Has(script.Compiles):
-		t.lost = true
+		e.ownPath = true
+	case runsUnseen, call.Kind == script.Dynamic, call.Effects.Has(script.Compiles):
+		e.unfollowed = true
 	}
 	if call.Kind == script.External && !slices.Contains(passive, program) {
-		t.madeFiles = true
+		e.madeFiles = true
 	}
-	t.misread = slices.Contains(wrappers, program) && slices.ContainsFunc(call.Args, func(arg script.Word) bool {
+	e.misread = slices.Contains(wrappers, program) && slices.ContainsFunc(call.Args, func(arg script.Word) bool {
 		return strings.HasPrefix(arg.Text, "-") && arg.Text != "--"
 	})
 }
@@ -155,11 +155,11 @@ func (c *checker) callFault(call *script.Call, how launch, dir string, earlier e
 	if call.Kind != script.External || call.Name.Unsure || name == "" {
 		return nil
 	}
-	if earlier.lost || earlier.misread || c.history.mayHaveMade(path.Base(name)) {
+	if earlier.unfollowed || earlier.misread || c.history.mayHaveMade(path.Base(name)) {
 		return nil
 	}
-	// A program that Gym needs is reported with the others of that kind.
-	if c.reported[subject{"tool", path.Base(name)}] {
+	// reportTools names all the missing programs that Gym itself needs, in one finding.
+	if c.hasSeen("tool", path.Base(name)) {
 		return nil
 	}
 	how.dir = script.Join(dir, call.Dir)
@@ -179,8 +179,65 @@ func (c *checker) callFault(call *script.Call, how launch, dir string, earlier e
 	return failure
 }
 
-// mayBeMade reports whether a program's path may have been filled as the sandbox ran.
+// mayBeMade reports whether an earlier command may have put a program at this path.
 func (c *checker) mayBeMade(name string, earlier earlierCalls) bool {
 	isScratch := strings.HasPrefix(name, "/tmp/") || strings.HasPrefix(name, "/run/") || strings.HasPrefix(name, "/var/")
 	return isScratch && c.history.launched || earlier.madeFiles && !inSystemFolder(name)
+}
+
+// remedy returns what to do about a fault of the named program.
+func (c *checker) remedy(name string, failure *fault) string {
+	if failure.fix != "" {
+		return failure.fix
+	}
+	if failure.absent && c.mayHint() {
+		if elsewhere := c.findElsewhere(name); elsewhere != "" {
+			return "call it as " + elsewhere + ", where the image has it"
+		}
+	}
+	return "add it to the image, or use a program that the image has"
+}
+
+// bashBuiltins are the commands that bash has and dash lacks.
+var bashBuiltins = strings.Fields("[[ source declare typeset let shopt pushd popd mapfile readarray disown")
+
+// bashOnly returns the first feature of bash that a command needs, if it is dash that runs the command. Otherwise it returns "".
+func (c *checker) bashOnly(command episode.Command, how launch) string {
+	analysed := c.Code.Command(command)
+	if analysed == nil || !c.runsInDash(command, how) {
+		return ""
+	}
+	for _, call := range analysed.Calls {
+		// The calls that follow may be those of another shell.
+		if script.IsShell(call.Program()) || call.Program() == "su" {
+			break
+		}
+		if !call.Vital {
+			continue
+		}
+		for _, file := range call.Files {
+			if dir := file.Text[:min(len(file.Text), len("/dev/tcp/"))]; dir == "/dev/tcp/" || dir == "/dev/udp/" {
+				return path.Clean(dir)
+			}
+		}
+		if call.Kind == script.Builtin && slices.Contains(bashBuiltins, call.Name.Text) {
+			// Busybox has a program named [[.
+			if _, failure := c.start(call.Name.Text, how); failure != nil {
+				return call.Name.Text
+			}
+		}
+	}
+	return ""
+}
+
+func (c *checker) runsInDash(command episode.Command, how launch) bool {
+	// An earlier command may have made sh a link to bash, or installed the bash that Gym prefers.
+	if len(command.Argv) == 0 || c.history.mayHaveMade("dash") || c.history.words["bash"] {
+		return false
+	}
+	if _, failure := c.start("bash", how); command.PrefersBash && failure == nil {
+		return false
+	}
+	shell, failure := c.start(command.Argv[0].Value, how)
+	return failure == nil && path.Base(shell.Path) == "dash"
 }

@@ -15,11 +15,11 @@ import (
 type files struct {
 	*rootfs.Tree
 	task *taskfs.Folder
-	// The keys of these maps are paths without links. unknown holds those whose
-	// content we cannot know, copies the task's paths that were copied to each,
-	// and parents the folders above any of them.
+	// unknown holds the paths whose content we cannot know. Like the keys of copies and parents, they have no links in them.
 	unknown map[string]bool
-	copies  map[string][]string
+	// copies maps a path to the task's files and folders that were copied there.
+	copies map[string][]string
+	// parents holds the folders above those paths, which exist even if the image lacks them.
 	parents map[string]bool
 	// uploaded remembers the entries of the task's files, by their path in the task.
 	uploaded map[string]rootfs.Entry
@@ -36,13 +36,6 @@ func newFiles(image *rootfs.Image, task *taskfs.Folder) *files {
 		f.forget(name)
 	}
 	return f
-}
-
-// mount applies what a sandbox has from its creation.
-func (f *files) mount(sandbox *episode.Sandbox) {
-	for _, mount := range sandbox.Mounts {
-		f.forgetText(mount.Target)
-	}
 }
 
 // upload applies what Gym adds before it launches a sandbox's process.
@@ -92,6 +85,7 @@ func (f *files) place(name string) string {
 
 var addedDir = rootfs.Entry{Kind: rootfs.Dir, Mode: 0o755}
 
+// addition returns what has been put at a path since the sandbox was created. It is a rootfs.Additions.
 func (f *files) addition(name string) (rootfs.Entry, bool) {
 	if f.unknown[name] || f.unknown["/"] {
 		return rootfs.Entry{Kind: rootfs.Unknown}, true
@@ -140,7 +134,7 @@ func (f *files) text(name string) (text string, known bool) {
 	return found.Data, found.Format == rootfs.Text
 }
 
-// folder is a place in an image.
+// folder is a folder of an image, with its path.
 type folder struct {
 	rootfs.Node
 	path string

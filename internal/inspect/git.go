@@ -2,49 +2,12 @@ package inspect
 
 import (
 	"cmp"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
-	"github.com/gym-prepare/gym/internal/episode"
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/image/rootfs"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
-
-// aboutHistory matches an instruction for which a repository's other commits are the exercise.
-var aboutHistory = regexp.MustCompile(`(?i)\b(reflog|rebase|cherry-pick|bisect|git history|(lost|dangling|missing) commits?)\b`)
-
-// checkGitHistory reports a repository at the workdir, or directly in it, whose later commits the agent can read.
-func (c *checker) checkGitHistory(step *episode.Step) {
-	workdir := c.workdir()
-	// A command that names git may have removed those commits.
-	if !isSure(workdir) || c.history.words["git"] {
-		return
-	}
-	found, err := c.files.Lookup(workdir.Value, rootfs.User{})
-	if err != nil {
-		return
-	}
-	dirs := []string{found.Path}
-	for name, child := range found.Children {
-		// A hidden folder, such as .nvm, is a tool's.
-		if _, isRepository := child.Child(".git"); isRepository && !strings.HasPrefix(name, ".") {
-			dirs = append(dirs, path.Join(found.Path, name))
-		}
-	}
-	for _, dir := range dirs {
-		sign := repository{c.files, path.Join(dir, ".git")}.signOfLaterHistory()
-		if sign != "" && !aboutHistory.MatchString(c.instruction(step)) {
-			c.report(finding.ImageGitHistory, source.Pos{}, "the repository at %s may hold commits after its HEAD: %s", dir, sign).
-				Fix("in the image, delete its remotes and its other branches and tags, then run " +
-					"`git reflog expire --expire=now --all && git gc --prune=now`")
-			return
-		}
-	}
-}
 
 // repository reads the refs and the reflog of a .git folder. The commits themselves are not in the index.
 type repository struct {
@@ -53,7 +16,7 @@ type repository struct {
 }
 
 // signOfLaterHistory says what suggests that the repository has commits after HEAD, or returns "".
-// A tag does not, as a repository that was cleaned keeps those of earlier releases.
+// Tags are not looked at, since a repository that was properly cleaned still has those of earlier releases.
 func (r repository) signOfLaterHistory() display.Whole {
 	head := r.commit("HEAD")
 	log, isKnown := r.files.text(r.dir + "/logs/HEAD")

@@ -14,6 +14,8 @@ import (
 
 // history is what has run in a sandbox so far, as far as it may have added to the image.
 type history struct {
+	// files is told of each path that a command writes.
+	files *files
 	// replayed is set if RUN lines have run.
 	replayed bool
 	// installed is set once a package manager or an archive may have added any program or user.
@@ -25,23 +27,23 @@ type history struct {
 	// changedModes is set once a file may have become executable.
 	changedModes bool
 	// words holds the words that commands were given. A command may have made whatever it names.
-	words map[string]bool
+	words wordSet
 	// removed holds the patterns of the paths that commands may have deleted or moved.
 	removed []string
 }
 
-func (h *history) noteWords(text string) {
-	if h.words == nil {
-		h.words = map[string]bool{}
-	}
+// wordSet holds the words of some texts, any of which may be the name of a program, a file, a user or a module.
+type wordSet map[string]bool
+
+func (w wordSet) add(text string) {
 	separates := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.+-", r)
 	}
 	for word := range strings.FieldsFuncSeq(text, separates) {
-		h.words[strings.Trim(word, ".")] = true
+		w[strings.Trim(word, ".")] = true
 		// A module is named by its file, or as a part of a dotted name.
 		for part := range strings.SplitSeq(word, ".") {
-			h.words[part] = true
+			w[part] = true
 		}
 	}
 }
@@ -75,28 +77,26 @@ func (h *history) noteInstall() {
 	h.installedModules = true
 }
 
-func (c *checker) noteRunLines() {
-	if !c.isMain {
-		return
-	}
-	for _, line := range c.Episode.RunLines {
-		c.history.replayed = true
+// noteRunLines adds the lines of the Dockerfile that Gym replays in main.
+func (h *history) noteRunLines(task Task) {
+	for _, line := range task.Episode.RunLines {
+		h.replayed = true
 		for _, word := range line.Command.Argv {
-			c.history.noteWords(word.Value)
+			h.words.add(word.Value)
 		}
 		// A line may name a thing through a variable, as in useradd $NAME.
 		for _, variable := range line.Env {
 			isUsed := func(word episode.Text) bool { return strings.Contains(word.Value, variable.Name) }
 			if slices.ContainsFunc(line.Command.Argv, isUsed) {
-				c.history.noteWords(variable.Value.Value)
+				h.words.add(variable.Value.Value)
 			}
 		}
-		analysed := c.analyse(line.Command)
+		analysed := analyse(task.Code, line.Command)
 		if analysed == nil || slices.ContainsFunc(analysed.Calls, mayInstall) {
-			c.history.noteInstall()
+			h.noteInstall()
 		}
 		for i := 0; analysed != nil && i < len(analysed.Calls); i++ {
-			c.history.noteRemoval(&analysed.Calls[i])
+			h.noteRemoval(&analysed.Calls[i])
 		}
 	}
 }
@@ -120,12 +120,12 @@ func inSystemFolder(name string) bool {
 	return slices.Contains(strings.Split(episode.DefaultPath, ":"), path.Dir(name))
 }
 
-func (c *checker) noteProgram(program *code.Program) {
+func (h *history) noteProgram(program *code.Program) {
 	if program.Partial {
-		c.history.noteInstall()
+		h.noteInstall()
 	}
 	for _, call := range program.Calls {
-		c.noteCall(call.Call, startDir(call))
+		h.noteCall(call.Call, startDir(call))
 	}
 }
 
@@ -138,42 +138,41 @@ func startDir(call code.Call) string {
 }
 
 // noteCall adds what a call may have changed. Its script started in dir.
-func (c *checker) noteCall(call *script.Call, dir string) {
-	c.history.noteRemoval(call)
+func (h *history) noteCall(call *script.Call, dir string) {
+	h.noteRemoval(call)
 	program := call.Program()
 	switch {
 	case installsOnlyPytest(call):
-		c.history.installed = true
-		c.history.noteWords(pytestModules)
+		h.installed = true
+		h.words.add(pytestModules)
 	case call.Effects.Has(script.Installs), unpacks(program), saysInstall(call):
-		c.history.noteInstall()
+		h.noteInstall()
 	case program == "chmod" || program == "chown":
-		c.history.changedModes = true
+		h.changedModes = true
 	}
 
 	for _, file := range call.Files {
 		if !file.Use.Writes() {
 			continue
 		}
-		c.history.noteWords(file.Text)
+		h.words.add(file.Text)
 		target := script.Join(dir, file.Text)
 		if path.IsAbs(target) && !strings.Contains(target, script.Hole) {
-			c.files.forget(target)
+			h.files.forget(target)
 		} else if copies(program) && file.Unsure {
-			c.history.noteInstall()
+			h.noteInstall()
 		}
 	}
 
-	// A shell's script shows up as the calls that follow, and a builtin's arguments create no file, so neither is noted
-	// here.
+	// The arguments of a builtin or a function create no file, and a shell's script shows up as the calls that follow.
 	if call.Kind == script.Builtin && program != "alias" || call.Kind == script.Function || script.IsShell(program) {
 		return
 	}
 	for _, arg := range call.Args {
-		c.history.noteWords(arg.Text)
+		h.words.add(arg.Text)
 	}
 	if program != "cat" && program != "tee" {
-		c.history.noteWords(call.Input)
+		h.words.add(call.Input)
 	}
 }
 
@@ -212,7 +211,7 @@ func installsOnlyPytest(call *script.Call) bool {
 }
 
 // analyse returns what a command runs, or nil if that is not known. Wrappers and sh -c are seen through.
-func (c *checker) analyse(command episode.Command) *code.Script {
+func analyse(task *code.Task, command episode.Command) *code.Script {
 	if command.Unknown || slices.ContainsFunc(command.Argv, func(word episode.Text) bool { return word.Unknown }) {
 		return nil
 	}
@@ -224,9 +223,35 @@ func (c *checker) analyse(command episode.Command) *code.Script {
 		text.Write(word.Text)
 		text.WriteString(" ")
 	}
-	analysed := c.Code.Argv(argv)
+	analysed := task.Argv(argv)
 	if analysed.Opaque {
 		return nil
 	}
 	return &code.Script{Script: analysed, Text: episode.Text{Text: text.Text()}}
+}
+
+// names reports whether a command has named a tool, or a package that holds it.
+func (h *history) names(t tool) bool {
+	name := path.Base(t.Name)
+	packages := []string{"coreutils", "busybox"}
+	switch name {
+	case "bash", "tar", "gzip":
+		packages = nil
+	case "find":
+		packages = []string{"findutils", "busybox"}
+	case "su":
+		packages = []string{"util-linux", "shadow", "login", "busybox"}
+	case "getent":
+		packages = []string{"libc-bin", "musl-utils", "glibc-common"}
+	}
+	if strings.HasPrefix(name, "python") {
+		// Python comes with any of its packages, such as python3-pip or py3-yaml.
+		for word := range h.words {
+			if strings.HasPrefix(word, "python") || strings.HasPrefix(word, "py3-") {
+				return true
+			}
+		}
+		return false
+	}
+	return h.words[name] || slices.ContainsFunc(packages, func(word string) bool { return h.words[word] })
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/code"
-	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // Task is what the rules know of a task.
@@ -29,7 +28,7 @@ type Task struct {
 	Exposed []string
 }
 
-// Sandboxes returns the sandboxes whose images are known, and not out of reach.
+// Sandboxes returns the sandboxes that can be inspected: those whose image is known and available.
 func Sandboxes(e *episode.Episode) []*episode.Sandbox {
 	return slices.DeleteFunc(e.AllSandboxes(), func(s *episode.Sandbox) bool {
 		return s.Image.Reference.Unknown || s.Image.Unavailable || e.GroupUnknown && s == e.Main()
@@ -38,112 +37,69 @@ func Sandboxes(e *episode.Episode) []*episode.Sandbox {
 
 // Check applies the rules to one sandbox of a task, given its image.
 func Check(task Task, sandbox *episode.Sandbox, image *rootfs.Image) finding.List {
-	c := &checker{Task: task, sandbox: sandbox, image: image, reported: map[subject]bool{}}
-	c.isMain = sandbox == task.Episode.Main()
-	c.isService = sandbox == task.Episode.Sandbox(sandbox.Name)
-	c.env = environmentOf(image, sandbox)
-	c.files = newFiles(image, task.Code.Folder)
-	c.files.mount(sandbox)
-	c.accounts = new(accounts)
-
-	// The sandbox is created, and kept alive, by a shell. Without one, nothing else comes to matter.
-	hasShell := c.checkShell()
+	c := newChecker(task, sandbox, image)
+	// A shell creates the sandbox and keeps it alive, so it must be there before any upload. Without it nothing else runs.
+	_, shellFault := c.start(systemShell, c.asRoot())
 	c.files.upload(sandbox)
 	c.accounts = readAccounts(c.files)
-	c.noteRunLines()
+	if c.isMain {
+		c.history.noteRunLines(task)
+	}
 	missing := c.missingTools()
-	if hasShell {
+	if shellFault == nil {
 		c.checkWritable()
 		c.checkStart()
 	}
-	c.reportTools(missing)
-	if hasShell {
+	c.reportTools(missing, shellFault)
+	if shellFault == nil {
 		c.checkSteps()
 	}
 	return c.findings
 }
 
-// checker follows one sandbox through an episode.
+// checker follows one sandbox through an episode, and its methods are the rules. They ask the
+// system what can start and the history what may have been added, and tell the reporter what is wrong.
 type checker struct {
 	Task
+	*system
+	reporter
+	history history
+
 	sandbox *episode.Sandbox
-	image   *rootfs.Image
 	// isService is set for main and its sidecars, and not for a separate verifier.
 	isMain, isService bool
-	env               map[string]episode.Text
-	accounts          *accounts
-
-	// files and history change as the episode goes on.
-	files   *files
-	history history
-	// shellFault says why /bin/sh cannot start, or is nil.
-	shellFault *fault
 	// scriptsRead counts the scripts that commands have been followed into.
 	scriptsRead int
 	// instructionWords is nil until a search for a module needs it.
-	instructionWords map[string]bool
-
-	findings finding.List
-	reported map[subject]bool
+	instructionWords wordSet
 }
 
-// subject is a thing that is missing. Each is reported once for a sandbox.
-type subject struct{ kind, name string }
-
-// isNew reports whether a subject has not been reported yet, and notes that it now is.
-func (c *checker) isNew(kind, name string) bool {
-	known := c.reported[subject{kind, name}]
-	c.reported[subject{kind, name}] = true
-	return !known
-}
-
-// report adds a finding at pos or, for what comes from the image, where the image is named.
-func (c *checker) report(rule *finding.Rule, pos source.Pos, format string, args ...any) *finding.Finding {
-	if pos.File == nil {
-		pos = ImagePos(c.Episode, c.sandbox)
+func newChecker(task Task, sandbox *episode.Sandbox, image *rootfs.Image) *checker {
+	e := task.Episode
+	c := &checker{
+		Task: task, system: newSystem(image, sandbox, task.Code.Folder),
+		reporter: reporter{title: "the verifier", imagePos: ImagePos(e, sandbox), seen: map[subject]bool{}},
+		sandbox:  sandbox, isMain: sandbox == e.Main(), isService: sandbox == e.Sandbox(sandbox.Name),
 	}
-	f := c.findings.Add(rule, pos, format, args...)
-	if c.inGroup() {
-		f.For(c.sandbox.Name)
+	c.history = history{files: c.files, words: wordSet{}}
+	switch {
+	case e.Grouped && c.isService:
+		c.title, c.service = display.Whole(display.Sprintf("service %q", sandbox.Name)), sandbox.Name
+	case c.isMain:
+		c.title = "the task"
 	}
-	return f
+	return c
 }
-
-// ImagePos returns the place of a finding about a sandbox's image.
-func ImagePos(e *episode.Episode, sandbox *episode.Sandbox) source.Pos {
-	for _, pos := range []source.Pos{sandbox.Image.Reference.Pos, sandbox.Pos} {
-		if pos.File != nil {
-			return pos
-		}
-	}
-	return e.Pos
-}
-
-// mayHint reports whether a finding is worth a search for its best fix. Only the first few are.
-func (c *checker) mayHint() bool { return len(c.findings) <= 10 }
-
-func (c *checker) inGroup() bool { return c.Episode.Grouped && c.isService }
 
 // is reports whether the sandbox is the service of that name.
 func (c *checker) is(service string) bool { return c.isService && c.sandbox.Name == service }
-
-// title names the sandbox in a message.
-func (c *checker) title() display.Whole {
-	switch {
-	case c.inGroup():
-		return display.Whole(display.Sprintf("service %q", c.sandbox.Name))
-	case c.isMain:
-		return "the task"
-	}
-	return "the verifier"
-}
 
 // verifies reports whether a step's verifier runs in this sandbox.
 func (c *checker) verifies(step *episode.Step) bool {
 	return step.Verifier.Sandbox == c.sandbox || step.Verifier.Sandbox == nil && c.isMain
 }
 
-// checkStart covers the seed: all that runs before the first step.
+// checkStart covers all that runs before the first step.
 func (c *checker) checkStart() {
 	s := c.sandbox
 	c.checkUser(s.User)
@@ -200,7 +156,7 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	if step.WorkdirFiles != "" {
 		c.files.copyIn(step.WorkdirFiles, c.workdir())
 	}
-	c.noteProgram(&programs.Setup)
+	c.history.noteProgram(&programs.Setup)
 	c.checkHealth(step.HealthCheck, c.launch(episode.Text{}, c.workdir()))
 
 	if !c.history.agentHasRun {
@@ -214,8 +170,8 @@ func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	}
 	// An agent may install or write whatever it is told about.
 	instruction := c.instruction(step)
-	c.history.noteWords(instruction)
-	// "Install ripgrep" does not name rg. A solution would have shown what gets installed.
+	c.history.words.add(instruction)
+	// An instruction such as "install ripgrep" does not name the program, rg. Only a solution shows what gets installed.
 	if step.Solution == nil && asksToInstall.MatchString(instruction) {
 		c.history.noteInstall()
 	}

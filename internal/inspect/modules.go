@@ -24,7 +24,8 @@ import (
 type moduleSearch struct {
 	*checker
 	program *code.Program
-	how     launch
+	// pythonPath is the verifier's PYTHONPATH.
+	pythonPath episode.Text
 	// wanted maps the top-level modules that have not been found to their first import.
 	wanted map[string]source.Pos
 	// listed holds the folders that .pth files have led to.
@@ -102,7 +103,6 @@ func (m *moduleSearch) reportMissing() {
 
 // mayFindAnything reports whether modules may come from a place that we cannot see into.
 func (m *moduleSearch) mayFindAnything() bool {
-	pythonPath := m.how.pythonPath
 	hasVolume := slices.ContainsFunc(m.sandbox.Mounts, func(mount episode.Mount) bool {
 		return !strings.HasPrefix(mount.Target.Value, episode.LogsDir)
 	})
@@ -110,7 +110,7 @@ func (m *moduleSearch) mayFindAnything() bool {
 	setsArchive := slices.ContainsFunc(m.program.Scripts, func(s *code.Script) bool {
 		return slices.Contains(s.Sets, "PYTHONPATH") && namesArchive(s.Text.Value)
 	})
-	return hasVolume || addsModules || setsArchive || !isSure(pythonPath) || namesArchive(pythonPath.Value)
+	return hasVolume || addsModules || setsArchive || !isSure(m.pythonPath) || namesArchive(m.pythonPath.Value)
 }
 
 // makesModules reports whether Python code may supply modules itself.
@@ -126,14 +126,13 @@ func namesArchive(text string) bool {
 	return slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(text, kind) })
 }
 
-// searchInstructions drops the modules that an agent is told of, in any case of letters.
+// searchInstructions drops the modules that an instruction names, whatever their case, since the agent may write them.
 func (m *moduleSearch) searchInstructions() {
 	if m.instructionWords == nil {
-		var told history
+		m.instructionWords = wordSet{}
 		for i := range m.Episode.Steps {
-			told.noteWords(strings.ToLower(m.instruction(&m.Episode.Steps[i])))
+			m.instructionWords.add(strings.ToLower(m.instruction(&m.Episode.Steps[i])))
 		}
-		m.instructionWords = told.words
 	}
 	maps.DeleteFunc(m.wanted, func(name string, _ source.Pos) bool { return m.instructionWords[strings.ToLower(name)] })
 }
@@ -196,7 +195,7 @@ func holdsPython(dir rootfs.Node) bool {
 func (m *moduleSearch) noteInstalled(library folder, name string, entry rootfs.Node) {
 	switch path.Ext(name) {
 	case ".dist-info", ".egg-info", ".egg-link":
-		// An editable install may give a folder of another name the project's.
+		// An editable install can be imported under the project's name, although its folder has another.
 		project, _, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "-")
 		delete(m.wanted, strings.ToLower(project))
 	case ".egg":

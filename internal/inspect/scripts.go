@@ -1,10 +1,16 @@
 package inspect
 
 import (
+	"errors"
+	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -27,12 +33,12 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 	}
 	// A script and those that it runs or sources change each other's PATH.
 	sharesPath := slices.ContainsFunc(program.Scripts, setsPath)
-	// Only the system's folders are judged: elsewhere a program is as likely the task's own product.
+	// Only programs in the system's folders are judged. One that is called elsewhere may well be made by the agent or the script.
 	earlier := earlierCalls{madeFiles: true}
 	modules := moduleSearch{
-		checker: c, program: program, how: how, wanted: map[string]source.Pos{}, listed: map[string]bool{},
+		checker: c, program: program, pythonPath: how.pythonPath, wanted: map[string]source.Pos{}, listed: map[string]bool{},
 	}
-	if role == verifierRole && !c.reported[subject{"tool", "python3"}] {
+	if role == verifierRole && !c.hasSeen("tool", "python3") {
 		modules.wantImports(-1)
 	}
 
@@ -45,9 +51,9 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 				c.report(finding.ScriptCommandMissing, call.Pos(), "the %s calls %q, which %s", role, name, failure.reason).
 					Fix("%s", c.remedy(name, failure))
 			}
-			if failure == nil && role == verifierRole && !earlier.lost {
+			if failure == nil && role == verifierRole && !earlier.unfollowed {
 				if call.Program() == "pytest" {
-					c.history.noteWords(pytestModules)
+					c.history.words.add(pytestModules)
 				}
 				modules.wantImports(i)
 				if isNeeded {
@@ -56,7 +62,7 @@ func (c *checker) checkScripts(role string, program *code.Program, how launch) {
 				}
 			}
 		}
-		c.noteCall(call.Call, startDir(call))
+		c.history.noteCall(call.Call, startDir(call))
 		earlier.note(call.Call, runsUnseenScript(program, call))
 		if sharesPath && slices.ContainsFunc(call.Files, isRunByShell) {
 			earlier.ownPath = true
@@ -88,7 +94,7 @@ func runsUnseenScript(program *code.Program, call code.Call) bool {
 
 // isSureToRun reports whether a call is reached if the commands before it succeed.
 func isSureToRun(call code.Call) bool {
-	// An early exit for want of the agent's file makes nothing optional, as a good episode gets past it.
+	// A script may exit early if the agent's file is absent. The calls after that still count, since right work gets past the test.
 	if call.Guards.Has(script.AfterProbe) || call.Guards.Has(script.AfterFileTest) && call.Guards.Has(script.Conditional) {
 		return false
 	}
@@ -134,4 +140,58 @@ func isOptional(calls []code.Call, index int) bool {
 
 func asksForVersion(call code.Call) bool {
 	return len(call.Args) == 1 && slices.Contains([]string{"--version", "-version", "version", "-V", "-v", "--help"}, call.Args[0].Text)
+}
+
+// checkRelativeNames reports the files of tests/ that test.sh names as if it started in that folder.
+// It must come before the verifier's calls are noted, since those name the files.
+func (c *checker) checkRelativeNames(verifier *code.Program) {
+	workdir := c.workdir()
+	if !isSure(workdir) || !path.IsAbs(workdir.Value) || c.history.replayed {
+		return
+	}
+	written := map[string]bool{}
+	for _, call := range verifier.Calls {
+		dir := script.Join(workdir.Value, call.Dir)
+		for _, file := range call.Files {
+			name := script.Join(workdir.Value, file.Text)
+			if file.Use.Writes() {
+				written[name] = true
+			}
+			rel, isBelow := taskfs.Rel(dir, name)
+			shipped := path.Join(episode.TestsDir, rel)
+			if !isBelow || written[name] || file.Unsure || !isWrittenAs(call, rel) || verifier.Locate(shipped).Kind != taskfs.File {
+				continue
+			}
+			// A call that names both compares the agent's file with the one in tests/.
+			if slices.ContainsFunc(call.Args, func(arg script.Word) bool { return arg.Text == shipped }) {
+				continue
+			}
+			_, err := c.files.Lookup(name, rootfs.User{})
+			isNeeded := isSureToRun(call) && !call.Guards.Has(script.AfterFileTest)
+			// The agent or the solution may make a file that the instruction or a command names.
+			if errors.Is(err, fs.ErrNotExist) && isNeeded && !c.history.words[path.Base(rel)] && c.isNew("file", name) {
+				const message = "test.sh looks for %s in %s, where the image has no such file; only tests/ has one"
+				c.report(finding.ScriptFileMissing, call.Script.At(file.Pos), message, rel, dir).
+					Fix("write %s; test.sh starts in the workdir", shipped)
+			}
+		}
+		if mayMoveTests(call) {
+			return
+		}
+	}
+}
+
+// isWrittenAs reports whether a word of a call is the relative path.
+func isWrittenAs(call code.Call, rel string) bool {
+	isRel := func(word script.Word) bool { return path.Clean(word.Text) == rel }
+	return isRel(call.Name) || slices.ContainsFunc(call.Args, isRel)
+}
+
+// mayMoveTests reports whether a call may bring files of /tests elsewhere, or change the script's directory unseen.
+func mayMoveTests(call code.Call) bool {
+	program := call.Program()
+	if call.Kind == script.Dynamic || copies(program) || unpacks(program) || slices.Contains([]string{"git", "patch", "find", "make"}, program) {
+		return true
+	}
+	return isPythonTool(program) && !call.Effects.Has(script.Installs) || slices.ContainsFunc(call.Files, isRunByShell)
 }

@@ -22,17 +22,6 @@ type tool struct {
 	fault *fault
 }
 
-// asRoot returns how Gym starts its own programs.
-func (c *checker) asRoot(env ...episode.Variable) launch {
-	return c.launch(episode.Plain("root"), episode.Text{}, env...)
-}
-
-// checkShell reports whether the sandbox has a shell from its creation on.
-func (c *checker) checkShell() bool {
-	_, c.shellFault = c.start(systemShell, c.asRoot())
-	return c.shellFault == nil
-}
-
 // missingTools returns the needed programs that cannot start. The other rules then pass over them.
 func (c *checker) missingTools() []tool {
 	var missing []tool
@@ -76,12 +65,13 @@ func (c *checker) verifierPython(how launch) (tool, bool) {
 }
 
 // reportTools names all missing programs in one finding, once it is known what the sandbox's start installs.
-func (c *checker) reportTools(missing []tool) {
+// shellFault says why /bin/sh cannot start, or is nil.
+func (c *checker) reportTools(missing []tool, shellFault *fault) {
 	mayBeAdded := func(t tool) bool { return c.history.replayed || c.history.installed && !t.Early }
 	missing = slices.DeleteFunc(missing, func(t tool) bool { return mayBeAdded(t) && c.history.names(t) })
 	isCertain := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) })
-	if c.shellFault != nil {
-		missing = slices.Insert(missing, 0, tool{episode.Program{Name: systemShell}, c.shellFault})
+	if shellFault != nil {
+		missing = slices.Insert(missing, 0, tool{episode.Program{Name: systemShell}, shellFault})
 	}
 	if len(missing) == 0 {
 		return
@@ -92,14 +82,14 @@ func (c *checker) reportTools(missing []tool) {
 		names = append(names, t.String())
 	}
 	const message = "the image of %s lacks %s, which Gym runs there"
-	found := c.report(finding.ImageToolMissing, source.Pos{}, message, c.title(), list(names))
+	found := c.report(finding.ImageToolMissing, source.Pos{}, message, c.title, list(names))
 	// Without an optional program, Gym drops what it was for and goes on.
 	isFatal := slices.ContainsFunc(missing, func(t tool) bool { return !mayBeAdded(t) && !t.Optional })
-	if !isFatal && c.shellFault == nil {
+	if !isFatal && shellFault == nil {
 		found.WithSeverity(finding.Warning)
 	}
 	switch {
-	case c.shellFault != nil:
+	case shellFault != nil:
 		found.Fix("use an image with a shell and the basic programs; Gym needs them before any line of the task runs")
 	case c.pathHides(missing[0]):
 		found.Fix("keep the system's folders, such as /usr/bin and /bin, in the PATH")
@@ -128,30 +118,4 @@ func (t tool) String() string {
 		return t.Name
 	}
 	return display.Sprintf("%s (%s)", t.Name, strings.Join(notes, "; "))
-}
-
-// names reports whether a command has named a tool, or a package that holds it.
-func (h *history) names(t tool) bool {
-	name := path.Base(t.Name)
-	packages := []string{"coreutils", "busybox"}
-	switch name {
-	case "bash", "tar", "gzip":
-		packages = nil
-	case "find":
-		packages = []string{"findutils", "busybox"}
-	case "su":
-		packages = []string{"util-linux", "shadow", "login", "busybox"}
-	case "getent":
-		packages = []string{"libc-bin", "musl-utils", "glibc-common"}
-	}
-	if strings.HasPrefix(name, "python") {
-		// Python comes with any of its packages, such as python3-pip or py3-yaml.
-		for word := range h.words {
-			if strings.HasPrefix(word, "python") || strings.HasPrefix(word, "py3-") {
-				return true
-			}
-		}
-		return false
-	}
-	return h.words[name] || slices.ContainsFunc(packages, func(word string) bool { return h.words[word] })
 }

@@ -31,7 +31,7 @@ func (c *checker) checkUser(user episode.Text) *finding.Finding {
 	if !isNamed(user) || !c.lacksAccount(name) {
 		return nil
 	}
-	found := c.report(finding.ImageUserMissing, user.Pos, "the image of %s has no user %q in /etc/passwd", c.title(), name).
+	found := c.report(finding.ImageUserMissing, user.Pos, "the image of %s has no user %q in /etc/passwd", c.title, name).
 		Fix("add the user to the image, or name one that it has")
 	if c.mayHint() {
 		nearest := suggest.Nearest(name, c.accounts.names)
@@ -45,7 +45,7 @@ func (c *checker) checkUser(user episode.Text) *finding.Finding {
 	return found
 }
 
-// lacksAccount reports, once, that a user is surely absent.
+// lacksAccount reports whether a user is surely absent. It is true only the first time for each name.
 func (c *checker) lacksAccount(name string) bool {
 	return c.accounts.lacks(name) && !c.history.installed && !c.history.words[name] && c.isNew("user", name)
 }
@@ -65,7 +65,7 @@ func (c *checker) switchesTo(user episode.Text) bool {
 	return userName(user) != userName(episode.Plain(c.image.Config.User))
 }
 
-// checkWritable reports the folders that Gym cannot prepare in main. It tries as
+// checkWritable reports the folders that Gym cannot prepare in main. Gym tries as
 // root first, but OpenSandbox refuses root on an image that has another USER.
 func (c *checker) checkWritable() {
 	user := c.accounts.identity(episode.Plain(c.image.Config.User))

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
 	"github.com/gym-prepare/gym/internal/lint/script"
@@ -24,10 +25,35 @@ const (
 	maxPathLength = 2048
 )
 
+// system is what a process finds in a sandbox. Its methods say whether a program can start there, and report nothing.
+type system struct {
+	image *rootfs.Image
+	files *files
+	// env holds the variables that every process has.
+	env      map[string]episode.Text
+	accounts *accounts
+}
+
+// newSystem returns a sandbox as it is created: with its mounts, but with no uploads and no accounts read yet.
+func newSystem(image *rootfs.Image, sandbox *episode.Sandbox, task *taskfs.Folder) *system {
+	s := &system{image: image, files: newFiles(image, task), env: map[string]episode.Text{}, accounts: new(accounts)}
+	for _, pair := range image.Config.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		s.env[name] = episode.Plain(value)
+	}
+	for _, variable := range sandbox.Env {
+		s.env[variable.Name] = variable.Value
+	}
+	for _, mount := range sandbox.Mounts {
+		s.files.forgetText(mount.Target)
+	}
+	return s
+}
+
 // launch is how a process is started.
 type launch struct {
 	user rootfs.User
-	// dir is the working directory, or script.Hole.
+	// dir is the working directory, or script.Hole if that is not known.
 	dir string
 	// path holds the folders of PATH. It is nil if a bare name could be found in another way.
 	path []string
@@ -35,38 +61,25 @@ type launch struct {
 	pythonPath episode.Text
 }
 
-// environmentOf returns the variables that every process of a sandbox has.
-func environmentOf(image *rootfs.Image, sandbox *episode.Sandbox) map[string]episode.Text {
-	env := map[string]episode.Text{}
-	for _, pair := range image.Config.Env {
-		name, value, _ := strings.Cut(pair, "=")
-		env[name] = episode.Plain(value)
-	}
-	for _, variable := range sandbox.Env {
-		env[variable.Name] = variable.Value
-	}
-	return env
-}
-
 // launch returns how a process starts in this sandbox, with further variables. An empty user or dir is the image's.
-func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch {
+func (s *system) launch(user, dir episode.Text, env ...episode.Variable) launch {
 	value := func(name string) episode.Text {
 		if variable, ok := episode.Lookup(env, name); ok {
 			return variable.Value
 		}
-		return c.env[name]
+		return s.env[name]
 	}
 	how := launch{
-		user:       c.accounts.identity(or(user, episode.Plain(c.image.Config.User))),
+		user:       s.accounts.identity(or(user, episode.Plain(s.image.Config.User))),
 		dir:        script.Hole,
 		pythonPath: value("PYTHONPATH"),
 	}
-	dir = or(dir, episode.Plain(cmp.Or(c.image.Config.WorkingDir, "/")))
+	dir = or(dir, episode.Plain(cmp.Or(s.image.Config.WorkingDir, "/")))
 	if isSure(dir) && path.IsAbs(dir.Value) {
 		how.dir = dir.Value
 	}
 	// Bash first runs the file in BASH_ENV, which images use to activate an environment.
-	if value("BASH_ENV").Value == "" && !c.shellHoldsApplets() {
+	if value("BASH_ENV").Value == "" && !s.shellHoldsApplets() {
 		how.path = pathFolders(or(value("PATH"), episode.Plain(episode.DefaultPath)))
 	}
 	if how.path != nil && isNamed(user) {
@@ -74,6 +87,11 @@ func (c *checker) launch(user, dir episode.Text, env ...episode.Variable) launch
 		how.path = append(how.path, strings.Split(episode.DefaultPath, ":")...)
 	}
 	return how
+}
+
+// asRoot returns how Gym starts its own programs.
+func (s *system) asRoot(env ...episode.Variable) launch {
+	return s.launch(episode.Plain("root"), episode.Text{}, env...)
 }
 
 // pathFolders splits a PATH. It returns nil if the sandbox may see another, or a shell may yet expand it.
@@ -86,10 +104,10 @@ func pathFolders(value episode.Text) []string {
 
 // shellHoldsApplets reports whether the image is a bare busybox, with no links
 // to it but the shell. Some builds of that shell run the other programs without them.
-func (c *checker) shellHoldsApplets() bool {
-	found, _ := c.files.Lookup(systemShell, rootfs.User{})
+func (s *system) shellHoldsApplets() bool {
+	found, _ := s.files.Lookup(systemShell, rootfs.User{})
 	exists := func(name string) bool {
-		_, err := c.files.Lookup(name, rootfs.User{})
+		_, err := s.files.Lookup(name, rootfs.User{})
 		return err == nil
 	}
 	return path.Base(found.Path) == "busybox" && exists(systemShell) && !exists("/bin/cat") && !exists("/bin/ls")
@@ -107,13 +125,13 @@ type fault struct {
 
 // start looks a program up as a shell would. It returns the file that would
 // run, if that is known, or a fault if the program surely cannot start.
-func (c *checker) start(name string, how launch) (rootfs.Found, *fault) {
-	return c.startNested(name, how, 0)
+func (s *system) start(name string, how launch) (rootfs.Found, *fault) {
+	return s.startNested(name, how, 0)
 }
 
-func (c *checker) startNested(name string, how launch, depth int) (rootfs.Found, *fault) {
+func (s *system) startNested(name string, how launch, depth int) (rootfs.Found, *fault) {
 	if strings.Contains(name, "/") {
-		return c.startFile(name, how, depth)
+		return s.startFile(name, how, depth)
 	}
 	// NVIDIA's runtime adds its own programs to a sandbox with a GPU.
 	if how.path == nil || strings.HasPrefix(name, "nvidia-") {
@@ -122,14 +140,14 @@ func (c *checker) startNested(name string, how launch, depth int) (rootfs.Found,
 	worst := &fault{reason: "is not on the PATH", absent: true}
 	for _, dir := range how.path {
 		candidate := cmp.Or(dir, ".") + "/" + name
-		found, failure := c.startFile(candidate, how, depth)
+		found, failure := s.startFile(candidate, how, depth)
 		if failure == nil {
 			return found, nil
 		}
 		if worst.absent && !failure.absent {
 			worst = failure
 		}
-		// Give up on an interpreter that is there but broken: searching on, at every depth, takes exponential time.
+		// An interpreter that is there but broken counts as unknown. Trying the later folders too, at every depth, takes exponential time.
 		if depth > 0 && !failure.absent {
 			return rootfs.Found{}, nil
 		}
@@ -137,36 +155,36 @@ func (c *checker) startNested(name string, how launch, depth int) (rootfs.Found,
 	return rootfs.Found{}, worst
 }
 
-func (c *checker) startFile(name string, how launch, depth int) (rootfs.Found, *fault) {
+func (s *system) startFile(name string, how launch, depth int) (rootfs.Found, *fault) {
 	if !path.IsAbs(name) {
 		name = how.dir + "/" + name
 	}
 	if strings.Contains(name, script.Hole) || depth > maxInterpreters {
 		return rootfs.Found{}, nil
 	}
-	found, err := c.files.Lookup(name, how.user)
+	found, err := s.files.Lookup(name, how.user)
 	switch {
 	case errors.Is(err, rootfs.ErrUnknown):
 		return rootfs.Found{}, nil
 	case errors.Is(err, fs.ErrPermission):
-		return found, c.closedFolderFault(name, found.Path)
+		return found, s.closedFolderFault(name, found.Path)
 	case err != nil:
-		return found, c.absenceFault(name, found.Path, err)
+		return found, s.absenceFault(name, found.Path, err)
 	case found.Kind != rootfs.File:
 		return found, &fault{reason: "is not a regular file", fix: "name the program's own file"}
 	case !found.Allows(how.user, rootfs.Execute):
 		reason := fmt.Sprintf("is not executable: %s has mode %03o", found.Path, found.Mode)
 		return found, &fault{reason: reason, denied: true, fix: "run `chmod a+rx` on it in the image"}
 	case found.Format == rootfs.Script:
-		return found, c.interpreterFault(found.Data, how, depth)
+		return found, s.interpreterFault(found.Data, how, depth)
 	case found.Format == rootfs.ELF:
-		return found, c.binaryFault(found.Entry)
+		return found, s.binaryFault(found.Entry)
 	}
 	return found, nil
 }
 
-func (c *checker) closedFolderFault(name, closed string) *fault {
-	_, err := c.files.Lookup(name, rootfs.User{})
+func (s *system) closedFolderFault(name, closed string) *fault {
+	_, err := s.files.Lookup(name, rootfs.User{})
 	return &fault{
 		reason: fmt.Sprintf("lies below %s, which its user may not enter", closed),
 		absent: errors.Is(err, fs.ErrNotExist), denied: true,
@@ -174,9 +192,9 @@ func (c *checker) closedFolderFault(name, closed string) *fault {
 	}
 }
 
-// absenceFault tells a broken link from plain absence. The lookup of name ended at end.
-func (c *checker) absenceFault(name, end string, err error) *fault {
-	dir, _ := c.files.Lookup(path.Dir(name), rootfs.User{})
+// absenceFault tells a broken link from plain absence. end is the path at which the lookup of name failed.
+func (s *system) absenceFault(name, end string, err error) *fault {
+	dir, _ := s.files.Lookup(path.Dir(name), rootfs.User{})
 	own, exists := dir.Child(path.Base(name))
 	switch {
 	case !exists || own.Kind != rootfs.Symlink:
@@ -188,7 +206,7 @@ func (c *checker) absenceFault(name, end string, err error) *fault {
 }
 
 // interpreterFault judges a script by what follows its #!.
-func (c *checker) interpreterFault(text string, how launch, depth int) *fault {
+func (s *system) interpreterFault(text string, how launch, depth int) *fault {
 	line, _, _ := strings.Cut(text, "\n")
 	words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' })
 	needed := words[:min(1, len(words))]
@@ -213,7 +231,7 @@ func (c *checker) interpreterFault(text string, how launch, depth int) *fault {
 		if strings.HasSuffix(interpreter, "\r") {
 			return &fault{reason: "has a #! line that ends in a carriage return", fix: "save it with LF line ends"}
 		}
-		if _, failure := c.startNested(interpreter, how, depth+1); failure != nil {
+		if _, failure := s.startNested(interpreter, how, depth+1); failure != nil {
 			return &fault{
 				reason: fmt.Sprintf("needs the interpreter %s, which %s", interpreter, failure.reason),
 				denied: failure.denied,
@@ -230,19 +248,19 @@ var machines = map[string][]elf.Machine{
 	"arm64": {elf.EM_AARCH64, elf.EM_ARM},
 }
 
-func (c *checker) binaryFault(binary rootfs.Entry) *fault {
-	runs, known := machines[c.image.Architecture]
+func (s *system) binaryFault(binary rootfs.Entry) *fault {
+	runs, known := machines[s.image.Architecture]
 	if known && !slices.Contains(runs, binary.Machine) {
 		processor := strings.ToLower(strings.TrimPrefix(binary.Machine.String(), "EM_"))
 		return &fault{
-			reason: fmt.Sprintf("is built for %s, and the image for %s", processor, c.image.Architecture),
-			fix:    "put a build for " + c.image.Architecture + " in the image",
+			reason: fmt.Sprintf("is built for %s, and the image for %s", processor, s.image.Architecture),
+			fix:    "put a build for " + s.image.Architecture + " in the image",
 		}
 	}
 	if !path.IsAbs(binary.Data) {
 		return nil
 	}
-	if _, err := c.files.Lookup(binary.Data, rootfs.User{}); err == nil || errors.Is(err, rootfs.ErrUnknown) {
+	if _, err := s.files.Lookup(binary.Data, rootfs.User{}); err == nil || errors.Is(err, rootfs.ErrUnknown) {
 		return nil
 	}
 	return &fault{
@@ -251,22 +269,13 @@ func (c *checker) binaryFault(binary rootfs.Entry) *fault {
 	}
 }
 
-// remedy returns what to do about a fault of the named program.
-func (c *checker) remedy(name string, failure *fault) string {
-	if failure.fix != "" {
-		return failure.fix
-	}
-	var elsewhere string
-	if failure.absent && c.mayHint() {
-		search(folder{c.image.Root(), "/"}, func(parent folder, other string, entry rootfs.Node) (descend, done bool) {
-			if other == path.Base(name) && entry.Kind == rootfs.File && entry.Mode&0o111 != 0 {
-				elsewhere = path.Join(parent.path, other)
-			}
-			return strings.Count(parent.path, "/") < maxHintDepth, elsewhere != ""
-		})
-	}
-	if elsewhere != "" {
-		return "call it as " + elsewhere + ", where the image has it"
-	}
-	return "add it to the image, or use a program that the image has"
+// findElsewhere returns the path of an executable file that has a missing program's name, or "".
+func (s *system) findElsewhere(name string) (found string) {
+	search(folder{s.image.Root(), "/"}, func(parent folder, other string, entry rootfs.Node) (descend, done bool) {
+		if other == path.Base(name) && entry.Kind == rootfs.File && entry.Mode&0o111 != 0 {
+			found = path.Join(parent.path, other)
+		}
+		return strings.Count(parent.path, "/") < maxHintDepth, found != ""
+	})
+	return found
 }
