@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// maxRefusal is as much as is read of an answer that holds only an error.
+// maxRefusal bounds what is read of an answer that holds only an error.
 const maxRefusal = 64 << 10
 
 // answer is a response whose body has been read.
@@ -50,7 +50,7 @@ func (s *session) readRefusal(response *http.Response) answer {
 // verdict on the image: a proxy or a storage service may give any status in an outage.
 func (s *session) judge(ctx context.Context, a answer) *failure {
 	if !s.isFromRegistry(ctx, a) {
-		return strangerFailure(a)
+		return notRegistryFailure(a)
 	}
 	answered := "the registry answered " + statusText(a.status)
 	switch a.status {
@@ -87,7 +87,7 @@ func (s *session) isFromRegistry(ctx context.Context, a answer) bool {
 	case a.errorCode() != "", a.header.Get("Docker-Distribution-Api-Version") != "":
 		return true
 	}
-	// The answer to a HEAD has no body to tell by, and some registries mark theirs in no other way.
+	// The answer to a HEAD has no body, and some registries send no header that marks them, so ask for /v2/ instead.
 	root := s.ping(ctx, a.origin, "")
 	return root.isChallenge() || root.status == http.StatusOK && !isPage(root.header, root.body)
 }
@@ -128,8 +128,8 @@ func (a answer) errorCode() string {
 	return parsed.Errors[0].Code
 }
 
-// strangerFailure is for an answer from something that is not a registry.
-func strangerFailure(a answer) *failure {
+// notRegistryFailure is for an answer from something that is not a registry.
+func notRegistryFailure(a answer) *failure {
 	if a.redirected {
 		return fail(ErrUnreachable, "after a redirect, a server that is not a registry answered %s", statusText(a.status)).
 			fix("check that this machine may reach the registry's storage, and run again")

@@ -55,7 +55,7 @@ func (s *session) do(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// guessToken logs in ahead if the host is known to want that, which saves a round trip.
+// guessToken gets a token before the first request if the host has asked for one earlier, which saves a round trip.
 func (s *session) guessToken(ctx context.Context) (*token, error) {
 	challenge := s.host.challenge.Load()
 	if challenge == nil {
@@ -63,7 +63,7 @@ func (s *session) guessToken(ctx context.Context) (*token, error) {
 	}
 	guess, err := s.token(ctx, challenge, s.scope, nil)
 	if f, ok := errors.AsType[*failure](err); ok && !f.transient {
-		// The challenge was another repository's, so this is no verdict: ours may be open.
+		// The challenge came from another repository. This one may need no login, so try without.
 		return &token{}, nil
 	}
 	return guess, err
@@ -79,8 +79,8 @@ func (s *session) scopeFor(challenge *transport.Challenge) string {
 	return cmp.Or(named, s.scope)
 }
 
-// sendWith sends a request with a token. If the token is the login itself, it is sent as sparingly as a login is to a
-// token service.
+// sendWith sends a request with a token. With basic authentication the token is the login itself, so
+// it goes through login.present, which keeps a wrong login from being sent over and over.
 func (s *session) sendWith(request *http.Request, t *token) (*http.Response, error) {
 	if !t.basic {
 		return s.send(request, t.header)
@@ -160,8 +160,8 @@ func (s *session) followChallenge(ctx context.Context, response *http.Response) 
 	_ = response.Body.Close()
 	other.challenge.Store(challenge)
 	request.Response = nil
-	guest := &session{client: s.client, host: other, scope: pullScope(path[1]), login: other.anonymous, followed: true}
-	return guest.do(request)
+	redirected := &session{client: s.client, host: other, scope: pullScope(path[1]), login: other.anonymous, followed: true}
+	return redirected.do(request)
 }
 
 func pullScope(repository string) string { return "repository:" + repository + ":pull" }

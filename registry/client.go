@@ -47,16 +47,16 @@ type Options struct {
 // Client reads images. It is safe for concurrent use.
 type Client struct {
 	options Options
-	// mirrors is by the mirrored host, or "*".
+	// mirrors is keyed by the mirrored host, or "*".
 	mirrors map[string]mirror
 	// direct is set for a client of the operator's own registry. See Direct.
 	direct bool
-	// twin is the client that Direct returns. It is nil if this client is itself direct.
-	twin      *Client
-	manifests manifestCache
+	// directClient is what Direct returns. It is nil if this client is itself direct.
+	directClient *Client
+	manifests    manifestCache
 
 	mutex sync.Mutex
-	// hosts is by scheme://host:port.
+	// hosts is keyed by scheme://host:port.
 	hosts map[string]*host
 }
 
@@ -75,14 +75,14 @@ func NewClient(options Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{options: options, mirrors: mirrors, hosts: map[string]*host{}}
-	c.twin = &Client{options: options, direct: true, hosts: map[string]*host{}}
+	c.directClient = &Client{options: options, direct: true, hosts: map[string]*host{}}
 	return c, nil
 }
 
 // Direct returns the client for a registry that the operator pushes to. It
 // has the same logins, uses no mirror, and as Docker does, allows a registry
 // on this machine to speak plain HTTP.
-func (c *Client) Direct() *Client { return cmp.Or(c.twin, c) }
+func (c *Client) Direct() *Client { return cmp.Or(c.directClient, c) }
 
 // UsePlainHTTP makes a Direct client speak plain HTTP to a host anywhere.
 func (c *Client) UsePlainHTTP(host string) {
@@ -99,7 +99,8 @@ type Access struct {
 // Fetch returns the record entry for ref on platform. Every manifest and the
 // config are verified against their digests.
 func (c *Client) Fetch(ctx context.Context, ref Reference, platform Platform) (Image, Access, error) {
-	contents, access, err := c.newSession(ref).readContents(ctx, ref, platform)
+	s := c.newSession(ref)
+	contents, access, err := runFor(ctx, s, func() (Contents, error) { return s.contents(ctx, ref, platform) })
 	// Gym records the triggers only of an image that it built.
 	contents.Image.Config.OnBuild = nil
 	return contents.Image, access, err
@@ -110,7 +111,7 @@ func (c *Client) Fetch(ctx context.Context, ref Reference, platform Platform) (I
 func (c *Client) Contents(ctx context.Context, ref Reference, platform Platform) (Contents, Access, error) {
 	s := c.newSession(ref)
 	s.cached = true
-	return s.readContents(ctx, ref, platform)
+	return runFor(ctx, s, func() (Contents, error) { return s.contents(ctx, ref, platform) })
 }
 
 // Manifest returns the verified manifest or index that ref names. It spends
@@ -118,25 +119,22 @@ func (c *Client) Contents(ctx context.Context, ref Reference, platform Platform)
 func (c *Client) Manifest(ctx context.Context, ref Reference) (*Manifest, error) {
 	s := c.newSession(ref)
 	s.cached = true
-	var manifest *Manifest
-	_, err := s.run(ctx, func() (err error) {
-		manifest, err = s.manifest(ctx, ref.identifier())
-		return err
-	})
+	manifest, _, err := runFor(ctx, s, func() (*Manifest, error) { return s.manifest(ctx, ref.identifier()) })
 	return manifest, err
 }
 
 // Digest returns the digest that ref names now. It sends a HEAD, which costs
 // no pull quota, and a GET only if the registry cannot answer that.
 func (c *Client) Digest(ctx context.Context, ref Reference) (string, Access, error) {
-	return c.newSession(ref).askDigest(ctx, ref)
+	s := c.newSession(ref)
+	return runFor(ctx, s, func() (string, error) { return s.digest(ctx, ref.identifier()) })
 }
 
 // Probe is Digest with no retry.
 func (c *Client) Probe(ctx context.Context, ref Reference) (string, Access, error) {
 	s := c.newSession(ref)
 	s.noRetry = true
-	return s.askDigest(ctx, ref)
+	return runFor(ctx, s, func() (string, error) { return s.digest(ctx, ref.identifier()) })
 }
 
 // Remedy returns what the user can do about an error of a Client, or "" for any other error.

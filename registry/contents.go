@@ -19,16 +19,8 @@ type Contents struct {
 	Layers []Layer
 }
 
-func (s *session) readContents(ctx context.Context, ref Reference, platform Platform) (Contents, Access, error) {
-	var contents Contents
-	access, err := s.run(ctx, func() (err error) {
-		contents, err = s.contents(ctx, ref, platform.normalized())
-		return err
-	})
-	return contents, access, err
-}
-
 func (s *session) contents(ctx context.Context, ref Reference, platform Platform) (Contents, error) {
+	platform = platform.normalized()
 	named, err := s.manifest(ctx, ref.identifier())
 	if err != nil {
 		return Contents{}, err

@@ -44,7 +44,7 @@ type failure struct {
 	transient bool
 	// silent is set if there was no answer at all.
 	silent bool
-	// throttled is a 429 that is worth waiting out, and quotaSpent one that is not.
+	// throttled is set for a 429 that is worth waiting out, and quotaSpent for one that is not.
 	throttled, quotaSpent bool
 	retryAfter            time.Duration
 }
@@ -81,7 +81,7 @@ func outage(response *http.Response, wait time.Duration) *failure {
 		return proxyFailure(status)
 	case status == http.StatusForbidden && isPage(response.Header, nil) && response.Request.Response == nil:
 		// This is how a firewall blocks a host, be it the registry or its token service.
-		return strangerFailure(answer{status: status})
+		return notRegistryFailure(answer{status: status})
 	case status == http.StatusNotImplemented:
 		return nil // some registries decline a HEAD in this way
 	case status != http.StatusTooManyRequests && status != http.StatusRequestTimeout && status < http.StatusInternalServerError:
@@ -173,7 +173,7 @@ func networkFailure(err error) *failure {
 	return f
 }
 
-// describeCertificate words a certificate's fault. The library's own words may hold the time of day.
+// describeCertificate words a certificate's fault. The library's own message may hold the time of day, which differs between runs.
 func describeCertificate(f *failure, err error) {
 	f.transient = false
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)

@@ -59,7 +59,7 @@ type host struct {
 	plainHTTP atomic.Pointer[bool]
 
 	findDocker sync.Once
-	// dockerKnown is closed once docker is set, or is no longer worth waiting for.
+	// dockerKnown is closed once docker is set, or the look-up has timed out.
 	dockerKnown chan struct{}
 	docker      *login
 }
@@ -100,7 +100,7 @@ func (h *host) dockerLogin(ctx context.Context) *login {
 		found := make(chan *login, 1)
 		go func() {
 			defer close(found)
-			// A crash over a helper's output is no login, as a broken config is none.
+			// If a helper's output crashes the library, there is no login, just as with a broken config.
 			_ = guard.Run(func() error {
 				found <- readDockerLogin(h.base.Host)
 				return nil

@@ -68,7 +68,8 @@ func (i Image) Equal(other Image) bool {
 func (i Image) Mended(actual Image) Image {
 	mended := i
 	mended.Config = actual.Config
-	// Gym records triggers only for a built image, and no builder shows all of that image as its registry has it.
+	// Gym records triggers only for a built image. That entry is made from what the builder printed, which may
+	// differ from the registry's copy in the triggers, the config's digest and the shell, so those stay as recorded.
 	mended.Config.OnBuild = i.Config.OnBuild
 	if i.InputsDigest == "" {
 		mended.ConfigDigest = actual.ConfigDigest

@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// maxFruitlessResumes ends a download that keeps breaking off without getting any further.
-const maxFruitlessResumes = 3
+// maxResumesInARow ends a download that keeps breaking off without getting any further.
+const maxResumesInARow = 3
 
 // Layer is a layer of an image, or its config, as the manifest describes it.
 type Layer struct {
@@ -42,7 +42,7 @@ func (c *Client) OpenLayer(ctx context.Context, ref Reference, layer Layer) (io.
 	return d, nil
 }
 
-// download is one layer on its way, over as many connections as that takes.
+// download streams one layer, over as many connections as that takes.
 type download struct {
 	ctx    context.Context
 	client *Client
@@ -55,8 +55,8 @@ type download struct {
 	delivered int64
 	// repeated counts those of them that body has yet to send again, because its server ignores Range.
 	repeated int64
-	// fruitless counts the breaks since the caller last got a byte.
-	fruitless int
+	// breaks counts how often the answer has broken off since the caller last got a byte.
+	breaks int
 	// err ends the download.
 	err error
 }
@@ -90,7 +90,7 @@ func (d *download) receive(buffer []byte) int {
 	}
 	if count > 0 {
 		d.delivered += int64(count)
-		d.fruitless = 0
+		d.breaks = 0
 	}
 	if err != nil && d.delivered < d.layer.Size {
 		d.brokeOff(err)
@@ -101,11 +101,11 @@ func (d *download) receive(buffer []byte) int {
 // brokeOff drops the current answer, and ends the download unless it is worth resuming.
 func (d *download) brokeOff(cause error) {
 	d.disconnect()
-	d.fruitless++
+	d.breaks++
 	switch {
 	case d.ctx.Err() != nil:
 		d.err = d.ctx.Err()
-	case d.fruitless > maxFruitlessResumes:
+	case d.breaks > maxResumesInARow:
 		d.err = fail(ErrUnreachable, "a layer keeps breaking off: %v", networkFailure(cause))
 	}
 }

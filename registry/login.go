@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// maxRefusals is how often in a row a login may be refused before we ask whether it
-// is good for anything. GitLab bans an address after 30 failed logins.
+// maxRefusals is how often in a row a login may be refused before we check whether it
+// is valid at all. GitLab bans an address after 30 failed logins.
 const maxRefusals = 3
 
 // Credential is a login for the images under a prefix.
@@ -93,9 +93,9 @@ type login struct {
 	// accepted is set if the host accepted the login last time. refusals counts the refusals since it last did.
 	accepted bool
 	refusals int
-	// rejected is set once the login is known to be good for nothing. It is never sent again.
+	// rejected is set once the host has refused the login with no repository named. It is never sent again.
 	rejected error
-	// tokens is by the scope that a session needs.
+	// tokens is keyed by the scope that a session needs.
 	tokens map[string]*tokenSlot
 }
 
@@ -119,7 +119,7 @@ func (l *login) present(ctx context.Context, send, check func() error) error {
 	defer release()
 	err = send()
 	if l.countRefusals(err) == maxRefusals {
-		l.settle(err, errors.Is(check(), ErrDenied))
+		l.noteCheck(err, errors.Is(check(), ErrDenied))
 	}
 	return err
 }
@@ -155,7 +155,8 @@ func (l *login) countRefusals(outcome error) int {
 	return 0
 }
 
-func (l *login) settle(refusal error, useless bool) {
+// noteCheck notes the outcome of present's check. A useless login fails with refusal from now on.
+func (l *login) noteCheck(refusal error, useless bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.refusals = 0

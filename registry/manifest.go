@@ -128,14 +128,6 @@ func parseManifest(reply answer, identifier string) (*Manifest, error) {
 	return m, verify(reply.body, m.Digest)
 }
 
-func (s *session) askDigest(ctx context.Context, ref Reference) (digest string, _ Access, _ error) {
-	access, err := s.run(ctx, func() (err error) {
-		digest, err = s.digest(ctx, ref.identifier())
-		return err
-	})
-	return digest, access, err
-}
-
 // digest returns the digest that a tag or digest names now.
 func (s *session) digest(ctx context.Context, identifier string) (string, error) {
 	reply, err := s.request(ctx, http.MethodHead, "manifests/"+identifier, 0)

@@ -86,7 +86,7 @@ func (s *session) push(ctx context.Context, write func(name.Repository, []librar
 	if err != nil {
 		return fail(ErrUnreachable, "its host name is not valid")
 	}
-	// The library takes a transport of its own making as logged in, and sends no ping over it.
+	// The library assumes that a transport which it has wrapped itself is logged in, and then sends no ping over it.
 	loggedIn, err := transport.FromToken(registry, authn.Anonymous, pushTransport{s}, &transport.Challenge{}, nil)
 	if err != nil {
 		return err

@@ -115,11 +115,8 @@ func UpdateRecord(ctx context.Context, root string, update Update) error {
 			}
 		}
 		for key, image := range changes {
-			entry := entries.Child(key)
-			if err := entry.SetFields(image, "inputs_digest"); err != nil {
-				return false, err
-			}
-			if err := entries.Set(key, entry); err != nil {
+			err := entries.ChangeChild(key, func(entry record.Object) error { return entry.SetFields(image, "inputs_digest") })
+			if err != nil {
 				return false, err
 			}
 		}

@@ -108,11 +108,13 @@ func (r Reference) Name() string {
 func (r Reference) identifier() string { return cmp.Or(r.Digest, r.Tag, "latest") }
 
 // String returns one spelling for all references that name the same thing.
-func (r Reference) String() string {
+func (r Reference) String() string { return r.withIdentifier(r.Name()) }
+
+func (r Reference) withIdentifier(name string) string {
 	if r.Digest != "" {
-		return r.Name() + "@" + r.Digest
+		return name + "@" + r.Digest
 	}
-	return r.Name() + ":" + r.identifier()
+	return name + ":" + r.identifier()
 }
 
 // At returns the same repository, pinned to a digest.
@@ -129,10 +131,4 @@ func (r Reference) Registry() string {
 }
 
 // Full is like String, but always names the registry: docker.io/library/redis:7.
-func (r Reference) Full() string {
-	name := r.Registry() + "/" + r.Repository
-	if r.Digest != "" {
-		return name + "@" + r.Digest
-	}
-	return name + ":" + r.identifier()
-}
+func (r Reference) Full() string { return r.withIdentifier(r.Registry() + "/" + r.Repository) }

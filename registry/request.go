@@ -8,7 +8,7 @@ import (
 
 // Do sends a request that is safe to repeat to a server that is no registry, such as Harbor's hub. It has a
 // registry's throttle, retries and timeouts, and none of the logins or mirrors. read gets each answer that is
-// no outage. If it returns an error that wraps one of reading the body, the request may be sent again.
+// no outage. If the body breaks off and read returns that error, wrapped or not, the request may be sent again.
 func (c *Client) Do(request *http.Request, read func(*http.Response) error) error {
 	s := &session{host: c.hostAt(request.URL.Scheme, request.URL.Host)}
 	return s.host.throttle.run(request.Context(), true, func() error {

@@ -79,6 +79,15 @@ func (s *session) run(ctx context.Context, attempt func() error) (Access, error)
 	return Access{OnlyDockerLogin: wasDenied && accepted}, s.explain(err)
 }
 
+// runFor is session.run for an attempt that has a result.
+func runFor[T any](ctx context.Context, s *session, attempt func() (T, error)) (result T, _ Access, _ error) {
+	access, err := s.run(ctx, func() (err error) {
+		result, err = attempt()
+		return err
+	})
+	return result, access, err
+}
+
 // tryLogins calls attempt, and once more with Docker's login if another login could change the answer.
 func (s *session) tryLogins(ctx context.Context, attempt func() error) error {
 	err := attempt()
@@ -124,7 +133,8 @@ func (s *session) explain(err error) error {
 		return err
 	}
 	explained := f.reworded("%s", f.message)
-	// A verdict's message stays the same with any mirror, since a baseline knows a finding by it.
+	// Only outages and refusals name the mirror. A baseline recognises a finding by its message, so the
+	// message about a missing image must be the same with any mirror.
 	if s.mirror != "" && (errors.Is(f, ErrUnreachable) || errors.Is(f, ErrRefused)) {
 		explained.message += " (through the mirror " + s.mirror + ")"
 	}

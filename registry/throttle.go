@@ -34,14 +34,16 @@ type throttle struct {
 	progress atomic.Int64
 
 	mutex sync.Mutex
-	// withheld slots are kept out of use since a 429, and owed ones will be as they come back.
+	// A 429 lowers the limit. withheld counts the slots that are out of use for that reason, and
+	// owed those that are still in use, and will be withheld as they are released.
 	withheld, owed int
 	// answered counts the images read since the limit last changed.
 	answered int
-	// backoff grows over pauses with no progress between them, which are seldom all one image's.
+	// backoff is the length of a pause, and doubles while there is no progress between pauses. It is
+	// kept for the host and not for an image, since each pause usually begins with another image's 429.
 	backoff         time.Duration
 	progressAtPause int64
-	// Until resume nothing starts, and pausedBy is why.
+	// No attempt starts before resume, and pausedBy is the failure that caused the pause.
 	resume   time.Time
 	pausedBy *failure
 	// announced is when the user was last told of a pause.
@@ -124,7 +126,7 @@ func (t *throttle) run(ctx context.Context, mayRetry bool, attempt func() error)
 }
 
 func (b *budget) countAttempt(f *failure, took time.Duration) {
-	// An upload that took longer than any timeout was not waiting all that time.
+	// An attempt that took longer than any timeout was transferring data, so only a part of it counts as waiting.
 	b.left -= min(took, maxTimeout)
 	if !f.throttled {
 		b.retries++

@@ -31,8 +31,8 @@ type token struct {
 	// refusal stands in for header if the token service denied us.
 	refusal error
 
-	// answers is the challenge's realm and the scope that was asked for.
-	answers string
+	// request is the challenge's realm and the scope that was asked for.
+	request string
 	issued  time.Time
 	// worked is set once the registry has accepted the token.
 	worked atomic.Bool
@@ -72,12 +72,12 @@ func (s *session) token(ctx context.Context, challenge *transport.Challenge, sco
 	}
 	defer slot.lock.Release(1)
 	old := slot.token
-	answers := challenge.Parameters["realm"] + " " + scope
+	request := challenge.Parameters["realm"] + " " + scope
 	switch {
 	case old == nil:
 	case rejected == nil, old != rejected && old.refusal == nil:
 		return old, nil
-	case old.answers == answers && !old.mayHaveExpired():
+	case old.request == request && !old.mayHaveExpired():
 		return old, nil
 	}
 	fresh, err := s.answerChallenge(ctx, challenge, scope)
@@ -86,9 +86,9 @@ func (s *session) token(ctx context.Context, challenge *transport.Challenge, sco
 	} else if err != nil {
 		return nil, err
 	}
-	fresh.answers = answers
+	fresh.request = request
 	fresh.issued = time.Now()
-	fresh.secondTry = old != nil && old.answers == answers && !old.worked.Load()
+	fresh.secondTry = old != nil && old.request == request && !old.worked.Load()
 	slot.token = fresh
 	return fresh, nil
 }
@@ -120,7 +120,8 @@ func (s *session) answerChallenge(ctx context.Context, challenge *transport.Chal
 
 // exchange asks the challenge's token service for a token.
 func (s *session) exchange(ctx context.Context, challenge *transport.Challenge, scope string) (string, error) {
-	// The library allows a token service at a private address only if it is the registry itself.
+	// The library allows a token service at a private address only if it is the registry itself. To allow
+	// one that is the registry's neighbour too, we tell the library that the token service is the registry.
 	trusted := s.host.base.Host
 	if realm, err := url.Parse(challenge.Parameters["realm"]); err == nil && areNeighbours(s.host.base, realm) {
 		trusted = realm.Host

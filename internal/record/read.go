@@ -18,7 +18,7 @@ const (
 	MaxSize = 512 << 20
 	// maxDepth keeps the indentation of a rewrite from making a small file huge.
 	maxDepth = 100
-	// rereadDelay outlasts a writer that does not rename, as Gym's reader does.
+	// rereadDelay is the pause before a malformed record is read once more, as Gym does. Another program may be writing it in place.
 	rereadDelay = 50 * time.Millisecond
 )
 

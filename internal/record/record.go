@@ -27,6 +27,15 @@ func (o Object) Child(key string) Object {
 	return child
 }
 
+// ChangeChild stores under key what change makes of Child(key).
+func (o Object) ChangeChild(key string, change func(child Object) error) error {
+	child := o.Child(key)
+	if err := change(child); err != nil {
+		return err
+	}
+	return o.Set(key, child)
+}
+
 // SetFields stores each field of value, a struct, and keeps the other members of o.
 // The members named in optional are removed if value leaves them out.
 func (o Object) SetFields(value any, optional ...string) error {

@@ -11,7 +11,7 @@ import (
 const (
 	// saveEvery bounds both what a killed run loses and how often a record is rewritten.
 	saveEvery = 2 * time.Second
-	// restFactor keeps saving a small share of a run whose record takes seconds to write.
+	// The pause after a write is at least restFactor times as long as that write, so that a large record does not take over the run.
 	restFactor = 5
 	// grace is how long finished work may still wait for a lock after an interrupt.
 	grace = time.Second

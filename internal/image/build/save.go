@@ -31,7 +31,7 @@ func NewSaver(folder string, waiting func(message string)) *record.Saver[Change]
 				if change.built != nil {
 					images[change.built.Image.Pinned] = change.built.Image
 				}
-				if err := changeEntry(entries, change.key.Context, change.applyTo); err != nil {
+				if err := entries.ChangeChild(change.key.Context, change.applyTo); err != nil {
 					return false, err
 				}
 			}
@@ -58,7 +58,7 @@ func (c Change) addService(entry record.Object) error {
 	services[c.key.Service] = recorded{Image: c.built.Image.Pinned, Pushed: c.built.Pushed, Tool: c.built.tool}
 	written := entry.Child("services")
 	for name, service := range services {
-		err := changeEntry(written, name, func(fields record.Object) error { return fields.SetFields(service) })
+		err := written.ChangeChild(name, func(fields record.Object) error { return fields.SetFields(service) })
 		if err != nil {
 			return err
 		}
@@ -83,12 +83,4 @@ func addIDs(entry record.Object, key string, added []string) error {
 	ids := append(idsOf(entry, key), added...)
 	slices.Sort(ids)
 	return entry.Set(key, slices.Compact(ids))
-}
-
-func changeEntry(entries record.Object, key string, change func(record.Object) error) error {
-	entry := entries.Child(key)
-	if err := change(entry); err != nil {
-		return err
-	}
-	return entries.Set(key, entry)
 }
