@@ -16,8 +16,8 @@ import (
 // The task is blamed only for an error that we know to be a task's: an outage must not leave it out.
 // What a RUN line printed can excuse a task, if it shows a download that had no network, but never blames one.
 
-// blamer judges a builder that exits with an error.
-type blamer func(status int, words outputTail) (blamesTask bool)
+// blamer reports whether the task is at fault when a builder exits with this status and output.
+type blamer func(status int, output outputTail) (blamesTask bool)
 
 // judge returns the failure of a builder's program that ended with err.
 func (w *work) judge(err error, blamesTask blamer) *failure {
@@ -48,8 +48,8 @@ func (w *work) timeoutFailure() *failure {
 		"the build ran past its timeout of %s", w.timeout), "")
 }
 
-// unlessExcused returns f, or a better explanation by what this machine lacks, at the instruction that failed.
-// reason is the builder's own error.
+// unlessExcused returns f, unless the log shows that the builder or the network is to blame, and then a failure
+// that says so. Either is placed at the instruction that failed. reason is the builder's own error.
 func (w *work) unlessExcused(f *failure, reason string) *failure {
 	line := cmp.Or(w.log.failedLine, w.recipe.lineOf(w.log.announced))
 	// The error for a RUN line that ran quotes its text, which may hold any words.
@@ -67,13 +67,14 @@ func (w *work) unlessExcused(f *failure, reason string) *failure {
 	return f.at(line)
 }
 
-// downloadFailure returns nil unless a download had no network. One in an earlier instruction counts, since apt-get update goes on after it.
+// downloadFailure returns nil unless a download had no network. One in an earlier instruction
+// counts too, since apt-get update succeeds without a network, and only the install after it fails.
 func (w *work) downloadFailure() *failure {
-	said := download.Failure(string(w.log.recent))
-	if said == "" {
+	line := download.Failure(string(w.log.recent))
+	if line == "" {
 		return nil
 	}
-	w.log.addToTail(said)
+	w.log.addToTail(line)
 	switch {
 	case w.noRoute:
 		return untrustedFailure("it downloads, and has no route out on this machine")
@@ -111,8 +112,8 @@ var (
 
 	// failedRun ends the error of buildah or podman for a RUN line that failed.
 	failedRun = regexp.MustCompile(`(building at STEP "(?i:RUN) .*"|while running runtime): exit status \d+$`)
-	// ownPhase begins an error of buildah or podman, and of no program that a RUN line is likely to start.
-	ownPhase = regexp.MustCompile(`^Error: (building at STEP|committing container|creating build container)`)
+	// builderError matches the start of an error of buildah or podman, which no program in a RUN line is likely to print.
+	builderError = regexp.MustCompile(`^Error: (building at STEP|committing container|creating build container)`)
 	// badDockerfile is an error of buildah or podman about a line of the Dockerfile.
 	badDockerfile = regexp.MustCompile(`(?i)building at STEP|resolving step|parsing main Dockerfile|parse error|no stages to build` +
 		`|no FROM statement|FROM requires|no contents in|target .* was not found|resolving argument|parsing platform|invalid platform`)
@@ -122,11 +123,12 @@ var (
 	failedSolve   = regexp.MustCompile(`failed to solve`)
 
 	exitOfRun = regexp.MustCompile(`: exit (status|code:) \d+|non-zero code: \d+`)
-	// newerSyntax is an old builder's refusal of what Docker accepts. Lines that are no instruction never reach a builder.
+	// newerSyntax is an old builder's refusal of what Docker accepts. That includes an unknown
+	// instruction, since we refuse a line that is really no instruction before any builder sees it.
 	newerSyntax = regexp.MustCompile(`(?is)unknown instruction|--(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network)\b.*only supports` +
 		`|(unknown flag|flag provided but not defined): -*(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network|mount)\b`)
 	internalError = regexp.MustCompile(`internal error|panic: |runtime error: `)
-	// brokenRuntime is a container that did not start. That is the task's fault if its program cannotStart.
+	// brokenRuntime is a container that did not start. That is the task's fault only if cannotStart matches too.
 	brokenRuntime = regexp.MustCompile(`(?m)^error running container: .* creating container for`)
 	cannotStart   = regexp.MustCompile(`exec: |executable file|no such file or directory|not a directory`)
 
@@ -138,18 +140,18 @@ var (
 // ownErrorStatus is the exit status of buildah and podman for an error of their own. After a RUN line they pass on its status.
 const ownErrorStatus = 125
 
-func containersBlameTask(status int, words outputTail) bool {
+func containersBlameTask(status int, output outputTail) bool {
 	switch {
-	case failedRun.MatchString(words.lastLine):
+	case failedRun.MatchString(output.lastLine):
 		return true
-	case status != ownErrorStatus && !ownPhase.MatchString(words.message):
+	case status != ownErrorStatus && !builderError.MatchString(output.message):
 		return true
 	}
-	return blamesTask(words.message, badDockerfile)
+	return blamesTask(output.message, badDockerfile)
 }
 
-func buildxBlamesTask(words outputTail) bool {
-	return failedProcess.MatchString(words.message) || blamesTask(words.message, failedSolve)
+func buildxBlamesTask(output outputTail) bool {
+	return failedProcess.MatchString(output.message) || blamesTask(output.message, failedSolve)
 }
 
 // blamesTask judges an error that is not a failed RUN line. aboutDockerfile matches those that concern the task's own files.

@@ -56,12 +56,12 @@ func (r *Runner) probeBuildx(ctx context.Context) (found *buildx, whyNot string)
 		b.command = append(b.command, "--builder="+r.Builder)
 		subject = display.Sprintf("the buildx builder %q", r.Builder)
 	}
-	var said bytes.Buffer
-	err := runGroup(ctx, r.Env, "", &said, &said, b.with("inspect", "--bootstrap"))
-	complaint := buildxError.FindStringSubmatch(said.String())
+	var output bytes.Buffer
+	err := runGroup(ctx, r.Env, "", &output, &output, b.with("inspect", "--bootstrap"))
+	complaint := buildxError.FindStringSubmatch(output.String())
 	switch {
 	// A farm still builds while one of its nodes runs.
-	case err == nil && (complaint == nil || runningNode.Match(said.Bytes())):
+	case err == nil && (complaint == nil || runningNode.Match(output.Bytes())):
 		if !r.Trust && r.Builder == "" {
 			r.Log(noRouteNotice(docker))
 		}
@@ -85,14 +85,14 @@ func (*buildx) name() string { return docker }
 
 func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	metadataFile := filepath.Join(w.scratch, "metadata.json")
-	output := "--load"
+	export := "--load"
 	if w.push {
-		output = "--push"
+		export = "--push"
 	}
 	// An attestation would turn the image into an index, and record the build's arguments.
-	command := b.with("build", "--progress=plain", "--provenance=false", "--metadata-file="+metadataFile, output)
+	command := b.with("build", "--progress=plain", "--provenance=false", "--metadata-file="+metadataFile, export)
 	if !w.trusted {
-		if err := w.checkReach(ctx, b.registry, false); err != nil {
+		if err := w.checkEscapes(ctx, b.registry, false); err != nil {
 			return registry.Image{}, err
 		}
 		command = append(command, "--network=none")
@@ -105,8 +105,8 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	// buildx would run git in the task's folder, under whatever .git/config the dataset ships.
 	w.env["BUILDX_GIT_INFO"] = "false"
 	w.env["BUILDX_GIT_LABELS"] = "false"
-	blamesTask := func(_ int, words outputTail) bool {
-		return buildxBlamesTask(words) && !b.doubtsMissingBase(ctx, words)
+	blamesTask := func(_ int, output outputTail) bool {
+		return buildxBlamesTask(output) && !b.missingBaseUnconfirmed(ctx, output)
 	}
 	if err := w.runBuild(ctx, command, blamesTask); err != nil {
 		return registry.Image{}, err
@@ -121,11 +121,11 @@ func (b *buildx) build(ctx context.Context, w *work) (registry.Image, error) {
 	return w.image(describeEngineImage(inspected))
 }
 
-// doubtsMissingBase reports whether buildx calls a base image missing, and its registry does not tell us the same.
+// missingBaseUnconfirmed reports whether buildx calls a base image missing, but its registry has it or does not answer.
 // BuildKit takes any 404 for a missing image, even a proxy's page.
-func (b *buildx) doubtsMissingBase(ctx context.Context, words outputTail) bool {
-	match := missingBase.FindStringSubmatch(words.message)
-	if match == nil || failedProcess.MatchString(words.message) || strings.Contains(words.message, "no match for platform") {
+func (b *buildx) missingBaseUnconfirmed(ctx context.Context, output outputTail) bool {
+	match := missingBase.FindStringSubmatch(output.message)
+	if match == nil || failedProcess.MatchString(output.message) || strings.Contains(output.message, "no match for platform") {
 		return false
 	}
 	ref, err := registry.ParseReference(match[1])
@@ -147,7 +147,7 @@ func (b *buildx) describePushed(ctx context.Context, w *work, metadataFile strin
 	if err != nil {
 		return registry.Image{}, err
 	}
-	w.log.tail = nil // the builder has done its part
+	w.log.tail = nil // the build succeeded, so its output cannot explain a failure from here on
 	contents, _, err := b.registry.Contents(ctx, ref, w.platform)
 	if err != nil {
 		// A mirror need not have what was only just pushed.

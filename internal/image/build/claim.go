@@ -38,7 +38,7 @@ type Claim struct {
 	unpushed bool
 }
 
-// Claim enters a task's builds, unless the task has an error.
+// Claim gives a task its place in the queue. Its builds are entered only if it has no error and is in the sample.
 func (q *Queue) Claim(claimant Claimant) *Claim {
 	c := &Claim{Claimant: claimant, queue: q}
 	for _, b := range c.Builds {
@@ -85,8 +85,7 @@ func (c *Claim) checkPushed() {
 				For(b.Service).Fix(fix)
 		}
 	}
-	// Every build of the task has a fault. Report the missing repository now, so that it is no surprise once those are
-	// fixed.
+	// Builds is empty if each has a fault. Report the missing repository now, so that it is no surprise once those are fixed.
 	if len(c.Builds) == 0 {
 		c.refusals.Add(finding.BuildUnpushed, c.Task.At("."), "the task needs a build, and OpenSandbox cannot start an image that is not pushed").Fix(fix)
 	}

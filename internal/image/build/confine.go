@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 )
 
 // This file keeps a build by buildah or podman from this machine and its private networks.
@@ -45,18 +44,18 @@ func noRouteNotice(tool string) string {
 	return "builds have no route out, since " + tool + " cannot be kept from this machine's networks; " + fixTrust
 }
 
-// hostsMark is in the hosts file of the new namespace.
+// hostsMark is a name that only the new namespace's /etc/hosts has, by which a RUN line can tell that it runs there.
 const hostsMark = "gym-build"
 
 // signaturePolicy accepts images from registries, and the cached layers in the builder's own store.
 // So it refuses a base image from a file, an engine or another store on this machine.
 func signaturePolicy(graphRoot string) string {
 	const accept = `[{"type": "insecureAcceptAnything"}]`
-	ownStore, _ := json.Marshal("[" + graphRoot + "]") // a string always can be
+	ownStore, _ := json.Marshal("[" + graphRoot + "]") // encoding a string cannot fail
 	return fmt.Sprintf(`{"default": [{"type": "reject"}], "transports": {"docker": {"": %s}, "containers-storage": {%s: %[1]s}}}`, accept, ownStore)
 }
 
-// wrap returns the command that runs a builder's own behind the fence. program is the start of command.
+// wrap returns a command that runs the builder's command behind the fence. program is the start of command.
 func (c *containers) wrap(w *work, program, command []string) ([]string, error) {
 	policy, err := w.writeFile("policy.json", signaturePolicy(c.graphRoot()))
 	if err != nil {
@@ -74,7 +73,7 @@ func (c *containers) wrap(w *work, program, command []string) ([]string, error) 
 		[]string{"--default-mounts-file=" + os.DevNull}, command[1:], flags), nil
 }
 
-// confine finds the most that works on this machine, by building a Dockerfile of our own.
+// confine sets the best confinement that works on this machine. It tries each by building a Dockerfile of our own.
 func (c *containers) confine(ctx context.Context, r *Runner) {
 	if r.Self != "" && runtime.GOOS == "linux" {
 		for _, slirp := range slices.Compact([]string{r.Env.LookPath("slirp4netns"), ""}) {
@@ -97,7 +96,7 @@ func (c *containers) runsFenced(ctx context.Context, r *Runner) bool {
 	if w.makeScratch() != nil {
 		return false
 	}
-	dockerfile, err := w.writeFile("Dockerfile", strings.Join([]string{"FROM scratch", "RUN /bin/grep -q " + hostsMark + " /etc/hosts", ""}, "\n"))
+	dockerfile, err := w.writeFile("Dockerfile", "FROM scratch\nRUN /bin/grep -q "+hostsMark+" /etc/hosts\n")
 	if err != nil {
 		return false
 	}

@@ -88,7 +88,7 @@ func (c *containers) build(ctx context.Context, w *work) (registry.Image, error)
 	}
 	digestFile := filepath.Join(w.scratch, "digest")
 	push := append(program, "push", "--digestfile="+digestFile, w.Name, "docker://"+w.Name)
-	if err := w.step(ctx, max(w.timeout, minPushTimeout), nil, push); err != nil {
+	if err := w.step(ctx, max(w.timeout, transferTimeout), nil, push); err != nil {
 		return registry.Image{}, outageFailure(fixPush, "the push ended with %v", err)
 	}
 	digest, _ := os.ReadFile(digestFile) // pin refuses an empty one
@@ -96,11 +96,12 @@ func (c *containers) build(ctx context.Context, w *work) (registry.Image, error)
 	return image, err
 }
 
-// runBuild runs the Dockerfile, as far from this machine as it has to be.
+// runBuild runs the Dockerfile. An untrusted one runs behind the fence or, if there is none, with no network.
 func (c *containers) runBuild(ctx context.Context, w *work, program []string) error {
-	blamesTask := func(status int, words outputTail) bool {
-		// A tool that cannot start here, as for want of user namespaces, exits much as a RUN line does.
-		return containersBlameTask(status, words) && w.succeeds(ctx, append(program, "images", "--quiet"))
+	blamesTask := func(status int, output outputTail) bool {
+		// A builder that cannot work here at all, say without user namespaces, exits much as it does after a failed
+		// RUN line. So the task is blamed only if the builder can still run a trivial command.
+		return containersBlameTask(status, output) && w.succeeds(ctx, append(program, "images", "--quiet"))
 	}
 	command := slices.Concat(program, c.buildCommand(), w.hubContexts())
 	switch {
@@ -118,7 +119,7 @@ func (c *containers) runBuild(ctx context.Context, w *work, program []string) er
 		}
 		w.inNamespace = true
 	default:
-		if err := w.checkReach(ctx, c.registry, c.confinement.noContainer); err != nil {
+		if err := w.checkEscapes(ctx, c.registry, c.confinement.noContainer); err != nil {
 			return err
 		}
 		// buildah's default isolation is a container, so a RUN line that we missed fails where there is none.
@@ -151,7 +152,7 @@ func (c *containers) pullBases(ctx context.Context, w *work, program []string, b
 		if w.readsShortNamesAsDocker {
 			name = ref.Full()
 		}
-		err = w.step(ctx, max(w.timeout, minPushTimeout), nil, append(slices.Clip(pull), "docker://"+name))
+		err = w.step(ctx, max(w.timeout, transferTimeout), nil, append(slices.Clip(pull), "docker://"+name))
 		if err != nil && !w.succeeds(ctx, append(program, "inspect", "--type=image", name)) {
 			w.log.closing.message = "Error: creating build container: " + w.log.closing.message // as a build words it
 			return w.judge(err, blamesTask).at(base.Pos.Line)
@@ -182,12 +183,12 @@ func (c *containers) configure(w *work) ([]string, error) {
 	if c.tool == podman {
 		return []string{c.program}, nil
 	}
-	// buildah keeps the cache mounts of RUN lines in there, under a name that anyone could take first.
+	// buildah keeps the cache mounts of RUN lines in $TMPDIR, under a fixed name that another user could take first.
 	w.env["TMPDIR"] = c.store
 	return []string{c.program, "--storage-driver=vfs", "--root=" + c.graphRoot(), "--runroot=" + c.store + "/run"}, c.storeErr
 }
 
-// graphRoot is the part of the store by which the builder knows it.
+// graphRoot is the folder of the store that holds the images. A signature policy names the store by it.
 func (c *containers) graphRoot() string {
 	if c.tool == buildah {
 		return c.store + "/storage"

@@ -55,7 +55,7 @@ func (r *sectionReader) readDockerfile(rel string) (*source.File, *dockerfile.Fi
 
 var remoteContext = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*://|git@|github\.com/|~)`)
 
-// find resolves the context or the Dockerfile, whose path starts at base, and which must be of the kind.
+// find resolves the path under key, which is context or dockerfile, relative to base. It refuses a path that is not of that kind.
 func (r *sectionReader) find(key string, written *syntax.Node, base, fallback string, kind taskfs.Kind) (string, bool) {
 	name := fallback
 	shown := fallback

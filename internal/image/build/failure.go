@@ -11,10 +11,11 @@ import (
 
 // failure is why a build gave no image, with its remedy. Each task that shares the build makes its own finding of it.
 type failure struct {
-	// ofTask is set if the task is at fault, and not the builder, its disk or a registry. Otherwise there may be a cause.
+	// ofTask is set if the task is at fault, and not the builder, its disk or a registry.
 	ofTask bool
-	cause  finding.Cause
-	// lacksTrust is set if --trust would end it.
+	// cause says why the task is unchecked, if it is not at fault. It may be empty.
+	cause finding.Cause
+	// lacksTrust is set if the build would go ahead with --trust.
 	lacksTrust bool
 	reason     string
 	fix        string
@@ -22,7 +23,7 @@ type failure struct {
 	line int
 	// tail is the end of the builder's output.
 	tail []string
-	// log is the path of the whole of it, from the output folder.
+	// log is the path of the builder's whole output, relative to the output folder.
 	log string
 }
 
@@ -82,7 +83,7 @@ func Needed(b *Build, reason, fix string) *finding.Finding {
 		For(b.Service).Fix("%s", display.Whole(fix))
 }
 
-// withoutPath drops the name of a temporary file, which differs between equal runs.
+// withoutPath drops the name of a temporary file from an error, since the name differs between equal runs.
 func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err

@@ -52,7 +52,7 @@ func (l *buildLog) create(path string) (err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	_ = os.Remove(path) // opening it will tell
+	_ = os.Remove(path) // if that fails, so does opening it
 	l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o666)
 	return err
 }
@@ -69,7 +69,7 @@ func (l *buildLog) Write(chunk []byte) (int, error) {
 	return len(chunk), nil
 }
 
-// flush handles the line so far.
+// flush handles the line that has been collected, even if it has no end yet.
 func (l *buildLog) flush() {
 	if len(l.partial) == 0 {
 		return
@@ -77,7 +77,7 @@ func (l *buildLog) flush() {
 	line := string(l.partial)
 	l.partial = l.partial[:0]
 	l.noteClosing(strings.TrimRight(line, "\r\n"))
-	// A RUN line may print anything, so its words only make us look. The builder frees the space as it ends.
+	// A RUN line may print anything, so we check the disk ourselves. That must be now, as the builder frees the space when it ends.
 	if !l.diskWasFull && l.store != "" && strings.Contains(line, "o space left on device") {
 		l.diskWasFull = isFull(l.store)
 	}
@@ -102,7 +102,7 @@ var (
 // maxSteps is far more than a Dockerfile has. A RUN line could announce any number.
 const maxSteps = 1000
 
-// noteStep reports whether a line is the builder's word about an instruction, and not that instruction's output.
+// noteStep notes which instruction a line names. It reports whether the line is the builder's own, and not an instruction's output.
 func (l *buildLog) noteStep(line string) bool {
 	if match := announcement.FindStringSubmatch(line); match != nil {
 		if len(l.announced) < maxSteps && len(line) < maxRecent {
@@ -168,7 +168,7 @@ func (l *buildLog) addToTail(line string) {
 	}
 }
 
-// startStep forgets what the steps that succeeded have said.
+// startStep forgets the output of the earlier commands, which succeeded and so explain no failure.
 func (l *buildLog) startStep(stopped <-chan struct{}) {
 	l.stopped = stopped
 	l.tail = nil

@@ -147,7 +147,7 @@ type Planner struct {
 // Add plans the builds of one folder.
 func (p *Planner) Add(r Request) {
 	services := r.Built()
-	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // a link, which hashing reports
+	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // if it is a link, hashing the task has reported that
 		return
 	}
 	contextDigest, err := r.Task.Context(r.Dir)

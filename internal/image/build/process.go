@@ -28,15 +28,15 @@ func runGroup(ctx context.Context, env environ.Env, dir string, stdout, stderr i
 	command.SysProcAttr = groupAttributes()
 	command.Cancel = func() error {
 		// podman gives a RUN line a session of its own, and leaves it running when it is told to stop.
-		strays := groupsBelow(command.Process.Pid)
+		detached := groupsBelow(command.Process.Pid)
 		err := syscall.Kill(-command.Process.Pid, syscall.SIGTERM)
-		for _, group := range strays {
+		for _, group := range detached {
 			_ = syscall.Kill(-group, syscall.SIGKILL) // it may just have ended
 		}
 		return err
 	}
 	command.WaitDelay = stopDelay
-	// Linux takes the end of the thread that started a process for its parent's death.
+	// Linux sends Pdeathsig when the thread that started the process ends, so that thread must live as long as the process.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	err := command.Run()

@@ -42,7 +42,7 @@ type Queue struct {
 	ended   int
 }
 
-// folder is a context that tasks have claimed. One is kept for each until the run ends, so it is small.
+// folder is a context that tasks have claimed. It is kept until the run ends, so it must stay small.
 type folder struct {
 	// owner is the first task that claimed it, and trees the sums of that task's Build.Tree.
 	owner string
@@ -61,10 +61,10 @@ type job struct {
 // run is the build of a job.
 type run struct {
 	once sync.Once
-	// build is the first claimant's, and needs the jobs that it draws on, by their contexts' names. Both go when it ends.
+	// build is the first claimant's. needs holds the jobs of its additional contexts, by name. Both are dropped when it ends.
 	build *Build
 	needs map[string]*job
-	// users are the tasks that the record does not name yet. Once saved is set, each new one goes straight there.
+	// users collects the tasks that share the image while it is being built. Once saved is set, a new one is recorded at once.
 	users Change
 	saved bool
 
@@ -96,7 +96,7 @@ func (q *Queue) Recorded(b *Build) *Result {
 	switch {
 	case q.Runner.InEngine:
 		return nil
-	case q.Mode.AtSeed: // it compares no inputs, as it may lack prepare's variables or file modes
+	case q.Mode.AtSeed: // the server compares no inputs, as it may lack prepare's variables or file modes
 		return q.Record.find(b.Key, q.Images, q.Platform, q.repository())
 	}
 	return q.Record.Reusable(b, q.Images, q.Platform, q.repository())

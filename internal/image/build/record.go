@@ -29,7 +29,7 @@ type recorded struct {
 // ReadRecord returns the record of the dataset at root, which is empty if it has none.
 func ReadRecord(root string) (*Record, error) {
 	entries, err := record.Read(filepath.Join(root, RecordFile))
-	r := &Record{map[Key]recorded{}, map[string][]string{}}
+	r := &Record{images: map[Key]recorded{}, forced: map[string][]string{}}
 	for digest := range entries {
 		entry := entries.Child(digest)
 		for service, image := range servicesOf(entry) {
@@ -73,7 +73,7 @@ func idsOf(entry record.Object, key string) (ids []string) {
 	return ids
 }
 
-// Forced returns the contexts that a task was once forced to run.
+// Forced returns the contexts that builds.force has made a task run in the place of its docker_image.
 func (r *Record) Forced(id string) []string { return r.forced[id] }
 
 // Result is a built image.

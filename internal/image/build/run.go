@@ -49,8 +49,8 @@ type Runner struct {
 	findContainers func() *containers
 }
 
-// build gives an image, or a failure, or an error that ends the run.
-// It gives both of the first if the engine has built what should have been pushed.
+// build returns an image, or a failure, or an error that ends the run. It returns both an image
+// and a failure if the local engine has built an image that a missing builder should have pushed.
 func (r *Runner) build(ctx context.Context, b *Build, contexts map[string]string) (*Result, *failure, error) {
 	r.prepare.Do(func() {
 		r.slots = semaphore.NewWeighted(int64(r.Jobs))
@@ -94,17 +94,16 @@ func (r *Runner) newWork(b *Build, contexts map[string]string) *work {
 		Build: b, platform: r.Platform, push: r.Settings.Repository != "", env: maps.Clone(r.Env),
 		contextImages: contexts, trusted: r.Trust || r.Builder != "",
 	}
-	// Builders would make an argument of the first, and take their isolation from the second.
+	// Builders would pass SOURCE_DATE_EPOCH to the build as an argument, and BUILDAH_ISOLATION would override our choice.
 	delete(w.env, "SOURCE_DATE_EPOCH")
 	delete(w.env, "BUILDAH_ISOLATION")
-	hidden := slices.Concat(b.Values, r.Hidden)
 	for _, name := range proxyVariables {
 		// A proxy is seldom within reach from behind the fence.
 		if value, set := r.Env[name]; set && w.trusted && r.Offered(name) {
 			w.proxies = append(w.proxies, name+"="+value)
 		}
 	}
-	w.log.redactor = r.redactor(hidden)
+	w.log.redactor = r.redactor(slices.Concat(b.Values, r.Hidden))
 	return w
 }
 

@@ -102,7 +102,7 @@ func (r *sectionReader) readHashed() {
 	r.variables.KeepEscapes = true
 	keys := asMapping(r.interpolated("build"))
 	r.variables.KeepEscapes = false
-	hashed, _ := record.Compact(keys.Without("context", "dockerfile").JSON(true)) // JSON gives valid JSON
+	hashed, _ := record.Compact(keys.Without("context", "dockerfile").JSON(true)) // the input is valid JSON, so this cannot fail
 	r.build.settings["build"] = string(hashed)
 	for _, pair := range compose.Assignments(keys.Get("args")).Entries() {
 		if !pair.Value.IsNull() {

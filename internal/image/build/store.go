@@ -21,13 +21,13 @@ func findBuildahStore(env environ.Env) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if home := filepath.Join("/raid/scratch", env["USER"]); env["USER"] != "" {
-		_ = os.Mkdir(home, 0o700) // most machines lack its parent
-		if isOwnFolder(home, 0o022) {
-			parent = home
+	if scratch := filepath.Join("/raid/scratch", env["USER"]); env["USER"] != "" {
+		_ = os.Mkdir(scratch, 0o700) // most machines lack its parent
+		if isOwnFolder(scratch, 0o022) {
+			parent = scratch
 		}
 	}
-	entries, _ := os.ReadDir(parent) // making the store will tell
+	entries, _ := os.ReadDir(parent) // if that fails, so does making the store
 	for _, entry := range entries {
 		// It holds images that took a login to pull, and whoever could write to it could plant a base.
 		if path := filepath.Join(parent, entry.Name()); strings.HasPrefix(entry.Name(), storePrefix) && isOwnFolder(path, 0o077) {

@@ -25,7 +25,7 @@ func (w *work) stamp() string {
 		if err != nil {
 			return err
 		}
-		// A folder's time changes for an editor's passing swap file too.
+		// A folder's time is left out, since even an editor's short-lived swap file changes it.
 		if entry.IsDir() {
 			fmt.Fprintf(sum, "%q %d\n", path, info.Mode())
 		} else {

@@ -18,8 +18,8 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// minPushTimeout keeps a short build_timeout_sec from cutting off a large push.
-const minPushTimeout = 30 * time.Minute
+// transferTimeout is the least time that a pull, a push or an inspect gets, however short build_timeout_sec is.
+const transferTimeout = 30 * time.Minute
 
 // work is one build in progress.
 type work struct {
@@ -72,7 +72,7 @@ func (w *work) run(ctx context.Context, builder tool) (registry.Image, error) {
 	}
 	image, err := builder.build(ctx, w)
 	if w.stamp() != stamp {
-		w.log.tail = nil // it says nothing about the change
+		w.log.tail = nil // the builder's output has nothing to do with this failure
 		return registry.Image{}, w.changed()
 	}
 	return image, err
@@ -81,7 +81,7 @@ func (w *work) run(ctx context.Context, builder tool) (registry.Image, error) {
 // logPath returns the path of the build's log, from the output folder.
 func (w *work) logPath() string { return fmt.Sprintf("builds/%.250s.log", path.Base(w.Name)) }
 
-// explain returns the failure of a build that ended with err. An error that is no *failure is one of our own files.
+// explain returns the failure of a build that ended with err. An error that is not a *failure comes from preparing its files.
 func (w *work) explain(err error) *failure {
 	f, ok := errors.AsType[*failure](err)
 	if !ok {
@@ -203,7 +203,7 @@ func (w *work) runBuild(ctx context.Context, command []string, blamesTask blamer
 
 func (w *work) inspect(ctx context.Context, argv []string) ([]byte, error) {
 	var out bytes.Buffer
-	if err := w.step(ctx, minPushTimeout, &out, argv); err != nil {
+	if err := w.step(ctx, transferTimeout, &out, argv); err != nil {
 		return nil, outageFailure(fixBuilder, "inspecting it ended with %v", err)
 	}
 	return out.Bytes(), nil

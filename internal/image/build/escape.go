@@ -15,8 +15,8 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// This file is for a builder that cannot itself be put behind the fence, and whose RUN lines get no network
-// instead. It finds, before the build, whatever would get round that.
+// This file is for a builder that cannot itself be put behind the fence, so that its RUN lines get no network
+// instead. Before the build, it finds the instructions that would reach this machine or its network anyway.
 
 var (
 	// remoteSource matches what ADD may take for a URL.
@@ -28,8 +28,9 @@ var (
 	usualSyntax = regexp.MustCompile(`^(docker\.io/)?docker/dockerfile(-upstream)?([:@]|$)`)
 )
 
-// reach returns what an instruction does that a container without a network would not stop, or "".
-func reach(step *parser.Node, noContainer bool) string {
+// escapeOf says how an instruction could reach this machine or its network although RUN lines have none, or returns "".
+// noContainer is set if RUN lines cannot be isolated at all.
+func escapeOf(step *parser.Node, noContainer bool) string {
 	words := dockerfile.Words(step)
 	for _, flag := range step.Flags {
 		if match := fromFlag.FindStringSubmatch(flag); match != nil && localImage.MatchString(match[1]) {
@@ -38,7 +39,7 @@ func reach(step *parser.Node, noContainer bool) string {
 	}
 	switch name := strings.ToUpper(step.Value); {
 	case name == "ONBUILD" && step.Next != nil && len(step.Next.Children) > 0:
-		return reach(step.Next.Children[0], noContainer)
+		return escapeOf(step.Next.Children[0], noContainer)
 	case name == "RUN" && noContainer:
 		return "a RUN line, which cannot be isolated on this machine"
 	case name == "RUN" && slices.ContainsFunc(step.Flags, privilege.MatchString):
@@ -52,15 +53,15 @@ func reach(step *parser.Node, noContainer bool) string {
 // Escape names the first instruction of a Dockerfile that a builder would carry out beyond the fence, or returns "".
 func Escape(text string) string {
 	for _, step := range parseRecipe(text).steps {
-		if what := reach(step, false); what != "" {
+		if what := escapeOf(step, false); what != "" {
 			return "it has " + what
 		}
 	}
 	return ""
 }
 
-// checkReach refuses a build that would get out of a container without a network, or that needs a container where there is none.
-func (w *work) checkReach(ctx context.Context, client *registry.Client, noContainer bool) error {
+// checkEscapes refuses a build that would get out of a container without a network, or that needs a container where there is none.
+func (w *work) checkEscapes(ctx context.Context, client *registry.Client, noContainer bool) error {
 	args := map[string]string{}
 	for _, arg := range w.args {
 		name, value, _ := strings.Cut(arg, "=")
@@ -74,7 +75,7 @@ func (w *work) checkReach(ctx context.Context, client *registry.Client, noContai
 		return taskFailure("correct the Dockerfile", "its Dockerfile does not parse: %v", w.recipe.err)
 	}
 	for _, step := range w.recipe.steps {
-		if what := reach(step, noContainer); what != "" {
+		if what := escapeOf(step, noContainer); what != "" {
 			return untrustedFailure("it has %s", what).at(step.StartLine)
 		}
 	}
@@ -121,7 +122,7 @@ func (w *work) checkTriggers(ctx context.Context, client *registry.Client, base 
 		return outageFailure(registry.Remedy(err)+"; or, "+fixTrust,
 			"%s", display.Sprintf("the ONBUILD lines of its base %q could not be read: %v", base, err))
 	}
-	// A stranger's registry could show the builder another image than it has shown us.
+	// Pin the base, since a stranger's registry could give the builder another image than the one that we checked.
 	if ref.Registry() != "docker.io" && ref.Digest == "" {
 		w.contextImages[base] = contents.Image.Pinned
 	}
@@ -129,7 +130,7 @@ func (w *work) checkTriggers(ctx context.Context, client *registry.Client, base 
 		parsed := parseRecipe(trigger)
 		what := "a line that does not parse"
 		if len(parsed.steps) == 1 {
-			what = reach(parsed.steps[0], noContainer)
+			what = escapeOf(parsed.steps[0], noContainer)
 		}
 		if what != "" {
 			return untrustedFailure("%s", display.Sprintf("its base %q adds, through ONBUILD, %s", base, what))
