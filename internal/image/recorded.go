@@ -8,7 +8,7 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// This file holds a current entry against its registry, since a record may be old or have come with the dataset.
+// This file checks an entry of the record against its registry, since a record may be old or have come with the dataset.
 // Unless the config is to be read, it sends only HEAD requests, which cost no pull quota.
 
 func (s *search) checkRecorded(ctx context.Context, old registry.Image) {
@@ -106,7 +106,7 @@ func (s *search) reportGone(pin registry.Reference) {
 	s.report(finding.AuditImageGone, "the recorded image %s no longer exists", pin).Fix("%s", fix)
 }
 
-// checkConfig puts the image's own config in the place of a recorded one that contradicts it, if the run reads configs.
+// checkConfig compares the recorded config with the image's own, if the run reads configs. Where they differ, the image's own is used.
 func (s *search) checkConfig(ctx context.Context, pin registry.Reference) {
 	var actual registry.Image
 	var err error
@@ -122,7 +122,7 @@ func (s *search) checkConfig(ctx context.Context, pin registry.Reference) {
 		return
 	}
 	if err != nil {
-		// Inspecting says why it cannot read the image.
+		// With --inspect, that stage reports why the image cannot be read.
 		if s.Read == nil {
 			s.reportUnverified(err)
 		}

@@ -34,13 +34,6 @@ type reply[T any] struct {
 	err    error
 }
 
-// requests shares each request between the spellings and uses of one reference.
-type requests struct {
-	fetches memo[string, func() reply[registry.Image]]
-	heads   memo[string, func() reply[string]]
-	probes  memo[string, func() reply[string]]
-}
-
 // once makes a request about ref, or waits for the answer to the first such request of the run.
 func once[T any](calls *memo[string, func() reply[T]], ref registry.Reference, request func() (T, registry.Access, error)) reply[T] {
 	call, _ := calls.get(ref.String(), func() func() reply[T] {
@@ -60,7 +53,8 @@ func (r *Resolver) head(ctx context.Context, ref registry.Reference) reply[strin
 	return once(&r.heads, ref, func() (string, registry.Access, error) { return r.Client.Digest(ctx, ref) })
 }
 
-// probe is head with no retry. A builder pushes to our own repository as Docker does, over plain HTTP if that is on this machine.
+// probe is head with no retry. An image in builds.repository (own) that has no mirror is asked for
+// as its builder pushed it, which is over plain HTTP if the registry is on this machine and has no TLS.
 func (r *Resolver) probe(ctx context.Context, pin registry.Reference, own bool) reply[string] {
 	client := r.Client
 	if source, _ := client.Source(pin); own && source == pin {

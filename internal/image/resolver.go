@@ -56,11 +56,13 @@ type Resolver struct {
 	Saver *record.Saver[Entry]
 	// Read, if set, reads the config of each recorded image, which then counts in the place of its record.
 	Read func(ctx context.Context, pin registry.Reference) (registry.Contents, error)
-	// Held, if set, finds an image that no registry gives us in the local engine. It returns its ID and its config blob.
+	// Held, if set, looks in the local engine for an image that no registry gives us. It returns its ID and its config blob.
 	Held func(ctx context.Context, name string) (id string, config []byte, found bool)
 
 	lookups memo[lookupKey, *Lookup]
-	requests
+	// These share each request between all the spellings and uses of one reference.
+	fetches       memo[string, func() reply[registry.Image]]
+	heads, probes memo[string, func() reply[string]]
 
 	mutex sync.Mutex
 	moves []Move
@@ -88,7 +90,7 @@ func (r *Resolver) Start(ctx context.Context, want Want) *Lookup {
 // isRecorded reports whether the record has an entry under key that Gym would reuse.
 func (r *Resolver) isRecorded(key string) bool { return r.Record[key].Current(r.Platform) }
 
-// asksAbout reports whether a registry is asked about an image. Only the commands for a single task believe a record.
+// asksAbout reports whether a registry is asked about an image. Only `task plan` and `task run` use a record without checking it.
 func (r *Resolver) asksAbout(want Want) bool {
 	believesRecords := r.Mode.Purpose == mode.Plan || r.Mode.Purpose == mode.Try
 	return r.Mode.Online() && (!believesRecords || !r.isRecorded(want.Key))
@@ -138,7 +140,7 @@ type Answer struct {
 	Unanswered bool
 }
 
-// Lookup is the answer about one image, which may still be on its way.
+// Lookup is the answer about one image, which may not have arrived yet.
 type Lookup struct {
 	done chan struct{}
 	// answer has findings with no position.

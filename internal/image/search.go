@@ -3,6 +3,7 @@ package image
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -66,12 +67,8 @@ func (s *search) reportError(err error) {
 
 // reportAccess warns, once, if the cluster lacks the login that it took to read the image.
 func (s *search) reportAccess(access registry.Access) {
-	for _, f := range s.Findings {
-		if f.Rule == finding.ImageAuthMissing {
-			return
-		}
-	}
-	if access.OnlyDockerLogin {
+	isWarning := func(f *finding.Finding) bool { return f.Rule == finding.ImageAuthMissing }
+	if access.OnlyDockerLogin && !slices.ContainsFunc(s.Findings, isWarning) {
 		s.report(finding.ImageAuthMissing,
 			"only this machine's Docker login could read the image %q, and the cluster does not have it", s.want.Key).
 			Fix("add a login to images.auth under %q", s.want.Ref.Name())
@@ -96,7 +93,7 @@ func (s *search) read(ctx context.Context, ref registry.Reference) (registry.Ima
 	return reply.value, reply.err
 }
 
-// verifyPlain asks whether an image exists that Gym would first look for on the cluster.
+// verifyPlain asks whether a docker_image exists. Gym does not record one, and would notice only when the cluster pulls it.
 func (s *search) verifyPlain(ctx context.Context) {
 	if !s.asksAbout(s.want) {
 		return
@@ -115,7 +112,7 @@ func (s *search) verifyPlain(ctx context.Context) {
 	}
 }
 
-// verifyBase asks whether a builder could pull a base. A builder has Docker's login, so that is no fault here.
+// verifyBase asks whether a builder could pull a base. A builder has Docker's login, so needing that gets no warning here.
 func (s *search) verifyBase(ctx context.Context) {
 	if !s.asksAbout(s.want) {
 		return
@@ -148,7 +145,7 @@ func (s *search) resolve(ctx context.Context, old registry.Image, known bool) {
 		s.report(finding.ImageUnreachable, "the image %q %s, and --offline asks no registry", s.want.Key, state).
 			Fix("run `gym dataset validate --no-build` once without --offline").Because(finding.NotAsked)
 	}
-	// An image that cannot be read has no record for that reason, which is reported already.
+	// If the image has no entry and cannot be read either, that error is enough.
 	if s.Mode.Audits() && (known || s.Image != nil) {
 		s.report(finding.AuditRecordStale, "the image %q %s", s.want.Key, state).
 			Fix("run `gym dataset validate`, and keep %s with the dataset", registry.RecordFile)

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/registry"
 )
 
-// These bound the goroutines. The destination's own limit, --registry-jobs, bounds the transfers.
+// These bound only the goroutines. The transfers are bounded by --registry-jobs.
 const (
 	imagesAtOnce = 16
 	blobsAtOnce  = 8
@@ -59,8 +57,8 @@ type job struct {
 	image *Image
 	// source is the original's pin, and repository is the copy's.
 	source, repository registry.Reference
-	// lacking holds the tags that the copy must have and does not.
-	lacking []string
+	// missingTags holds the tags that the copy must have and does not.
+	missingTags []string
 	// displaced holds the digests of the earlier copies that have those tags now.
 	displaced []string
 }
@@ -73,14 +71,14 @@ func (v *Inventory) Copy(ctx context.Context, options CopyOptions) (*Copies, err
 	if c.Destination.PlainHTTP {
 		c.target.UsePlainHTTP(c.Destination.Host)
 	}
-	c.blobs = newBlobStore(c.Source, c.target, c.Progress)
+	c.blobs = &blobStore{source: c.Source, target: c.target, progress: c.Progress, uploads: map[string]*firstUpload{}}
 	var jobs []*job
 	for _, image := range v.pulled() {
 		if image.Err == nil && !c.Destination.holds(image.Ref) {
 			jobs = append(jobs, &job{image: image, source: image.Ref.At(image.Digest), repository: c.Destination.repositoryFor(image.Ref)})
 		}
 	}
-	if err := forEach(ctx, jobs, c.findLacking); err != nil {
+	if err := forEach(ctx, jobs, c.findMissingTags); err != nil {
 		return nil, err
 	}
 	c.expectBlobs(jobs)
@@ -91,7 +89,7 @@ func (v *Inventory) Copy(ctx context.Context, options CopyOptions) (*Copies, err
 	for _, j := range jobs {
 		switch {
 		case j.image.Err != nil:
-		case len(j.lacking) == 0:
+		case len(j.missingTags) == 0:
 			copies.Present++
 		default:
 			copies.Copied++
@@ -113,7 +111,7 @@ func (v *Inventory) rewrites(destination Destination) []Rewrite {
 	return rewritesFor(destination, copied, others)
 }
 
-// forEach takes a step for each job that has not failed.
+// forEach runs a step for each job that has not failed, and leaves its error in the job's image.
 func forEach(ctx context.Context, jobs []*job, step func(context.Context, *job) error) error {
 	return parallel.Each(jobs, imagesAtOnce, func(_ int, j *job) error {
 		if j.image.Err == nil && ctx.Err() == nil {
@@ -123,19 +121,15 @@ func forEach(ctx context.Context, jobs []*job, step func(context.Context, *job) 
 	})
 }
 
-// tags returns the tags that the copy needs: the original's if a task pulls by it, and one that keeps a pin alive.
+// tags returns the tags that the copy needs: the original's if a task pulls by that, and a pinTag if one pulls by digest.
 func (j *job) tags() []string {
-	var tags []string
-	for _, name := range j.image.pulls() {
+	return distinct(j.image.pulls(), func(name string) string {
 		ref, _ := registry.ParseReference(name) // every name of an inventory has been parsed before
 		if ref.Digest != "" {
-			tags = append(tags, pinTag(ref.Digest))
-		} else {
-			tags = append(tags, cmp.Or(ref.Tag, "latest"))
+			return pinTag(ref.Digest)
 		}
-	}
-	slices.Sort(tags)
-	return slices.Compact(tags)
+		return cmp.Or(ref.Tag, "latest")
+	})
 }
 
 func (j *job) tagged(tag string) registry.Reference {
@@ -144,9 +138,9 @@ func (j *job) tagged(tag string) registry.Reference {
 	return ref
 }
 
-// findLacking asks the destination what it has of an image. A manifest is
+// findMissingTags asks the destination what it has of an image. A manifest is
 // pushed after all that it refers to, so an interrupted copy does not look whole.
-func (c *copier) findLacking(ctx context.Context, j *job) error {
+func (c *copier) findMissingTags(ctx context.Context, j *job) error {
 	if _, err := registry.ParseReference(j.repository.String()); err != nil {
 		return &DestinationError{errors.New("the name of its copy would be longer than 255 characters")}
 	}
@@ -166,15 +160,15 @@ func (c *copier) findLacking(ctx context.Context, j *job) error {
 		default:
 			j.displaced = append(j.displaced, found)
 		}
-		j.lacking = append(j.lacking, tag)
+		j.missingTags = append(j.missingTags, tag)
 	}
-	if len(j.lacking) > 0 || !top.IsIndex() {
+	if len(j.missingTags) > 0 || !top.IsIndex() {
 		return nil
 	}
 	// An earlier copy may have been made for another platform.
 	child, err := top.ChildFor(c.Platform)
 	if err == nil && !c.has(ctx, j.repository.At(child), child) {
-		j.lacking = j.tags()
+		j.missingTags = j.tags()
 	}
 	return err
 }
@@ -189,14 +183,14 @@ func (c *copier) has(ctx context.Context, ref registry.Reference, digest string)
 // same in each run, so a resumed copy finds the layers of the one before it.
 func (c *copier) expectBlobs(jobs []*job) {
 	for _, j := range jobs {
-		if j.image.Err == nil && len(j.lacking) == 0 {
+		if j.image.Err == nil && len(j.missingTags) == 0 {
 			for digest := range j.image.blobs {
 				c.blobs.found(digest, j.repository)
 			}
 		}
 	}
 	for _, j := range jobs {
-		if j.image.Err == nil && len(j.lacking) > 0 {
+		if j.image.Err == nil && len(j.missingTags) > 0 {
 			for digest, size := range j.image.blobs {
 				c.blobs.expect(registry.Layer{Digest: digest, Size: size}, j.source, j.repository)
 			}
@@ -205,7 +199,7 @@ func (c *copier) expectBlobs(jobs []*job) {
 }
 
 func (c *copier) copyImage(ctx context.Context, j *job) error {
-	if len(j.lacking) == 0 {
+	if len(j.missingTags) == 0 {
 		return nil
 	}
 	top, err := c.Source.Manifest(ctx, j.source)
@@ -219,15 +213,15 @@ func (c *copier) copyImage(ctx context.Context, j *job) error {
 	if err := c.keepDisplaced(ctx, j); err != nil {
 		return err
 	}
-	err = c.pushManifest(ctx, j.tagged(j.lacking[0]), top)
+	err = c.pushManifest(ctx, j.tagged(j.missingTags[0]), top)
 	if len(others) > 0 && (errors.Is(err, registry.ErrRefused) || errors.Is(err, registry.ErrNotFound)) {
 		// Most registries take an index only with all its entries, and one without them would have another digest.
 		if err := c.copyParts(ctx, j, top, others); err != nil {
 			return err
 		}
-		err = c.pushManifest(ctx, j.tagged(j.lacking[0]), top)
+		err = c.pushManifest(ctx, j.tagged(j.missingTags[0]), top)
 	}
-	for _, tag := range j.lacking[1:] {
+	for _, tag := range j.missingTags[1:] {
 		if err == nil {
 			err = c.pushManifest(ctx, j.tagged(tag), top)
 		}
@@ -288,21 +282,10 @@ func (c *copier) copyParts(ctx context.Context, j *job, m *registry.Manifest, ch
 	return nil
 }
 
+// copyBlobs copies an image's config and layers. A failure does not cancel the others, which the next run or another image can use.
 func (c *copier) copyBlobs(ctx context.Context, j *job, m *registry.Manifest) error {
-	blobs := append([]registry.Layer{m.Config}, m.Layers...)
-	errs := make([]error, len(blobs))
-	var group errgroup.Group
-	group.SetLimit(blobsAtOnce)
-	for i, blob := range blobs {
-		if !blob.IsForeign() {
-			group.Go(func() error {
-				// A failure does not cancel the others, whose layers the next run or another image can use.
-				errs[i] = guard.Run(func() error { return c.blobs.put(ctx, blob, j.source, j.repository) })
-				return nil
-			})
-		}
-	}
-	return cmp.Or(group.Wait(), cmp.Or(errs...))
+	blobs := slices.DeleteFunc(append([]registry.Layer{m.Config}, m.Layers...), registry.Layer.IsForeign)
+	return parallel.Each(blobs, blobsAtOnce, func(_ int, blob registry.Layer) error { return c.blobs.put(ctx, blob, j.source, j.repository) })
 }
 
 func (c *copier) pushManifest(ctx context.Context, to registry.Reference, m *registry.Manifest) error {

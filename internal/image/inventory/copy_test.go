@@ -212,7 +212,7 @@ func TestAFailureCostsOnlyItsImageAndIsBlamedOnTheRightSide(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			b := newBench(t)
-			// The larger image comes first, so its repository is the shared layer's home.
+			// The larger image comes first, so the shared layer is uploaded to its repository.
 			b.source.Push("acme/bad:1", testregistry.Image{Layers: layers("bad"), Revision: strings.Repeat("large", 10)})
 			good := b.source.Push("acme/good:1", testregistry.Image{Layers: layers("good")})
 			b.fault = func(r *http.Request) *http.Response {

@@ -71,10 +71,11 @@ func (i *Image) Roles() []Role { return distinct(i.uses, func(use Use) Role { re
 // Tasks returns the ids of the tasks that use the image, sorted.
 func (i *Image) Tasks() []string { return distinct(i.uses, func(use Use) string { return use.Task }) }
 
-func distinct[T cmp.Ordered](uses []Use, of func(Use) T) []T {
-	values := make([]T, len(uses))
-	for i, use := range uses {
-		values[i] = of(use)
+// distinct returns the values that the items have, sorted and each once.
+func distinct[I any, V cmp.Ordered](items []I, valueOf func(I) V) []V {
+	values := make([]V, len(items))
+	for i, item := range items {
+		values[i] = valueOf(item)
 	}
 	slices.Sort(values)
 	return slices.Compact(values)
@@ -168,7 +169,7 @@ func (v *Inventory) merge(image *Image) {
 		return
 	}
 	known.uses = append(known.uses, image.uses...)
-	// Spellings of one name must not make the result depend on which task came first.
+	// Docker Hub has several host names. Choose among them by a rule, and not by which task came first.
 	if image.Ref.Host > known.Ref.Host {
 		known.Ref = image.Ref
 	}
@@ -206,7 +207,8 @@ func (v *Inventory) Measure(ctx context.Context, client *registry.Client, platfo
 	if err != nil {
 		return err
 	}
-	// A tag that still names its pin has turned out to be the same image. A failure must survive that merge.
+	// A tag that still names its pin is the same image as that pin, so the two are merged. The merge keeps
+	// the first one, and a failed image has no blobs and sorts first, so no failure is lost.
 	clear(v.images)
 	slices.SortStableFunc(images, func(a, b *Image) int { return cmp.Compare(len(a.blobs), len(b.blobs)) })
 	for _, image := range images {
@@ -232,7 +234,7 @@ func (i *Image) measure(ctx context.Context, client *registry.Client, platform r
 	return nil
 }
 
-// TrustRecord stands in for Measure when no registry may be asked: it takes a tag to name its recorded pin still.
+// TrustRecord stands in for Measure when no registry may be asked: it assumes that each tag still names its recorded pin.
 func (v *Inventory) TrustRecord() {
 	for _, image := range v.Images() {
 		unpinned := identity{reference: image.Reference()}

@@ -91,11 +91,7 @@ func (i *Image) pinCell() string {
 }
 
 func (i *Image) roleCell() string {
-	var roles []string
-	for _, role := range i.Roles() {
-		roles = append(roles, string(role))
-	}
-	return strings.Join(roles, ",")
+	return strings.Join(distinct(i.uses, func(use Use) string { return string(use.Role) }), ",")
 }
 
 // nameCell leaves out a digest, which the pin's column shows.

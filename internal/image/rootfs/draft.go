@@ -49,7 +49,7 @@ func impliedDir() Entry { return Entry{Kind: Dir, Mode: 0o755, implied: true} }
 
 func newDraft() *draft {
 	d := &draft{descriptionIDs: map[string]uint32{}, slots: make([]uint32, 256), seed: maphash.MakeSeed()}
-	d.entries = []draftEntry{{parent: detached, description: d.describe(impliedDir())}}
+	d.entries = []draftEntry{{parent: detached, description: d.intern(impliedDir())}}
 	d.sums = []Sum{0}
 	return d
 }
@@ -71,9 +71,10 @@ func (d *draft) entry(id uint32) Entry {
 }
 
 // update changes a folder's entry, and keeps what lies below it.
-func (d *draft) update(id uint32, entry Entry) { d.entries[id].description = d.describe(entry) }
+func (d *draft) update(id uint32, entry Entry) { d.entries[id].description = d.intern(entry) }
 
-func (d *draft) describe(entry Entry) uint32 {
+// intern returns the id of an entry's description, and adds the description if it is new.
+func (d *draft) intern(entry Entry) uint32 {
 	d.scratch = appendDescription(d.scratch[:0], entry)
 	id, known := d.descriptionIDs[string(d.scratch)]
 	if !known {
@@ -114,7 +115,7 @@ func (d *draft) put(parent uint32, name string, entry Entry) uint32 {
 	}
 	*slot = uint32(len(d.entries))
 	d.names = append(d.names, name...)
-	d.entries = append(d.entries, draftEntry{parent, uint32(len(d.names)), d.describe(entry)})
+	d.entries = append(d.entries, draftEntry{parent, uint32(len(d.names)), d.intern(entry)})
 	d.sums = append(d.sums, entry.Sum)
 	return *slot
 }

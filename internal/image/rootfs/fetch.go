@@ -11,13 +11,13 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// layerState is the little that a run remembers of every layer.
+// layerState is what a run remembers of a layer until it ends. It holds no index, so that it stays small.
 type layerState struct {
 	// mutex is held while the layer is read, so that all who need it share one read.
 	mutex sync.Mutex
 	// used is set once the layer has been indexed.
 	used *usage
-	// refused is the verdict on a layer that has no index.
+	// refused is set if the layer is too large or malformed, and so can never be indexed.
 	refused error
 	// failures holds each repository's failure to deliver it. Another repository may still have it.
 	failures map[string]error

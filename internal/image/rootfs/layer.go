@@ -88,8 +88,8 @@ func (r *stickyReader) Read(buffer []byte) (count int, err error) {
 	return count, r.err
 }
 
-// boundedReader ends an unpacked stream at the limit, which headers alone could
-// pass, and at an interrupt, which a bomb would outlast on few stored bytes.
+// boundedReader ends an unpacked stream at the size limit, which a tar can pass with nothing but headers.
+// It also ends it at an interrupt, since a decompression bomb can run for long without reading from the network.
 type boundedReader struct {
 	ctx    context.Context
 	reader io.Reader

@@ -11,7 +11,7 @@ const (
 	maxEntries  = 5_000_000
 	// maxIndexBytes leaves room for maxEntries with names of the usual length.
 	maxIndexBytes = 256 << 20
-	// maxDescriptions holds for one layer. It leaves room for several hundred thousand distinct links.
+	// maxDescriptions bounds the memory of one layer's descriptions. It leaves room for several hundred thousand distinct links.
 	maxDescriptions = 64 << 20
 	// maxLayers is far more than any engine mounts.
 	maxLayers = 1000
@@ -35,7 +35,8 @@ var (
 	ErrMalformed = errors.New("malformed layer")
 )
 
-// refusal is a verdict on content, which another attempt would not change. The cache keeps it as JSON.
+// refusal says that an image or a layer is too large or malformed, which another attempt would not change.
+// The cache keeps it as JSON.
 type refusal struct {
 	TooLarge bool
 	Reason   string

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/cache"
 	"github.com/gym-prepare/gym/internal/guard"
+	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -49,7 +50,7 @@ type Options struct {
 // downloads a layer only if the cache lacks it. It is safe for concurrent use.
 type Store struct {
 	options Options
-	// downloads and loads bound the layers that are on their way from a registry, and from the cache.
+	// downloads bounds the layers that are being read from a registry, and loads those from the cache.
 	downloads, loads *semaphore.Weighted
 	progress         meter
 
@@ -57,8 +58,8 @@ type Store struct {
 	images map[string]*imageState
 	layers map[string]*layerState
 
-	recentIndexes recent[*Index]
-	recentImages  recent[*Image]
+	recentIndexes lru[*Index]
+	recentImages  lru[*Image]
 }
 
 // NewStore returns a store.
@@ -83,7 +84,7 @@ type Image struct {
 	Architecture string
 }
 
-// imageState is the little that a run remembers of every image.
+// imageState is what a run remembers of an image until it ends. It holds no index, so that it stays small.
 type imageState struct {
 	fetch  sync.Once
 	image  registry.Image
@@ -93,9 +94,8 @@ type imageState struct {
 	opening sync.Mutex
 }
 
-// Fetch brings the indexes of an image's layers into the cache, in parallel. It
-// spends its time on the network, and those who wait for it hold no index in memory.
-// Open returns any error.
+// Fetch brings the indexes of an image's layers into the cache, in parallel, and leaves any error for Open to
+// return. It is the slow part of Open, apart, so that a task can wait for the network without holding an index in memory.
 func (s *Store) Fetch(ctx context.Context, ref registry.Reference) { s.fetched(ctx, ref) }
 
 func (s *Store) fetched(ctx context.Context, ref registry.Reference) *imageState {
@@ -159,27 +159,18 @@ func (s *Store) fetchLayers(ctx context.Context, ref registry.Reference, layers 
 	if err := checkDescriptors(layers); err != nil {
 		return err
 	}
-	// A layer cannot be unpacked in parallel with itself, so the largest must not be the last to start.
+	// One layer is unpacked on one CPU, so the largest starts first, or it would finish long after the others.
 	layers = slices.SortedStableFunc(slices.Values(layers), func(a, b registry.Layer) int { return cmp.Compare(b.Size, a.Size) })
 	usages := make([]usage, len(layers))
-	errs := make([]error, len(layers))
-	var group sync.WaitGroup
-	for i, layer := range layers {
-		group.Go(func() {
-			errs[i] = guard.Run(func() (err error) {
-				usages[i], err = s.fetchLayer(ctx, ref, layer)
-				return err
-			})
-		})
+	err := parallel.Each(layers, len(layers), func(i int, layer registry.Layer) (err error) {
+		usages[i], err = s.fetchLayer(ctx, ref, layer)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	group.Wait()
-
-	// The largest layer's error counts, whichever came first, so that equal runs say the same.
 	var total usage
-	for i, used := range usages {
-		if errs[i] != nil {
-			return errs[i]
-		}
+	for _, used := range usages {
 		total.add(used)
 	}
 	return total.check()

@@ -267,15 +267,15 @@ func TestAnInterruptKeepsTheLayersAlreadyRead(t *testing.T) {
 }
 
 func TestMemoryHoldsOnlyTheValuesUsedLast(t *testing.T) {
-	var r recent[int]
-	r.put("often", 0, recentBudget/4)
+	var r lru[int]
+	r.put("often", 0, lruBudget/4)
 	for n := range 100 {
-		r.put(fmt.Sprint(n), n, recentBudget/4)
+		r.put(fmt.Sprint(n), n, lruBudget/4)
 		if _, ok := r.get("often"); !ok || len(r.elements) > 4 {
 			t.Fatalf("after %d: %d values, with the one in use: %v", n, len(r.elements), ok)
 		}
 	}
-	r.put("huge", 0, 2*recentBudget)
+	r.put("huge", 0, 2*lruBudget)
 	if _, ok := r.get("huge"); !ok || len(r.elements) != 1 {
 		t.Errorf("%d values, with the huge one: %v", len(r.elements), ok)
 	}

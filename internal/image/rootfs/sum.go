@@ -7,7 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Sum is a checksum of a file's content. It finds copies, and proves nothing against a forger.
+// Sum is a checksum of a file's content. It is good for finding copies, but is not cryptographic.
 type Sum uint64
 
 const (

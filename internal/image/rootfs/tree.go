@@ -22,8 +22,8 @@ type Node struct {
 	Entry
 	// sources are the layers' folders that make up this folder, lowest first.
 	sources []record
-	// settled holds the children that no single source describes. It outranks the sources.
-	settled map[string]*Node
+	// overrides holds the children that no single source describes, such as a merged folder. They win over the sources.
+	overrides map[string]*Node
 }
 
 // Root returns the image's root folder, without additions.
@@ -39,7 +39,7 @@ func nodeOf(r record) Node {
 
 // Child returns what a folder holds under a name. It follows no link.
 func (n Node) Child(name string) (Node, bool) {
-	if child, ok := n.settled[name]; ok {
+	if child, ok := n.overrides[name]; ok {
 		return *child, true
 	}
 	for _, source := range slices.Backward(n.sources) {
@@ -64,8 +64,8 @@ func (n Node) Children(yield func(name string, child Node) bool) {
 				seen[name] = true
 			}
 			child := nodeOf(found)
-			if settled, ok := n.settled[name]; ok {
-				child = *settled
+			if stored, ok := n.overrides[name]; ok {
+				child = *stored
 			}
 			if child.Kind != whiteout && !yield(name, child) {
 				return
@@ -74,21 +74,21 @@ func (n Node) Children(yield func(name string, child Node) bool) {
 	}
 }
 
-func (n *Node) settle(name string, child Node) *Node {
-	if n.settled == nil {
-		n.settled = map[string]*Node{}
+func (n *Node) override(name string, child Node) *Node {
+	if n.overrides == nil {
+		n.overrides = map[string]*Node{}
 	}
-	n.settled[name] = &child
+	n.overrides[name] = &child
 	return &child
 }
 
-// settleChild returns an existing child as a node that is stored in the tree, so that changes to it last.
-func (n *Node) settleChild(name string) *Node {
-	if settled, ok := n.settled[name]; ok {
-		return settled
+// mutableChild returns an existing child as a node that is stored in the tree, so that changes to it last.
+func (n *Node) mutableChild(name string) *Node {
+	if stored, ok := n.overrides[name]; ok {
+		return stored
 	}
 	child, _ := n.Child(name)
-	return n.settle(name, child)
+	return n.override(name, child)
 }
 
 // merger applies layers to a tree.
@@ -129,7 +129,7 @@ func (m *merger) apply(dir *Node, dirPath string, source record) {
 	entry := source.entry()
 	if entry.opaque {
 		dir.sources = nil
-		dir.settled = nil
+		dir.overrides = nil
 	}
 	if !entry.implied {
 		dir.Entry = entry
@@ -139,10 +139,10 @@ func (m *merger) apply(dir *Node, dirPath string, source record) {
 		case Dir:
 			m.applySubfolder(dir, dirPath, child)
 		case outerLink:
-			dir.settle(child.name(), Node{Entry: Entry{Kind: Unknown}})
+			dir.override(child.name(), Node{Entry: Entry{Kind: Unknown}})
 			m.postpone(detour{dir, dirPath, child})
 		default:
-			delete(dir.settled, child.name())
+			delete(dir.overrides, child.name())
 		}
 	}
 	dir.sources = append(dir.sources, source)
@@ -153,15 +153,15 @@ func (m *merger) applySubfolder(dir *Node, dirPath string, child record) {
 	lower, exists := dir.Child(name)
 	switch {
 	case exists && lower.Kind == Dir:
-		m.apply(dir.settleChild(name), path.Join(dirPath, name), child)
+		m.apply(dir.mutableChild(name), path.Join(dirPath, name), child)
 	case exists && lower.Kind == Symlink && child.entry().implied:
-		dir.settle(name, lower)
+		dir.override(name, lower)
 		m.postpone(detour{dir, dirPath, child})
 	case child.index.hasOuterLinks:
 		// The new folder is visited only to find the links in it.
-		m.apply(dir.settle(name, Node{Entry: impliedDir()}), path.Join(dirPath, name), child)
+		m.apply(dir.override(name, Node{Entry: impliedDir()}), path.Join(dirPath, name), child)
 	default:
-		delete(dir.settled, name)
+		delete(dir.overrides, name)
 	}
 }
 
@@ -183,10 +183,10 @@ func (m *merger) follow(d detour) {
 	target, err := m.Lookup(ownPath, User{})
 	if err != nil || target.Kind != Dir {
 		// The link leads nowhere, so the folder takes its place.
-		m.apply(d.parent.settle(name, Node{Entry: impliedDir()}), ownPath, d.record)
+		m.apply(d.parent.override(name, Node{Entry: impliedDir()}), ownPath, d.record)
 		return
 	}
-	m.apply(m.settlePath(target.Path), target.Path, d.record)
+	m.apply(m.mutablePath(target.Path), target.Path, d.record)
 }
 
 // followHardLink gives a link its target's entry. A link whose target is not found stays Unknown.
@@ -196,14 +196,14 @@ func (m *merger) followHardLink(parent *Node, name, target string) {
 		return
 	}
 	if linked, ok := folder.Child(path.Base(target)); ok && linked.Kind != Dir {
-		parent.settle(name, linked)
+		parent.override(name, linked)
 	}
 }
 
-// settlePath is settleChild for a whole path, which has no links in it.
-func (m *merger) settlePath(folder string) *Node {
+// mutablePath is mutableChild for a whole path, which has no links in it.
+func (m *merger) mutablePath(folder string) *Node {
 	if folder == "/" {
 		return m.root
 	}
-	return m.settlePath(path.Dir(folder)).settleChild(path.Base(folder))
+	return m.mutablePath(path.Dir(folder)).mutableChild(path.Base(folder))
 }

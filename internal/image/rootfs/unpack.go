@@ -17,7 +17,7 @@ const (
 	aufsPrefix = ".wh..wh."
 )
 
-// maxSteps bounds the names that are looked up for one layer. Links let a short entry ask for thousands.
+// maxSteps bounds the names that are looked up for one layer. Through links, one short path can take thousands of lookups.
 const maxSteps = 40 * maxEntries
 
 // unpacker does to a draft what an engine does to a folder when it extracts a layer.
@@ -49,7 +49,7 @@ func unpack(stream io.Reader) ([]byte, error) {
 	}
 }
 
-// count charges an entry to the limits before its content is read, so a bomb is refused on its word.
+// count charges an entry to the limits before its content is read, so that a decompression bomb is refused by its header alone.
 func (u *unpacker) count(header *tar.Header) error {
 	u.used.unpacked += min(max(header.Size, 0), maxUnpacked+1)
 	u.used.entries = max(u.used.entries+1, int64(len(u.entries)))
@@ -75,7 +75,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 		return malformed("it holds a path that leaves the image")
 	case name == "." || name == "/":
 		if header.Typeflag == tar.TypeDir {
-			u.updateDir(rootID, described(header, Dir))
+			u.updateDir(rootID, entryOf(header, Dir))
 		}
 		return nil
 	}
@@ -100,7 +100,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	case isWhiteout:
 		u.addWhiteout(parent, deleted)
 	case header.Typeflag == tar.TypeDir:
-		u.addDir(parent, base, described(header, Dir))
+		u.addDir(parent, base, entryOf(header, Dir))
 	default:
 		entry, err := u.nonDir(header, name, content)
 		if err != nil {
@@ -111,24 +111,24 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	return nil
 }
 
-func described(header *tar.Header, kind Kind) Entry {
+func entryOf(header *tar.Header, kind Kind) Entry {
 	return Entry{Kind: kind, Mode: fs.FileMode(header.Mode).Perm(), UID: uint32(header.Uid), GID: uint32(header.Gid)}
 }
 
 func (u *unpacker) nonDir(header *tar.Header, name string, content io.Reader) (Entry, error) {
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		entry := described(header, File)
+		entry := entryOf(header, File)
 		err := u.examine(&entry, name, header.Size, content)
 		return entry, err
 	case tar.TypeSymlink:
-		entry := described(header, Symlink)
+		entry := entryOf(header, Symlink)
 		entry.Data = header.Linkname
 		return entry, nil
 	case tar.TypeLink:
 		return u.linkedEntry(path.Clean("/" + header.Linkname)), nil
 	}
-	return described(header, Special), nil
+	return entryOf(header, Special), nil
 }
 
 // linkedEntry returns what a hard link shares with its target.

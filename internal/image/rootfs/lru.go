@@ -5,12 +5,12 @@ import (
 	"sync"
 )
 
-// recentBudget is the size of the indexes that a recent holds. That of a usual image is 1 or 2 MiB.
-const recentBudget = 16 << 20
+// lruBudget is the total size of the indexes that an lru holds. That of a usual image is 1 or 2 MiB.
+const lruBudget = 16 << 20
 
-// recent holds the values that were used last, so that memory does not grow
+// lru holds the values that were used last, so that memory does not grow
 // with the number of images. The zero value is ready, and it is safe for concurrent use.
-type recent[V any] struct {
+type lru[V any] struct {
 	mutex sync.Mutex
 	// order has the item that was used last at its front.
 	order    list.List
@@ -18,13 +18,13 @@ type recent[V any] struct {
 	size     int64
 }
 
-type recentItem[V any] struct {
+type lruItem[V any] struct {
 	key   string
 	value V
 	size  int64
 }
 
-func (r *recent[V]) get(key string) (value V, ok bool) {
+func (r *lru[V]) get(key string) (value V, ok bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	element, ok := r.elements[key]
@@ -32,20 +32,20 @@ func (r *recent[V]) get(key string) (value V, ok bool) {
 		return value, false
 	}
 	r.order.MoveToFront(element)
-	return element.Value.(recentItem[V]).value, true
+	return element.Value.(lruItem[V]).value, true
 }
 
 // put adds a value under a new key. However large, it stays until the next put.
-func (r *recent[V]) put(key string, value V, size int64) {
+func (r *lru[V]) put(key string, value V, size int64) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.elements == nil {
 		r.elements = map[string]*list.Element{}
 	}
-	r.elements[key] = r.order.PushFront(recentItem[V]{key, value, size})
+	r.elements[key] = r.order.PushFront(lruItem[V]{key, value, size})
 	r.size += size
-	for r.size > recentBudget && r.order.Len() > 1 {
-		oldest := r.order.Remove(r.order.Back()).(recentItem[V])
+	for r.size > lruBudget && r.order.Len() > 1 {
+		oldest := r.order.Remove(r.order.Back()).(lruItem[V])
 		delete(r.elements, oldest.key)
 		r.size -= oldest.size
 	}
