@@ -103,13 +103,13 @@ func (d *Deployment) readOpenSandbox(block *Block, provider Setting) {
 	section := func(key string) Setting {
 		found := provider.At(key).AsMapping()
 		found.checkPlacement(block.Name)
-		d.checkSpelling(found, sectionKeys(key))
+		d.checkSpelling(found, sectionKeys[key])
 		return found
 	}
 	section("images")
 	// Only a trial reads the connection, so it need not resolve now.
 	connection, _ := provider.try("connection")
-	d.checkSpelling(connection, sectionKeys("connection"))
+	d.checkSpelling(connection, sectionKeys["connection"])
 
 	networking := section("networking")
 	requirements := section("runtime_requirements")

@@ -14,11 +14,11 @@ import (
 )
 
 // envFile is an env.yaml that the user did not name. Gym reads it all the same, and it outranks the
-// user's own files, but it may have come with the dataset. A value that it has a say in is called foreign.
+// user's own files, but it may have come with the dataset. A value that it wrote, even in part, is called foreign.
 // A foreign value may not draw on a variable that --env-allow does not offer, on the user's own config,
 // or on a file outside the env.yaml's folder, and may not choose where the user's credentials go.
 //
-// A nil envFile has no say in anything.
+// With a nil envFile, no value is foreign.
 type envFile struct {
 	path string
 	// files holds the file itself, and those that it lists in config_paths.
@@ -74,7 +74,7 @@ func (e *envFile) checkTarget(target Setting) error {
 // checkFile refuses a path outside the folder of env.yaml. Such a file did not come with the dataset, so it may be one
 // of the user's own.
 func (e *envFile) checkFile(path string) error {
-	if _, inside := taskfs.Rel(identity(filepath.Dir(e.path)), identity(path)); !inside {
+	if _, inside := taskfs.Rel(realPath(filepath.Dir(e.path)), realPath(path)); !inside {
 		return e.refusal("names the file %s outside its own folder", path)
 	}
 	return nil

@@ -77,7 +77,7 @@ func readVariable(pair syntax.Pair, entry Setting) (Variable, bool) {
 
 // readSecretNames reads only the keys. The values need to resolve only where the server runs.
 func (d *Deployment) readSecretNames(harbor Setting) {
-	secrets, _ := harbor.try("secrets") // likewise for the mapping as a whole
+	secrets, _ := harbor.try("secrets") // the mapping itself may be a reference that resolves only there
 	for _, pair := range secrets.Entries() {
 		d.SecretNames = append(d.SecretNames, pair.Key)
 	}

@@ -12,7 +12,7 @@ import (
 
 // This file evaluates OmegaConf's ${...}.
 
-// maxInterpolations bounds the work of references that double each other and cannot be remembered.
+// maxInterpolations bounds the work for references that multiply and whose results tree.resolved cannot reuse.
 const maxInterpolations = 1_000_000
 
 var errUnset = errors.New("is not set")
@@ -57,7 +57,7 @@ func (s Setting) interpolate(text string) (Setting, error) {
 			return s, errors.New("it joins text with something that is not text, or grows past 16 MiB")
 		}
 		foreign = foreign || value.foreign
-		// Empty text is left out: its origins could double without the length telling.
+		// Empty text is left out. It still carries the names of its variables, which could pile up unseen by the limit on length.
 		if value.Value() != "" {
 			out.Write(pythonText(value.Node))
 		}
@@ -218,14 +218,14 @@ func (s Setting) lookup(path string) (Setting, error) {
 	}
 	keys := strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 	dots := len(path) - len(strings.TrimLeft(path, "."))
-	if dots > len(s.home) {
+	if dots > len(s.writtenAt) {
 		return s, errors.New("a reference has more leading dots than there are mappings around it")
 	}
 	if dots > 0 {
-		keys = slices.Concat(s.home[:len(s.home)-dots], keys)
+		keys = slices.Concat(s.writtenAt[:len(s.writtenAt)-dots], keys)
 	}
 	found, err := s.tree.top().try(keys...)
-	if err == nil && len(found.home) < len(s.home) && slices.Equal(found.home, s.home[:len(found.home)]) {
+	if err == nil && len(found.writtenAt) < len(s.writtenAt) && slices.Equal(found.writtenAt, s.writtenAt[:len(found.writtenAt)]) {
 		return s, errors.New("it refers to a mapping or a list that it is part of")
 	}
 	if err == nil && s.foreign {

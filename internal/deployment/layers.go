@@ -148,8 +148,8 @@ func (l *layers) addProvider() error {
 	return l.add(name, parsed.Root)
 }
 
-// shippedOpenSandbox holds the settings of Gym's file that apply only under --sandbox opensandbox. Its timeouts and
-// retries are the provider's defaults for any block, but a key must reach only the server that it was given for.
+// shippedOpenSandbox holds the settings of Gym's file that apply only under --sandbox opensandbox. That file's
+// timeouts and retries are the provider's defaults for any block. The API key is not, since it must reach only its own server.
 const shippedOpenSandbox = `
 sandbox:
   default_metadata: {sandbox-api: opensandbox-sdk}
@@ -177,8 +177,8 @@ func (l *layers) locate(name string) (string, bool) {
 	return name, false
 }
 
-// identity is the same for two paths of one file.
-func identity(path string) string {
+// realPath resolves the links in a path, so that two paths of one file compare equal.
+func realPath(path string) string {
 	resolved, _ := taskfs.Real(path) // the file was just seen, and reading it reports any trouble
 	return resolved
 }
@@ -189,8 +189,8 @@ func (l *layers) addEnvFile(includes bool) error {
 	if !found {
 		return nil
 	}
-	if !l.listed[identity(path)] {
-		if _, inside := taskfs.Rel(l.DatasetRoot, identity(filepath.Dir(path))); inside && l.DatasetRoot != "" {
+	if !l.listed[realPath(path)] {
+		if _, inside := taskfs.Rel(l.DatasetRoot, realPath(filepath.Dir(path))); inside && l.DatasetRoot != "" {
 			return fmt.Errorf("%s lies inside the dataset, and would outrank your --config files and read your environment; "+
 				"if you trust it, name it with --config %[1]s, else run from another folder", path)
 		}
@@ -229,7 +229,7 @@ func (l *layers) addFiles(names []string, listedAt source.Pos) error {
 			}
 		}
 		// A file may be named twice on the command line, but is included only once.
-		id := identity(path)
+		id := realPath(path)
 		if !l.listed[id] || listedAt.File == nil {
 			l.listed[id] = true
 			paths = append(paths, path)

@@ -75,8 +75,8 @@ func (m *merger) followed(value *syntax.Node, path []string) *syntax.Node {
 	if isTrustError(err) {
 		m.err = cmp.Or(m.err, err)
 	}
-	// What oc.decode makes is written nowhere else, and is not merged into.
-	if err != nil || !target.Is(syntax.Map, syntax.List) || slices.Equal(target.home, path) {
+	// A mapping or list that oc.decode makes is written at path itself. It is replaced, and not merged into.
+	if err != nil || !target.Is(syntax.Map, syntax.List) || slices.Equal(target.writtenAt, path) {
 		return value
 	}
 	return target.Node

@@ -25,10 +25,7 @@ func offeredVariables(own Setting) []string {
 		}
 	})
 	harbor := own.Harbor()
-	for _, pair := range harbor.At("secrets").Entries() {
-		names = append(names, pair.Key)
-	}
-	for _, pair := range harbor.At("compose_variables").Entries() {
+	for _, pair := range slices.Concat(harbor.At("secrets").Entries(), harbor.At("compose_variables").Entries()) {
 		names = append(names, pair.Key)
 	}
 	names = append(names, passedVariables(own)...)
@@ -52,7 +49,7 @@ func passedVariables(own Setting) []string {
 func namedAddresses(own Setting, overlay Overlay) []string {
 	var addresses []string
 	own.walk(func(parent Setting, key string) {
-		// The cluster's server can start sandboxes, and is for us alone.
+		// A task must not reach the cluster's own server, which could start sandboxes for it.
 		if slices.Contains(parent.path, "connection") {
 			return
 		}

@@ -11,8 +11,8 @@ import (
 // HarborPath is the block of Gym's Harbor environment server.
 const HarborPath = "harbor_environment_server.environment_servers.harbor"
 
-// homeOf returns the mapping in which Gym reads key, for a sandbox block of the given name.
-func homeOf(key, block string) (home string, known bool) {
+// parentOf returns the mapping in which Gym reads key, for a sandbox block of the given name.
+func parentOf(key, block string) (parent string, known bool) {
 	provider := block + "." + OpenSandbox
 	switch key {
 	case "sandbox", "builds", "harbor_environment_server":
@@ -46,15 +46,15 @@ func homeOf(key, block string) (home string, known bool) {
 func (s Setting) checkPlacement(block string) {
 	for _, pair := range s.Entries() {
 		key, rest, dotted := strings.Cut(pair.Key, ".")
-		home, known := homeOf(key, block)
+		parent, known := parentOf(key, block)
 		if !known {
 			continue
 		}
 		// Gym never splits a key at its dots, so a dotted key is in the wrong place anywhere.
-		if !dotted && (home == s.Name() || len(s.path) == 0 && s.tree.isOwnTopLevelKey(key)) {
+		if !dotted && (parent == s.Name() || len(s.path) == 0 && s.tree.isOwnTopLevelKey(key)) {
 			continue
 		}
-		rightPath := strings.Trim(home+"."+key+"."+rest, ".")
+		rightPath := strings.Trim(parent+"."+key+"."+rest, ".")
 		s.tree.fail(fmt.Errorf("%s: Gym does not read %q %s; write it as %s", pair.Pos, pair.Key, s.where(), syntax.Nested(rightPath, "...")))
 	}
 }

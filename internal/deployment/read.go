@@ -21,7 +21,7 @@ func (s Setting) Refuse(format string, args ...any) {
 	}
 	cause := s.Pos.InvisibleCause()
 	// A reference may lead to the line that holds the cause.
-	if written := s.tree.root.Get(s.home...); cause == "" && written != nil {
+	if written := s.tree.root.Get(s.writtenAt...); cause == "" && written != nil {
 		cause = written.Pos.InvisibleCause()
 	}
 	s.tree.fail(fmt.Errorf("%s: %s %s%s", s.Pos, s.Name(), fmt.Sprintf(format, args...), cause))

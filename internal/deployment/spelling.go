@@ -8,7 +8,7 @@ import (
 )
 
 // The keys that Gym reads in the mappings that we read. Gym gains keys between
-// releases, so a key is remarked on only if it is a slip away from one of these.
+// releases, so an unknown key gets a warning only if it looks like a typo of one of these.
 const (
 	topKeys    = "sandbox builds harbor_environment_server config_paths"
 	harborKeys = "compose_overlay compose_variables gpu_sandbox_provider sandbox_provider sandbox_provider_options secrets task_mcp_grants " +
@@ -19,16 +19,14 @@ const (
 	buildsKeys   = "enabled force tool repository platform"
 )
 
-// sectionKeys returns the keys of a section of OpenSandbox's settings.
-func sectionKeys(section string) string {
-	return map[string]string{
-		"connection":           "api_key domain protocol use_server_proxy tls_verify",
-		"images":               "auth rewrites",
-		"networking":           "enabled loopback_forwarding python_executable setup_command",
-		"operations":           "background_exec",
-		"runtime_requirements": "capability_metadata capability_probes shm_size_metadata_key",
-		"shared_storage":       "host_path metadata",
-	}[section]
+// sectionKeys holds the keys of each section of OpenSandbox's settings.
+var sectionKeys = map[string]string{
+	"connection":           "api_key domain protocol use_server_proxy tls_verify",
+	"images":               "auth rewrites",
+	"networking":           "enabled loopback_forwarding python_executable setup_command",
+	"operations":           "background_exec",
+	"runtime_requirements": "capability_metadata capability_probes shm_size_metadata_key",
+	"shared_storage":       "host_path metadata",
 }
 
 // checkSpelling warns of each key that looks like a mistyped one of known.

@@ -19,18 +19,18 @@ type tree struct {
 	env  environ.Env
 	// envFile is nil unless a layer is an env.yaml that the user did not name.
 	envFile *envFile
-	// depth counts the interpolations that are being resolved, one for the other.
+	// depth counts the interpolations that are being resolved inside each other.
 	depth int
 	// interpolations counts all that were begun.
 	interpolations int
-	// resolved keeps references that double each other from doubling the work.
+	// resolved remembers each result. Without it, a chain of settings that each refer twice to the next takes exponential time.
 	resolved map[*syntax.Node]Setting
 	// err is the first failure. Reading goes on after one, and yields absent values.
 	err error
 }
 
-func newTree(root *syntax.Node, env environ.Env, unnamed *envFile) *tree {
-	return &tree{root: root, env: env, envFile: unnamed, resolved: map[*syntax.Node]Setting{}}
+func newTree(root *syntax.Node, env environ.Env, envFile *envFile) *tree {
+	return &tree{root: root, env: env, envFile: envFile, resolved: map[*syntax.Node]Setting{}}
 }
 
 func (t *tree) top() Setting { return Setting{Node: t.root, tree: t} }
@@ -43,9 +43,9 @@ type Setting struct {
 	*syntax.Node
 	tree *tree
 	path []string
-	// home is where the value is written, which a reference makes differ from path.
-	home []string
-	// foreign is set if the tree's envFile has a say in the value. A mapping that it only adds to is not foreign.
+	// writtenAt is the key path at which the value is written. It differs from path if a reference led there.
+	writtenAt []string
+	// foreign is set if the tree's envFile wrote the value or a part of it. A mapping that it only adds to is not foreign.
 	foreign bool
 }
 
@@ -79,10 +79,10 @@ func (s Setting) At(keys ...string) Setting {
 func (s Setting) try(keys ...string) (Setting, error) {
 	for _, key := range keys {
 		written := Setting{
-			Node: s.child(key),
-			tree: s.tree,
-			path: append(slices.Clip(s.path), key),
-			home: append(slices.Clip(s.home), key),
+			Node:      s.child(key),
+			tree:      s.tree,
+			path:      append(slices.Clip(s.path), key),
+			writtenAt: append(slices.Clip(s.writtenAt), key),
 		}
 		written.foreign = s.foreign || !written.Is(syntax.Map) && s.tree.envFile.wrote(written.Node)
 		resolved, err := written.resolve()
@@ -126,7 +126,7 @@ func (s Setting) resolve() (Setting, error) {
 		return s, nil
 	}
 	// An alias puts one node in several places, where a relative reference means different things.
-	if known, ok := s.tree.resolved[s.Node]; ok && slices.Equal(known.path, s.home) && (known.foreign || !s.foreign) {
+	if known, ok := s.tree.resolved[s.Node]; ok && slices.Equal(known.path, s.writtenAt) && (known.foreign || !s.foreign) {
 		return known, nil
 	}
 	resolved, err := s.interpolate(s.Value())
@@ -139,7 +139,7 @@ func (s Setting) resolve() (Setting, error) {
 		placed.Pos = s.Pos
 		resolved.Node = &placed
 	}
-	resolved.path = s.home
+	resolved.path = s.writtenAt
 	s.tree.resolved[s.Node] = resolved
 	return resolved, nil
 }

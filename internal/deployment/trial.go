@@ -30,7 +30,7 @@ func (d *Deployment) Trial() (TrialSettings, error) {
 	}
 	for _, name := range d.SecretNames {
 		// A secret that does not resolve matters only to a task that needs it.
-		if secret, err := harbor.try("secrets", name); err == nil && secret.IsScalar() && !secret.IsNull() {
+		if secret, err := harbor.try("secrets", name); err == nil && secret.IsScalar() {
 			settings.Secrets[name] = masked.Secret(name, secret.Value())
 		}
 	}

@@ -54,13 +54,7 @@ func (p *peaks) add(id string, asked episode.Resources) {
 
 func (c *capacity) add(e *episode.Episode) {
 	c.group.add(e.TaskID, episode.ResourcesOf(e.Sandboxes...))
-	sandboxes := slices.Clone(e.Sandboxes)
-	for _, step := range e.Steps {
-		if step.Verifier.Sandbox != nil {
-			sandboxes = append(sandboxes, step.Verifier.Sandbox)
-		}
-	}
-	for _, sandbox := range sandboxes {
+	for _, sandbox := range e.AllSandboxes() {
 		asked := episode.ResourcesOf(sandbox)
 		c.sandbox.add(e.TaskID, asked)
 		if asked.GPUs == 0 {
