@@ -54,13 +54,13 @@ var (
 	assertion = regexp.MustCompile(`AssertionError|^(E\s+|>\s*)?assert\b`)
 	// testReport matches other lines of a test's report. An error that they pass on counts only if it names its host.
 	testReport = regexp.MustCompile(`^(E\s|FAIL)|\b[Ee]xpected\b`)
-	// speaker is the program or the exception with which a line begins. Its name may look like a host's.
-	speaker = regexp.MustCompile(`^(E\s+)?\S+: `)
+	// linePrefix is the name of the program or the exception with which a line begins. It may look like a host's name.
+	linePrefix = regexp.MustCompile(`^(E\s+)?\S+: `)
 	// host matches an address, or a name with a dot.
 	host = regexp.MustCompile(`(?:^|[\s'"‘(=@]|//)((?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3})(?:['"’:/),\s]|\.?$|\. )`)
 )
 
-// clues holds a word of each line that noNetwork matches. They spare nearly all lines that slow search.
+// clues is a quick filter before noNetwork, which is slow. Every line that noNetwork matches holds one of these.
 var clues = []string{
 	"resol", "known", "address", "dns", "getaddrinfo", "lookup", "reach", "route", "curl: ", "conn", "time", "try again", "network",
 	"429", "500", "502", "503", "504",
@@ -99,7 +99,7 @@ func (s Source) showsFailure(line string) bool {
 	if ownService.MatchString(line) || assertion.MatchString(line) {
 		return false
 	}
-	hosts := host.FindAllStringSubmatch(speaker.ReplaceAllString(line, ""), -1)
+	hosts := host.FindAllStringSubmatch(linePrefix.ReplaceAllString(line, ""), -1)
 	if len(hosts) == 0 {
 		return s.Downloads && !testReport.MatchString(line)
 	}

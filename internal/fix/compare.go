@@ -29,6 +29,7 @@ func fieldRules(key string) []*finding.Rule {
 	return nil
 }
 
+// isUnread reports whether a top-level key is one that means nothing to Compose, so that removing it changes nothing.
 func isUnread(topLevelKey string) bool {
 	return topLevelKey == "version" || strings.HasPrefix(topLevelKey, "x-")
 }

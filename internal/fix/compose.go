@@ -11,14 +11,14 @@ import (
 )
 
 // Each attempt at a repair checks the whole task again, and a file may have thousands of faults.
-// So a file gets maxAttemptBytes divided by its size attempts, within these bounds.
+// So the number of attempts is maxAttemptBytes divided by the file's size, within these bounds.
 const (
 	minAttempts     = 4
 	maxAttempts     = 200
 	maxAttemptBytes = 4 << 20
 )
 
-// hasOwnCompose reports whether the task has a Compose file that no link leads to.
+// hasOwnCompose reports whether the task has a Compose file that is a regular file, and is not reached through a link.
 func hasOwnCompose(t *plan.Checked) bool {
 	return t.Own() != nil && t.Folder.Kind(t.File.Path) == taskfs.File
 }
@@ -50,7 +50,7 @@ func examine(planned *plan.Planned, raw []byte) *version {
 	return v
 }
 
-// repairCompose returns the task's Compose file with its repairs, and the findings that those end.
+// repairCompose returns the task's Compose file with its repairs, and the findings that those fix.
 func repairCompose(planned *plan.Planned) (raw []byte, repaired finding.List) {
 	if !hasOwnCompose(planned.Checked) {
 		return nil, nil
@@ -106,7 +106,7 @@ func (v *version) edited(edits []edit) *version {
 	if !ok {
 		return nil
 	}
-	text, _ := source.Decode(v.task.File.File.Name, raw) // Parse takes nil
+	text, _ := source.Decode(v.task.File.File.Name, raw) // text is nil on an error, which Parse accepts
 	loaded := *v.task.Loaded
 	loaded.File = compose.Parse(text, loaded.File.Path, new(finding.List))
 	if loaded.File.YAML == nil {

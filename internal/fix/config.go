@@ -16,21 +16,21 @@ import (
 type configFile struct {
 	// raw is nil if there is none.
 	raw []byte
-	// closed says why it can take no override, or is empty.
-	closed string
+	// whyUnwritable says why it can take no override, or is empty.
+	whyUnwritable string
 }
 
 func readConfigFile(d *dataset.Dataset) configFile {
 	if d.ReadOnly != nil {
-		return configFile{closed: d.ReadOnly.Error()}
+		return configFile{whyUnwritable: d.ReadOnly.Error()}
 	}
 	switch kind := d.Folder.Kind(dataset.ConfigFile); {
 	case d.Folder.Kind(".gym-layer.json") != taskfs.Missing:
-		return configFile{closed: "its dataset.toml is a copy, which Gym refuses once it is edited; write the override in the entry's own"}
+		return configFile{whyUnwritable: "its dataset.toml is a copy, which Gym refuses once it is edited; write the override in the entry's own"}
 	case kind != taskfs.File && kind != taskfs.Missing:
-		return configFile{closed: "its dataset.toml is a link, or no regular file"}
+		return configFile{whyUnwritable: "its dataset.toml is a link, or no regular file"}
 	case d.IsBroken():
-		return configFile{closed: "its dataset.toml has errors; correct those first"}
+		return configFile{whyUnwritable: "its dataset.toml has errors; correct those first"}
 	}
 	raw, _ := d.Folder.Bytes(dataset.ConfigFile) // it is absent, or has been parsed
 	return configFile{raw: raw}
@@ -41,7 +41,7 @@ func (c configFile) refusal(id string) string {
 	if !utf8.ValidString(id) {
 		return "its name is not UTF-8, so dataset.toml cannot hold it"
 	}
-	return c.closed
+	return c.whyUnwritable
 }
 
 // Config returns the change of dataset.toml that holds the results' overrides, or nil if they have none.
@@ -69,7 +69,7 @@ func withSettings(raw []byte, settings []setting) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Edits that overlap give no text, in which no setting is found below.
+	// If edits overlap, the result is empty, and the check below fails.
 	edited, _ := apply(raw, outlineTOML(before.Text).edits(settings))
 	if len(edited) > source.MaxSize {
 		return nil, source.ErrTooLarge

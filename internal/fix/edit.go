@@ -66,7 +66,7 @@ type editor struct {
 	comments []span
 }
 
-// newEditor finds every node and key in one pass, as a cursor that goes back reads its line again.
+// newEditor finds the offset of every node and key in file order, since a cursor that moves back must read its line again.
 func newEditor(root *syntax.Node) editor {
 	file := root.Pos.File
 	e := editor{text: file.Text, cursor: file.Cursor(), offsets: map[source.Pos]int{}}

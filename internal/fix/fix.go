@@ -36,7 +36,7 @@ type Result struct {
 	// Changes are the edits to the task's own files, and Edited lists the findings that they fix.
 	Changes []Change
 	Edited  finding.List
-	// Overrides are for dataset.toml, and Overridden lists the findings that they end.
+	// Overrides are for dataset.toml, and Overridden lists the findings that they fix.
 	Overrides  []dataset.Override
 	Overridden finding.List
 	// Remaining lists the repaired task's errors that its author must correct.
@@ -99,9 +99,10 @@ type draft struct {
 	Result
 	fixer *Fixer
 	ctx   context.Context
-	// task is original as it is with the files, and with the Overrides.
+	// original is the task as it was read, and task the same with the edited files and the Overrides.
 	original, task *plan.Planned
-	files          map[string][]byte
+	// files holds the new content of each edited file, by its path in the task.
+	files map[string][]byte
 }
 
 // replan takes the task through the stages again, with the edited files and these overrides.
@@ -115,10 +116,10 @@ func (d *draft) replan(overrides []dataset.Override) *plan.Planned {
 	return plan.Plan(checked, plan.RecordedImages(checked))
 }
 
-// edit gives files a new content, which ends the findings.
-func (d *draft) edit(files map[string][]byte, ended ...*finding.Finding) {
+// edit gives files a new content, and notes the findings that this fixes.
+func (d *draft) edit(files map[string][]byte, fixed ...*finding.Finding) {
 	maps.Copy(d.files, files)
-	d.Edited = append(d.Edited, ended...)
+	d.Edited = append(d.Edited, fixed...)
 	d.task = d.replan(nil)
 }
 
@@ -128,7 +129,7 @@ func (d *draft) repairCompose() {
 	}
 }
 
-// override keeps each finding's overrides if they end it, and the task has no new error of its own with them.
+// override keeps each finding's overrides if they fix it, and do not add to the task's own errors.
 func (d *draft) override() {
 	for _, f := range d.task.Findings {
 		more := d.task.OverridesFor(f)

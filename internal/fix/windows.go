@@ -19,7 +19,7 @@ import (
 
 const taskFile = "task.toml"
 
-// ownFile returns a regular file of the task to which no link leads, or nil.
+// ownFile returns the content of a regular file of the task that is not reached through a link, or nil.
 func ownFile(t *plan.Planned, rel string) []byte {
 	if t.Folder.Kind(rel) != taskfs.File {
 		return nil
@@ -95,7 +95,7 @@ func isRun(programs *code.Task, rel string) bool {
 
 var aboutLineEnds = regexp.MustCompile(`(?i)\b(crlf|dos2unix|line[ -]end(ing)?s?|carriage returns?)\b`)
 
-// mayBeExercise reports whether the agent gets a file, and is told about line ends.
+// mayBeExercise reports whether a file's CRLF may be the point of the task: the agent gets the file, and is told about line ends.
 func mayBeExercise(t *plan.Planned, rel string) bool {
 	return slices.ContainsFunc(t.Episode.Steps, func(step episode.Step) bool {
 		_, isInWorkdir := taskfs.Rel(step.WorkdirFiles, rel)

@@ -76,7 +76,7 @@ func (c Change) setMode(temp *os.File, original string) error {
 	return record.Inherit(temp, info)
 }
 
-// removeLeftovers removes what a killed run left in a folder, which it then had not yet repaired.
+// removeLeftovers removes the temporary files that a killed run left in a folder.
 func removeLeftovers(dir string) {
 	entries, _ := os.ReadDir(dir) // writing there reports any trouble
 	for _, entry := range entries {
