@@ -3,9 +3,8 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/gym-prepare/gym/internal/mode"
-
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
 )
 
@@ -30,10 +29,8 @@ sandboxes, even for a task that has passed before.
   gym dataset audit my-dataset --config deployment.yaml --inspect \
     --baseline audit/report.json --format github
   gym dataset audit my-dataset --offline --changed-since origin/main`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			output := &report.Output{AllFormats: true, Baseline: f.baseline}
 			view, err := checkAndReport(command.Context(), a, &f, output)
 			if err != nil {
@@ -52,6 +49,6 @@ sandboxes, even for a task that has passed before.
 	f.bindLargeSets(command)
 	f.bindReport(command, "write the report in every format to this `folder`")
 	f.bindBaseline(command)
-	accept(command, "no-build")
+	hideFlags(command, "no-build")
 	return command
 }

@@ -30,8 +30,7 @@ func completeTaskFlags(env environ.Env, root *cobra.Command) {
 // completeTaskIDs offers the ids of the target's tasks for the last item of a comma-separated list.
 func completeTaskIDs(env environ.Env, words []string, typed string) ([]string, cobra.ShellCompDirective) {
 	target := "."
-	i := slices.IndexFunc(words, func(word string) bool { return !deployment.IsOverride(word) })
-	if i >= 0 {
+	if i := slices.IndexFunc(words, func(word string) bool { return !deployment.IsOverride(word) }); i >= 0 {
 		target, _ = env.ExpandHome(words[i])
 	}
 	found, err := dataset.Discover(target)
@@ -49,7 +48,7 @@ func completeTaskIDs(env environ.Env, words []string, typed string) ([]string, c
 	return offers, cobra.ShellCompDirectiveNoFileComp
 }
 
-// isSafeToOffer reports whether an id can go in a list, and means nothing to a shell.
+// isSafeToOffer reports whether an id has no comma, and no character that is special to a shell.
 // Completion scripts evaluate what they are offered, and the dataset chooses its ids.
 func isSafeToOffer(id string) bool {
 	return display.Printable(id) == id && !strings.ContainsAny(id, ",$`\\\"'!&|;<>(){}~#")

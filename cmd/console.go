@@ -10,13 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/progress"
-
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/progress"
 	"github.com/gym-prepare/gym/internal/wrap"
 )
 
@@ -34,7 +33,7 @@ type console struct {
 	stages []progress.Update
 	// drawn is the number of bars on the screen. The cursor is at the end of the last.
 	drawn int
-	// redraw is set while a drawing is due.
+	// redraw is the timer of the next drawing, or nil if none is scheduled.
 	redraw *time.Timer
 }
 

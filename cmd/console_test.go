@@ -6,11 +6,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gym-prepare/gym/internal/progress"
-
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/progress"
 )
 
 // screen is a terminal that knows the codes which the console sends.

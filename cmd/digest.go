@@ -78,7 +78,8 @@ func printDigests(ctx context.Context, a *app, format string, paths []string) er
 	return p.worst
 }
 
-// addTarget takes a task, or each task of a template, of Parquet or of a fetched dataset. Only an error that ends the command is returned.
+// addTarget hashes a task, or each task of a template, of Parquet or of a fetched dataset.
+// It prints the errors that concern only this target, and returns one that ends the command.
 func (p *digestPrinter) addTarget(ctx context.Context, path string) error {
 	fetched, err := hub.Resolve(ctx, path, hub.Options{Env: p.env, Offline: true, Log: p.console.say})
 	if err != nil {

@@ -10,20 +10,19 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gym-prepare/gym/internal/environ"
-	"github.com/gym-prepare/gym/internal/finding"
-	"github.com/gym-prepare/gym/internal/mode"
-	"github.com/gym-prepare/gym/internal/shell"
-	"github.com/gym-prepare/gym/prepare"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/wrap"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 type evalFlags struct {
@@ -67,20 +66,20 @@ Exit status:
 		ValidArgsFunction:  completeUnparsed,
 		RunE: func(command *cobra.Command, args []string) error {
 			line := splitCommandLine(command.Flags(), args)
-			if err := command.Flags().Parse(line.ours); err != nil {
+			if err := command.Flags().Parse(line.known); err != nil {
 				return command.FlagErrorFunc()(command, err)
 			}
 			if command.Flags().Changed("help") {
 				return command.Help()
 			}
-			warnOfNearMisses(a, command.Flags(), line.unknown)
+			warnOfMistypedFlags(a, command.Flags(), line.unknown)
 			if err := f.resolve(a, command.Flags(), line.words); err != nil {
 				return err
 			}
 			return f.run(command.Context(), a, line)
 		},
 	}
-	f.bindEvaluation(command)
+	f.bindPreparation(command, "results/harbor/NAME")
 	flags := command.Flags()
 	flags.StringVar(&f.runner, "runner", "", "NeMo Gym's own gym `program`, to hand over to")
 	flags.BoolVar(&f.skipUnloadable, "skip-unloadable", false, "go on without the tasks that are left out")
@@ -89,11 +88,10 @@ Exit status:
 	return command
 }
 
-// warnOfNearMisses points out the flags that go on to Gym but look like mistyped ones of ours.
-func warnOfNearMisses(a *app, flags *pflag.FlagSet, unknown []string) {
+// warnOfMistypedFlags points out the flags that go on to Gym but look like mistyped ones of ours.
+func warnOfMistypedFlags(a *app, flags *pflag.FlagSet, unknown []string) {
 	for _, name := range unknown {
-		meant := suggest.Within(1, name, longFlags(flags))
-		if meant != "" {
+		if meant := suggest.Within(1, name, longFlags(flags)); meant != "" {
 			a.sayError(fmt.Errorf("warning: %s is not a flag of ours, and is passed on to Gym; did you mean %s?", name, meant))
 		}
 	}
@@ -113,8 +111,8 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 	f.OutRoot = cmp.Or(deployment.OutputRoot(f.Config.Overrides), prepare.EvaluationRoot)
 	taken := &takenVariables{env: a.env, names: map[string]bool{}}
 	f.visit = taken.add
-	next := &handover{line: line, nameEach: f.Shards > 1 || f.ChangedSince != ""}
-	f.opened = next.learn
+	next := &handover{line: line, listEveryTask: f.Shards > 1 || f.ChangedSince != ""}
+	f.opened = next.readJob
 	var output report.Output
 	view, err := checkAndReport(ctx, a, &f.runFlags, &output)
 	if err != nil {
@@ -161,7 +159,7 @@ func (t *takenVariables) add(task *prepare.Result) {
 	}
 }
 
-// notice returns a line for a user who starts Gym by hand, and so without our gate. It is empty if no variable is taken.
+// notice returns a line that lists the variables, or "". A user who starts Gym by hand needs it, as Gym withholds none.
 func (t *takenVariables) notice() string {
 	if len(t.names) == 0 {
 		return ""
@@ -204,7 +202,7 @@ func findRunner(env environ.Env, name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--runner %s is not a program that this user can run", name)
 	}
-	own, _ := os.Executable() // if it is unknown, so is the answer
+	own, _ := os.Executable() // if our own path is unknown, the check is skipped
 	if self, err := os.Stat(own); err == nil && os.SameFile(self, runner) {
 		return "", fmt.Errorf("--runner %s is this same program; name NeMo Gym's own gym, such as .venv/bin/gym", name)
 	}

@@ -51,23 +51,21 @@ Exit status:
 		Example: a.named(`  gym dataset export my-dataset --to clean
   gym dataset export tasks.parquet --to clean.parquet --deny dataset-duplicate
   gym dataset export my-dataset --to clean --verdicts last-night/report.json`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			return f.run(command.Context(), a)
 		},
 	}
-	f.bindEvaluation(command)
+	f.bindPreparation(command, "results/harbor/NAME")
 	flags := command.Flags()
 	flags.StringVar(&f.to, "to", "", "the new dataset's `path`: a folder, or a file that ends in .parquet")
 	flags.BoolVar(&f.all, "all", false, "write every task that can be read, whatever its findings, so as to repair it")
-	// A command line of eval run serves here too.
+	// These have no effect. They let a user reuse the command line of eval run.
 	flags.Bool("skip-unloadable", true, "")
 	flags.Bool("allow-unsupported-pairing", false, "")
 	flags.StringP("agent", "a", "", "")
-	accept(command, "skip-unloadable", "allow-unsupported-pairing", "agent", "no-build", "refresh", "build-jobs", "builder")
-	_ = flags.SetAnnotation("refresh", flagOnly, []string{}) // it was just defined
+	hideFlags(command, "skip-unloadable", "allow-unsupported-pairing", "agent", "no-build", "refresh", "build-jobs", "builder")
+	ignoreSettings(command, "refresh")
 	return command
 }
 

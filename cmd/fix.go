@@ -40,10 +40,8 @@ a person is listed on standard error.
 The exit status is 0 even if faults remain, and 2 if a file cannot be written.`,
 		Example: a.named(`  gym dataset fix my-dataset
   gym dataset fix my-dataset --write`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			return f.run(command.Context(), a)
 		},
 	}
@@ -91,7 +89,7 @@ func (f *fixFlags) run(ctx context.Context, a *app) error {
 	return err
 }
 
-// writeRepairs goes on after a file that cannot be written, and takes its repairs out of the results.
+// writeRepairs writes the changes. If a file cannot be written, it removes that file's repairs from the results and goes on.
 func writeRepairs(a *app, root string, results []fix.Result, config *fix.Change) (status error) {
 	write := func(change fix.Change) bool {
 		err := change.Write(root)

@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/gym-prepare/gym/internal/mode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/prepare"
@@ -24,9 +22,9 @@ import (
 // runFlags holds the flags of the commands that check tasks. Each command binds the groups that it has.
 type runFlags struct {
 	prepare.Options
-	// visit, if set, is shown each task's result.
+	// visit, if set, is called with each task's result.
 	visit prepare.Visitor
-	// opened, if set, is shown the job before any task is checked.
+	// opened, if set, is called with the job before any task is checked.
 	opened func(*prepare.Job) error
 
 	format, at, shard string
@@ -116,11 +114,11 @@ func (f *runFlags) bindDepths(command *cobra.Command) {
 			"and be built where it cannot be isolated")
 		flags.StringArrayVar(&f.TrustedFolders, "trusted-folders", nil, "as --trust, for a dataset in this `folder`")
 	})
-	accept(command, "trusted-folders") // it is meant for settings.yaml
+	hideFlags(command, "trusted-folders") // it is meant for settings.yaml
 	complete(command, "trial", prepare.TrialPlaces()...)
 }
 
-// bindLargeSets adds the flags that spare a large dataset some of the deeper checks.
+// bindLargeSets adds the flags that let a large dataset skip some of the deeper checks.
 func (f *runFlags) bindLargeSets(command *cobra.Command) {
 	addFlags(command, depthFlags, func(flags *pflag.FlagSet) {
 		flags.IntVar(&f.Sample, "sample", 0, "build, inspect and try only `N` tasks of each family: those made from one template")
@@ -143,19 +141,24 @@ func (f *runFlags) bindBuilds(command *cobra.Command) {
 	})
 }
 
-// bindEvaluation adds the flags of the commands that decide which tasks are evaluated.
-func (f *runFlags) bindEvaluation(command *cobra.Command) {
+// bindPreparation adds the flags that validate, eval run and export share.
+func (f *runFlags) bindPreparation(command *cobra.Command, defaultOut string) {
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
 	f.bindDepths(command)
 	f.bindLargeSets(command)
 	f.bindBuilds(command)
-	f.bindReport(command, "output `folder` (default results/harbor/NAME)")
+	f.bindReport(command, "output `folder` (default "+defaultOut+")")
 }
 
 func complete(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // it was just defined
+}
+
+// resolver returns resolve as a command's PreRunE.
+func (f *runFlags) resolver(a *app) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, words []string) error { return f.resolve(a, command.Flags(), words) }
 }
 
 // resolve completes the options from the settings, the flags' text, and the words that are not flags.
@@ -163,22 +166,21 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	if err := applySettings(a.env, flags); err != nil {
 		return err
 	}
+	takesOneTarget := f.Purpose == mode.Evaluate || f.Purpose == mode.Plan || f.Purpose == mode.Try
 	for _, word := range words {
 		switch {
 		case deployment.IsOverride(word):
 			f.Config.Overrides = append(f.Config.Overrides, word)
 		case f.Target == "" && word != "":
 			f.Target = word
-		case !slices.Contains([]mode.Purpose{mode.Evaluate, mode.Plan, mode.Try}, f.Purpose) && word != "" && !strings.Contains(word, "="):
+		case !takesOneTarget && word != "" && !strings.Contains(word, "="):
 			f.MoreTargets = append(f.MoreTargets, word)
 		default:
 			shown, _, _ := strings.Cut(word, "=")
 			return fmt.Errorf("%q is neither the one target nor an override; write an override as +key.path=value", shown)
 		}
 	}
-	if f.Target == "" {
-		f.Target = "."
-	}
+	f.Target = cmp.Or(f.Target, ".")
 	f.AtSeed = f.at == "seed"
 	if !f.AtSeed && f.at != "prepare" && f.at != "" {
 		return fmt.Errorf("--at takes prepare or seed, not %q", f.at)
@@ -235,16 +237,16 @@ func findFormat(name string) (report.Format, error) {
 	return report.Format{}, fmt.Errorf("--format takes one of %s, not %q%s", strings.Join(names, ", "), name, suggest.Hint(name, names))
 }
 
-// accept hides flags that make no difference to a command. They are taken, so that one set of flags serves every command.
-func accept(command *cobra.Command, names ...string) {
+// hideFlags keeps flags out of a command's help. They are still accepted, so that one command line serves every command.
+func hideFlags(command *cobra.Command, names ...string) {
 	for _, name := range names {
 		command.Flags().Lookup(name).Hidden = true
 	}
 }
 
-// bindOwnFormat adds a --format whose choices are not those of a report, and which no setting changes.
+// bindOwnFormat adds a --format with the given choices. The format setting, which is for reports, does not apply to it.
 func bindOwnFormat(command *cobra.Command, format *string, choices ...string) {
 	command.Flags().StringVar(format, "format", choices[0], "format of standard output: "+strings.Join(choices, ", "))
-	_ = command.Flags().SetAnnotation("format", flagOnly, []string{}) // it was just defined
+	ignoreSettings(command, "format")
 	complete(command, "format", choices...)
 }

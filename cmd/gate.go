@@ -25,16 +25,16 @@ func isUnjudgeable(f prepare.Finding) bool { return f.Cause == string(finding.Un
 
 func isNotSampled(f prepare.Finding) bool { return f.Cause == string(finding.NotSampled) }
 
-// awaitsAnswer reports whether a task is left out only for want of an answer that a later run may get.
-// An image that --offline kept us from reading counts, as its task may be sound too.
-func awaitsAnswer(task prepare.Task) bool {
+// hitOutage reports whether a task is left out only because a service did not answer.
+// An image that --offline kept us from reading counts as an outage, as its task may be sound too.
+func hitOutage(task prepare.Task) bool {
 	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool {
 		return f.Cause == string(finding.Outage) || f.Rule == finding.ImageUnreachable.ID && !isUnjudgeable(f)
 	})
 }
 
-// awaitsTrust reports whether a task is left out only for want of --env-allow or --trust.
-func awaitsTrust(task prepare.Task) bool {
+// needsTrust reports whether a task is left out only because --env-allow or --trust is missing.
+func needsTrust(task prepare.Task) bool {
 	return task.Status == prepare.Unchecked && slices.ContainsFunc(task.Findings, func(f prepare.Finding) bool { return f.NeedsTrust })
 }
 
@@ -50,13 +50,13 @@ func refusesDataset(view report.View) bool {
 
 // gate returns the number of tasks that stay in, or why the evaluation or the export must not go on.
 func gate(a *app, view report.View, skipUnloadable bool, stays func(prepare.Task) bool) (int, error) {
-	var evaluated, unjudged, awaiting, untrusted int
+	var evaluated, unjudged, outages, untrusted int
 	warned := slices.ContainsFunc(view.Findings, view.Fails)
 	for task := range view.EachTask {
 		switch {
-		case awaitsAnswer(task):
-			awaiting++
-		case awaitsTrust(task):
+		case hitOutage(task):
+			outages++
+		case needsTrust(task):
 			untrusted++
 		case stays(task):
 			evaluated++
@@ -70,15 +70,15 @@ func gate(a *app, view report.View, skipUnloadable bool, stays func(prepare.Task
 	switch {
 	case leftOut > 0 && !skipUnloadable:
 		remedy := "correct that, or pass --skip-unloadable to go on with the rest"
-		if awaiting == leftOut {
+		if outages == leftOut {
 			remedy = "run again with the registries, builder, engine or cluster in reach; --skip-unloadable does not cover an outage"
 		} else if untrusted == leftOut {
 			remedy = "pass the --env-allow or --trust that the findings name; --skip-unloadable does not cover that"
 		}
 		return 0, fmt.Errorf("%s of %d would be left out; %s", display.Count(leftOut, "task"), view.Summary.Found, remedy)
-	case awaiting > 0:
+	case outages > 0:
 		a.sayError(fmt.Errorf("for %s, a registry, builder, engine or cluster gave no answer, and that must not change "+
-			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", display.Count(awaiting, "task")))
+			"which tasks are evaluated; run again with it in reach, or use --exclude-tasks", display.Count(outages, "task")))
 		return 0, exitUnchecked
 	case untrusted > 0:
 		a.sayError(fmt.Errorf("for %s, only --env-allow or --trust is lacking, and that must not change "+

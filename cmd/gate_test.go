@@ -95,7 +95,7 @@ func TestGate(t *testing.T) {
 }
 
 func TestGymIsToldEachChangedTask(t *testing.T) {
-	next := handover{nameEach: true, only: []string{"*"}}
+	next := handover{listEveryTask: true, only: []string{"*"}}
 	flags, err := next.selectionFlags(slices.Values([]prepare.Task{taskOfKind("ready"), taskOfKind("error")}))
 	if want := []string{"--only-tasks", "ready", "--exclude-tasks", "error"}; err != nil || !slices.Equal(flags, want) {
 		t.Errorf("got %q, %v", flags, err)

@@ -19,17 +19,17 @@ import (
 	"github.com/gym-prepare/gym/prepare"
 )
 
-// commandLine is the arguments of eval run, sorted by who reads them.
+// commandLine is the arguments of eval run, divided between this program and Gym.
 type commandLine struct {
-	// ours are the flags that we know, with their values.
-	ours []string
+	// known holds the flags that we know, with their values.
+	known []string
 	// words are the target and the overrides.
 	words []string
-	// gyms is the whole line in order, less our own flags and the selection.
-	gyms []string
+	// forGym is the whole line in order, without the flags that only we know, --only-tasks and --exclude-tasks.
+	forGym []string
 	// unknown holds the names of the flags that neither we nor, as far as we know, Gym have.
 	unknown []string
-	// targetAt is the target's index in gyms, or -1 if none was typed.
+	// targetAt is the target's index in forGym, or -1 if none was typed.
 	targetAt int
 }
 
@@ -53,7 +53,7 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 
 		switch {
 		case flag != nil:
-			line.ours = append(line.ours, taken...)
+			line.known = append(line.known, taken...)
 			afterUnknown = false
 		case deployment.IsOverride(word):
 			line.words = append(line.words, word)
@@ -65,10 +65,10 @@ func splitCommandLine(flags *pflag.FlagSet, args []string) commandLine {
 			}
 		case !afterUnknown: // the target, or a mistake that must not reach Gym unchecked
 			line.words = append(line.words, word)
-			line.targetAt = len(line.gyms)
+			line.targetAt = len(line.forGym)
 		}
-		if flag == nil || isPassedOn(flag) {
-			line.gyms = append(line.gyms, taken...)
+		if flag == nil || isForwarded(flag) {
+			line.forGym = append(line.forGym, taken...)
 		}
 	}
 	return line
@@ -79,9 +79,9 @@ func gymFlagTakesValue(name string) bool {
 	return slices.Contains([]string{"--limit", "--concurrency", "--output", "-o", "--model-type"}, name)
 }
 
-// isPassedOn reports whether Gym gets one of our flags as it was typed.
-// It does not know our settings, and its selection is written anew.
-func isPassedOn(flag *pflag.Flag) bool {
+// isForwarded reports whether Gym gets one of our flags as it was typed.
+// Gym does not know our settings, and selectionFlags writes --only-tasks and --exclude-tasks for it.
+func isForwarded(flag *pflag.Flag) bool {
 	return !slices.Contains(settingNames(), flag.Name) && flag.Name != "only-tasks" && flag.Name != "exclude-tasks"
 }
 
@@ -100,7 +100,7 @@ func lookupFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 	return nil
 }
 
-// handover says to Gym what a run has checked, in the words that Gym knows.
+// handover builds the command line with which Gym evaluates the tasks that a run has checked.
 type handover struct {
 	line commandLine
 	// folder, if set, takes the place of the target as it was typed.
@@ -110,18 +110,18 @@ type handover struct {
 	exclude glob.Set
 	// excluded holds the ids of an @FILE of exclusions.
 	excluded []string
-	// nameEach is set if Gym cannot work the selection out: it knows no shards, no git and no lists.
-	nameEach bool
+	// listEveryTask is set if the selection uses --shard, --changed-since or an @FILE of tasks, none of which Gym knows.
+	listEveryTask bool
 }
 
-// learn takes the target and the selection from a job.
-func (h *handover) learn(job *prepare.Job) error {
+// readJob takes the target and the selection from a job.
+func (h *handover) readJob(job *prepare.Job) error {
 	only, exclude := job.Selections()
 	h.folder = job.Target().StandsFor
 	h.only = only.Globs
 	h.exclude = exclude.Globs
-	h.nameEach = h.nameEach || len(only.Lists) > 0
-	if !h.nameEach {
+	h.listEveryTask = h.listEveryTask || len(only.Lists) > 0
+	if !h.listEveryTask {
 		h.excluded, _ = exclude.Listed(job.Target().Dataset)
 	}
 	return nil
@@ -134,7 +134,7 @@ func (h *handover) args(tasks iter.Seq[prepare.Task], env []string) ([]string, e
 	if err != nil {
 		return nil, err
 	}
-	words := slices.Clone(h.line.gyms)
+	words := slices.Clone(h.line.forGym)
 	if h.line.targetAt < 0 {
 		words = slices.Insert(words, 0, cmp.Or(h.folder, "."))
 	} else if h.folder != "" {
@@ -147,33 +147,33 @@ func (h *handover) args(tasks iter.Seq[prepare.Task], env []string) ([]string, e
 	}
 	args := slices.Concat([]string{"eval", "run"}, words[:end], selection, words[end:])
 	if !fitsCommandLine(slices.Concat(args, env)) {
-		return nil, errors.New("the list of tasks is too long for Gym's command line; " + exportInstead)
+		return nil, errors.New("the list of tasks is too long for Gym's command line; " + exportAdvice)
 	}
 	return args, nil
 }
 
-const exportInstead = "write the tasks that pass to a folder, with `gym dataset export TARGET --to DIR` and the same flags, and evaluate that"
+const exportAdvice = "write the tasks that pass to a folder, with `gym dataset export TARGET --to DIR` and the same flags, and evaluate that"
 
-// selectionFlags returns the --only-tasks and --exclude-tasks that select those tasks.
+// selectionFlags returns the --only-tasks and --exclude-tasks with which Gym selects the tasks that passed the gate.
 func (h *handover) selectionFlags(tasks iter.Seq[prepare.Task]) ([]string, error) {
 	var named []string
 	leftOut := slices.Clone(h.excluded)
 	for task := range tasks {
 		if !isEvaluated(task) {
 			leftOut = append(leftOut, task.ID)
-		} else if h.nameEach {
+		} else if h.listEveryTask {
 			named = append(named, task.ID)
 		}
 	}
 	only := h.only
-	if h.nameEach {
+	if h.listEveryTask {
 		only = nil
-		// The named tasks already lack it.
+		// An id with a comma cannot go in a list, and need not: --only-tasks already leaves that task out.
 		leftOut = slices.DeleteFunc(leftOut, hasComma)
 	}
 	ids := slices.Concat(named, leftOut)
 	if i := slices.IndexFunc(ids, hasComma); i >= 0 {
-		return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder, or %s", ids[i], exportInstead)
+		return nil, fmt.Errorf("the task %q has a comma in its id, so no list can name it to Gym; rename its folder, or %s", ids[i], exportAdvice)
 	}
 	return slices.Concat(listFlag("--only-tasks", only, named), listFlag("--exclude-tasks", h.exclude, leftOut)), nil
 }
@@ -222,7 +222,7 @@ func shownCommand(args []string) string {
 	return strings.Join(shown, " ")
 }
 
-// withoutSecret hides what may be a credential in a word, which may be the value of the word before it.
+// withoutSecret hides what may be a credential in an argument. It needs the previous one for the form "--token VALUE".
 func withoutSecret(previous, word string) string {
 	if deployment.IsOverride(word) || strings.HasPrefix(word, "-") {
 		key, value, hasValue := strings.Cut(word, "=")

@@ -35,7 +35,7 @@ const (
 // headingKey is the annotation that holds a flag's heading.
 const headingKey = "heading"
 
-// addFlags gives a command the flags that define adds, to be listed under a heading.
+// addFlags adds the flags that define creates to a command, whose help lists them under the heading.
 func addFlags(command *cobra.Command, heading string, define func(*pflag.FlagSet)) {
 	flags := pflag.NewFlagSet(heading, pflag.ContinueOnError)
 	define(flags)
@@ -72,9 +72,9 @@ func listFlags(command *cobra.Command, width int) string {
 	return strings.Join(sections, "\n\n")
 }
 
-// holdsCommands sets up a command that only leads to others. Alone it prints its help.
+// setUpGroup sets up a command that only has subcommands. Run without one, it prints its help.
 // Left to cobra, a misspelt command below the root would also print help, and exit with 0.
-func holdsCommands(parent *cobra.Command) {
+func setUpGroup(parent *cobra.Command) {
 	parent.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 	parent.Args = func(command *cobra.Command, words []string) error {
 		if len(words) == 0 {

@@ -41,10 +41,8 @@ Exit status:
   130  interrupted`,
 		Example: a.named(`  gym dataset images my-dataset
   gym dataset images my-dataset --copy-to registry.example/cache > rewrites.yaml`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			destination, err := f.destination(command)
 			if err != nil {
 				return err
@@ -55,7 +53,7 @@ Exit status:
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
-	accept(command, "strict", "ignore", "node", "at", "no-build")
+	hideFlags(command, "strict", "ignore", "node", "at", "no-build")
 	bindOwnFormat(command, &f.format, "text", "json")
 	flags := command.Flags()
 	flags.StringVar(&f.copyTo, "copy-to", "", "copy the cluster's images below this `prefix`, such as registry.example/cache")

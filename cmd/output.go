@@ -22,7 +22,7 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// This file holds what the commands share that give a verdict: one run, its files and its exit status.
+// This file runs a job, writes its output folder and prints its report, for every command that judges tasks.
 
 // checkAndReport checks the tasks, fills the output folder if there is one, and prints the report.
 func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Output) (report.View, error) {
@@ -36,7 +36,10 @@ func checkAndReport(ctx context.Context, a *app, f *runFlags, output *report.Out
 			return report.View{}, fmt.Errorf("the baseline %w", err)
 		}
 	}
-	output.Inputs = f.reportsRead(a)
+	for _, typed := range f.Verdicts {
+		path, _ := a.env.ExpandHome(typed)
+		output.Inputs = append(output.Inputs, path)
+	}
 	job, err := openJob(ctx, a, f, output)
 	if err == nil && f.opened != nil {
 		err = f.opened(job)
@@ -72,17 +75,8 @@ func sayWarnings(a *app, view report.View) {
 	}
 }
 
-// reportsRead returns the paths of --verdicts.
-func (f *runFlags) reportsRead(a *app) []string {
-	paths := make([]string, len(f.Verdicts))
-	for i, path := range f.Verdicts {
-		paths[i], _ = a.env.ExpandHome(path)
-	}
-	return paths
-}
-
-// openJob prepares a run, and empties its output folder. An earlier run's files must not pass
-// for those of one that fails, yet a mistyped flag must not cost them.
+// openJob prepares a run, and empties its output folder, so that an earlier run's files are not mistaken
+// for those of a run that fails. After a mistake on the command line, it leaves them alone.
 func openJob(ctx context.Context, a *app, f *runFlags, output *report.Output) (*prepare.Job, error) {
 	found, err := prepare.Find(ctx, f.Options)
 	if err != nil {
@@ -178,8 +172,7 @@ func refuseLinkedOut(root string, output report.Output) error {
 	if err != nil {
 		return fmt.Errorf("cannot find the working directory: %w; choose the output folder with --out", err)
 	}
-	link := output.LinkFrom(root, workDir)
-	if link != "" {
+	if link := output.LinkFrom(root, workDir); link != "" {
 		return fmt.Errorf("the output would pass through %s, a link inside the dataset; choose a folder with --out", link)
 	}
 	return nil

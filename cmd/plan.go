@@ -42,10 +42,8 @@ read from their registries. Nothing is built or written.
 ` + exitCodes,
 		Example: a.named(`  gym task plan my-dataset/shop --sandbox opensandbox --config deployment.yaml
   gym task plan my-dataset/shop --config deployment.yaml --extras`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			if !slices.Contains([]string{"yaml", "text", "json"}, f.format) {
 				return fmt.Errorf("--format takes yaml or json here, not %q", f.format)
 			}
@@ -58,7 +56,7 @@ read from their registries. Nothing is built or written.
 	bindOwnFormat(command, &f.format, "yaml", "json")
 	command.Flags().BoolVar(&f.reveal, "reveal", false, "show the values of process variables and env files, secrets included")
 	command.Flags().BoolVar(&f.extras, "extras", false, "print the tool servers and the first prompt instead")
-	accept(command, "no-build")
+	hideFlags(command, "no-build")
 	return command
 }
 
@@ -81,8 +79,8 @@ func (f *planFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	if document == nil {
-		format, notForReports := findFormat(f.format)
-		if notForReports != nil {
+		format, err := findFormat(f.format)
+		if err != nil { // a report has no YAML form, so it is printed as text
 			format = report.Formats()[0]
 		}
 		return cmp.Or(format.Render(a.Stdout, view), statusOf(view))

@@ -30,10 +30,8 @@ A task that is already there is checked, and never changed.
 The exit status is 0 if the dataset is whole, and 2 if it is not.`,
 		Example: a.named(`  gym dataset pull harbor:terminal-bench/terminal-bench@4.1.0
   gym dataset pull terminal_bench_4 --search-dir ~/Gym`),
+		PreRunE: f.resolver(a),
 		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
 			if len(words) == 0 || len(f.Config.Overrides) > 0 {
 				return errors.New("pull takes one reference, such as harbor:ORG/NAME@TAG, or the name of an entry, and no override")
 			}

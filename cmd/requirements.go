@@ -21,10 +21,8 @@ largest group need, and which tasks need GPUs.
 It asks no registry. Pass --config if yours has an overlay or a GPU block, which
 change what is needed.`,
 		Example: a.named(`  gym dataset requirements my-dataset > deployment.yaml`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			f.Offline = true
 			needs := requirements.New()
 			job, err := f.survey(command.Context(), a, func(_ *prepare.Job, result *prepare.Result) { needs.Add(result.Planned) })

@@ -34,7 +34,7 @@ type Process struct {
 	Self string
 }
 
-// exitStatus ends a command that has already said what there is to say.
+// exitStatus is the error of a command that has already printed its messages, and only sets the exit status.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
@@ -75,9 +75,9 @@ func Run(ctx context.Context, process Process) int {
 	root.SetArgs(process.Args[1:])
 	err := root.ExecuteContext(ctx)
 	a.console.endProgress()
-	status, settled := errors.AsType[exitStatus](err)
+	status, isStatus := errors.AsType[exitStatus](err)
 	switch {
-	case err == nil || settled:
+	case err == nil || isStatus:
 		return int(status)
 	case ctx.Err() != nil:
 		a.console.say(a.name + ": interrupted")
@@ -89,7 +89,7 @@ func Run(ctx context.Context, process Process) int {
 	return int(exitFatal)
 }
 
-// isClosedPipe reports whether the reader of our output has left, as head does. That calls for no message.
+// isClosedPipe reports whether the program that reads our output has exited, as head does. No message is needed then.
 func isClosedPipe(err error) bool {
 	failure, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(failure, syscall.EPIPE)
@@ -100,7 +100,7 @@ func (a *app) sayError(err error) {
 	a.console.say(a.name + ": " + strings.TrimSpace(display.Printable(a.named(err.Error()))))
 }
 
-// named spells the commands in a text with the program's name.
+// named replaces "gym" in the commands that a text quotes with the name under which this program was run.
 func (a *app) named(text string) string {
 	if a.name == "gym" {
 		return text
@@ -133,7 +133,7 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	holdsCommands(root)
+	setUpGroup(root)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means verbose here
@@ -153,7 +153,8 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 			newEvalRunCommand(a),
 		),
 		group("task", "Run one task, or print its plan or its hash",
-			newTaskRunCommand(a), newPlanCommand(a),
+			newTaskRunCommand(a),
+			newPlanCommand(a),
 			newDigestCommand(a),
 		),
 		newReportCommand(a),
@@ -165,7 +166,7 @@ reasons, with file, line and fix. An unchecked one could not be judged.
 
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{Use: name, Short: short}
-	holdsCommands(parent)
+	setUpGroup(parent)
 	parent.AddCommand(commands...)
 	return parent
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
@@ -19,8 +20,8 @@ import (
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-// settingNames lists the flags that GYM_<FLAG> and settings.yaml may set. Gym's own flags are
-// absent, as a runner would not see them there, and so are --write and --reveal.
+// settingNames lists the flags that GYM_<FLAG> and settings.yaml may set. It lacks Gym's own
+// flags, because the program of --runner reads no settings, and flags that choose an action, such as --write.
 func settingNames() []string {
 	return []string{
 		"at", "baseline", "build-jobs", "builder", "cache-dir", "changed-since", "deny", "env-allow", "format", "ignore", "inspect",
@@ -29,8 +30,14 @@ func settingNames() []string {
 	}
 }
 
-// flagOnly is the annotation of a flag that shares a setting's name but not its meaning.
 const flagOnly = "flag-only"
+
+// ignoreSettings marks flags that only the command line may set, although a setting has the same name.
+func ignoreSettings(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		_ = command.Flags().SetAnnotation(name, flagOnly, []string{}) // it fails only for an undefined flag
+	}
+}
 
 func settingsFile(env environ.Env) string {
 	return userPath(env, "XDG_CONFIG_HOME", ".config", "Library/Application Support", "gym/settings.yaml")
@@ -60,7 +67,7 @@ func readSettings(env environ.Env) (*viper.Viper, error) {
 	settings, path := viper.NewWithOptions(viper.KeyDelimiter("\x00")), settingsFile(env)
 	settings.SetConfigType("yaml")
 	if file, err := source.Read(path, path); err == nil {
-		// YAML would take such a space for a part of the key or the value.
+		// YAML would read a no-break space as part of the key or the value.
 		if line := file.MisplacedSpace(); line > 0 {
 			return nil, fmt.Errorf("%s: line %d has a no-break space, which must be a plain one", path, line)
 		}

@@ -3,23 +3,23 @@ package cmd
 import (
 	"context"
 
+	"github.com/spf13/cobra"
+
 	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/prepare"
-
-	"github.com/spf13/cobra"
 )
 
 // This file holds the code shared by the commands that describe a dataset without judging it.
 
-// bindSurvey adds the flags of such a command that asks no registry.
+// bindSurvey adds the flags of fix and requirements, which ask no registry.
 func (f *runFlags) bindSurvey(command *cobra.Command) {
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
-	accept(command, "strict", "ignore", "deny", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
+	hideFlags(command, "strict", "ignore", "deny", "node", "at", "offline", "no-build", "registry-mirror", "registry-jobs", "registry-wait")
 }
 
-// survey is openSurvey and then visitTasks.
+// survey opens a job, and visits each of its tasks.
 func (f *runFlags) survey(ctx context.Context, a *app, visit func(*prepare.Job, *prepare.Result)) (*prepare.Job, error) {
 	job, err := f.openSurvey(ctx)
 	if err != nil {
@@ -28,7 +28,7 @@ func (f *runFlags) survey(ctx context.Context, a *app, visit func(*prepare.Job, 
 	return job, visitTasks(ctx, a, job, func(result *prepare.Result) { visit(job, result) })
 }
 
-// openSurvey returns a job that sees the tasks' files and the records alone.
+// openSurvey returns a job that reads only the tasks' files and the records.
 func (f *runFlags) openSurvey(ctx context.Context) (*prepare.Job, error) {
 	f.Mode = mode.Mode{Purpose: mode.Survey, Offline: f.Offline}
 	f.Ignore = nil

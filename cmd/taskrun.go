@@ -50,10 +50,8 @@ main, where an agent would begin. Nothing is left behind but the logs.
   gym task run my-task --shell --service api
   gym task run my-task --shell --after-verifier
   gym task run my-task --on cluster --sandbox opensandbox --config deploy.yaml`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			if err := own.apply(a, &f.Trial); err != nil {
 				return err
 			}
@@ -87,11 +85,10 @@ main, where an agent would begin. Nothing is left behind but the logs.
 	flags.StringVar(&own.service, "service", "", "open the shell in the sidecar of this `name`")
 	flags.BoolVar(&own.afterVerifier, "after-verifier", false, "open the shell once the solution and the verifier have run, with /tests in place")
 	complete(command, "on", prepare.TrialPlaces()...)
-	// These are for whole datasets. No setting applies to them here, so that none sends an author's run to a cluster.
-	for _, name := range []string{"at", "refresh", "shard", "trial", "trial-jobs"} {
-		accept(command, name)
-		_ = flags.SetAnnotation(name, flagOnly, []string{}) // it was just defined
-	}
+	// A saved setting such as "trial: cluster" is meant for whole datasets, and must not redirect an author's run.
+	datasetFlags := []string{"at", "refresh", "shard", "trial", "trial-jobs"}
+	hideFlags(command, datasetFlags...)
+	ignoreSettings(command, datasetFlags...)
 	return command
 }
 
@@ -134,7 +131,7 @@ func readScript(a *app, name string) (*trial.Script, error) {
 }
 
 // trialEnding returns the last lines of a task's run: where its logs are, and its rewards.
-// probed is set if each probe that applies was due to run.
+// probed is set if the run got as far as the probes.
 func trialEnding(record trial.Record, out string, probed bool) string {
 	var ending strings.Builder
 	if slices.ContainsFunc(record.Episodes, func(e trial.EpisodeRecord) bool { return e.Logs != "" }) {

@@ -24,11 +24,11 @@ func attachTerminal(a *app, run func(sandbox.Terminal) error) error {
 		return run(terminal)
 	}
 	fd := int(file.Fd())
-	before, err := term.MakeRaw(fd)
+	oldState, err := term.MakeRaw(fd)
 	if err != nil {
 		return err
 	}
-	defer term.Restore(fd, before) //nolint:errcheck // a terminal that is gone needs no restoring
+	defer term.Restore(fd, oldState) //nolint:errcheck // a terminal that is gone needs no restoring
 
 	done := make(chan struct{})
 	defer close(done)

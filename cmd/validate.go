@@ -1,12 +1,11 @@
 package cmd
 
 import (
-	"github.com/gym-prepare/gym/internal/mode"
-	"github.com/gym-prepare/gym/prepare"
-
 	"github.com/spf13/cobra"
 
+	"github.com/gym-prepare/gym/internal/mode"
 	"github.com/gym-prepare/gym/internal/report"
+	"github.com/gym-prepare/gym/prepare"
 )
 
 const targetHelp = `TARGET is a dataset's folder (by default the current one), a task or a file in
@@ -36,29 +35,20 @@ listed in skipped.json, in the output folder.
   gym dataset validate my-dataset --only-tasks 'shop-*' --no-build -v
   gym dataset validate my-dataset --config deployment.yaml --at seed
   gym dataset validate my-dataset --inspect --trial local`),
-		RunE: func(command *cobra.Command, words []string) error {
-			if err := f.resolve(a, command.Flags(), words); err != nil {
-				return err
-			}
+		PreRunE: f.resolver(a),
+		RunE: func(command *cobra.Command, _ []string) error {
 			if err := f.applyGymTrialFlags(a, command.Flags()); err != nil {
 				return err
 			}
-			output := &report.Output{Baseline: f.baseline}
-			view, err := checkAndReport(command.Context(), a, &f, output)
+			view, err := checkAndReport(command.Context(), a, &f, &report.Output{Baseline: f.baseline})
 			if err != nil {
 				return err
 			}
 			return statusOf(view)
 		},
 	}
-	f.bindDeployment(command)
-	f.bindSelection(command)
-	f.bindChecks(command)
-	f.bindDepths(command)
-	f.bindLargeSets(command)
+	f.bindPreparation(command, "results/harbor/validation/NAME")
 	f.bindGymTrialFlags(command)
-	f.bindBuilds(command)
 	f.bindBaseline(command)
-	f.bindReport(command, "output `folder` (default results/harbor/validation/NAME)")
 	return command
 }
