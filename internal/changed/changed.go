@@ -33,15 +33,15 @@ type comparison struct {
 	base       string
 	// changed holds each path that git lists. A nested repository that was not looked into is one path.
 	changed map[string]bool
-	// holders holds every folder above those paths.
-	holders map[string]bool
+	// parents holds every folder above those paths.
+	parents map[string]bool
 }
 
 // Since compares the repository that holds a folder or file with its merge base with ref. Uncommitted and
 // untracked files count, but not those that git ignores. A renamed file counts under both names.
 //
-// In a submodule, ref may be meant for the superproject, whose change moves the submodule to a commit
-// that its own branch already has. So a file counts if it has changed for any repository that knows ref.
+// If the dataset is in a submodule, the superproject may have moved that to another commit, which a comparison
+// inside the submodule would not show. So each enclosing repository that knows ref is compared too.
 func Since(ctx context.Context, env environ.Env, dataset, ref string) (*Files, error) {
 	if strings.HasPrefix(ref, "-") || strings.HasPrefix(ref, "^") {
 		return nil, errors.New("that is not a git ref; name a branch, a tag or a commit, such as origin/main")
@@ -63,7 +63,7 @@ func Since(ctx context.Context, env environ.Env, dataset, ref string) (*Files, e
 		// CI clones a submodule without its branches, and the superproject's answer is then enough.
 		case outer != nil:
 			err = nil
-		// The ref may be the submodule's own. But if that shows no change, the one that matters may be the superproject's.
+		// Only the submodule knows ref. Its answer is enough if it found a change; otherwise the superproject might hide one.
 		case errors.Is(err, errNoSuchRef) && f.Touch(dataset):
 			err = nil
 		case len(f.comparisons) > 0:
@@ -102,7 +102,7 @@ func (f *Files) compare(ctx context.Context, r *repository, base string) error {
 		}
 		names = slices.DeleteFunc(names, func(listed string) bool { return listed == name })
 	}
-	c := &comparison{repository: r, base: base, changed: map[string]bool{}, holders: map[string]bool{}}
+	c := &comparison{repository: r, base: base, changed: map[string]bool{}, parents: map[string]bool{}}
 	for _, name := range names {
 		c.add(filepath.Join(r.Dir, name))
 	}
@@ -146,13 +146,13 @@ func (f *Files) Before(ctx context.Context, path string, limit int64) [][]byte {
 
 func (c *comparison) add(path string) {
 	c.changed[path] = true
-	for dir := filepath.Dir(path); !c.holders[dir]; dir = filepath.Dir(dir) {
-		c.holders[dir] = true
+	for dir := filepath.Dir(path); !c.parents[dir]; dir = filepath.Dir(dir) {
+		c.parents[dir] = true
 	}
 }
 
 func (c *comparison) touches(path string) bool {
-	if c.holders[path] {
+	if c.parents[path] {
 		return true
 	}
 	// The path may lie in a nested repository, of which git lists only the top.

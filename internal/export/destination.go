@@ -23,7 +23,7 @@ import (
 const (
 	// stagingPrefix starts the name of the hidden folder, beside the destination, in which an export is written.
 	stagingPrefix = ".gym-export-"
-	// lockName is the file in that folder which a living export keeps locked.
+	// lockName is the file in that folder which a running export keeps locked.
 	lockName = "lock"
 )
 
@@ -44,7 +44,7 @@ func NewDestination(typed string) (Destination, error) {
 		return Destination{}, fmt.Errorf("--to %s %w", typed, source.Cause(err))
 	}
 	d := Destination{typed, path}
-	// The finished folder takes the place of the empty one, in which a shell would be left behind.
+	// The export replaces the empty folder, which would leave the user's shell in a deleted one.
 	if workDir, _ := taskfs.Real("."); workDir == path {
 		return d, fmt.Errorf("--to %s is the working directory; name a new folder", typed)
 	}
@@ -85,7 +85,7 @@ func (d Destination) create(ctx context.Context, write func(path string) error) 
 		}
 		return d.moveIn(staged)
 	})
-	_, ofTask := errors.AsType[sourceError](err)
+	_, ofSource := errors.AsType[sourceError](err)
 	switch {
 	case err == nil:
 		return nil
@@ -93,7 +93,7 @@ func (d Destination) create(ctx context.Context, write func(path string) error) 
 		return ctx.Err()
 	case errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EXDEV):
 		err = fmt.Errorf("--to %s is a mount point, which cannot be put in place in one step; name a new folder in it", d.typed)
-	case !ofTask:
+	case !ofSource:
 		err = cmp.Or(d.checkFree(), record.CannotWrite(d.typed, err))
 	}
 	return fmt.Errorf("nothing was exported: %w", err)
@@ -110,7 +110,7 @@ func (d Destination) stage(work func(staged string) error) error {
 	if err != nil {
 		return err
 	}
-	// The lock gets its name only once it is held. Where the file system has no locks, it never does.
+	// The file is renamed to lockName only once it is locked, so that removeAbandoned never takes a running export's folder.
 	lock := flock.New(filepath.Join(staging, "unlocked"), flock.SetFlag(os.O_CREATE|os.O_RDWR))
 	if locked, _ := lock.TryLock(); locked {
 		err = os.Rename(lock.Path(), filepath.Join(staging, lockName))
@@ -118,7 +118,7 @@ func (d Destination) stage(work func(staged string) error) error {
 	if err == nil {
 		err = work(filepath.Join(staging, "export"))
 	}
-	_ = lock.Close()              // first, as NFS keeps an open file's folder
+	_ = lock.Close()              // first, as NFS cannot remove a folder with an open file
 	_ = taskfs.RemoveAll(staging) // the next export tries again
 	return err
 }
@@ -141,7 +141,7 @@ func removeAbandoned(parent string) {
 
 // moveIn puts the export in place, unless something has come there meanwhile.
 func (d Destination) moveIn(staged string) error {
-	// A link fails where a rename would replace a file. Not every file system has links.
+	// Unlike a rename, a hard link never replaces a file. The rename below is for folders, and file systems without links.
 	if d.IsTable() && os.Link(staged, d.path) == nil {
 		return nil
 	}

@@ -42,7 +42,7 @@ type task struct {
 	digest string
 }
 
-// New begins an export, before the tasks are checked. The dataset's config has been read.
+// New begins an export. Call it after the dataset's config is read, and before the tasks are checked.
 func New(from *target.Target, to Destination, o Options) (*Export, error) {
 	if out, err := taskfs.Future(o.Out); err == nil {
 		if _, inside := taskfs.Rel(to.path, out); inside {
@@ -85,10 +85,10 @@ func (e *Export) Write(ctx context.Context, digests map[string]string) (rootFile
 	return rootFiles, nil
 }
 
-// sourceError is a failure of what is exported, and not of the destination.
+// sourceError is a failure to read the source, as opposed to one to write the destination.
 type sourceError struct{ error }
 
-func failure(t task, format string, args ...any) error {
+func taskError(t task, format string, args ...any) error {
 	return sourceError{errors.New(display.Sprintf("the task %s ", t.ID) + display.Sprintf(format, args...))}
 }
 
@@ -96,7 +96,7 @@ func failure(t task, format string, args ...any) error {
 func (e *Export) open(ctx context.Context, t task) (*taskfs.Folder, error) {
 	files, refusal := e.from.Dataset.Files(ctx, t.Entry)
 	if refusal != nil {
-		return nil, failure(t, "cannot be read again: %s", refusal.Message)
+		return nil, taskError(t, "cannot be read again: %s", refusal.Message)
 	}
 	return files, nil
 }
@@ -104,7 +104,7 @@ func (e *Export) open(ctx context.Context, t task) (*taskfs.Folder, error) {
 // verify makes sure that a copy is the task that was checked.
 func verify(t task, copied *taskfs.Folder) error {
 	if digest.HashTask(copied).Hash != strings.TrimPrefix(t.digest, "sha256:") {
-		return failure(t, "changed after it was checked; run again once nothing writes to it")
+		return taskError(t, "changed after it was checked; run again once nothing writes to it")
 	}
 	return nil
 }

@@ -37,22 +37,22 @@ func (e *Export) copyTask(ctx context.Context, t task, dir string) error {
 		return err
 	}
 	to := filepath.Join(dir, t.Path)
-	if e.from.Packed { // its path passes through a file
+	if e.from.Packed { // a row's Path may start with the name of its Parquet file
 		to = filepath.Join(dir, t.ID)
 	}
 	if err := os.MkdirAll(filepath.Dir(to), fs.ModePerm); err != nil {
 		return err
 	}
 	if err := files.CopyTo(to); err != nil {
-		return blame(t, files, err)
+		return copyError(t, files, err)
 	}
 	return verify(t, taskfs.Open(ctx, to))
 }
 
-// blame returns the error of a failed copy: the task's own, if it cannot be read whole, and else the destination's.
-func blame(t task, files *taskfs.Folder, err error) error {
+// copyError explains a failed copy. It blames the task if that cannot be read, and otherwise returns err.
+func copyError(t task, files *taskfs.Folder, err error) error {
 	if readErr := files.WriteTar(io.Discard); readErr != nil {
-		return failure(t, "cannot be copied: %s", readErr.Error())
+		return taskError(t, "cannot be copied: %s", readErr.Error())
 	}
 	return err
 }

@@ -18,12 +18,12 @@ import (
 	"github.com/gym-prepare/gym/registry"
 )
 
-// uses remembers what each task needs of the files that concern the whole dataset.
+// uses remembers which entries of the records and of dataset.toml each task uses.
 type uses struct {
 	mutex sync.Mutex
 	// keys holds, by task, the keys of its entries in both records, with NUL between them. Many tasks have the same.
 	keys map[string]unique.Handle[string]
-	// images holds the entries that the run used. It may have fetched some, and records none in the source.
+	// images holds the image entries that the run used. Some may be newly fetched, and so absent from the source's record.
 	images registry.Record
 	// names holds each task's [task].name, if dataset.toml lists tasks by that.
 	names map[string]string
@@ -68,7 +68,7 @@ func (e *Export) Note(t *plan.Planned) {
 	}
 }
 
-// writeRecords writes the entries that the tasks use, with the fields that we do not know.
+// writeRecords writes the entries that the tasks use, and keeps their unknown fields.
 func (u *uses) writeRecords(from, to string, tasks []task) error {
 	used, exported := map[string]bool{}, map[string]bool{}
 	for _, t := range tasks {

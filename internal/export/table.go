@@ -72,10 +72,10 @@ func (e *Export) sources(tasks []task) (files []*table.File) {
 // rowOf returns a task's row. One that comes from a row keeps its tars as they are.
 func (e *Export) rowOf(ctx context.Context, t task) (row table.Row, err error) {
 	if err := dataset.CheckID(t.ID); err != nil {
-		return row, failure(t, "cannot be a row, as its id %v; rename its folder", err)
+		return row, taskError(t, "cannot be a row, as its id %v; rename its folder", err)
 	}
 	row.Path = t.ID
-	if target.IDOfPath(row.Path) != t.ID { // a reader takes one suffix off
+	if target.IDOfPath(row.Path) != t.ID { // the id itself ends in a tar's suffix, and a reader removes one
 		row.Path += ".tar.gz"
 	}
 	if row.From, row.Index = e.from.Table(t.Entry); row.From == nil {
@@ -84,11 +84,11 @@ func (e *Export) rowOf(ctx context.Context, t task) (row table.Row, err error) {
 			return row, err
 		}
 		if row.Task, err = pack(files); err != nil {
-			return row, failure(t, "cannot be packed: %s", err.Error())
+			return row, taskError(t, "cannot be packed: %s", err.Error())
 		}
 	} else {
 		if row.Task, row.Solution, err = row.From.Tars(row.Index); err != nil {
-			return row, failure(t, "cannot be read again: its Parquet file %v", err)
+			return row, taskError(t, "cannot be read again: its Parquet file %v", err)
 		}
 		if written, _ := row.From.Name(row.Index); target.IDOfPath(written) == t.ID {
 			row.Path = written
@@ -96,7 +96,7 @@ func (e *Export) rowOf(ctx context.Context, t task) (row table.Row, err error) {
 	}
 	files, err := table.Unpack(ctx, "/"+t.ID, row.Task, row.Solution)
 	if err != nil {
-		return row, failure(t, "cannot be a row, as its archive %v; export to a folder, or exclude the task", err)
+		return row, taskError(t, "cannot be a row, as its archive %v; export to a folder, or exclude the task", err)
 	}
 	return row, verify(t, files)
 }

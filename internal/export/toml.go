@@ -17,7 +17,7 @@ func keyOf(path []string) string { return strings.Join(path, "\x00") }
 
 func (s keySet) add(path ...string) { s[keyOf(path)] = true }
 
-// covering returns the member that is a path or leads to it, and whether there is one.
+// covering returns the member that equals path or is a prefix of it, and whether there is one.
 func (s keySet) covering(path []string) (string, bool) {
 	for i := range path {
 		if key := keyOf(path[:i+1]); s[key] {
@@ -69,7 +69,7 @@ func withoutKeys(document []byte, unwanted keySet) ([]byte, error) {
 
 // statement is a header, an assignment, or a comment on a line of its own, which has no path.
 type statement struct {
-	// start is that of its first line.
+	// start is the offset of its first line.
 	start int
 	path  []string
 }

@@ -14,18 +14,18 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 )
 
-// Runner runs git commands. A copy may be given another Dir, or more Settings.
+// Runner runs git commands. It may be copied.
 type Runner struct {
 	// Dir is where git runs.
 	Dir string
-	// Settings override git's config. Each is key=value.
-	Settings []string
 
-	program string
-	env     []string
+	// settings override git's config. Each is key=value.
+	settings []string
+	program  string
+	env      []string
 }
 
-// New returns a runner with the user's own git config and logins. Variables, as NAME=value, lie over env.
+// New returns a runner with the user's own git config and logins. The variables, as NAME=value, override env.
 func New(env environ.Env, dir string, variables ...string) (Runner, error) {
 	program := env.LookPath("git")
 	if program == "" {
@@ -39,7 +39,7 @@ func New(env environ.Env, dir string, variables ...string) (Runner, error) {
 	noPrompts := []string{"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never"}
 	return Runner{
 		Dir:      dir,
-		Settings: []string{"core.fsmonitor=", "core.hooksPath=/dev/null", "safe.bareRepository=explicit"},
+		settings: []string{"core.fsmonitor=", "core.hooksPath=/dev/null", "safe.bareRepository=explicit"},
 		program:  program,
 		env:      slices.Concat(own.List(), noPrompts, variables),
 	}, nil
@@ -47,57 +47,48 @@ func New(env environ.Env, dir string, variables ...string) (Runner, error) {
 
 // With returns a copy with further settings.
 func (r Runner) With(settings ...string) Runner {
-	r.Settings = slices.Concat(r.Settings, settings)
+	r.settings = slices.Concat(r.settings, settings)
 	return r
 }
 
 // Error is a git command that ran, and ended with a status other than 0.
 type Error struct {
 	Status int
-	// Said is its standard error.
-	Said string
+	Stderr string
 }
 
 // maxQuote leaves room for git's advice, such as the command that adds a safe.directory.
 const maxQuote = 1000
 
 func (e *Error) Error() string {
-	said := strings.Join(strings.Fields(e.Said), " ")
+	said := strings.Join(strings.Fields(e.Stderr), " ")
 	return "git says: " + strings.ToValidUTF8(said[:min(len(said), maxQuote)], "")
 }
 
-// Command prepares a git command. Pass the error of its Output to Explain.
+// Command prepares a git command.
 func (r Runner) Command(ctx context.Context, args ...string) *exec.Cmd {
 	argv := []string{"--no-pager", "--no-optional-locks"}
-	for _, setting := range r.Settings {
+	for _, setting := range r.settings {
 		argv = append(argv, "-c", setting)
 	}
 	command := exec.CommandContext(ctx, r.program, append(argv, args...)...)
 	command.Dir = r.Dir
 	command.Env = r.env
-	// In a session of its own, ssh has no terminal to ask on, and git's helpers can be ended with it.
+	// In a new session, ssh has no terminal on which to prompt, and one signal ends git with all its helpers.
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
 	return command
 }
 
-// Explain turns the error of a command that ran into an *Error.
-func Explain(err error) error {
-	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
-		return &Error{Status: exit.ExitCode(), Said: string(exit.Stderr)}
-	}
-	// git has succeeded, and something that it started, such as a daemon that keeps logins, lives on.
-	if errors.Is(err, exec.ErrWaitDelay) {
-		return nil
-	}
-	return err
-}
-
-// Output runs a git command, and returns what it prints, or nil if it fails.
+// Output runs a git command, and returns what it prints. If git exits with a failure, the error is an *Error.
 func (r Runner) Output(ctx context.Context, args ...string) ([]byte, error) {
 	out, err := r.Command(ctx, args...).Output()
-	if err := Explain(err); err != nil {
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
+		return nil, &Error{Status: exit.ExitCode(), Stderr: string(exit.Stderr)}
+	}
+	// ErrWaitDelay means that git succeeded, and something that it started, such as a credential daemon, is still running.
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return nil, err
 	}
 	return out, nil

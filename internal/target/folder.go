@@ -52,6 +52,8 @@ func enclosing(path string) string {
 	return ""
 }
 
+var errNoTaskNamed = errors.New("none of the paths is part of a task")
+
 // openSeveral finds the tasks that some paths stand for, as an editor or a commit hook passes them.
 // Their dataset is the deepest folder that holds them all.
 func openSeveral(ctx context.Context, paths []string, o Options) (*Target, error) {
@@ -70,7 +72,7 @@ func openSeveral(ctx context.Context, paths []string, o Options) (*Target, error
 		root = commonFolder(cmp.Or(root, dir), dir)
 	}
 	if len(named) == 0 {
-		return nil, errors.New("none of the paths is part of a task")
+		return nil, errNoTaskNamed
 	}
 	if len(named) == 1 {
 		return Open(ctx, []string{root}, o)
@@ -99,7 +101,7 @@ func openSeveral(ctx context.Context, paths []string, o Options) (*Target, error
 		}
 	}
 	if len(t.Entries) == 0 {
-		return nil, errors.New("none of the paths is part of a task")
+		return nil, errNoTaskNamed
 	}
 	return t, nil
 }

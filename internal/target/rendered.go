@@ -46,7 +46,7 @@ func openTemplate(ctx context.Context, dir string, o Options) (*Target, error) {
 	}
 	open := dataset.Opener(r.open)
 	if o.Install {
-		// Tasks are then read from the disk, since a folder that was there keeps its mode, and a build's digest counts that.
+		// Installed tasks are read back from disk: an existing folder keeps its old mode, and modes are part of a build's digest.
 		if err := r.template.Install(ctx, root, o.Jobs, o.Log); err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func (r rendered) Origin(task dataset.Entry, file string, line int) (string, int
 	return file, line
 }
 
-// unavailable is the finding for a task whose source could be read a moment ago. That is no fault of the task.
+// unavailable is the finding for a task whose source changed or became unreadable during the run. The task is not at fault.
 func unavailable(task dataset.Entry, why string) *finding.Finding {
 	return finding.New(finding.TaskUnreadable, source.In(task.Path), "the task was not checked: %s", why).
 		WithSeverity(finding.Unchecked).Because(finding.Outage).Fix("run again once the file can be read, and nothing writes to it")

@@ -19,7 +19,7 @@ import (
 	"github.com/gym-prepare/gym/internal/target/table"
 )
 
-// ErrPacked is the refusal of what needs tasks as folders.
+// ErrPacked is the error of a command that needs tasks as folders, and was given Parquet.
 var ErrPacked = errors.New("the tasks are rows of Parquet, which Gym cannot read and we do not edit; " +
 	"write them as folders with `gym dataset export TARGET --to DIR`, and name that folder; --all keeps those that need repair")
 
@@ -31,14 +31,14 @@ type rows struct {
 
 type rowsFile struct {
 	*table.File
-	// rel leads to the file from the root. It is empty if the file is the root.
+	// rel is the file's path from the root. It is empty if the file is the root.
 	rel      string
 	firstRow int
 }
 
 func isParquet(name string) bool { return strings.EqualFold(filepath.Ext(name), table.Suffix) }
 
-// findParquet lists the Parquet files below a folder, from there. For a file it gives one empty path.
+// findParquet lists the Parquet files below a folder, by their relative paths. For a file it returns one empty path.
 func findParquet(target string, isDir bool) (files []string, err error) {
 	if !isDir {
 		return []string{""}, nil
@@ -58,7 +58,7 @@ func findParquet(target string, isDir bool) (files []string, err error) {
 		case entry.IsDir() || hidden || !isParquet(name):
 			return nil
 		}
-		// A dataset may not lead us to the user's other files. Hugging Face's cache links each name to a file in its blobs/.
+		// A link must not lead to the user's other files. Hugging Face's cache is the exception: it links each name into blobs/.
 		resolved, err := taskfs.Real(name)
 		if _, inside := taskfs.Rel(root, resolved); err != nil || !inside && filepath.Base(filepath.Dir(resolved)) != "blobs" {
 			return fmt.Errorf("%s is a link that leads nowhere, or out of the folder; put the file there, or name it as the target", filepath.Join(target, rel))
@@ -112,7 +112,7 @@ func openRows(ctx context.Context, target string, files []string, o Options) (*T
 	return &Target{kind: r, Dataset: found, Entries: found.Entries, Location: root, Packed: true}, nil
 }
 
-// withoutParquet returns a name less its suffix, unless too little would be left.
+// withoutParquet removes .parquet from a name, unless nothing but dots would be left.
 func withoutParquet(name string) string {
 	if stem := strings.TrimSuffix(name, filepath.Ext(name)); isParquet(name) && strings.Trim(stem, ".") != "" {
 		return stem
@@ -123,7 +123,7 @@ func withoutParquet(name string) string {
 // entries reads the column of paths, and gives each row an id of its own.
 func (r *rows) entries(ctx context.Context, total int) ([]dataset.Entry, error) {
 	entries := make([]dataset.Entry, 0, total)
-	// One function value serves all rows, which saves its memory a million times.
+	// Writing r.open in the loop would allocate a closure for every row.
 	open := dataset.Opener(r.open)
 	for _, file := range r.files {
 		for row := range file.Rows {
@@ -143,7 +143,7 @@ func (r *rows) entries(ctx context.Context, total int) ([]dataset.Entry, error) 
 	for i := range entries {
 		entry := &entries[i]
 		if entry.ID == previous {
-			entry.ID = fmt.Sprintf("%s%d", unnamed, entry.Row+1)
+			entry.ID = fmt.Sprintf("%s%d", unnamedPrefix, entry.Row+1)
 		} else {
 			previous = entry.ID
 		}
@@ -156,8 +156,8 @@ func (r *rows) entries(ctx context.Context, total int) ([]dataset.Entry, error) 
 	return entries, nil
 }
 
-// unnamed starts the id of a row that cannot have its own.
-const unnamed = ".row-"
+// unnamedPrefix starts the id of a row whose path is missing, invalid or repeated.
+const unnamedPrefix = ".row-"
 
 // idOf returns the id that a row's path gives it. An error is worded to follow "the row".
 func (r *rows) idOf(file rowsFile, row int) (string, error) {
@@ -213,7 +213,7 @@ func (r *rows) open(ctx context.Context, task dataset.Entry) (*taskfs.Folder, *f
 func (r *rows) unpack(ctx context.Context, task dataset.Entry) (*taskfs.Folder, error) {
 	file := r.fileOf(task)
 	row := task.Row - file.firstRow
-	if strings.HasPrefix(task.ID, unnamed) {
+	if strings.HasPrefix(task.ID, unnamedPrefix) {
 		id, err := r.idOf(file, row)
 		return nil, cmp.Or(err, errors.New(display.Sprintf("repeats the id %q of an earlier row", id)))
 	}

@@ -28,7 +28,7 @@ type Selection struct {
 	// Lists names the files, and lines holds what they say.
 	Lists []string
 	lines []string
-	// spell gives an id as a report lists it. A line may have either spelling.
+	// spell escapes an id as `report --format ids` does. A line may hold the id or its escaped form.
 	spell func(id string) string
 }
 
@@ -78,7 +78,7 @@ func (s Selection) Listed(tasks *dataset.Dataset) (ids, unknown []string) {
 		return byLine
 	})
 	for _, line := range s.lines {
-		// Blanks around a line are a slip, unless an id has them too.
+		// Spaces around a line are ignored, unless an id has them too.
 		switch trimmed := strings.TrimSpace(line); {
 		case tasks.Has(line):
 			ids = append(ids, line)
@@ -94,7 +94,7 @@ func (s Selection) Listed(tasks *dataset.Dataset) (ids, unknown []string) {
 	return slices.Compact(ids), unknown
 }
 
-// matcher returns the test for the ids of a dataset, and logs the lines that are none of them.
+// matcher returns a function that reports whether an id is selected. It logs the lines that name no task.
 func (s Selection) matcher(tasks *dataset.Dataset, log func(string)) func(id string) bool {
 	ids, unknown := s.Listed(tasks)
 	if len(unknown) > 0 {

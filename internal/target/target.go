@@ -36,24 +36,24 @@ type Target struct {
 	Entries []dataset.Entry
 	// Location is the folder or file that holds the tasks' sources. It is absolute and free of links.
 	Location string
-	// StandsFor is the folder to name to Gym in the place of what was typed, such as a file inside a task. It may be empty.
+	// StandsFor, if set, is the folder to pass to Gym because the user typed something else, such as a file inside a task.
 	StandsFor string
-	// Packed is set if the tasks are cheap to read only in the order of their Row, and Gym cannot read them at all.
+	// Packed is set for rows of Parquet. Gym cannot read them, and we read them quickly only in the order of their Row.
 	Packed bool
 }
 
 // kind is what differs between the kinds of target once their tasks are found.
 type kind interface {
-	// Source returns the folder or file on disk whose change is a change of the task.
+	// Source returns the folder or file on disk from which a task is read.
 	Source(dataset.Entry) string
-	// Origin returns the file and line from which those of a finding were made, or "" if they are themselves the source.
-	// The finding's file is named from the dataset's root, and its origin from the target's Location. The entry is empty for a finding of the whole run.
+	// Origin maps a finding's file and line to those of the template that they were rendered from, or returns "".
+	// The file is relative to the dataset's root, and the result to Location. The entry is empty for a finding of the whole run.
 	Origin(entry dataset.Entry, file string, line int) (string, int)
 	// Table returns the Parquet file that holds a task, and its row there. The file is nil if there is none.
 	Table(dataset.Entry) (*table.File, int)
 }
 
-// Open finds the tasks at some paths. Several must be parts of one folder of tasks.
+// Open finds the tasks at the paths. If there are several, all must lie in one folder of tasks.
 func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
 	if len(paths) > 1 {
 		return openSeveral(ctx, paths, o)
@@ -66,9 +66,9 @@ func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
 		}
 		return openFolder(found), nil
 	}
-	info, unreachable := os.Stat(path)
-	isDir := unreachable == nil && info.IsDir()
-	if _, absent := os.Lstat(path); absent != nil || isDir && !errors.Is(err, dataset.ErrNoTask) {
+	info, statErr := os.Stat(path)
+	isDir := statErr == nil && info.IsDir()
+	if _, lstatErr := os.Lstat(path); lstatErr != nil || isDir && !errors.Is(err, dataset.ErrNoTask) {
 		return nil, err
 	}
 	if dir := enclosing(path); dir != "" {
@@ -78,7 +78,7 @@ func Open(ctx context.Context, paths []string, o Options) (*Target, error) {
 		}
 		return t, err
 	}
-	if unreachable != nil {
+	if statErr != nil {
 		return nil, err
 	}
 	if !isDir && !isParquet(path) {

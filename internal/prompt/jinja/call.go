@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // This file renders calls: of macros, of range, and of the methods of Python's strings and dicts.
@@ -168,7 +170,7 @@ func (r *renderer) textMethod(text, name string, args arguments) value {
 
 // strip removes the given characters, or blanks for None, from the ends that the method's name says.
 func (r *renderer) strip(text, method string, characters value) string {
-	unwanted := isBlank
+	unwanted := syntax.IsSpace
 	if characters != nil {
 		set := r.text(characters)
 		r.spend(len(text), len(set))
@@ -239,11 +241,11 @@ func (r *renderer) split(text string, given map[string]value) []string {
 	}
 	var words []string
 	for {
-		text = strings.TrimLeftFunc(text, isBlank)
+		text = strings.TrimLeftFunc(text, syntax.IsSpace)
 		if text == "" {
 			return words
 		}
-		end := strings.IndexFunc(text, isBlank)
+		end := strings.IndexFunc(text, syntax.IsSpace)
 		if end < 0 || len(words) == limit {
 			return append(words, text)
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 type tokenKind int
@@ -39,8 +41,6 @@ func (t token) String() string {
 
 // blank is the class of characters that Python takes for white space.
 const blank = `[\s\v\x1c-\x1f\x85\pZ]`
-
-func isBlank(r rune) bool { return unicode.IsSpace(r) || r >= 0x1c && r <= 0x1f }
 
 var (
 	tagStart = regexp.MustCompile(`\{[{%#][-+]?`)
@@ -82,13 +82,13 @@ func (l *lexer) skip(length int) {
 	l.rest = l.rest[length:]
 }
 
-func (l *lexer) skipBlanks() { l.skip(len(l.rest) - len(strings.TrimLeftFunc(l.rest, isBlank))) }
+func (l *lexer) skipBlanks() { l.skip(len(l.rest) - len(strings.TrimLeftFunc(l.rest, syntax.IsSpace))) }
 
 // text emits the text before a tag. A "-" at the tag's start removes the blanks before it.
 func (l *lexer) text(length int, trim bool) {
 	text := l.rest[:length]
 	if trim {
-		text = strings.TrimRightFunc(text, isBlank)
+		text = strings.TrimRightFunc(text, syntax.IsSpace)
 	}
 	if text != "" {
 		l.emit(textToken, text)

@@ -14,7 +14,7 @@ type parser struct {
 
 	read     map[string]bool
 	assigned map[string]bool
-	// unknown lists the filters and tests that Jinja2 lacks, and would miss as it compiles the template.
+	// unknown lists the filters and tests that Jinja2 lacks, and for which it would refuse to compile the template.
 	unknown []*Error
 }
 
@@ -75,8 +75,8 @@ func (p *parser) descend() (ascend func()) {
 	return func() { p.nesting-- }
 }
 
-// excuseUnknown forgets the unknown filters noted since mark. Inside a condition, Jinja2 fails on one only when it is evaluated.
-func (p *parser) excuseUnknown(mark int) { p.unknown = p.unknown[:mark] }
+// forgetUnknown forgets the unknown filters noted since mark. Inside a condition, Jinja2 fails on one only when it is evaluated.
+func (p *parser) forgetUnknown(mark int) { p.unknown = p.unknown[:mark] }
 
 // body parses statements up to the end of the file, or up to the name of a tag among ends.
 func (p *parser) body(ends ...string) []statement {
@@ -157,7 +157,7 @@ func (p *parser) statement() statement {
 }
 
 func (p *parser) ifStatement(tag token) statement {
-	defer p.excuseUnknown(len(p.unknown))
+	defer p.forgetUnknown(len(p.unknown))
 	first := &ifStatement{}
 	for branch := first; ; {
 		var end token

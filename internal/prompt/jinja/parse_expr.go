@@ -29,7 +29,7 @@ func (p *parser) expression() *expr {
 		if p.accept("else") {
 			result.operands[2] = p.expression()
 		}
-		p.excuseUnknown(mark)
+		p.forgetUnknown(mark)
 	}
 	return result
 }
@@ -42,7 +42,7 @@ func (p *parser) chain(kind exprKind, operand func() *expr, operators ...string)
 		mark := len(p.unknown)
 		left = &expr{kind: kind, line: operator.line, name: operator.text, operands: []*expr{left, operand()}}
 		if kind == logicExpr {
-			p.excuseUnknown(mark)
+			p.forgetUnknown(mark)
 		}
 	}
 	return left

@@ -2,7 +2,7 @@ package jinja
 
 import "strings"
 
-// renderer is one rendering. Whatever it does is paid for from its budget, before anything large is allocated.
+// renderer is the state of one rendering. Each operation spends from its budget before it allocates anything large.
 type renderer struct {
 	template  *Template
 	inputName string
@@ -14,7 +14,7 @@ type renderer struct {
 
 	// inputReads counts the reads of the input, and of the variables that may have been made from it.
 	inputReads int
-	// conditional is set while the input has decided which way the rendering goes.
+	// conditional is set inside a branch that another input might not have taken.
 	conditional bool
 	// readAtTop is set once the input is read outside every loop, macro and block.
 	readAtTop bool
@@ -50,7 +50,7 @@ func (r *renderer) descend() (ascend func()) {
 	return func() { r.depth-- }
 }
 
-// branch notes whether the input had a say in what was evaluated since inputReads stood at mark.
+// branch makes what follows conditional if the input has been read since inputReads was mark.
 // Its caller defers the function that it returns.
 func (r *renderer) branch(mark int) (rejoin func()) {
 	before := r.conditional

@@ -20,8 +20,8 @@ type (
 		keys   []string
 		values map[string]value
 	}
-	// printOnly is text that we print but use in no operation: markup, which would escape what is joined to it,
-	// or the nothing that an if with no else gives.
+	// printOnly is text that we can print, but use in no other operation. It is either markup, which would
+	// escape what is joined to it, or the empty result of an inline if that has no else.
 	printOnly string
 	// undefined may be passed around and tested for. Any other use of it fails.
 	undefined struct {

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// cloneFactor times the limits of one task bound a whole clone.
+	// cloneFactor is how many times larger than the limits of one task a whole clone may be.
 	cloneFactor = 8
 	// measureInterval is how often a clone's size is taken while git writes it.
 	measureInterval = 2 * time.Second
@@ -56,7 +56,7 @@ func retryGit(ctx context.Context, o Options, try func() error) error {
 		err := try()
 		failed, ran := errors.AsType[*git.Error](err)
 		pause := gitPause << retried
-		if !ran || retried == gitRetries || pause > cmp.Or(o.Wait, pause) || !brokeOff(failed.Said) {
+		if !ran || retried == gitRetries || pause > cmp.Or(o.Wait, pause) || !isNetworkFailure(failed.Stderr) {
 			return err
 		}
 		select {
@@ -67,8 +67,8 @@ func retryGit(ctx context.Context, o Options, try func() error) error {
 	}
 }
 
-func brokeOff(said string) bool {
-	return download.Failure(said) != "" || strings.Contains(said, "early EOF") || strings.Contains(said, "RPC failed")
+func isNetworkFailure(stderr string) bool {
+	return download.Failure(stderr) != "" || strings.Contains(stderr, "early EOF") || strings.Contains(stderr, "RPC failed")
 }
 
 // findCommit asks a repository for the commit of HEAD or a branch.
@@ -94,7 +94,7 @@ func findCommit(ctx context.Context, o Options, of revision) (string, error) {
 	return "", fmt.Errorf("the registry names %s, which is neither a branch there nor a whole commit id", of)
 }
 
-// checkOut makes dir hold some folders of a commit, and no .git.
+// checkOut writes the given folders of a commit to dir, and leaves no .git there.
 func checkOut(ctx context.Context, o Options, commit revision, paths []string, dir string) error {
 	runner, err := newGit(o)
 	if err != nil {
@@ -144,8 +144,8 @@ func checkOut(ctx context.Context, o Options, commit revision, paths []string, d
 	return os.RemoveAll(filepath.Join(dir, ".git"))
 }
 
-// hasMoreFiles counts a commit's files as a stream. A few trees that refer to each other can stand
-// for billions, all of which a checkout would hold in memory. The checkout reports any other fault.
+// hasMoreFiles reports whether a commit has more than limit files, and stops counting there. A few nested git trees can
+// expand to billions of files, which a checkout would hold in memory. If git fails, the checkout will report that.
 func hasMoreFiles(ctx context.Context, runner git.Runner, commit string, limit int) bool {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

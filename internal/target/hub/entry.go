@@ -26,12 +26,12 @@ type places struct {
 	// roots are searched in order.
 	roots    []string
 	datasets string
-	// moved is set if the user has named the datasets folder, which then holds the tasks of every entry too.
-	moved bool
+	// datasetsDirSet is set if the user has named the datasets folder, which then holds the tasks of every entry too.
+	datasetsDirSet bool
 }
 
 func findPlaces(o Options) places {
-	p := places{workDir: resolved("."), moved: o.Env[datasetsVariable] != ""}
+	p := places{workDir: resolved("."), datasetsDirSet: o.Env[datasetsVariable] != ""}
 	for _, root := range slices.Concat(o.SearchDirs, filepath.SplitList(o.Env["NEMO_GYM_EXTRA_ROOTS"]), []string{"."}) {
 		root, _ = o.Env.ExpandHome(root)
 		p.roots = append(p.roots, resolved(root))
@@ -46,10 +46,8 @@ func resolved(path string) string {
 	if found, err := taskfs.Real(path); err == nil {
 		return found
 	}
-	if filepath.Dir(path) == path {
-		return path
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+	future, _ := taskfs.Future(path) // it fails only without a working directory
+	return cmp.Or(future, path)
 }
 
 // entry is a folder environments/harbor/NAME, which gives a dataset a name and overrides.
@@ -63,7 +61,7 @@ type entry struct {
 
 // entryDir returns the folder of the first root that has the entry, or "".
 func (p places) entryDir(name string) string {
-	if !word.MatchString(name) {
+	if !plainName.MatchString(name) {
 		return ""
 	}
 	for _, root := range p.roots {
@@ -75,7 +73,7 @@ func (p places) entryDir(name string) string {
 	return ""
 }
 
-// entry returns nil if no root has one of that name.
+// entry reads the entry of that name. It returns nil if no root has one.
 func (p places) entry(ctx context.Context, name string) (*entry, error) {
 	dir := p.entryDir(name)
 	if dir == "" {
@@ -100,7 +98,7 @@ func (p places) entry(ctx context.Context, name string) (*entry, error) {
 	e.source = &ref
 	_, underWorkDir := taskfs.Rel(p.workDir, dir)
 	installed := strings.Contains(dir, "/site-packages/") || strings.Contains(dir, "/dist-packages/")
-	if p.moved || installed || !underWorkDir {
+	if p.datasetsDirSet || installed || !underWorkDir {
 		e.tasksDir = filepath.Join(p.datasets, name)
 	}
 	return e, nil
@@ -137,7 +135,7 @@ func (p places) entryOf(ctx context.Context, ref reference) (*entry, error) {
 	return found, nil
 }
 
-// entryCopiedTo returns the entry elsewhere whose tasks a folder holds, or nil.
+// entryCopiedTo returns the entry that lies elsewhere and keeps its tasks in dir, or nil.
 func (p places) entryCopiedTo(ctx context.Context, dir string) (*entry, error) {
 	if filepath.Dir(dir) != p.datasets || p.entryDir(filepath.Base(dir)) == dir {
 		return nil, nil

@@ -33,10 +33,10 @@ const (
 
 // service is one version of a dataset in the store or the registry.
 type service interface {
-	// pins returns the pin of every task, with the digests of the old manifest that still hold. That may be nil.
+	// pins returns the pin of every task, with those digests of old, which may be nil, that are still valid.
 	// It fails if the folder holds another dataset, or another version of it.
 	pins(ctx context.Context, into *folder, old *manifest) (map[string]pin, error)
-	// download fetches the tasks, and hands them to the folder.
+	// download fetches the tasks, and moves them into the folder.
 	download(ctx context.Context, missing map[string]pin, into *folder) error
 }
 
@@ -50,7 +50,7 @@ type folder struct {
 	mu       sync.Mutex
 	manifest *manifest
 	saved    time.Time
-	// downloaded counts the tasks that have landed, of those that were missing.
+	// downloaded counts the tasks that have arrived, and missing those that the folder lacked at the start.
 	downloaded, missing int
 }
 
@@ -87,7 +87,7 @@ func (f *folder) fetch(ctx context.Context, from service) error {
 	}
 	defer lock.Close()
 	f.removeLeftovers()
-	return f.complete(ctx, from)
+	return f.fetchMissing(ctx, from)
 }
 
 // isWhole reports whether the folder holds the tasks that the service lists now. If so, it keeps their manifest.
@@ -113,13 +113,13 @@ func (f *folder) removeLeftovers() {
 	for _, entry := range entries {
 		digits, partial := strings.CutPrefix(entry.Name(), "."+manifestFile)
 		if strings.HasPrefix(entry.Name(), stagingPrefix) || partial && digits != "" && strings.Trim(digits, "0123456789") == "" {
-			_ = os.RemoveAll(filepath.Join(f.dir, entry.Name())) // what stays is in nobody's way
+			_ = os.RemoveAll(filepath.Join(f.dir, entry.Name())) // a leftover that cannot be removed does no harm
 		}
 	}
 }
 
-// complete downloads the missing tasks. The caller holds the lock.
-func (f *folder) complete(ctx context.Context, from service) error {
+// fetchMissing downloads the missing tasks. The caller holds the lock.
+func (f *folder) fetchMissing(ctx context.Context, from service) error {
 	old, err := readManifest(f.dir)
 	if errors.Is(err, errMalformed) && !f.ref.inStore() {
 		f.options.Log(display.Sprintf("%s is not a valid manifest, and counts as absent", filepath.Join(f.dir, manifestFile)))
@@ -139,7 +139,7 @@ func (f *folder) complete(ctx context.Context, from service) error {
 			missing[name] = task
 		}
 	}
-	// This claims the folder. Until each pin has its digest, neither Gym nor we take the dataset for whole.
+	// Saving now marks the folder as this dataset's. Until each pin has its digest, Gym and we both treat it as incomplete.
 	if err := f.save(); err != nil || len(missing) == 0 {
 		return err
 	}
@@ -153,7 +153,8 @@ func (f *folder) complete(ctx context.Context, from service) error {
 	return cmp.Or(ctx.Err(), err, f.save())
 }
 
-// checkTasks refuses whatever is in the folder and is not as it was fetched. It leaves a digest in the pins of exactly the tasks that are there.
+// checkTasks fails if a task in the folder was added or changed after the fetch.
+// It sets the digest of each task that is there, and clears that of each missing one.
 func (f *folder) checkTasks(ctx context.Context) error {
 	found, err := dataset.Discover(f.dir)
 	if err != nil && !errors.Is(err, dataset.ErrNoTask) {
@@ -208,7 +209,7 @@ func checkTask(ctx context.Context, dir string, task pin) (string, error) {
 	return content.Hash, nil
 }
 
-// checkTaskName refuses what Gym does, and a name that starts with a dot: Gym would never find that task, and it could be .git.
+// checkTaskName refuses the names that Gym refuses, and one that starts with a dot: Gym would never find that task, and it could be .git.
 func checkTaskName(name string) error {
 	if name == "" || name[0] == '.' || name == manifestFile || strings.Contains(name, "..") || strings.ContainsAny(name, "/\\\x00") {
 		return fmt.Errorf("the dataset has a task called %q, which cannot be a folder's name", name)
@@ -223,8 +224,8 @@ func refuseLink(dir string) error {
 	return nil
 }
 
-// stage makes an empty folder on the dataset's file system. The caller removes it, unless it lands.
-func (f *folder) stage() (string, error) {
+// newStagingDir makes an empty folder on the dataset's file system. The caller moves it into place or removes it.
+func (f *folder) newStagingDir() (string, error) {
 	dir := filepath.Join(f.dir, stagingPrefix+rand.Text())
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		return "", record.CannotWrite(f.dir, err)
@@ -232,11 +233,11 @@ func (f *folder) stage() (string, error) {
 	return dir, nil
 }
 
-// stagedTask is a task that has been checked, and waits beside its place.
+// stagedTask is a task that has been downloaded and checked, but not yet moved into place.
 type stagedTask struct{ name, dir, digest string }
 
-// inspect returns the task in a staged folder. Its error is worded to follow the task's name.
-func inspect(ctx context.Context, name, dir string) (stagedTask, error) {
+// hashStaged returns the task in a staged folder. Its error is worded to follow the task's name.
+func hashStaged(ctx context.Context, name, dir string) (stagedTask, error) {
 	if isTask, _ := dataset.IsTask(dir); !isTask {
 		return stagedTask{}, errors.New("has no task.toml")
 	}
@@ -247,9 +248,9 @@ func inspect(ctx context.Context, name, dir string) (stagedTask, error) {
 	return stagedTask{name: name, dir: dir, digest: content.Hash}, nil
 }
 
-// land puts tasks in their places. A later fetch can check a package by its published hash. It knows a task
-// from git only by the digest in the manifest, so there the manifest is saved before the task appears.
-func (f *folder) land(ctx context.Context, tasks ...stagedTask) error {
+// moveIn moves staged tasks into place. A later fetch can check a task from git only by its digest in the manifest,
+// so for those the manifest is saved first. A package from the store can always be checked by its published hash.
+func (f *folder) moveIn(ctx context.Context, tasks ...stagedTask) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, task := range tasks {

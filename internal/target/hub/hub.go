@@ -37,7 +37,7 @@ type Options struct {
 	Wait time.Duration
 	// Transport carries the requests, but not those of git. Default: one that honours the proxy variables.
 	Transport http.RoundTripper
-	// Log gets a few lines for the user. Progress counts the tasks that a fetch lacked. Any goroutine may call them.
+	// Log gets a few lines for the user. Progress counts the tasks that are downloaded. Any goroutine may call them.
 	Log      func(message string)
 	Progress func(done, total int)
 
@@ -57,7 +57,7 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// client returns what retries the requests. say gets its messages about waiting.
+// client returns an HTTP client that retries. It calls say with a message when it has to wait.
 func (o Options) client(say func(string)) *registry.Client {
 	client, _ := registry.NewClient(registry.Options{Jobs: o.Jobs, Wait: o.Wait, Transport: o.Transport, Waiting: say}) // only a mirror can be malformed
 	return client
@@ -65,7 +65,7 @@ func (o Options) client(say func(string)) *registry.Client {
 
 // Resolve returns the folder of a reference, which it fetches, or of an entry's name. For any other target it returns "".
 func Resolve(ctx context.Context, target string, o Options) (dir string, err error) {
-	if IsReference(target) {
+	if isReference(target) {
 		pulled, err := Pull(ctx, target, o)
 		return pulled.Dir, err
 	}
@@ -93,7 +93,7 @@ func Hint(target string, o Options) string {
 	switch {
 	case exists(target):
 		return ""
-	case word.MatchString(target):
+	case plainName.MatchString(target):
 		return "; for one of Gym's entries, run this in Gym's checkout, or name that with --search-dir" +
 			suggest.Hint(target, findPlaces(o).entryNames())
 	case malformed == nil && strings.Contains(target, "@"):
@@ -102,7 +102,7 @@ func Hint(target string, o Options) string {
 	return ""
 }
 
-// Pulled is a dataset that is whole on disk.
+// Pulled describes a dataset that is complete on disk.
 type Pulled struct {
 	Dir string
 	// Entry is the name of the entry that has the dataset as its source, or "".
@@ -142,9 +142,9 @@ func Pull(ctx context.Context, target string, o Options) (Pulled, error) {
 	return pulled, err
 }
 
-// findSource returns the reference that a target is or names, and the entry in which it lands, if any.
+// findSource returns the reference to fetch for a target, and the entry that has it as its source, if there is one.
 func findSource(ctx context.Context, places places, target string) (reference, *entry, error) {
-	if IsReference(target) {
+	if isReference(target) {
 		ref, err := parseReference(target)
 		if err != nil {
 			return ref, nil, err

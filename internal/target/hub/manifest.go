@@ -30,7 +30,7 @@ const (
 
 var errMalformed = errors.New("is not a valid manifest")
 
-// manifest is Gym's manifest.toml, by which it knows a fetched folder for its own.
+// manifest is Gym's manifest.toml, which says where a fetched folder's tasks came from.
 type manifest struct {
 	Source, Ref string
 	Tasks       map[string]pin
@@ -170,7 +170,7 @@ func isLink(path string) bool {
 	return err == nil
 }
 
-// readFile reads a regular file, by no link that leaves dir. It returns nil if there is none.
+// readFile reads a regular file, and follows no link out of dir. It returns nil if there is no such file.
 func readFile(dir, name string) ([]byte, error) {
 	path := filepath.Join(dir, name)
 	info, err := os.Stat(path)

@@ -10,13 +10,13 @@ import (
 const referencePrefix = "harbor:"
 
 var (
-	word         = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	bareDigest   = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	notInFolders = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+	plainName          = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	bareDigest         = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	unsafeInFolderName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 )
 
-// IsReference reports whether a target has the form harbor:NAME, and so is no path.
-func IsReference(target string) bool { return strings.HasPrefix(target, referencePrefix) }
+// isReference reports whether a target has the form harbor:NAME, and so is no path.
+func isReference(target string) bool { return strings.HasPrefix(target, referencePrefix) }
 
 // reference names a dataset. Two spellings of one dataset and version are equal.
 type reference struct {
@@ -36,8 +36,8 @@ func parseReference(target string) (reference, error) {
 	if inStore && bareDigest.MatchString(version) {
 		ref.version = "sha256:" + version
 	}
-	soundVersion := version == "" || word.MatchString(version) || strings.HasPrefix(version, "sha256:")
-	if !IsReference(target) || !word.MatchString(ref.name) || inStore && !word.MatchString(org) || !soundVersion {
+	soundVersion := version == "" || plainName.MatchString(version) || strings.HasPrefix(version, "sha256:")
+	if !isReference(target) || !plainName.MatchString(ref.name) || inStore && !plainName.MatchString(org) || !soundVersion {
 		return reference{}, fmt.Errorf("%q is not a hub reference; write harbor:ORG/NAME or harbor:NAME, with @VERSION if you like", target)
 	}
 	return ref, nil
@@ -65,7 +65,7 @@ func (r reference) String() string {
 	return referencePrefix + text
 }
 
-// source returns the service's name in a manifest.
+// source returns the name that a manifest gives the store or the registry.
 func (r reference) source() string {
 	if r.inStore() {
 		return storeSource
@@ -81,11 +81,10 @@ func (r reference) folderName() string {
 	case r.inStore() && r.digest() != "":
 		return r.name + "-" + r.digest()[:12]
 	}
-	return r.name + "-" + notInFolders.ReplaceAllString(r.version, "-")
+	return r.name + "-" + unsafeInFolderName.ReplaceAllString(r.version, "-")
 }
 
-// wasFetchedAs reports whether a manifest records this reference. A registry reference without a version matches any
-// version.
+// wasFetchedAs reports whether a manifest records this reference. One without a version matches any version.
 func (r reference) wasFetchedAs(m *manifest) bool {
 	if m == nil || m.Source != r.source() {
 		return false

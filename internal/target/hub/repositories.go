@@ -25,7 +25,7 @@ var fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
 type repositories struct {
 	options Options
 	tasks   []listedTask
-	// commits holds the answers for branches and HEAD.
+	// commits remembers the commit that each branch or HEAD was resolved to.
 	commits map[revision]string
 }
 
@@ -106,7 +106,7 @@ func (r *repositories) download(ctx context.Context, missing map[string]pin, int
 		names[commit] = append(names[commit], name)
 	}
 	return untilFailure(ctx, commits, min(r.options.Jobs, cloneJobs), func(commit revision) error {
-		work, err := into.stage()
+		work, err := into.newStagingDir()
 		if err != nil {
 			return err
 		}
@@ -127,7 +127,7 @@ func (r *repositories) download(ctx context.Context, missing map[string]pin, int
 			}
 			staged = append(staged, task)
 		}
-		return into.land(ctx, staged...)
+		return into.moveIn(ctx, staged...)
 	})
 }
 
@@ -150,5 +150,5 @@ func (r *repositories) copyTask(ctx context.Context, name, from, work string) (s
 			return stagedTask{}, fmt.Errorf("holds the link %q, which leads out of the task or to nothing", link)
 		}
 	}
-	return inspect(ctx, name, dir)
+	return hashStaged(ctx, name, dir)
 }

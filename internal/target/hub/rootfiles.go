@@ -14,7 +14,7 @@ import (
 // copiesFile holds the hash of each root file that was copied from an entry. It also marks its folder as no entry itself.
 const copiesFile = ".gym-layer.json"
 
-// rootFileNames lists the files beside the tasks that shape them, in the order in which Gym hashes them.
+// rootFileNames lists the files at a dataset's root that a manifest covers, in the order in which Gym hashes them.
 func rootFileNames() []string { return []string{dataset.ConfigFile, "task_data.py", "verifier.py"} }
 
 // rootFiles maps each of rootFileNames that a folder has to its content.
@@ -71,7 +71,7 @@ func copyRootFiles(from, to string) error {
 		}
 	}
 
-	// The record comes first in a new folder, which a run that is killed would otherwise leave looking like an entry.
+	// In a new folder copiesFile is written first. Otherwise a killed run could leave a folder that looks like an entry.
 	hashes := map[string]string{}
 	for name, content := range originals {
 		hashes[name] = hashOf(content)

@@ -33,9 +33,9 @@ const (
 
 	// pageSize is the most rows that the store gives at once.
 	pageSize = 1000
-	// maxTasks is what a manifest holds.
+	// maxTasks keeps the manifest within its size limit.
 	maxTasks = 200_000
-	// maxReply is some fifty times a page.
+	// maxReply is about fifty times the size of a full page of rows.
 	maxReply = 16 << 20
 )
 
@@ -99,7 +99,7 @@ func (s *store) findVersion(ctx context.Context) (versionRow, error) {
 		query.Set("tag", "eq."+s.ref.version)
 		query.Set("select", "dataset_version:dataset_version_id(*),"+selectPackage)
 	}
-	// A tag's row holds the version's.
+	// A query by digest returns a version's row. A query by tag returns it nested in the tag's row.
 	var rows []struct {
 		versionRow
 		Tagged versionRow `json:"dataset_version"`
@@ -212,8 +212,8 @@ func (s *store) downloadTask(ctx context.Context, name string, task pin, into *f
 		ArchivePath string `json:"archive_path"`
 		ContentHash string `json:"content_hash"`
 	}
-	question := map[string]string{"p_org": strings.TrimSuffix(task.Package, "/"+name), "p_name": name, "p_ref": task.ContentHash}
-	if err := s.askJSON(ctx, "/rest/v1/rpc/resolve_task_version", question, &located); err != nil {
+	payload := map[string]string{"p_org": strings.TrimSuffix(task.Package, "/"+name), "p_name": name, "p_ref": task.ContentHash}
+	if err := s.askJSON(ctx, "/rest/v1/rpc/resolve_task_version", payload, &located); err != nil {
 		return err
 	}
 	if strings.TrimPrefix(located.ContentHash, "sha256:") != hash || located.ArchivePath == "" {
@@ -226,7 +226,7 @@ func (s *store) downloadTask(ctx context.Context, name string, task pin, into *f
 	err := s.ask(ctx, archive.EscapedPath(), nil, func(body io.Reader) (err error) {
 		// A download that broke off is begun again in an empty folder.
 		_ = os.RemoveAll(dir)
-		if dir, err = into.stage(); err != nil {
+		if dir, err = into.newStagingDir(); err != nil {
 			return err
 		}
 		if err := taskfs.Unpack(ctx, body, dir, into.options.limits); err != nil {
@@ -240,16 +240,16 @@ func (s *store) downloadTask(ctx context.Context, name string, task pin, into *f
 	if digest.HashPackage(taskfs.Open(ctx, dir)).Hash != hash {
 		return errors.New("its archive does not have the content hash that the store publishes, and was thrown away")
 	}
-	staged, err := inspect(ctx, name, dir)
+	staged, err := hashStaged(ctx, name, dir)
 	if err != nil {
 		return fmt.Errorf("its archive %w", err)
 	}
-	return into.land(ctx, staged)
+	return into.moveIn(ctx, staged)
 }
 
-// askJSON decodes the reply to a GET, or with a question, to a POST.
-func (s *store) askJSON(ctx context.Context, path string, question, reply any) error {
-	return s.ask(ctx, path, question, func(body io.Reader) error {
+// askJSON sends a GET, or a POST if there is a payload, and decodes the reply.
+func (s *store) askJSON(ctx context.Context, path string, payload, reply any) error {
+	return s.ask(ctx, path, payload, func(body io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(body, maxReply))
 		if err == nil && json.Unmarshal(text, reply) != nil {
 			return fmt.Errorf("the package store's reply is not the JSON that was expected: %s", s.excerpt(text))
@@ -258,11 +258,11 @@ func (s *store) askJSON(ctx context.Context, path string, question, reply any) e
 	})
 }
 
-// ask sends a request until it is answered, and lets read have a successful reply.
-func (s *store) ask(ctx context.Context, path string, question any, read func(io.Reader) error) error {
+// ask sends a request, with retries, and passes the body of a successful reply to read.
+func (s *store) ask(ctx context.Context, path string, payload any, read func(io.Reader) error) error {
 	method, body := http.MethodGet, io.Reader(nil)
-	if question != nil {
-		text, _ := json.Marshal(question) // text always encodes
+	if payload != nil {
+		text, _ := json.Marshal(payload) // text always encodes
 		method, body = http.MethodPost, bytes.NewReader(text)
 	}
 	request, err := http.NewRequestWithContext(ctx, method, s.address+path, body)
@@ -270,7 +270,7 @@ func (s *store) ask(ctx context.Context, path string, question any, read func(io
 		return fmt.Errorf("%s must be like https://store.example", addressVariable)
 	}
 	request.Header.Set("apikey", s.key)
-	if question != nil {
+	if payload != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	err = s.client.Do(request, func(response *http.Response) error {

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// fits reports whether the cache keeps so many pages, of so many bytes in all.
+// fits reports whether the cache may hold this many pages, with this total size.
 func fits(pages, bytes int) bool {
 	switch {
 	case pages <= 2: // the current page of the tasks, and that of the solutions

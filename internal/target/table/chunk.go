@@ -1,7 +1,6 @@
 package table
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -23,11 +22,11 @@ type chunk struct {
 	optional   bool
 
 	// The pages are found when the first value is asked for, so a shard never looks at another's row groups.
-	found      sync.Once
+	findOnce   sync.Once
 	pages      []*page
 	dictionary *page
-	// lost is why the pages after the last of pages cannot be found.
-	lost error
+	// endErr is the error that ended the search for pages. A row beyond the last page gets it.
+	endErr error
 }
 
 // page is what a page's header says.
@@ -53,10 +52,10 @@ func newChunk(file *File, meta *format.ColumnMetaData, rows int, optional bool) 
 
 // value returns the value of a row of the group, or nil if it is null. The bytes belong to the cache.
 func (c *chunk) value(row int) ([]byte, error) {
-	c.found.Do(func() { c.lost = c.findPages() })
+	c.findOnce.Do(func() { c.endErr = c.findPages() })
 	i := sort.Search(len(c.pages), func(i int) bool { return c.pages[i].firstRow+c.pages[i].values > row })
 	if i == len(c.pages) {
-		return nil, c.lost
+		return nil, c.endErr
 	}
 	values, err := c.decoded(c.pages[i])
 	if err != nil {
@@ -89,11 +88,11 @@ func (c *chunk) findPages() error {
 			next.levels = int(v2.RepetitionLevelsByteLength) + int(v2.DefinitionLevelsByteLength)
 			next.compressed = !v2.IsCompressed.Valid || v2.IsCompressed.V
 		}
-		room := c.rows - row
+		maxValues := c.rows - row
 		if next == c.dictionary { // Arrow keeps values that no row uses
-			room = c.file.Rows + spareRows
+			maxValues = c.file.Rows + spareRows
 		}
-		if next.length < 0 || next.size < 0 || next.values < 0 || next.values > room {
+		if next.length < 0 || next.size < 0 || next.values < 0 || next.values > maxValues {
 			return errImplausible
 		}
 		if next != c.dictionary && next.values > 0 {
@@ -105,7 +104,8 @@ func (c *chunk) findPages() error {
 	return io.ErrUnexpectedEOF
 }
 
-// readHeader reads a page's header, whose length only decoding shows. One with statistics holds whole values.
+// readHeader returns a page's header and its length. The length is not stored, and statistics in the header
+// can hold whole values, so it reads more and more bytes until the header decodes.
 func (c *chunk) readHeader(offset int64) (*format.PageHeader, int64, error) {
 	for window := int64(1 << 10); ; window *= 16 {
 		encoded, err := c.file.read(offset, min(window, c.end-offset))
@@ -120,7 +120,7 @@ func (c *chunk) readHeader(offset int64) (*format.PageHeader, int64, error) {
 	}
 }
 
-// content returns a page's levels, if they stand apart, and the rest of it decompressed.
+// content returns a page's decompressed body and, for version 2, the levels that are stored before it.
 func (c *chunk) content(p *page) (levels, body []byte, err error) {
 	body, err = c.file.read(p.offset, p.length)
 	switch {
@@ -159,11 +159,12 @@ func (c *chunk) decode(p *page) ([][]byte, error) {
 		return c.decodeValues(p.encoding, body, p.values)
 	}
 	if p.levels < 0 {
-		if len(body) < lengthSize || int(binary.LittleEndian.Uint32(body)) > len(body)-lengthSize {
-			return nil, io.ErrUnexpectedEOF
+		// In a page of version 1, the levels come first, after their length.
+		first, err := decodePlain(body, 1)
+		if err != nil {
+			return nil, err
 		}
-		end := lengthSize + binary.LittleEndian.Uint32(body)
-		levels, body = body[lengthSize:end], body[end:]
+		levels, body = first[0], body[lengthSize+len(first[0]):]
 	}
 	defined, err := decodeRuns(levels, 1, p.values)
 	if err != nil {

@@ -1,6 +1,6 @@
 // Package table reads and writes tasks as rows of Parquet: a path, a tar, and perhaps a second tar with the solution.
 //
-// The library's own reader believes the sizes in a file, and grows its buffer without end for a damaged LZ4 page,
+// The library's own reader trusts the sizes in a file, and grows its buffer without end for a damaged LZ4 page,
 // so that one wrong byte ends the process. The task's columns are therefore decoded here, a page at a time and within bounds.
 package table
 
@@ -237,7 +237,7 @@ func (f *File) Tars(row int) (task, solution []byte, err error) {
 	if solutions := f.groups[index].solutions; err == nil && solutions != nil {
 		solution, err = solutions.value(place)
 	}
-	// The copies let the page go while the task lives on.
+	// Without the copies, a task would keep its whole page in memory.
 	return bytes.Clone(task), bytes.Clone(solution), err
 }
 

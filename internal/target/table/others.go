@@ -74,7 +74,7 @@ func (o *otherColumns) cell(path []string, row int) (cell []parquet.Value, err e
 	return cell, nil
 }
 
-// checkPages makes sure that each page of a column decompresses to its size, as the library would try without end.
+// checkPages makes sure that each page of a column decompresses to its size. On a damaged one, the library may never return.
 func (o *otherColumns) checkPages(column int) error {
 	c := newChunk(o.file, &o.library.Metadata().RowGroups[o.group].Columns[column].MetaData, math.MaxInt32, false)
 	if err := c.findPages(); !errors.Is(err, io.ErrUnexpectedEOF) {

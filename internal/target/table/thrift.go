@@ -20,10 +20,10 @@ func decodeThrift(encoded []byte, into any) (int, error) {
 	return reader.BytesRead(), err
 }
 
-// trustingReader is an alias, since the interface has a method of its own name.
+// trustingReader lets boundedReader embed thrift.Reader. A field named Reader would hide the method Reader.
 type trustingReader = thrift.Reader
 
-// boundedReader refuses a length before the decoder makes room for it.
+// boundedReader refuses an implausible length before the decoder allocates memory for it.
 type boundedReader struct {
 	trustingReader
 	size int

@@ -20,9 +20,9 @@ const groupBytes = 32 << 20
 // Row is a task to be written.
 type Row struct {
 	Path string
-	// Task and Solution are tars. The solution is nil unless From has it apart.
+	// Task and Solution are tars. Solution is nil unless From has a column of solutions.
 	Task, Solution []byte
-	// From, if set, is the file whose row number Index gives the other columns. Rows of one file come in its order.
+	// From, if set, is the source file, whose other columns are copied from row Index. Its rows must be written in order.
 	From  *File
 	Index int
 }
@@ -38,15 +38,15 @@ type Writer struct {
 
 // NewWriter starts a file that has every column of the sources. Root is as in File.
 func NewWriter(to io.Writer, sources []*File, root []byte) (w *Writer, err error) {
-	err = orUnwritable(func() (err error) {
+	err = catchPanic(func() (err error) {
 		w, err = newWriter(to, sources, root)
 		return err
 	})
 	return w, err
 }
 
-// orUnwritable turns a panic into an error, since that is how the library refuses a source's odd schema or value.
-func orUnwritable(write func() error) error {
+// catchPanic turns a panic into an error, since that is how the library refuses a source's odd schema or value.
+func catchPanic(write func() error) error {
 	err := guard.Run(write)
 	if crash, crashed := errors.AsType[*guard.Crash](err); crashed {
 		return errors.New(display.Sprintf("the source's other columns cannot be written (%s); export to a folder, which needs none", crash.Cause))
@@ -77,7 +77,7 @@ func newWriter(to io.Writer, sources []*File, root []byte) (*Writer, error) {
 
 // Write adds a row.
 func (w *Writer) Write(row Row) error {
-	return orUnwritable(func() error { return w.write(row) })
+	return catchPanic(func() error { return w.write(row) })
 }
 
 func (w *Writer) write(row Row) (err error) {
@@ -118,7 +118,7 @@ func (w *Writer) write(row Row) (err error) {
 // Close writes the footer.
 func (w *Writer) Close() error {
 	w.others.close()
-	return orUnwritable(w.writer.Close)
+	return catchPanic(w.writer.Close)
 }
 
 // columns is a group that keeps the order of its fields, where parquet.Group sorts them.
@@ -140,7 +140,7 @@ func (c *columns) add(name string, node parquet.Node) {
 	}
 }
 
-// typeOnly is a source's column without its encoding and codec. The library may take the encoding of its levels for that of its values.
+// typeOnly hides a source column's encoding and codec, as the library can mistake the levels' encoding for the values'.
 type typeOnly struct{ parquet.Field }
 
 func (typeOnly) Encoding() encoding.Encoding { return nil }

@@ -18,7 +18,7 @@ import (
 	"github.com/gym-prepare/gym/internal/record"
 )
 
-// Install makes dir hold the rendered dataset, under Gym's lock. It never touches
+// Install writes the rendered dataset to dir, under Gym's lock. It never touches
 // a task that is unchanged, since a running server may be reading it.
 // It calls waiting when another process holds the lock.
 func (t *Template) Install(ctx context.Context, dir string, jobs int, waiting func(message string)) error {
@@ -89,7 +89,7 @@ func (in installer) removeStale(t *Template) error {
 		if wanted[name] || strings.HasPrefix(name, ".") {
 			continue
 		}
-		if _, absent := os.Lstat(filepath.Join(in.dir, name, dataFile)); absent == nil || slices.Contains(dataset.RootFiles, name) {
+		if _, statErr := os.Lstat(filepath.Join(in.dir, name, dataFile)); statErr == nil || slices.Contains(dataset.RootFiles, name) {
 			err = cmp.Or(err, os.MkdirAll(in.staging, 0o700), in.moveAside(filepath.Join(in.dir, name), "stale"))
 		}
 	}
@@ -115,7 +115,7 @@ func (in installer) putFile(ctx context.Context, member taskfs.Member) error {
 	})
 }
 
-// putTask puts a task at its path unless it is there. It is staged under a name that no other task has.
+// putTask writes a task to its path, unless an equal one is there. name is its unique name in the staging folder.
 func (in installer) putTask(ctx context.Context, task *taskfs.Folder, name string) error {
 	old, err := os.Lstat(task.Path)
 	if err == nil && old.IsDir() && sameFiles(task, taskfs.Open(ctx, task.Path)) {

@@ -17,7 +17,7 @@ var (
 	nameLine = regexp.MustCompile(`^\s*name\s*=\s*("[^"\\]*"|'[^'\\]*')\s*(?:#.*)?$`)
 )
 
-// settings is the template's task.toml. If it names the task, a row's id goes between the two parts.
+// settings is the text of the template's task.toml. If that has a [task].name, a row's id goes between before and after.
 type settings struct {
 	before, after string
 	named         bool

@@ -64,7 +64,7 @@ func (t *Template) readRows(ctx context.Context, faults *faults) error {
 			continue
 		}
 		id, fields, err := parseRow(line)
-		if err != nil && lines.endedOddly {
+		if err != nil && lines.endedAtOtherBreak {
 			err = errors.New("is cut in two by a Unicode line separator, such as U+2028; escape it, as json.dumps does by default")
 			lines.skipToLineEnd()
 		}
@@ -94,11 +94,11 @@ func (t *Template) readRows(ctx context.Context, faults *faults) error {
 // lineReader cuts a file as Python's splitlines does.
 type lineReader struct {
 	*bufio.Scanner
-	// number, start and endedOddly describe the current line. The last is set if it ended at one of otherBreaks.
-	number     int
-	start      int64
-	endedOddly bool
-	consumed   int64
+	// number, start and endedAtOtherBreak describe the current line.
+	number            int
+	start             int64
+	endedAtOtherBreak bool
+	consumed          int64
 }
 
 func (l *lineReader) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
@@ -118,14 +118,14 @@ func (l *lineReader) split(data []byte, atEOF bool) (advance int, line []byte, e
 	}
 	l.number++
 	l.start, l.consumed = l.consumed, l.consumed+int64(advance)
-	l.endedOddly = bytes.ContainsAny(data[end:advance], otherBreaks)
+	l.endedAtOtherBreak = bytes.ContainsAny(data[end:advance], otherBreaks)
 	return advance, data[:end], nil
 }
 
 // skipToLineEnd passes over the rest of what an editor shows as the current line.
 func (l *lineReader) skipToLineEnd() {
 	number := l.number
-	for l.endedOddly && l.Scan() {
+	for l.endedAtOtherBreak && l.Scan() {
 		l.number = number
 	}
 }

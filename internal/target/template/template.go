@@ -25,7 +25,7 @@ const (
 	settingsFile = "task.toml"
 	dataFile     = "task_data.json"
 	marker       = ".template"
-	// smallFile is the largest file to be copied that is kept in memory.
+	// smallFile is the size up to which a file without placeholders is kept in memory.
 	smallFile = 64 << 10
 	// maxFilled bounds the text that one row puts into the placeholders.
 	maxFilled = 256 << 20
@@ -60,7 +60,7 @@ func Is(dir string) bool {
 }
 
 // Open reads the template in dir, which is absolute and free of links. The
-// error names every fault of its files and rows, which it shows below shownAs.
+// error names every fault of its files and rows, with paths that start at shownAs.
 func Open(ctx context.Context, dir, shownAs string) (*Template, error) {
 	t := &Template{umask: currentUmask()}
 	folder := taskfs.Open(ctx, dir)
@@ -177,7 +177,7 @@ func readText(folder *taskfs.Folder, rel string) (string, error) {
 	return universalNewlines.Replace(string(content)), err
 }
 
-// checkRow notes what the template's files need of a row, and it lacks.
+// checkRow adds to faults each reason why the template cannot be filled from a row.
 func (t *Template) checkRow(row Row, fields value, faults *faults) {
 	if t.settings.named && !namePart.MatchString(row.ID) {
 		faults.addRow(row.Line, errors.New("has a task_id that cannot be part of [task].name; start with a letter or digit, and use only those and . _ -"))
