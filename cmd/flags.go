@@ -199,7 +199,7 @@ func (f *runFlags) resolve(a *app, flags *pflag.FlagSet, words []string) error {
 	if f.verbose {
 		f.Debug = a.console.say
 	}
-	return errors.Join(f.parseShard(), f.parseMirrors())
+	return cmp.Or(f.parseShard(), f.parseMirrors())
 }
 
 func (f *runFlags) parseShard() error {

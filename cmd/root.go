@@ -17,6 +17,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/target/template"
 )
 
 // Process is what the program takes from the operating system.
@@ -95,9 +96,16 @@ func isClosedPipe(err error) bool {
 	return ok && errors.Is(failure, syscall.EPIPE)
 }
 
-// sayError prints an error as one message. A path in it may hold a line break, so it is made printable.
+// sayError prints an error on one line, or a template's faults on a line each.
+// A path in an error may hold a line break, so each line is made printable.
 func (a *app) sayError(err error) {
-	a.console.say(a.name + ": " + strings.TrimSpace(display.Printable(a.named(err.Error()))))
+	lines := []string{err.Error()}
+	if _, isList := errors.AsType[template.Error](err); isList {
+		lines = strings.Split(err.Error(), "\n")
+	}
+	for _, line := range lines {
+		a.console.say(a.name + ": " + strings.TrimSpace(display.Printable(a.named(line))))
+	}
 }
 
 // named replaces "gym" in the commands that a text quotes with the name under which this program was run.
