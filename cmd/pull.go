@@ -32,7 +32,7 @@ The exit status is 0 if the dataset is whole, and 2 if it is not.`,
   gym dataset pull terminal_bench_4 --search-dir ~/Gym`),
 		PreRunE: f.resolver(a),
 		RunE: func(command *cobra.Command, words []string) error {
-			if len(words) == 0 || len(f.Config.Overrides) > 0 {
+			if len(words) != 1 || len(f.Config.Overrides) > 0 {
 				return errors.New("pull takes one reference, such as harbor:ORG/NAME@TAG, or the name of an entry, and no override")
 			}
 			pulled, err := hub.Pull(command.Context(), f.Target, f.Hub())

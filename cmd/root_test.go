@@ -30,3 +30,10 @@ func TestErrorsShowNoEscapedLineBreakOfOurOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestPullRefusesASecondTarget(t *testing.T) {
+	status, out := run(t, "gym dataset pull harbor:acme/a@1 harbor:acme/b@1 --offline")
+	if status != 2 || !strings.Contains(out, "pull takes one reference") {
+		t.Errorf("exit %d: %s", status, out)
+	}
+}
