@@ -30,3 +30,11 @@ func TestHelpAndRulesFit100Columns(t *testing.T) {
 		}
 	}
 }
+
+func TestCommandsThatJudgeNoTaskDoNotOfferDeny(t *testing.T) {
+	for _, command := range []string{"images", "fix", "requirements"} {
+		if _, help := run(t, "gym dataset "+command+" --help"); strings.Contains(help, "--deny") {
+			t.Errorf("the help of %s offers --deny, which has no effect there", command)
+		}
+	}
+}

@@ -53,7 +53,7 @@ Exit status:
 	f.bindDeployment(command)
 	f.bindSelection(command)
 	f.bindChecks(command)
-	hideFlags(command, "strict", "ignore", "node", "at", "no-build")
+	hideFlags(command, "strict", "ignore", "deny", "node", "at", "no-build")
 	bindOwnFormat(command, &f.format, "text", "json")
 	flags := command.Flags()
 	flags.StringVar(&f.copyTo, "copy-to", "", "copy the cluster's images below this `prefix`, such as registry.example/cache")
