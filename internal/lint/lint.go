@@ -34,7 +34,7 @@ func buildsOf(planned *plan.Planned) []Build {
 	var builds []Build
 	for _, build := range planned.Builds {
 		each := Build{Sandbox: build.Service}
-		each.Context, each.Dockerfile, each.Target = build.Location(planned.Folder)
+		each.Context, each.Dockerfile, each.Target = build.Location()
 		builds = append(builds, each)
 	}
 	// A build with an error is not planned, but its Dockerfile still tells what main would get.

@@ -19,6 +19,8 @@ import (
 var (
 	// ErrCannotStart means that the sandbox's own image cannot run Spec.Entrypoint, as when it has no /bin/sh.
 	ErrCannotStart = errors.New("the sandbox cannot start")
+	// ErrBadSpec means that the provider refuses what the task asks for. The error's text says what to change.
+	ErrBadSpec = errors.New("the sandbox is refused")
 	// ErrUserRefused means that the sandbox does not run commands under that uid: an image with a non-root USER allows no other.
 	ErrUserRefused = errors.New("the sandbox refuses to run a command as that user")
 	// ErrNoDir means that a command's working directory does not exist.
@@ -29,7 +31,7 @@ var (
 // volume. Unlike after an outage, trying again will not help.
 var ErrUnsupported = errors.New("not available on this provider")
 
-// Errors with which a Diagnoser says that a sandbox outgrew the size that its task asks for.
+// Errors with which Create or a Diagnoser says that a sandbox outgrew the size that its task asks for.
 var (
 	ErrOutOfMemory  = errors.New("the sandbox was killed for using more than its memory")
 	ErrOutOfStorage = errors.New("the sandbox was ended for using more than its storage")

@@ -143,6 +143,12 @@ func TestProbes(t *testing.T) {
 			f.options.Probe = true
 			f.checkEpisodes(f.expect(), "solution untouched")
 		},
+		"if it does, the files that the task asks for stand in for its answers": func(f *fixture) {
+			f.options.Probe = true
+			f.write("instruction.md", "Write the sum to /app/total.")
+			f.write("tests/test.sh", "grep -q 41 /app/total")
+			f.checkEpisodes(f.expect(), "solution untouched probe-empty probe-refusal")
+		},
 		"none follows an error": func(f *fixture) {
 			allApply(f)
 			f.rewards("0", "0")

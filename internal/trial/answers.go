@@ -193,8 +193,10 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 		return err
 	}
 	var listed strings.Builder
-	// The list is missing if the solution has emptied /tmp. After any other failure, probes would be skipped unnoticed.
-	if _, err := main.copyStart(ctx, listing, &listed, maxListing); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if _, err := main.copyStart(ctx, listing, &listed, maxListing); errors.Is(err, fs.ErrNotExist) {
+		// The solution has emptied /tmp. The files that both the instruction and the verifier name are the next best guess.
+		listed.WriteString(strings.Join(facts.expected, "\n") + "\n")
+	} else if err != nil {
 		return fmt.Errorf("downloading the list of files that the solution changed: %w", err)
 	}
 	var names []string

@@ -88,6 +88,14 @@ func TestLoneSandbox(t *testing.T) {
 			f.createErr = func(sandbox.Spec) error { return sandbox.ErrCannotStart }
 			f.expect("cannot run tail … [trial-start]")
 		},
+		"an image whose user does not exist": func(f *fixture) {
+			f.createErr = func(sandbox.Spec) error { return sandbox.ErrBadSpec }
+			f.expect("cannot be created … [trial-start]")
+		},
+		"too little memory to start": func(f *fixture) {
+			f.createErr = func(sandbox.Spec) error { return sandbox.ErrOutOfMemory }
+			f.expect("killed for using more than … [trial-start]")
+		},
 		"a full disk is not the task's fault": func(f *fixture) {
 			f.answers["tar -xzf"] = func(run *fakeRun) { run.failSetup("tar -xzf", "tar: No space left on device") }
 			f.expect("a disk was full … [trial-unavailable]")

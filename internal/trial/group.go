@@ -68,6 +68,12 @@ func (g *group) create(ctx context.Context, def *episode.Sandbox, spec sandbox.S
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("creating %s: %w", label(def), context.Cause(ctx))
+	case errors.Is(err, sandbox.ErrOutOfMemory):
+		return nil, outOfMemory(def)
+	case errors.Is(err, sandbox.ErrBadSpec):
+		return nil, faultIn(def, def.Image.Reference.Pos, "%s cannot be created", label(def)).
+			quoting(lastLines(g.log.clean.text(err.Error(), false))).
+			withFix("correct what the provider names")
 	case errors.Is(err, sandbox.ErrCannotStart):
 		const message = "the image of %s cannot run %s, with which Gym keeps a sandbox alive"
 		return nil, faultIn(def, def.Image.Reference.Pos, message, label(def), spec.Entrypoint[0]).

@@ -222,7 +222,7 @@ func TestEngineOddSandboxes(t *testing.T) {
 		return sandbox.Spec{Image: name}
 	}
 	r.expectRefusal(variant("acme/notail:1", sandboxtest.Variant{Without: []string{"tail"}}), sandbox.ErrCannotStart)
-	r.expectRefusal(variant("acme/nouser:1", sandboxtest.Variant{User: "ghost"}), sandbox.ErrCannotStart)
+	r.expectRefusal(variant("acme/nouser:1", sandboxtest.Variant{User: "ghost"}), sandbox.ErrBadSpec)
 
 	const ended = "until [ ! -e /proc/$(cat /tmp/pid) ]; do sleep 0.05; done"
 	bare := r.lone(variant("acme/nosetsid:1", sandboxtest.Variant{Without: []string{"setsid"}}))

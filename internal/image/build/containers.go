@@ -3,6 +3,7 @@ package build
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -154,6 +155,9 @@ func (c *containers) pullBases(ctx context.Context, w *work, program []string, b
 		}
 		err = w.step(ctx, max(w.timeout, transferTimeout), nil, append(slices.Clip(pull), "docker://"+name))
 		if err != nil && !w.succeeds(ctx, append(program, "inspect", "--type=image", name)) {
+			if errors.Is(err, errTimeout) {
+				return outageFailure("check the registry, and run again", "the pull of its base did not end in time").at(base.Pos.Line)
+			}
 			w.log.closing.message = "Error: creating build container: " + w.log.closing.message // as a build words it
 			return w.judge(err, blamesTask).at(base.Pos.Line)
 		}

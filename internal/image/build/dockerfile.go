@@ -66,7 +66,7 @@ func (r *sectionReader) find(key string, written *syntax.Node, base, fallback st
 		shown = written.String()
 		pos = written.Pos
 	}
-	isRemote := remoteContext.MatchString(name)
+	isRemote := name != fallback && remoteContext.MatchString(name)
 	isPath := name != ""
 	if !path.IsAbs(name) {
 		name = base + "/" + name

@@ -22,9 +22,6 @@ type Engine interface {
 // ErrEngineUnavailable marks a failure of the engine, its disk or a registry.
 var ErrEngineUnavailable = errors.New("the engine could not build")
 
-// ErrUntrusted marks a build that the engine refuses for want of --trust.
-var ErrUntrusted = sandbox.ErrUntrusted
-
 // EngineRequest is one build for an Engine.
 type EngineRequest struct {
 	Name string
@@ -63,7 +60,7 @@ func (e engineTool) build(ctx context.Context, w *work) (registry.Image, error) 
 	w.noRoute = errors.Is(err, sandbox.ErrUnfenced)
 	switch {
 	case err == nil:
-	case errors.Is(err, ErrUntrusted):
+	case errors.Is(err, sandbox.ErrUntrusted):
 		return registry.Image{}, untrustedFailure("%v", err)
 	case errors.Is(err, ErrEngineUnavailable):
 		return registry.Image{}, w.unlessExcused(outageFailure("correct that, or use another builder", "%v", err), "")

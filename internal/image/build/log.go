@@ -43,7 +43,7 @@ type buildLog struct {
 	failedLine int
 	// recent is the end of what the instructions have printed, redacted.
 	recent []byte
-	// diskWasFull is set if the output spoke of a full disk, and the store was then indeed full.
+	// diskWasFull is set if the output spoke of a full disk, and the store was then indeed full or out of our sight.
 	diskWasFull bool
 }
 
@@ -77,9 +77,9 @@ func (l *buildLog) flush() {
 	line := string(l.partial)
 	l.partial = l.partial[:0]
 	l.noteClosing(strings.TrimRight(line, "\r\n"))
-	// A RUN line may print anything, so we check the disk ourselves. That must be now, as the builder frees the space when it ends.
-	if !l.diskWasFull && l.store != "" && strings.Contains(line, "o space left on device") {
-		l.diskWasFull = isFull(l.store)
+	// A RUN line may print anything, so we check the disk if we can. That must be now, as the builder frees the space when it ends.
+	if !l.diskWasFull && strings.Contains(line, "o space left on device") {
+		l.diskWasFull = l.store == "" || isFull(l.store)
 	}
 	shown := l.redactor.Redact(line)
 	if l.file != nil {

@@ -115,6 +115,13 @@ func TestTimeoutDuringAPullIsAnOutage(t *testing.T) {
 	contains(t, only(t, s.Validate(), "t", "build-needed").Message, "still pulling or pushing")
 }
 
+func TestAFullDiskThatWeCannotSeeIsAnOutage(t *testing.T) {
+	s := withEngines(t, "docker")
+	s.Env["FAILED_RUN"] = "cp: No space left on device\nERROR: failed to solve: process did not complete successfully: exit code: 1"
+	s.Task("t", testkit.Built("RUN false"))
+	contains(t, only(t, s.Validate(), "t", "build-needed").Message, "disk is full")
+}
+
 func TestBuildxIsBelievedAboutAMissingBaseOnlyIfTheRegistryAgrees(t *testing.T) {
 	for base, rule := range map[string]string{"acme/absent:1": "build-failed", "acme/api:1": "build-needed"} {
 		t.Run(base, func(t *testing.T) {

@@ -69,7 +69,7 @@ func (b *Build) IsMain() bool { return b.Service == compose.Main }
 
 // Location returns the build's context and Dockerfile as paths in the task's folder, and
 // the stage that it builds. The Dockerfile is empty if the Compose file holds its text.
-func (b *Build) Location(*taskfs.Folder) (context, dockerfile, target string) {
+func (b *Build) Location() (context, dockerfile, target string) {
 	return b.contextDir, b.dockerfile, b.target
 }
 

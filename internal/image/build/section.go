@@ -102,8 +102,11 @@ func (r *sectionReader) readHashed() {
 	r.variables.KeepEscapes = true
 	keys := asMapping(r.interpolated("build"))
 	r.variables.KeepEscapes = false
-	hashed, _ := record.Compact(keys.Without("context", "dockerfile").JSON(true)) // the input is valid JSON, so this cannot fail
-	r.build.settings["build"] = string(hashed)
+	r.build.settings["build"] = "{}"
+	if others := keys.Without("context", "dockerfile"); len(others.Entries()) > 0 {
+		hashed, _ := record.Compact(others.JSON(true)) // the input is valid JSON, so this cannot fail
+		r.build.settings["build"] = string(hashed)
+	}
 	for _, pair := range compose.Assignments(keys.Get("args")).Entries() {
 		if !pair.Value.IsNull() {
 			r.build.settings["arg:"+pair.Key] = pair.Value.Value()

@@ -129,7 +129,7 @@ func (p *Provider) refuseEscape(text string) error {
 	case p.options.Offline:
 		return unavailable(fmt.Errorf("%s, which --offline forbids", what))
 	case !p.options.Trust:
-		return fmt.Errorf("%w: %s", build.ErrUntrusted, what)
+		return fmt.Errorf("%w: %s", sandbox.ErrUntrusted, what)
 	}
 	return nil
 }

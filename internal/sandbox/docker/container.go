@@ -103,14 +103,14 @@ func (c *container) exec(
 	}, nil
 }
 
-// startFailure turns an error into ErrCannotStart if its words are ones that Docker, Podman, runc and crun use only for a faulty image.
+// startFailure turns an error into one of the task's if its words are ones that Docker, Podman, runc and crun use only for a faulty image.
 func startFailure(err error) error {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(err.Error()), words) }
 	switch {
 	case says("/bin/sh") && (says("no such file") || says("not found") || says("permission denied")):
 		return fmt.Errorf("%w: its image has no /bin/sh that can be run", sandbox.ErrCannotStart)
 	case says("unable to find user") || says("unable to find group"):
-		return fmt.Errorf("%w: its image's USER is not in its /etc/passwd or /etc/group", sandbox.ErrCannotStart)
+		return fmt.Errorf("%w: its image's USER is not in its /etc/passwd or /etc/group", sandbox.ErrBadSpec)
 	}
 	return err
 }

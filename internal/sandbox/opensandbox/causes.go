@@ -90,7 +90,12 @@ func (b *box) Diagnose(ctx context.Context) error {
 		return b.server.fail(nil, "%v", err)
 	}
 	if b.shrunk {
-		return b.server.fail(sandbox.ErrUnsupported, "%v, and sandbox_resources_override gave it less than the task asks for", outgrown)
+		return b.server.blameOverride(outgrown)
 	}
 	return outgrown
+}
+
+// blameOverride says that a sandbox outgrew a size which the deployment chose, and not its task.
+func (s *server) blameOverride(outgrown error) error {
+	return s.fail(sandbox.ErrUnsupported, "%v, and sandbox_resources_override gave it less than the task asks for", outgrown)
 }

@@ -16,7 +16,7 @@ func TestWhyAPodDoesNotStart(t *testing.T) {
 	}{
 		"no pull":  {func(*standin.Box) error { return standin.ErrPull }, sandbox.ErrPull, "no node could pull the image"},
 		"no shell": {func(box *standin.Box) error { box.End(127); return nil }, sandbox.ErrCannotStart, "code 127"},
-		"no room":  {func(box *standin.Box) error { box.KillForMemory(); return nil }, sandbox.ErrCannotStart, "OOMKilled"},
+		"no room":  {func(box *standin.Box) error { box.KillForMemory(); return nil }, sandbox.ErrOutOfMemory, "OOMKilled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, standin.Memory{OnStart: c.start})
@@ -26,6 +26,16 @@ func TestWhyAPodDoesNotStart(t *testing.T) {
 			r.expectNothingLeft()
 		})
 	}
+}
+
+func TestASizeThatTheDeploymentChoseIsNotTheTasksFault(t *testing.T) {
+	kill := func(box *standin.Box) error { box.KillForMemory(); return nil }
+	r := newRig(t, standin.Memory{OnStart: kill}, harborConfig("sandbox_resources_override: {memory_mib: 8}"))
+	r.server.ActAsKubernetes()
+	spec := plainSpec()
+	spec.MemoryMB = 2048
+	_, err := r.create(spec)
+	r.expectError(err, sandbox.ErrUnsupported, "sandbox_resources_override")
 }
 
 func TestDiagnose(t *testing.T) {
@@ -71,6 +81,6 @@ func TestALabelThatTheServerRefusesIsTheTasksFault(t *testing.T) {
 	for _, key := range []string{"my team", "a/b/c", "Example.com/a", "a.-b/c", "opensandbox.io/id", "_a"} {
 		spec.Labels = map[string]string{"com.example.tier": "a", key: "b"}
 		_, err := r.create(spec)
-		r.expectError(err, sandbox.ErrCannotStart, key)
+		r.expectError(err, sandbox.ErrBadSpec, key)
 	}
 }

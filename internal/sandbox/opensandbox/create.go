@@ -44,6 +44,8 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 		return nil, s.fail(sandbox.ErrPull, "no node could pull the image, or none had room: %s", s.describe(err))
 	case pullFailed(err):
 		return nil, s.fail(sandbox.ErrPull, "the cluster could not pull the image: %s", s.describe(err))
+	case outOfMemory.MatchString(serverMessage(err)):
+		return nil, s.fail(sandbox.ErrOutOfMemory, "%s", s.describe(err))
 	case cannotStart(err):
 		return nil, s.fail(sandbox.ErrCannotStart, "%s", s.describe(err))
 	default:

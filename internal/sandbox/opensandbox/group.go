@@ -3,6 +3,7 @@ package opensandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -37,11 +38,15 @@ func (g *group) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox,
 		return nil, err
 	}
 	request.Volumes = append(request.Volumes, volumes...)
+	shrunk := s.settings.Options.shrinks(spec)
 	b, err := s.create(ctx, request, s.lifetime(spec))
+	if shrunk && errors.Is(err, sandbox.ErrOutOfMemory) {
+		err = s.blameOverride(sandbox.ErrOutOfMemory)
+	}
 	if err != nil {
 		return nil, err
 	}
-	b.shrunk = s.settings.Options.shrinks(spec)
+	b.shrunk = shrunk
 	if err := b.checkCapabilities(ctx, spec.Capabilities); err != nil {
 		b.discard()
 		return nil, err

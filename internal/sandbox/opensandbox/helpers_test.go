@@ -172,7 +172,7 @@ func (r *rig) expectError(err, kind error, words ...string) {
 	}
 	for _, known := range []error{
 		sandbox.ErrCannotStart, sandbox.ErrUserRefused, sandbox.ErrNoDir, sandbox.ErrUnsupported, sandbox.ErrPull, sandbox.ErrOutOfMemory,
-		os.ErrNotExist, os.ErrPermission, context.DeadlineExceeded, context.Canceled,
+		sandbox.ErrBadSpec, os.ErrNotExist, os.ErrPermission, context.DeadlineExceeded, context.Canceled,
 	} {
 		if errors.Is(err, known) != errors.Is(kind, known) {
 			r.Errorf("%q: whether it is %q is %t", err, known, errors.Is(err, known))

@@ -48,7 +48,7 @@ func (s *server) checkSupport(spec sandbox.Spec) error {
 	// Gym sends a service's labels under their own keys, and the server then refuses the sandbox.
 	for _, key := range slices.Sorted(maps.Keys(spec.Labels)) {
 		if !isLabelKey(key) {
-			return s.fail(sandbox.ErrCannotStart, "OpenSandbox refuses the label %q; %s", key, labelKeyRule)
+			return s.fail(sandbox.ErrBadSpec, "OpenSandbox refuses the label %q; %s", key, labelKeyRule)
 		}
 	}
 	requirements := s.settings.Block + ".opensandbox.runtime_requirements"

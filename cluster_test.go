@@ -1,4 +1,4 @@
-package opensandbox_test
+package main
 
 import (
 	"fmt"
