@@ -127,6 +127,9 @@ func (f *exportFlags) run(ctx context.Context, a *app) error {
 		done += ", with " + strings.Join(rootFiles, ", ")
 	}
 	a.console.say(display.Printable(done + "."))
+	if names := pending.LeftBehind; len(names) > 0 {
+		a.console.say(display.Sprintf("Not exported, as they may be your own: %s.", strings.Join(names, ", ")))
+	}
 	return nil
 }
 

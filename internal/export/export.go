@@ -29,6 +29,9 @@ type Options struct {
 // Export is a dataset that is yet to be written.
 type Export struct {
 	Options
+	// LeftBehind names the files beside the tasks that are not exported.
+	LeftBehind []string
+
 	from *target.Target
 	to   Destination
 	// root holds the files beside the tasks, as they were when they were checked.
@@ -55,8 +58,8 @@ func New(from *target.Target, to Destination, o Options) (*Export, error) {
 	if inside && !harmless {
 		return nil, fmt.Errorf("--to %s lies inside the target, which would then hold each task twice; choose a place beside it", to.typed)
 	}
-	root, err := readRootFiles(from.Dataset)
-	return &Export{Options: o, from: from, to: to, root: root, uses: newUses()}, err
+	root, leftBehind, err := readRootFiles(from.Dataset)
+	return &Export{Options: o, LeftBehind: leftBehind, from: from, to: to, root: root, uses: newUses()}, err
 }
 
 // Write writes some of the dataset's tasks, given their digests by id. It returns the names of the root files that it wrote.

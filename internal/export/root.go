@@ -6,47 +6,63 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // legalFiles matches the files that say what a dataset is, and on what terms it may be used.
 var legalFiles = regexp.MustCompile(`(?i)^(readme|licen[cs]e|notice|copying|citation)\b`)
 
-// readRootFiles returns the files beside the tasks that go with them. Other files there may be the user's own, such
-// as a config with keys. A manifest stays behind too: it describes the whole source, and Gym writes a new one.
-func readRootFiles(from *dataset.Dataset) ([]taskfs.Member, error) {
+// readRootFiles returns the files beside the tasks that go with them, and the names of those that do not. These may be
+// the user's own, such as a config with keys. A manifest stays behind too, since Gym writes a new one.
+func readRootFiles(from *dataset.Dataset) (files []taskfs.Member, leftBehind []string, err error) {
 	top, err := from.Folder.Top()
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be listed: %w", from.Root, err)
+		return nil, nil, fmt.Errorf("%s cannot be listed: %w", from.Root, err)
 	}
-	wanted := slices.Clone(dataset.RootFiles)
-	for _, listed := range from.Document.Get("files").Elements() {
-		// The dataset chooses these names. Only Python files are taken, so that it cannot name a user's config or keys.
-		if name := listed.Get("path").Value(); path.Ext(name) == ".py" {
-			wanted = append(wanted, name)
-		}
-	}
-	var files []taskfs.Member
 	for _, entry := range top {
-		isWanted := slices.Contains(wanted, entry.Path) || !from.Single && legalFiles.MatchString(entry.Path) && from.Folder.IsFile(entry.Path)
-		if !isWanted || entry.Kind() == taskfs.Dir {
+		name := entry.Path
+		// The folder around a single task is no dataset, and may hold anything.
+		isDatasets := !from.Single && from.Folder.IsFile(name)
+		isWanted := slices.Contains(dataset.RootFiles, name) && entry.Kind() != taskfs.Dir ||
+			isDatasets && (legalFiles.MatchString(name) || path.Ext(name) == ".py" && (isListed(from, name) || mayBeImported(from, name)))
+		if !isWanted {
+			if isDatasets && name[0] != '.' && !slices.Contains(dataset.RecordFiles, strings.TrimSuffix(name, ".lock")) {
+				leftBehind = append(leftBehind, name)
+			}
 			continue
 		}
 		content, err := from.Folder.Bytes(entry.Path)
 		if err != nil {
-			return nil, fmt.Errorf("%s %w, so it cannot be exported", entry.Path, err)
+			return nil, nil, fmt.Errorf("%s %w, so it cannot be exported", entry.Path, err)
 		}
 		file, _ := from.Folder.Entry(from.Folder.Resolve(entry.Path).Path) // it was just read
 		info, err := from.Folder.Stat(file)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		files = append(files, taskfs.Member{Path: entry.Path, Mode: info.Mode.Perm(), Content: content})
 	}
-	return files, nil
+	return files, leftBehind, nil
+}
+
+// isListed reports whether [[files]] in dataset.toml has a name.
+func isListed(from *dataset.Dataset, name string) bool {
+	return slices.ContainsFunc(from.Document.Get("files").Elements(), func(file *syntax.Node) bool { return file.Get("path").Value() == name })
+}
+
+// mayBeImported reports whether the Python that Gym runs at the root imports the module of a file.
+func mayBeImported(from *dataset.Dataset, name string) bool {
+	return slices.ContainsFunc(dataset.RootFiles, func(root string) bool {
+		text, _ := from.Folder.Content(root) // one that is absent imports nothing
+		return path.Ext(root) == ".py" && slices.ContainsFunc(python.Scan(text).Imports, func(each python.Import) bool {
+			return strings.TrimPrefix(each.Module, ".")+".py" == name
+		})
+	})
 }
 
 // rootFor returns the root files, less what concerns other tasks.
@@ -59,10 +75,7 @@ func (e *Export) rootFor(tasks []task) ([]taskfs.Member, error) {
 				return nil, fmt.Errorf("%s cannot be narrowed to the exported tasks: %w", dataset.ConfigFile, err)
 			}
 		}
-		// A Parquet file needs only what bears on its tasks.
-		if !e.to.IsTable() || slices.Contains(dataset.RootFiles, file.Path) {
-			files = append(files, file)
-		}
+		files = append(files, file)
 	}
 	return files, nil
 }

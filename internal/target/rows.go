@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"sort"
 	"strings"
 
@@ -34,6 +35,12 @@ type rowsFile struct {
 	// rel is the file's path from the root. It is empty if the file is the root.
 	rel      string
 	firstRow int
+}
+
+// bearsOnTasks reports whether a tar of root files has more than a licence or its like.
+func bearsOnTasks(ctx context.Context, rootTar []byte) bool {
+	root, err := taskfs.OpenTar(ctx, "/", table.Limits, rootTar)
+	return err != nil || slices.ContainsFunc(dataset.RootFiles, func(name string) bool { return root.Kind(name) != taskfs.Missing })
 }
 
 func isParquet(name string) bool { return strings.EqualFold(filepath.Ext(name), table.Suffix) }
@@ -92,9 +99,10 @@ func openRows(ctx context.Context, target string, files []string, o Options) (*T
 		if err != nil {
 			return nil, fmt.Errorf("%s %w", filepath.Join(target, rel), err)
 		}
-		if file.Root != nil && len(files) > 1 {
-			return nil, fmt.Errorf("%s has a dataset.toml or other root files of its own, so it is a dataset by itself; name it alone", filepath.Join(target, rel))
-		} else if file.Root != nil {
+		if file.Root != nil {
+			if len(files) > 1 && bearsOnTasks(ctx, file.Root) {
+				return nil, fmt.Errorf("%s has a dataset.toml or Python files of its own, so it is a dataset by itself; name it alone", filepath.Join(target, rel))
+			}
 			rootFiles = append(rootFiles, file.Root)
 		}
 		r.files = append(r.files, rowsFile{file, rel, total})
