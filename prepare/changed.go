@@ -48,9 +48,9 @@ func keepChanged(ctx context.Context, o *Options, shared *plan.Shared, tasks *se
 
 // sharedFiles lists the files that bear on every task. They need not exist.
 func sharedFiles(shared *plan.Shared) []string {
-	files := []string{
-		filepath.Join(shared.Dataset.Root, "dataset.toml"),
-		filepath.Join(shared.Dataset.Root, "verifier.py"),
+	var files []string
+	for _, name := range dataset.RootFiles {
+		files = append(files, filepath.Join(shared.Dataset.Root, name))
 	}
 	for _, name := range slices.Concat(shared.Deployment.Layers, shared.Deployment.Overlay.Files) {
 		// Some layers are not files, but flags and overrides.

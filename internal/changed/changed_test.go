@@ -81,6 +81,7 @@ func TestChangedSinceSelects(t *testing.T) {
 		"a deleted task":      {func(c checkout) { c.Git("rm", "-r", "my-dataset/a") }, ""},
 		"a renamed task":      {func(c checkout) { c.Git("mv", "my-dataset/a", "my-dataset/z") }, "z"},
 		"dataset.toml":        {func(c checkout) { c.Write("my-dataset/dataset.toml", "[gym]\n") }, "a b c"},
+		"a root task_data.py": {func(c checkout) { c.Write("my-dataset/task_data.py", "") }, "a b c"},
 		"a root verifier.py":  {func(c checkout) { c.Write("my-dataset/verifier.py", "") }, "a b c"},
 		"a config":            {func(c checkout) { c.Write("config.yaml", testkit.Deployment+"x: 1\n") }, "a b c"},
 		"a file moved between tasks": {func(c checkout) {
