@@ -112,7 +112,13 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 	taken := &takenVariables{env: a.env, names: map[string]bool{}}
 	f.visit = taken.add
 	next := &handover{line: line, listEveryTask: f.Shards > 1 || f.ChangedSince != ""}
-	f.opened = next.readJob
+	var hostCode []string
+	f.opened = func(job *prepare.Job) error {
+		if hostCode = job.UntrustedHostCode(); len(hostCode) > 0 && f.runner != "" {
+			return fmt.Errorf("%s; read it, and then pass --trust", hostCodeNotice(hostCode))
+		}
+		return next.readJob(job)
+	}
 	var output report.Output
 	view, err := checkAndReport(ctx, a, &f.runFlags, &output)
 	if err != nil {
@@ -126,17 +132,26 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 		return err
 	}
 	args, err := next.args(view.EachTask, a.Env)
-	if err != nil {
+	// Had the tasks not all been read, Gym would not be told of every one to leave out.
+	if err := cmp.Or(view.Err(), err); err != nil {
 		return err
 	}
 	if f.runner == "" {
-		return f.showNextCommand(a, output, taken.notice(), "gym "+shownCommand(args))
+		notice := taken.notice()
+		if len(hostCode) > 0 {
+			notice += hostCodeNotice(hostCode) + ".\n"
+		}
+		return f.showNextCommand(a, output, notice, "gym "+shownCommand(args))
 	}
 	a.console.say(display.Sprintf("Handing %s over to %s.", display.Count(evaluated, "task"), f.runner))
 	if err := a.Exec(f.runner, append([]string{f.runner}, args...), a.Env); err != nil {
 		return fmt.Errorf("cannot run %s: %w", f.runner, err)
 	}
 	return nil
+}
+
+func hostCodeNotice(files []string) string {
+	return "Gym would run the dataset's " + strings.Join(files, " and ") + " on this machine, outside any sandbox"
 }
 
 // takenVariables collects the variables of this environment that tasks without an error take.

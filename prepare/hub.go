@@ -51,3 +51,10 @@ func (o *Options) applyTrustedFolders(tasks *selection) error {
 	}
 	return nil
 }
+
+// UntrustedHostCode names the files at the dataset's root that Gym runs outside any sandbox, unless the dataset is trusted.
+func (j *Job) UntrustedHostCode() []string {
+	return slices.DeleteFunc([]string{"task_data.py", "missing_reward.py"}, func(name string) bool {
+		return j.options.Trust || j.shared.Dataset.Folder.Kind(name) == taskfs.Missing
+	})
+}
