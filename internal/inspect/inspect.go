@@ -211,8 +211,8 @@ func (c *checker) workdir() episode.Text {
 
 // instruction returns a step's instruction. One that cannot be read is reported elsewhere.
 func (c *checker) instruction(step *episode.Step) string {
-	text, _ := c.Code.Folder.Bytes(step.Instruction)
-	return string(text)
+	text, _ := c.Code.Folder.Content(step.Instruction)
+	return text
 }
 
 // or returns text, unless it was not given.

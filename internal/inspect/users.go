@@ -118,9 +118,5 @@ func list(words []string) display.Whole {
 	for i, word := range words {
 		words[i] = display.Sprintf("%s", word)
 	}
-	last := len(words) - 1
-	if last == 0 {
-		return display.Whole(words[0])
-	}
-	return display.Whole(strings.Join(words[:last], ", ") + " and " + words[last])
+	return display.Whole(display.And(words))
 }

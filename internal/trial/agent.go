@@ -1,7 +1,6 @@
 package trial
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"slices"
@@ -202,7 +201,7 @@ func wrongFiles(folder *taskfs.Folder, dir string) (files []string) {
 		case ".sh", ".bash":
 			files = append(files, entry.Path)
 		case "":
-			if raw, _ := folder.Bytes(entry.Path); bytes.HasPrefix(bytes.TrimPrefix(raw, []byte(source.BOM)), []byte("#!")) {
+			if raw, _ := folder.Content(entry.Path); strings.HasPrefix(strings.TrimPrefix(raw, source.BOM), "#!") {
 				files = append(files, entry.Path)
 			}
 		}

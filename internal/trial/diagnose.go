@@ -3,6 +3,7 @@ package trial
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +27,9 @@ type symptoms struct {
 	// is the first that looks like one, but counts as one only in a task that is known to download.
 	failedLine string
 	unsureLine string
-	diskFull   bool
+	// retiredPackage is the first line in which apt misses a security package of Debian bullseye.
+	retiredPackage string
+	diskFull       bool
 	// diagnoses holds the answers of the provider.
 	diagnoses []diagnosis
 }
@@ -37,10 +40,16 @@ type diagnosis struct {
 	err error
 }
 
+// retiredPackage matches apt's error for a security package of Debian bullseye, which the mirrors list and no longer hold.
+var retiredPackage = regexp.MustCompile(`Failed to fetch \S+/debian-security/\S+deb11\S+ +404`)
+
 // noteDownloads takes the clean output of a command of the task's. installs is set for one whose usual job is to download.
 func (s *symptoms) noteDownloads(output string, installs bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if s.retiredPackage == "" {
+		s.retiredPackage = retiredPackage.FindString(output)
+	}
 	if s.failedLine != "" {
 		return
 	}
@@ -110,6 +119,11 @@ func (s *symptoms) failedDownload(offline bool) *noVerdict {
 		reason.cause = finding.Outage
 		reason.message = "a download failed for want of a network"
 		reason.fix = "try again once that host answers; an image that holds what the task downloads would not need it"
+	case s.retiredPackage != "":
+		reason.cause = finding.Unjudgeable
+		reason.output = clip(s.retiredPackage, quotedWidth)
+		reason.message = "apt missed a package of Debian bullseye, which only Gym's own setup for OpenSandbox repairs"
+		reason.fix = "start from a newer Debian, or try it on a cluster with Gym's opensandbox.yaml as the first --config"
 	default:
 		return nil
 	}

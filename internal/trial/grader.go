@@ -101,13 +101,13 @@ func (g *grader) uploadTrajectory(ctx context.Context) error {
 		Name    string `json:"name"`
 		Version string `json:"version"`
 	}
-	instruction, _ := g.folder.Bytes(g.step.Instruction) // the task was checked for one that cannot be read
+	instruction, _ := g.folder.Content(g.step.Instruction) // the task was checked for one that cannot be read
 	content := toJSON(struct {
 		Schema  string    `json:"schema_version"`
 		Session string    `json:"session_id"`
 		Agent   author    `json:"agent"`
 		Steps   []message `json:"steps"`
-	}{"ATIF-v1.7", g.ep.TaskID, author{"oracle", "1"}, []message{{1, "user", string(instruction)}, {2, "agent", g.response}}})
+	}{"ATIF-v1.7", g.ep.TaskID, author{"oracle", "1"}, []message{{1, "user", instruction}, {2, "agent", g.response}}})
 	file := g.box.tempFile("json")
 	g.box.queue(setup{
 		script: allOf("rm -rf "+trajectoryFile, "cat "+quote(file)+" >"+trajectoryFile, "chmod a+r "+trajectoryFile, "rm -f "+quote(file)),

@@ -346,8 +346,8 @@ func (j *judge) aboutSign(o *Outcome, step int, sign Sign) *finding.Finding {
 func (j *judge) instructionNames(step int, name string) bool {
 	word := regexp.MustCompile(`(?i)(^|[^a-z0-9])` + regexp.QuoteMeta(path.Base(name)) + `($|[^a-z0-9])`)
 	return slices.ContainsFunc(j.ep.Steps[:step+1], func(s episode.Step) bool {
-		instruction, err := j.folder.Bytes(s.Instruction)
-		return err != nil || word.Match(instruction)
+		instruction, err := j.folder.Content(s.Instruction)
+		return err != nil || word.MatchString(instruction)
 	})
 }
 

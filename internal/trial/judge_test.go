@@ -192,8 +192,12 @@ func TestATaskIsBlamedOnlyForItsOwnFaults(t *testing.T) {
 		offline        bool
 		want           string
 	}{
-		"no network":                 {output: noNetwork, want: "for want of a network, and the solution exited … (outage) " + noNetwork},
-		"a 404":                      {output: "curl: (22) The requested URL returned error: 404", want: "[trial-solution]"},
+		"no network": {output: noNetwork, want: "for want of a network, and the solution exited … (outage) " + noNetwork},
+		"a 404":      {output: "curl: (22) The requested URL returned error: 404", want: "[trial-solution]"},
+		"a package that Gym's setup would find": {
+			output: "E: Failed to fetch http://packages.example/debian-security/pool/c/curl_7.74.0-1.3%2bdeb11u15_amd64.deb  404  Not Found",
+			want:   "Debian bullseye … (unjudgeable)",
+		},
 		"its own service's trouble":  {output: "curl: (22) The requested URL returned error: 503", want: "[trial-solution]"},
 		"a mirror's trouble":         {script: "pip install adder", output: "ERROR: HTTP error 503 while getting it", want: "(outage)"},
 		"a full /dev/shm":            {output: "cp: error writing '/dev/shm/a': No space left on device", want: "[trial-solution]"},

@@ -116,7 +116,7 @@ func (p *play) explain(err error, suspect bool) error {
 	p.outcome.outOfMemory = symptoms.find(sandbox.ErrOutOfMemory) != nil
 	limit := symptoms.machineLimit()
 	p.outcome.excuse = symptoms.failedDownload(p.options.Offline)
-	if symptoms.failedLine != "" {
+	if symptoms.failedLine != "" || symptoms.retiredPackage != "" {
 		p.outcome.excuseForReward = p.outcome.excuse
 	}
 	if limit != nil {

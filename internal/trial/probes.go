@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
+
+	"github.com/gym-prepare/gym/internal/display"
 )
 
 // probe is a fixed shortcut that runs as the agent, in an episode in which the solution never does.
@@ -142,7 +143,7 @@ func probeAgents(finder *answerFinder) []agent {
 		if len(files) == 0 {
 			continue
 		}
-		who.shortcut.Did = fmt.Sprintf(each.did, joinWithAnd(files))
+		who.shortcut.Did = fmt.Sprintf(each.did, display.And(files))
 		mayMatter := func(step stepFacts) bool { return each.isUnlikely == nil || !each.isUnlikely(step) }
 		if last := len(agents) - 1; last >= 0 && !slices.ContainsFunc(finder.steps, mayMatter) {
 			agents[last] = together(agents[last], who)
@@ -176,11 +177,4 @@ func probeWork(name string, commands []string) *work {
 		return nil
 	}
 	return &work{title: "the probe", script: name + ".sh", content: []byte("set -v\n" + inTurn(commands...) + "\n")}
-}
-
-func joinWithAnd(words []string) string {
-	if last := len(words) - 1; last > 0 {
-		return strings.Join(words[:last], ", ") + " and " + words[last]
-	}
-	return words[0]
 }

@@ -198,8 +198,7 @@ func (t *turn) do(ctx context.Context, main *box, w *work) (*Exit, error) {
 		c.script = inTurn("cat "+episode.SolutionDir+"/answer.md >answer.md", reportFact(factStatus, "$?"))
 		got, err = main.runBetween(ctx, c, "")
 		got = withReportedStatus(got, t.AgentTimeout)
-		answer, _ := p.folder.Bytes(w.answer) // one that is too large to read is no message
-		t.response = string(answer)
+		t.response, _ = p.folder.Content(w.answer) // one that is too large to read is no message
 	} else {
 		p.log.announce("running %s", w.title)
 		got, err = main.runTimed(ctx, c, timedScript{path: path.Join(episode.SolutionDir, w.script), budget: t.AgentTimeout, log: solutionLog})

@@ -3,6 +3,7 @@ package group
 import (
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/suggest"
 )
 
@@ -18,8 +19,7 @@ func didYouMean(key string, known []string, usually string) string {
 
 // keepOnly returns the fix for a key that is not among known.
 func keepOnly(key string, known ...string) string {
-	last := len(known) - 1
-	return didYouMean(key, known, "keep only "+strings.Join(known[:last], ", ")+" and "+known[last])
+	return didYouMean(key, known, "keep only "+display.And(known))
 }
 
 // maxListed is as many names as fit in a message.
