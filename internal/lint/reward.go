@@ -26,10 +26,10 @@ func (c rewardRules) checkReward(s step) {
 	if len(verifier.Scripts) == 0 {
 		return
 	}
-	noRewardRules{c.checker}.checkNoReward(s)
+	noRewardRules(c).checkNoReward(s)
 	c.checkErrexit(verifier)
-	statusRules{c.checker}.checkStatus(verifier)
-	literalRules{c.checker}.checkLiterals(s)
+	statusRules(c).checkStatus(verifier)
+	literalRules(c).checkLiterals(s)
 }
 
 // writesReward reports whether a call is seen to write a reward file, or is given one that it does not read.
