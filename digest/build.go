@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"hash"
 	"io"
 	"io/fs"
@@ -83,6 +82,9 @@ func hashContext(folder *taskfs.Folder, dir string, files []taskfs.Entry, wide b
 // Inputs is a directory's part of the inputs digest, ready for any build settings.
 type Inputs struct{ tree hash.Cloner }
 
+// usualLine is room for what a digest takes in for one file.
+const usualLine = 128
+
 // ReadInputs reads everything about a directory that can change an image built from it.
 func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
 	all, err := folder.Tree(dir)
@@ -90,7 +92,7 @@ func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
 		return Inputs{}, err
 	}
 	sum := sha256.New().(hash.Cloner)
-	var line []byte
+	line := make([]byte, 0, usualLine)
 	for _, entry := range all {
 		line, err = appendInput(line[:0], folder, dir, entry)
 		if err != nil {
@@ -103,7 +105,7 @@ func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
 
 // appendInput appends an entry's path, kind, mode and payload, with NUL between them.
 func appendInput(line []byte, folder *taskfs.Folder, dir string, entry taskfs.Entry) ([]byte, error) {
-	kind, payload := byte('o'), ""
+	kind, payload := byte('o'), []byte(nil)
 	switch entry.Kind() {
 	case taskfs.Dir:
 		kind = 'd'
@@ -112,13 +114,13 @@ func appendInput(line []byte, folder *taskfs.Folder, dir string, entry taskfs.En
 		if err != nil {
 			return nil, err
 		}
-		kind, payload = 'l', target
+		kind, payload = 'l', []byte(target)
 	case taskfs.File:
 		scan, err := folder.Scan(entry)
 		if err != nil {
 			return nil, err
 		}
-		kind, payload = 'f', hex.EncodeToString(scan.Sum[:])
+		kind, payload = 'f', hex.AppendEncode(make([]byte, 0, 2*sha256.Size), scan.Sum[:])
 	}
 	info, err := folder.Stat(entry)
 	rel, _ := taskfs.Rel(dir, entry.Path)
@@ -152,7 +154,7 @@ func rawMode(mode fs.FileMode) uint64 {
 func (in Inputs) Digest(settings map[string]string) string {
 	sum, _ := in.tree.Clone() // SHA-256 always can
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		fmt.Fprintf(sum, "\x00%s\x00%s\n", key, settings[key])
+		sum.Write([]byte("\x00" + key + "\x00" + settings[key] + "\n"))
 	}
 	return hex.EncodeToString(sum.Sum(nil))
 }

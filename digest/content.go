@@ -73,7 +73,7 @@ func hashCovered(folder *taskfs.Folder, ignored func(rel string) bool) Content {
 		content.Problems = append(content.Problems, Problem{Path: ".", Err: source.Cause(err)})
 	}
 	sum, rest := sha256.New(), sha256.New()
-	var line []byte
+	line := make([]byte, 0, usualLine)
 	for _, entry := range entries {
 		scan, err := scanEntry(folder, entry, ignored(entry.Path))
 		if err != nil {

@@ -12,6 +12,9 @@ import (
 // maxWaiting bounds the tasks that have begun and are waiting for something, and so the memory that they hold.
 const maxWaiting = 512
 
+// idlePerCPU bounds the goroutines that wait for a task. Many would each run seldom, with a cold and shrunken stack.
+const idlePerCPU = 4
+
 // cpuSlots is a semaphore on the CPUs. A task holds one slot while it works,
 // and releases it while it waits for a registry, a large file or its turn.
 type cpuSlots chan struct{}
@@ -39,7 +42,7 @@ func (s cpuSlots) each(ctx context.Context, count int, work func(index int)) err
 			}
 			// Without a yield between tasks, the runtime sees one long computation and keeps preempting the worker.
 			runtime.Gosched()
-			isSpare := idle.Load() >= int64(cap(s))
+			isSpare := idle.Load() >= int64(idlePerCPU*cap(s))
 			if !isSpare {
 				idle.Add(1)
 			}

@@ -42,7 +42,7 @@ func Clip(text string) string {
 func Printable(text string) string {
 	// GitHub's runner takes "##[" for a command anywhere in a line.
 	text = strings.ReplaceAll(text, "##[", `##\[`)
-	hidden := func(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }
+	hidden := func(r rune) bool { return (r < ' ' || r > '~') && (r == utf8.RuneError || !unicode.IsGraphic(r)) }
 	if !strings.ContainsFunc(text, hidden) {
 		return text
 	}

@@ -51,8 +51,7 @@ var (
 // Needs returns what a build of target needs, given its arguments as NAME=value.
 func (f *File) Needs(target string, args []string) Needs {
 	file := f.text
-	custom := frontend.FindStringSubmatch(file.Text)
-	if custom != nil && !strings.Contains(custom[1], "docker/dockerfile") {
+	if hasCustomFrontend(file.Text) {
 		return Needs{}
 	}
 	statements, escape := f.statements()
@@ -67,6 +66,15 @@ func (f *File) Needs(target string, args []string) Needs {
 		needs.collect(readStages(file, statements, NewScope(escape, given)), target)
 	}
 	return needs
+}
+
+// hasCustomFrontend reports whether a syntax directive hands the file to another program than Docker's own.
+func hasCustomFrontend(text string) bool {
+	if !strings.Contains(text, "#") {
+		return false
+	}
+	match := frontend.FindStringSubmatch(text)
+	return match != nil && !strings.Contains(match[1], "docker/dockerfile")
 }
 
 func findStrays(file *source.File, instructions []statement) []Word {
