@@ -2,8 +2,9 @@ BIN     ?= gym
 PREFIX  ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
-# CI passes RACE=-race, which needs a C compiler. Without it, tests are linked bare and not vetted, which is quicker.
+# CI passes RACE=-race, which needs a C compiler. Without it, tests are built for a quick first run, and not vetted.
 RACE    ?=
+QUICK    = -vet=off -ldflags=-s -gcflags='all=-l -dwarf=false'
 TARGETS  = linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 MODULE   = github.com/gym-prepare/gym
 
@@ -16,7 +17,7 @@ demo: build
 	@go run ./internal/testing/demo bin/gym testdata/datasets
 
 test:
-	GORACE=atexit_sleep_ms=0 go test -timeout 30m $(or $(RACE),-vet=off -ldflags=-s) ./...
+	GORACE=atexit_sleep_ms=0 go test -timeout 30m $(or $(RACE),$(QUICK)) ./...
 
 # Needs root, the programs that .ci/run installs, and a Debian root file system in GYM_DEBIAN_ROOTFS.
 test-real:

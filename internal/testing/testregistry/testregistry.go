@@ -114,6 +114,11 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Docker-Content-Digest", FakePush)
 		return
 	}
+	// An engine that takes this server for its proxy sends requests without a path, on which the library panics.
+	if path == "" {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
 	r.store.ServeHTTP(w, req)
 }
 
