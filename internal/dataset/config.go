@@ -33,7 +33,7 @@ type Config struct {
 // ReadConfig reads the files at the dataset's root. An error ends the run; a
 // broken dataset.toml is instead a finding on every task.
 func (d *Dataset) ReadConfig(ctx context.Context) error {
-	d.Folder = d.Folder.Reopen(ctx)
+	d.Folder.StopWith(ctx)
 	d.multipliers = multipliers{resources: 1, timeouts: 1, verifierTimeouts: 1}
 	d.HasVerifier = d.Folder.Kind("verifier.py") != taskfs.Missing
 	if d.Folder.Kind("task_data.py") != taskfs.Missing {

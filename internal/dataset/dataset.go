@@ -92,7 +92,7 @@ func Discover(target string) (*Dataset, error) {
 		return d, nil
 	}
 	if d.parent, err = taskfs.OpenParent(d.Root); err == nil {
-		d.Entries, err = d.search(".", 1)
+		d.Entries, err = d.search(d.Folder, ".", 1)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %w; name a task folder, or a folder of tasks", target, source.Cause(err))
@@ -154,12 +154,13 @@ func IsTask(dir string) (bool, error) {
 // searchBatch is the number of folders that one goroutine looks into. On a network file system each look is a round trip.
 const searchBatch = 256
 
-// search returns the tasks in and below the folders in dir.
-func (d *Dataset) search(dir string, depth int) ([]Entry, error) {
-	children, err := os.ReadDir(filepath.Join(d.Root, dir))
+// search returns the tasks in and below the folders in one folder, which is at dir.
+func (d *Dataset) search(folder *taskfs.Folder, dir string, depth int) ([]Entry, error) {
+	children, err := folder.Top()
 	batches := slices.Collect(slices.Chunk(children, searchBatch))
 	found := make([][]Entry, len(batches))
-	crash := parallel.Each(batches, runtime.GOMAXPROCS(0), func(i int, batch []os.DirEntry) error {
+	crash := parallel.Each(batches, runtime.GOMAXPROCS(0), func(i int, batch []taskfs.Entry) error {
+		found[i] = make([]Entry, 0, len(batch))
 		for _, child := range batch {
 			found[i] = d.appendTasks(found[i], dir, child, depth)
 		}
@@ -169,16 +170,16 @@ func (d *Dataset) search(dir string, depth int) ([]Entry, error) {
 }
 
 // appendTasks appends the task that a child of dir is, or those below it.
-func (d *Dataset) appendTasks(tasks []Entry, dir string, child os.DirEntry, depth int) []Entry {
-	entry := Entry{ID: child.Name(), Path: path.Join(dir, child.Name())}
-	isLink := child.Type()&fs.ModeSymlink != 0
-	if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || !child.IsDir() && !isLink {
+func (d *Dataset) appendTasks(tasks []Entry, dir string, child taskfs.Entry, depth int) []Entry {
+	entry := Entry{ID: child.Path, Path: path.Join(dir, child.Path)}
+	isLink := child.Kind() == taskfs.Link
+	if strings.HasPrefix(entry.ID, ".") || entry.ID == "lost+found" || child.Kind() != taskfs.Dir && !isLink {
 		return tasks
 	}
 	isTask, err := IsTask(d.Root + "/" + entry.Path)
 	if !isTask && err == nil && !isLink && depth < MaxDepth {
 		var below []Entry
-		below, err = d.search(entry.Path, depth+1)
+		below, err = d.search(d.parent.Open(context.Background(), entry.Path), entry.Path, depth+1)
 		tasks = append(tasks, below...)
 	}
 	switch {

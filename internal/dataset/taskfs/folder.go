@@ -93,6 +93,9 @@ func newFolder(ctx context.Context, path string, files store) *Folder {
 // Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
 func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.Path, f.store) }
 
+// StopWith makes reading stop when ctx ends, in place of the context that the folder was opened with.
+func (f *Folder) StopWith(ctx context.Context) { f.ctx = ctx }
+
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
 	f.top = node{path: ".", kind: Dir}
