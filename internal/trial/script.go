@@ -18,7 +18,7 @@ const factPrefix = "@gym:"
 // The facts that scripts report.
 const (
 	factFailed  = "failed"  // the index of the set-up command that failed
-	factSetUp   = "setup"   // set once all set-up commands are done
+	factSetUp   = "chores"  // set once all set-up commands are done
 	factAfter   = "after"   // set once the script that follows a command is done
 	factMissing = "missing" // the programs that are not on the PATH
 	factDir     = "dir"     // the image's working directory
