@@ -68,9 +68,12 @@ func (p process) expect(t *testing.T, status int, words string) {
 	}
 }
 
-// await waits for a condition. The test's own deadline ends a wait that is in vain.
+// await waits for a condition. It gives up long after any machine would have met it.
 func await(condition func() bool) {
-	for !condition() {
+	for deadline := time.Now().Add(5 * time.Minute); !condition(); {
+		if time.Now().After(deadline) {
+			panic("the condition was never met")
+		}
 		time.Sleep(time.Millisecond)
 	}
 }

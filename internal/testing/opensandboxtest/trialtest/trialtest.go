@@ -18,7 +18,7 @@ import (
 const solvedMark = "/solved"
 
 // reportedFact matches where a trial's script reports a fact that a healthy sandbox would.
-var reportedFact = regexp.MustCompile(`@gym:(setup|dir|started|status|reward|after)=`)
+var reportedFact = regexp.MustCompile(`@gym:(chores|dir|started|status|reward|after)=`)
 
 // RunsSolution reports whether a command runs a task's solve.sh.
 func RunsSolution(command execd.Command) bool {
@@ -34,7 +34,7 @@ func RunsVerifier(command execd.Command) bool {
 // whose solution scores 1, and which scores 0 untouched. The verifier prints verifierOutput.
 func Answer(box *opensandboxtest.Box, command execd.Command, verifierOutput string) opensandboxtest.Outcome {
 	values := map[string]string{
-		"setup": "done", "dir": "/app", "started": "yes", "status": "0", "reward": "logs/verifier/reward.txt", "after": "done",
+		"chores": "done", "dir": "/app", "started": "yes", "status": "0", "reward": "logs/verifier/reward.txt", "after": "done",
 	}
 	var output strings.Builder
 	for _, match := range reportedFact.FindAllStringSubmatch(command.Script, -1) {
