@@ -141,8 +141,10 @@ var (
 const ownErrorStatus = 125
 
 func containersBlameTask(status int, output outputTail) bool {
+	// The builder may log more after its error.
+	firstLine, _, _ := strings.Cut(output.message, "\n")
 	switch {
-	case failedRun.MatchString(output.lastLine):
+	case failedRun.MatchString(output.lastLine), failedRun.MatchString(firstLine):
 		return true
 	case status != ownErrorStatus && !builderError.MatchString(output.message):
 		return true

@@ -23,6 +23,7 @@ func TestWhomBuildahBlames(t *testing.T) {
 	}{
 		{`Error: building at STEP "RUN exit 3": exit status 3`, 3, true},
 		{`Error: building at STEP "RUN exit 125": exit status 125`, 125, true},
+		{`Error: building at STEP "RUN exit 3": exit status 3` + "\nlevel=error msg=\"write: broken pipe\"", 125, true},
 		{`Error: building at STEP "COPY no* /x": copier: stat: ["/no*"]: no such file or directory`, 125, true},
 		{`Error: building at STEP "RUN true": determining run uid: user: unknown user error looking up user "nobody"`, 125, true},
 		{`Error: building at STEP "ADD http://r/a /x": reading "http://r/a": invalid response status 404`, 125, true},

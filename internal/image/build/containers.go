@@ -102,7 +102,7 @@ func (c *containers) runBuild(ctx context.Context, w *work, program []string) er
 	blamesTask := func(status int, output outputTail) bool {
 		// A builder that cannot work here at all, say without user namespaces, exits much as it does after a failed
 		// RUN line. So the task is blamed only if the builder can still run a trivial command.
-		return containersBlameTask(status, output) && w.succeeds(ctx, append(program, "images", "--quiet"))
+		return containersBlameTask(status, output) && w.listsImages(ctx, program)
 	}
 	command := slices.Concat(program, c.buildCommand(), w.hubContexts())
 	switch {
@@ -136,6 +136,17 @@ func (c *containers) buildCommand() []string {
 		command = "bud"
 	}
 	return []string{command, "--format=docker", "--http-proxy=false"}
+}
+
+// listsImages asks more than once, since a sound builder can fail at this while another build removes an image.
+func (w *work) listsImages(ctx context.Context, program []string) bool {
+	const attempts = 3
+	for range attempts {
+		if w.succeeds(ctx, append(program, "images", "--quiet")) {
+			return true
+		}
+	}
+	return false
 }
 
 // pullBases pulls from outside the fence, since a registry or its mirror may be on a private network.

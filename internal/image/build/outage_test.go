@@ -49,6 +49,14 @@ func TestWhatARunLineSaysIsNoOutage(t *testing.T) {
 	only(t, s.Validate(), "t", "build-failed")
 }
 
+func TestABuilderThatStumblesOnceIsBelieved(t *testing.T) {
+	s := newSpace(t)
+	s.Task("t", testkit.Built("RUN exit 3"))
+	failAt(s, "images", `[ -e "$HOME/asked" ] || { : >"$HOME/asked"; exit 125; }`)
+	only(t, s.Validate(), "t", "build-failed")
+	s.Read("asked")
+}
+
 func TestWhatThisMachineLacksIsNotTheTasksFault(t *testing.T) {
 	fails := func(message string) string { return `echo '` + message + `' >&2; exit 125` }
 	for name, c := range map[string]struct {
