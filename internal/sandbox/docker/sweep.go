@@ -149,7 +149,12 @@ func (e *engine) remove(ctx context.Context, o object) error {
 	switch o.kind {
 	case kindContainer:
 		// RemoveVolumes takes the unnamed ones that the image's VOLUME lines have made.
-		_, err = e.client.ContainerRemove(ctx, o.name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		options := client.ContainerRemoveOptions{Force: true, RemoveVolumes: true}
+		_, err = e.client.ContainerRemove(ctx, o.name, options)
+		// Podman fails to kill a container that has just ended by itself, and then does not remove it.
+		if err != nil && strings.Contains(err.Error(), "container state improper") {
+			_, err = e.client.ContainerRemove(ctx, o.name, options)
+		}
 	case kindNetwork:
 		_, err = e.client.NetworkRemove(ctx, o.name, client.NetworkRemoveOptions{})
 	case kindVolume:
