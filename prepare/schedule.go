@@ -33,7 +33,7 @@ func (s cpuSlots) each(ctx context.Context, count int, work func(index int)) err
 	defer close(indexes)
 	begun := semaphore.NewWeighted(int64(cap(s) + maxWaiting))
 	// Workers are reused, as a new goroutine would have to grow its stack again. idle counts those that wait
-	// for an index. A burst of waiting tasks starts many workers, so those beyond one per slot end afterwards.
+	// for an index. A burst of waiting tasks starts many workers, so those beyond idlePerCPU end afterwards.
 	var idle atomic.Int64
 	serve := func() {
 		for index := range indexes {
