@@ -149,6 +149,24 @@ func TestEngineFence(t *testing.T) {
 		expectReached(t, string(r.run(r.lone(sandbox.Spec{}), tour()).Output), everywhere)
 	})
 
+	t.Run("a network that an earlier group has used", func(t *testing.T) {
+		r := newEngineRun(t, engine, fenced)
+		networks := func() string { return engine.Podman("network", "ls", "--quiet", "--filter=label=gym-prepare.run") }
+		earlier := r.group(sandbox.GroupSpec{Peers: true})
+		r.server(earlier)
+		r.must(earlier.Close(t.Context()))
+		used := networks()
+
+		group := r.group(sandbox.GroupSpec{Peers: true})
+		peer, box := r.server(group), r.create(group, sandbox.Spec{})
+		if now := networks(); now != used {
+			t.Errorf("the networks are %q, want only %q", now, used)
+		}
+		r.expect(box, "wget -qO- "+peer, "hello")
+		expectReached(t, string(r.run(box, tour()).Output), behindTheFence)
+		r.expect(r.lone(sandbox.Spec{}), "timeout 2 wget -qO- "+peer+" 2>/dev/null || true", "")
+	})
+
 	t.Run("a task that asks for more", func(t *testing.T) {
 		const netAdminOrRaw = `echo $(( 0x$(awk '/^CapBnd/ {print $2}' /proc/self/status) >> 12 & 3 ))`
 		asking := sandbox.Spec{Capabilities: []string{"NET_ADMIN", "cap_net_raw"}}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/moby/moby/client"
@@ -43,8 +42,7 @@ type engine struct {
 	// holdsIndexes is set for Docker's containerd store, where one ID names the images of several platforms.
 	holdsIndexes bool
 
-	// networks counts the networks that this run holds.
-	networks atomic.Int64
+	networks networkPool
 }
 
 // describe fills in what the engine says of itself. isPodman is known once it has answered.

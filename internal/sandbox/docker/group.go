@@ -121,21 +121,29 @@ func (g *group) volume(ctx context.Context, written string) (*volume, error) {
 	return g.volumes[written], nil
 }
 
+// addHelper has a container of our own removed with the group.
+func (g *group) addHelper(name string) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.helpers = append(g.helpers, name)
+}
+
 func (g *group) labels() map[string]string {
 	labels := g.provider.run.labels()
 	labels[labelTask] = g.spec.Task
 	return labels
 }
 
-// Close removes the group's containers, network and volumes. It does so even if ctx has ended.
+// Close removes the group's containers and volumes, and gives up its network. It does so even if ctx has ended.
 func (g *group) Close(ctx context.Context) error {
 	var err error
 	g.closing.Do(func() {
 		g.mutex.Lock()
+		keeper := g.detachHolder()
 		g.end(errClosed)
 		g.mutex.Unlock()
 		g.busy.Wait()
-		err = g.removeAll(ctx)
+		err = g.removeAll(ctx, keeper)
 
 		g.provider.mutex.Lock()
 		defer g.provider.mutex.Unlock()
@@ -144,22 +152,42 @@ func (g *group) Close(ctx context.Context) error {
 	return err
 }
 
-func (g *group) removeAll(ctx context.Context) error {
+// detachHolder lets one sandbox's holder outlive the group, and returns its name. That is empty if there is none.
+// A build's holder would not do, since we cannot tell when the engine has ended an interrupted RUN line.
+func (g *group) detachHolder() string {
+	for _, c := range g.containers {
+		if h := c.network.holder; h != nil && h.detach() {
+			return h.name
+		}
+	}
+	return ""
+}
+
+// removeAll passes the network on if it has a keeper, and nothing of the task is left on it.
+func (g *group) removeAll(ctx context.Context, keeper string) error {
 	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
 	var rest []object
 	for _, name := range g.helpers {
-		rest = append(rest, object{kind: kindContainer, name: name})
+		if name != keeper {
+			rest = append(rest, object{kind: kindContainer, name: name})
+		}
 	}
-	if g.network != "" {
-		defer g.engine.networks.Add(-1)
+	if g.network != "" && keeper == "" {
 		rest = append(rest, object{kind: kindNetwork, name: g.network})
 	}
 	for _, made := range g.volumes {
 		rest = append(rest, object{kind: kindVolume, name: made.name})
 	}
-	if err := parallel.Each(g.containers, parallelCalls, func(_ int, c *container) error { return c.Delete(ctx) }); err != nil {
-		return err
+	err := parallel.Each(g.containers, parallelCalls, func(_ int, c *container) error { return c.Delete(ctx) })
+	if err == nil {
+		err = g.engine.removeAll(ctx, rest)
 	}
-	return g.engine.removeAll(ctx, rest)
+	switch {
+	case err == nil && keeper != "":
+		g.engine.networks.passOn(network{name: g.network, keeper: keeper})
+	case g.network != "":
+		g.engine.networks.forget()
+	}
+	return err
 }

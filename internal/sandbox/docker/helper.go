@@ -24,6 +24,8 @@ import (
 type helper struct {
 	*kernel.Conn
 	name string
+	// detach keeps it running when its group is closed, and reports false if that has happened already.
+	detach func() bool
 }
 
 // helperSpec says where a helper runs.
@@ -70,20 +72,19 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 		// Where Docker remaps users, it gives the host's network only to a container in the host's user namespace.
 		options.HostConfig.UsernsMode = "host"
 	}
-	g.mutex.Lock()
-	g.helpers = append(g.helpers, options.Name)
-	g.mutex.Unlock()
+	g.addHelper(options.Name)
 	if err := e.startContainer(ctx, options); err != nil {
 		return nil, e.failedTo("start our helper container", err)
 	}
-	attached, err := openStream(ctx, g.life, func() (client.HijackedResponse, error) {
+	attached, err := openStream(ctx, p.life, func() (client.HijackedResponse, error) {
 		answer, err := e.client.ContainerAttach(ctx, options.Name, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true})
 		return answer.HijackedResponse, err
 	})
 	if err != nil {
 		return nil, e.failedTo("attach to our helper container", err)
 	}
-	return &helper{Conn: kernel.NewConn(processor, attached), name: options.Name}, nil
+	detach := context.AfterFunc(g.life, func() { _ = attached.Close() })
+	return &helper{Conn: kernel.NewConn(processor, attached), name: options.Name, detach: detach}, nil
 }
 
 // loadHelperImage returns the ID of the helpers' image. It stays in the engine, as built images do.

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
-	"time"
 
 	api "github.com/moby/moby/api/types/container"
-
-	"github.com/gym-prepare/gym/internal/sleep"
 )
 
 // The engines' names for a container that has only loopback, and for one that shares the host's network.
@@ -76,33 +73,23 @@ func (g *group) join(ctx context.Context, hostname string) (access, error) {
 	return a, err
 }
 
-const (
-	// networkWait is how long a group waits for another to give up its network.
-	networkWait = 10 * time.Minute
-	networkPoll = 250 * time.Millisecond
-)
-
-// awaitNetwork returns the group's network, and makes it at the first call. Docker has
-// addresses for only about thirty, so after a failure it waits for one of this run's others to go.
+// awaitNetwork returns the group's network, and gets one at the first call.
 func (g *group) awaitNetwork(ctx context.Context, internal bool) (string, error) {
 	g.making.Lock()
 	defer g.making.Unlock()
-	deadline := time.Now().Add(networkWait)
-	for g.network == "" {
-		held := g.engine.networks.Load()
-		err := g.makeNetwork(ctx, internal)
-		if err == nil {
-			break
-		}
-		noneToWaitFor := held == 0 && g.engine.networks.Load() == 0
-		if noneToWaitFor || time.Now().After(deadline) || sleep.For(ctx, networkPoll) != nil {
-			return "", err
-		}
+	if g.network != "" {
+		return g.network, nil
 	}
-	return g.network, nil
+	// Only fenced groups pass a network on, and all those of one run agree on internal.
+	taken, err := g.engine.networks.take(ctx, func() (string, error) { return g.makeNetwork(ctx, internal) })
+	if taken.keeper != "" {
+		g.addHelper(taken.keeper)
+	}
+	g.network = taken.name
+	return g.network, err
 }
 
-func (g *group) makeNetwork(ctx context.Context, internal bool) error {
+func (g *group) makeNetwork(ctx context.Context, internal bool) (string, error) {
 	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
 	name := g.provider.newName()
@@ -110,10 +97,8 @@ func (g *group) makeNetwork(ctx context.Context, internal bool) error {
 	if g.engine.podman {
 		create = g.engine.createPodmanNetwork
 	}
-	if err := create(ctx, name, internal, g.labels()); err != nil {
-		return g.engine.failedTo("make a network", err)
+	if err := create(ctx, name, internal, g.provider.run.labels()); err != nil {
+		return "", g.engine.failedTo("make a network", err)
 	}
-	g.engine.networks.Add(1)
-	g.network = name
-	return nil
+	return name, nil
 }

@@ -2,9 +2,14 @@ package docker
 
 import (
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/environ"
 )
 
 func TestLeftByDeadRuns(t *testing.T) {
@@ -68,5 +73,26 @@ func TestOurs(t *testing.T) {
 		if got := (object{name: test.name, labels: map[string]string{labelRun: test.run}}).ours(); got != test.want {
 			t.Errorf("%s with the label %q: got %t", test.name, test.run, got)
 		}
+	}
+}
+
+func TestRemoveAContainerThatHasJustEnded(t *testing.T) {
+	var attempts atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method != http.MethodDelete {
+			emptyEngine(w, request)
+		} else if attempts.Add(1) == 1 {
+			http.Error(w, "can only kill running containers: container state improper", http.StatusInternalServerError)
+		}
+	}))
+	defer server.Close()
+	provider := New(Options{Env: environ.Env{"DOCKER_HOST": server.Listener.Addr().String()}})
+	defer provider.Close(t.Context())
+	e, err := provider.engine(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := e.remove(t.Context(), object{kind: kindContainer, name: "ended"}); err != nil || attempts.Load() != 2 {
+		t.Errorf("got %v after %d attempts", err, attempts.Load())
 	}
 }
