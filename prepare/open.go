@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/cache"
-	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
@@ -56,7 +55,6 @@ func Find(ctx context.Context, options Options) (_ *Found, err error) {
 		return nil, usage(err)
 	}
 	options.fillDefaults()
-	compose.PrepareSchema()
 	found := &Found{options: &options}
 	if found.policy, err = finding.ParsePolicy(options.Ignore, options.Deny); err != nil {
 		return nil, usage(err)

@@ -146,10 +146,15 @@ type valueFile[T any] struct {
 
 // valueReader is a decoder with its input.
 type valueReader struct {
-	encoded []byte
+	// window is the part of the file that was read last. It begins at the offset start.
+	window  []byte
+	start   int64
 	input   bytes.Reader
 	decoder *gob.Decoder
 }
+
+// readAhead is how much is read beyond a value, since most are asked for in about the order in which they were written.
+const readAhead = 8 << 10
 
 // span is a part of a valueFile.
 type span struct{ offset, length int64 }
@@ -195,10 +200,15 @@ func (f *valueFile[T]) read(at span) (value T, err error) {
 }
 
 func (r *valueReader) decode(file *os.File, at span, value any) error {
-	r.encoded = slices.Grow(r.encoded[:0], int(at.length))[:at.length]
-	if _, err := file.ReadAt(r.encoded, at.offset); err != nil {
-		return err
+	if at.offset < r.start || at.offset+at.length > r.start+int64(len(r.window)) {
+		wanted := int(at.length) + readAhead
+		r.window = slices.Grow(r.window[:0], wanted)[:wanted]
+		size, err := file.ReadAt(r.window, at.offset)
+		r.window, r.start = r.window[:size], at.offset
+		if int64(size) < at.length {
+			return err
+		}
 	}
-	r.input.Reset(r.encoded)
+	r.input.Reset(r.window[at.offset-r.start:][:at.length])
 	return r.decoder.Decode(value)
 }

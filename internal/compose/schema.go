@@ -58,10 +58,6 @@ func (s *Schema) violations(section, field string, value *syntax.Node) []violati
 
 var compiledSchema = sync.OnceValue(compileSchema)
 
-// PrepareSchema starts to compile the schema, which takes as long as checking
-// dozens of groups. Without it, every CPU would wait for that at the first group.
-func PrepareSchema() { go compiledSchema() }
-
 func compileSchema() *jsonschema.Schema {
 	// The library validates a schema against the metaschema, which doubles the time, unless its URL is at json-schema.org.
 	// The URL is only a name: nothing is fetched.
