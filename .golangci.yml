@@ -93,7 +93,7 @@ linters:
         the-base-knows-nothing-of-tasks:
           files:
             - "!$test"
-            - "**/internal/{cache,display,download,environ,episode,fence,finding,git,glob,guard,mode,parallel,progress,record,shell,sleep,suggest,syntax,wrap}/**"
+            - "**/internal/{cache,display,download,environ,episode,fence,finding,git,glob,guard,lazyregexp,mode,parallel,progress,record,shell,sleep,suggest,syntax,wrap}/**"
           deny:
             - pkg: github.com/gym-prepare/gym/internal/compose
             - pkg: github.com/gym-prepare/gym/internal/dataset

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/deployment"
 	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/prepare"
@@ -209,7 +209,7 @@ func fitsCommandLine(words []string) bool {
 const hiddenValue = "<hidden>"
 
 // harmless matches a value that is no credential, whatever its name: a count, a switch or a reference.
-var harmless = regexp.MustCompile(`^(\d{1,6}|true|false|null|\$\{[\w.:]+\})$`)
+var harmless = lazyregexp.New(`^(\d{1,6}|true|false|null|\$\{[\w.:]+\})$`)
 
 // shownCommand returns arguments as a user can paste them, less the values that may be credentials.
 func shownCommand(args []string) string {

@@ -1,11 +1,11 @@
 package prepare
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // This file decides which findings of a task are those of its baseline. Lines move and
@@ -100,12 +100,12 @@ func reworded(before, after Finding, unedited bool) bool {
 
 // value matches the parts of a message that come from the task and not from our prose:
 // quoted text, and words with a digit, a slash, an underscore, an inner dot or two capitals.
-var value = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[\w./-]*(?:[\d/_]|\w\.\w|[A-Z]{2})(?:[\w./-]*[\w/])?`)
+var value = lazyregexp.New(`"(?:[^"\\]|\\.)*"|[\w./-]*(?:[\d/_]|\w\.\w|[A-Z]{2})(?:[\w./-]*[\w/])?`)
 
 // valuesIn returns the values that a finding's message names, besides its service.
 func valuesIn(f Finding) []string {
 	var values []string
-	for _, match := range value.FindAllString(f.Message, -1) {
+	for _, match := range value.Compiled().FindAllString(f.Message, -1) {
 		match = strings.Trim(match, `"`)
 		if match != f.Service {
 			values = append(values, match)

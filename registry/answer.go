@@ -7,9 +7,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // maxRefusal bounds what is read of an answer that holds only an error.
@@ -117,7 +118,7 @@ func isPage(header http.Header, body []byte) bool {
 		bytes.HasPrefix(bytes.TrimSpace(body), []byte("<"))
 }
 
-var errorCodePattern = regexp.MustCompile(`^[A-Z_]{1,40}$`)
+var errorCodePattern = lazyregexp.New(`^[A-Z_]{1,40}$`)
 
 // errorCode returns the code of an error in the registry API's format, such as MANIFEST_UNKNOWN, or "".
 func (a answer) errorCode() string {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"regexp"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 const (
@@ -142,7 +142,7 @@ func (s *session) send(request *http.Request, authorization string) (*http.Respo
 	return response, nil
 }
 
-var repositoryPath = regexp.MustCompile(`^/v2/(.+)/(?:manifests|blobs)/[^/]+$`)
+var repositoryPath = lazyregexp.New(`^/v2/(.+)/(?:manifests|blobs)/[^/]+$`)
 
 // followChallenge answers the 401 of a registry that we were redirected to, and
 // passes any other response through. Our logins are not for that host, so it is asked anonymously.

@@ -6,10 +6,10 @@ import (
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	grammar "github.com/distribution/reference"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // hubHost is where Gym reads an image that names no registry, or docker.io.
@@ -67,7 +67,7 @@ func isRepository(path string) bool {
 	return err == nil
 }
 
-var tagPattern = regexp.MustCompile(`^\w[\w.-]*$`)
+var tagPattern = lazyregexp.New(`^\w[\w.-]*$`)
 
 func diagnose(text string, ref Reference) error {
 	name, _, _ := strings.Cut(text, "@")

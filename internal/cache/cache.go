@@ -17,12 +17,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // An entry is the magic, the hash of its key, the value's length and checksum, and then the value.
@@ -78,7 +79,7 @@ func makePrivate(dir string) {
 	}
 }
 
-var entryName = regexp.MustCompile(`^([0-9a-f]{64}|` + partialPrefix + `\w+)$`)
+var entryName = lazyregexp.New(`^([0-9a-f]{64}|` + partialPrefix + `\w+)$`)
 
 // holdsOnlyEntries judges a folder by a few of its names, as it may have millions.
 func holdsOnlyEntries(folder string) bool {

@@ -4,12 +4,12 @@ package compose
 
 import (
 	"path"
-	"regexp"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -117,7 +117,7 @@ func LoadOverlay(name string, foreign bool) *Overlay {
 }
 
 // variableReference captures the name in $NAME or ${NAME. It also matches $$, so that $$NAME captures nothing.
-var variableReference = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
+var variableReference = lazyregexp.New(`\$\$|\$\{?([A-Za-z_]\w*)`)
 
 // Variables returns the names of the variables that the overlay takes, perhaps more than once.
 func (o *Overlay) Variables() (names []string) {

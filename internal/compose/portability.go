@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/dotenv"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -117,8 +117,8 @@ func schemaFix(fault violation) string {
 }
 
 var (
-	bracesInDefault = regexp.MustCompile(`\$\{\w+:?[-+?][^{}$]*\{[^}]*\}[^}]*\}`)
-	driveLetter     = regexp.MustCompile(`^[A-Za-z]:/`)
+	bracesInDefault = lazyregexp.New(`\$\{\w+:?[-+?][^{}$]*\{[^}]*\}[^}]*\}`)
+	driveLetter     = lazyregexp.New(`^[A-Za-z]:/`)
 )
 
 func (p *portability) checkValue(name func() string, field string, n *syntax.Node) {

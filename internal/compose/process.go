@@ -2,13 +2,13 @@ package compose
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/glob"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -45,7 +45,7 @@ func HowToSet(name, usually string) string {
 }
 
 // wholeReference knows only the operator ":-". Anything else before a colon is part of the name, so ${V-x} names V-x.
-var wholeReference = regexp.MustCompile(`^\$\{([^}:]+)(?::-(.*))?\}$`)
+var wholeReference = lazyregexp.New(`^\$\{([^}:]+)(?::-(.*))?\}$`)
 
 // Resolve reads an env table of task.toml. A value that is entirely ${NAME} or
 // ${NAME:-default} comes from the process, and any other is literal. The names that it seeks are added to asked.
@@ -54,7 +54,7 @@ func (p Process) Resolve(table []syntax.Pair, asked *Names) []episode.Variable {
 	for _, pair := range table {
 		variable := episode.Variable{Name: pair.Key, Value: episode.TextOf(pair.Value)}
 		text := variable.Value.Value
-		if match := wholeReference.FindStringSubmatchIndex(text); match != nil {
+		if match := wholeReference.Compiled().FindStringSubmatchIndex(text); match != nil {
 			name := text[match[2]:match[3]]
 			asked.add(name)
 			value := p.get(name)

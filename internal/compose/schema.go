@@ -3,7 +3,6 @@ package compose
 import (
 	"bytes"
 	"encoding/json"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/schema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
@@ -148,7 +148,7 @@ func isWordBoolean(n *syntax.Node) bool {
 	return n.Is(syntax.Bool) && n.Raw != "" && !strings.EqualFold(n.Raw, n.Text.Value)
 }
 
-var newerNumber = regexp.MustCompile(`^[-+]?(0o[0-7]+|0[0-9]+|[0-9]+\.?[0-9]*[eE][-+]?[0-9]+)$`)
+var newerNumber = lazyregexp.New(`^[-+]?(0o[0-7]+|0[0-9]+|[0-9]+\.?[0-9]*[eE][-+]?[0-9]+)$`)
 
 // isNewerNumber reports whether n is unquoted text such as 1e3, which YAML 1.2 reads as a number.
 func isNewerNumber(n *syntax.Node) bool {

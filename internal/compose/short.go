@@ -2,9 +2,9 @@ package compose
 
 import (
 	"math"
-	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
@@ -63,7 +63,7 @@ func SplitPort(entry *syntax.Node) (Port, bool) {
 	return port, sound
 }
 
-var size = regexp.MustCompile(`(?i)^([0-9]+(?:\.[0-9]+)?)\s*([kmgt]?)(?:i?b)?$`)
+var size = lazyregexp.New(`(?i)^([0-9]+(?:\.[0-9]+)?)\s*([kmgt]?)(?:i?b)?$`)
 
 // ParseSize reads whole bytes, or text such as 1.5GiB.
 func ParseSize(n *syntax.Node) (bytes int64, ok bool) {

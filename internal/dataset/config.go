@@ -3,12 +3,12 @@ package dataset
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -112,7 +112,7 @@ func (d *Dataset) readAgents(gym table) {
 	}
 }
 
-var hubReference = regexp.MustCompile(`^harbor:[^\s@]+(@\S+)?$`)
+var hubReference = lazyregexp.New(`^harbor:[^\s@]+(@\S+)?$`)
 
 func readCatalogueKeys(gym table) error {
 	gym.typed("verified", gym.Get("verified"), "a boolean", "true or false, unquoted", syntax.Bool)

@@ -1,11 +1,11 @@
 package dataset
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/mcp"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
@@ -197,7 +197,7 @@ func (d *decoder) step(t table, takenNames map[string]bool) Step {
 	}
 }
 
-var stepName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+var stepName = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 func (t table) stepName(taken map[string]bool) *syntax.Node {
 	name := t.required("name")

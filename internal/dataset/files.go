@@ -5,12 +5,12 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-	"regexp"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -71,7 +71,7 @@ func (t *Task) checkInstruction(rel string) bool {
 	return true
 }
 
-var namesLFS = regexp.MustCompile(`(?i)\bgit[ _-]?lfs\b|\bLFS pointers?\b|\blarge file storage\b`)
+var namesLFS = lazyregexp.New(`(?i)\bgit[ _-]?lfs\b|\bLFS pointers?\b|\blarge file storage\b`)
 
 // isAboutLFS reports whether an instruction is about Git LFS, so that the task's pointers are its exercise.
 func (t *Task) isAboutLFS() bool {

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/shell"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -91,7 +91,7 @@ func (s Setting) CheckSentTo(server Setting) {
 	}
 }
 
-var addressKey = regexp.MustCompile(`(?i)(url|uri|domain|host|endpoint|address|base|proxy)s?$`)
+var addressKey = lazyregexp.New(`(?i)(url|uri|domain|host|endpoint|address|base|proxy)s?$`)
 
 // CheckHandover is for a run that goes on to start Gym. Gym resolves every setting, and not
 // only those that we read, so this holds all of an unnamed env.yaml to the same rules.

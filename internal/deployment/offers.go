@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // This file lists what the user's own config lets tasks have. A setting that does not resolve gives them nothing.
 
-var envReference = regexp.MustCompile(`\$\{\s*oc\.env\s*:\s*['"]?(\w+)`)
+var envReference = lazyregexp.New(`\$\{\s*oc\.env\s*:\s*['"]?(\w+)`)
 
 // offeredVariables lists the names in ${oc.env:NAME}, secrets and compose_variables.
 func offeredVariables(own Setting) []string {
@@ -87,13 +87,13 @@ func addressesInOverlay(path string) []string {
 }
 
 var (
-	urlStart     = regexp.MustCompile(`[a-z][a-z0-9+]*://[^\s/?#,'"{}]+`)
+	urlStart     = lazyregexp.New(`[a-z][a-z0-9+]*://[^\s/?#,'"{}]+`)
 	defaultPorts = map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}
 )
 
 func addressesIn(text string) []string {
 	var addresses []string
-	for _, match := range urlStart.FindAllString(text, -1) {
+	for _, match := range urlStart.Compiled().FindAllString(text, -1) {
 		parsed, err := url.Parse(match)
 		if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Host, "$") {
 			continue

@@ -3,16 +3,16 @@ package deployment
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
-var overrideKey = regexp.MustCompile(`^\+{1,2}([^+.=\s][^.=\s]*(\.[^.=\s]+)*)=`)
+var overrideKey = lazyregexp.New(`^\+{1,2}([^+.=\s][^.=\s]*(\.[^.=\s]+)*)=`)
 
 // IsOverride reports whether a command-line word has the form +a.b=value.
 func IsOverride(word string) bool { return overrideKey.MatchString(word) }
@@ -164,7 +164,7 @@ func (p *valueParser) unquoted(stops string) string {
 	return strings.TrimSpace(string(out))
 }
 
-var wholeNumber = regexp.MustCompile(`^[-+]?(0|[1-9](_?[0-9])*)$`)
+var wholeNumber = lazyregexp.New(`^[-+]?(0|[1-9](_?[0-9])*)$`)
 
 // typed gives unquoted text the type that Hydra and OmegaConf give it.
 func typed(text string) *syntax.Node {

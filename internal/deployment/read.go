@@ -3,11 +3,11 @@ package deployment
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
@@ -139,7 +139,7 @@ func (s Setting) AsTable() map[string]string {
 	return values
 }
 
-var placeholder = regexp.MustCompile(`CHANGE-ME|^<.*>$|<[\w.-]+( [\w.-]+)*>`)
+var placeholder = lazyregexp.New(`CHANGE-ME|^<.*>$|<[\w.-]+( [\w.-]+)*>`)
 
 // IsPlaceholder reports whether a setting still holds CHANGE-ME or <...>.
 func IsPlaceholder(value string) bool { return value != "" && placeholder.MatchString(value) }

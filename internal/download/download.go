@@ -3,13 +3,14 @@
 package download
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // noNetwork matches what the usual tools say when a name does not resolve, no connection is made, or a server is in trouble.
-var noNetwork = regexp.MustCompile(`(?i)` + strings.Join([]string{
+var noNetwork = lazyregexp.New(`(?i)` + strings.Join([]string{
 	// A name does not resolve.
 	`(could not|couldn't|unable to|failed to) resolve (host|proxy|')`,
 	`temporary failure (in name resolution|resolving)`,
@@ -34,7 +35,7 @@ var noNetwork = regexp.MustCompile(`(?i)` + strings.Join([]string{
 }, "|"))
 
 // ownService matches a line about the sandbox itself or a service of its group, whose failures are the task's.
-var ownService = regexp.MustCompile(`(?i)` + strings.Join([]string{
+var ownService = lazyregexp.New(`(?i)` + strings.Join([]string{
 	`\b(localhost|127\.0\.0\.1|0\.0\.0\.0)\b|\[::1\]|^sudo: `,
 	// A service's name has no dot.
 	`https?://[\w-]+(:\d+)?([/\s'"]|$)`,
@@ -47,17 +48,17 @@ var ownService = regexp.MustCompile(`(?i)` + strings.Join([]string{
 }, "|"))
 
 // askedResolver is Go's mention of the name server, whose address is often a local one.
-var askedResolver = regexp.MustCompile(` on \S+:53: .*`)
+var askedResolver = lazyregexp.New(` on \S+:53: .*`)
 
 var (
 	// assertion matches a test's own verdict, which may quote anything.
-	assertion = regexp.MustCompile(`AssertionError|^(E\s+|>\s*)?assert\b`)
+	assertion = lazyregexp.New(`AssertionError|^(E\s+|>\s*)?assert\b`)
 	// testReport matches other lines of a test's report. An error that they pass on counts only if it names its host.
-	testReport = regexp.MustCompile(`^(E\s|FAIL)|\b[Ee]xpected\b`)
+	testReport = lazyregexp.New(`^(E\s|FAIL)|\b[Ee]xpected\b`)
 	// linePrefix is the name of the program or the exception with which a line begins. It may look like a host's name.
-	linePrefix = regexp.MustCompile(`^(E\s+)?\S+: `)
+	linePrefix = lazyregexp.New(`^(E\s+)?\S+: `)
 	// host matches an address, or a name with a dot.
-	host = regexp.MustCompile(`(?:^|[\s'"‘(=@]|//)((?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3})(?:['"’:/),\s]|\.?$|\. )`)
+	host = lazyregexp.New(`(?:^|[\s'"‘(=@]|//)((?:[a-z0-9-]+\.)+[a-z]{2,}|\d+(?:\.\d+){3})(?:['"’:/),\s]|\.?$|\. )`)
 )
 
 // clues is a quick filter before noNetwork, which is slow. Every line that noNetwork matches holds one of these.

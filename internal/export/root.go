@@ -3,19 +3,19 @@ package export
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // legalFiles matches the files that say what a dataset is, and on what terms it may be used.
-var legalFiles = regexp.MustCompile(`(?i)^(readme|licen[cs]e|notice|copying|citation)\b`)
+var legalFiles = lazyregexp.New(`(?i)^(readme|licen[cs]e|notice|copying|citation)\b`)
 
 // readRootFiles returns the files beside the tasks that go with them, and the names of those that do not. These may be
 // the user's own, such as a config with keys. A manifest stays behind too, since Gym writes a new one.

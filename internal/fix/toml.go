@@ -1,12 +1,12 @@
 package fix
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
@@ -141,7 +141,7 @@ func (o *outline) editInPlace(s setting) (edit, bool) {
 	return edit{last.offset, last.offset, "\n" + dottedKey(path[last.depth:]) + " = " + s.value}, found
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = lazyregexp.New(`^[A-Za-z0-9_-]+$`)
 
 // dottedKey spells a path of keys. Equal paths, and no others, give equal text.
 func dottedKey(path []string) string {

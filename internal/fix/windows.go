@@ -2,13 +2,13 @@ package fix
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/plan"
@@ -93,7 +93,7 @@ func isRun(programs *code.Task, rel string) bool {
 	})
 }
 
-var aboutLineEnds = regexp.MustCompile(`(?i)\b(crlf|dos2unix|line[ -]end(ing)?s?|carriage returns?)\b`)
+var aboutLineEnds = lazyregexp.New(`(?i)\b(crlf|dos2unix|line[ -]end(ing)?s?|carriage returns?)\b`)
 
 // mayBeExercise reports whether a file's CRLF may be the point of the task: the agent gets the file, and is told about line ends.
 func mayBeExercise(t *plan.Planned, rel string) bool {
@@ -101,6 +101,6 @@ func mayBeExercise(t *plan.Planned, rel string) bool {
 		_, isInWorkdir := taskfs.Rel(step.WorkdirFiles, rel)
 		isGiven := strings.HasPrefix(rel, "environment/") || isInWorkdir && rel != step.Setup
 		instruction, _ := t.Folder.Bytes(step.Instruction) // one that cannot be read says nothing
-		return isGiven && aboutLineEnds.Match(instruction)
+		return isGiven && aboutLineEnds.Compiled().Match(instruction)
 	})
 }

@@ -3,13 +3,13 @@ package inspect
 import (
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -48,7 +48,7 @@ func (c *checker) checkAnswers(step *episode.Step) {
 }
 
 // aboutHistory matches an instruction for which a repository's other commits are the exercise.
-var aboutHistory = regexp.MustCompile(`(?i)\b(reflog|rebase|cherry-pick|bisect|git history|(lost|dangling|missing) commits?)\b`)
+var aboutHistory = lazyregexp.New(`(?i)\b(reflog|rebase|cherry-pick|bisect|git history|(lost|dangling|missing) commits?)\b`)
 
 // checkGitHistory reports a repository at the workdir, or directly in it, whose later commits the agent can read.
 func (c *checker) checkGitHistory(step *episode.Step) {

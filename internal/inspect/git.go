@@ -2,11 +2,11 @@ package inspect
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // repository reads the refs and the reflog of a .git folder. The commits themselves are not in the index.
@@ -53,7 +53,7 @@ func (r repository) signOfLaterHistory() display.Whole {
 // shortID is how much of a commit's id a message shows.
 const shortID = 7
 
-var commitID = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+var commitID = lazyregexp.New(`^[0-9a-f]{40,64}$`)
 
 // line returns the content of a file that holds one line.
 func (r repository) line(name string) string {
@@ -92,7 +92,7 @@ type move struct {
 	action string
 }
 
-var reflogLine = regexp.MustCompile(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t\n]*\t([a-z-]+)`)
+var reflogLine = lazyregexp.New(`(?m)^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t\n]*\t([a-z-]+)`)
 
 func parseReflog(log string) []move {
 	var moves []move

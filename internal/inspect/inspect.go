@@ -8,13 +8,13 @@ package inspect
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 )
 
@@ -148,7 +148,7 @@ func (c *checker) checkSteps() {
 	}
 }
 
-var asksToInstall = regexp.MustCompile(`(?i)\binstall\b`)
+var asksToInstall = lazyregexp.New(`(?i)\binstall\b`)
 
 func (c *checker) checkAgentTurn(step *episode.Step, programs *code.Step) {
 	c.checkUser(step.AgentUser)

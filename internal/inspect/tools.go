@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
 	"github.com/gym-prepare/gym/internal/image/rootfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -44,7 +44,7 @@ func (c *checker) missingTools() []tool {
 }
 
 // oldPython matches the file of a Python before 3.8.
-var oldPython = regexp.MustCompile(`^python(2(\.\d+)?|3\.[0-7])m?$`)
+var oldPython = lazyregexp.New(`^python(2(\.\d+)?|3\.[0-7])m?$`)
 
 // verifierPython reports whether a Python that can run verifier.py may be there. If not, it returns the tool to report.
 func (c *checker) verifierPython(how launch) (tool, bool) {

@@ -1,11 +1,11 @@
 package lint
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
@@ -73,7 +73,7 @@ func isSetInPython(verifier *code.Program, name string) bool {
 	})
 }
 
-var setsEnvironment = regexp.MustCompile(`environ\[.*\] *=[^=]|environ\.(setdefault|update)|setenv|putenv`)
+var setsEnvironment = lazyregexp.New(`environ\[.*\] *=[^=]|environ\.(setdefault|update)|setenv|putenv`)
 
 // setsUnknownVariables reports whether a call may set variables that we cannot see.
 func setsUnknownVariables(program *code.Program, call code.Call) bool {

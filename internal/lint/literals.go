@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
@@ -199,7 +199,7 @@ func readRewardJSON(text string) (values map[string]float64, fault string) {
 var fillHoles = strings.NewReplacer(script.Hole+"."+script.Hole, "1", script.Hole, "1")
 
 // countName matches the keys under which a verifier reports how many of something there are.
-var countName = regexp.MustCompile(`(?i)(^|_)(count|num|n|tests|lines)(_|$)`)
+var countName = lazyregexp.New(`(?i)(^|_)(count|num|n|tests|lines)(_|$)`)
 
 // scaleFault says how the values of a reward.json can give a reward above 1, and what to do. It may return nothing.
 func scaleFault(values map[string]float64, rewardKey string) (fault, fix string) {

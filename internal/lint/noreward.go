@@ -2,13 +2,13 @@ package lint
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/python"
 	"github.com/gym-prepare/gym/internal/lint/script"
@@ -99,10 +99,10 @@ func namesReward(text string) bool {
 	return strings.Contains(strings.ToLower(text), "reward") && rewardName.MatchString(wrongFolder.ReplaceAllString(text, ""))
 }
 
-var wrongFolder = regexp.MustCompile(`/logs/reward\.(txt|json)`)
+var wrongFolder = lazyregexp.New(`/logs/reward\.(txt|json)`)
 
 // rewardName matches the ways in which code spells the reward's file, and the libraries that write it.
-var rewardName = regexp.MustCompile(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))` +
+var rewardName = lazyregexp.New(`(?i)reward(\.(txt|json)|\.?[{$%]|\.["']|["'] *[+)]|[_-]?(path|file|kit))` +
 	`|["']reward["'] *[,\r\n]|logs/verifier/[{$%]` +
 	`|import.*reward|reward.* import`)
 

@@ -2,13 +2,13 @@ package lint
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/suggest"
 )
@@ -74,7 +74,7 @@ func askedFor(instruction string) []string {
 	return names
 }
 
-var asksForFile = regexp.MustCompile(`(?i)\b(writ|sav|creat|produc|generat|stor|put|plac|output|export|submit|deliver)`)
+var asksForFile = lazyregexp.New(`(?i)\b(writ|sav|creat|produc|generat|stor|put|plac|output|export|submit|deliver)`)
 
 // isNear reports whether two files differ by a slip in their names, by their extension, or by their folder alone.
 func isNear(a, b string) bool {

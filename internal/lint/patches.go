@@ -2,7 +2,6 @@ package lint
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
@@ -109,7 +109,7 @@ func (c patchRules) patchFault(program *code.Program, sandboxPath, rel string) s
 }
 
 // startsChange matches the first line of a change in each of the formats that patch reads.
-var startsChange = regexp.MustCompile(`(?m)^[ \tX]*(@@ |\*\*\*|diff --git |\d[\d,]*[acd])`)
+var startsChange = lazyregexp.New(`(?m)^[ \tX]*(@@ |\*\*\*|diff --git |\d[\d,]*[acd])`)
 
 // parsePatch reads a patch with some text after it, and says what is wrong with it.
 func parsePatch(text, after string) ([]*gitdiff.File, string) {

@@ -1,13 +1,13 @@
 package lint
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -62,11 +62,11 @@ const (
 )
 
 var (
-	emptyTag = regexp.MustCompile(`(?i)^<` + statementTag + `>` + nothing + `</` + statementTag + `>\s*(?:\n|$)`)
+	emptyTag = lazyregexp.New(`(?i)^<` + statementTag + `>` + nothing + `</` + statementTag + `>\s*(?:\n|$)`)
 	// emptySection matches a heading up to the next one, or to the end. Its group is the next one's title.
-	emptySection = regexp.MustCompile(`(?i)^#+ *(?:issue|problem|question|task)(?: (?:statement|description|text))?:? *\r?(?:\n` + nothing + `)?(?:\n#+ (.*)|$)`)
+	emptySection = lazyregexp.New(`(?i)^#+ *(?:issue|problem|question|task)(?: (?:statement|description|text))?:? *\r?(?:\n` + nothing + `)?(?:\n#+ (.*)|$)`)
 	// templateHeading matches the titles of the sections that follow a statement.
-	templateHeading = regexp.MustCompile(`(?i)^(?:constraints|deliverables?|guidelines|hints?|notes?|output(?: format)?|rules|submission)\W*$`)
+	templateHeading = lazyregexp.New(`(?i)^(?:constraints|deliverables?|guidelines|hints?|notes?|output(?: format)?|rules|submission)\W*$`)
 )
 
 // emptyStatement returns the offset of a statement's tag or heading that has nothing in it, or -1.
@@ -98,7 +98,7 @@ func isEmptySection(text string) bool {
 }
 
 // openingApostrophe matches a ' that is not inside a word or at its end.
-var openingApostrophe = regexp.MustCompile(`(^|[\s(=:*])'`)
+var openingApostrophe = lazyregexp.New(`(^|[\s(=:*])'`)
 
 func endsAtOpening(text, lastLine string) bool {
 	last, size := utf8.DecodeLastRuneInString(lastLine)

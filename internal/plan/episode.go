@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/mcp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -131,7 +131,7 @@ func (pl *planner) completeMain(e *episode.Episode, imageUser episode.Text) {
 }
 
 // keepsAlive matches a command that only sleeps or tails.
-var keepsAlive = regexp.MustCompile(`^(\S*/)?((ba|da)?sh -c )?(exec )?(\S*/)?(sleep|tail)( [^;&|\n]*)?$`)
+var keepsAlive = lazyregexp.New(`^(\S*/)?((ba|da)?sh -c )?(exec )?(\S*/)?(sleep|tail)( [^;&|\n]*)?$`)
 
 // entrypointProcess returns what Gym launches in a lone sandbox: the image's
 // entrypoint with a command that stays alive, unless the entrypoint does no more than that itself.

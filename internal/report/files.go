@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"syscall"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/trial"
@@ -207,7 +207,7 @@ func (o Output) removeHalfWritten() {
 }
 
 // halfWritten matches the name under which record.WriteFile fills a file: a dot, the file's name and a long random number.
-var halfWritten = regexp.MustCompile(`^\.(\D+)\d{15,}$`)
+var halfWritten = lazyregexp.New(`^\.(\D+)\d{15,}$`)
 
 func (o Output) removeAllBut(kept ...string) error {
 	for _, name := range append(Output{AllFormats: true}.Files(), CommandFile, trial.RecordFile) {

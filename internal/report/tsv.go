@@ -3,13 +3,13 @@ package report
 import (
 	"bufio"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/trial"
 	"github.com/gym-prepare/gym/prepare"
 )
@@ -83,9 +83,9 @@ func writeRow(out *bufio.Writer, cells ...string) {
 
 var (
 	// formula matches what a spreadsheet would compute, also in the full-width forms that some take.
-	formula = regexp.MustCompile(`^\pZ*[-=+@－＝＋＠]`)
+	formula = lazyregexp.New(`^\pZ*[-=+@－＝＋＠]`)
 	// ownValue matches a negative reward, or absent.
-	ownValue = regexp.MustCompile(`^-(\d+\.\d+)?$`)
+	ownValue = lazyregexp.New(`^-(\d+\.\d+)?$`)
 )
 
 // asText returns a cell that a spreadsheet shows as it is.

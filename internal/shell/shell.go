@@ -2,8 +2,9 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // Quote makes one word of any text that has no NUL.
@@ -11,7 +12,7 @@ func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
+var plainWord = lazyregexp.New(`^[\w@%+:,./-][\w@%+=:,./-]*$`)
 
 // Word is Quote for a command that a person reads: it leaves alone a word that needs no quotes.
 func Word(text string) string {

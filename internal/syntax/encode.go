@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"go.yaml.in/yaml/v4"
 )
 
 var (
-	plainWord = regexp.MustCompile(`^[A-Za-z_/][A-Za-z0-9_./-]*$`)
+	plainWord = lazyregexp.New(`^[A-Za-z_/][A-Za-z0-9_./-]*$`)
 	// bareExponent matches a JSON number that YAML 1.1 would take for text.
-	bareExponent = regexp.MustCompile(`^(-?[0-9]+)(e[-+][0-9]+)$`)
+	bareExponent = lazyregexp.New(`^(-?[0-9]+)(e[-+][0-9]+)$`)
 	// unprintable matches what JSON leaves bare but YAML or a terminal would act on.
-	unprintable = regexp.MustCompile(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{feff}\x{fffe}\x{ffff}]`)
+	unprintable = lazyregexp.New(`[\x7f-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{feff}\x{fffe}\x{ffff}]`)
 )
 
 // JSON encodes n with its keys in order. Unless reveal is set, a value with
@@ -72,7 +72,7 @@ func Quote(text string) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(text) // a string always encodes
 	quoted := strings.TrimSuffix(out.String(), "\n")
-	return unprintable.ReplaceAllStringFunc(quoted, func(r string) string { return fmt.Sprintf(`\u%04x`, []rune(r)[0]) })
+	return unprintable.Compiled().ReplaceAllStringFunc(quoted, func(r string) string { return fmt.Sprintf(`\u%04x`, []rune(r)[0]) })
 }
 
 // Scalar returns text as a YAML scalar that every YAML version reads as that text.

@@ -1,10 +1,10 @@
 package syntax
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -14,7 +14,7 @@ func ParseConfig(file *source.File) (*YAML, *Error) {
 }
 
 // exponentFloat matches such floats as 1e3, which PyYAML takes for text.
-var exponentFloat = regexp.MustCompile(`^[-+]?[0-9]+(_[0-9]+)*(\.[0-9_]*)?[eE][-+]?[0-9]+$`)
+var exponentFloat = lazyregexp.New(`^[-+]?[0-9]+(_[0-9]+)*(\.[0-9_]*)?[eE][-+]?[0-9]+$`)
 
 func resolveInConfig(raw string) (Kind, string, error) {
 	if exponentFloat.MatchString(raw) {

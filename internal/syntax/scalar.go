@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // The implicit types of YAML 1.1, which PyYAML follows and Go's libraries do not.
 var (
-	yamlInt    = regexp.MustCompile(`^[-+]?(0b[01_]+|0[0-7_]+|0|[1-9][0-9_]*|0x[0-9a-fA-F_]+)$`)
-	yamlFloat  = regexp.MustCompile(`^([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?$`)
-	yamlBase60 = regexp.MustCompile(`^[-+]?([1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$`)
-	yamlDate   = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}-[0-9]{2}$`)
-	yamlTime   = regexp.MustCompile(`^([0-9]{4}-[0-9]{1,2}-[0-9]{1,2})(?:[Tt]| +)([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)\.?(?: *(Z|([-+][0-9]{1,2})(?::([0-9]{2}))?))?$`)
+	yamlInt    = lazyregexp.New(`^[-+]?(0b[01_]+|0[0-7_]+|0|[1-9][0-9_]*|0x[0-9a-fA-F_]+)$`)
+	yamlFloat  = lazyregexp.New(`^([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?$`)
+	yamlBase60 = lazyregexp.New(`^[-+]?([1-9][0-9_]*(:[0-5]?[0-9])+|[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$`)
+	yamlDate   = lazyregexp.New(`^[0-9]{4}-[0-9]{2}-[0-9]{2}$`)
+	yamlTime   = lazyregexp.New(`^([0-9]{4}-[0-9]{1,2}-[0-9]{1,2})(?:[Tt]| +)([0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)\.?(?: *(Z|([-+][0-9]{1,2})(?::([0-9]{2}))?))?$`)
 )
 
 // maxDigits is where Python refuses to convert an integer.
@@ -123,7 +124,7 @@ func (n *Node) IsBase60() bool {
 	return n.Is(Int, Float) && n.Style == Plain && strings.Contains(n.Raw, ":")
 }
 
-var decimal = regexp.MustCompile(`^[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
+var decimal = lazyregexp.New(`^[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
 
 // ParseNumber is Python's float() for finite numbers.
 func ParseNumber(text string) (float64, bool) {

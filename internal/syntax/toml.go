@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -81,7 +81,7 @@ func (b *tomlBuilder) refuseNewer(pos source.Pos, what, fix string) {
 }
 
 // curlyQuote matches a typographic quote where a straight one must open or close a value. Inside a value it is no fault.
-var curlyQuote = regexp.MustCompile(`^[^"'#]*([“”‘’„])|([“”‘’])\s*[,\]}]*\s*$`)
+var curlyQuote = lazyregexp.New(`^[^"'#]*([“”‘’„])|([“”‘’])\s*[,\]}]*\s*$`)
 
 func (b *tomlBuilder) syntaxError(err *unstable.ParserError) {
 	// The highlight is a slice of the input, so its capacity tells where it starts.
@@ -132,7 +132,7 @@ func (b *tomlBuilder) key(n *unstable.Node) (string, source.Pos) {
 	return b.str(n), pos
 }
 
-var newerEscape = regexp.MustCompile(`(^|[^\\])(\\\\)*\\[ex]`)
+var newerEscape = lazyregexp.New(`(^|[^\\])(\\\\)*\\[ex]`)
 
 func (b *tomlBuilder) str(n *unstable.Node) string {
 	raw := b.raw(n)
@@ -140,7 +140,7 @@ func (b *tomlBuilder) str(n *unstable.Node) string {
 		return raw
 	}
 	if raw[0] == '"' && strings.Contains(raw, `\`) {
-		if match := newerEscape.FindStringIndex(raw); match != nil {
+		if match := newerEscape.Compiled().FindStringIndex(raw); match != nil {
 			b.refuseNewer(b.cursor.Pos(int(n.Raw.Offset)+match[1]-len(`\e`)), `the escape \e or \x`, `write it as \u001B`)
 		}
 	}
@@ -264,9 +264,9 @@ func (b *tomlBuilder) value(n *unstable.Node, start, depth int) (*Node, int) {
 }
 
 var (
-	tomlInt   = regexp.MustCompile(`^([-+]?(0|[1-9](_?[0-9])*)|0x[0-9a-fA-F](_?[0-9a-fA-F])*|0o[0-7](_?[0-7])*|0b[01](_?[01])*)$`)
-	tomlFloat = regexp.MustCompile(`^[-+]?(inf|nan|(0|[1-9](_?[0-9])*)(\.[0-9](_?[0-9])*)?([eE][-+]?[0-9](_?[0-9])*)?)$`)
-	tomlClock = regexp.MustCompile(`^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])?$`)
+	tomlInt   = lazyregexp.New(`^([-+]?(0|[1-9](_?[0-9])*)|0x[0-9a-fA-F](_?[0-9a-fA-F])*|0o[0-7](_?[0-7])*|0b[01](_?[01])*)$`)
+	tomlFloat = lazyregexp.New(`^[-+]?(inf|nan|(0|[1-9](_?[0-9])*)(\.[0-9](_?[0-9])*)?([eE][-+]?[0-9](_?[0-9])*)?)$`)
+	tomlClock = lazyregexp.New(`^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])?$`)
 )
 
 func (b *tomlBuilder) scalar(n *unstable.Node, node *Node) {

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -155,7 +155,7 @@ func (c *converter) spend(n *yaml.Node, nodes, bytes, depth int) {
 	}
 }
 
-var anchorName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var anchorName = lazyregexp.New(`^[A-Za-z0-9_-]+$`)
 
 func (c *converter) convert(n *yaml.Node, depth int, inFlow bool) *Node {
 	switch {

@@ -2,12 +2,12 @@ package syntax
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -124,8 +124,8 @@ func (p places) correct(n *yaml.Node) {
 }
 
 var (
-	escapedApostrophe = regexp.MustCompile(`^"(?s:[^\\]|\\[^'])*\\'`)
-	headerComment     = regexp.MustCompile(`^[|>][-+0-9]*#`)
+	escapedApostrophe = lazyregexp.New(`^"(?s:[^\\]|\\[^'])*\\'`)
+	headerComment     = lazyregexp.New(`^[|>][-+0-9]*#`)
 )
 
 // checkText finds what PyYAML refuses and Go's parser lets through: tabs, \' and "|#".

@@ -8,13 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 )
 
@@ -75,10 +75,10 @@ type answerFile struct {
 }
 
 // absolutePath matches a path in prose, but not in a URL.
-var absolutePath = regexp.MustCompile(`(?:^|[^\w/:.~-])((?:/[\w.+@-]*[\w+@-])+/?)`)
+var absolutePath = lazyregexp.New(`(?:^|[^\w/:.~-])((?:/[\w.+@-]*[\w+@-])+/?)`)
 
 func pathsIn(text []byte) (paths []string) {
-	for _, match := range absolutePath.FindAllSubmatch(text, -1) {
+	for _, match := range absolutePath.Compiled().FindAllSubmatch(text, -1) {
 		paths = append(paths, string(match[1]))
 	}
 	return paths
@@ -218,7 +218,7 @@ func (f *answerFinder) after(ctx context.Context, main *box, step int) error {
 }
 
 // expectedName matches the names that authors give to a right answer.
-var expectedName = regexp.MustCompile(`(?i)expect|golden|gold\b|want|answer|truth|reference|solution|correct`)
+var expectedName = lazyregexp.New(`(?i)expect|golden|gold\b|want|answer|truth|reference|solution|correct`)
 
 // mostLike returns the file in /tests that is most like an answer, or "" if none is like it.
 func (s *stepFacts) mostLike(answer answerFile) string {

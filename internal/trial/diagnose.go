@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"github.com/gym-prepare/gym/internal/download"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
@@ -41,7 +41,7 @@ type diagnosis struct {
 }
 
 // retiredPackage matches apt's error for a security package of Debian bullseye, which the mirrors list and no longer hold.
-var retiredPackage = regexp.MustCompile(`Failed to fetch \S+/debian-security/\S+deb11\S+ +404`)
+var retiredPackage = lazyregexp.New(`Failed to fetch \S+/debian-security/\S+deb11\S+ +404`)
 
 // noteDownloads takes the clean output of a command of the task's. installs is set for one whose usual job is to download.
 func (s *symptoms) noteDownloads(output string, installs bool) {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
@@ -56,7 +56,7 @@ func (g *group) service(name string) *service {
 func (g *group) spec(def *episode.Sandbox) sandbox.Spec { return specOf(g.ep, def, g.options.CPUs) }
 
 // longDigest matches a digest, of which a few digits tell enough.
-var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
+var longDigest = lazyregexp.New(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
 
 // create makes a sandbox in which nothing of the task runs yet.
 func (g *group) create(ctx context.Context, def *episode.Sandbox, spec sandbox.Spec) (*service, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/code"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -312,7 +313,7 @@ func (j *judge) judgeSigns(o *Outcome, step int) (found bool) {
 }
 
 // testFile matches the names of files in /tests that are code whichever way the verifier starts them.
-var testFile = regexp.MustCompile(`^(test\.sh|verifier\.py|conftest\.py|test_\w+\.py)$`)
+var testFile = lazyregexp.New(`^(test\.sh|verifier\.py|conftest\.py|test_\w+\.py)$`)
 
 // aboutSign returns the finding for a sign, or nil if it may be about the agent's work or the task's material.
 func (j *judge) aboutSign(o *Outcome, step int, sign Sign) *finding.Finding {

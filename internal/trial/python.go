@@ -4,10 +4,10 @@ import (
 	_ "embed"
 	"fmt"
 	"path"
-	"regexp"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // pythonDir is the folder in /tests that holds what Gym adds for a Python verifier.
@@ -22,7 +22,7 @@ var requirePython = setup{
 }
 
 // gymImport finds an import of Gym's own package, which Gym copies into the sandbox and we do not have.
-var gymImport = regexp.MustCompile(`(?m)^[ \t]*(from|import)[ \t]+nemo_gym\b`)
+var gymImport = lazyregexp.New(`(?m)^[ \t]*(from|import)[ \t]+nemo_gym\b`)
 
 func usesPython(verifier episode.Verifier) bool {
 	return verifier.Script == "" && verifier.Python != ""

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -60,7 +60,7 @@ func parseReward(name string, content []byte) (map[string]float64, error) {
 }
 
 // pythonFloat is what Python's float() takes, but for infinities, NaN and digits outside ASCII.
-var pythonFloat = regexp.MustCompile(`^[+-]?(\d(_?\d)*(\.(\d(_?\d)*)?)?|\.\d(_?\d)*)([eE][+-]?\d(_?\d)*)?$`)
+var pythonFloat = lazyregexp.New(`^[+-]?(\d(_?\d)*(\.(\d(_?\d)*)?)?|\.\d(_?\d)*)([eE][+-]?\d(_?\d)*)?$`)
 
 func parsePythonFloat(text string) (float64, bool) {
 	if !pythonFloat.MatchString(text) {

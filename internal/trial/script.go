@@ -3,10 +3,10 @@ package trial
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/shell"
 )
 
@@ -37,15 +37,15 @@ func reportFact(name, value string) string {
 	return fmt.Sprintf(`printf '\n%s%s=%%s\n' "%s"`, factPrefix, name, value)
 }
 
-var factLine = regexp.MustCompile(`\n?` + factPrefix + `(\w+)=(.*)\n?`)
+var factLine = lazyregexp.New(`\n?` + factPrefix + `(\w+)=(.*)\n?`)
 
 // splitFacts takes the facts out of a script's output. The last of two with one name wins.
 func splitFacts(output []byte) (rest string, facts map[string]string) {
 	facts = map[string]string{}
-	for _, match := range factLine.FindAllSubmatch(output, -1) {
+	for _, match := range factLine.Compiled().FindAllSubmatch(output, -1) {
 		facts[string(match[1])] = string(match[2])
 	}
-	return string(factLine.ReplaceAll(output, nil)), facts
+	return string(factLine.Compiled().ReplaceAll(output, nil)), facts
 }
 
 // quote makes each word one word of shell text. Like Gym, it leaves NAME=value bare.

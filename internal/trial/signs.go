@@ -2,10 +2,11 @@ package trial
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 const (
@@ -36,17 +37,17 @@ const (
 
 var (
 	// shellError is how bash and dash begin a complaint about a line of a script in /tests.
-	shellError = regexp.MustCompile(`^/tests/(\S+): (?:line )?(\d+): (.*)$`)
+	shellError = lazyregexp.New(`^/tests/(\S+): (?:line )?(\d+): (.*)$`)
 	// shellSyntax leaves out the syntax errors of arithmetic, which an agent's missing output can cause.
-	shellSyntax    = regexp.MustCompile(`^(syntax error(: unexpected end of file| near | in conditional)|unexpected EOF|Syntax error: )`)
-	missingCommand = regexp.MustCompile(`^(?:exec: )?(\S+): (?:command )?not found$`)
-	missingScript  = regexp.MustCompile(`^(?:(?:/tests/\S+: line \d+|(?:/usr)?(?:/bin/)?bash): (\S+\.sh): No such file` +
+	shellSyntax    = lazyregexp.New(`^(syntax error(: unexpected end of file| near | in conditional)|unexpected EOF|Syntax error: )`)
+	missingCommand = lazyregexp.New(`^(?:exec: )?(\S+): (?:command )?not found$`)
+	missingScript  = lazyregexp.New(`^(?:(?:/tests/\S+: line \d+|(?:/usr)?(?:/bin/)?bash): (\S+\.sh): No such file` +
 		`|\S*python[\d.]*: can't open file '([^']+)': \[Errno 2\]|ERROR: file or directory not found: ([^\s:]+))`)
-	missingModule = regexp.MustCompile(`^(?:(?:E +)?(?:ModuleNotFound|Import)Error|\S*python[\d.]*): No module named '?(\w+)`)
-	pythonPlace   = regexp.MustCompile(`^(?:E +| *)File "([^"]+)", line (\d+)(, in )?`)
-	pythonSyntax  = regexp.MustCompile(`^(?:E +)?((?:Syntax|Indentation|Tab)Error: .*)$`)
+	missingModule = lazyregexp.New(`^(?:(?:E +)?(?:ModuleNotFound|Import)Error|\S*python[\d.]*): No module named '?(\w+)`)
+	pythonPlace   = lazyregexp.New(`^(?:E +| *)File "([^"]+)", line (\d+)(, in )?`)
+	pythonSyntax  = lazyregexp.New(`^(?:E +)?((?:Syntax|Indentation|Tab)Error: .*)$`)
 	// testsRan matches what pytest and unittest print once they run.
-	testsRan = regexp.MustCompile(`^=+ test session starts|^(=+ )?\d+ (passed|failed|errors?)\b|^Ran \d+ tests? in `)
+	testsRan = lazyregexp.New(`^=+ test session starts|^(=+ )?\d+ (passed|failed|errors?)\b|^Ran \d+ tests? in `)
 )
 
 // testRunners are the programs and modules without which a verifier that calls them can test nothing.

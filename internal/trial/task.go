@@ -62,7 +62,7 @@ func (t *Task) checkVerifiers(ctx context.Context) *noVerdict {
 		} else if text = t.rootVerifier(ctx); text == nil {
 			return unjudgeable(verifierPos(t.Episode, verifier), "the dataset's verifier cannot be read", "make it a readable file")
 		}
-		if gymImport.Match(text) {
+		if gymImport.Compiled().Match(text) {
 			return importsGym(t.Episode, verifier)
 		}
 	}

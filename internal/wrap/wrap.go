@@ -2,9 +2,9 @@
 package wrap
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/rivo/uniseg"
 )
 
@@ -40,20 +40,20 @@ func Text(text string, width int) string {
 
 var (
 	// word matches a word with the blanks before it.
-	word = regexp.MustCompile(` *[^ ]+`)
+	word = lazyregexp.New(` *[^ ]+`)
 	// wordOrCommand does too, but takes all that is between backticks for one word.
-	wordOrCommand = regexp.MustCompile(" *(`[^`]*`|[^ ])+")
+	wordOrCommand = lazyregexp.New(" *(`[^`]*`|[^ ])+")
 	// style matches a terminal's code for a colour, which takes no room.
-	style = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	style = lazyregexp.New("\x1b\\[[0-9;]*m")
 )
 
 // pieces cuts a line where it may be broken. A command in backticks stays whole if it fits in room.
 func pieces(line string, room int) []string {
 	var all []string
-	for _, span := range wordOrCommand.FindAllString(line, -1) {
+	for _, span := range wordOrCommand.Compiled().FindAllString(line, -1) {
 		words := []string{span}
 		if columns(strings.TrimLeft(span, " ")) > room {
-			words = word.FindAllString(span, -1)
+			words = word.Compiled().FindAllString(span, -1)
 		}
 		for _, piece := range words {
 			// A CI runner takes a line that starts with "::" for a command, so such a word must not start one.

@@ -4,7 +4,6 @@
 package group
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/gym-prepare/gym/internal/compose"
@@ -13,6 +12,7 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -151,4 +151,4 @@ func (s *Service) set(key string, value *syntax.Node) {
 	s.fields.Set(syntax.Pair{Key: key, Pos: s.fields.Pair(key).Pos, Value: value})
 }
 
-var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
+var validName = lazyregexp.New(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)

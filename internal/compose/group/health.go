@@ -2,13 +2,13 @@ package group
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/episode"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 	"github.com/gym-prepare/gym/registry"
@@ -71,7 +71,7 @@ func checkHealth(findings *finding.List, s *Service, health *syntax.Node) {
 	}
 }
 
-var durationSyntax = regexp.MustCompile(`^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$`)
+var durationSyntax = lazyregexp.New(`^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$`)
 
 // readDuration reads seconds as a number, or text such as 1m30s. Less than a nanosecond is zero.
 func readDuration(n *syntax.Node) (time.Duration, bool) {

@@ -1,10 +1,10 @@
 package group
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
@@ -59,7 +59,7 @@ func (p *Plan) topology() *topology {
 }
 
 // address finds host:port, and the host of a URL within a longer value.
-var address = regexp.MustCompile(`(?:^|[\s,;=@(]|//)([\w.-]+):[0-9]{1,5}\b|//(?:[^/\s,]*@)?([\w.-]+)(?:$|[/,;\s])`)
+var address = lazyregexp.New(`(?:^|[\s,;=@(]|//)([\w.-]+):[0-9]{1,5}\b|//(?:[^/\s,]*@)?([\w.-]+)(?:$|[/,;\s])`)
 
 // mentionedPeer returns a peer that a value names in a form that Gym does not rewrite.
 func (p *Plan) mentionedPeer(s *folded, pair syntax.Pair) *Service {

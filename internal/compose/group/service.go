@@ -2,11 +2,11 @@ package group
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/registry"
@@ -159,7 +159,7 @@ func (g *Group) checkLabels(s *Service, field syntax.Pair) {
 	}
 }
 
-var restartPolicy = regexp.MustCompile(`^(no|always|unless-stopped|on-failure(:[0-9]+)?)$`)
+var restartPolicy = lazyregexp.New(`^(no|always|unless-stopped|on-failure(:[0-9]+)?)$`)
 
 func (g *Group) decodeRestart(s *Service, value *syntax.Node) *syntax.Node {
 	switch {
@@ -174,7 +174,7 @@ func (g *Group) decodeRestart(s *Service, value *syntax.Node) *syntax.Node {
 	return value
 }
 
-var pullsIfMissing = regexp.MustCompile(`^(missing|if_not_present|daily|weekly|every_[0-9]+[smhd]?)$`)
+var pullsIfMissing = lazyregexp.New(`^(missing|if_not_present|daily|weekly|every_[0-9]+[smhd]?)$`)
 
 func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 	switch policy := strings.ToLower(strings.TrimSpace(value.Value())); {
@@ -194,7 +194,7 @@ func (g *Group) decodePullPolicy(s *Service, value *syntax.Node) *syntax.Node {
 }
 
 // blankInPlatform matches a blank in the system or the architecture, which Gym does not trim.
-var blankInPlatform = regexp.MustCompile(`^[^/]*(/[^/]*)?\s`)
+var blankInPlatform = lazyregexp.New(`^[^/]*(/[^/]*)?\s`)
 
 func (g *Group) decodePlatform(s *Service, value *syntax.Node) *syntax.Node {
 	platform, err := registry.ParsePlatform(value.Value())

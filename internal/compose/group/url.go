@@ -2,19 +2,19 @@ package group
 
 import (
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
 // This file reads a variable's value as Gym does when it looks for a peer's URL, which is with Python's urlsplit.
 
-var urlStart = regexp.MustCompile(`^[\x00-\x20]*([A-Za-z][A-Za-z0-9+.-]*:)?//([^/?#]*)`)
+var urlStart = lazyregexp.New(`^[\x00-\x20]*([A-Za-z][A-Za-z0-9+.-]*:)?//([^/?#]*)`)
 
 // splitURL returns a value's scheme, which may be empty, and what lies between its "//" and its path.
 // Gym passes over a value that has a comma or a blank, as that is not one URL.
@@ -45,8 +45,8 @@ func urlHost(value string) string {
 }
 
 var (
-	bracketedHost = regexp.MustCompile(`^\[([^\]]*)\](:.*)?$`)
-	futureAddress = regexp.MustCompile(`^v[0-9A-Fa-f]+\..+$`)
+	bracketedHost = lazyregexp.New(`^\[([^\]]*)\](:.*)?$`)
+	futureAddress = lazyregexp.New(`^v[0-9A-Fa-f]+\..+$`)
 )
 
 // breaksURLSplit reports whether urlsplit raises an error on a value. It does for brackets around anything

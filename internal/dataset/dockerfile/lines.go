@@ -2,17 +2,17 @@ package dockerfile
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
 // This file cuts a Dockerfile into instructions and words, as Gym's own reader does.
 
-var escapeDirective = regexp.MustCompile(`(?i)^#\s*escape\s*=`)
+var escapeDirective = lazyregexp.New(`(?i)^#\s*escape\s*=`)
 
 // otherLineBreaks are the characters besides LF at which Python's splitlines ends a line.
 const otherLineBreaks = "\v\f\r\x1c\x1d\x1e\u0085\u2028\u2029"
@@ -94,7 +94,7 @@ func cutWord(text string, isSeparator func(rune) bool) (word, rest string) {
 	return text, ""
 }
 
-var heredocWord = regexp.MustCompile(`^<<-?([\pL\pN_]+|"[^"]+"|'[^']+')$`)
+var heredocWord = lazyregexp.New(`^<<-?([\pL\pN_]+|"[^"]+"|'[^']+')$`)
 
 // hasHeredoc looks for a word such as <<EOF. To Gym a quote counts only at the start of a word, and a backslash not at all.
 func hasHeredoc(command string) bool {

@@ -4,11 +4,11 @@ package dockerfile
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -191,7 +191,7 @@ func runsInSandbox(arguments string) bool {
 	return arguments != "" && !strings.HasPrefix(arguments, "--") && !hasHeredoc(arguments)
 }
 
-var simpleExpansion = regexp.MustCompile(`^\$\{[A-Za-z_][A-Za-z0-9_]*(\}|:?[-+])`)
+var simpleExpansion = lazyregexp.New(`^\$\{[A-Za-z_][A-Za-z0-9_]*(\}|:?[-+])`)
 
 // expandsSimply reports whether each ${...} in a word is closed, named, and at most has a default or an alternative.
 // Gym does not look into a default that it does not use, and PATH is the one variable that is sure to be set.

@@ -13,7 +13,7 @@ const maxExpansion = 512
 
 // Scope holds the ARG lines above the first FROM, which are the only ones that the name of a base sees.
 type Scope struct {
-	lexer *shell.Lex
+	escape rune
 	// given holds the build's own arguments, and declared the variables so far.
 	given    map[string]string
 	declared variables
@@ -23,7 +23,7 @@ type Scope struct {
 
 // NewScope returns the scope at the top of a file that has this escape character, in a build with these arguments.
 func NewScope(escape rune, args map[string]string) *Scope {
-	return &Scope{lexer: shell.NewLex(escape), given: args, declared: variables{}, unsure: map[string]bool{}}
+	return &Scope{escape: escape, given: args, declared: variables{}, unsure: map[string]bool{}}
 }
 
 // DeclarePlatform adds the variables that a builder declares by itself, such as TARGETARCH.
@@ -66,7 +66,7 @@ func (s *Scope) Expand(word string) (expanded string, sure bool) {
 	if isPlain(word) && !strings.ContainsAny(word, quoting+"$`") {
 		return word, true
 	}
-	result, err := s.lexer.ProcessWordWithMatches(word, s.declared)
+	result, err := shell.NewLex(s.escape).ProcessWordWithMatches(word, s.declared)
 	if err != nil {
 		return "", false
 	}

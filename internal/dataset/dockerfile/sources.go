@@ -3,12 +3,12 @@ package dockerfile
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -44,8 +44,8 @@ type stage struct {
 }
 
 var (
-	frontend  = regexp.MustCompile(`(?i)^\x{FEFF}?(?:\s*#.*\n)*?\s*#\s*syntax\s*=\s*(\S+)`)
-	fromStage = regexp.MustCompile(`(?i)(?:^--|[=,])from=([^,]+)`)
+	frontend  = lazyregexp.New(`(?i)^\x{FEFF}?(?:\s*#.*\n)*?\s*#\s*syntax\s*=\s*(\S+)`)
+	fromStage = lazyregexp.New(`(?i)(?:^--|[=,])from=([^,]+)`)
 )
 
 // Needs returns what a build of target needs, given its arguments as NAME=value.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"os/exec"
-	"regexp"
 	"strings"
 	"syscall"
 
 	"github.com/gym-prepare/gym/internal/download"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // This file tells, from what a builder says as it fails, whether the task is at fault.
@@ -57,7 +57,7 @@ func (w *work) unlessExcused(f *failure, reason string) *failure {
 	switch {
 	case !ran && newerSyntax.MatchString(reason):
 		f = outageFailure("use a newer builder", "the builder is too old for its Dockerfile")
-	case !ran && internalError.MatchString(reason), brokenRuntime.Match(w.log.recent) && !cannotStart.Match(w.log.recent):
+	case !ran && internalError.MatchString(reason), brokenRuntime.Compiled().Match(w.log.recent) && !cannotStart.Compiled().Match(w.log.recent):
 		f = outageFailure("use another builder, or a newer one", "the builder failed with an error of its own")
 	case pulling.MatchString(reason) && !w.inNamespace:
 		// The fence had no part in this pull, and f already says whose fault it is.
@@ -96,7 +96,7 @@ type outputTail struct {
 
 var (
 	// outage is the wording of a disk, a network, a registry or a daemon in trouble.
-	outage = regexp.MustCompile(`(?i)no space left on device|disk quota exceeded|input/output error|read-only file system` +
+	outage = lazyregexp.New(`(?i)no space left on device|disk quota exceeded|input/output error|read-only file system` +
 		`|cannot allocate memory|too many open files|operation not permitted|resource temporarily unavailable|signal: killed` +
 		`|dial tcp|connection (reset|refused)|broken pipe|i/o timeout|handshake timeout|deadline exceeded|context canceled` +
 		`|unexpected EOF|: EOF\b|x509:|stream error|pinging container registry|status:? (408|429|5\d\d)\b|toomanyrequests` +
@@ -105,35 +105,35 @@ var (
 
 	// pulling is an error on the way to a base image, and noSuchImage a registry's answer that there is none to have.
 	// Docker Hub denies access to a repository that does not exist.
-	pulling     = regexp.MustCompile(`creating build container|failed to resolve source metadata|httpReadSeeker|no stage or image found`)
-	noSuchImage = regexp.MustCompile(`(?i)manifest unknown|name unknown|: not found\s*$|(repository|artifact) \S+ not found` +
+	pulling     = lazyregexp.New(`creating build container|failed to resolve source metadata|httpReadSeeker|no stage or image found`)
+	noSuchImage = lazyregexp.New(`(?i)manifest unknown|name unknown|: not found\s*$|(repository|artifact) \S+ not found` +
 		`|denied|unauthorized|authorization failed|no image found in|no match for platform` +
 		`|invalid reference format|must be lowercase|--from=[\w-]+: no stage`)
 
 	// failedRun ends the error of buildah or podman for a RUN line that failed.
-	failedRun = regexp.MustCompile(`(building at STEP "(?i:RUN) .*"|while running runtime): exit status \d+$`)
+	failedRun = lazyregexp.New(`(building at STEP "(?i:RUN) .*"|while running runtime): exit status \d+$`)
 	// builderError matches the start of an error of buildah or podman, which no program in a RUN line is likely to print.
-	builderError = regexp.MustCompile(`^Error: (building at STEP|committing container|creating build container)`)
+	builderError = lazyregexp.New(`^Error: (building at STEP|committing container|creating build container)`)
 	// badDockerfile is an error of buildah or podman about a line of the Dockerfile.
-	badDockerfile = regexp.MustCompile(`(?i)building at STEP|resolving step|parsing main Dockerfile|parse error|no stages to build` +
+	badDockerfile = lazyregexp.New(`(?i)building at STEP|resolving step|parsing main Dockerfile|parse error|no stages to build` +
 		`|no FROM statement|FROM requires|no contents in|target .* was not found|resolving argument|parsing platform|invalid platform`)
 
 	// failedProcess is buildx's error for a RUN line that failed. The rest of it is the line's own text.
-	failedProcess = regexp.MustCompile(`did not complete successfully: exit code: \d+`)
-	failedSolve   = regexp.MustCompile(`failed to solve`)
+	failedProcess = lazyregexp.New(`did not complete successfully: exit code: \d+`)
+	failedSolve   = lazyregexp.New(`failed to solve`)
 
-	exitOfRun = regexp.MustCompile(`: exit (status|code:) \d+|non-zero code: \d+`)
+	exitOfRun = lazyregexp.New(`: exit (status|code:) \d+|non-zero code: \d+`)
 	// newerSyntax is an old builder's refusal of what Docker accepts. That includes an unknown
 	// instruction, since we refuse a line that is really no instruction before any builder sees it.
-	newerSyntax = regexp.MustCompile(`(?is)unknown instruction|--(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network)\b.*only supports` +
+	newerSyntax = lazyregexp.New(`(?is)unknown instruction|--(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network)\b.*only supports` +
 		`|(unknown flag|flag provided but not defined): -*(link|checksum|keep-git-dir|parents|exclude|unpack|start-interval|network|mount)\b`)
-	internalError = regexp.MustCompile(`internal error|panic: |runtime error: `)
+	internalError = lazyregexp.New(`internal error|panic: |runtime error: `)
 	// brokenRuntime is a container that did not start. That is the task's fault only if cannotStart matches too.
-	brokenRuntime = regexp.MustCompile(`(?m)^error running container: .* creating container for`)
-	cannotStart   = regexp.MustCompile(`exec: |executable file|no such file or directory|not a directory`)
+	brokenRuntime = lazyregexp.New(`(?m)^error running container: .* creating container for`)
+	cannotStart   = lazyregexp.New(`exec: |executable file|no such file or directory|not a directory`)
 
 	// transfer is a builder's line about pulling or pushing. No RUN line runs after one.
-	transfer = regexp.MustCompile(`^(Trying to pull |Getting image source signatures|Copying (blob|config) ` +
+	transfer = lazyregexp.New(`^(Trying to pull |Getting image source signatures|Copying (blob|config) ` +
 		`|#\d+ (\[internal\] load metadata|resolve |sha256:|extracting |exporting |pushing |[\d.]+ retrying in ))`)
 )
 
@@ -157,7 +157,7 @@ func buildxBlamesTask(output outputTail) bool {
 }
 
 // blamesTask judges an error that is not a failed RUN line. aboutDockerfile matches those that concern the task's own files.
-func blamesTask(message string, aboutDockerfile *regexp.Regexp) bool {
+func blamesTask(message string, aboutDockerfile lazyregexp.Regexp) bool {
 	switch {
 	case outage.MatchString(message):
 		return false

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -61,7 +61,7 @@ func (r *Runner) probeBuildx(ctx context.Context) (found *buildx, whyNot string)
 	complaint := buildxError.FindStringSubmatch(output.String())
 	switch {
 	// A farm still builds while one of its nodes runs.
-	case err == nil && (complaint == nil || runningNode.Match(output.Bytes())):
+	case err == nil && (complaint == nil || runningNode.Compiled().Match(output.Bytes())):
 		if !r.Trust && r.Builder == "" {
 			r.Log(noRouteNotice(docker))
 		}
@@ -74,9 +74,9 @@ func (r *Runner) probeBuildx(ctx context.Context) (found *buildx, whyNot string)
 }
 
 var (
-	buildxError = regexp.MustCompile(`(?im)^error:(.*)`)
-	runningNode = regexp.MustCompile(`(?m)^Status:\s+running`)
-	missingBase = regexp.MustCompile(`failed to resolve source metadata for (\S+): .*not found`)
+	buildxError = lazyregexp.New(`(?im)^error:(.*)`)
+	runningNode = lazyregexp.New(`(?m)^Status:\s+running`)
+	missingBase = lazyregexp.New(`failed to resolve source metadata for (\S+): .*not found`)
 )
 
 func (b *buildx) with(args ...string) []string { return slices.Concat(b.command, args) }

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -59,7 +59,7 @@ func (r *Runner) probeContainers(ctx context.Context) *containers {
 }
 
 // beforeHeredocs matches buildah before 1.33, and podman before 4.8.
-var beforeHeredocs = regexp.MustCompile(`^(buildah version 1\.([12]?\d|3[0-2])|podman version ([1-3]\.\d+|4\.[0-7]))\.`)
+var beforeHeredocs = lazyregexp.New(`^(buildah version 1\.([12]?\d|3[0-2])|podman version ([1-3]\.\d+|4\.[0-7]))\.`)
 
 func (c *containers) build(ctx context.Context, w *work) (registry.Image, error) {
 	if line := w.recipe.firstHeredoc(); line > 0 && c.lacksHeredocs {

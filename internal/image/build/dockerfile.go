@@ -2,13 +2,13 @@ package build
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset"
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -53,7 +53,7 @@ func (r *sectionReader) readDockerfile(rel string) (*source.File, *dockerfile.Fi
 	return text, dockerfile.Read(text), nil
 }
 
-var remoteContext = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*://|git@|github\.com/|~)`)
+var remoteContext = lazyregexp.New(`^([A-Za-z][A-Za-z0-9+.-]*://|git@|github\.com/|~)`)
 
 // find resolves the path under key, which is context or dockerfile, relative to base. It refuses a path that is not of that kind.
 func (r *sectionReader) find(key string, written *syntax.Node, base, fallback string, kind taskfs.Kind) (string, bool) {

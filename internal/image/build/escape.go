@@ -3,7 +3,6 @@ package build
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -20,12 +20,12 @@ import (
 
 var (
 	// remoteSource matches what ADD may take for a URL.
-	remoteSource = regexp.MustCompile(`://|^\W*git@|[$\\"']`)
-	privilege    = regexp.MustCompile(`(?i)^--(network=(host|.*\$)|security|device)`)
-	fromFlag     = regexp.MustCompile(`(?i)(?:^--|[=,])from=([^,]+)`)
+	remoteSource = lazyregexp.New(`://|^\W*git@|[$\\"']`)
+	privilege    = lazyregexp.New(`(?i)^--(network=(host|.*\$)|security|device)`)
+	fromFlag     = lazyregexp.New(`(?i)(?:^--|[=,])from=([^,]+)`)
 	// localImage is buildah's way to name an image in a file or an engine on this machine.
-	localImage  = regexp.MustCompile(`^(dir|oci|oci-archive|docker-archive|docker-daemon|containers-storage|ostree|sif|tarball):|://|\$|^$`)
-	usualSyntax = regexp.MustCompile(`^(docker\.io/)?docker/dockerfile(-upstream)?([:@]|$)`)
+	localImage  = lazyregexp.New(`^(dir|oci|oci-archive|docker-archive|docker-daemon|containers-storage|ostree|sif|tarball):|://|\$|^$`)
+	usualSyntax = lazyregexp.New(`^(docker\.io/)?docker/dockerfile(-upstream)?([:@]|$)`)
 )
 
 // escapeOf says how an instruction could reach this machine or its network although RUN lines have none, or returns "".

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 )
 
@@ -93,10 +93,10 @@ func (l *buildLog) flush() {
 
 var (
 	// announcement is how buildah, podman and the engines say which instruction comes next.
-	announcement = regexp.MustCompile(`^(?:\[\d+/\d+\] )?(?:STEP|Step) \d+(?:/\d+)? ?: (.*)|^(?:#\d+ )?\[[^]]*\d+/\d+\] (.*)`)
-	placeOfError = regexp.MustCompile(`^\S*Dockerfile\S*:(\d+)\s*$`)
+	announcement = lazyregexp.New(`^(?:\[\d+/\d+\] )?(?:STEP|Step) \d+(?:/\d+)? ?: (.*)|^(?:#\d+ )?\[[^]]*\d+/\d+\] (.*)`)
+	placeOfError = lazyregexp.New(`^\S*Dockerfile\S*:(\d+)\s*$`)
 	// quotation is a builder's copy of an instruction, in an error.
-	quotation = regexp.MustCompile(`building at STEP "RUN|process ".*" did not complete|^ *\d+ \| |^ > \[`)
+	quotation = lazyregexp.New(`building at STEP "RUN|process ".*" did not complete|^ *\d+ \| |^ > \[`)
 )
 
 // maxSteps is far more than a Dockerfile has. A RUN line could announce any number.
@@ -147,9 +147,9 @@ const maxClosingMessage = 4 << 10
 
 var (
 	// decoration is colour, and BuildKit's step numbers and times, which differ between equal runs.
-	decoration = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
+	decoration = lazyregexp.New(`\x1b\[[0-9;?]*[A-Za-z]|^#\d+ (\d+\.\d+ )?|^\d+\.\d+ |^time="[^"]*" `)
 	// chatter is what builders say about any build.
-	chatter = regexp.MustCompile(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED|level=warning msg="Error validating CNI` +
+	chatter = lazyregexp.New(`^(-+$|--> |DONE|CACHED|CANCELED|subprocess exited |level=error msg="\+\(UNHANDLED|level=warning msg="Error validating CNI` +
 		`|transferring |Copying (blob|config)|Getting image source|Writing manifest|Storing signatures|View build details` +
 		`|\d+ \||Dockerfile\S*:\d+$|> \[|\[internal\]|building with |retrying in )`)
 )

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/display"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -92,7 +92,7 @@ func (b *Build) Subject() string {
 	return display.Sprintf("the image of service %q", b.Service)
 }
 
-var notInName = regexp.MustCompile(`[^a-z0-9._-]`)
+var notInName = lazyregexp.New(`[^a-z0-9._-]`)
 
 // Name returns the name that Gym gives a service's image.
 func Name(repository string, key Key) string {

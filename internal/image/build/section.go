@@ -1,12 +1,12 @@
 package build
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/compose"
 	"github.com/gym-prepare/gym/internal/finding"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/masked"
@@ -189,7 +189,7 @@ func (r *sectionReader) drawsOnSecret(keys *syntax.Node) bool {
 	return len(r.findings) > before
 }
 
-var cacheCredential = regexp.MustCompile(
+var cacheCredential = lazyregexp.New(
 	`(?i)(^|,)\s*(token|secret|password|credentials|access_key_id|secret_access_key|session_token)\s*(=|,|$)`)
 
 // holdsCacheCredential takes a cache's options as text, or as a mapping.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -67,7 +67,7 @@ func flatten(name string) string {
 	return strings.ReplaceAll(name, "/", flatSeparator)
 }
 
-var ordinaryHost = regexp.MustCompile(`^[a-z0-9.:-]+$`)
+var ordinaryHost = lazyregexp.New(`^[a-z0-9.:-]+$`)
 
 // hostSegment spells a host as a segment of a repository's path. No host name holds "_", so different hosts stay different.
 func hostSegment(host string) string {

@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"iter"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 	"github.com/gym-prepare/gym/internal/episode"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/lint/script"
 )
 
@@ -185,10 +185,10 @@ func (p *Program) addOtherCode(add addAnswer) {
 }
 
 var (
-	testCode    = regexp.MustCompile(`(?i)(test|spec|check|verif|grade).*\.(c|cc|cpp|go|java|js|mjs|py|r|rb|rs|ts)$`)
-	answerWord  = regexp.MustCompile(`(?i)expected|golden|(^|[^a-z])(gold|answers?|truth|groundtruth|oracle|reference|solutions?|want|wanted)([^a-z]|$)`)
-	inputWord   = regexp.MustCompile(`(?i)input|orig|initial|pristine|\.in$`)
-	exampleWord = regexp.MustCompile(`(?i)example|sample|public|visible`)
+	testCode    = lazyregexp.New(`(?i)(test|spec|check|verif|grade).*\.(c|cc|cpp|go|java|js|mjs|py|r|rb|rs|ts)$`)
+	answerWord  = lazyregexp.New(`(?i)expected|golden|(^|[^a-z])(gold|answers?|truth|groundtruth|oracle|reference|solutions?|want|wanted)([^a-z]|$)`)
+	inputWord   = lazyregexp.New(`(?i)input|orig|initial|pristine|\.in$`)
+	exampleWord = lazyregexp.New(`(?i)example|sample|public|visible`)
 )
 
 func suggestsAnswer(text string) bool { return answerWord.MatchString(text) }

@@ -1,8 +1,9 @@
 package python
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // maxRequired bounds the variables noted in one file, as each costs a search of it.
@@ -20,14 +21,14 @@ func (r *reader) noteClient(class token, variable string) {
 }
 
 // exitsIfEmpty matches the arguments of a getenv, and then a test that ends the program if the result is empty.
-var exitsIfEmpty = regexp.MustCompile(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?: or (?:""|''|None)\)?)?(?:\.strip\(\))?\s+` +
+var exitsIfEmpty = lazyregexp.New(`^\(["'](\w+)["'](?:, *(?:""|''|None))?\)(?: or (?:""|''|None)\)?)?(?:\.strip\(\))?\s+` +
 	`(?:assert \w+(?: is not None)? *[,\n]|if (?:not \w+|\w+ is None):\s+(?:print\(.*\n\s+)*(?:raise |sys\.exit\())`)
 
 // getenvWindow is how many bytes after a getenv are searched for such a test.
 const getenvWindow = 500
 
 // onlyName matches the arguments of a getenv without a default, if it is all of an argument itself.
-var onlyName = regexp.MustCompile(`^\(["'](\w+)["']\)\s*[,)]`)
+var onlyName = lazyregexp.New(`^\(["'](\w+)["']\)\s*[,)]`)
 
 // noteGetenv notes a getenv whose result is a client's key, or ends the program if it is empty.
 func (r *reader) noteGetenv(open int) {

@@ -2,7 +2,6 @@ package script
 
 import (
 	"errors"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
 
@@ -111,7 +111,7 @@ func syntaxError(text string, err error) *SyntaxError {
 	return &SyntaxError{Pos: position(fault.Pos), Message: fault.Text}
 }
 
-var hereDocumentStart = regexp.MustCompile(`^<<-? *["'\\]?(\w+)`)
+var hereDocumentStart = lazyregexp.New(`^<<-? *["'\\]?(\w+)`)
 
 // endsWithSubstitution reports whether text starts a here-document that ends in "EOF)", which bash takes.
 func endsWithSubstitution(text string) bool {

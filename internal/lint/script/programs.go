@@ -1,9 +1,10 @@
 package script
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // operands returns the arguments that are not flags. Each flag of withValue takes the next argument with it.
@@ -247,7 +248,7 @@ func mayTakeValue(flag string) bool {
 }
 
 // fileName matches a relative path with an extension.
-var fileName = regexp.MustCompile(`^(\./)?\w[\w./-]*\.[A-Za-z]\w*$`)
+var fileName = lazyregexp.New(`^(\./)?\w[\w./-]*\.[A-Za-z]\w*$`)
 
 // textOperands is operands for a program that has more flags with a value than we list. After
 // a flag, a word may be that value or a pattern, so only one that looks like a file is sure to be one.

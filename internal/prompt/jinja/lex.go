@@ -1,12 +1,12 @@
 package jinja
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 )
 
@@ -43,15 +43,15 @@ func (t token) String() string {
 const blank = `[\s\v\x1c-\x1f\x85\pZ]`
 
 var (
-	tagStart = regexp.MustCompile(`\{[{%#][-+]?`)
-	rawStart = regexp.MustCompile(`^` + blank + `*raw` + blank + `*(-%\}` + blank + `*|%\})`)
-	rawEnd   = regexp.MustCompile(`\{%([-+]?)` + blank + `*endraw` + blank + `*(\+%\}|-%\}` + blank + `*|%\})`)
+	tagStart = lazyregexp.New(`\{[{%#][-+]?`)
+	rawStart = lazyregexp.New(`^` + blank + `*raw` + blank + `*(-%\}` + blank + `*|%\})`)
+	rawEnd   = lazyregexp.New(`\{%([-+]?)` + blank + `*endraw` + blank + `*(\+%\}|-%\}` + blank + `*|%\})`)
 
-	floatPattern   = regexp.MustCompile(`(?i)^\d+(_\d+)*((\.\d+(_\d+)*)?e[-+]?\d+(_\d+)*|\.\d+(_\d+)*)`)
-	integerPattern = regexp.MustCompile(`(?i)^(0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
-	namePattern    = regexp.MustCompile(`^\w+`)
-	stringPattern  = regexp.MustCompile(`(?s)^('([^'\\]|\\.)*'|"([^"\\]|\\.)*")`)
-	symbolPattern  = regexp.MustCompile(`^(//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,;])`)
+	floatPattern   = lazyregexp.New(`(?i)^\d+(_\d+)*((\.\d+(_\d+)*)?e[-+]?\d+(_\d+)*|\.\d+(_\d+)*)`)
+	integerPattern = lazyregexp.New(`(?i)^(0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
+	namePattern    = lazyregexp.New(`^\w+`)
+	stringPattern  = lazyregexp.New(`(?s)^('([^'\\]|\\.)*'|"([^"\\]|\\.)*")`)
+	symbolPattern  = lazyregexp.New(`^(//|\*\*|[=!<>]=|[-+/*%~\[\](){}<>=.:|,;])`)
 )
 
 // lexer cuts a template into text and the tokens of its tags.
@@ -97,7 +97,7 @@ func (l *lexer) text(length int, trim bool) {
 }
 
 func (l *lexer) textAndTag() {
-	at := tagStart.FindStringIndex(l.rest)
+	at := tagStart.Compiled().FindStringIndex(l.rest)
 	if at == nil {
 		l.text(len(l.rest), false)
 		return
@@ -134,7 +134,7 @@ func (l *lexer) comment() {
 func (l *lexer) raw() {
 	line := l.line
 	l.skip(len(rawStart.FindString(l.rest)))
-	at := rawEnd.FindStringSubmatchIndex(l.rest)
+	at := rawEnd.Compiled().FindStringSubmatchIndex(l.rest)
 	switch {
 	case l.rest == "": // Jinja2 overlooks an opening at the very end
 	case at == nil:
@@ -209,7 +209,7 @@ func (l *lexer) token() {
 	stop(Invalid, l.line, "a tag cannot hold %q", r)
 }
 
-func (l *lexer) match(kind tokenKind, pattern *regexp.Regexp) bool {
+func (l *lexer) match(kind tokenKind, pattern lazyregexp.Regexp) bool {
 	text := pattern.FindString(l.rest)
 	if text != "" {
 		l.emit(kind, text)
@@ -218,11 +218,11 @@ func (l *lexer) match(kind tokenKind, pattern *regexp.Regexp) bool {
 	return text != ""
 }
 
-var escape = regexp.MustCompile(`(?s)\\([0-7]{1,3}|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|.)`)
+var escape = lazyregexp.New(`(?s)\\([0-7]{1,3}|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|.)`)
 
 // unescape reads the backslashes of a string as Python does.
 func (l *lexer) unescape(text string) string {
-	return escape.ReplaceAllStringFunc(text, func(written string) string {
+	return escape.Compiled().ReplaceAllStringFunc(text, func(written string) string {
 		letter := written[1]
 		switch simple := strings.IndexByte(`\'"abfnrtv`, letter); {
 		case simple >= 0:

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -20,6 +19,7 @@ import (
 	"github.com/gym-prepare/gym/internal/environ"
 	"github.com/gym-prepare/gym/internal/guard"
 	"github.com/gym-prepare/gym/internal/image/build"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/registry"
 )
@@ -283,7 +283,7 @@ const newerFlag = `(link|parents|exclude|checksum|keep-git-dir|unpack|start-inte
 
 // enginesFault matches the build failures that are not the task's: a full disk, a builder that is too old for a
 // flag, and BuildKit's want of a session in which to ask us for a secret. The caller judges every other failure.
-var enginesFault = regexp.MustCompile(`no space left on device|no active sessions?` +
+var enginesFault = lazyregexp.New(`no space left on device|no active sessions?` +
 	`|(?i:unknown flag|flag provided but not defined): -*` + newerFlag + `|--` + newerFlag + `.*only supports the`)
 
 // describeImage returns an image's ID, and as much of its config blob as a record needs.

@@ -11,6 +11,7 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
 	"github.com/gym-prepare/gym/internal/dataset/dockerfile"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/registry"
 )
 
@@ -30,7 +31,7 @@ type base struct {
 	written string
 }
 
-var fromFlag = regexp.MustCompile(`(?:^--|[=,])from=([^,]+)`)
+var fromFlag = lazyregexp.New(`(?:^--|[=,])from=([^,]+)`)
 
 func parseDockerfile(text string, args map[string]string, platform registry.Platform) (*buildFile, error) {
 	text = strings.TrimPrefix(text, "\ufeff")

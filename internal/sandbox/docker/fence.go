@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gym-prepare/gym/internal/fence"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/parallel"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
@@ -76,7 +76,7 @@ func (g *group) survey() (fence.Policy, error) {
 }
 
 // localRoute matches an address of the machine itself in /proc/net/fib_trie.
-var localRoute = regexp.MustCompile(`\|-- (\S+)\n(?:\s+/.*\n)*?\s+/32 host LOCAL`)
+var localRoute = lazyregexp.New(`\|-- (\S+)\n(?:\s+/.*\n)*?\s+/32 host LOCAL`)
 
 // hostPolicy asks the engine's machine, which need not be ours, for its addresses and resolvers.
 func (g *group) hostPolicy(ctx context.Context) (fence.Policy, error) {

@@ -3,12 +3,12 @@ package opensandbox
 import (
 	"context"
 	"net/netip"
-	"regexp"
 	"strings"
 	"time"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -46,7 +46,7 @@ func peerAddress(endpoint *sdk.Endpoint) (netip.Addr, bool) {
 }
 
 // ownAddressPattern matches a local address in the kernel's routing table, or the first on a line from hostname.
-var ownAddressPattern = regexp.MustCompile(`(?m)-- ([\d.]+)\n\s+/32 host LOCAL|^([\da-f.:]+)(?: |$)`)
+var ownAddressPattern = lazyregexp.New(`(?m)-- ([\d.]+)\n\s+/32 host LOCAL|^([\da-f.:]+)(?: |$)`)
 
 func ownAddress(output string) (netip.Addr, bool) {
 	for _, match := range ownAddressPattern.FindAllStringSubmatch(output, -1) {

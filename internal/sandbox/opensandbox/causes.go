@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"strconv"
 	"time"
 
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -22,15 +22,15 @@ const (
 )
 
 var (
-	failedPull = regexp.MustCompile(`IMAGE_PULL_FAILED|ErrImagePull|ImagePullBackOff`)
+	failedPull = lazyregexp.New(`IMAGE_PULL_FAILED|ErrImagePull|ImagePullBackOff`)
 	// endedByItself matches the exit of a first process that was not killed. A killed one has a status above 128.
 	// A pod has other containers too, whose exit is no fault of the task.
-	endedByItself = regexp.MustCompile(`(?i)(sandbox container|container sandbox) exited (successfully|with code (\d\d?|1[01]\d|12[0-7]|255)\b)`)
-	outOfMemory   = regexp.MustCompile(`(?i)OOM_?Killed`)
+	endedByItself = lazyregexp.New(`(?i)(sandbox container|container sandbox) exited (successfully|with code (\d\d?|1[01]\d|12[0-7]|255)\b)`)
+	outOfMemory   = lazyregexp.New(`(?i)OOM_?Killed`)
 	// outOfStorage matches the eviction of a pod that passed its own limit, and not of one on a node that is full.
-	outOfStorage    = regexp.MustCompile(`ephemeral local storage usage exceeds|exceeded its local ephemeral storage limit`)
-	lastState       = regexp.MustCompile(`Last state: \w+`)
-	lifetimeCeiling = regexp.MustCompile(`exceeds configured maximum of (\d{1,9})`)
+	outOfStorage    = lazyregexp.New(`ephemeral local storage usage exceeds|exceeded its local ephemeral storage limit`)
+	lastState       = lazyregexp.New(`Last state: \w+`)
+	lifetimeCeiling = lazyregexp.New(`exceeds configured maximum of (\d{1,9})`)
 )
 
 // stoppedError says that a sandbox has ended without our asking.

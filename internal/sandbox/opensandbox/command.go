@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/sandbox"
 	"github.com/gym-prepare/gym/internal/shell"
 )
@@ -126,12 +126,12 @@ func inOwnGroup(script string, timeout time.Duration) string {
 	return strings.Join(append(lines, `wait "$1" 2>/dev/null`), "\n")
 }
 
-var uidLine = regexp.MustCompile(`(?m)^Uid:\s+(\d+)`)
+var uidLine = lazyregexp.New(`(?m)^Uid:\s+(\d+)`)
 
 // ownUID returns the uid of the image's user, or -1 if the sandbox does not show it. It needs only cat, which every sandbox has.
 func (b *box) ownUID(ctx context.Context) (int, error) {
 	result, err := b.run(ctx, sandbox.Command{Script: "cat /proc/self/status", Timeout: time.Minute})
-	match := uidLine.FindSubmatch(result.Output)
+	match := uidLine.Compiled().FindSubmatch(result.Output)
 	if match == nil {
 		return -1, err
 	}

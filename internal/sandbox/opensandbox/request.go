@@ -3,7 +3,6 @@ package opensandbox
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	sdk "github.com/alibaba/OpenSandbox/sdks/sandbox/go"
 
 	"github.com/gym-prepare/gym/internal/environ"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/sandbox"
 )
 
@@ -145,8 +145,8 @@ const (
 )
 
 var (
-	notInLabel      = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
-	labelKeyPattern = regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
+	notInLabel      = lazyregexp.New(`[^A-Za-z0-9_.-]+`)
+	labelKeyPattern = lazyregexp.New(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
 )
 
 func isLabelKey(key string) bool {

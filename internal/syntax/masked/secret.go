@@ -3,14 +3,15 @@ package masked
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential|bearer|(^|[^a-z])auth(orization)?($|[^a-z])`)
-	loginInURL = regexp.MustCompile(`://([^/@\s]+)@`)
+	secretName = lazyregexp.New(`(?i)key|token|secret|passw|credential|bearer|(^|[^a-z])auth(orization)?($|[^a-z])`)
+	loginInURL = lazyregexp.New(`://([^/@\s]+)@`)
 )
 
 // LooksSecret reports whether the name of a variable, a setting or a flag suggests a credential.

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // MaxSize bounds every file that is parsed rather than streamed.
@@ -121,7 +122,7 @@ func (f *File) KeepPrivate(line int) {
 }
 
 // assignsSecret catches a credential under a key that we do not know, such as a misspelt "environment".
-var assignsSecret = regexp.MustCompile(`(?i)(key|token|secret|password|credential)\w*["']?\s*[:=]\s*["']?[^\s$"'\[{]|://[^/\s]+:[^/\s]+@`)
+var assignsSecret = lazyregexp.New(`(?i)(key|token|secret|password|credential)\w*["']?\s*[:=]\s*["']?[^\s$"'\[{]|://[^/\s]+:[^/\s]+@`)
 
 // maxQuote keeps minified files off the screen and out of memory.
 const maxQuote = 400
@@ -164,7 +165,7 @@ func (f *File) lineStarts() []int {
 }
 
 // misplacedSpace is a no-break space in a line's indentation or beside a separator, as text pasted from a web page has.
-var misplacedSpace = regexp.MustCompile(`^[ -]*\x{a0}|[:=]\x{a0}|\x{a0}=`)
+var misplacedSpace = lazyregexp.New(`^[ -]*\x{a0}|[:=]\x{a0}|\x{a0}=`)
 
 // MisplacedSpace returns the first line that has a no-break space where a plain one belongs, or 0.
 func (f *File) MisplacedSpace() int {

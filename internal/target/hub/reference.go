@@ -3,16 +3,17 @@ package hub
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 const referencePrefix = "harbor:"
 
 var (
-	plainName          = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	bareDigest         = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	unsafeInFolderName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+	plainName          = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	bareDigest         = lazyregexp.New(`^[0-9a-f]{64}$`)
+	unsafeInFolderName = lazyregexp.New(`[^A-Za-z0-9._-]`)
 )
 
 // isReference reports whether a target has the form harbor:NAME, and so is no path.

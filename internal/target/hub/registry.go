@@ -10,10 +10,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/record"
 	"github.com/gym-prepare/gym/internal/suggest"
 	"github.com/gym-prepare/gym/internal/syntax/source"
@@ -99,7 +99,7 @@ func downloadRegistry(ctx context.Context, o Options) (text []byte, err error) {
 }
 
 // remoteRepository matches the addresses that Gym lets git fetch. A path, or ext::, would read or run what is on this machine.
-var remoteRepository = regexp.MustCompile(`^((?i:https|ssh|git)://[A-Za-z0-9].*|[A-Za-z0-9][\w.-]*@[A-Za-z0-9][A-Za-z0-9.-]*:([^:-][^:]*)?)$`)
+var remoteRepository = lazyregexp.New(`^((?i:https|ssh|git)://[A-Za-z0-9].*|[A-Za-z0-9][\w.-]*@[A-Za-z0-9][A-Za-z0-9.-]*:([^:-][^:]*)?)$`)
 
 // parseRegistry refuses the whole file for one bad entry, as Gym does. Its error is worded to follow the file's name.
 func parseRegistry(text []byte) ([]listedDataset, error) {
@@ -122,7 +122,7 @@ func parseRegistry(text []byte) ([]listedDataset, error) {
 	return all, nil
 }
 
-var numericVersion = regexp.MustCompile(`^\d+(\.\d+)*$`)
+var numericVersion = lazyregexp.New(`^\d+(\.\d+)*$`)
 
 func chooseVersion(all []listedDataset, ref reference) (listedDataset, error) {
 	var matches []listedDataset

@@ -9,17 +9,17 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/dataset/taskfs"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // cloneJobs is lower than the number of downloads, since git keeps a core busy.
 const cloneJobs = 4
 
-var fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
+var fullCommit = lazyregexp.New(`^[0-9a-f]{40}$`)
 
 // repositories is one version of a dataset in the registry.
 type repositories struct {

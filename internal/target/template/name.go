@@ -1,9 +1,9 @@
 package template
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/gym-prepare/gym/internal/syntax"
 	"github.com/gym-prepare/gym/internal/syntax/source"
 )
@@ -12,9 +12,9 @@ import (
 
 var (
 	// namePart is what Harbor allows on either side of the slash in a task's name.
-	namePart = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	header   = regexp.MustCompile(`^\s*(\[\[?)\s*([^\]]*?)\s*\]\]?\s*(?:#.*)?$`)
-	nameLine = regexp.MustCompile(`^\s*name\s*=\s*("[^"\\]*"|'[^'\\]*')\s*(?:#.*)?$`)
+	namePart = lazyregexp.New(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	header   = lazyregexp.New(`^\s*(\[\[?)\s*([^\]]*?)\s*\]\]?\s*(?:#.*)?$`)
+	nameLine = lazyregexp.New(`^\s*name\s*=\s*("[^"\\]*"|'[^'\\]*')\s*(?:#.*)?$`)
 )
 
 // settings is the text of the template's task.toml. If that has a [task].name, a row's id goes between before and after.
@@ -59,7 +59,7 @@ func findName(content string) (start, end, line int) {
 	for i, text := range strings.Split(content, "\n") {
 		if table := header.FindStringSubmatch(text); table != nil {
 			inTask = table[1] == "[" && table[2] == "task"
-		} else if match := nameLine.FindStringSubmatchIndex(text); inTask && match != nil {
+		} else if match := nameLine.Compiled().FindStringSubmatchIndex(text); inTask && match != nil {
 			return offset + match[2], offset + match[3], i + 1
 		}
 		offset += len(text) + 1

@@ -2,16 +2,16 @@ package template
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/gym-prepare/gym/internal/display"
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // space is Python's \s.
 const space = `[\t-\r\x1c-\x20\x{85}\p{Z}]`
 
-var placeholder = regexp.MustCompile(`\{\{` + space + `*(?:task_data\.)?([A-Za-z_][A-Za-z0-9_]*)` + space + `*\}\}`)
+var placeholder = lazyregexp.New(`\{\{` + space + `*(?:task_data\.)?([A-Za-z_][A-Za-z0-9_]*)` + space + `*\}\}`)
 
 // piece is a stretch of a file's own text, and the placeholder that follows it.
 type piece struct {
@@ -31,7 +31,7 @@ var universalNewlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 func cutAtPlaceholders(name, content string, faults *faults) []piece {
 	var pieces []piece
 	line, done := 1, 0
-	for _, match := range placeholder.FindAllStringSubmatchIndex(content, -1) {
+	for _, match := range placeholder.Compiled().FindAllStringSubmatchIndex(content, -1) {
 		pieces = append(pieces, piece{content[done:match[0]], content[match[2]:match[3]], line})
 		line += strings.Count(content[done:match[1]], "\n")
 		done = match[1]
