@@ -29,11 +29,12 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 			Fix("give the text to bash -c, in an image that has bash, or do without %s", feature)
 	}
 	earlier := earlierCalls{madeFiles: c.history.agentHasRun}
+	isReached := true
 	for i := range analysed.Calls {
 		call := &analysed.Calls[i]
 		name := call.Name.Text
 		// A name that is masked comes from this process's environment, and may be another on the server.
-		if found == nil && call.Vital && analysed.Show(name) == name {
+		if found == nil && isReached && call.Vital && analysed.Show(name) == name {
 			if failure := c.callFault(call, how, how.dir, earlier); failure != nil {
 				found = c.report(finding.ImageCommandMissing, command.Pos, "the %s of %s cannot start: %q %s",
 					role, c.title, name, failure.reason).Fix("%s", c.remedy(name, failure))
@@ -42,9 +43,26 @@ func (c *checker) checkCommand(role string, command episode.Command, how launch)
 		c.noteScriptsRun(call, how)
 		c.history.noteCall(call, how.dir)
 		earlier.note(call, slices.ContainsFunc(call.Files, isRunByShell))
+		// A hook or a health check must end, but in a service's "serve; cleanup" nothing may ever call cleanup.
+		if role == processRole && mayNeverEnd(call) {
+			isReached = false
+		}
 	}
 	c.history.launched = true
 	return found
+}
+
+// processRole names the command that a sandbox runs for as long as it lives.
+const processRole = "command"
+
+// brief lists further programs that soon end, besides the passive ones.
+var brief = strings.Fields("cp mv ln sed awk envsubst curl wget su")
+
+// mayNeverEnd reports whether a call may be a server in the foreground. One whose status is looked at is meant to end.
+func mayNeverEnd(call *script.Call) bool {
+	// What a wrapper runs is the next call, and is asked about in its turn.
+	isKnownToEnd := slices.Contains(slices.Concat(passive, brief, wrappers), call.Program())
+	return call.Kind == script.External && !isKnownToEnd && !call.Guards.Has(script.Tested|script.Background)
 }
 
 // checkCollectHooks only warns, as Gym goes on when such a hook fails.
@@ -65,23 +83,31 @@ func (c *checker) checkCollectHooks(step *episode.Step) {
 // maxScripts bounds the scripts that a sandbox's commands are followed into.
 const maxScripts = 32
 
-// noteScriptsRun notes what the scripts that a call runs may change, where
-// their text is at hand: an entrypoint may install what the health check needs.
+// noteScriptsRun notes what the scripts that a call runs may change: an entrypoint may install what the health
+// check needs. One whose text is not at hand may install anything, unless it came with a distribution's package.
 func (c *checker) noteScriptsRun(call *script.Call, how launch) {
 	how.dir = script.Join(how.dir, call.Dir)
 	program, _ := c.start(call.Name.Text, how)
-	scripts := []rootfs.Found{program}
+	var scripts []rootfs.Found
+	if program.Format == rootfs.Script || program.Format == rootfs.Text {
+		scripts = append(scripts, program)
+	}
 	for _, file := range call.Files {
 		if file.Use != script.Execute && isRunByShell(file) {
-			found, _ := c.files.Lookup(script.Join(how.dir, file.Text), rootfs.User{})
-			scripts = append(scripts, found)
+			if found, err := c.files.Lookup(script.Join(how.dir, file.Text), rootfs.User{}); err == nil {
+				scripts = append(scripts, found)
+			}
 		}
 	}
 	for _, found := range scripts {
-		hasText := found.Format == rootfs.Script || found.Format == rootfs.Text
-		if hasText && c.scriptsRead < maxScripts && c.isNew("script", found.Path) {
+		hasText := found.Format == rootfs.Text || found.Format == rootfs.Script && strings.Contains(found.Data, "\n")
+		switch {
+		case !c.isNew("script", found.Path):
+		case hasText && c.scriptsRead < maxScripts:
 			c.scriptsRead++
 			c.noteScript(found.Entry, how)
+		case !rootfs.InPackageFolder(found.Path):
+			c.history.noteInstall()
 		}
 	}
 }

@@ -2,6 +2,7 @@ package inspect_test
 
 import (
 	"debug/elf"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -80,6 +81,10 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 		return e
 	}
 	const curl = "healthcheck: {test: [CMD, curl]}"
+	entrypoint := func(name string, padding int, lastLine, want string) example {
+		text := "#!/bin/sh\n" + strings.Repeat("\n", padding) + lastLine + "\n"
+		return example{layer: layer{tr.File(name, text)}, api: "command: " + name + ", " + curl, want: want}
+	}
 	run(t, map[string]example{
 		"or exit":            checks("curl -f http://localhost/ || exit 1", "curl"),
 		"and":                checks("sleep 1 && wget x && jq .", "jq"),
@@ -106,6 +111,13 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 		"made by the server": checks("/tmp/check.sh", ""),
 		"never made":         checks("/app/check.sh", "/app/check.sh"),
 
+		"after a server":     {api: "command: sh -c 'serve; cleanup'"},
+		"even with set -e":   {api: "command: sh -ec 'serve; cleanup'"},
+		"after a step":       {api: "command: sh -c 'serve --init && node'", want: cannotStart + `"node"`},
+		"beside a server":    {api: "command: sh -c 'serve & node'", want: cannotStart + `"node"`},
+		"after a brief one":  {api: "command: sh -c 'mkdir /a; wget x; node'", want: cannotStart + `"node"`},
+		"a check has to end": checks("serve --ping; curl x", "curl"),
+
 		"sh -c as words":   {api: "command: [sh, -c, 'cd /tmp && exec node app.js']", want: cannotStart + `"node"`},
 		"through an init":  {layer: layer{tr.Program("/bin/tini")}, api: "command: tini -- node", want: cannotStart + `"node"`},
 		"an init's flag":   {layer: layer{tr.Program("/bin/dumb-init")}, api: "command: dumb-init --rewrite 15:3 -- serve"},
@@ -124,6 +136,12 @@ func TestOnlyAProgramThatACommandNeedsIsJudged(t *testing.T) {
 		"the entrypoint does":     {layer: layer{tr.File("/go", "#!/bin/sh\napt-get install -y curl\n")}, api: "command: /go, " + curl},
 		"a script that it runs does": {
 			layer: layer{tr.File("/go", "#!/bin/sh\nsh /setup.sh\n"), tr.File("/setup.sh", "/go\napk add curl\n")}, api: "command: /go, " + curl},
+		"a long entrypoint does":     entrypoint("/go", 20<<10, "apk add curl", ""),
+		"a long one does not":        entrypoint("/go", 20<<10, "serve", cannotStart+"curl"),
+		"one too long to read may":   entrypoint("/go", 40<<10, "serve", ""),
+		"so may one far from /":      entrypoint("/opt/a/b/c/go", 0, "serve", ""),
+		"one among the packages":     entrypoint("/usr/bin/entrypoint", 0, "apk add curl", ""),
+		"a package's script may not": entrypoint("/usr/bin/mysqld_safe", 0, "serve", cannotStart+"curl"),
 		"the entrypoint does not": {
 			layer: layer{tr.File("/go", "#!/bin/sh\nmkdir /data\nexec \"$@\"\n")}, api: "command: /go serve, " + curl, want: cannotStart + "curl"},
 	})

@@ -111,7 +111,7 @@ func (c *checker) checkStart() {
 	}
 
 	service := c.launch(s.User, s.Workdir)
-	c.checkCommand("command", s.Process, service)
+	c.checkCommand(processRole, s.Process, service)
 	for _, hook := range s.Hooks {
 		c.checkUser(hook.User)
 		how := c.launch(or(hook.User, s.User), or(hook.Workdir, s.Workdir), hook.Env...)

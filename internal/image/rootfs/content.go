@@ -6,13 +6,14 @@ import (
 	"encoding/binary"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 )
 
 const (
-	// headSize covers the program headers of an ELF file, and the whole of a usual entrypoint.
+	// headSize covers the program headers of an ELF file.
 	headSize = 8192
 	// maxShebang is how much of a script Linux reads to find its interpreter.
 	maxShebang = 256
@@ -21,8 +22,9 @@ const (
 	maxPathFile = 4096
 	// gitBudget bounds the refs and logs of git repositories that are kept of one layer.
 	gitBudget = 2 << 20
-	// scriptBudget bounds the text of the whole scripts that are kept of one layer.
-	scriptBudget = 256 << 10
+	// maxScript bounds a script that is kept whole, and scriptBudget all those of one layer.
+	maxScript    = 32 << 10
+	scriptBudget = 512 << 10
 )
 
 // examiner picks the small part of each file's content that an index keeps.
@@ -87,7 +89,12 @@ func (e *examiner) examineFormat(entry *Entry, name string, size int64, content 
 	}
 	text, hasShebang := bytes.CutPrefix(head, []byte("#!"))
 	switch {
-	case (hasShebang || isShell) && size <= headSize && e.scriptBytes < scriptBudget && mayBeEntrypoint(name):
+	case (hasShebang || isShell) && size <= maxScript && e.scriptBytes < scriptBudget && mayBeEntrypoint(name):
+		rest, err := io.ReadAll(content)
+		if err != nil {
+			return err
+		}
+		text = slices.Concat(text, rest)
 		e.scriptBytes += len(text)
 	case hasShebang:
 		text, _, _ = bytes.Cut(text[:min(len(text), maxShebang)], []byte("\n"))
@@ -102,15 +109,16 @@ func (e *examiner) examineFormat(entry *Entry, name string, size int64, content 
 	return nil
 }
 
-// mayBeEntrypoint reports whether a script lies where authors put their own, and not where a distribution does.
+// mayBeEntrypoint reports whether a script has an entrypoint's name, or lies where authors put their own.
 func mayBeEntrypoint(name string) bool {
-	name = strings.TrimPrefix(name, "/")
-	for _, folder := range []string{"bin/", "sbin/", "lib/", "etc/", "var/", "usr/bin/", "usr/sbin/", "usr/lib", "usr/share/"} {
-		if strings.HasPrefix(name, folder) {
-			return false
-		}
-	}
-	return strings.Count(name, "/") <= 3
+	isNearRoot := strings.Count(strings.TrimPrefix(name, "/"), "/") <= 3
+	return strings.Contains(path.Base(name), "entrypoint") || isNearRoot && !InPackageFolder(name)
+}
+
+// InPackageFolder reports whether a path lies where a distribution's packages put their files.
+func InPackageFolder(name string) bool {
+	folders := []string{"bin/", "sbin/", "lib/", "etc/", "var/", "usr/bin/", "usr/sbin/", "usr/lib", "usr/share/"}
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(strings.TrimPrefix(name, "/"), folder) })
 }
 
 // keptAsText picks the files that say who the users are, and those that add to Python's path.

@@ -24,7 +24,7 @@ type Index struct {
 
 // indexVersion is part of the keys in the cache. Raise it when the
 // encoding, the limits or the choice of what is kept changes.
-const indexVersion = "2"
+const indexVersion = "3"
 
 const (
 	// The header is the unpacked size, the number of tar entries, and the sizes of the records and the names.

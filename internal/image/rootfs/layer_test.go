@@ -78,7 +78,7 @@ func TestOnlyTheBytesThatRulesNeedAreKept(t *testing.T) {
 	}{
 		{tr.File("usr/bin/a", "#!/bin/sh -e\r\nrest"), Entry{Format: Script, Data: "/bin/sh -e\r"}},
 		{tr.File("start.sh", "#!/bin/sh\nrest"), Entry{Format: Script, Data: "/bin/sh\nrest"}},
-		{tr.File("start.sh", "#!/bin/sh\n"+strings.Repeat("#", headSize)), Entry{Format: Script, Data: "/bin/sh"}},
+		{tr.File("start.sh", "#!/bin/sh\n"+strings.Repeat("#", maxScript)), Entry{Format: Script, Data: "/bin/sh"}},
 		{tr.File("a", "#!/bin/sh\n").WithMode(0o644), Entry{}},
 		{tr.File("start.sh", "serve"), Entry{Format: Text, Data: "serve"}},
 		{tr.File("a", "echo").WithMode(0o755), Entry{}},

@@ -143,6 +143,8 @@ const (
 	Otherwise
 	// Overruled commands have their status replaced by 0, in a pipe or by || true. Only those that check are marked.
 	Overruled
+	// Background commands are not waited for.
+	Background
 )
 
 // Has reports whether the set has any of the given guards.

@@ -155,6 +155,7 @@ func (w *walker) statement(statement *syntax.Stmt, s scope) {
 		return
 	}
 	s.decisive = false
+	s.guards |= Background
 	w.subshell(s, func(s scope) {
 		w.options.errexit = false
 		w.command(statement, s)
