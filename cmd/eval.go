@@ -151,7 +151,7 @@ func (f *evalFlags) run(ctx context.Context, a *app, line commandLine) (err erro
 }
 
 func hostCodeNotice(files []string) string {
-	return "Gym would run the dataset's " + strings.Join(files, " and ") + " on this machine, outside any sandbox"
+	return "Gym would run the dataset's " + display.And(files) + " on this machine, outside any sandbox"
 }
 
 // takenVariables collects the variables of this environment that tasks without an error take.

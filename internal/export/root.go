@@ -24,14 +24,17 @@ func readRootFiles(from *dataset.Dataset) (files []taskfs.Member, leftBehind []s
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s cannot be listed: %w", from.Root, err)
 	}
+	// The folder around a single task is no dataset, and may hold anything.
+	isDatasetFile := func(name string) bool { return !from.Single && from.Folder.IsFile(name) }
+	modules := rootModules(from)
 	for _, entry := range top {
 		name := entry.Path
-		// The folder around a single task is no dataset, and may hold anything.
-		isDatasets := !from.Single && from.Folder.IsFile(name)
-		isWanted := slices.Contains(dataset.RootFiles, name) && entry.Kind() != taskfs.Dir ||
-			isDatasets && (legalFiles.MatchString(name) || path.Ext(name) == ".py" && (isListed(from, name) || mayBeImported(from, name)))
-		if !isWanted {
-			if isDatasets && name[0] != '.' && !slices.Contains(dataset.RecordFiles, strings.TrimSuffix(name, ".lock")) {
+		switch {
+		case slices.Contains(dataset.RootFiles, name) && entry.Kind() != taskfs.Dir:
+		case !isDatasetFile(name):
+			continue
+		case !legalFiles.MatchString(name) && !slices.Contains(modules, name):
+			if name[0] != '.' && !slices.Contains(dataset.RecordFiles, strings.TrimSuffix(name, ".lock")) {
 				leftBehind = append(leftBehind, name)
 			}
 			continue
@@ -50,19 +53,28 @@ func readRootFiles(from *dataset.Dataset) (files []taskfs.Member, leftBehind []s
 	return files, leftBehind, nil
 }
 
-// isListed reports whether [[files]] in dataset.toml has a name.
-func isListed(from *dataset.Dataset, name string) bool {
-	return slices.ContainsFunc(from.Document.Get("files").Elements(), func(file *syntax.Node) bool { return file.Get("path").Value() == name })
-}
-
-// mayBeImported reports whether the Python that Gym runs at the root imports the module of a file.
-func mayBeImported(from *dataset.Dataset, name string) bool {
-	return slices.ContainsFunc(dataset.RootFiles, func(root string) bool {
-		text, _ := from.Folder.Content(root) // one that is absent imports nothing
-		return path.Ext(root) == ".py" && slices.ContainsFunc(python.Scan(text).Imports, func(each python.Import) bool {
-			return strings.TrimPrefix(each.Module, ".")+".py" == name
-		})
-	})
+// rootModules names the Python files at the root that Gym runs or that [[files]] in dataset.toml lists, and all that those import.
+func rootModules(from *dataset.Dataset) []string {
+	var modules []string
+	add := func(name string) {
+		if path.Ext(name) == ".py" && !slices.Contains(modules, name) && from.Folder.IsFile(name) {
+			modules = append(modules, name)
+		}
+	}
+	for _, name := range dataset.RootFiles {
+		add(name)
+	}
+	for _, file := range from.Document.Get("files").Elements() {
+		add(file.Get("path").Value())
+	}
+	// The list grows while it is read.
+	for i := 0; i < len(modules); i++ {
+		text, _ := from.Folder.Content(modules[i]) // the export reports one that cannot be read
+		for _, each := range python.Scan(text).Imports {
+			add(strings.TrimPrefix(each.Module, ".") + ".py")
+		}
+	}
+	return modules
 }
 
 // rootFor returns the root files, less what concerns other tasks.

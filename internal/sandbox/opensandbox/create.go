@@ -46,7 +46,7 @@ func (s *server) create(ctx context.Context, request sdk.CreateSandboxRequest, l
 		return nil, s.fail(sandbox.ErrPull, "the cluster could not pull the image: %s", s.describe(err))
 	case outOfMemory.MatchString(serverMessage(err)):
 		return nil, s.fail(sandbox.ErrOutOfMemory, "%s", s.describe(err))
-	case cannotStart(err):
+	case endedByItself.MatchString(serverMessage(err)):
 		return nil, s.fail(sandbox.ErrCannotStart, "%s", s.describe(err))
 	default:
 		return nil, s.explain(ctx, "create a sandbox", err)
