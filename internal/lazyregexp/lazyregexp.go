@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// Regexp has the commonest methods of regexp.Regexp. Compiled leads to the others.
+// Regexp has the commonest methods of regexp.Regexp. For the rest, call Compiled.
 type Regexp struct {
 	Compiled func() *regexp.Regexp
 }

@@ -157,7 +157,7 @@ func (o Output) writeAll(v View) error {
 	if err := o.removeAllBut(kept...); err != nil {
 		return err
 	}
-	// The page is the last format and the slowest, so it starts first, or it would finish long after the others.
+	// HTML is the last format and the slowest, so it starts first, or it would finish long after the others.
 	formats := o.formats()
 	slices.Reverse(formats)
 	err := parallel.Each(formats, filesAtOnce, func(_ int, format Format) error { return o.writeFile(format, v) })

@@ -159,8 +159,8 @@ func TestEngineFence(t *testing.T) {
 
 		group := r.group(sandbox.GroupSpec{Peers: true})
 		peer, box := r.server(group), r.create(group, sandbox.Spec{})
-		if now := networks(); now != used {
-			t.Errorf("the networks are %q, want only %q", now, used)
+		if now := networks(); (now == used) == engine.Docker {
+			t.Errorf("the networks were %q and are %q; only Podman's is used again", used, now)
 		}
 		r.expect(box, "wget -qO- "+peer, "hello")
 		expectReached(t, string(r.run(box, tour()).Output), behindTheFence)

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -139,11 +140,11 @@ func (g *group) Close(ctx context.Context) error {
 	var err error
 	g.closing.Do(func() {
 		g.mutex.Lock()
-		keeper := g.detachHolder()
+		placeholder := g.spareOneHolder()
 		g.end(errClosed)
 		g.mutex.Unlock()
 		g.busy.Wait()
-		err = g.removeAll(ctx, keeper)
+		err = g.removeAll(ctx, placeholder)
 
 		g.provider.mutex.Lock()
 		defer g.provider.mutex.Unlock()
@@ -152,29 +153,27 @@ func (g *group) Close(ctx context.Context) error {
 	return err
 }
 
-// detachHolder lets one sandbox's holder outlive the group, and returns its name. That is empty if there is none.
-// A build's holder would not do, since we cannot tell when the engine has ended an interrupted RUN line.
-func (g *group) detachHolder() string {
+// spareOneHolder lets one sandbox's holder outlive the group, so that the network can be passed on. It returns
+// the holder's name, or "". Docker's networks are not passed on: they are scarce, and a task can write to its holder's /etc/hosts.
+// Nor is a build's, since we cannot tell when the engine has ended an interrupted RUN line.
+func (g *group) spareOneHolder() string {
 	for _, c := range g.containers {
-		if h := c.network.holder; h != nil && h.detach() {
+		if h := c.network.holder; g.engine.podman && h != nil && h.outliveGroup() {
 			return h.name
 		}
 	}
 	return ""
 }
 
-// removeAll passes the network on if it has a keeper, and nothing of the task is left on it.
-func (g *group) removeAll(ctx context.Context, keeper string) error {
+// removeAll removes all that the group has made. If there is a placeholder and all else is gone, it passes the network on instead.
+func (g *group) removeAll(ctx context.Context, placeholder string) error {
 	ctx, cancel := g.engine.withGrace(ctx)
 	defer cancel()
 	var rest []object
 	for _, name := range g.helpers {
-		if name != keeper {
+		if name != placeholder {
 			rest = append(rest, object{kind: kindContainer, name: name})
 		}
-	}
-	if g.network != "" && keeper == "" {
-		rest = append(rest, object{kind: kindNetwork, name: g.network})
 	}
 	for _, made := range g.volumes {
 		rest = append(rest, object{kind: kindVolume, name: made.name})
@@ -183,11 +182,14 @@ func (g *group) removeAll(ctx context.Context, keeper string) error {
 	if err == nil {
 		err = g.engine.removeAll(ctx, rest)
 	}
-	switch {
-	case err == nil && keeper != "":
-		g.engine.networks.passOn(network{name: g.network, keeper: keeper})
-	case g.network != "":
-		g.engine.networks.forget()
+	if g.network == "" {
+		return err
 	}
-	return err
+	used := pooledNetwork{name: g.network, placeholder: placeholder}
+	if err == nil && placeholder != "" {
+		g.engine.networks.passOn(used)
+		return nil
+	}
+	defer g.engine.networks.forget()
+	return cmp.Or(err, g.engine.removeAll(ctx, used.objects()))
 }

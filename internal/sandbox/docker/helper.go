@@ -24,8 +24,8 @@ import (
 type helper struct {
 	*kernel.Conn
 	name string
-	// detach keeps it running when its group is closed, and reports false if that has happened already.
-	detach func() bool
+	// outliveGroup keeps it running when its group is closed. It reports false if the group is closed already.
+	outliveGroup func() bool
 }
 
 // helperSpec says where a helper runs.
@@ -83,8 +83,8 @@ func (g *group) startHelper(ctx context.Context, spec helperSpec) (*helper, erro
 	if err != nil {
 		return nil, e.failedTo("attach to our helper container", err)
 	}
-	detach := context.AfterFunc(g.life, func() { _ = attached.Close() })
-	return &helper{Conn: kernel.NewConn(processor, attached), name: options.Name, detach: detach}, nil
+	outliveGroup := context.AfterFunc(g.life, func() { _ = attached.Close() })
+	return &helper{Conn: kernel.NewConn(processor, attached), name: options.Name, outliveGroup: outliveGroup}, nil
 }
 
 // loadHelperImage returns the ID of the helpers' image. It stays in the engine, as built images do.

@@ -80,10 +80,10 @@ func (g *group) awaitNetwork(ctx context.Context, internal bool) (string, error)
 	if g.network != "" {
 		return g.network, nil
 	}
-	// Only fenced groups pass a network on, and all those of one run agree on internal.
+	// A run's fenced networks are all internal or all not, so any idle one will do.
 	taken, err := g.engine.networks.take(ctx, func() (string, error) { return g.makeNetwork(ctx, internal) })
-	if taken.keeper != "" {
-		g.addHelper(taken.keeper)
+	if taken.placeholder != "" {
+		g.addHelper(taken.placeholder)
 	}
 	g.network = taken.name
 	return g.network, err

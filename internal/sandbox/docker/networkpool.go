@@ -9,21 +9,29 @@ import (
 	"github.com/gym-prepare/gym/internal/sleep"
 )
 
-// network is a bridge that one group at a time has to itself.
-type network struct {
+// pooledNetwork is a bridge that one group at a time has to itself.
+type pooledNetwork struct {
 	name string
-	// keeper names a helper that the previous group has left on it, or is empty for a new network. Without
+	// placeholder names a helper that the previous group has left on it, or is empty for a new network. Without
 	// a container on it, Podman would take the bridge and its firewall rules down, and a prune would remove it.
-	keeper string
+	placeholder string
 }
 
-// networkPool passes a run's networks from one group to the next, since an engine sets them up slowly and one at a time.
+func (n pooledNetwork) objects() []object {
+	objects := []object{{kind: kindNetwork, name: n.name}}
+	if n.placeholder != "" {
+		objects = append(objects, object{kind: kindContainer, name: n.placeholder})
+	}
+	return objects
+}
+
+// networkPool passes a run's networks from one group to the next, since Podman sets them up slowly and one at a time.
 type networkPool struct {
-	// count includes the networks that groups have.
+	// count is the number of the run's networks, idle or in use.
 	count atomic.Int64
 
 	mutex sync.Mutex
-	idle  []network
+	idle  []pooledNetwork
 }
 
 const (
@@ -34,30 +42,30 @@ const (
 
 // take returns an idle network, or one that create has made. Docker has addresses
 // for only about thirty, so after a failure it waits for one of this run's others.
-func (p *networkPool) take(ctx context.Context, create func() (name string, _ error)) (network, error) {
+func (p *networkPool) take(ctx context.Context, create func() (name string, _ error)) (pooledNetwork, error) {
 	deadline := time.Now().Add(networkWait)
 	for {
 		if idle, found := p.takeIdle(); found {
 			return idle, nil
 		}
-		before := p.count.Load()
+		countBefore := p.count.Load()
 		name, err := create()
 		if err == nil {
 			p.count.Add(1)
-			return network{name: name}, nil
+			return pooledNetwork{name: name}, nil
 		}
-		noneToWaitFor := before == 0 && p.count.Load() == 0
+		noneToWaitFor := countBefore == 0 && p.count.Load() == 0
 		if noneToWaitFor || time.Now().After(deadline) || sleep.For(ctx, networkPoll) != nil {
-			return network{}, err
+			return pooledNetwork{}, err
 		}
 	}
 }
 
-func (p *networkPool) takeIdle() (network, bool) {
+func (p *networkPool) takeIdle() (pooledNetwork, bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if len(p.idle) == 0 {
-		return network{}, false
+		return pooledNetwork{}, false
 	}
 	taken := p.idle[0]
 	p.idle = p.idle[1:]
@@ -65,7 +73,7 @@ func (p *networkPool) takeIdle() (network, bool) {
 }
 
 // passOn takes back a network that the next group may use.
-func (p *networkPool) passOn(free network) {
+func (p *networkPool) passOn(free pooledNetwork) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.idle = append(p.idle, free)

@@ -151,7 +151,7 @@ func (e *engine) remove(ctx context.Context, o object) error {
 		// RemoveVolumes takes the unnamed ones that the image's VOLUME lines have made.
 		options := client.ContainerRemoveOptions{Force: true, RemoveVolumes: true}
 		_, err = e.client.ContainerRemove(ctx, o.name, options)
-		// Podman fails to kill a container that has just ended by itself, and then does not remove it.
+		// Podman fails to kill a container that has just ended by itself, and then does not remove it. A second try works.
 		if err != nil && strings.Contains(err.Error(), "container state improper") {
 			_, err = e.client.ContainerRemove(ctx, o.name, options)
 		}
