@@ -37,13 +37,14 @@ func (s *search) run(ctx context.Context) {
 		s.recordUnderPin()
 	}
 	isFault := s.Findings.Has(finding.Error) || s.Findings.Has(finding.Unchecked)
-	if s.Held != nil && (isFault || s.want.Use == BuildBase && len(s.Findings) > 0) && s.useHeld(ctx) {
+	// A plain image is pulled by its name, so we have no way to put another in its place.
+	if s.Held != nil && s.want.Use != Plain && (isFault || s.want.Use == BuildBase && len(s.Findings) > 0) && s.useHeld(ctx) {
 		return
 	}
 	s.Unavailable = isFault
 }
 
-// useHeld answers with the local engine's image of that name, if it has one.
+// useHeld answers with the local engine's image of that name, if it has one. What a cluster would stumble over stays as warnings.
 func (s *search) useHeld(ctx context.Context) bool {
 	id, config, found := s.Held(ctx, s.want.Key)
 	if !found {
@@ -53,7 +54,11 @@ func (s *search) useHeld(ctx context.Context) bool {
 	if err != nil || !image.Current(s.Platform) {
 		return false
 	}
-	s.Answer = Answer{Image: &image}
+	for _, f := range s.Findings {
+		f.WithSeverity(finding.Warning).Because("")
+		f.Message += "; this run uses the local engine's image of that name"
+	}
+	s.Answer = Answer{Image: &image, Findings: s.Findings}
 	return true
 }
 

@@ -88,6 +88,24 @@ func TestTaskRunSaysThatInspectSkipsALocalBuild(t *testing.T) {
 	a.run("gym task run my-dataset/t --inspect", 0, "--inspect skipped the locally built image of main")
 }
 
+func TestTaskRunWarnsOfABaseThatOnlyTheEngineHas(t *testing.T) {
+	a := newAuthor(t)
+	a.Task("t", testkit.Files{
+		"task.toml":              "",
+		"environment/Dockerfile": "FROM acme/absent:1\n",
+		"tests/test.sh":          "echo 0 >/logs/verifier/reward.txt\n",
+	})
+	a.run("gym task run my-dataset/t", 1, "error: the image")
+	pushed := a.engine.Registry.Host() + "/acme/task:1"
+	a.engine.Podman("pull", pushed)
+	a.engine.Podman("tag", pushed, "acme/absent:1")
+	a.run("gym task run my-dataset/t", 0, "warning: the image", "uses the local engine's image")
+
+	a.Write("my-dataset/t/task.toml", "[environment]\ndocker_image = \"acme/absent:1\"\n")
+	a.Must(os.RemoveAll(filepath.Join(a.Dataset, "t/environment")))
+	a.run("gym task run my-dataset/t", 1, "error: the image")
+}
+
 func TestTheTimeLimitsThatATrialNamesCanBeRaised(t *testing.T) {
 	a := newAuthor(t)
 	const passes = "test -f /app/done && r=1 || r=0\necho $r >/logs/verifier/reward.txt\n"
