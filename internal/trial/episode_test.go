@@ -385,6 +385,12 @@ func TestHealthChecks(t *testing.T) {
 			f.sidecar("api").HealthCheck = newCheck("ping", 1000)
 			check(f, attempts(f, "did not become healthy within 40 s … [trial-start]"), 1, 31)
 		},
+		"a provider that stalls until then is to blame": func(f *fixture) {
+			f.options.ReadyTimeout = 40 * time.Second
+			f.sidecar("api").HealthCheck = newCheck("ping", 1000)
+			f.answers["(ping"] = func(run *fakeRun) { run.hangs = true }
+			f.expect(`the provider did not answer for the health check of "api" … [trial-unavailable] (outage)`)
+		},
 		"any exit ends the wait": func(f *fixture) {
 			f.sidecar("api").HealthCheck = newCheck("ping", 3)
 			f.exits("(serve", 0, "forked")

@@ -346,7 +346,11 @@ func (s *service) poll(ctx context.Context, check healthCheck) error {
 		if err == nil {
 			got, err = s.run(ctx, check.command)
 		}
+		isOverdue := check.command.timeout > 0 && time.Since(judged) > check.command.timeout+taskCheckGrace
 		switch {
+		case notReady(ctx, err) && isOverdue:
+			// The provider should have ended the check by now, so it may be what has kept us waiting.
+			return fmt.Errorf("the provider did not answer for the health check of %s", check.subject)
 		case notReady(ctx, err):
 			return s.unhealthy(ctx, check, last, "within "+seconds(s.readyTimeout))
 		case err != nil || !got.failed():
