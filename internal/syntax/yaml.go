@@ -76,6 +76,12 @@ func decodeYAML(file *source.File) (*yaml.Node, *Error) {
 	return first.Content[0], nil
 }
 
+// Two of the library's messages.
+const (
+	missingColon  = "could not find expected ':'"
+	unclosedQuote = "found unexpected end of stream"
+)
+
 // markOf returns the place and the problem of one of the library's errors. It
 // uses reflection, since the library does not export their types, and their text has the wrong line or none.
 func markOf(err error) (line, column int, problem string) {
@@ -85,6 +91,10 @@ func markOf(err error) (line, column int, problem string) {
 			continue
 		}
 		mark, problem := value.FieldByName("Mark"), value.FieldByName("Message").String()
+		// The library notices these two only further down. Its context mark is where the key or the quote began.
+		if problem == missingColon || problem == unclosedQuote {
+			mark = value.FieldByName("ContextMark")
+		}
 		line, column = int(mark.FieldByName("Line").Int()), int(mark.FieldByName("Column").Int())
 		switch {
 		case strings.Contains(problem, "unknown anchor"): // has a node's place, which counts from 1
@@ -106,6 +116,8 @@ func syntaxError(file *source.File, err error) *Error {
 	case strings.Contains(problem, "unknown anchor"):
 		// The library quotes the name, which may be a password that starts with "*".
 		return &Error{Pos: pos, Message: "not valid YAML: an alias names no anchor", Fix: `quote a value that starts with "*", or define the anchor above it`}
+	case problem == unclosedQuote:
+		return &Error{Pos: pos, Message: "not valid YAML: a quote is never closed", Fix: "close it at the end of the value"}
 	case strings.Contains(problem, "tab char"), strings.HasPrefix(strings.TrimLeft(file.Line(pos.Line), " "), "\t"):
 		return tabError(pos)
 	}

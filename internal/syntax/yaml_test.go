@@ -117,6 +117,9 @@ var yamlErrors = []struct{ text, place, message string }{
 	{"a:\n    b: 1\n  c: 2\n", "3:3", "not valid YAML: did not find"},
 	{"a: [1, 2\nb: 3\n", "2:2", "not valid YAML: did not find"},
 	{"a: 1\nb: c: d\n", "2:5", "not valid YAML: mapping values"},
+	// The library notices these only on a later line.
+	{"a:\n  b: 1\n  image:nginx\n\n# note\nc: 2\n", "3:3", "could not find expected ':'"},
+	{"a: 1\nb: \"x\nc: 2\nd: 3\n", "2:4", "quote is never closed"},
 }
 
 func TestYAMLErrorsHaveAPlaceAndQuoteNothing(t *testing.T) {
