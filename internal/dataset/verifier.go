@@ -79,8 +79,7 @@ func (t *Task) readVerifierCompose(dir string) *syntax.Node {
 		t.Findings.AddParseError(finding.TaskVerifier, err)
 		return nil
 	}
-	file.AllowQuotes()
-	parsed.Root.KeepPrivate("environment")
+	parsed.AllowComposeQuotes()
 	return parsed.Root
 }
 

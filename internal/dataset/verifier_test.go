@@ -54,3 +54,20 @@ func TestAVerifiersComposeFileOnlyBuildsMain(t *testing.T) {
 		expect(t, task, map[bool]string{true: "task-verifier tests/docker-compose.yaml:1"}[tt.refused], tt.compose)
 	}
 }
+
+func TestAVerifiersComposeFileKeepsItsValuesOutOfReports(t *testing.T) {
+	for _, compose := range []string{
+		"services:\n  main: {command: c, build: {args: {DB: hunter2}}}\n",
+		"services:\n  main: {build: {args: {DB: hunter2}}, build: ., command: c}\n",
+	} {
+		task := load(t, files{"task.toml": image + "[verifier.environment]", "tests/Dockerfile": "FROM a", "tests/docker-compose.yaml": compose})
+		if len(task.Findings) == 0 {
+			t.Errorf("%q has no finding", compose)
+		}
+		for _, f := range task.Findings {
+			if line := f.Pos.File.Quote(f.Pos.Line); line != "" {
+				t.Errorf("a report would show %q", line)
+			}
+		}
+	}
+}

@@ -26,6 +26,16 @@ type YAML struct {
 	Retyped []Pair
 }
 
+// AllowComposeQuotes lets reports show the lines of a Compose file, except those that may hold a secret.
+func (y *YAML) AllowComposeQuotes() {
+	y.File.AllowQuotes()
+	y.Root.KeepPrivate("environment", "args")
+	// A repeated key has left the tree, so we cannot tell whether its line holds a secret.
+	for _, pair := range y.Repeated {
+		y.File.KeepPrivate(pair.Pos.Line)
+	}
+}
+
 // ParseYAML reads file as PyYAML's safe loader does. With mergeTags it also
 // accepts Compose's !reset and !override.
 func ParseYAML(file *source.File, mergeTags bool) (*YAML, *Error) {
