@@ -111,3 +111,11 @@ func TestSettingsForLaterChecks(t *testing.T) {
 		t.Error("want every line quotable but that of an env value")
 	}
 }
+
+func TestAUserThatIsAWholeNumberIsAUID(t *testing.T) {
+	for written, want := range map[string]string{"1000": "1000", "1000.0": "1000", "true": "1", `"007"`: "007"} {
+		if got := withLine(t, "agent.user = "+written).Settings.Agent.User; got.Value != want || got.Pos.Line != 1 {
+			t.Errorf("%s: got %q at %v, want %s", written, got.Value, got.Pos, want)
+		}
+	}
+}

@@ -177,11 +177,11 @@ func (t table) nonEmpty(key string) *syntax.Node {
 	return value
 }
 
-// user reads a user's name or uid.
+// user reads a user's name or uid. Gym takes 1000.0 for the uid 1000.
 func (t table) user() *syntax.Node {
 	value := t.Get("user")
-	if number, ok := laxNumber(value); ok && isWhole(value, number) {
-		return value
+	if number, ok := laxNumber(value); ok && value.Is(syntax.Bool, syntax.Float) && isWhole(value, number) {
+		return syntax.NewInt(int64(number)).From(value)
 	}
-	return t.typed("user", value, "text or an integer", `"agent" or 1000`, syntax.String)
+	return t.typed("user", value, "text or an integer", `"agent" or 1000`, syntax.String, syntax.Int)
 }
