@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gym-prepare/gym/internal/dataset/taskfs"
 )
 
 func pathsOf(entries []Entry) string {
@@ -54,4 +56,13 @@ func TestAClosedFolderIsListedAndLeftOut(t *testing.T) {
 	must(t, os.Chmod(closed, 0))
 	t.Cleanup(func() { must(t, os.Chmod(closed, 0o755)) })
 	expect(t, loadFirst(t, filepath.Dir(closed)), "task-unreadable closed", "a closed folder")
+}
+
+// A container often has its one task mounted at /task.
+func TestATaskDirectlyBelowTheRootHoldsItsOwnPaths(t *testing.T) {
+	d := &Dataset{Root: "/", Folder: taskfs.Open(t.Context(), "/")}
+	folder, _ := d.Files(t.Context(), Entry{Path: "absent-task"})
+	if target := folder.Resolve(folder.Abs("environment")); folder.Path != "/absent-task" || target.Outside {
+		t.Errorf("the folder %s finds its environment/ at %+v", folder.Path, target)
+	}
 }

@@ -123,7 +123,7 @@ func (f *Folder) Abs(rel string) string {
 	if rel == "" || rel == "." {
 		return f.Path
 	}
-	return f.Path + "/" + rel
+	return strings.TrimSuffix(f.Path, "/") + "/" + rel
 }
 
 func (f *Folder) list(dir *node) ([]node, error) {
