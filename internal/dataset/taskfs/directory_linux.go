@@ -37,7 +37,7 @@ func (d *directory) readEntries(fd int, prefix string) ([]node, error) {
 			name, _, _ := bytes.Cut(records[nameAt:length], []byte{0})
 			if string(name) != "." && string(name) != ".." {
 				path := prefix + string(name)
-				entries = append(entries, node{path: path, kind: d.listedKind(records[typeAt], path)})
+				entries = append(entries, node{Path: path, kind: d.listedKind(records[typeAt], path)})
 			}
 			records = records[length:]
 		}

@@ -14,7 +14,7 @@ func (d *directory) readEntries(fd int, prefix string) ([]node, error) {
 	listing, err := dir.ReadDir(-1)
 	entries := make([]node, len(listing))
 	for i, each := range listing {
-		entries[i] = node{path: prefix + each.Name(), kind: kindOf(each.Type())}
+		entries[i] = node{Path: prefix + each.Name(), kind: kindOf(each.Type())}
 	}
 	return entries, err
 }

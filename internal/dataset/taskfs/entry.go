@@ -10,10 +10,7 @@ import (
 const usualEntries = 16
 
 // Entry is a file, folder or link that a listing showed.
-type Entry struct {
-	Path string
-	*node
-}
+type Entry struct{ *node }
 
 // Kind returns the entry's type. A link is not followed.
 func (e Entry) Kind() Kind { return e.kind }
@@ -23,8 +20,11 @@ func (e Entry) ListError() error { return e.listErr }
 
 // Entry returns the entry at a clean path, following no link.
 func (f *Folder) Entry(rel string) (Entry, error) {
-	found, err := f.find(rel)
-	return Entry{rel, found}, err
+	found, err := f.descend(rel)
+	if err != nil {
+		return Entry{}, err
+	}
+	return Entry{found}, nil
 }
 
 // Top returns the entries directly in the folder, by name.
@@ -32,7 +32,7 @@ func (f *Folder) Top() ([]Entry, error) {
 	children, err := f.list(&f.top)
 	entries := make([]Entry, len(children))
 	for i := range children {
-		entries[i] = Entry{children[i].path, &children[i]}
+		entries[i] = Entry{&children[i]}
 	}
 	return entries, err
 }
@@ -45,7 +45,7 @@ func (f *Folder) AppendBelow(all []Entry, dir Entry) []Entry {
 	}
 	children, _ := f.list(dir.node)
 	for i := range children {
-		child := Entry{children[i].path, &children[i]}
+		child := Entry{&children[i]}
 		all = f.AppendBelow(append(all, child), child)
 	}
 	return all
@@ -82,6 +82,19 @@ func (f *Folder) Links(rel string) []string {
 		}
 	}
 	return links
+}
+
+// FilesBelow returns the sorted paths of the files and links below a directory,
+// without the names that Gym ignores. It returns none if the directory cannot be listed.
+func (f *Folder) FilesBelow(rel string) []string {
+	all, _ := f.Tree(rel) // the content hash reports what cannot be listed
+	var paths []string
+	for _, each := range all {
+		if (each.kind == File || each.kind == Link) && !Ignored(each.Path) {
+			paths = append(paths, each.Path)
+		}
+	}
+	return paths
 }
 
 // Stat describes an entry.

@@ -70,8 +70,8 @@ type Slot interface {
 
 // node is an entry of a directory, and what has been learnt about it.
 type node struct {
-	// path leads to it from the top of the folder.
-	path     string
+	// Path leads to it from the top of the folder.
+	Path     string
 	kind     Kind
 	listed   bool
 	kept     bool   // content holds all of the file
@@ -87,7 +87,7 @@ func Open(ctx context.Context, path string) *Folder {
 }
 
 func newFolder(ctx context.Context, path string, files store) *Folder {
-	return &Folder{Path: path, ctx: ctx, store: files, top: node{path: ".", kind: Dir}}
+	return &Folder{Path: path, ctx: ctx, store: files, top: node{Path: ".", kind: Dir}}
 }
 
 // Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
@@ -98,7 +98,7 @@ func (f *Folder) StopWith(ctx context.Context) { f.ctx = ctx }
 
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
-	f.top = node{path: ".", kind: Dir}
+	f.top = node{Path: ".", kind: Dir}
 	f.retained, f.entries = 0, 0
 	f.store.release()
 }
@@ -114,8 +114,9 @@ const (
 func (f *Folder) Trim() {
 	if f.retained+f.entries*entrySize > smallFolder {
 		f.Release()
+	} else {
+		f.store.release()
 	}
-	f.store.release()
 }
 
 // Abs returns the absolute form of a path in the folder.
@@ -129,24 +130,15 @@ func (f *Folder) Abs(rel string) string {
 func (f *Folder) list(dir *node) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
-		dir.children, dir.listErr = f.store.list(dir.path)
+		dir.children, dir.listErr = f.store.list(dir.Path)
 		f.entries += len(dir.children)
-		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.path, b.path) })
+		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.Path, b.Path) })
 	}
 	return dir.children, dir.listErr
 }
 
-// find returns what is at a clean path without following any link. Names
-// come from listings, so case matters here as it will on the cluster.
-func (f *Folder) find(rel string) (*node, error) {
-	found, err := f.descend(rel)
-	if err != nil {
-		return nil, err
-	}
-	return found, nil
-}
-
-// descend is find, but with an error it returns the last entry that it reached.
+// descend returns what is at a clean path, following no link. With an error, it returns the last
+// entry that it reached. Names come from listings, so case matters here as it will on the cluster.
 func (f *Folder) descend(rel string) (*node, error) {
 	current := &f.top
 	for done := 0; rel != "." && done < len(rel); {
@@ -159,8 +151,8 @@ func (f *Folder) descend(rel string) (*node, error) {
 		}
 		name, _, _ := strings.Cut(rel[done:], "/")
 		next := rel[:done+len(name)]
-		i := sort.Search(len(children), func(i int) bool { return children[i].path >= next })
-		if i == len(children) || children[i].path != next {
+		i := sort.Search(len(children), func(i int) bool { return children[i].Path >= next })
+		if i == len(children) || children[i].Path != next {
 			return current, fs.ErrNotExist
 		}
 		current, done = &children[i], len(next)+1
@@ -170,7 +162,7 @@ func (f *Folder) descend(rel string) (*node, error) {
 
 // Kind returns what is at a clean path, following no link.
 func (f *Folder) Kind(rel string) Kind {
-	if e, err := f.find(rel); err == nil {
+	if e, err := f.descend(rel); err == nil {
 		return e.kind
 	}
 	return Missing

@@ -90,7 +90,7 @@ func (m *memory) list(dir string) ([]node, error) {
 	}
 	nodes := make([]node, len(found.children))
 	for i, child := range found.children {
-		nodes[i] = node{path: child.Path, kind: kindOf(child.Mode)}
+		nodes[i] = node{Path: child.Path, kind: kindOf(child.Mode)}
 	}
 	return nodes, nil
 }

@@ -42,7 +42,7 @@ func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size in
 			f.Slot.Release()
 			defer f.Slot.Acquire()
 		}
-		scanner := newScanner(f.ctx, opened, info, file.path)
+		scanner := newScanner(f.ctx, opened, info, file.Path)
 		defer scanner.close()
 		if !keep && (!likelyParsed(file.Path) || int64(f.retained)+info.Size > retainLimit) {
 			return file.stream(scanner, use)

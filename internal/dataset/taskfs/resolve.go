@@ -88,6 +88,16 @@ func (f *Folder) Resolve(name string) Target {
 	return target
 }
 
+// Follow is Resolve for a clean, relative path that is likely to be absent, for which it is much cheaper.
+// It takes a path through a link to a folder for absent, as Gym refuses such links.
+func (f *Folder) Follow(rel string) Target {
+	kind := f.Kind(rel)
+	if kind == Link {
+		return f.Resolve(rel)
+	}
+	return Target{Path: rel, Kind: kind}
+}
+
 // step is path.Join for a clean directory and one name, which it need not scan again.
 func step(dir, name string) string {
 	switch name {
