@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -105,8 +104,7 @@ func (p *pythonJSON) Read(buffer []byte) (n int, err error) {
 }
 
 func (p *pythonJSON) skip(word string) bool {
-	next, _ := p.from.Peek(len(word))
-	if !bytes.Equal(next, []byte(word)) {
+	if next, _ := p.from.Peek(len(word)); string(next) != word {
 		return false
 	}
 	_, _ = p.from.Discard(len(word)) // they were just peeked

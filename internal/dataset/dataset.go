@@ -38,8 +38,8 @@ type Entry struct {
 // Opener gives a task's files, or the one finding that stands in for them.
 type Opener func(ctx context.Context, entry Entry) (*taskfs.Folder, *finding.Finding)
 
-// Refuse returns the Opener of a task that cannot be looked into.
-func Refuse(why *finding.Finding) Opener {
+// refuse returns the Opener of a task that cannot be looked into.
+func refuse(why *finding.Finding) Opener {
 	return func(context.Context, Entry) (*taskfs.Folder, *finding.Finding) { return nil, why }
 }
 
@@ -186,10 +186,10 @@ func (d *Dataset) appendTasks(tasks []Entry, dir string, child taskfs.Entry, dep
 	case !isTask && err == nil:
 		return tasks
 	case isLink:
-		entry.Open = Refuse(finding.New(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
+		entry.Open = refuse(finding.New(finding.TaskLink, source.In(entry.Path), "the task folder is a symlink, which Gym does not follow").
 			Fix("replace the link with a copy of the folder"))
 	case err != nil: // it may be a task, so it is listed as one
-		entry.Open = Refuse(finding.New(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(err)).
+		entry.Open = refuse(finding.New(finding.TaskUnreadable, source.In(entry.Path), "the folder %v", source.Cause(err)).
 			Fix("let this user read it, or move it out of the dataset"))
 	}
 	return append(tasks, entry)

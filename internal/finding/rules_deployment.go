@@ -78,6 +78,12 @@ var (
 		Bad:  stored("/CHANGE-ME"),
 		Good: stored("/mnt/shared"),
 	}
+	ConfigUnknownKey = &Rule{
+		ID: "config-unknown-key", Severity: Warning, Owner: Deployment,
+		Why:  "A key in Gym's configuration is a slip away from one that Gym reads. Gym ignores it, or refuses it only as the server starts.",
+		Bad:  opensandbox("networking: {enable: true}"),
+		Good: opensandbox("networking: {enabled: true}"),
+	}
 	VariableSource = &Rule{
 		ID: "variable-source", Severity: Error, Owner: Deployment, Stage: AtSeed,
 		Why:  "A compose_variables entry has exactly one of value, env and model_server; otherwise the run stops. An unset env only warns, except with --at seed or --runner.",

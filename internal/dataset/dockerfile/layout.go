@@ -31,12 +31,8 @@ type Run struct{ Text, Workdir string }
 type copied struct {
 	// sources are clean paths or patterns in the context. There are none if what arrives is not known.
 	sources []string
-	// target is absolute, or "/" if it is not known.
+	// target is absolute. It may hold a variable as it was written.
 	target string
-
-	// named are the sources, and to the target, even if a variable hides where that is.
-	named []string
-	to    string
 	// intoFolder is set if a file keeps its name, and setsMode if --chmod is given.
 	intoFolder, setsMode bool
 	line                 int
@@ -127,15 +123,15 @@ func (l *Layout) abs(name string) string {
 
 func (l *Layout) readCopy(instruction *parser.Node, words []string) copied {
 	last := words[len(words)-1]
-	result := copied{named: sourcesOf(instruction, words[:len(words)-1]), to: l.abs(last), line: instruction.StartLine, runsBefore: len(l.Runs)}
-	result.intoFolder = strings.HasSuffix(last, "/") || len(words) > 2 || result.to == l.Workdir || last == "."
-	result.setsMode = slices.ContainsFunc(instruction.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--chmod") })
-	result.target = "/"
-	if !strings.Contains(result.to, "$") {
-		result.sources = result.named
-		result.target = result.to
+	target := l.abs(last)
+	return copied{
+		sources:    sourcesOf(instruction, words[:len(words)-1]),
+		target:     target,
+		intoFolder: strings.HasSuffix(last, "/") || len(words) > 2 || target == l.Workdir || last == ".",
+		setsMode:   slices.ContainsFunc(instruction.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--chmod") }),
+		line:       instruction.StartLine,
+		runsBefore: len(l.Runs),
 	}
-	return result
 }
 
 // sourcesOf returns the paths and patterns of the context that a COPY or an ADD takes as they are, or none.
@@ -181,21 +177,21 @@ func (l *Layout) Arrivals(contextPath string) []Arrival {
 
 // destination returns where a file of the context goes, or "".
 func (c copied) destination(contextPath string) string {
-	for _, from := range c.named {
+	for _, from := range c.sources {
 		if matches, _ := path.Match(from, contextPath); matches {
 			if c.intoFolder || from != contextPath {
-				return path.Join(c.to, path.Base(contextPath))
+				return path.Join(c.target, path.Base(contextPath))
 			}
-			return c.to
+			return c.target
 		}
 		// Of a folder, the content is copied.
 		for dir := path.Dir(contextPath); dir != "."; dir = path.Dir(dir) {
 			if matches, _ := path.Match(from, dir); matches {
-				return path.Join(c.to, contextPath[len(dir):])
+				return path.Join(c.target, contextPath[len(dir):])
 			}
 		}
 		if from == "." {
-			return path.Join(c.to, contextPath)
+			return path.Join(c.target, contextPath)
 		}
 	}
 	return ""
@@ -206,7 +202,8 @@ func (c copied) destination(contextPath string) string {
 // The function exists tells whether the context has a path.
 func (l *Layout) Origin(imagePath string, exists func(contextPath string) bool) (origin string, known bool) {
 	for _, each := range slices.Backward(l.copies) {
-		if strings.HasPrefix(each.target, imagePath+"/") {
+		// A target with a variable may be anywhere, and one below imagePath supplies only a part of it.
+		if strings.Contains(each.target, "$") || strings.HasPrefix(each.target, imagePath+"/") {
 			return "", false
 		}
 		rel, isBelow := strings.CutPrefix(imagePath+"/", strings.TrimSuffix(each.target, "/")+"/")

@@ -19,7 +19,7 @@ import (
 const (
 	refetch = "fetch the dataset again, or delete manifest.toml to make it a local one"
 	// maxGroupDepth is how far below a dataset's root a folder of tasks can lie.
-	maxGroupDepth = 5
+	maxGroupDepth = dataset.MaxDepth - 1
 )
 
 // Published is what dataset.toml and manifest.toml say that the tasks are. It is safe for concurrent use.
