@@ -32,6 +32,7 @@ func Covered(rel string) bool {
 // Problem is a path that keeps a task from being hashed.
 type Problem struct {
 	Path string
+	// Link is set if the path is a link.
 	Link bool
 	// Err is worded to follow the path.
 	Err error

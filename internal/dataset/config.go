@@ -77,6 +77,7 @@ func ReadTOML(from *taskfs.Folder, rel, name string, rule *finding.Rule, finding
 	return root
 }
 
+// only refuses every key of the table but these.
 func (t table) only(keys ...string) {
 	for _, pair := range t.Others(keys...) {
 		t.refuse(pair.Pos, pair.Key, "is not a key that Gym knows").Fix("use only %s", strings.Join(keys, ", "))
@@ -154,16 +155,16 @@ func (d *Dataset) readOverrides(tasks table) error {
 		override := tasks.child(fmt.Sprintf("%q", pair.Key), pair.Value)
 		override.only("environment", "verifier", "artifacts")
 		// Keep only the well-typed parts, whose faults would otherwise be reported again for the task.
-		sound := &syntax.Node{Kind: syntax.Map, Pos: pair.Pos}
+		wellTyped := &syntax.Node{Kind: syntax.Map, Pos: pair.Pos}
 		for _, key := range []string{"environment", "verifier"} {
 			if override.table(key).Node != nil {
-				sound = sound.With(override.Pair(key))
+				wellTyped = wellTyped.With(override.Pair(key))
 			}
 		}
 		if len(override.list("artifacts")) > 0 {
-			sound = sound.With(override.Pair("artifacts"))
+			wellTyped = wellTyped.With(override.Pair("artifacts"))
 		}
-		d.overrides[pair.Key] = sound
+		d.overrides[pair.Key] = wellTyped
 	}
 	return nil
 }

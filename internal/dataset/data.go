@@ -20,7 +20,7 @@ func (t *Task) checkData() {
 	if t.Folder.Resolve(dataFile).Kind != taskfs.File {
 		return
 	}
-	verdict, err := t.Folder.Stream(dataFile, checkData)
+	verdict, err := t.Folder.Stream(dataFile, checkDataJSON)
 	if err != nil {
 		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(dataFile), err)
 	} else if verdict != nil {
@@ -29,8 +29,8 @@ func (t *Task) checkData() {
 	}
 }
 
-// checkData streams the file, which has no size limit.
-func checkData(content io.Reader) error {
+// checkDataJSON says why Gym would refuse a task_data.json. It streams the file, which has no size limit.
+func checkDataJSON(content io.Reader) error {
 	buffered := bufio.NewReader(content)
 	if start, _ := buffered.Peek(len(source.BOM)); string(start) == source.BOM {
 		return errors.New("starts with a BOM (byte-order mark), which Gym's JSON parser refuses")

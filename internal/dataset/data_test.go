@@ -28,7 +28,7 @@ var taskData = []struct{ text, problem string }{
 
 func TestTaskData(t *testing.T) {
 	for _, tt := range taskData {
-		if err := checkData(strings.NewReader(tt.text)); (err == nil) != (tt.problem == "") || err != nil && !strings.HasPrefix(err.Error(), tt.problem) {
+		if err := checkDataJSON(strings.NewReader(tt.text)); (err == nil) != (tt.problem == "") || err != nil && !strings.HasPrefix(err.Error(), tt.problem) {
 			t.Errorf("%.60q: got %v, want %q", tt.text, err, tt.problem)
 		}
 	}
@@ -41,7 +41,7 @@ func FuzzTaskData(f *testing.F) {
 		f.Add(tt.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got := checkData(strings.NewReader(text))
+		got := checkDataJSON(strings.NewReader(text))
 		// Go lacks these numbers. Words of its own stand in, which are as harmless inside a string.
 		standard := strings.NewReplacer("-Infinity", " true", "Infinity", " true", "NaN", " true").Replace(text)
 		var object map[string]json.RawMessage

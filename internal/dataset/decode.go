@@ -23,7 +23,7 @@ const (
 // decoder fills Settings from a task.toml.
 type decoder struct {
 	Settings
-	// overrides is dataset.toml, where an unknown key is an error and reward_key is known.
+	// overrides is dataset.toml if it overrides this task. In that file an unknown key is an error, and reward_key is allowed.
 	overrides *source.File
 }
 
@@ -51,7 +51,7 @@ func decodeSettings(root *syntax.Node, overrides *source.File, findings *finding
 	return &d.Settings
 }
 
-// known reports the keys of a table that are not among keys.
+// known adds a finding for each key of a table that is not among keys.
 func (d *decoder) known(t table, keys ...string) {
 	for _, pair := range t.Others(keys...) {
 		fix := "remove it"

@@ -91,7 +91,7 @@ func (t *Task) isAboutLFS() bool {
 // textChunk is how much is checked at a time. It is small, since every task needs such a buffer.
 const textChunk = 256
 
-// checkText reads UTF-8 of any length.
+// checkText returns source.ErrNotText unless the content, of any length, is UTF-8 without a NUL.
 func checkText(content io.Reader) error {
 	buffered := bufio.NewReaderSize(content, textChunk)
 	for {

@@ -28,6 +28,7 @@ func (t table) network() network {
 	switch {
 	case mode != nil && n.mode != "public":
 		n.key, n.pos = "network_mode", mode.Pos
+		// modernized leaves the legacy key in Raw, so that a finding names what the author wrote.
 		if mode.Raw == "allow_internet" {
 			n.key = mode.Raw
 		}
@@ -55,7 +56,7 @@ func isHost(text string) bool {
 // misplaced is the message and the fix for a restriction in a table where Gym enforces none.
 type misplaced struct{ problem, fix string }
 
-// dataset.toml can override [environment], but not [agent].
+// Only the fix for [environment] mentions dataset.toml, which cannot override [agent].
 var (
 	onAgent = misplaced{
 		"restricts the agent's network, which Gym cannot do",
@@ -76,7 +77,7 @@ var (
 	}
 )
 
-// refuseRestriction reads the network settings of a table that may not restrict it.
+// refuseRestriction reads the network settings of a table, and adds a finding if they restrict the network.
 func (t table) refuseRestriction(say misplaced) network {
 	n := t.network()
 	if n.restricts() {

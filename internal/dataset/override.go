@@ -28,7 +28,7 @@ func (o Override) ValueText() string { return string(o.Value.JSON(false)) }
 
 func (o Override) String() string { return o.Key + " = " + o.ValueText() }
 
-// OverridesFor returns the settings that end a finding and keep what the task means, if there are any.
+// OverridesFor returns the settings that repair a finding without changing what the task means, if there are any.
 func (t *Task) OverridesFor(f *finding.Finding) []Override {
 	switch {
 	case t.Settings == nil:

@@ -30,7 +30,7 @@ type Task struct {
 	Verifiers  SeparateVerifiers
 	Findings   finding.List
 
-	// Substance is equal for tasks that differ only in their name, [task] and [metadata]. Hash sets it, unless it fails.
+	// Substance is a hash that is equal for tasks that differ only in their name, [task] and [metadata]. Hash sets it, unless it fails.
 	Substance [sha256.Size]byte
 
 	// document is task.toml with the dataset's overrides, or nil.
@@ -154,8 +154,8 @@ func (t *Task) Context(dir string) (string, error) {
 	return digest, nil
 }
 
-// Hash returns the task's content hash, or "" if it has none, and reports what
-// hashing shows. It is silent on the explained paths, which another rule covers.
+// Hash returns the task's content hash, or "" if it has none, and the bad links, unreadable files, LFS
+// pointers and CRLF scripts that it met. The explained paths are those that another rule has reported.
 func (t *Task) Hash(explained []string) (string, finding.List) {
 	var findings finding.List
 	content := digest.HashTask(t.Folder)

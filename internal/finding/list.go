@@ -43,7 +43,7 @@ func (l *List) AddReadError(rule *Rule, name string, err error) *Finding {
 	return l.Add(rule, source.In(name), "%s %v", name[strings.LastIndexByte(name, '/')+1:], err).Fix("%s", fix)
 }
 
-// At returns copies of the findings that say at which depth they were made.
+// At returns copies of the findings, marked with the depth at which they were made.
 func (l List) At(depth Depth) List {
 	marked := make(List, len(l))
 	for i, f := range l {

@@ -23,7 +23,7 @@ type Rule struct {
 	Repair string
 	// Advice is what a summary says to do, if that is not just to change the Owner's files.
 	Advice string
-	// LacksSetting is set if the config that `gym dataset requirements` prints ends the fault.
+	// LacksSetting is set if the config that `gym dataset requirements` prints would remove the fault.
 	LacksSetting bool
 	// Bad breaks the rule and Good does not. A test runs both.
 	Bad, Good Example
@@ -53,13 +53,13 @@ type Need uint32
 const (
 	// Images is the images' configs, from the records or the registries. A run always seeks them, but may not get them.
 	Images Need = 1 << iota
-	// Registries is leave to use the network.
+	// Registries is permission to use the network.
 	Registries
-	// Auditing asks about the tags that are on record.
+	// Auditing is a run that asks the registries about the tags that are on record.
 	Auditing
 	// Preparing is any run but an audit.
 	Preparing
-	// Building is leave to build.
+	// Building is permission to build.
 	Building
 	// ServerCheck is --at seed, and ServerEnv is that or --runner.
 	ServerCheck

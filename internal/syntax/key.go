@@ -14,7 +14,7 @@ func KeyedBy(key masked.Text, pos source.Pos, value *Node) Pair {
 	return pair
 }
 
-// KeyText returns the key with its origins.
+// KeyText returns the key as text that knows which of its parts came from a variable.
 func (p Pair) KeyText() masked.Text {
 	if p.hiddenKey != nil {
 		return *p.hiddenKey

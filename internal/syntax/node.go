@@ -67,7 +67,7 @@ type Node struct {
 	Pos source.Pos
 	// Text is a scalar as Python prints it, but with lower-case booleans.
 	Text masked.Text
-	// Raw is a scalar before it was typed and interpolated.
+	// Raw is a YAML scalar before it was typed and interpolated.
 	Raw   string
 	Items []*Node
 	Pairs []Pair

@@ -216,7 +216,7 @@ func (b *tomlBuilder) assign(table *tomlTable, expression *unstable.Node) int {
 	return int(expression.Raw.Offset + expression.Raw.Length)
 }
 
-// skip moves past the given characters, and past comments if they hold a newline.
+// skip moves past the given characters. If a newline is among them, it moves past comments too.
 func (b *tomlBuilder) skip(offset int, characters string) int {
 	for offset < len(b.text) {
 		switch c := b.text[offset]; {

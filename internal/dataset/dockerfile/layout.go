@@ -112,7 +112,7 @@ func (l *Layout) apply(instruction *parser.Node, words []string) {
 	}
 }
 
-// abs takes the base image's working directory for the root, as it mostly is.
+// abs makes a path absolute. Before any WORKDIR, it assumes that the base image's working directory is the root.
 func (l *Layout) abs(name string) string {
 	name = strings.Trim(name, `"'`)
 	if path.IsAbs(name) || len(l.Workdir) > maxValue {

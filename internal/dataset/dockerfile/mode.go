@@ -38,7 +38,7 @@ type File struct {
 	// lines holds every instruction, and escapes is set if a directive changes the escape character.
 	lines   []line
 	escapes bool
-	// plain is the result of isPlain for the text.
+	// plain is set if the text has only printable ASCII, tabs and LF.
 	plain bool
 
 	clearsEntrypoint bool

@@ -18,7 +18,7 @@ import (
 // Startup is a Dockerfile in pull or overlay mode, applied to its base image as a build would apply it.
 type Startup struct {
 	Entrypoint []string
-	// Workdir and User are the final ones. Those of the base image have the place of FROM.
+	// Workdir and User are the final ones. If they come from the base image, their position is that of FROM.
 	Workdir episode.Text
 	User    episode.Text
 	// Env holds what the ENV lines set, in order.
@@ -71,7 +71,7 @@ type replay struct {
 	*Startup
 	base  *registry.Config
 	known bool
-	// visible holds the first published entries of Env, by name.
+	// visible holds, by name, the variables that an expansion can see. They are Env[:published].
 	visible   map[string]episode.Text
 	published int
 	expanded  int

@@ -30,7 +30,7 @@ func ReadManifest(dir, name string) (*syntax.Node, error) {
 
 func readManifest(folder *taskfs.Folder, name string) (*syntax.Node, error) {
 	var raw []byte
-	unfinished, err := folder.Stream(ManifestFile, func(content io.Reader) (err error) {
+	readErr, err := folder.Stream(ManifestFile, func(content io.Reader) (err error) {
 		raw, err = io.ReadAll(io.LimitReader(content, maxManifestSize+1))
 		return err
 	})
@@ -39,8 +39,8 @@ func readManifest(folder *taskfs.Folder, name string) (*syntax.Node, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case unfinished != nil:
-		return nil, source.Cause(unfinished)
+	case readErr != nil:
+		return nil, source.Cause(readErr)
 	case len(raw) > maxManifestSize:
 		return nil, fmt.Errorf("is larger than the limit of %d MiB", maxManifestSize>>20)
 	case taskfs.IsLFSPointer(raw):
@@ -69,8 +69,8 @@ type Fetches struct {
 func (f *Fetches) Cover(dir string) bool {
 	for range maxGroupDepth + 1 {
 		dir = filepath.Dir(dir)
-		says, _ := f.byDir.LoadOrStore(dir, sync.OnceValue(func() bool { return mayBeFetched(dir) }))
-		if says.(func() bool)() {
+		check, _ := f.byDir.LoadOrStore(dir, sync.OnceValue(func() bool { return mayBeFetched(dir) }))
+		if check.(func() bool)() {
 			return true
 		}
 	}

@@ -32,7 +32,7 @@ type Published struct {
 	manifest map[string]*syntax.Node
 	// fetched is set if Gym refuses any difference from the manifest.
 	fetched bool
-	// everyTask holds what makes Gym refuse the whole dataset.
+	// everyTask holds the findings for which Gym refuses the whole dataset. Check gives them to each task.
 	everyTask finding.List
 }
 

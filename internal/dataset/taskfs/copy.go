@@ -22,7 +22,7 @@ func (f *Folder) OnDisk(ctx context.Context) (dir string, remove func(), err err
 	if err != nil {
 		return "", nil, err
 	}
-	remove = func() { _ = RemoveAll(parent) } // what stays is in the temporary folder
+	remove = func() { _ = RemoveAll(parent) } // at worst, files stay in the temporary folder
 	view := f.Reopen(ctx)
 	defer view.Release()
 	dir = filepath.Join(parent, path.Base(f.Path))
@@ -82,7 +82,7 @@ func (f *Folder) CopyTo(dir string) error {
 func (f *Folder) WriteTar(to io.Writer) error {
 	archive := tar.NewWriter(to)
 	err := f.eachMember(func(member Member, content io.Reader, size int64) error {
-		header := tar.Header{Typeflag: tar.TypeReg, Name: member.Path, Mode: int64(member.Mode.Perm()), Size: size, ModTime: timeless}
+		header := tar.Header{Typeflag: tar.TypeReg, Name: member.Path, Mode: int64(member.Mode.Perm()), Size: size, ModTime: fixedTime}
 		switch kindOf(member.Mode) {
 		case Dir:
 			header.Typeflag, header.Name = tar.TypeDir, member.Path+"/"

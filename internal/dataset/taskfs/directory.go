@@ -58,7 +58,7 @@ func (d *directory) stat(rel string) (Info, error) { return lstat(d.abs(rel)) }
 
 func (d *directory) readLink(link string) (string, error) { return os.Readlink(d.abs(link)) }
 
-func (d *directory) follows(link string) bool {
+func (d *directory) canFollow(link string) bool {
 	_, err := os.Stat(d.abs(link))
 	return err == nil
 }
@@ -79,7 +79,7 @@ func (d descriptor) Read(buffer []byte) (int, error) {
 func (d descriptor) Close() error { return unix.Close(int(d)) }
 
 // open opens a file that a listing showed to be regular. The flags and
-// the second look guard against its having been swapped since.
+// the fstat refuse a link or a pipe that has taken its place since.
 func (d *directory) open(file string) (io.ReadCloser, Info, error) {
 	fd, err := d.openToRead(file, unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {

@@ -111,5 +111,5 @@ func (f *Folder) LinkText(link Entry) (string, error) { return f.store.readLink(
 // Dangles reports whether the system fails to follow a link that Resolve keeps
 // inside the folder. Resolve takes "absent/../a" and "file/" as written, and the system does not.
 func (f *Folder) Dangles(link Entry) bool {
-	return f.Resolve(link.Path).strays && !f.store.follows(link.Path)
+	return f.Resolve(link.Path).strays && !f.store.canFollow(link.Path)
 }

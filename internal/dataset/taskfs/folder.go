@@ -30,7 +30,7 @@ const (
 // Folder is a view of one directory tree. Paths are relative to it, with
 // slashes. A Folder is not safe for concurrent use.
 type Folder struct {
-	// Path is absolute and free of links. It is only a name, since the files may be in memory: OnDisk gives one to open.
+	// Path is absolute and free of links. The files may be in memory, so call OnDisk for a path that can be opened.
 	Path string
 	// Slot, if set, is given up while a large file is read.
 	Slot Slot
@@ -49,8 +49,8 @@ type store interface {
 	open(file string) (io.ReadCloser, Info, error)
 	stat(rel string) (Info, error)
 	readLink(link string) (string, error)
-	// follows reports whether a link that strays from the folder's own directories leads to something.
-	follows(link string) bool
+	// canFollow reports whether the system finds anything at the end of a link. In memory it is always false.
+	canFollow(link string) bool
 	// release frees what can be read again.
 	release()
 }
@@ -90,7 +90,7 @@ func newFolder(ctx context.Context, path string, files store) *Folder {
 	return &Folder{Path: path, ctx: ctx, store: files, top: node{Path: ".", kind: Dir}}
 }
 
-// Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
+// Reopen returns another view of the same files, with nothing listed or read yet. Any goroutine may call it.
 func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.Path, f.store) }
 
 // StopWith makes reading stop when ctx ends, in place of the context that the folder was opened with.

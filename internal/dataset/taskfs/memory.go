@@ -46,10 +46,10 @@ type stored struct {
 	children []*Member
 }
 
-// timeless is every member's time, so that equal tasks make equal archives. Zip files can hold no earlier one.
-var timeless = time.Date(1980, time.January, 2, 0, 0, 0, 0, time.UTC)
+// fixedTime is every member's modification time, so that equal tasks make equal archives. Zip files can hold no earlier one.
+var fixedTime = time.Date(1980, time.January, 2, 0, 0, 0, 0, time.UTC)
 
-func (s *stored) info() Info { return Info{s.Mode, int64(len(s.Content)), timeless} }
+func (s *stored) info() Info { return Info{s.Mode, int64(len(s.Content)), fixedTime} }
 
 func (m *memory) members() (map[string]*stored, error) {
 	m.mutex.Lock()
@@ -125,7 +125,7 @@ func (m *memory) readLink(link string) (string, error) {
 	return string(found.Content), nil
 }
 
-func (*memory) follows(string) bool { return false }
+func (*memory) canFollow(string) bool { return false }
 
 func (m *memory) release() {
 	m.mutex.Lock()

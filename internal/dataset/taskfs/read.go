@@ -27,7 +27,7 @@ func (f *Folder) Read(file Entry, use func(content io.Reader, size int64) error)
 	return f.read(file, false, use)
 }
 
-// read is Read, but can insist that the file be kept. use may be nil.
+// read is Read. With keep, it holds the file in memory whatever its name, and refuses one past source.MaxSize. use may be nil.
 func (f *Folder) read(file Entry, keep bool, use func(content io.Reader, size int64) error) error {
 	if !file.kept {
 		opened, info, err := f.store.open(file.Path)
@@ -163,7 +163,7 @@ func (f *Folder) Text(rel, name string) (*source.File, error) {
 	return source.Decode(name, raw)
 }
 
-// Stream hands a file of any size to check, and returns its verdict apart from any read error.
+// Stream hands a file of any size to check. What check returns is the verdict, and err is a failure to read the file.
 func (f *Folder) Stream(rel string, check func(io.Reader) error) (verdict, err error) {
 	file, err := f.regular(rel)
 	if err != nil {

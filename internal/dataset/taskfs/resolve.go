@@ -23,7 +23,7 @@ type Target struct {
 	// The system finds nothing at such a path, though Path is where it would lead.
 	ClimbsFromNothing bool
 
-	// strays is set if the way passes through anything but the folder's own directories.
+	// strays is set if the path goes outside the folder on its way, or goes on from something that is not a directory.
 	strays bool
 }
 

@@ -34,7 +34,7 @@ const (
 	blockSize = 512
 )
 
-// tarReader reads untrusted tars, one over another. It passes on only entries
+// tarReader reads untrusted tars, each laid over the one before. It passes on only entries
 // that can be created, in their order, without writing outside their folder.
 // Its errors are worded to follow "the archive".
 type tarReader struct {
@@ -132,7 +132,7 @@ func (limit tooLarge) Error() string {
 	return "unpacks to more than the limit of " + humanize.IBytes(uint64(limit))
 }
 
-// damaged words a failure to read the stream.
+// damaged rewords a failure to read the stream, so that it can follow "the archive".
 func damaged(err error) error {
 	switch _, isLimit := errors.AsType[tooLarge](err); {
 	case err == nil || isLimit:
@@ -140,7 +140,7 @@ func damaged(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("is cut short, or is not a tar: %w", err)
 	}
-	return fmt.Errorf("is not a sound tar or tar.gz: %w", err)
+	return fmt.Errorf("is not a valid tar or tar.gz: %w", err)
 }
 
 func (r *tarReader) add(header *tar.Header, content io.Reader) error {
@@ -151,7 +151,7 @@ func (r *tarReader) add(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	// A stranger's setuid bit is dropped, and the owner can always read what was unpacked.
+	// The setuid bit is dropped, as the tar is untrusted, and the owner can always read what was unpacked.
 	entry := tarEntry{Member: Member{Path: name, Mode: fs.FileMode(header.Mode).Perm() | 0o400}}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeCont:

@@ -133,7 +133,7 @@ func TestUnsoundTarsAreRefused(t *testing.T) {
 		{sound[:1536], "cut short"},
 		{zipped(sound)[:60], "cut short"},
 		{flipped, "checksum"},
-		{bytes.Repeat([]byte("text "), 200), "not a sound tar"},
+		{bytes.Repeat([]byte("text "), 200), "not a valid tar"},
 	}
 	for _, tt := range tests {
 		if _, err := OpenTar(t.Context(), "/task", testLimits, tt.packed); err == nil || !strings.Contains(err.Error(), tt.want) {

@@ -47,7 +47,7 @@ func (f *Folder) Transferables(dir string) ([]Transferable, error) {
 	return listed, nil
 }
 
-// Transfer hands a file of any size to send, and returns the error of either.
+// Transfer hands a file of any size to send, and returns the error of the read or of send.
 func (f *Folder) Transfer(rel string, send func(content io.Reader, size int64) error) error {
 	file, err := f.regular(rel)
 	if err != nil {

@@ -62,7 +62,7 @@ func unexpected(err error) error {
 	return err
 }
 
-// plainHeader reads a sound ustar header of a file or a folder whose name fits in one field. The offsets are those of POSIX.
+// plainHeader reads a valid ustar header of a file or a folder whose name fits in one field. The offsets are those of POSIX.
 func plainHeader(block *[blockSize]byte) (header tar.Header, isPlain bool) {
 	if string(block[257:263]) != "ustar\x00" || block[345] != 0 {
 		return header, false

@@ -218,7 +218,7 @@ func (b *Builder) Write(t Text) {
 	b.value.WriteString(t.Value)
 }
 
-// Consult notes that t decided what is written, without writing it.
+// Consult passes on the limits of t without writing it, for a value that decided what is written, such as A in ${A:+x}.
 func (b *Builder) Consult(t Text) {
 	var noted []span
 	for _, s := range t.spans {

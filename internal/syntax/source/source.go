@@ -101,7 +101,7 @@ func Read(path, name string) (*File, error) {
 	return Decode(name, raw)
 }
 
-// Cause words an operating system's error to follow a file's name.
+// Cause rewords an operating system's error so that it can follow a file's name: "cannot be read: ...".
 func Cause(err error) error {
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		err = pathErr.Err
