@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,7 +20,7 @@ func (t *Task) checkData() {
 	if t.Folder.Resolve(dataFile).Kind != taskfs.File {
 		return
 	}
-	verdict, err := t.Folder.Stream(dataFile, checkData)
+	verdict, err := t.Folder.Stream(dataFile, checkDataJSON)
 	if err != nil {
 		t.Findings.AddReadError(finding.TaskUnreadable, t.Name(dataFile), err)
 	} else if verdict != nil {
@@ -30,8 +29,8 @@ func (t *Task) checkData() {
 	}
 }
 
-// checkData streams the file, which has no size limit.
-func checkData(content io.Reader) error {
+// checkDataJSON says why Gym would refuse a task_data.json. It streams the file, which has no size limit.
+func checkDataJSON(content io.Reader) error {
 	buffered := bufio.NewReader(content)
 	if start, _ := buffered.Peek(len(source.BOM)); string(start) == source.BOM {
 		return errors.New("starts with a BOM (byte-order mark), which Gym's JSON parser refuses")
@@ -105,8 +104,7 @@ func (p *pythonJSON) Read(buffer []byte) (n int, err error) {
 }
 
 func (p *pythonJSON) skip(word string) bool {
-	next, _ := p.from.Peek(len(word))
-	if !bytes.Equal(next, []byte(word)) {
+	if next, _ := p.from.Peek(len(word)); string(next) != word {
 		return false
 	}
 	_, _ = p.from.Discard(len(word)) // they were just peeked

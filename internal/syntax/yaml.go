@@ -26,6 +26,16 @@ type YAML struct {
 	Retyped []Pair
 }
 
+// AllowComposeQuotes lets reports show the lines of a Compose file, except those that may hold a secret.
+func (y *YAML) AllowComposeQuotes() {
+	y.File.AllowQuotes()
+	y.Root.KeepPrivate("environment", "args")
+	// A repeated key has left the tree, so we cannot tell whether its line holds a secret.
+	for _, pair := range y.Repeated {
+		y.File.KeepPrivate(pair.Pos.Line)
+	}
+}
+
 // ParseYAML reads file as PyYAML's safe loader does. With mergeTags it also
 // accepts Compose's !reset and !override.
 func ParseYAML(file *source.File, mergeTags bool) (*YAML, *Error) {
@@ -76,6 +86,12 @@ func decodeYAML(file *source.File) (*yaml.Node, *Error) {
 	return first.Content[0], nil
 }
 
+// Two of the library's messages.
+const (
+	missingColon  = "could not find expected ':'"
+	unclosedQuote = "found unexpected end of stream"
+)
+
 // markOf returns the place and the problem of one of the library's errors. It
 // uses reflection, since the library does not export their types, and their text has the wrong line or none.
 func markOf(err error) (line, column int, problem string) {
@@ -85,6 +101,10 @@ func markOf(err error) (line, column int, problem string) {
 			continue
 		}
 		mark, problem := value.FieldByName("Mark"), value.FieldByName("Message").String()
+		// The library notices these two only further down. Its context mark is where the key or the quote began.
+		if problem == missingColon || problem == unclosedQuote {
+			mark = value.FieldByName("ContextMark")
+		}
 		line, column = int(mark.FieldByName("Line").Int()), int(mark.FieldByName("Column").Int())
 		switch {
 		case strings.Contains(problem, "unknown anchor"): // has a node's place, which counts from 1
@@ -106,6 +126,8 @@ func syntaxError(file *source.File, err error) *Error {
 	case strings.Contains(problem, "unknown anchor"):
 		// The library quotes the name, which may be a password that starts with "*".
 		return &Error{Pos: pos, Message: "not valid YAML: an alias names no anchor", Fix: `quote a value that starts with "*", or define the anchor above it`}
+	case problem == unclosedQuote:
+		return &Error{Pos: pos, Message: "not valid YAML: a quote is never closed", Fix: "close it at the end of the value"}
 	case strings.Contains(problem, "tab char"), strings.HasPrefix(strings.TrimLeft(file.Line(pos.Line), " "), "\t"):
 		return tabError(pos)
 	}

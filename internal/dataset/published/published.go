@@ -19,7 +19,7 @@ import (
 const (
 	refetch = "fetch the dataset again, or delete manifest.toml to make it a local one"
 	// maxGroupDepth is how far below a dataset's root a folder of tasks can lie.
-	maxGroupDepth = 5
+	maxGroupDepth = dataset.MaxDepth - 1
 )
 
 // Published is what dataset.toml and manifest.toml say that the tasks are. It is safe for concurrent use.
@@ -32,7 +32,7 @@ type Published struct {
 	manifest map[string]*syntax.Node
 	// fetched is set if Gym refuses any difference from the manifest.
 	fetched bool
-	// everyTask holds what makes Gym refuse the whole dataset.
+	// everyTask holds the findings for which Gym refuses the whole dataset. Check gives them to each task.
 	everyTask finding.List
 }
 

@@ -30,7 +30,7 @@ const (
 // Folder is a view of one directory tree. Paths are relative to it, with
 // slashes. A Folder is not safe for concurrent use.
 type Folder struct {
-	// Path is absolute and free of links. It is only a name, since the files may be in memory: OnDisk gives one to open.
+	// Path is absolute and free of links. The files may be in memory, so call OnDisk for a path that can be opened.
 	Path string
 	// Slot, if set, is given up while a large file is read.
 	Slot Slot
@@ -49,8 +49,8 @@ type store interface {
 	open(file string) (io.ReadCloser, Info, error)
 	stat(rel string) (Info, error)
 	readLink(link string) (string, error)
-	// follows reports whether a link that strays from the folder's own directories leads to something.
-	follows(link string) bool
+	// canFollow reports whether the system finds anything at the end of a link. In memory it is always false.
+	canFollow(link string) bool
 	// release frees what can be read again.
 	release()
 }
@@ -70,8 +70,8 @@ type Slot interface {
 
 // node is an entry of a directory, and what has been learnt about it.
 type node struct {
-	// path leads to it from the top of the folder.
-	path     string
+	// Path leads to it from the top of the folder.
+	Path     string
 	kind     Kind
 	listed   bool
 	kept     bool   // content holds all of the file
@@ -87,10 +87,10 @@ func Open(ctx context.Context, path string) *Folder {
 }
 
 func newFolder(ctx context.Context, path string, files store) *Folder {
-	return &Folder{Path: path, ctx: ctx, store: files, top: node{path: ".", kind: Dir}}
+	return &Folder{Path: path, ctx: ctx, store: files, top: node{Path: ".", kind: Dir}}
 }
 
-// Reopen returns another view of the same files, which knows nothing yet. Any goroutine may call it.
+// Reopen returns another view of the same files, with nothing listed or read yet. Any goroutine may call it.
 func (f *Folder) Reopen(ctx context.Context) *Folder { return newFolder(ctx, f.Path, f.store) }
 
 // StopWith makes reading stop when ctx ends, in place of the context that the folder was opened with.
@@ -98,7 +98,7 @@ func (f *Folder) StopWith(ctx context.Context) { f.ctx = ctx }
 
 // Release forgets listings and contents, so that a task that must wait holds little memory.
 func (f *Folder) Release() {
-	f.top = node{path: ".", kind: Dir}
+	f.top = node{Path: ".", kind: Dir}
 	f.retained, f.entries = 0, 0
 	f.store.release()
 }
@@ -114,8 +114,9 @@ const (
 func (f *Folder) Trim() {
 	if f.retained+f.entries*entrySize > smallFolder {
 		f.Release()
+	} else {
+		f.store.release()
 	}
-	f.store.release()
 }
 
 // Abs returns the absolute form of a path in the folder.
@@ -123,30 +124,21 @@ func (f *Folder) Abs(rel string) string {
 	if rel == "" || rel == "." {
 		return f.Path
 	}
-	return f.Path + "/" + rel
+	return strings.TrimSuffix(f.Path, "/") + "/" + rel
 }
 
 func (f *Folder) list(dir *node) ([]node, error) {
 	if !dir.listed {
 		dir.listed = true
-		dir.children, dir.listErr = f.store.list(dir.path)
+		dir.children, dir.listErr = f.store.list(dir.Path)
 		f.entries += len(dir.children)
-		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.path, b.path) })
+		slices.SortFunc(dir.children, func(a, b node) int { return strings.Compare(a.Path, b.Path) })
 	}
 	return dir.children, dir.listErr
 }
 
-// find returns what is at a clean path without following any link. Names
-// come from listings, so case matters here as it will on the cluster.
-func (f *Folder) find(rel string) (*node, error) {
-	found, err := f.descend(rel)
-	if err != nil {
-		return nil, err
-	}
-	return found, nil
-}
-
-// descend is find, but with an error it returns the last entry that it reached.
+// descend returns what is at a clean path, following no link. With an error, it returns the last
+// entry that it reached. Names come from listings, so case matters here as it will on the cluster.
 func (f *Folder) descend(rel string) (*node, error) {
 	current := &f.top
 	for done := 0; rel != "." && done < len(rel); {
@@ -159,8 +151,8 @@ func (f *Folder) descend(rel string) (*node, error) {
 		}
 		name, _, _ := strings.Cut(rel[done:], "/")
 		next := rel[:done+len(name)]
-		i := sort.Search(len(children), func(i int) bool { return children[i].path >= next })
-		if i == len(children) || children[i].path != next {
+		i := sort.Search(len(children), func(i int) bool { return children[i].Path >= next })
+		if i == len(children) || children[i].Path != next {
 			return current, fs.ErrNotExist
 		}
 		current, done = &children[i], len(next)+1
@@ -170,7 +162,7 @@ func (f *Folder) descend(rel string) (*node, error) {
 
 // Kind returns what is at a clean path, following no link.
 func (f *Folder) Kind(rel string) Kind {
-	if e, err := f.find(rel); err == nil {
+	if e, err := f.descend(rel); err == nil {
 		return e.kind
 	}
 	return Missing

@@ -23,7 +23,7 @@ type Target struct {
 	// The system finds nothing at such a path, though Path is where it would lead.
 	ClimbsFromNothing bool
 
-	// strays is set if the way passes through anything but the folder's own directories.
+	// strays is set if the path goes outside the folder on its way, or goes on from something that is not a directory.
 	strays bool
 }
 
@@ -86,6 +86,16 @@ func (f *Folder) Resolve(name string) Target {
 	}
 	target.Path, target.Kind = rel, f.Kind(rel)
 	return target
+}
+
+// Follow is Resolve for a clean, relative path that is likely to be absent, for which it is much cheaper.
+// It takes a path through a link to a folder for absent, as Gym refuses such links.
+func (f *Folder) Follow(rel string) Target {
+	kind := f.Kind(rel)
+	if kind == Link {
+		return f.Resolve(rel)
+	}
+	return Target{Path: rel, Kind: kind}
 }
 
 // step is path.Join for a clean directory and one name, which it need not scan again.
