@@ -66,22 +66,13 @@ func Parse(text *source.File, rel string, findings *finding.List) *File {
 			Fix(`start it with "services:"`)
 	default:
 		file.YAML = parsed
-		allowQuotes(parsed)
+		parsed.AllowComposeQuotes()
 	}
 	return file
 }
 
 // Buildable reports whether Gym looks for build sections in the file.
 func (f *File) Buildable() bool { return f != nil && f.YAML != nil && path.Base(f.Path) == FileName }
-
-func allowQuotes(parsed *syntax.YAML) {
-	parsed.File.AllowQuotes()
-	parsed.Root.KeepPrivate("environment", "args")
-	// A repeated key has left the tree, so we cannot tell whether its line holds a secret.
-	for _, pair := range parsed.Repeated {
-		parsed.File.KeepPrivate(pair.Pos.Line)
-	}
-}
 
 // Overlay is a file of compose_overlay, parsed once for all tasks.
 type Overlay struct {
@@ -110,7 +101,7 @@ func LoadOverlay(name string, foreign bool) *Overlay {
 		overlay.findings.Add(finding.OverlayFile, parsed.Root.Pos, "the overlay file is %s, not a mapping", parsed.Root.Type()).
 			Fix(`start it with "services:"`)
 	default:
-		allowQuotes(parsed)
+		parsed.AllowComposeQuotes()
 		overlay.root = withoutExtensions(parsed.Root)
 	}
 	return overlay
