@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
 	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 

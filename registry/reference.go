@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	grammar "github.com/distribution/reference"
+
 	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 

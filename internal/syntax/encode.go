@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 var (

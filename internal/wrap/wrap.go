@@ -4,8 +4,9 @@ package wrap
 import (
 	"strings"
 
-	"github.com/gym-prepare/gym/internal/lazyregexp"
 	"github.com/rivo/uniseg"
+
+	"github.com/gym-prepare/gym/internal/lazyregexp"
 )
 
 // Line breaks one line to fit width columns, and starts each further line with indent.
