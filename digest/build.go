@@ -24,10 +24,7 @@ func Context(folder *taskfs.Folder, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	files := slices.DeleteFunc(all, func(entry taskfs.Entry) bool {
-		rel, _ := taskfs.Rel(dir, entry.Path)
-		return entry.Kind() != taskfs.File || skippedInContext(rel)
-	})
+	files := slices.DeleteFunc(all, func(entry taskfs.Entry) bool { return !inContext(dir, entry) })
 	digest, err := hashContext(folder, dir, files, false)
 	if errors.Is(err, errNeedsWideSizes) {
 		return hashContext(folder, dir, files, true)
@@ -35,13 +32,15 @@ func Context(folder *taskfs.Folder, dir string) (string, error) {
 	return digest, err
 }
 
-func skippedInContext(rel string) bool {
+// inContext reports whether the context digest of dir covers an entry.
+func inContext(dir string, entry taskfs.Entry) bool {
+	rel, isBelow := taskfs.Rel(dir, entry.Path)
 	for name := range strings.SplitSeq(rel, "/") {
 		if name == ".git" || name == "__pycache__" || name == ".DS_Store" {
-			return true
+			return false
 		}
 	}
-	return false
+	return isBelow && entry.Kind() == taskfs.File
 }
 
 // errNeedsWideSizes says that a file is past 4 GiB, which widens the size field of every file.
@@ -80,7 +79,12 @@ func hashContext(folder *taskfs.Folder, dir string, files []taskfs.Entry, wide b
 }
 
 // Inputs is a directory's part of the inputs digest, ready for any build settings.
-type Inputs struct{ tree hash.Cloner }
+type Inputs struct {
+	// Files is our own stand-in for comparing context digests: it is equal for two directories exactly when those are.
+	// It comes from the sums that the content hash needs anyway, and so costs no second pass over the files.
+	Files [sha256.Size]byte
+	tree  hash.Cloner
+}
 
 // usualLine is room for what a digest takes in for one file.
 const usualLine = 128
@@ -92,6 +96,7 @@ func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
 		return Inputs{}, err
 	}
 	sum := sha256.New().(hash.Cloner)
+	files := sha256.New()
 	line := make([]byte, 0, usualLine)
 	for _, entry := range all {
 		line, err = appendInput(line[:0], folder, dir, entry)
@@ -99,8 +104,15 @@ func ReadInputs(folder *taskfs.Folder, dir string) (Inputs, error) {
 			return Inputs{}, &fs.PathError{Op: "read", Path: entry.Path, Err: err}
 		}
 		sum.Write(line)
+		if inContext(dir, entry) {
+			rel, _ := taskfs.Rel(dir, entry.Path)
+			scan, _ := folder.Scan(entry) // it was just read
+			line = append(line[:0], rel...)
+			line = append(line, 0)
+			files.Write(append(line, scan.Sum[:]...))
+		}
 	}
-	return Inputs{sum}, nil
+	return Inputs{Files: [sha256.Size]byte(files.Sum(nil)), tree: sum}, nil
 }
 
 // appendInput appends an entry's path, kind, mode and payload, with NUL between them.

@@ -126,8 +126,7 @@ func scanEntry(folder *taskfs.Folder, entry taskfs.Entry, ignored bool) (*taskfs
 		return nil, source.Cause(err)
 	}
 	// Gym also hashes environment/ as a build context, whether or not it builds, and skips fewer names there.
-	inContext := entry.Kind() == taskfs.File && strings.HasPrefix(entry.Path, "environment/") && !skippedInContext(entry.Path)
-	if !utf8.ValidString(entry.Path) && (inContext || (isLink || entry.Kind() == taskfs.File) && !ignored) {
+	if !utf8.ValidString(entry.Path) && (inContext("environment", entry) || (isLink || entry.Kind() == taskfs.File) && !ignored) {
 		return nil, errors.New("has a name that is not UTF-8")
 	}
 	if isLink {

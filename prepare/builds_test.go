@@ -97,6 +97,26 @@ func TestFirstSoundTaskOwnsASharedBuild(t *testing.T) {
 	validateBuilding(s, 1, 0)
 }
 
+// An audit with no record works out no context digest, and must still tell which tasks would share a build.
+func TestAuditAndValidateAgreeOnSharedBuilds(t *testing.T) {
+	s := spaceWithBuilder(t)
+	want := map[string]bool{"first": false, "same": false, "with-cache": true, "with-file": false, "with-mode": true}
+	for id := range want {
+		s.Task(id, testkit.Built())
+	}
+	s.Write("my-dataset/with-cache/environment/__pycache__/a", "")
+	s.Write("my-dataset/with-file/environment/a", "")
+	s.Must(os.Chmod(filepath.Join(s.Dataset, "with-mode/environment/Dockerfile"), 0o700))
+	for _, command := range []string{"dataset audit", "dataset validate", "dataset audit"} {
+		report := s.Report(command)
+		for id, isRefused := range want {
+			if got := report.Rules(id); strings.Contains(got, "build-invalid") != isRefused {
+				t.Errorf("%s: %s got %q", command, id, got)
+			}
+		}
+	}
+}
+
 func TestForcedTasks(t *testing.T) {
 	s := spaceWithBuilder(t)
 	declared := testkit.Built()

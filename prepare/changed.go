@@ -138,8 +138,8 @@ func usesAny(shared *plan.Shared, task pendingTask, keys map[string]bool) bool {
 		for _, want := range t.Wants {
 			used = append(used, want.Key, shared.Images[want.Key].Pinned)
 		}
-		for b, result := range plan.RecordedImages(t).Built {
-			used = append(used, b.Context)
+		used = append(used, t.Contexts()...)
+		for _, result := range plan.RecordedImages(t).Built {
 			if result != nil {
 				used = append(used, result.Image.Pinned)
 			}

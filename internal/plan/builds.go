@@ -14,7 +14,7 @@ import (
 
 // buildRequests returns what Gym would build from environment/ and from tests/. They have no Variables yet.
 func (t *Loaded) buildRequests() (environment, verifier build.Request) {
-	environment = build.Request{Task: t.Task, Dir: compose.Dir}
+	environment = build.Request{Task: t.Task, Dir: compose.Dir, Unnamed: !t.namesBuilds()}
 	if t.File.Buildable() {
 		environment.Services = t.File.Root.Get("services")
 	}
@@ -29,7 +29,7 @@ func (t *Loaded) buildRequests() (environment, verifier build.Request) {
 		environment.MainPos = t.Dockerfile.WhyPos
 	}
 
-	verifier = build.Request{Task: t.Task, Dir: build.VerifierDir}
+	verifier = build.Request{Task: t.Task, Dir: build.VerifierDir, Unnamed: !t.namesBuilds()}
 	if own := t.Verifiers.Built; own != nil {
 		verifier.Services = t.Verifiers.Compose.Get("services")
 		verifier.Timeout = own.BuildTimeout
@@ -37,6 +37,13 @@ func (t *Loaded) buildRequests() (environment, verifier build.Request) {
 		verifier.MainPos = t.At(build.VerifierDir + "/Dockerfile")
 	}
 	return environment, verifier
+}
+
+// namesBuilds reports whether anything can ask what the task's built images are called. An
+// audit builds nothing, so there only a record or a Compose file can.
+func (t *Loaded) namesBuilds() bool {
+	hasCompose := t.Group || t.File != nil || t.exercise != nil || t.Verifiers.Compose != nil
+	return hasCompose || !t.shared.Mode.Audits() || !t.shared.Builds.IsEmpty()
 }
 
 // Contexts returns the digests of the folders that the task builds from.

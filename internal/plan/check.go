@@ -121,7 +121,7 @@ func (t *Loaded) imageName() string {
 		return t.declaredImage().Value()
 	case t.runsDockerfile():
 		return t.Dockerfile.Base
-	case t.Mode == dockerfile.Build && t.context(compose.Dir) != "":
+	case t.Mode == dockerfile.Build && t.namesBuilds():
 		return build.Name(t.shared.Deployment.Builds.Repository, build.Key{Context: t.context(compose.Dir), Service: compose.Main})
 	}
 	return ""

@@ -42,7 +42,7 @@ type Claim struct {
 func (q *Queue) Claim(claimant Claimant) *Claim {
 	c := &Claim{Claimant: claimant, queue: q}
 	for _, b := range c.Builds {
-		j := q.find(b.Key)
+		j := q.find(b)
 		if j == nil || c.NotSampled {
 			j = &job{service: b.Service}
 			if !slices.Contains(c.Lost, b) {
@@ -66,7 +66,7 @@ func treeSum(b *Build) [sha256.Size]byte { return sha256.Sum256([]byte(b.Tree)) 
 // checkSharing refuses a task whose folder has an earlier task's digest, but would build another image.
 func (c *Claim) checkSharing() {
 	for _, b := range c.Builds {
-		first := c.queue.folders[b.Context]
+		first := c.queue.folders[b.files]
 		if first != nil && !slices.Contains(first.trees, treeSum(b)) {
 			c.refusals.Add(finding.BuildInvalid, c.Task.At(b.Dir),
 				"%s/ would share the build of the task %q, but differs from it in file modes, links or skipped names", b.Dir, first.owner).
@@ -95,11 +95,11 @@ func (c *Claim) checkPushed() {
 func (c *Claim) enter() {
 	q := c.queue
 	if q.folders == nil {
-		q.folders = map[string]*folder{}
+		q.folders = map[[sha256.Size]byte]*folder{}
 	}
 	for i, b := range c.Builds {
 		j := c.jobs[i]
-		if q.find(b.Key) == nil {
+		if q.find(b) == nil {
 			c.own(b, j)
 		}
 		q.addUser(j, b.Key, c.Task.ID, c.Forced && b.IsMain())
@@ -108,10 +108,10 @@ func (c *Claim) enter() {
 
 func (c *Claim) own(b *Build, j *job) {
 	q := c.queue
-	claimed := q.folders[b.Context]
+	claimed := q.folders[b.files]
 	if claimed == nil {
 		claimed = &folder{owner: c.Task.ID}
-		q.folders[b.Context] = claimed
+		q.folders[b.files] = claimed
 	}
 	claimed.trees = append(claimed.trees, treeSum(b))
 	claimed.jobs = append(claimed.jobs, j)

@@ -3,6 +3,7 @@
 package build
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io/fs"
 	"maps"
@@ -34,6 +35,7 @@ type Key struct{ Context, Service string }
 
 // Build is one image to build.
 type Build struct {
+	// The Key's Context, and Name, are empty if the Request was Unnamed.
 	Key
 	// Name has the repository, if there is one, and no tag.
 	Name string
@@ -50,6 +52,8 @@ type Build struct {
 	// Values holds each setting and argument that draws on a variable. All of them reach the builder.
 	Values []masked.Text
 
+	// files tells the builds of one context from those of another, even if they are unnamed.
+	files  [sha256.Size]byte
 	taskID string
 	folder *taskfs.Folder
 	// file is the Dockerfile, unless the Compose file holds its text or it cannot be read.
@@ -94,8 +98,11 @@ func (b *Build) Subject() string {
 
 var notInName = lazyregexp.New(`[^a-z0-9._-]`)
 
-// Name returns the name that Gym gives a service's image.
+// Name returns the name that Gym gives a service's image, or "" for a key with no context.
 func Name(repository string, key Key) string {
+	if key.Context == "" {
+		return ""
+	}
 	name := "hb__" + key.Context
 	if key.Service != compose.Main {
 		name += "-" + notInName.ReplaceAllString(strings.ToLower(key.Service), "-")
@@ -115,6 +122,8 @@ type Request struct {
 	// Variables returns the variables of a build in which main has that name.
 	Variables func(mainName string) *compose.Interpolator
 	Timeout   time.Duration
+	// Unnamed is set if nothing can ask for the images' names. The folder is then not hashed a second time for its context digest.
+	Unnamed bool
 }
 
 // Built lists the services that Gym builds, by their names in the Compose file.
@@ -150,7 +159,11 @@ func (p *Planner) Add(r Request) {
 	if len(services) == 0 || r.Task.Folder.Kind(r.Dir) != taskfs.Dir { // if it is a link, hashing the task has reported that
 		return
 	}
-	contextDigest, err := r.Task.Context(r.Dir)
+	var contextDigest string
+	var err error
+	if !r.Unnamed {
+		contextDigest, err = r.Task.Context(r.Dir)
+	}
 	var inputs digest.Inputs
 	if err == nil {
 		inputs, err = digest.ReadInputs(r.Task.Folder, r.Dir)
@@ -169,6 +182,7 @@ func (p *Planner) Add(r Request) {
 		b := r.newBuild(contextDigest, service)
 		b.Name = Name(p.Repository, b.Key)
 		b.Tree = inputs.Digest(nil)
+		b.files = inputs.Files
 		reader := sectionReader{Request: r, build: b, service: service, mainName: mainName, variables: variables, tool: p.Tool}
 		if other, clash := names[b.Name]; clash {
 			reader.refuse(finding.BuildInvalid, b.Pos, "would get the same image name as %q", other).Fix("rename one of the two services")

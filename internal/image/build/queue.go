@@ -33,8 +33,8 @@ type Queue struct {
 	// Progress is told how many builds have ended, of those that are claimed so far.
 	Progress func(done, total int)
 
-	// folders holds what is claimed of each context.
-	folders map[string]*folder
+	// folders holds what is claimed of each context, by Build.files.
+	folders map[[sha256.Size]byte]*folder
 
 	// mutex guards the two counts, and the users of every job.
 	mutex   sync.Mutex
@@ -119,9 +119,9 @@ func (q *Queue) whyNotBuilt(b *Build) *finding.Finding {
 }
 
 // find returns the job that an earlier task claimed, or nil.
-func (q *Queue) find(key Key) *job {
-	if claimed := q.folders[key.Context]; claimed != nil {
-		if i := slices.IndexFunc(claimed.jobs, func(j *job) bool { return j.service == key.Service }); i >= 0 {
+func (q *Queue) find(b *Build) *job {
+	if claimed := q.folders[b.files]; claimed != nil {
+		if i := slices.IndexFunc(claimed.jobs, func(j *job) bool { return j.service == b.Service }); i >= 0 {
 			return claimed.jobs[i]
 		}
 	}

@@ -92,6 +92,9 @@ func (r *Result) Reused() bool { return r.tool == "" }
 // InEngine reports whether the image was built into the local engine for a trial, and so is not recorded.
 func (r *Result) InEngine() bool { return r.tool == engineName }
 
+// IsEmpty reports whether no build is on record.
+func (r *Record) IsEmpty() bool { return len(r.images) == 0 }
+
 // has reports whether a build is on record, reusable or not.
 func (r *Record) has(key Key) bool { return r.images[key].Image != "" }
 
