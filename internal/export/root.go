@@ -26,7 +26,10 @@ func readRootFiles(from *dataset.Dataset) (files []taskfs.Member, leftBehind []s
 	}
 	// The folder around a single task is no dataset, and may hold anything.
 	isDatasetFile := func(name string) bool { return !from.Single && from.Folder.IsFile(name) }
-	modules := rootModules(from)
+	var modules []string
+	if !from.Single {
+		modules = rootModules(from)
+	}
 	for _, entry := range top {
 		name := entry.Path
 		switch {
